@@ -1,0 +1,44 @@
+"""Volumes, claims and storage classes."""
+
+from __future__ import annotations
+
+from quota.objects.meta import Object, Record
+from quota.objects.pod import ResourceRequirements
+from quota.resources import NO_RESOURCES, ResourceList
+
+
+class ClaimSpec(Record):
+    resources: ResourceRequirements = ResourceRequirements()
+    storage_class_name: str | None = None
+    volume_attributes_class_name: str | None = None
+    volume_name: str = ""
+
+
+class ModifyVolumeStatus(Record):
+    target_volume_attributes_class_name: str = ""
+
+
+class ClaimStatus(Record):
+    phase: str = ""
+    allocated_resources: ResourceList = NO_RESOURCES
+    current_volume_attributes_class_name: str | None = None
+    modify_volume_status: ModifyVolumeStatus | None = None
+
+
+class PersistentVolumeClaim(Object):
+    spec: ClaimSpec = ClaimSpec()
+    status: ClaimStatus = ClaimStatus()
+
+
+class VolumeSpec(Record):
+    capacity: ResourceList = NO_RESOURCES
+    storage_class_name: str = ""
+
+
+class PersistentVolume(Object):
+    spec: VolumeSpec = VolumeSpec()
+
+
+class StorageClass(Object):
+    provisioner: str = ""
+    volume_binding_mode: str = ""

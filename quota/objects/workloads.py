@@ -1,0 +1,62 @@
+"""The controllers that make pods, and the policies that rank and protect them."""
+
+from __future__ import annotations
+
+from quota.objects.meta import Labels, LabelSelector, Object, Record
+from quota.objects.pod import PodTemplate
+from quota.objects.storage import PersistentVolumeClaim
+from quota.resources import NO_RESOURCES, ResourceList
+
+
+class WorkloadSpec(Record):
+    replicas: int | None = None
+    parallelism: int | None = None
+    completions: int | None = None
+    suspend: bool = False
+    template: PodTemplate = PodTemplate()
+    volume_claim_templates: tuple[PersistentVolumeClaim, ...] = ()
+
+
+class Workload(Object):
+    """A Deployment, ReplicaSet, ReplicationController, StatefulSet, DaemonSet or Job."""
+
+    spec: WorkloadSpec = WorkloadSpec()
+
+
+class CronJobSpec(Record):
+    job_template: Workload = Workload()
+
+
+class CronJob(Object):
+    spec: CronJobSpec = CronJobSpec()
+
+
+class DisruptionBudgetSpec(Record):
+    selector: LabelSelector | None = None
+    unhealthy_pod_eviction_policy: str = ""
+
+
+class DisruptionBudgetStatus(Record):
+    disruptions_allowed: int = 0
+    current_healthy: int = 0
+    desired_healthy: int = 0
+    disrupted_pods: Labels = Labels()
+
+
+class PodDisruptionBudget(Object):
+    spec: DisruptionBudgetSpec = DisruptionBudgetSpec()
+    status: DisruptionBudgetStatus = DisruptionBudgetStatus()
+
+
+class PriorityClass(Object):
+    value: int = 0
+    global_default: bool = False
+    preemption_policy: str = ""
+
+
+class Overhead(Record):
+    pod_fixed: ResourceList = NO_RESOURCES
+
+
+class RuntimeClass(Object):
+    overhead: Overhead = Overhead()
