@@ -1,0 +1,76 @@
+"""Slips in kinds and field names that would otherwise make a part of a manifest vanish without a word."""
+
+from __future__ import annotations
+
+from functools import cache, lru_cache
+
+import msgspec
+
+from quota.objects.kinds import KINDS, find_kind
+from quota.objects.meta import ObjectMeta, Record
+from quota.objects.pod import Container, ResourceRequirements
+from quota.objects.quotas import (
+    ElasticQuota,
+    ElasticQuotaSpec,
+    ResourceQuota,
+    ResourceQuotaSpec,
+    ScopeRequirement,
+    ScopeSelector,
+)
+from server.files.errors import nearest
+
+QUOTAS = (ElasticQuota, ResourceQuota)
+
+# The records whose every field is known, each with the API's fields that it does not keep.
+_COMPLETE: dict[type[Record], tuple[str, ...]] = {
+    ElasticQuota: (),
+    ElasticQuotaSpec: (),
+    ResourceQuota: (),
+    ResourceQuotaSpec: (),
+    ScopeSelector: (),
+    ScopeRequirement: (),
+    ResourceRequirements: ("claims",),
+    ObjectMeta: ("generateName", "generation", "finalizers", "managedFields", "selfLink", "clusterName"),
+}
+
+
+@cache
+def field_types(record: type[Record]) -> dict[str, msgspec.inspect.Type]:
+    """A record's fields by their names in a manifest."""
+    info = msgspec.inspect.type_info(record)
+    assert isinstance(info, msgspec.inspect.StructType)
+    return {field.encode_name: field.type for field in info.fields}
+
+
+@lru_cache(maxsize=4096)
+def field_problem(record: type[Record], key: str, in_quota: bool) -> str | None:
+    """What is wrong with a key that `record` does not keep. Most are fields that fairweir has no use for."""
+    known = [*field_types(record), *_COMPLETE.get(record, ())]
+    if key in known:
+        return None
+    if record is Container and key in field_types(ResourceRequirements):
+        return "unknown field; indent it under resources"
+    near = nearest(key, known)
+    if record in _COMPLETE and (near or in_quota or record is not ObjectMeta):
+        advice = f"did you mean {near}?" if near else f"the fields here are {', '.join(known)}"
+        return f"unknown field; {advice}"
+    # Elsewhere a near name may be a real field: a ReplicationController's `replicas`, a claim's `volumeMode`.
+    if near and (near.lower() == key.lower() or near in ("metadata", "spec", "resources")):
+        return f"unknown field; did you mean {near}?"
+    return None
+
+
+@lru_cache(maxsize=256)
+def kind_problem(api_version: str, name: str) -> str | None:
+    """What is wrong with an apiVersion and kind that come close to a known pair."""
+    if kind := find_kind(api_version, name):
+        if kind.record not in QUOTAS or kind.api_version == api_version:
+            return None
+        return f"apiVersion: {api_version!r} is unknown; did you mean {kind.api_version}?"
+    group = api_version.rpartition("/")[0]
+    # A custom kind may share a name with a built-in one, as Knative's Service does, but its group has a dot.
+    suspects = [kind for kind in KINDS if kind.record in QUOTAS or kind.group == group or "." not in group]
+    if versions := [kind.api_version for kind in suspects if kind.name == name]:
+        return f"apiVersion: {api_version!r} has no {name}; write {' or '.join(versions)}"
+    near = nearest(name, (kind.name for kind in suspects))
+    return f"kind: {name!r} is unknown; did you mean {near}?" if near else None
