@@ -59,6 +59,10 @@ class Quantity:
         """Thousandths, rounded away from zero."""
         return _divide_outwards(self._nanos, NANO // 1000)
 
+    def rounded_up(self, step: Quantity) -> Quantity:
+        """The nearest multiple of `step`, away from zero."""
+        return from_nanos(_divide_outwards(self._nanos, step._nanos) * step._nanos, self._notation)
+
     def __add__(self, other: Quantity) -> Quantity:
         return from_nanos(self._nanos + other._nanos, self._notation if self._nanos else other._notation)
 

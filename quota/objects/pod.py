@@ -62,9 +62,25 @@ class Present(Record):
     """A part of which only the presence matters."""
 
 
+class ClaimSpec(Record):
+    resources: ResourceRequirements = ResourceRequirements()
+    storage_class_name: str | None = None
+    volume_attributes_class_name: str | None = None
+    volume_name: str = ""
+
+
+class ClaimTemplate(Record):
+    metadata: ObjectMeta = ObjectMeta()
+    spec: ClaimSpec = ClaimSpec()
+
+
+class EphemeralVolume(Record):
+    volume_claim_template: ClaimTemplate = ClaimTemplate()
+
+
 class Volume(Record):
     persistent_volume_claim: Present | None = None
-    ephemeral: Present | None = None
+    ephemeral: EphemeralVolume | None = None
 
 
 class PodSpec(Record):

@@ -21,7 +21,12 @@ def pod_requests(pod: Pod) -> ResourceList:
 
 def pod_limits(pod: Pod) -> ResourceList:
     """The same for limits. Overhead adds only to a limit that is set."""
-    return _limits(_inputs(pod))
+    return pod_requirements(pod).limits
+
+
+def pod_requirements(pod: Pod) -> ResourceRequirements:
+    """Both at once, for less than the cost of asking for each."""
+    return _requirements(_inputs(pod))
 
 
 def container_requests(container: Container) -> ResourceList:
@@ -29,9 +34,19 @@ def container_requests(container: Container) -> ResourceList:
     return _overlay(container.resources.limits, container.resources.requests)
 
 
+def defaulted_resources(container: Container) -> ResourceRequirements:
+    """Those requests, with the container's limits."""
+    return ResourceRequirements(requests=container_requests(container), limits=container.resources.limits)
+
+
 def is_pod_level(resource: str) -> bool:
     """Whether `spec.resources` may name this resource."""
     return resource in ("cpu", "memory") or resource.startswith("hugepages-")
+
+
+def is_extended(resource: str) -> bool:
+    """Whether a vendor defines this resource, as with `nvidia.com/gpu`."""
+    return "/" in resource and "kubernetes.io/" not in resource
 
 
 class _Inputs(NamedTuple):
@@ -80,7 +95,11 @@ def _requests(pod: _Inputs) -> ResourceList:
     return total + pod.overhead
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=16384)
+def _requirements(pod: _Inputs) -> ResourceRequirements:
+    return ResourceRequirements(requests=_requests(pod), limits=_limits(pod))
+
+
 def _limits(pod: _Inputs) -> ResourceList:
     def of(container: Container) -> ResourceList:
         status = pod.status_of(container)

@@ -3,15 +3,8 @@
 from __future__ import annotations
 
 from quota.objects.meta import Object, Record
-from quota.objects.pod import ResourceRequirements
+from quota.objects.pod import ClaimSpec
 from quota.resources import NO_RESOURCES, ResourceList
-
-
-class ClaimSpec(Record):
-    resources: ResourceRequirements = ResourceRequirements()
-    storage_class_name: str | None = None
-    volume_attributes_class_name: str | None = None
-    volume_name: str = ""
 
 
 class ModifyVolumeStatus(Record):

@@ -8,8 +8,14 @@ from quota.objects.storage import PersistentVolumeClaim
 from quota.resources import NO_RESOURCES, ResourceList
 
 
+class Ordinals(Record):
+    start: int = 0
+
+
 class WorkloadSpec(Record):
     replicas: int | None = None
+    ordinals: Ordinals = Ordinals()
+    paused: bool = False
     parallelism: int | None = None
     completions: int | None = None
     suspend: bool = False
@@ -24,6 +30,7 @@ class Workload(Object):
 
 
 class CronJobSpec(Record):
+    suspend: bool = False
     job_template: Workload = Workload()
 
 

@@ -1,0 +1,1 @@
+"""What the API server and its controllers would do with objects not yet applied. Private to fairweir."""

@@ -1,0 +1,136 @@
+"""The dry run itself: one request as the API server would answer it, or a file's objects adding up."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from quota.objects.decode import ObjectError
+from quota.objects.kinds import CLAIMS, DEFINITIONS, find_kind
+from quota.objects.meta import Object
+from quota.objects.pod import Pod, PodTemplate
+from quota.resourcequota.dryrun.defaults import prepare
+from quota.resourcequota.dryrun.expansion import Expansion, expand
+from quota.resourcequota.ledger import Ledger
+from quota.resourcequota.lister import Lister, MemoryLister, namespace_of, records, resource_of
+from quota.resourcequota.request import Request
+from quota.resourcequota.verdict import Verdict
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """What applying one object would come to. One that makes no pods counts as a single replica."""
+
+    expansion: Expansion
+    accepted: int = 0
+    """The replicas that the API server would accept."""
+    stopped_by: Verdict | None = None
+    """The refusal of the next replica, or of the workload itself."""
+    template: PodTemplate | None = None
+    """What the accepted pods are made from, with all defaults applied."""
+    stranded: int = 0
+    """The accepted pods that cannot start, because a claim for an ephemeral volume is refused."""
+    stranded_by: Verdict | None = None
+
+    @property
+    def wanted(self) -> int:
+        return len(self.expansion.ordinals)
+
+    def pods(self) -> Iterator[Pod]:
+        """The accepted pods that are not stranded. There may be billions, so each is made on demand."""
+        if self.template is not None:
+            for ordinal in self.expansion.ordinals[: self.accepted - self.stranded]:
+                yield self.expansion.pod(self.template, ordinal)
+
+
+class DryRun:
+    """A cluster as it would be after some objects were applied. `ledger` has their namespaces' quotas."""
+
+    def __init__(self, lister: Lister, ledger: Ledger) -> None:
+        self._lister = _Layered(lister)
+        self._ledger = ledger
+
+    def check(self, item: Object, old: Object | None = None) -> Verdict:
+        """The API server's answer to one create, update or resize. Changes nothing."""
+        if old and _identity(old) != _identity(item):
+            raise ObjectError(f"the old object is {_identity(old)}, but the new one is {_identity(item)}")
+        prepared = self._prepare(item, old)
+        return self._ledger.admit(prepared.request) if prepared.allowed else prepared
+
+    def apply(self, item: Object) -> Forecast:
+        """Create an object, and all that controllers would make from it, for later calls to see."""
+        plan = expand(item)
+        _, refusal = self._create(plan.owners, 1)
+        if refusal:
+            return Forecast(plan, stopped_by=refusal)
+        self._lister.created.add(item)
+        if plan.template is None:
+            return Forecast(plan, accepted=1)
+        accepted, refusal = self._create_replicas(plan, plan.template)
+        if not accepted:
+            return Forecast(plan, stopped_by=refusal)
+        pod = self._prepare(plan.pod(plan.template, plan.ordinals.start)).request.item
+        assert isinstance(pod, Pod)
+        provided, stranded_by = self._create(plan.ephemeral_claims(pod), accepted)
+        template = PodTemplate(metadata=pod.metadata, spec=pod.spec)
+        return Forecast(plan, accepted, refusal, template, accepted - provided, stranded_by)
+
+    def _create_replicas(self, plan: Expansion, template: PodTemplate) -> tuple[int, Verdict | None]:
+        claims = records(self._lister, CLAIMS, namespace_of(plan.source)) if plan.claim_templates else ()
+        existing = {claim.metadata.name for claim in claims or ()}
+
+        def replica(ordinal: int) -> list[Object]:
+            new_claims = (claim for claim in plan.claims(ordinal) if claim.metadata.name not in existing)
+            return [*new_claims, plan.pod(template, ordinal)]
+
+        for run in plan.runs(existing):
+            first = replica(run.start)
+            made, refusal = self._create(first, len(run))
+            if refusal:
+                refused = refusal.request.item
+                position = [(one.kind, one.metadata.name) for one in first].index(
+                    (refused.kind, refused.metadata.name)
+                )
+                named = Request(refusal.request.resource, replica(run[made])[position])
+                return run[made] - plan.ordinals.start, replace(refusal, request=named)
+        return len(plan.ordinals), None
+
+    def _create(self, items: Sequence[Object], times: int) -> tuple[int, Verdict | None]:
+        """Create the objects in turn, `times` over: the number of whole rounds, and what stopped the next."""
+        requests: list[Request] = []
+        for prepared in map(self._prepare, items):
+            if not prepared.allowed:
+                return 0, self._ledger.fill(requests, 1)[1] or prepared
+            requests.append(prepared.request)
+        return self._ledger.fill(requests, times)
+
+    def _prepare(self, item: Object, old: Object | None = None) -> Verdict:
+        return prepare(Request(served_as(item, self._lister), item, old), self._lister)
+
+
+def served_as(item: Object, lister: Lister) -> str:
+    """`resource_of`, with the lister's definitions, which are asked for only if the kind may be custom."""
+    may_be_custom = "." in item.api_version and find_kind(item.api_version, item.kind) is None
+    return resource_of(item, (records(lister, DEFINITIONS) or ()) if may_be_custom else ())
+
+
+def _identity(item: Object) -> str:
+    return f"{resource_of(item)} {namespace_of(item)}/{item.metadata.name}"
+
+
+class _Layered:
+    """A lister with the dry run's objects on top, so that a class or LimitRange applies to later ones."""
+
+    def __init__(self, base: Lister) -> None:
+        self._base = base
+        self.created = MemoryLister()
+
+    def serves(self, resource: str) -> bool:
+        return self._base.serves(resource)
+
+    def objects(self, resource: str, namespace: str) -> Sequence[Object] | None:
+        existing = self._base.objects(resource, namespace)
+        if existing is None:
+            return None
+        both = (*existing, *self.created.objects(resource, namespace))
+        return list({item.metadata.name: item for item in both}.values())

@@ -1,0 +1,1 @@
+"""The evaluators that Kubernetes has built in, one module for each."""

@@ -1,0 +1,110 @@
+"""The usage of whole quotas, across all evaluators."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, TypeVar
+
+from quota.objects.kinds import RESOURCE_QUOTAS
+from quota.objects.quotas import ResourceQuota
+from quota.resourcequota.evaluator import Evaluator
+from quota.resourcequota.lister import Lister, NotSyncedError, namespace_of, records
+from quota.resourcequota.registry import Configuration
+from quota.resourcequota.scopes import scopes_of
+from quota.resources import NO_RESOURCES, ResourceList
+
+T = TypeVar("T")
+
+_SLICE = 50
+"""Objects between pauses: a few milliseconds' work even if no two are alike."""
+_DEVICES = ".deviceclass.resource.k8s.io/devices"
+"""Kubernetes tracks these names, and no evaluator built in here does."""
+
+
+@dataclass(frozen=True)
+class QuotaUsage:
+    """A quota and what it has been charged. A name of `hard` in neither field is one that nothing tracks."""
+
+    quota: ResourceQuota
+    used: ResourceList
+    unknown: frozenset[str] = frozenset()
+    """Names that are tracked, but whose usage cannot be known."""
+
+
+def quota_usage(
+    quota: ResourceQuota, lister: Lister, now: datetime, configuration: Configuration | None = None
+) -> QuotaUsage:
+    """What the quota controller would record. Raises `NotSyncedError` or `ScopeError`."""
+    return _finish(_measure(quota, lister, now, configuration or Configuration(), None))
+
+
+def namespace_usage(
+    namespace: str, lister: Lister, now: datetime, configuration: Configuration | None = None
+) -> list[QuotaUsage]:
+    """The same for each quota in a namespace, in order of name."""
+    return _finish(namespace_usage_in_slices(namespace, lister, now, configuration))
+
+
+def namespace_usage_in_slices(
+    namespace: str,
+    lister: Lister,
+    now: datetime,
+    configuration: Configuration | None = None,
+    *,
+    only: str | None = None,
+) -> Generator[None, None, list[QuotaUsage]]:
+    """`namespace_usage` as a generator that pauses often and returns the result.
+
+    `only` names the one resource to list, which is enough to admit its objects. The rest is then unknown.
+    """
+    quotas = records(lister, RESOURCE_QUOTAS, namespace)
+    if quotas is None:
+        raise NotSyncedError(RESOURCE_QUOTAS.resource)
+    configuration = configuration or Configuration()
+    usages = []
+    for quota in sorted(quotas, key=lambda quota: quota.metadata.name):
+        usages.append((yield from _measure(quota, lister, now, configuration, only)))
+        yield
+    return usages
+
+
+def _measure(
+    quota: ResourceQuota, lister: Lister, now: datetime, configuration: Configuration, only: str | None
+) -> Generator[None, None, QuotaUsage]:
+    scopes_of(quota)
+    spec = quota.spec
+    used, unknown = NO_RESOURCES, set[str]()
+    for evaluator in _evaluators(spec.hard, lister, configuration):
+        names = evaluator.matching_resources(spec.hard)
+        if not names:
+            continue
+        wanted = only in (None, evaluator.resource)
+        items = lister.objects(evaluator.resource, namespace_of(quota)) if wanted else None
+        if items is None:
+            unknown.update(names)
+            continue
+        for start in range(0, len(items) or 1, _SLICE):
+            part = items[start : start + _SLICE]
+            used += evaluator.usage_stats(part, names, now, spec.scopes, spec.scope_selector)
+            yield
+    unknown.update(name for name in spec.hard if name.endswith(_DEVICES) and name not in used)
+    return QuotaUsage(quota, used.mask(name for name in spec.hard if name not in unknown), frozenset(unknown))
+
+
+def _evaluators(hard: ResourceList, lister: Lister, configuration: Configuration) -> list[Evaluator[Any]]:
+    """The registered evaluators, and a count for each other resource that exists and that `hard` names."""
+    registered = {evaluator.resource for evaluator in configuration.evaluators.list()}
+    counted = {name.removeprefix("count/") for name in hard if name.startswith("count/")}
+    resources = registered.union(filter(lister.serves, counted - registered))
+    return list(filter(None, map(configuration.evaluator_for, sorted(resources))))
+
+
+def _finish(work: Generator[None, None, T]) -> T:
+    while True:
+        try:
+            next(work)
+        except StopIteration as done:
+            result: T = done.value
+            return result
