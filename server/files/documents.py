@@ -14,8 +14,9 @@ from quota.objects.kinds import Kind, find_kind
 from server.files.errors import InputError, nearest, one_line
 from server.files.fields import as_text, clean
 from server.files.spelling import kind_problem
+from server.files.syntax import Bare
 
-_ENCODER = msgspec.json.Encoder(enc_hook=lambda bare: bare.value)
+_ENCODER = msgspec.json.Encoder(enc_hook=Bare.for_json)
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +77,9 @@ def _check_kind(value: dict[str, Any], api_version: str, kind: str) -> None:
         if not text:
             near = nearest(key, value.keys() - {key})
             raise ObjectError(f"{key}: missing" + (f"; is {near!r} meant to be {key}?" if near else ""))
-    if problem := kind_problem(api_version, kind):
+    if kind == "List" or (kind.endswith("List") and find_kind(api_version, kind.removesuffix("List"))):
+        raise ObjectError("items: missing")
+    if problem := kind_problem(api_version, kind, value.get("spec")):
         raise ObjectError(problem)
 
 

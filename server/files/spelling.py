@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import cache, lru_cache
 
 import msgspec
@@ -20,6 +21,8 @@ from quota.objects.quotas import (
 from server.files.errors import nearest
 
 QUOTAS = (ElasticQuota, ResourceQuota)
+_QUOTA_KINDS = [kind for kind in KINDS if kind.record in QUOTAS]
+_KIND = re.compile(r"[A-Za-z][A-Za-z0-9-]*")
 
 # The records whose every field is known, each with the API's fields that it does not keep.
 _COMPLETE: dict[type[Record], tuple[str, ...]] = {
@@ -32,6 +35,8 @@ _COMPLETE: dict[type[Record], tuple[str, ...]] = {
     ResourceRequirements: ("claims",),
     ObjectMeta: ("generateName", "generation", "finalizers", "managedFields", "selfLink", "clusterName"),
 }
+_VITAL = ("metadata", "spec", "containers", "initContainers", "resources", "allocatable")
+"""Fields of other records that decide amounts, and that no real field is near."""
 
 
 @cache
@@ -54,19 +59,31 @@ def field_problem(record: type[Record], key: str, in_quota: bool) -> str | None:
     if record in _COMPLETE and (near or in_quota or record is not ObjectMeta):
         advice = f"did you mean {near}?" if near else f"the fields here are {', '.join(known)}"
         return f"unknown field; {advice}"
-    # Elsewhere a near name may be a real field: a ReplicationController's `replicas`, a claim's `volumeMode`.
-    if near and (near.lower() == key.lower() or near in ("metadata", "spec", "resources")):
+    # Elsewhere a near name may be a real field, as a claim's `volumeMode` is near `volumeName`.
+    if near and (near.lower() == key.lower() or near in _VITAL):
         return f"unknown field; did you mean {near}?"
     return None
 
 
+def kind_problem(api_version: str, name: str, spec: object) -> str | None:
+    """What is wrong with an apiVersion and kind that come close to a known pair, or sit on a quota's spec."""
+    if problem := _pair_problem(api_version, name):
+        return problem
+    if isinstance(spec, dict) and not find_kind(api_version, name):
+        for kind in _QUOTA_KINDS:
+            if kind.api_version == api_version and spec.keys() & {"min", "max", "hard"}:
+                return f"kind: {name!r} is unknown; did you mean {kind.name}?"
+    return None
+
+
 @lru_cache(maxsize=256)
-def kind_problem(api_version: str, name: str) -> str | None:
-    """What is wrong with an apiVersion and kind that come close to a known pair."""
+def _pair_problem(api_version: str, name: str) -> str | None:
     if kind := find_kind(api_version, name):
         if kind.record not in QUOTAS or kind.api_version == api_version:
             return None
         return f"apiVersion: {api_version!r} is unknown; did you mean {kind.api_version}?"
+    if not _KIND.fullmatch(name) or name.lower() == "list":
+        return f"kind: {name!r} is not a kind; write one such as ElasticQuota, Pod or List"
     group = api_version.rpartition("/")[0]
     # A custom kind may share a name with a built-in one, as Knative's Service does, but its group has a dot.
     suspects = [kind for kind in KINDS if kind.record in QUOTAS or kind.group == group or "." not in group]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from server.files.text import MIB
@@ -15,12 +14,25 @@ TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
 TOO_LARGE = f"an object is larger than the limit of {MAX_OBJECT_SIZE // MIB} MiB"
 
 
-@dataclass(frozen=True, slots=True)
 class Bare:
-    """An unquoted number or boolean. Only the field that it is in tells whether its text or value is meant."""
+    """An unquoted number or boolean. Only its field tells whether the text or the value is meant."""
 
-    text: str
-    value: bool | int | float
+    # Not a dataclass, which msgspec would encode as a map without asking its hook.
+    __slots__ = ("text", "value")
+
+    def __init__(self, text: str, value: bool | int | float) -> None:
+        self.text, self.value = text, value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Bare) and self.text == other.text
+
+    def __repr__(self) -> str:
+        return self.text
+
+    def for_json(self) -> bool | int | float:
+        """As kubectl sends it, where `3.0` and `1e3` are whole numbers."""
+        whole = isinstance(self.value, float) and self.value.is_integer() and abs(self.value) < 2**53
+        return int(self.value) if whole else self.value
 
 
 class Parsed(NamedTuple):

@@ -61,7 +61,7 @@ class _Builder:
     def line(self) -> int:
         return int(self._event.start_mark.line) + 1 if self._event else 1
 
-    def read(self, _size: int) -> str:
+    def read(self, _size: int = -1, /) -> str:
         """The parser's input. It would gather an endless scalar without giving an event."""
         if self._read - self._read_before_object > MAX_OBJECT_SIZE + MIB:
             self._fail(TOO_LARGE)
