@@ -16,6 +16,7 @@ from server.files.spelling import QUOTAS, field_problem, field_types
 from server.files.syntax import Bare
 
 _OTHER_BASE = re.compile(r"[-+]?0([0-9]+|[xXoObB].*)|.*_.*")
+_NO_NUMBER = re.compile(r"[-+.]*[A-Za-z]{0,2}")
 
 
 def clean(value: dict[str, Any], record: type[Record]) -> dict[str, Any]:
@@ -79,7 +80,8 @@ def _check_labels(labels: dict[str, Any], path: str) -> None:
 
 def _quantity(value: Any, path: str) -> str:
     text = as_text(value)
-    if type(text) is not str:
+    # Kubernetes reads the `Gi` that is left of `${UNSET}Gi` as zero.
+    if type(text) is not str or _NO_NUMBER.fullmatch(text):
         raise ObjectError(f"{path}: expected a quantity such as 2, 500m or 4Gi; give one or remove the entry")
     number = value.value if type(value) is Bare else value
     if type(number) in (int, float) and _OTHER_BASE.fullmatch(text):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 from server.files.text import MIB
@@ -29,10 +30,13 @@ class Bare:
     def __repr__(self) -> str:
         return self.text
 
-    def for_json(self) -> bool | int | float:
-        """As kubectl sends it, where `3.0` and `1e3` are whole numbers."""
-        whole = isinstance(self.value, float) and self.value.is_integer() and abs(self.value) < 2**53
-        return int(self.value) if whole else self.value
+    def for_json(self) -> bool | int | float | str:
+        """As kubectl sends it, where `3.0` and `1e3` are whole numbers and `1e999` is text."""
+        if not isinstance(self.value, float):
+            return self.value
+        if math.isinf(self.value):
+            return self.text
+        return int(self.value) if self.value.is_integer() and abs(self.value) < 2**53 else self.value
 
 
 class Parsed(NamedTuple):

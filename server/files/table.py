@@ -44,7 +44,6 @@ class Table:
         header = self._header
         named = [index for index, heading in enumerate(header) if heading]
         reader = csv.reader(self._rest, delimiter=self.delimiter, skipinitialspace=True, strict=True)
-        width = 0
         while True:
             line = self.header_line + reader.line_num + 1
             try:
@@ -55,11 +54,10 @@ class Table:
                 raise self.error(line, f"not valid CSV: {error}; check the quotes in this row") from None
             if not any(row) or row == header:
                 continue
-            width = width or len(row)
             # A stray decimal comma shifts the cells after it, and may push out nothing but an empty one.
-            if len(row) <= named[-1] or (len(row) != width and self.delimiter == ","):
-                odd = f"cells: {len(row)} in this row, {width} in the first and {len(header)} in the header"
-                raise self.error(line, f"{odd}; give every row a cell for each column, and write 0,5 as 0.5")
+            if len(row) <= named[-1] or (len(row) > len(header) and self.delimiter == ","):
+                fix = "give every row one cell for each column, and write 0,5 as 0.5"
+                raise self.error(line, f"the header has {len(header)} cells and this row {len(row)}; {fix}")
             cells = row if len(row) == len(named) else [row[index] for index in named]
             if cells is not row:
                 self._check_unnamed(row, line)
@@ -68,8 +66,7 @@ class Table:
     def _check_unnamed(self, row: list[str], line: int) -> None:
         for column, (cell, heading) in enumerate(itertools.zip_longest(row, self._header), 1):
             if cell and not heading:
-                fix = "name or remove the column" + (", or write 0,5 as 0.5" if self.delimiter == "," else "")
-                raise self.error(line, f"{cell!r} is in column {column}, which has no heading; {fix}")
+                raise self.error(line, f"{cell!r} is in column {column}, which has no heading; give it one")
 
     def _find_header(self, lines: list[str], required: Sequence[str]) -> tuple[int, str]:
         declared = re.match(r'"?sep=([^"\s])', lines[0], re.IGNORECASE) if lines else None

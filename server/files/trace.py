@@ -123,7 +123,8 @@ class _RowReader:
     def _quantity(self, cell: str, column: str, line: int) -> str:
         # Kubernetes reads a sign or a suffix by itself as zero.
         if not _NUMBER.match(text := self._marks.with_point(cell, column, line)) or text.startswith("-"):
-            raise ValueError(f"{column}: {cell!r}: write an amount such as 2, 500m or 4Gi, or leave it empty")
+            fix = "write an amount such as 2, 500m or 4Gi, or remove the column if it is not a resource"
+            raise ValueError(f"{column}: {cell!r}: {fix}")
         return text
 
 

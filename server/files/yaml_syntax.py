@@ -31,7 +31,9 @@ def parse_yaml(text: Iterator[str], source: str) -> Iterator[Parsed]:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else builder.line
         problem = f"{error.problem}"
-        if "cannot start any token" in problem or "tab character" in problem:
+        if "nesting depth" in problem:
+            problem = TOO_DEEP
+        elif "cannot start any token" in problem or "tab character" in problem:
             problem += "; indent with spaces, not tabs, and quote text that starts with @, % or `"
         elif error.context_mark and error.context_mark.line + 1 != line:
             problem += f" ({error.context} from line {error.context_mark.line + 1})"
@@ -143,7 +145,7 @@ class _Builder:
             self._value(depth)
             if key == "<<" and not event.style:
                 self._next()
-                self._merge(mapping, lines, self._value(depth - 1))
+                self._merge(mapping, lines, self._value(depth))
                 continue
             if key in lines:
                 hint = "; is a --- missing between two objects?" if key in ("apiVersion", "kind") else ""
