@@ -11,7 +11,13 @@ from quota.resourcequota.lister import Lister, MemoryLister, NotSyncedError, res
 from quota.resourcequota.registry import Configuration, LimitedResource, Registry
 from quota.resourcequota.request import Operation, Request
 from quota.resourcequota.scopes import ScopeError
-from quota.resourcequota.usage import QuotaUsage, namespace_usage, namespace_usage_in_slices, quota_usage
+from quota.resourcequota.usage import (
+    QuotaUsage,
+    namespace_usage,
+    namespace_usage_in_slices,
+    quota_usage,
+    quota_usage_in_slices,
+)
 from quota.resourcequota.verdict import Refusal, Verdict
 
 __all__ = [
@@ -38,5 +44,6 @@ __all__ = [
     "namespace_usage",
     "namespace_usage_in_slices",
     "quota_usage",
+    "quota_usage_in_slices",
     "resource_of",
 ]

@@ -23,14 +23,23 @@ class Ledger:
     def __init__(
         self, usages: Iterable[QuotaUsage], now: datetime, configuration: Configuration | None = None
     ) -> None:
-        self._usages = list(usages)
+        self._usages = sorted(usages, key=_key)
         self._now = now
         self._configuration = configuration or Configuration()
+        self._charged: list[tuple[Request, int]] = []
 
     @property
     def usages(self) -> Sequence[QuotaUsage]:
         """The usage now, with all that has been charged."""
         return tuple(self._usages)
+
+    def add(self, usage: QuotaUsage) -> None:
+        """Take on a quota, in place of any of the same name, and charge it all that was charged before."""
+        alone = Ledger([usage], self._now, self._configuration)
+        for request, times in self._charged:
+            alone.charge(request, times)
+        others = (other for other in self._usages if _key(other) != _key(usage))
+        self._usages = sorted([*others, *alone.usages], key=_key)
 
     def admit(self, request: Request) -> Verdict:
         """What the API server's quota plugin would answer. Changes nothing."""
@@ -63,6 +72,7 @@ class Ledger:
 
     def charge(self, request: Request, times: int = 1) -> None:
         """Add the request to the usage, whether it fits or not. As in Kubernetes, shrinking frees nothing."""
+        self._charged.append((request, times))
         for index, charge in self._charges(request).items():
             usage = self._usages[index]
             known = charge.mask(name for name in usage.quota.spec.hard if name not in usage.unknown)
@@ -136,3 +146,7 @@ class Ledger:
             evaluator.matching_scopes(item, (scope for quota in quotas for scope in scopes_of(quota))),
         )
         return Verdict(request, Refusal.UNCOVERED, scopes=tuple(scopes)) if scopes else None
+
+
+def _key(usage: QuotaUsage) -> tuple[str, str]:
+    return namespace_of(usage.quota), usage.quota.metadata.name

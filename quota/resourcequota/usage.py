@@ -37,7 +37,7 @@ def quota_usage(
     quota: ResourceQuota, lister: Lister, now: datetime, configuration: Configuration | None = None
 ) -> QuotaUsage:
     """What the quota controller would record. Raises `NotSyncedError` or `ScopeError`."""
-    return _finish(_measure(quota, lister, now, configuration or Configuration(), None))
+    return _finish(quota_usage_in_slices(quota, lister, now, configuration))
 
 
 def namespace_usage(
@@ -62,21 +62,26 @@ def namespace_usage_in_slices(
     quotas = records(lister, RESOURCE_QUOTAS, namespace)
     if quotas is None:
         raise NotSyncedError(RESOURCE_QUOTAS.resource)
-    configuration = configuration or Configuration()
     usages = []
     for quota in sorted(quotas, key=lambda quota: quota.metadata.name):
-        usages.append((yield from _measure(quota, lister, now, configuration, only)))
+        usages.append((yield from quota_usage_in_slices(quota, lister, now, configuration, only=only)))
         yield
     return usages
 
 
-def _measure(
-    quota: ResourceQuota, lister: Lister, now: datetime, configuration: Configuration, only: str | None
+def quota_usage_in_slices(
+    quota: ResourceQuota,
+    lister: Lister,
+    now: datetime,
+    configuration: Configuration | None = None,
+    *,
+    only: str | None = None,
 ) -> Generator[None, None, QuotaUsage]:
-    scopes_of(quota)
+    """The same for `quota_usage`."""
+    scopes_of(quota)  # A bad scope is an error even where there is nothing to count.
     spec = quota.spec
     used, unknown = NO_RESOURCES, set[str]()
-    for evaluator in _evaluators(spec.hard, lister, configuration):
+    for evaluator in _evaluators(spec.hard, lister, configuration or Configuration()):
         names = evaluator.matching_resources(spec.hard)
         if not names:
             continue

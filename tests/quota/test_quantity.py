@@ -64,3 +64,10 @@ def test_any_text_is_refused_or_prints_to_the_same_value(text):
     except QuantityError:
         return
     assert Quantity(str(quantity)) == quantity
+
+
+@pytest.mark.parametrize(
+    ("text", "step", "rounded"), [("0.3335", "1m", "334m"), ("-1.5", "1", "-2"), ("1Gi", "1", "1Gi")]
+)
+def test_rounding_goes_away_from_zero_and_keeps_the_notation(text, step, rounded):
+    assert str(Quantity(text).rounded_up(Quantity(step))) == rounded

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from quota.objects.decode import ObjectError
@@ -71,8 +71,10 @@ class DryRun:
             return Forecast(plan, stopped_by=refusal)
         pod = self._prepare(plan.pod(plan.template, plan.ordinals.start)).request.item
         assert isinstance(pod, Pod)
-        provided, stranded_by = self._create(plan.ephemeral_claims(pod), accepted)
         template = PodTemplate(metadata=pod.metadata, spec=pod.spec)
+        provided, stranded_by = self._create_each(
+            plan.ordinals[:accepted], lambda ordinal: plan.ephemeral_claims(plan.pod(template, ordinal))
+        )
         return Forecast(plan, accepted, refusal, template, accepted - provided, stranded_by)
 
     def _create_replicas(self, plan: Expansion, template: PodTemplate) -> tuple[int, Verdict | None]:
@@ -84,16 +86,22 @@ class DryRun:
             return [*new_claims, plan.pod(template, ordinal)]
 
         for run in plan.runs(existing):
-            first = replica(run.start)
-            made, refusal = self._create(first, len(run))
+            made, refusal = self._create_each(run, replica)
             if refusal:
-                refused = refusal.request.item
-                position = [(one.kind, one.metadata.name) for one in first].index(
-                    (refused.kind, refused.metadata.name)
-                )
-                named = Request(refusal.request.resource, replica(run[made])[position])
-                return run[made] - plan.ordinals.start, replace(refusal, request=named)
+                return run[made] - plan.ordinals.start, refusal
         return len(plan.ordinals), None
+
+    def _create_each(
+        self, ordinals: range, replica: Callable[[int], Sequence[Object]]
+    ) -> tuple[int, Verdict | None]:
+        """The first replica's objects stand for all the others', which differ only in name."""
+        first = replica(ordinals.start)
+        made, refusal = self._create(first, len(ordinals))
+        if refusal is None:
+            return made, None
+        position = [*map(_identity, first)].index(_identity(refusal.request.item))
+        refused = self._prepare(replica(ordinals[made])[position]).request
+        return made, replace(refusal, request=refused)
 
     def _create(self, items: Sequence[Object], times: int) -> tuple[int, Verdict | None]:
         """Create the objects in turn, `times` over: the number of whole rounds, and what stopped the next."""

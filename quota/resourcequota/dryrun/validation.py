@@ -11,6 +11,8 @@ from quota.quantity import Quantity
 
 def contradictions(spec: PodSpec) -> Iterator[str]:
     """What is wrong with a defaulted pod's figures, in the API server's words."""
+    if not spec.containers:
+        yield "spec.containers: Required value"
     for field, containers in (("containers", spec.containers), ("initContainers", spec.init_containers)):
         for index, container in enumerate(containers):
             yield from _within(f"spec.{field}[{index}].resources", container.resources)

@@ -1,0 +1,182 @@
+"""Generated creates, updates and resizes get the same answer from fairweir as from the real API server.
+
+FAIRWEIR_TEST_SEEDS sets the number of namespaces that each test generates.
+"""
+
+import json
+import os
+import re
+from collections import Counter
+from datetime import UTC, datetime
+
+import pytest
+
+from quota import Quantity, ResourceList
+from quota.objects import decode_object, kinds
+from quota.resourcequota import Ledger, MemoryLister, namespace_usage, quota_usage
+from quota.resourcequota.dryrun.forecast import DryRun
+from tests.support.admin import RefusedError, kind_of
+from tests.support.admission_cases import Cases
+from tests.support.waiting import wait_until
+
+SEEDS = int(os.environ.get("FAIRWEIR_TEST_SEEDS", "6"))
+# Rules that have nothing to do with amounts, or that say what an update may change, are not modelled.
+NOT_MODELLED = re.compile(
+    r"is invalid: .*(Forbidden|QOS|pod-level|immutable)|only dynamically provisioned|only bound persistent"
+)
+
+
+def ask_fairweir(world, object_json, old_object_json):
+    """The message of the refusal, or "" if it is allowed."""
+    item, now = decode_object(object_json), datetime.now(UTC)
+    ledger = Ledger(namespace_usage(item.metadata.namespace, world, now), now)
+    return (
+        DryRun(world, ledger).check(item, decode_object(old_object_json) if old_object_json else None).message
+    )
+
+
+def ask_api_server(cluster, new, old, subresource):
+    try:
+        if old is None:
+            cluster.create(new, dryRun="All")
+        else:
+            meta = new["metadata"]
+            path = (
+                f"/api/v1/namespaces/{meta['namespace']}/{kind_of(new).plural}/{meta['name']}/{subresource}"
+            )
+            cluster.request("PUT", path.rstrip("/"), new, dryRun="All")
+    except RefusedError as refusal:
+        return refusal.message
+    return ""
+
+
+def comparable(message):
+    """Without what Go's map order decides: the notation of a sum, and the order of a list of problems."""
+    message = re.sub(r"(?<==)[0-9][^,]*", lambda amount: str(Quantity(amount[0]).milli_value), message)
+    subject, _, cause = message.partition(": ")
+    return subject, sorted(cause[1:-1].split(", ")) if cause.startswith("[") else cause
+
+
+def agree(ours, theirs):
+    """Of several quotas that refuse, the API server names any one."""
+    named = [re.search(r"(?:exceeded|failed) quota: ([\w-]+)", message) for message in (ours, theirs)]
+    return comparable(ours) == comparable(theirs) or (all(named) and named[0][1] != named[1][1])
+
+
+def add_classes(cluster, defaults):
+    default_mark = {"storageclass.kubernetes.io/is-default-class": "true" if defaults else "false"}
+    expandable = {"provisioner": "example.com/disk", "allowVolumeExpansion": True}
+    overhead = {"podFixed": {"cpu": "50m", "memory": "20Mi"}}
+    classes = {
+        "priority": [
+            (kinds.PRIORITY_CLASSES, "low", {"value": 5, "globalDefault": defaults}),
+            (kinds.PRIORITY_CLASSES, "high", {"value": 100, "preemptionPolicy": "Never"}),
+        ],
+        "runtime": [
+            (kinds.RUNTIME_CLASSES, "plain", {"handler": "plain"}),
+            (kinds.RUNTIME_CLASSES, "heavy", {"handler": "heavy", "overhead": overhead}),
+        ],
+        "storage": [
+            (kinds.STORAGE_CLASSES, "slow", {"annotations": default_mark, **expandable}),
+            (kinds.STORAGE_CLASSES, "fast", expandable),
+        ],
+    }
+    stored = [
+        cluster.create(cluster.manifest(kind, cluster.unique(name), **fields))
+        for group in classes.values()
+        for kind, name, fields in group
+    ]
+    return stored, {use: [cluster.unique(name) for _, name, _ in group] for use, group in classes.items()}
+
+
+def populate(cluster, cases):
+    """Objects, some with a status, and then the limits that they never had to pass."""
+    existing = []
+    for _ in range(12):
+        if stored := cluster.create(cases.anything(), ignore=[403, 422]):
+            status = cases.status(stored)
+            existing.append(cluster.patch(stored, {"status": status}, "status") if status else stored)
+    lister, now = MemoryLister(map(decode_object, existing)), datetime.now(UTC)
+    limits = cases.some([cases.limit_range()], 0.5)
+    for _ in range(cases.pick([1, 1, 2])):
+        quota = cases.quota()
+        limits.append(cases.with_room(quota, quota_usage(decode_object(quota), lister, now).used))
+    for limit in limits:
+        cluster.create(limit)
+    return existing, limits
+
+
+def compare(cluster, seed, cases, existing, world):
+    """Yields the operation and the API server's message for each request that both sides answered."""
+    expected = {
+        u.quota.metadata.name: u.used for u in namespace_usage(cases.namespace, world, datetime.now(UTC))
+    }
+
+    def recorded():
+        statuses = (
+            (q["metadata"]["name"], q["status"]) for q in cluster.list(kinds.RESOURCE_QUOTAS, cases.namespace)
+        )
+        return {
+            name: ResourceList(status.get("used")) if status.get("hard") else None
+            for name, status in statuses
+        }
+
+    wait_until(recorded, f"the controller to count as we do (seed {seed})", equals=expected)
+    requests = [(cases.anything(), "", None) for _ in range(25)]
+    requests += [(*cases.change(old), old) for old in existing * 2]
+    for new, subresource, old in requests:
+        ours = ask_fairweir(world, json.dumps(new), json.dumps(old) if old else "")
+        theirs = settled_answer(cluster, new, old, subresource, ours, seed)
+        if not NOT_MODELLED.search(theirs):
+            yield subresource or ("update" if old else "create"), theirs
+
+
+def settled_answer(cluster, new, old, subresource, ours, seed):
+    """The API server's plugins read caches that lag behind its writes, so a difference has to persist."""
+    answers = []
+
+    def difference():
+        answers.append(theirs := ask_api_server(cluster, new, old, subresource))
+        return None if NOT_MODELLED.search(theirs) or agree(ours, theirs) else theirs
+
+    wait_until(
+        difference, f"{ours!r} (seed {seed}) to {json.dumps(new)}\nfrom {json.dumps(old)}", equals=None
+    )
+    return answers[-1]
+
+
+@pytest.mark.parametrize("defaults", [False, True], ids=["no default classes", "default classes"])
+def test_fairweir_answers_as_the_api_server_does(cluster, defaults):
+    cluster.control_plane.require_owned()  # A default class would apply to everybody's pods.
+    classes, names = add_classes(cluster, defaults)
+    cluster.start_controllers(["resourcequota"])
+    seen = Counter()
+    for seed in range(defaults, 2 * SEEDS, 2):
+        cases = Cases(seed, cluster.add_namespace(f"seed-{seed}"), names)
+        existing, limits = populate(cluster, cases)
+        world = MemoryLister(map(decode_object, classes + existing + limits))
+        for operation, message in compare(cluster, seed, cases, existing, world):
+            outcome = "exceeded" if "exceeded quota" in message else "refused" if message else "allowed"
+            seen[operation, outcome] += 1
+    print(sorted(seen.items()))  # The size and mix of a run, for `pytest -s`.
+    assert all(
+        seen[op, outcome] for op in ("create", "update", "resize") for outcome in ("allowed", "exceeded")
+    )
+
+
+def test_the_forecast_is_what_the_real_controllers_then_do(cluster):
+    cluster.start_controllers(["resourcequota", "deployment", "replicaset"])
+    quota = cluster.create(cluster.manifest(kinds.RESOURCE_QUOTAS, "q", spec={"hard": {"cpu": "6500m"}}))
+    too_big = cluster.pod("too-big", {"cpu": "7"})
+    wait_until(lambda: "exceeded" in ask_api_server(cluster, too_big, None, ""), "the quota to be enforced")
+    web, world, now = cluster.deployment("web", 10), MemoryLister([decode_object(quota)]), datetime.now(UTC)
+    ledger = Ledger(namespace_usage(cluster.namespace, world, now), now)
+    forecast = DryRun(world, ledger).apply(decode_object(web))
+
+    def outcome():
+        conditions = cluster.refresh(web)["status"].get("conditions", [])
+        causes = [one["message"].partition(": ")[2] for one in conditions if one["type"] == "ReplicaFailure"]
+        return len(cluster.list(kinds.PODS)), causes
+
+    cluster.create(web)
+    wait_until(outcome, equals=(forecast.accepted, [forecast.stopped_by.message.partition(": ")[2]]))
