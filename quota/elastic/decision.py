@@ -1,0 +1,108 @@
+"""The answer to "does this pod fit?", as data, and the one message that is rendered from it."""
+
+from __future__ import annotations
+
+import enum
+
+import msgspec
+
+from quota.resources import to_quantity
+
+
+class Reason(enum.Enum):
+    FITS = "fits"
+    BACKFILL = "backfill"
+    """It fits, past its runtime, in room that nobody else can use."""
+    OVER_RUNTIME = "over_runtime"
+    OVER_MAX = "over_max"
+    OVER_MIN = "over_min"
+    """Non-preemptible pods must stay within min."""
+    KEPT_FOR_ANOTHER = "kept_for_another"
+    """The room was freed for a nominated pod."""
+    LARGER_THAN_MAX = "larger_than_max"
+    LARGER_THAN_MIN = "larger_than_min"
+    UNKNOWN_GROUP = "unknown_group"
+    INVALID_GROUP = "invalid_group"
+    FORBIDDEN_GROUP = "forbidden_group"
+    NO_GROUP = "no_group"
+
+    @property
+    def never(self) -> bool:
+        """Whether waiting cannot help: the pod or a spec has to change."""
+        return self not in _FOR_NOW
+
+
+_FOR_NOW = frozenset(
+    (
+        Reason.FITS,
+        Reason.BACKFILL,
+        Reason.OVER_RUNTIME,
+        Reason.OVER_MAX,
+        Reason.OVER_MIN,
+        Reason.KEPT_FOR_ANOTHER,
+    )
+)
+
+
+class Shortfall(msgspec.Struct, frozen=True, gc=False):
+    """`used + requested > limit`, in millicores for cpu and whole units otherwise."""
+
+    resource: str
+    requested: int
+    used: int
+    limit: int
+    limit_kind: str
+    """`runtime`, `max`, `min` or `capacity`."""
+    estimated: bool = False
+    """Whether `limit` is an upper bound. That is enough to refuse, and spares a pass over many siblings."""
+
+
+class Decision(msgspec.Struct, frozen=True, gc=False):
+    fits: bool
+    reason: Reason
+    quota: str
+    """The pod's group; where it may not have one, the group that it names."""
+    limited_by: str = ""
+    """The group whose limit binds."""
+    shortfalls: tuple[Shortfall, ...] = ()
+    """Sorted by resource."""
+    detail: str = ""
+    """What is wrong with an invalid group."""
+
+    @property
+    def exceeded(self) -> list[str]:
+        return [shortfall.resource for shortfall in self.shortfalls]
+
+    @property
+    def message(self) -> str:
+        """One line with no live figures, because a message that changes puts kube-scheduler in a hot loop."""
+        group = f"quota group {self.quota}"
+        match self.reason:
+            case Reason.FITS:
+                return ""
+            case Reason.BACKFILL:
+                return f"{group} borrows idle room past its runtime"
+            case Reason.UNKNOWN_GROUP:
+                return f"{group} does not exist"
+            case Reason.INVALID_GROUP:
+                return f"{group} is invalid: {self.detail}"
+            case Reason.FORBIDDEN_GROUP:
+                return f"{group} may not be used from this pod's namespace"
+            case Reason.NO_GROUP:
+                return "the pod is in no quota group, and one is required"
+            case Reason.KEPT_FOR_ANOTHER:
+                return f"{group} must wait: the free {', '.join(self.exceeded)} is kept for another pod"
+        whose = "its" if self.limited_by == self.quota else f"{self.limited_by}'s"
+        limits = " and ".join(f"{whose} {_limit(shortfall)}" for shortfall in self.shortfalls)
+        if self.reason in (Reason.OVER_MIN, Reason.LARGER_THAN_MIN):
+            limits += ", which non-preemptible pods must stay within"
+        if self.reason.never:
+            return f"{group} can never fit this pod: it would exceed {limits}"
+        return f"{group} would exceed {limits}"
+
+
+def _limit(shortfall: Shortfall) -> str:
+    if shortfall.limit_kind == "runtime":
+        return f"runtime (current share) for {shortfall.resource}"
+    amount = to_quantity(shortfall.resource, shortfall.limit)
+    return f"{shortfall.limit_kind} for {shortfall.resource} ({amount})"

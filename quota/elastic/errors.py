@@ -1,0 +1,25 @@
+"""What the manager raises for a bad or impossible call. A refusal is a `Decision`, never an error."""
+
+from __future__ import annotations
+
+
+class QuotaError(Exception):
+    """The call changed nothing."""
+
+
+class InvalidError(QuotaError, ValueError):
+    """A spec, pod or capacity breaks a rule."""
+
+
+class SpecError(InvalidError):
+    def __init__(self, group: str, field: str, problem: str) -> None:
+        super().__init__(f"group {group}: {field}: {problem}")
+        self.group, self.field, self.problem = group, field, problem
+
+
+class NotFoundError(QuotaError, LookupError):
+    """There is no such group or pod."""
+
+
+class InUseError(QuotaError):
+    """The group cannot be deleted: it has children or is built in."""

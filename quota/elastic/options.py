@@ -1,0 +1,38 @@
+"""The switches of a `GroupQuotaManager`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from quota.resources import NO_RESOURCES, ResourceList
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Options:
+    scale_min: bool = True
+    """Shrink siblings' mins in proportion when their parent has less than their sum."""
+    check_parent: bool = True
+    """A pod must also fit in the runtime of each ancestor."""
+    guarantee_usage: bool = False
+    """No group lends, and what a group uses is never shared out again."""
+    backfill: bool = False
+    """Let a pod go past its runtime into room that no waiting pod can use within its own share."""
+    hold_time: float = 30.0
+    """Seconds for which `reserve` holds quota."""
+    default_max: ResourceList = NO_RESOURCES
+    """A ceiling for the default group."""
+    in_cluster: bool = False
+    """Pods come from tenants and not from a trusted caller, so that nothing unusable may take a share.
+
+    A pod that names no known group waits, and a waiting pod that is larger than a max on its path or than
+    every node is no demand.
+    """
+    system_namespaces: frozenset[str] | None = None
+    """The namespaces that may name the system group; None for all.
+
+    Once set, it also keeps a pod whose namespace has a group from naming the default group instead.
+    """
+    restrict_namespaces: bool = False
+    """A pod may name only the group of its namespace, or one below it."""
+    require_group: bool = False
+    """Refuse pods that match no group, except in the system namespaces."""

@@ -1,0 +1,57 @@
+"""What an administrator says about a group."""
+
+from __future__ import annotations
+
+from dataclasses import KW_ONLY, dataclass
+
+from quota.resources import NO_RESOURCES, ResourceList
+
+ROOT = "koordinator-root-quota"
+DEFAULT = "koordinator-default-quota"
+SYSTEM = "koordinator-system-quota"
+BUILT_IN = (ROOT, DEFAULT, SYSTEM)
+
+
+@dataclass(frozen=True, slots=True)
+class QuotaSpec:
+    name: str
+    _: KW_ONLY
+    parent: str = ROOT
+    """`""` and `"root"` also mean the root."""
+    is_parent: bool = False
+    min: ResourceList = NO_RESOURCES
+    """The guarantee."""
+    max: ResourceList = NO_RESOURCES
+    """The ceiling. A child takes its parent's for what this leaves out; any other resource is not counted."""
+    no_ceiling: tuple[str, ...] = ()
+    """Resources that are counted although `max` leaves them out. Their weight is their min."""
+    shared_weight: ResourceList = NO_RESOURCES
+    """The group's pull on spare capacity. Empty or all zero means max."""
+    allow_lent_resource: bool = True
+    """Whether others may use the part of min that the group does not ask for."""
+    namespaces: tuple[str, ...] = ()
+    """Pods of these namespaces that name no group belong to this one."""
+    namespace: str = ""
+    """Where the ElasticQuota object is. A group that is named after its own namespace gets its pods."""
+    force: bool = False
+    """Leave this group out of the rule that children's mins fit in their parent's."""
+    tree: str = ""
+    """The independent tree that the group is in. A child inherits it."""
+    tree_capacity: ResourceList | None = None
+    """Set on the group that is the root of `tree`."""
+    tree_is_extra: bool = False
+    """Whether `tree_capacity` is on top of the cluster's capacity, and not a part of it."""
+    created: float = 0.0
+    """Where specs in a cluster conflict, the older wins."""
+
+    def __post_init__(self) -> None:
+        if self.parent in ("", "root"):
+            object.__setattr__(self, "parent", ROOT)
+        for field in ("namespaces", "no_ceiling"):
+            names = getattr(self, field)
+            if isinstance(names, str):
+                raise TypeError(f"{field} is a sequence of names, not one string")
+            object.__setattr__(self, field, tuple(names))
+        for field in ("min", "max", "shared_weight", "tree_capacity"):
+            if not isinstance(given := getattr(self, field), ResourceList | None):
+                object.__setattr__(self, field, ResourceList(given))

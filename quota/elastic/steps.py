@@ -1,0 +1,39 @@
+"""Long work as generators, so that a server can answer calls in between and a library can run it at once."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Callable, Generator, Sequence
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+Steps = Generator[None, None, T]
+"""Yields wherever it may be paused. The books may change at any such point."""
+
+_RUN = 1024
+
+
+def finish(steps: Steps[T]) -> T:
+    """Run to the end without a pause."""
+    while True:
+        try:
+            next(steps)
+        except StopIteration as stop:
+            result: T = stop.value
+            return result
+
+
+def sort_in_steps(items: Sequence[T], key: Callable[[T], Any], reverse: bool = False) -> Steps[list[T]]:
+    if len(items) <= _RUN:
+        return sorted(items, key=key, reverse=reverse)
+    runs = []
+    for start in range(0, len(items), _RUN):
+        runs.append(sorted(items[start : start + _RUN], key=key, reverse=reverse))
+        yield
+    merged = []
+    for item in heapq.merge(*runs, key=key, reverse=reverse):
+        merged.append(item)
+        if not len(merged) % 256:
+            yield
+    return merged

@@ -1,0 +1,28 @@
+"""Pods counted on the side: what the books would say if they were running, or were gone."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from quota.elastic.account import Account
+from quota.elastic.pod import QuotaPod
+from quota.elastic.quota_info import QuotaInfo
+
+
+class Tally:
+    __slots__ = ("non_preemptible", "used")
+
+    def __init__(self, *parts: Tally | None) -> None:
+        self.used: Counter[Account] = Counter()
+        self.non_preemptible: Counter[Account] = Counter()
+        for part in parts:
+            if part is not None:
+                self.used.update(part.used)
+                self.non_preemptible.update(part.non_preemptible)
+
+    def add(self, group: QuotaInfo, pod: QuotaPod, sign: int = 1) -> None:
+        for account, amount in group.charges(pod):
+            for level in account.lineage():
+                self.used[level] += sign * amount
+                if pod.non_preemptible:
+                    self.non_preemptible[level] += sign * amount
