@@ -11,7 +11,7 @@ from quota.objects.pod import PodSpec
 from quota.objects.storage import PersistentVolumeClaim, StorageClass
 from quota.objects.workloads import PriorityClass, RuntimeClass
 from quota.resourcequota.evaluators.claims import storage_class_of
-from quota.resources import NO_RESOURCES
+from quota.resources import NO_RESOURCES, ResourceList
 
 _SYSTEM_CLASSES = (
     PriorityClass(metadata=ObjectMeta(name="system-cluster-critical"), value=2_000_000_000),
@@ -53,19 +53,26 @@ def with_priority(spec: PodSpec, classes: Sequence[PriorityClass] | None) -> Pod
 
 
 def with_overhead(spec: PodSpec, classes: Sequence[RuntimeClass] | None) -> PodSpec:
-    if classes is None:
-        return spec
-    overhead = NO_RESOURCES
-    if name := spec.runtime_class_name:
-        chosen = next((one for one in classes if one.metadata.name == name), None)
-        if chosen is None:
-            raise ClassError(f'pod rejected: RuntimeClass "{name}" not found')
-        overhead = chosen.overhead.pod_fixed
-    if spec.overhead and not overhead:
-        raise ClassError("pod rejected: Pod Overhead set without corresponding RuntimeClass defined Overhead")
-    if spec.overhead and spec.overhead != overhead:
+    overhead = _class_overhead(spec, classes)
+    if overhead and spec.overhead and spec.overhead != overhead:
         raise ClassError("pod rejected: Pod's Overhead doesn't match RuntimeClass's defined Overhead")
-    return replace(spec, overhead=overhead)
+    return replace(spec, overhead=overhead) if overhead else spec
+
+
+def check_overhead(spec: PodSpec, classes: Sequence[RuntimeClass] | None) -> None:
+    if spec.overhead and not _class_overhead(spec, classes):
+        raise ClassError("pod rejected: Pod Overhead set without corresponding RuntimeClass defined Overhead")
+
+
+def _class_overhead(spec: PodSpec, classes: Sequence[RuntimeClass] | None) -> ResourceList:
+    if classes is None:
+        return spec.overhead
+    if not spec.runtime_class_name:
+        return NO_RESOURCES
+    for runtime_class in classes:
+        if runtime_class.metadata.name == spec.runtime_class_name:
+            return runtime_class.overhead.pod_fixed
+    raise ClassError(f'pod rejected: RuntimeClass "{spec.runtime_class_name}" not found')
 
 
 def with_storage_class(

@@ -13,7 +13,13 @@ from quota.objects.pod_resources import defaulted_resources, is_pod_level
 from quota.objects.quotas import LimitRange
 from quota.objects.storage import ClaimStatus, PersistentVolumeClaim
 from quota.quantity import Quantity
-from quota.resourcequota.dryrun.classes import ClassError, with_overhead, with_priority, with_storage_class
+from quota.resourcequota.dryrun.classes import (
+    ClassError,
+    check_overhead,
+    with_overhead,
+    with_priority,
+    with_storage_class,
+)
 from quota.resourcequota.dryrun.limit_ranges import container_defaults, violations
 from quota.resourcequota.dryrun.validation import containers_total, contradictions
 from quota.resourcequota.lister import Lister, records
@@ -27,17 +33,21 @@ _PRECISION = Quantity("1m")
 
 def prepare(request: Request, lister: Lister) -> Verdict:
     """Run the steps that come before quota. If they allow it, the verdict's request has its defaults."""
-    request = _as_decoded(request)
+    try:
+        return _run_plugins(_as_decoded(request), lister)
+    except ClassError as error:
+        return Verdict(request, Refusal.FORBIDDEN, problems=(str(error),))
+
+
+def _run_plugins(request: Request, lister: Lister) -> Verdict:
+    """In the API server's order, which decides the message for an object with several faults."""
     item = request.item
     ranges = _limit_ranges(request, lister)
     if isinstance(item, Pod):
         spec = _with_each(item.spec, lambda c: _filled(c.resources, container_defaults(ranges)))
         if request.old is None:
-            try:
-                spec = with_priority(spec, records(lister, PRIORITY_CLASSES))
-                spec = with_overhead(spec, records(lister, RUNTIME_CLASSES))
-            except ClassError as error:
-                return Verdict(request, Refusal.FORBIDDEN, problems=(str(error),))
+            spec = with_priority(spec, records(lister, PRIORITY_CLASSES))
+            spec = with_overhead(spec, records(lister, RUNTIME_CLASSES))
         if problems := tuple(contradictions(spec)):
             return Verdict(request, Refusal.INVALID, problems=problems)
         item = replace(item, spec=spec)
@@ -46,6 +56,8 @@ def prepare(request: Request, lister: Lister) -> Verdict:
     for limit_range in ranges:
         if problems := tuple(violations(limit_range, item)):
             return Verdict(request, Refusal.FORBIDDEN, problems=problems)
+    if isinstance(item, Pod) and request.old is None:
+        check_overhead(item.spec, records(lister, RUNTIME_CLASSES))
     return Verdict(Request(request.resource, item, request.old))
 
 
@@ -89,10 +101,10 @@ def _as_decoded(request: Request) -> Request:
 def _with_own_defaults(item: Object) -> Object:
     if not isinstance(item, Pod):
         return item
-    spec = _with_each(item.spec, lambda container: _rounded(defaulted_resources(container)))
+    spec = _with_each(item.spec, defaulted_resources)
     if spec.resources and (spec.resources.requests or spec.resources.limits):
-        spec = replace(spec, resources=_pod_level(_rounded(spec.resources), containers_total(spec)))
-    return replace(item, spec=spec)
+        spec = replace(spec, resources=_rounded(_pod_level(spec.resources, containers_total(spec))))
+    return replace(item, spec=_with_each(spec, lambda container: _rounded(container.resources)))
 
 
 def _pod_level(given: ResourceRequirements, containers: ResourceRequirements) -> ResourceRequirements:

@@ -227,3 +227,17 @@ def test_an_update_must_be_of_the_same_object():
         ObjectError, match="old object is services default/p, but the new one is pods default/p"
     ):
         cluster().check(pod("p"), record("Service", "p"))
+
+
+def test_overhead_with_no_class_is_refused_but_a_limit_range_speaks_first():
+    heavy = pod(requests={"cpu": 1}, overhead={"cpu": 1})
+    assert "Overhead set without corresponding RuntimeClass" in cluster().check(heavy).message
+    assert "minimum cpu usage" in cluster(limit_range(min={"cpu": 2})).check(heavy).message
+
+
+def test_a_pod_level_request_is_summed_before_the_containers_are_rounded():
+    containers = [{"name": name, "resources": {"requests": {"cpu": "0.3335"}}} for name in "ab"]
+    verdict = cluster().check(pod(containers=containers, resources={"limits": {"cpu": 1}}))
+    assert verdict.message.endswith(
+        '"667m": must be greater than or equal to aggregate container requests of 668m'
+    )
