@@ -1,0 +1,225 @@
+"""The cluster cache: which kinds are watched, when they can be trusted, and how they are read."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from quota.objects import Object
+from quota.objects.kinds import ELASTIC_QUOTAS, PLUGIN_ELASTIC_QUOTAS, Kind
+from quota.objects.meta import OwnerReference
+from server.cluster.client import ApiClient, ApiError
+from server.cluster.mirror import Mirror, Subscribers
+from server.cluster.reflector import FORBIDDEN, Reflector
+from server.cluster.store import RecordT, Store
+from server.cluster.timing import Pacer, Timings
+from server.cluster.wire import Source
+
+_QUOTA_KINDS = (ELASTIC_QUOTAS, PLUGIN_ELASTIC_QUOTAS)
+_LONGEST_OWNER_CHAIN = 8
+"""Nothing stops owner references from forming a cycle."""
+
+
+class NotSyncedError(Exception):
+    """A kind cannot be read, and an empty answer would be a lie. The message says why."""
+
+
+class ClusterCache:
+    """The cache is available while all of `kinds` are current; `optional` ones never affect that.
+
+    An ElasticQuota group that is not installed is empty. One that is forbidden is passed over, as long as the
+    other can be read and none of its own objects is held. `stale_after` is in seconds, and at least 3 for a
+    real API server, whose shortest watch is one second.
+    """
+
+    def __init__(
+        self,
+        client: ApiClient,
+        kinds: Iterable[Kind[Any]],
+        *,
+        optional: Iterable[Kind[Any]] = (),
+        field_selectors: Mapping[Kind[Any], str] | None = None,
+        stale_after: float = 60.0,
+        timings: Timings | None = None,
+    ) -> None:
+        timings = timings or Timings()
+        # One watch may die unnoticed, and the next still ends before the kind is stale.
+        third = stale_after / 3
+        self._timings = replace(timings, watch=min(timings.watch, third), poll=min(timings.poll, third))
+        self._client = client
+        self._field_selectors = field_selectors or {}
+        self._stale_after = stale_after
+        self._pacer = Pacer()
+        self._progress = asyncio.Event()
+        self._available_until = -math.inf
+        self._running = False
+        self._subscribers: defaultdict[Kind[Any], Subscribers[Any]] = defaultdict(Subscribers)
+        self._required = {kind: self._reflector(kind, kind in _QUOTA_KINDS) for kind in kinds}
+        self._reflectors = dict(self._required)
+        for kind in optional:
+            self.watch(kind)
+
+    def start(self) -> None:
+        if not self._running:
+            self._running = True
+            for reflector in self._reflectors.values():
+                reflector.start()
+
+    async def stop(self) -> None:
+        """Stop watching. The client stays open."""
+        self._running = False
+        if tasks := [task for reflector in self._reflectors.values() if (task := reflector.cancel())]:
+            await asyncio.wait(tasks)
+
+    def watch(self, kind: Kind[Any]) -> None:
+        """Add an optional kind, unless it is watched already."""
+        if kind not in self._reflectors:
+            self._reflectors[kind] = self._reflector(kind, may_be_absent=True)
+            if self._running:
+                self._reflectors[kind].start()
+
+    def unwatch(self, kind: Kind[Any]) -> None:
+        """Drop an optional kind and its records, with no word to subscribers. A required kind stays."""
+        if kind in self._reflectors and kind not in self._required:
+            self._reflectors.pop(kind).cancel()
+            self._on_progress()
+
+    def subscribe(
+        self, kind: Kind[RecordT], handler: Callable[[RecordT | None, RecordT | None], object]
+    ) -> None:
+        """Call `handler(old, new)` just after each change to the store. Earlier ones are not replayed."""
+        self._subscribers[kind].changed.append(handler)
+
+    def subscribe_unreadable(self, kind: Kind[Any], handler: Callable[[Object, str | None], object]) -> None:
+        """Call `handler(metadata, message)` for each version of an object that cannot be decoded.
+
+        Its last readable version, if any, stays in the store. When the object is deleted or mended, the
+        message is None; that call comes before the one to the ordinary subscribers.
+        """
+        self._subscribers[kind].unreadable.append(handler)
+
+    def store(self, kind: Kind[RecordT]) -> Store[RecordT]:
+        """The kind's records, or `NotSyncedError`. They may be stale: see `unavailable` and `age`."""
+        reflector: Reflector[RecordT] | None = self._reflectors.get(kind)
+        if reflector is None:
+            raise NotSyncedError(f"{kind.resource} are not watched")
+        if refusal := reflector.refusal:
+            usable = kind in self._required or (kind in _QUOTA_KINDS and refusal.status != FORBIDDEN)
+            if not usable or not reflector.synced:
+                state = "forbidden" if refusal.status == FORBIDDEN else "not served"
+                raise NotSyncedError(f"{kind.resource} are {state} ({refusal})")
+        if not reflector.synced:
+            raise NotSyncedError(_describe(reflector))
+        return reflector.mirror.store
+
+    def served(self, kind: Kind[Any]) -> bool:
+        """Whether the kind has been listed, and has not been forbidden or removed since."""
+        reflector = self._reflectors.get(kind)
+        return reflector is not None and reflector.synced and reflector.refusal is None
+
+    def age(self, kind: Kind[Any]) -> float:
+        """Seconds since the kind was last known to be current; infinite if it never was.
+
+        A quiet, healthy kind's age rises to a third of `stale_after` at most, and starts again.
+        """
+        reflector = self._reflectors.get(kind)
+        return math.inf if reflector is None else time.monotonic() - reflector.current_at
+
+    def unavailable(self) -> str | None:
+        """Why the cache should not be trusted now, or None."""
+        now = time.monotonic()
+        if now < self._available_until:
+            return None
+        oldest = min(self._needed(), key=lambda reflector: reflector.current_at, default=None)
+        self._available_until = math.inf if oldest is None else oldest.current_at + self._stale_after
+        return _describe(oldest) if oldest is not None and now >= self._available_until else None
+
+    def top_owner(self, obj: Object) -> OwnerReference | None:
+        """The last controller in the object's chain that the watched kinds lead to."""
+        owner = obj.metadata.controller
+        for _ in range(_LONGEST_OWNER_CHAIN):
+            record = None if owner is None else self._find(owner, obj.metadata.namespace)
+            if record is None or record.metadata.controller is None:
+                break
+            owner = record.metadata.controller
+        return owner
+
+    async def wait_synced(self) -> None:
+        """Return once the cache is available."""
+        await self._until(lambda: self.unavailable() is None)
+
+    async def wait_listed(self, kind: Kind[Any]) -> None:
+        """Return once a kind's first list has succeeded or failed, so `store` has an answer or a cause."""
+        await self._until(lambda: not (it := self._reflectors.get(kind)) or it.synced or it.error is not None)
+
+    async def catch_up(self) -> None:
+        """Return once the required kinds reflect a consistent read made after this call. It never gives up."""
+        while True:
+            called = time.monotonic()
+            await asyncio.gather(*(self._catch_up(each, called) for each in self._required.values()))
+            if all(each.refusal is None or each.current_at >= called for each in self._needed()):
+                return
+            await asyncio.sleep(self._timings.poll)
+
+    async def _catch_up(self, reflector: Reflector[Any], called: float) -> None:
+        """A busy kind's watch soon passes the current version. A quiet one's never may, so it is listed."""
+        with suppress(ApiError, TimeoutError):
+            if reflector.refusal is None:
+                latest = await reflector.latest_version()
+                async with asyncio.timeout(self._timings.catch_up):
+                    return await self._until(lambda: reflector.reached(latest))
+        reflector.list_after(called)
+        return await self._until(lambda: reflector.asked_at >= called)
+
+    def _needed(self) -> list[Reflector[Any]]:
+        quotas = [self._required[kind] for kind in _QUOTA_KINDS if kind in self._required]
+        forbidden = [each for each in quotas if each.refusal and each.refusal.status == FORBIDDEN]
+        passed_over = [each for each in forbidden if each.mirror.empty and len(forbidden) < len(quotas)]
+        return [each for each in self._required.values() if each not in passed_over]
+
+    def _find(self, owner: OwnerReference, namespace: str) -> Object | None:
+        group = owner.api_version.rpartition("/")[0]
+        for kind, reflector in self._reflectors.items():
+            if kind.name == owner.kind and kind.group == group:
+                record: Object | None = reflector.mirror.store.get(
+                    namespace if kind.namespaced else "", owner.name
+                )
+                if record is not None and record.metadata.uid == owner.uid:
+                    return record
+        return None
+
+    def _reflector(self, kind: Kind[RecordT], may_be_absent: bool) -> Reflector[RecordT]:
+        return Reflector(
+            kind,
+            Source(self._client, kind, self._field_selectors.get(kind, ""), self._timings),
+            Mirror(kind, self._subscribers[kind], self._pacer),
+            may_be_absent=may_be_absent,
+            timings=self._timings,
+            pacer=self._pacer,
+            on_progress=self._on_quota_progress if kind in _QUOTA_KINDS else self._on_progress,
+        )
+
+    def _on_quota_progress(self) -> None:
+        """Only these kinds can become needed again, and so bring the end of availability forward."""
+        self._available_until = -math.inf
+        self._on_progress()
+
+    def _on_progress(self) -> None:
+        self._progress.set()
+        self._progress.clear()
+
+    async def _until(self, condition: Callable[[], bool]) -> None:
+        while not condition():
+            await self._progress.wait()
+
+
+def _describe(reflector: Reflector[Any]) -> str:
+    state = "are out of date" if reflector.synced else "have not been listed yet"
+    cause = f" ({reflector.error})" if reflector.error else ""
+    return f"{reflector.kind.resource} {state}{cause}"
