@@ -17,7 +17,7 @@ from server.cluster.client import ApiError
 from server.cluster.mirror import Mirror
 from server.cluster.store import RecordT
 from server.cluster.timing import Backoff, Pacer, Timings
-from server.cluster.wire import Event, GarbledError, Page, Source, identify
+from server.cluster.wire import EndedEarlyError, Event, GarbledError, Page, Source, identify
 
 log = logging.getLogger(__name__)
 
@@ -144,17 +144,20 @@ class Reflector(Generic[RecordT]):
         So the first watch after a list or a failure is a short one, which counts once it has ended well.
         """
         seconds = self._timings.watch if self._watch_works else self._timings.probe
-        began, first_version = time.monotonic(), self.version
-        async with aclosing(self._source.events(self.version, seconds)) as events:
-            async for event in events:
-                self.version = self._apply(event)
-                if self._watch_works:
-                    self.current_at = time.monotonic()
-                self._on_progress()
-                if self._pacer.spent():
-                    await asyncio.sleep(0)
-        if self.version == first_version and time.monotonic() - began < seconds / 2:
-            raise ApiError(0, "EmptyReply", "the watch ended at once")
+        first_version = self.version
+        try:
+            async with aclosing(self._source.events(self.version, seconds)) as events:
+                async for event in events:
+                    self.version = self._apply(event)
+                    if self._watch_works:
+                        self.current_at = time.monotonic()
+                    self._on_progress()
+                    if self._pacer.spent():
+                        await asyncio.sleep(0)
+        except EndedEarlyError:
+            if self.version == first_version:
+                raise
+            return  # The server drops a watcher that has fallen behind, which should come back at once.
         self._watch_works = True
         self._backoff.reset()
         self._confirm(time.monotonic())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import AsyncGenerator
 from typing import Any, TypeVar
 
@@ -25,6 +26,13 @@ class GarbledError(ApiError):
 
     def __init__(self, message: str) -> None:
         super().__init__(0, "UnreadableReply", message)
+
+
+class EndedEarlyError(ApiError):
+    """A watch was closed in good order, but long before its time."""
+
+    def __init__(self) -> None:
+        super().__init__(0, "EndedEarly", "the watch was closed before its time")
 
 
 class Identity(msgspec.Struct, rename="camel", gc=False):
@@ -84,7 +92,7 @@ class Source:
         return _read(reply, Page)
 
     async def events(self, version: str, seconds: float) -> AsyncGenerator[Event, None]:
-        """What happened after `version`, until the server ends the watch. An ERROR event is raised."""
+        """What happened after `version`, for about `seconds`. Any other ending is an `ApiError`."""
         params = self._params | {
             "watch": "true",
             "allowWatchBookmarks": "true",
@@ -94,6 +102,7 @@ class Source:
         accept, silence = self._accept("PartialObjectMetadata"), seconds + self._timings.grace
         unfinished: list[bytes] = []
         async with self._client.stream(self._path, params, accept=accept, silence=silence) as chunks:
+            opened = time.monotonic()
             async for chunk in chunks:
                 *lines, rest = chunk.split(b"\n")
                 if lines and unfinished:
@@ -106,8 +115,11 @@ class Source:
                     if event.type == "ERROR":
                         raise ApiError.from_reply(bytes(event.object))
                     yield event
+            lasted = time.monotonic() - opened
         if unfinished:
             raise ApiError(0, "ConnectionFailed", "the watch ended in the middle of an event")
+        if lasted < seconds / 2:
+            raise EndedEarlyError
 
     def _accept(self, partial: str) -> str:
         return f"{JSON};as={partial};g=meta.k8s.io;v=v1,{JSON}" if self._metadata_only else JSON

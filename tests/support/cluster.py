@@ -14,6 +14,7 @@ from tests.support.waiting import wait_until
 
 EVENTS = kinds.Kind("v1", "Event", "events", Object)
 ACCOUNTS = kinds.Kind("v1", "ServiceAccount", "serviceaccounts", Object)
+_REVIEWS = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
 _RBAC = "rbac.authorization.k8s.io"
 ROLES = kinds.Kind(f"{_RBAC}/v1", "ClusterRole", "clusterroles", Object, namespaced=False)
 BINDINGS = kinds.Kind(f"{_RBAC}/v1", "ClusterRoleBinding", "clusterrolebindings", Object, namespaced=False)
@@ -99,6 +100,18 @@ class Cluster(SandboxObjects):
         subject = {"kind": "ServiceAccount", "name": name, "namespace": self.namespace}
         reference = {"apiGroup": _RBAC, "kind": "ClusterRole", "name": role}
         self.create(self.manifest(BINDINGS, role, roleRef=reference, subjects=[subject]))
+        for rule in rules[:1]:  # The authorizer learns of a role a moment after it is stored.
+            resource, _, subresource = rule["resources"][0].partition("/")
+            action = {
+                "group": rule["apiGroups"][0],
+                "resource": resource,
+                "subresource": subresource,
+                "name": rule.get("resourceNames", [""])[0],
+                "verb": rule["verbs"][0],
+            }
+            user = f"system:serviceaccount:{self.namespace}:{name}"
+            review = {"spec": {"user": user, "resourceAttributes": action}}
+            wait_until(lambda review=review: self.request("POST", _REVIEWS, review)["status"]["allowed"])
         return self.kubeconfig_of(name)
 
     def kubeconfig_of(self, account, namespace=None):

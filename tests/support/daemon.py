@@ -51,7 +51,7 @@ class Daemon:
         self.process.terminate()
         return self.process.wait(60)
 
-    def tail(self, lines=30) -> str:
+    def tail(self, lines=20) -> str:
         return "\n".join(line[:400] for line in self.log.read_text(errors="replace").splitlines()[-lines:])
 
     def wait_until(self, condition, what):
