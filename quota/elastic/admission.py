@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from quota.elastic.account import Account
 from quota.elastic.decision import Decision, Reason, Shortfall
+from quota.elastic.options import Options
 from quota.elastic.pod import QuotaPod
 from quota.elastic.quota_info import QuotaInfo
 from quota.elastic.spec import SYSTEM
@@ -11,7 +12,7 @@ from quota.elastic.tally import Tally
 
 
 def judge(
-    group: QuotaInfo, pod: QuotaPod, check_parent: bool, extra: Tally | None = None, exact: bool = False
+    group: QuotaInfo, pod: QuotaPod, options: Options, extra: Tally | None = None, exact: bool = False
 ) -> Decision:
     """Decide for a pod that is counted as demand and not as used. `extra` counts as used too."""
     accounts = group.accounts
@@ -31,7 +32,7 @@ def judge(
             low, high = above.calculator.bounds(level, low, high)
             above = level
             used = level.used + extra.used[level] if extra else level.used
-            if used + amount <= low or not (check_parent or level is account):
+            if used + amount <= low or not (options.check_parent or level is account):
                 continue
             if used + amount > level.max and high <= level.max:
                 over.append((level, Shortfall(resource, amount, used, level.max, "max")))
@@ -41,18 +42,18 @@ def judge(
             if used + amount > high:
                 over.append((level, Shortfall(resource, amount, used, high, "runtime", low != high)))
     if over or pod.non_preemptible:
-        return _first_refusal(group, pod, over, extra)
+        return _first_refusal(group, pod, options, over, extra)
     return group.fits
 
 
 def judge_kept(
-    group: QuotaInfo, pod: QuotaPod, check_parent: bool, kept: Tally, extra: Tally | None
+    group: QuotaInfo, pod: QuotaPod, options: Options, kept: Tally, extra: Tally | None
 ) -> Decision:
     """Decide for a pod that fits as things are, given the room that is kept for nominees."""
     if group.name == SYSTEM:
         return group.fits
     taken = Tally(kept, extra) if extra else kept
-    decision = judge(group, pod, check_parent, taken)
+    decision = judge(group, pod, options, taken)
     if not decision.fits:
         return Decision(False, Reason.KEPT_FOR_ANOTHER, group.name, decision.limited_by, decision.shortfalls)
     root = group.root
@@ -82,40 +83,66 @@ def over_min(group: QuotaInfo, pod: QuotaPod, extra: Tally | None) -> tuple[Shor
 
 
 def _first_refusal(
-    group: QuotaInfo, pod: QuotaPod, over: list[tuple[Account, Shortfall]], extra: Tally | None
+    group: QuotaInfo,
+    pod: QuotaPod,
+    options: Options,
+    over: list[tuple[Account, Shortfall]],
+    extra: Tally | None,
 ) -> Decision:
     """The figures come from the first rule that fails, but a limit that can never be met sets the reason."""
-    name = group.name
-    short = [shortfall for level, shortfall in over if level.name == name]
-    past_min = over_min(group, pod, extra)
-    never_min = any(shortfall.requested > shortfall.limit for shortfall in past_min)
-    if past_min and not short:
-        return Decision(False, Reason.LARGER_THAN_MIN if never_min else Reason.OVER_MIN, name, name, past_min)
-    if not over:
-        return group.fits
-    limited_by = name
-    if not short:
+    name = limited_by = group.name
+    short = tuple([shortfall for level, shortfall in over if level.name == name])
+    reason = Reason.OVER_RUNTIME
+    if not short and (short := over_min(group, pod, extra)):
+        reason = Reason.OVER_MIN
+    elif not short:
+        if not over:
+            return group.fits
         failed = {level.name for level, _ in over}
         limited_by = next(ancestor.name for ancestor in group.lineage() if ancestor.name in failed)
-        short = [shortfall for level, shortfall in over if level.name == limited_by]
-    reason = Reason.OVER_RUNTIME
+        short = tuple([shortfall for level, shortfall in over if level.name == limited_by])
     for shortfall in short:
-        level: Account | None = group.accounts[shortfall.resource]
-        while level is not None:
-            if shortfall.requested > level.max:
-                return _larger_than(level, group, short)
-            level = level.parent
         if shortfall.limit_kind == "max":
             reason = Reason.OVER_MAX
-    return Decision(False, Reason.LARGER_THAN_MIN if never_min else reason, name, limited_by, tuple(short))
+    return _never(group, pod, options, short) or Decision(False, reason, name, limited_by, short)
 
 
-def _larger_than(limit: Account, group: QuotaInfo, short: list[Shortfall]) -> Decision:
-    ceilings = next(each for each in group.lineage() if each.name == limit.name).accounts
-    figures = tuple(
-        Shortfall(each.resource, each.requested, ceiling.used, ceiling.max, "max")
-        if (ceiling := ceilings.get(each.resource)) and each.requested > ceiling.max
-        else each
-        for each in short
+def _never(
+    group: QuotaInfo, pod: QuotaPod, options: Options, short: tuple[Shortfall, ...]
+) -> Decision | None:
+    """The refusal of a pod that would not fit even if it were alone: by a max, else by a min."""
+    by_max: list[tuple[Account, int]] = []
+    by_min: list[tuple[Account, int]] = []
+    promised = group.spec.min if pod.non_preemptible else ()
+    for resource, amount in pod.requests.amounts.items():
+        level = own = group.accounts.get(resource)
+        while level is not None:
+            if amount > level.max:
+                by_max.append((level, amount))
+            elif (promised or not level.weight) and level.path and amount > level.min:
+                cannot_borrow = not level.weight and (pod.non_preemptible or not options.backfill)
+                if cannot_borrow or (level is own and resource in promised):
+                    by_min.append((level, amount))
+            level = level.parent
+    if not by_max and not by_min:
+        return None
+    name = next(
+        each.name for each in group.lineage() if any(a.name == each.name for a, _ in by_max or by_min)
     )
-    return Decision(False, Reason.LARGER_THAN_MAX, group.name, limit.name, figures)
+    outgrown = {
+        level.resource: Shortfall(level.resource, amount, level.used, level.max, "max")
+        if by_max
+        else Shortfall(level.resource, amount, level.non_preemptible_used, level.min, "min")
+        for level, amount in by_max or by_min
+        if level.name == name
+    }
+    weightless = not by_max and not (name == group.name and any(each in promised for each in outgrown))
+    return Decision(
+        False,
+        Reason.LARGER_THAN_MAX if by_max else Reason.LARGER_THAN_MIN,
+        group.name,
+        name,
+        tuple(outgrown.get(each.resource, each) for each in short),
+        "a weight of zero cannot borrow" if weightless else "",
+        tuple(outgrown.values()),
+    )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from quota.elastic.account import Account
 from quota.elastic.admission import judge
 from quota.elastic.books import Books
@@ -43,6 +45,7 @@ def plan_backfill(books: Books) -> Steps[frozenset[str]]:
     within_share: list[PodInfo] = []
     past_share: list[PodInfo] = []
     nodes = NodeRoom(books)
+    own_share = replace(books.options, check_parent=False)
     for nomination in books.nominations.by_uid.values():
         nodes.add(nomination.node, nomination.info.pod)
     for info in (yield from most_important_first(list(books.pods.pending.values()))):
@@ -50,10 +53,10 @@ def plan_backfill(books: Books) -> Steps[frozenset[str]]:
         group, pod = books.groups.get(info.group), info.pod
         if not books.is_waiting(info) or group is None or pod.uid in books.nominations.by_uid:
             continue
-        if judge(group, pod, False, claimed).fits:
+        if judge(group, pod, own_share, claimed).fits:
             if nodes.known and not books.nodes.accepting(pod):
                 continue
-            if pod.non_preemptible or judge(group, pod, books.options.check_parent, claimed).fits:
+            if pod.non_preemptible or judge(group, pod, books.options, claimed).fits:
                 fragile.add(group, pod)
                 yield from nodes.take(pod)
             else:

@@ -98,10 +98,10 @@ class Books:
         return info.is_demand and self.pods.pending.get(info.pod.uid) is info
 
     def _judge(self, group: QuotaInfo, pod: QuotaPod, extra: Tally | None, exact: bool) -> Decision:
-        decision = judge(group, pod, self.options.check_parent, extra, exact)
+        decision = judge(group, pod, self.options, extra, exact)
         if self.nominations.by_uid and decision.reason is Reason.FITS:
             kept = self.nominations.kept_from(pod.uid)
-            return judge_kept(group, pod, self.options.check_parent, kept, extra)
+            return judge_kept(group, pod, self.options, kept, extra)
         return decision
 
     def _regroup(self, groups: list[QuotaInfo], namespaces: set[str]) -> None:

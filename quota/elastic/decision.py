@@ -21,6 +21,7 @@ class Reason(enum.Enum):
     """The room was freed for a nominated pod."""
     LARGER_THAN_MAX = "larger_than_max"
     LARGER_THAN_MIN = "larger_than_min"
+    """The pod is non-preemptible, or the group has a weight of zero and so cannot borrow."""
     UNKNOWN_GROUP = "unknown_group"
     INVALID_GROUP = "invalid_group"
     FORBIDDEN_GROUP = "forbidden_group"
@@ -67,7 +68,9 @@ class Decision(msgspec.Struct, frozen=True, gc=False):
     shortfalls: tuple[Shortfall, ...] = ()
     """Sorted by resource."""
     detail: str = ""
-    """What is wrong with an invalid group."""
+    """What is wrong with an invalid group, or why a group cannot go past its min."""
+    outgrown: tuple[Shortfall, ...] = ()
+    """The limits of `limited_by` that the pod exceeds on its own. `shortfalls` are of the first rule that fails."""
 
     @property
     def exceeded(self) -> list[str]:
@@ -93,12 +96,17 @@ class Decision(msgspec.Struct, frozen=True, gc=False):
             case Reason.KEPT_FOR_ANOTHER:
                 return f"{group} must wait: the free {', '.join(self.exceeded)} is kept for another pod"
         whose = "its" if self.limited_by == self.quota else f"{self.limited_by}'s"
-        limits = " and ".join(f"{whose} {_limit(shortfall)}" for shortfall in self.shortfalls)
+        binding = self.outgrown or self.shortfalls
+        limits = " and ".join(f"{whose} {_limit(shortfall)}" for shortfall in binding)
         if self.reason in (Reason.OVER_MIN, Reason.LARGER_THAN_MIN):
-            limits += ", which non-preemptible pods must stay within"
-        if self.reason.never:
-            return f"{group} can never fit this pod: it would exceed {limits}"
-        return f"{group} would exceed {limits}"
+            limits += (
+                f", and {self.detail}" if self.detail else ", which non-preemptible pods must stay within"
+            )
+        if not self.reason.never:
+            return f"{group} would exceed {limits}"
+        if others := [name for name in self.exceeded if all(name != each.resource for each in binding)]:
+            limits += f"; it also lacks {', '.join(others)} for now"
+        return f"{group} can never fit this pod: it would exceed {limits}"
 
 
 def _limit(shortfall: Shortfall) -> str:

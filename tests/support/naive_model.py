@@ -1,0 +1,325 @@
+"""Elastic quota as the rules state it, recomputed from nothing on every question. It shares no code with the engine.
+
+`NaiveModel(options, capacity=..., specs=..., pods=...).runtime("team")` predicts a group's share. Amounts are
+millicores for cpu and whole units otherwise.
+"""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+from fractions import Fraction
+
+from quota.elastic import DEFAULT, ROOT, SYSTEM, Options, QuotaSpec
+
+TOTALS = (
+    "used",
+    "request",
+    "child_request",
+    "non_preemptible_used",
+    "non_preemptible_request",
+    "allocated",
+    "guaranteed",
+)
+FIELDS = (*TOTALS, "min", "max", "auto_scale_min", "shared_weight", "runtime")
+
+
+def water_level(spare, needs, weights):
+    """Each gets min(need, level x weight); units left by rounding go to the largest remainders, then by name."""
+    short = {name for name, need in needs.items() if need > 0 and weights[name] > 0}
+    given, spare = dict.fromkeys(needs, 0), max(0, spare)
+    while short:
+        level = Fraction(spare, sum(weights[name] for name in short))
+        satisfied = {name for name in short if needs[name] <= level * weights[name]}
+        if not satisfied:
+            given |= {name: math.floor(level * weights[name]) for name in short}
+            ranked = sorted(short, key=lambda name: (-(level * weights[name] % 1), name))
+            for name in ranked[: spare - sum(given[name] for name in short)]:
+                given[name] += 1
+            break
+        given |= {name: needs[name] for name in satisfied}
+        spare -= sum(needs[name] for name in satisfied)
+        short -= satisfied
+    return given
+
+
+def koordinator_rounds(spare, needs, weights):
+    """Koordinator's way to nearly the same result: deal, take back what is declined, and deal again."""
+    short = {name for name, need in needs.items() if need > 0 and weights[name] > 0}
+    given = dict.fromkeys(needs, 0)
+    while spare > 0 and short:
+        total = sum(weights[name] for name in short)
+        offers = {name: spare * weights[name] // total for name in short}
+        ranked = sorted(short, key=lambda name: (-(spare * weights[name] % total), name))
+        for name in ranked[: spare - sum(offers.values())]:
+            offers[name] += 1
+        for name, offer in offers.items():
+            kept = min(offer, needs[name] - given[name])
+            given[name] += kept
+            spare -= kept
+        short = {name for name in short if given[name] < needs[name]}
+    return given
+
+
+@dataclass(eq=False)
+class Share:
+    """One group's figures for one resource."""
+
+    name: str
+    min: int = 0
+    max: float = math.inf
+    shared_weight: int = 0
+    lends: bool = True
+    parent: "Share | None" = None
+    children: list = field(default_factory=list)
+    used: int = 0
+    request: int = 0
+    child_request: int = 0
+    non_preemptible_used: int = 0
+    non_preemptible_request: int = 0
+    allocated: int = 0
+    guaranteed: int = 0
+    auto_scale_min: int = 0
+    runtime: float = 0
+
+    @property
+    def limited(self):
+        return min(self.request, self.max)
+
+    def path(self):
+        """Itself, then each ancestor below the root."""
+        return [self, *self.parent.path()] if self.parent else []
+
+
+def divide(total, children, scale_min, deal=water_level):
+    """Set each child's `auto_scale_min` and `runtime`."""
+    mins, needs = sum(child.min for child in children), {}
+    for child in children:
+        child.auto_scale_min = total * child.min // mins if scale_min and total < mins else child.min
+        floor = max(child.auto_scale_min, child.guaranteed)
+        child.runtime = min(floor, child.limited) if child.lends else floor
+        needs[child.name] = child.limited - floor
+    weights = {child.name: child.shared_weight for child in children}
+    borrowed = deal(total - sum(child.runtime for child in children), needs, weights)
+    for child in children:
+        child.runtime += borrowed[child.name]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    fits: bool
+    exceeded: tuple = ()
+    never: bool = False
+    barred: str = ""
+
+
+class NaiveModel:
+    """Edit the attributes freely: nothing is cached."""
+
+    def __init__(self, options=None, *, capacity=None, specs=(), pods=(), nodes=()):
+        self.options = options or Options()
+        self.capacity = capacity
+        """A ResourceList, or None to add up the nodes."""
+        self.specs = {spec.name: spec for spec in specs}
+        self.faulty = set()
+        self.nodes = {node.name: node for node in nodes}
+        self.pods = {pod.uid: pod for pod in pods}
+        self.held = {}
+        """Pods as they were reserved, by UID."""
+
+    def runtime(self, name):
+        return self.summaries()[name]["runtime"]
+
+    def summaries(self):
+        """For each group and the root, each field of `FIELDS` without its zeros."""
+        shares, summaries = self.shares(), {}
+        for name in (ROOT, DEFAULT, SYSTEM, *self.specs):
+            summaries[name] = {
+                key: {
+                    resource: amount
+                    for resource, share in shares.get(name, {}).items()
+                    if (amount := getattr(share, key)) not in (0, math.inf)
+                }
+                for key in FIELDS
+            }
+        return summaries
+
+    def verdict(self, pod):
+        """What PreFilter says: the pod is judged as if it had been added, and were demand."""
+        current = (self.pods | self.held).get(pod.uid)
+        if current and (current.node_name or (pod.uid in self.held and _charge(current) == _charge(pod))):
+            return Verdict(True)
+        name, barred = self.group_of(pod)
+        if barred:
+            return Verdict(False, never=True, barred=barred)
+        shares = self.shares(asking=pod).get(name, {})
+        asked = {each: amount for each, amount in pod.requests.amounts.items() if amount and each in shares}
+        promised = self.specs[name].min if pod.non_preemptible and name in self.specs else {}
+        over = {}
+        for resource, amount in asked.items():
+            own = shares[resource]
+            for level in own.path() if self.options.check_parent else [own]:
+                if level.used + amount > level.runtime:
+                    over.setdefault(level.name, []).append(resource)
+            if resource in promised and own.non_preemptible_used + amount > own.min:
+                over.setdefault(None, []).append(resource)
+        if not over:
+            return Verdict(True)
+        rules = [name, None, *(spec.name for spec in self.chain(name) or ())]
+        cannot_backfill = pod.non_preemptible or not self.options.backfill
+        never = any(
+            amount > level.max
+            or (amount > level.min and level.name == name and resource in promised)
+            or (amount > level.min and name in self.specs and not level.shared_weight and cannot_backfill)
+            for resource, amount in asked.items()
+            for level in shares[resource].path()
+        )
+        return Verdict(False, tuple(sorted(next(over[rule] for rule in rules if rule in over))), never)
+
+    def chain(self, name):
+        """The group's spec and its ancestors', nearest first; None if it cannot be placed."""
+        chain = []
+        while name != ROOT:
+            if name not in self.specs or name in self.faulty or any(spec.name == name for spec in chain):
+                return None
+            chain.append(self.specs[name])
+            name = chain[-1].parent
+        return chain
+
+    def tree_of(self, name):
+        return (self.chain(name) or [self.specs.get(name) or QuotaSpec(name)])[-1].tree
+
+    def home_of(self, namespace):
+        claims = [
+            (not spec.name == spec.namespace == namespace, spec.name in self.faulty, spec.created, spec.name)
+            for spec in self.specs.values()
+            if spec.name == spec.namespace == namespace or namespace in spec.namespaces
+        ]
+        return min(claims)[-1] if claims else DEFAULT
+
+    def group_of(self, pod):
+        """Where the pod counts, and why it may not start there, if it may not."""
+        options, home = self.options, self.home_of(pod.namespace)
+        name, privileged = pod.quota or home, pod.namespace in (options.system_namespaces or ())
+        if name not in (*self.specs, DEFAULT, SYSTEM):
+            strict = options.in_cluster or options.require_group or options.restrict_namespaces
+            return home if options.restrict_namespaces else DEFAULT, "unknown_group" if strict else ""
+        if name == home or (name == SYSTEM and privileged):
+            allowed = True
+        elif options.restrict_namespaces:
+            allowed = any(spec.name == home for spec in self.chain(name) or ())
+        else:
+            allowed = name in self.specs or options.system_namespaces is None
+        if not allowed:
+            return home, "forbidden_group"
+        if name == DEFAULT and options.require_group and not privileged:
+            return name, "no_group"
+        return name, "invalid_group" if name in self.specs and not self.chain(name) else ""
+
+    def capacities(self):
+        """By tree."""
+        total = Counter(self.capacity.amounts if self.capacity is not None else {})
+        for node in self.nodes.values() if self.capacity is None else ():
+            bound = [pod.requests for pod in self.pods.values() if pod.node_name == node.name]
+            for resources in [node.allocatable] if node.in_service else bound:
+                total.update(resources.amounts)
+        trees = {"": total}
+        for spec in sorted(self.specs.values(), key=lambda spec: (spec.created, spec.name)):
+            is_top = spec.tree_capacity is not None and spec.parent == ROOT and spec.name not in self.faulty
+            if is_top and spec.tree not in trees:
+                trees[spec.tree] = Counter(spec.tree_capacity.amounts)
+                total.subtract({} if spec.tree_is_extra else spec.tree_capacity.amounts)
+        return {tree: +amounts for tree, amounts in trees.items()}
+
+    def shares(self, asking=None):
+        """By group, then by each resource that counts there. The roots of named trees are under (ROOT, tree)."""
+        pods = self.pods | self.held | ({asking.uid: asking} if asking else {})
+        capacities, shares = self.capacities(), {}
+        resources = {name for pod in pods.values() for name in pod.requests}.union(
+            self.options.default_max,
+            *capacities.values(),
+            *((*spec.max, *spec.no_ceiling) for spec in self.specs.values()),
+        )
+        trees = {"", *(spec.tree for spec in self.specs.values())}
+        for resource in resources:
+            for tree in trees:
+                root = Share(ROOT, max=capacities.get(tree, {}).get(resource, 0))
+                shares.setdefault((ROOT, tree) if tree else ROOT, {})[resource] = root
+            for name in sorted((DEFAULT, SYSTEM, *self.specs), key=lambda name: len(self.chain(name) or ())):
+                self._place(name, resource, shares)
+        for pod in pods.values():
+            name, barred = self.group_of(pod)
+            assigned = pod is not asking and bool(pod.node_name or pod.uid in self.held)
+            counted = [
+                (share, pod.requests.amounts.get(each, 0)) for each, share in shares.get(name, {}).items()
+            ]
+            if assigned or pod is asking or (not barred and self._is_demand(pod, counted)):
+                for share, amount in counted:
+                    share.child_request += amount
+                    share.used += amount * assigned
+                    share.non_preemptible_request += amount * pod.non_preemptible
+                    share.non_preemptible_used += amount * pod.non_preemptible * assigned
+        for tree in trees:
+            for root in shares.get((ROOT, tree) if tree else ROOT, {}).values():
+                self._sum_up(root)
+                root.runtime = max(0, root.max - sum(c.used for c in root.children if not self.chain(c.name)))
+                self._share_down(root)
+        return shares
+
+    def _place(self, name, resource, shares):
+        chain, tree = self.chain(name), self.tree_of(name)
+        share, parent = Share(name), shares[(ROOT, tree) if tree else ROOT][resource]
+        if chain:
+            spec = chain[0]
+            source = next((each for each in chain if resource in (*each.max, *each.no_ceiling)), None)
+            if source is None:
+                return
+            share.max = max(0, source.max.amounts.get(resource, math.inf))
+            share.min = max(0, min(spec.min.amounts.get(resource, 0), share.max))
+            share.shared_weight = share.min if share.max == math.inf else share.max
+            if not spec.shared_weight.is_zero() and resource in (*spec.shared_weight, *spec.max):
+                share.shared_weight = max(0, spec.shared_weight.amounts.get(resource, 0))
+            share.lends = spec.allow_lent_resource and not self.options.guarantee_usage
+            if chain[1:]:
+                parent = shares.get(spec.parent, {}).get(resource, parent)
+        elif name == DEFAULT:
+            share.max = share.runtime = self.options.default_max.amounts.get(resource, math.inf)
+        else:
+            share.runtime = math.inf
+        share.parent = parent
+        parent.children.append(share)
+        shares.setdefault(name, {})[resource] = share
+
+    def _is_demand(self, pod, counted):
+        if not pod.schedulable or pod.terminates_at is not None:
+            return False
+        return not self.options.in_cluster or (
+            all(amount <= level.max for share, amount in counted for level in share.path())
+            and any(
+                node.in_service
+                and all(n <= node.allocatable.amounts.get(r, 0) for r, n in pod.requests.amounts.items())
+                for node in self.nodes.values()
+            )
+        )
+
+    def _sum_up(self, share):
+        own_use = share.used
+        for child in share.children:
+            self._sum_up(child)
+            share.child_request += child.limited
+            share.used += child.used
+            share.non_preemptible_request += child.non_preemptible_request
+            share.non_preemptible_used += child.non_preemptible_used
+        share.request = share.child_request if share.lends else max(share.child_request, share.min)
+        if self.options.guarantee_usage:
+            share.allocated = own_use + sum(child.guaranteed for child in share.children)
+            share.guaranteed = max(share.allocated, share.min) if self.chain(share.name) else 0
+
+    def _share_down(self, share):
+        children = [child for child in share.children if self.chain(child.name)]
+        divide(share.runtime, children, self.options.scale_min)
+        for child in children:
+            self._share_down(child)
+
+
+def _charge(pod):
+    return pod.quota, pod.namespace, pod.requests, pod.non_preemptible
