@@ -132,10 +132,11 @@ async def test_the_top_owner_is_as_far_as_the_watched_kinds_lead(cluster, start_
         manifest["metadata"]["ownerReferences"] = [reference | identity]
         return cluster.create(manifest)
 
-    # Paused, so that a real cluster's controller leaves the replica set alone.
+    # Paused and labelled, so that a real cluster's controllers leave the chain as it is.
     manifest = cluster.deployment("web", 1)
     deployment = cluster.create({**manifest, "spec": {**manifest["spec"], "paused": True}})
-    replica_set = owned(cluster.manifest(kinds.REPLICA_SETS, "web-1", spec=manifest["spec"]), deployment)
+    replicas = cluster.manifest(kinds.REPLICA_SETS, "web-1", labels={"app": "web"}, spec=manifest["spec"])
+    replica_set = owned(replicas, deployment)
     pod = decode_object(owned(cluster.pod("web-1-a", labels={"app": "web"}), replica_set))
     cache = await start_cache(cluster.kubeconfig, PODS)
     assert cache.top_owner(pod).name == "web-1"
