@@ -8,7 +8,7 @@ demo: $(VENV)/.run
 	$(BIN)/fairweir demo
 
 run: $(VENV)/.run
-	$(BIN)/fairweir serve -f examples/quotas.yaml --http-listen 127.0.0.1:8080
+	$(BIN)/fairweir serve -f examples/quotas.yaml --capacity cpu=128,nvidia.com/gpu=16 --http-listen 127.0.0.1:8080
 
 test: $(VENV)/.dev
 	$(BIN)/pytest $(ARGS)

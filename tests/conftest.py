@@ -1,6 +1,7 @@
-"""The fixtures that give a test a real control plane, and the hooks that show process logs on failure."""
+"""The fixtures that give a test a real control plane or server, and the hooks that show process logs on failure."""
 
 import os
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,8 @@ import pytest
 from tests.support.cluster import Cluster
 from tests.support.control_plane import ControlPlane
 from tests.support.daemon import Daemon
+from tests.support.sidecar import Sidecar
+from tests.support.stack import Stack
 
 
 @pytest.fixture(scope="session")
@@ -23,6 +26,25 @@ def control_plane(tmp_path_factory):
 def cluster(control_plane):
     with Cluster(control_plane) as sandbox:
         yield sandbox
+
+
+@pytest.fixture
+def stack(cluster, tmp_path):
+    with Stack(cluster, tmp_path) as started:
+        yield started
+
+
+@pytest.fixture
+def serve(tmp_path):
+    """Starts `fairweir serve` with the given flags, and returns it once it listens."""
+    with ExitStack() as started:
+
+        def start(*flags, **options):
+            sidecar = Sidecar(tmp_path, *flags, **options)
+            started.callback(sidecar.close)
+            return sidecar.wait_listening()
+
+        yield start
 
 
 @pytest.hookimpl(wrapper=True)

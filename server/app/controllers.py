@@ -1,0 +1,43 @@
+"""Which controllers run, for which settings."""
+
+from __future__ import annotations
+
+from collections.abc import Coroutine
+from typing import Any
+
+from server.controllers.events import Events
+from server.controllers.holds import expire_holds
+from server.controllers.loop import control
+from server.controllers.pod_feed import NodeFeed, PodFeed
+from server.controllers.quota_feed import QuotaFeed
+from server.controllers.reclaim import DryRun, Evictor
+from server.controllers.status import StatusWriter
+from server.controllers.waker import Waker
+from server.controllers.warnings import SpecWarnings
+from server.service.counted import follow_counted_kinds
+from server.service.settings import ReclaimMode
+from server.service.state import State
+
+
+def controllers(state: State) -> list[Coroutine[Any, Any, None]]:
+    """Call it before the cache starts, since it also connects the cache to the engine."""
+    settings, running = state.settings, [expire_holds(state)]
+    if settings.reclaim is not ReclaimMode.OFF and not settings.evicts:
+        running.append(control(state, DryRun(state).round, shortest=0.5, longest_rest=10))
+    if state.cluster is None:
+        return running
+    client, cache = state.cluster.client, state.cluster.cache
+    quotas, events = QuotaFeed(state.books, cache), Events(state, client)
+    NodeFeed(state, cache)
+    PodFeed(state, cache)
+    running += [
+        events.run(),
+        control(state, Waker(state, client).round),
+        control(state, SpecWarnings(state, quotas, events).round, shortest=0.5),
+        follow_counted_kinds(state),
+    ]
+    if settings.write_status and not settings.shadow:
+        running.append(control(state, StatusWriter(state, client, quotas).round, shortest=1, longest_rest=10))
+    if settings.evicts:
+        running.append(control(state, Evictor(state, client, events).round, shortest=0.25, longest_rest=5))
+    return running

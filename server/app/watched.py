@@ -1,0 +1,32 @@
+"""What the enabled features need from the cluster."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from quota.objects.kinds import DISRUPTION_BUDGETS, JOBS, NODES, PODS, REPLICA_SETS, Kind
+from server.cluster.cache import ClusterCache
+from server.cluster.client import ApiClient
+from server.controllers.quota_feed import QUOTA_KINDS
+from server.service.counted import resource_quota_kinds
+from server.service.settings import ReclaimMode, Settings
+
+REQUIRED_KINDS: tuple[Kind[Any], ...] = (*QUOTA_KINDS, NODES, PODS)
+
+
+def optional_kinds(settings: Settings) -> list[Kind[Any]]:
+    """Scheduling never waits for these. Replica sets and jobs lead from a pod to the workload that people know."""
+    budgets = [] if settings.reclaim is ReclaimMode.OFF else [DISRUPTION_BUDGETS]
+    return list(dict.fromkeys([REPLICA_SETS, JOBS, *budgets, *resource_quota_kinds(settings)]))
+
+
+def cluster_cache(settings: Settings, client: ApiClient) -> ClusterCache:
+    # Only `count/pods` counts finished pods, of which a batch cluster has many.
+    selectors = {} if settings.resource_quotas else {PODS: "status.phase!=Succeeded,status.phase!=Failed"}
+    return ClusterCache(
+        client,
+        REQUIRED_KINDS,
+        optional=optional_kinds(settings),
+        field_selectors=selectors,
+        stale_after=settings.stale_after,
+    )

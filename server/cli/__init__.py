@@ -1,0 +1,1 @@
+"""The `fairweir` command, a module for each subcommand. Slow imports wait until their command runs."""

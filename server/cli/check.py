@@ -1,0 +1,5 @@
+"""`fairweir check`."""
+
+
+def check() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""`fairweir explain`."""
+
+
+def explain() -> None:
+    raise NotImplementedError

@@ -1,0 +1,30 @@
+"""`fairweir extender`."""
+
+from typing import Annotated
+
+from server.app.address import Address
+from server.cli import flags
+from server.cli.outcome import CommandError
+
+_DEFAULT_LISTEN = Address("127.0.0.1", 8888)
+
+
+def extender(
+    server: flags.Server = flags.DEFAULT_ADDRESS,
+    listen: Annotated[
+        Address, flags.address_flag("--listen", "/filter, /preempt and /bind.")
+    ] = _DEFAULT_LISTEN,
+    shadow: flags.Shadow = False,
+    log_level: flags.LogLevel = flags.Level.INFO,
+) -> None:
+    """Run the scheduler extender as its own process, in front of a gRPC server."""
+    from server.app.extender import serving_extender
+    from server.app.listeners import ListenError
+    from server.app.logs import configure_logging
+    from server.app.process import run_until_stopped
+
+    configure_logging(log_level)
+    try:
+        run_until_stopped(serving_extender(server, listen, shadow))
+    except ListenError as error:
+        raise CommandError(str(error)) from None

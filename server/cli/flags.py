@@ -1,0 +1,110 @@
+"""The flags that several commands share, and the parsers of flag values."""
+
+from __future__ import annotations
+
+import enum
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from quota import QuantityError, ResourceList
+from server.app.address import Address
+
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_DURATION_PART = r"(\d{1,9}(?:\.\d{1,9})?)(ms|s|m|h|d)"
+
+
+def flag(names: str, help: str, **more: Any) -> Any:
+    """An option with its `FAIRWEIR_` variable. `names` is such as `--file -f`, or `--backfill/--no-backfill`."""
+    variable = "FAIRWEIR_" + names.split()[0].split("/")[0].removeprefix("--").replace("-", "_").upper()
+    return typer.Option(*names.split(), help=help, envvar=variable, **more)
+
+
+def parse_address(text: str | Address) -> Address:
+    try:
+        return Address.parse(str(text))
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+def parse_duration(text: str | float) -> float:
+    """Seconds, from `30s`, `1m30s`, `500ms` or a bare number of seconds."""
+    text = re.sub(r"^([\d.]+)$", r"\1s", str(text).strip())
+    if not re.fullmatch(f"(?:{_DURATION_PART})+", text, re.ASCII):
+        raise typer.BadParameter(f"{text!r} is not a duration: write 500ms, 30s, 5m or 1h30m")
+    return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_DURATION_PART, text))
+
+
+def parse_resources(text: str) -> ResourceList:
+    entries: dict[str, str] = {}
+    for pair in filter(str.strip, text.split(",")):
+        name, equals, amount = map(str.strip, pair.partition("="))
+        if not equals or name in entries:
+            problem = "is named twice" if equals else "is not NAME=AMOUNT"
+            raise typer.BadParameter(f"{name!r} {problem}: write such as cpu=100,memory=400Gi")
+        entries[name] = amount
+    try:
+        resources = ResourceList(entries)
+    except QuantityError as error:
+        raise typer.BadParameter(str(error)) from None
+    if negative := resources.negative_names():
+        raise typer.BadParameter(f"{negative[0]} is negative")
+    return resources
+
+
+def parse_source(text: str) -> str:
+    """A file that is not there is a wrong call, where one that is invalid is a "no"."""
+    try:
+        if text != "-":
+            Path(text).stat()
+    except (OSError, ValueError) as error:
+        raise typer.BadParameter(f"{text}: {getattr(error, 'strerror', None) or error}") from None
+    return text
+
+
+def address_flag(names: str, help: str, **more: Any) -> Any:
+    return flag(names, help, parser=parse_address, metavar="ADDR", **more)
+
+
+def duration_flag(names: str, help: str, **more: Any) -> Any:
+    return flag(names, help, parser=parse_duration, metavar="TIME", **more)
+
+
+def resources_flag(names: str, help: str, **more: Any) -> Any:
+    return flag(names, help, parser=parse_resources, metavar="NAME=AMOUNT,...", **more)
+
+
+class Format(enum.StrEnum):
+    TABLE = "table"
+    JSON = "json"
+
+
+class Level(enum.StrEnum):
+    DEBUG = "debug"
+    INFO = "info"
+    WARNING = "warning"
+    ERROR = "error"
+
+
+DEFAULT_ADDRESS = Address("127.0.0.1", 50051)
+
+Files = Annotated[
+    list[str] | None,
+    flag(
+        "--file -f",
+        "Manifests: a file, a folder or - for standard input. Repeatable.",
+        parser=parse_source,
+        metavar="FILE",
+    ),
+]
+Capacity = Annotated[
+    ResourceList | None, resources_flag("--capacity", "What there is to share, if not what the nodes have.")
+]
+Server = Annotated[Address, address_flag("--server", "The gRPC address of `fairweir serve`.")]
+Output = Annotated[Format, flag("--output -o", "For people, or for programs.")]
+LogLevel = Annotated[Level, flag("--log-level", "At debug, every admitted pod is logged too.")]
+Shadow = Annotated[
+    bool, flag("--shadow", "Let every pod through, change nothing, and report what would be refused.")
+]

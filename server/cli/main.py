@@ -1,0 +1,56 @@
+"""The subcommands, and the one place where a failure becomes a line of text and an exit status."""
+
+from __future__ import annotations
+
+import io
+import os
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from server.cli import check, demo, explain, extender, lint, serve, simulate, status, what_if
+from server.cli.outcome import FAILED, REFUSED, CommandError
+from server.files.errors import InputError, one_line
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (
+    demo.demo,
+    serve.serve,
+    extender.extender,
+    status.status,
+    explain.explain,
+    check.check,
+    what_if.what_if,
+    simulate.simulate,
+    lint.lint,
+):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"fairweir {version('fairweir')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Elastic, hierarchical quota for Kubernetes.
+
+    Exit status: 0; 1 for a "no" (refused, invalid); 2 for a wrong call or a failure.
+    """
+
+
+def main() -> None:
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="fairweir")
+    except (InputError, CommandError) as error:
+        print(f"error: {one_line(str(error))}", file=sys.stderr)
+        sys.exit(REFUSED if isinstance(error, InputError) else FAILED)

@@ -1,0 +1,10 @@
+"""How a command ends, other than well."""
+
+REFUSED = 1
+"""The answer is no: a pod would not run, or a file is invalid."""
+FAILED = 2
+"""There is no answer: the call was wrong, or something failed."""
+
+
+class CommandError(Exception):
+    """Ends the command with `FAILED`. The message is one line for the user."""

@@ -1,0 +1,175 @@
+"""`fairweir serve`."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from quota import ResourceList
+from quota.elastic import Options
+from quota.objects.meta import LabelSelector
+from server.app.address import Address
+from server.cli import flags
+from server.cli.flags import address_flag, duration_flag, flag, resources_flag
+from server.cli.outcome import CommandError
+from server.cli.selector import parse_selector
+from server.service.settings import ReclaimMode, Settings
+
+_listener = partial(address_flag, rich_help_panel="Listeners")
+_cluster = partial(flag, rich_help_panel="In a cluster")
+_rule = partial(flag, rich_help_panel="Rules")
+_time = partial(duration_flag, rich_help_panel="Rules")
+
+
+def serve(
+    files: flags.Files = None,
+    capacity: flags.Capacity = None,
+    shadow: flags.Shadow = False,
+    log_level: flags.LogLevel = flags.Level.INFO,
+    listen: Annotated[
+        Address, _listener("--listen", "gRPC: HOST:PORT or unix:PATH.")
+    ] = flags.DEFAULT_ADDRESS,
+    extender_listen: Annotated[
+        Address | None, _listener("--extender-listen", "/filter, /preempt and /bind.")
+    ] = None,
+    http_listen: Annotated[
+        Address | None, _listener("--http-listen", "The page, /metrics, /healthz and /readyz.")
+    ] = None,
+    metrics_listen: Annotated[
+        Address | None, _listener("--metrics-listen", "The same without the page.")
+    ] = None,
+    kubeconfig: Annotated[
+        Path | None, _cluster("--kubeconfig", "Follow the cluster that this file names.", metavar="FILE")
+    ] = None,
+    in_cluster: Annotated[bool, _cluster("--in-cluster", "Follow the cluster that this pod is in.")] = False,
+    scheduler_name: Annotated[
+        list[str] | None,
+        _cluster(
+            "--scheduler-name", "Only these schedulers' waiting pods are demand. Repeatable.", metavar="NAME"
+        ),
+    ] = None,
+    node_selector: Annotated[
+        LabelSelector | None,
+        _cluster(
+            "--node-selector", "Only these nodes are capacity.", parser=parse_selector, metavar="SELECTOR"
+        ),
+    ] = None,
+    stale_after: Annotated[
+        float,
+        duration_flag(
+            "--stale-after", "Stop answering once out of touch for this long.", rich_help_panel="In a cluster"
+        ),
+    ] = 60,
+    write_status: Annotated[
+        bool, _cluster("--write-status/--no-write-status", "Write use and runtime to ElasticQuota objects.")
+    ] = True,
+    resource_quotas: Annotated[
+        bool, _cluster("--resource-quotas/--no-resource-quotas", "Watch ResourceQuotas and what they count.")
+    ] = True,
+    count_secrets: Annotated[
+        bool, _cluster("--count-secrets", "Watch Secrets' metadata, for quotas that count them.")
+    ] = False,
+    scale_min: Annotated[
+        bool, _rule("--scale-min/--no-scale-min", "Shrink mins in proportion when they cannot all be met.")
+    ] = True,
+    check_parent: Annotated[
+        bool, _rule("--check-parent/--no-check-parent", "A pod must fit in each ancestor too.")
+    ] = True,
+    guarantee_usage: Annotated[
+        bool,
+        _rule("--guarantee-usage/--no-guarantee-usage", "Never lend, and never take back what is in use."),
+    ] = False,
+    backfill: Annotated[
+        bool,
+        _rule("--backfill/--no-backfill", "Let pods pass their runtime into room that nobody else can use."),
+    ] = False,
+    reclaim: Annotated[
+        ReclaimMode, _rule("--reclaim", "Evict borrowers, and lower priorities within a group.")
+    ] = ReclaimMode.OFF,
+    reclaim_after: Annotated[
+        float, _time("--reclaim-after", "How long a pod is blocked before others go for it.")
+    ] = 30,
+    eviction_rate: Annotated[
+        int, _rule("--eviction-rate", "The most pods to evict in a minute.", min=1, max=10**6)
+    ] = 60,
+    hold_time: Annotated[
+        float, _time("--hold-time", "How long a pod that has passed may take to bind.")
+    ] = 30,
+    default_max: Annotated[
+        ResourceList | None,
+        resources_flag("--default-max", "A ceiling for the default group.", rich_help_panel="Rules"),
+    ] = None,
+    system_namespace: Annotated[
+        list[str] | None,
+        _rule(
+            "--system-namespace",
+            "May use the system group. Repeatable. In a cluster the default is kube-system.",
+            metavar="NAME",
+        ),
+    ] = None,
+    restrict_namespaces: Annotated[
+        bool, _rule("--restrict-namespaces", "A pod may name only its namespace's group, or one below it.")
+    ] = False,
+    require_group: Annotated[bool, _rule("--require-group", "Refuse pods that match no group.")] = False,
+) -> None:
+    """Answer a scheduler's calls, from manifests or from a cluster."""
+    from server.app.listeners import ListenError, Listeners
+    from server.app.logs import configure_logging
+    from server.app.process import run_until_stopped
+    from server.app.serve import cluster_state, serving, standalone_state
+    from server.cluster.client import ConfigError
+
+    if sum((bool(files), kubeconfig is not None, in_cluster)) > 1:
+        raise CommandError("give only one of --file, --kubeconfig and --in-cluster")
+    in_cluster = in_cluster or kubeconfig is not None
+    if not in_cluster and (scheduler_name or node_selector):
+        raise CommandError("--scheduler-name and --node-selector need --kubeconfig or --in-cluster")
+    if hold_time <= 0 or stale_after < 3:
+        raise CommandError(
+            "--hold-time must be above 0" if hold_time <= 0 else "--stale-after must be at least 3s"
+        )
+    settings = Settings(
+        options=Options(
+            scale_min=scale_min,
+            check_parent=check_parent,
+            guarantee_usage=guarantee_usage,
+            backfill=backfill,
+            hold_time=hold_time,
+            default_max=default_max or ResourceList(),
+            in_cluster=in_cluster,
+            system_namespaces=_names(system_namespace or (["kube-system"] if in_cluster else None)),
+            restrict_namespaces=restrict_namespaces,
+            require_group=require_group,
+        ),
+        files=tuple(files or ()),
+        capacity=capacity,
+        kubeconfig=kubeconfig,
+        scheduler_names=_names(scheduler_name),
+        node_selector=node_selector,
+        stale_after=stale_after,
+        write_status=write_status,
+        resource_quotas=resource_quotas,
+        count_secrets=count_secrets,
+        shadow=shadow,
+        reclaim=reclaim,
+        reclaim_after=reclaim_after,
+        eviction_rate=eviction_rate,
+    )
+    listeners = Listeners(grpc=listen, extender=extender_listen, http=http_listen, metrics=metrics_listen)
+    configure_logging(log_level)
+    source = cluster_state(settings) if in_cluster else nullcontext(standalone_state(settings))
+
+    @asynccontextmanager
+    async def service() -> AsyncIterator[None]:
+        async with source as state, serving(state, listeners):
+            yield
+
+    try:
+        run_until_stopped(service())
+    except (ListenError, ConfigError) as error:
+        raise CommandError(str(error)) from None
+
+
+def _names(given: list[str] | None) -> frozenset[str] | None:
+    return frozenset(name.strip() for names in given for name in names.split(",")) if given else None

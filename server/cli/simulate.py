@@ -1,0 +1,5 @@
+"""`fairweir simulate`."""
+
+
+def simulate() -> None:
+    raise NotImplementedError

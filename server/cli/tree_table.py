@@ -1,0 +1,110 @@
+"""The tree of groups as a table: a row for each group and resource."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from rich.table import Table
+from rich.text import Text
+
+from quota import Quantity
+from quota.elastic import DEFAULT, ROOT, SYSTEM
+from quota.resources import counts_bytes
+from server.files.errors import one_line
+
+if TYPE_CHECKING:
+    from server.rpc.generated.quota_pb2 import QuotaInfoSummary
+
+_SHOWN_AS = {ROOT: "(cluster)", DEFAULT: "(default)", SYSTEM: "(system)"}
+_BINARY_UNITS = (("Ei", 60), ("Pi", 50), ("Ti", 40), ("Gi", 30), ("Mi", 20), ("Ki", 10))
+
+
+def readable(resource: str, quantity: Quantity) -> str:
+    """An amount for people, rounded where it is long. JSON output has the exact figures."""
+    if resource == "cpu":
+        whole, millis = divmod(quantity.milli_value, 1000)
+        return f"{whole}.{millis:03}".rstrip("0").rstrip(".") if millis else str(whole)
+    for suffix, bits in _BINARY_UNITS if counts_bytes(resource) else ():
+        if quantity.value >> bits:
+            return f"{quantity.value / 2**bits:.2f}".rstrip("0").rstrip(".") + suffix
+    return str(quantity.value)
+
+
+def tree_table(summaries: Sequence[QuotaInfoSummary]) -> Table:
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    table.add_column("GROUP", no_wrap=True)
+    table.add_column("RESOURCE", no_wrap=True)
+    for heading in ("MIN", "MAX", "REQUEST", "RUNTIME", "USED"):
+        table.add_column(heading, justify="right", no_wrap=True)
+    table.add_column("NOTE")
+    counted = {
+        name for group in summaries for name in (*group.used, *(group.max if group.name != ROOT else ()))
+    }
+    for first, rest, group in _walk(summaries):
+        resources = sorted({*group.max, *group.min, *group.request, *group.used})
+        if group.name == ROOT and counted:
+            resources = sorted(counted.intersection(resources))
+        name = Text(first) + Text(one_line(_SHOWN_AS.get(group.name, group.name)), "bold")
+        if group.tree and group.parent_name == ROOT:
+            name.append(one_line(f" [tree {group.tree}]"))
+        problem = Text(one_line(group.problem), "red")
+        if not resources and group.name not in (DEFAULT, SYSTEM):
+            table.add_row(name, *[""] * 6, problem)
+        for index, resource in enumerate(resources):
+            figures = [
+                _figure(resource, group.min, "-"),
+                _figure(resource, group.max, "-"),
+                _figure(resource, group.request, "0"),
+                _figure(resource, group.runtime, "-"),
+                _figure(resource, group.used, "0"),
+            ]
+            note = problem if group.problem and not index else _note(group, resource)
+            table.add_row(rest if index else name, one_line(resource), *figures, note)
+    return table
+
+
+def _walk(summaries: Sequence[QuotaInfoSummary]) -> Iterator[tuple[str, str, QuotaInfoSummary]]:
+    """Each group, parents first, with the branches to draw on its first row and on the others."""
+    placed = {group.name for group in summaries if not group.problem}
+    children: dict[str, list[QuotaInfoSummary]] = {}
+    for group in sorted(summaries, key=lambda group: (group.name in _SHOWN_AS, group.name)):
+        if group.name not in (DEFAULT, SYSTEM) or group.request or group.max:
+            parent = group.parent_name if group.parent_name in placed and not group.problem else ROOT
+            children.setdefault("" if group.name == ROOT else parent, []).append(group)
+
+    def below(
+        group: QuotaInfoSummary, first: str, indent: str
+    ) -> Iterator[tuple[str, str, QuotaInfoSummary]]:
+        mine = children.pop(group.name, [])
+        yield first, indent + ("│" if mine else ""), group
+        for child in mine:
+            last = child is mine[-1]
+            yield from below(child, indent + ("└ " if last else "├ "), indent + ("  " if last else "│ "))
+
+    for root in children.pop("", []):
+        yield from below(root, "", "")
+
+
+def _figure(resource: str, amounts: Mapping[str, str], absent: str) -> str:
+    return readable(resource, Quantity(amounts[resource])) if resource in amounts else absent
+
+
+def _note(group: QuotaInfoSummary, resource: str) -> Text:
+    used, guarantee = Quantity(group.used.get(resource, 0)), Quantity(group.min.get(resource, 0))
+    ceilings = (
+        [(group.max, "capacity")] if group.name == ROOT else [(group.max, "max"), (group.runtime, "runtime")]
+    )
+    for limits, what in ceilings:
+        if resource in limits and (limit := Quantity(limits[resource])) < used:
+            return Text(f"{readable(resource, used - limit)} over {what}", "red")
+    if group.name in _SHOWN_AS or group.problem:
+        return Text()
+    if used > guarantee:
+        return Text(f"borrows {readable(resource, used - guarantee)}", "yellow")
+    request = Quantity(group.request.get(resource, 0))
+    return (
+        Text(f"can lend {readable(resource, guarantee - request)}", "green")
+        if request < guarantee
+        else Text()
+    )

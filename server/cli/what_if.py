@@ -1,0 +1,5 @@
+"""`fairweir what-if`."""
+
+
+def what_if() -> None:
+    raise NotImplementedError

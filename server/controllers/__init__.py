@@ -1,0 +1,1 @@
+"""What keeps the engine true to the cluster, and acts on the cluster for it."""

@@ -1,0 +1,43 @@
+"""Ends the holds whose time is up."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+
+from quota.elastic import QuotaPod
+from quota.elastic.manager import holds_of
+from quota.objects import ObjectError, Pod
+from quota.objects.decode import decode
+from quota.objects.kinds import PODS
+from server.cluster.client import ApiClient, ApiError, path_of
+from server.service.state import State
+
+_TICK = 0.1
+
+
+async def expire_holds(state: State) -> None:
+    holds = holds_of(state.manager)
+    while True:
+        await asyncio.sleep(_TICK)
+        now = time.monotonic()
+        if state.cluster:
+            for uid in [uid for uid, deadline in holds.deadlines.items() if deadline <= now]:
+                info = state.books.pods.infos.get(uid)
+                if info and await _may_be_bound(state.cluster.client, info.pod) and uid in holds.deadlines:
+                    holds.start(info.pod, time.monotonic())
+        for pod in state.manager.expire_holds(now):
+            state.journal.hold_expired(pod)
+
+
+async def _may_be_bound(client: ApiClient, pod: QuotaPod) -> bool:
+    """A watch can fall behind unnoticed for longer than a hold lasts, so the API server has the last word."""
+    if not (pod.namespace and pod.name):
+        return False
+    try:
+        current = decode(await client.request("GET", path_of(PODS, pod.namespace, pod.name), timeout=5), Pod)
+    except ApiError as error:
+        return error.status in (0, 429) or error.status >= 500
+    except ObjectError:
+        return True
+    return current.metadata.uid == pod.uid and bool(current.spec.node_name) and not current.finished

@@ -1,0 +1,105 @@
+"""Writes each group's use, runtime and request back to its ElasticQuota object, on change only."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import msgspec
+
+from quota import ResourceList
+from quota.elastic.from_objects import PREFIX
+from quota.elastic.quota_info import QuotaInfo
+from quota.objects import ElasticQuota, ObjectError
+from quota.objects.decode import decode
+from server.cluster.client import MERGE_PATCH, ApiClient, ApiError, path_of
+from server.controllers.loop import RateLimit
+from server.controllers.quota_feed import Entry, QuotaFeed
+from server.service.slices import sliced
+from server.service.state import State
+
+WRITES_PER_SECOND = 20
+_RECHECK = 10.0
+"""Seconds until objects are compared again though nothing changed here, as others may have overwritten them."""
+
+_Figures = tuple[dict[str, int], dict[str, int], dict[str, int]]
+"""Used, runtime and request."""
+
+
+class StatusWriter:
+    def __init__(self, state: State, client: ApiClient, feed: QuotaFeed) -> None:
+        self._state, self._client, self._feed = state, client, feed
+        self._limit = RateLimit(WRITES_PER_SECOND, 5 * WRITES_PER_SECOND)
+        self._settled: dict[Entry, tuple[str, _Figures]] = {}
+        """The version of the object, and the figures, when it was last compared or written."""
+
+    async def round(self) -> float:
+        state, entries = self._state, list(self._feed.entries.values())
+        self._settled = {entry: self._settled[entry] for entry in entries if entry in self._settled}
+        async for entry in sliced(entries):
+            group = state.books.groups.get(entry.group)
+            if group is None or entry.unreadable:
+                continue
+            seen = entry.object.metadata.resource_version, _figures(group)
+            if self._settled.get(entry) == seen:
+                continue
+            try:
+                await self._write(entry, *seen[1])
+            except ApiError as error:
+                if error.status not in (404, 409):
+                    state.journal.write_failed("status", entry.object.metadata.key, error)
+                    if error.status not in (400, 403, 422):
+                        return error.retry_after or 1.0
+            if state.inactive():
+                return math.inf
+            self._settled[entry] = seen
+        return _RECHECK
+
+    async def _write(
+        self, entry: Entry, used: dict[str, int], runtime: dict[str, int], request: dict[str, int]
+    ) -> None:
+        quota = entry.object
+        wanted = {PREFIX + "runtime": _as_json(runtime), PREFIX + "request": _as_json(request)}
+        annotations = {
+            key: text for key, text in wanted.items() if quota.metadata.annotations.get(key) != text
+        }
+        in_use = ResourceList.from_amounts(used)
+        if not annotations and quota.status.used.without_zeros() == in_use:
+            return
+        # A merge patch removes only the keys that it sets to null.
+        status = {"used": dict.fromkeys(quota.status.used) | in_use.to_strings()}
+        written = await self._patch(entry, "", {"annotations": annotations}, status)
+        # A CRD with a status subresource ignores the status in a write to the object itself.
+        if written and written.status.used.without_zeros() != in_use:
+            await self._patch(
+                entry, "status", {}, {"used": dict.fromkeys(written.status.used) | in_use.to_strings()}
+            )
+
+    async def _patch(
+        self, entry: Entry, subresource: str, metadata: dict[str, Any], status: dict[str, Any]
+    ) -> ElasticQuota | None:
+        await self._limit.acquire()
+        if self._state.inactive():
+            return None
+        meta = entry.object.metadata
+        path = path_of(entry.kind, meta.namespace, meta.name, subresource)
+        patch = {"metadata": {"uid": meta.uid, **metadata}, "status": status}
+        try:
+            return decode(
+                await self._client.request("PATCH", path, patch, content_type=MERGE_PATCH), ElasticQuota
+            )
+        except ObjectError:
+            return None
+
+
+def _figures(group: QuotaInfo) -> _Figures:
+    accounts = [account for account in group.accounts.values() if account.parent]
+    return (
+        {account.resource: account.used for account in accounts if account.used},
+        {account.resource: account.runtime() for account in accounts if account.path},
+        {account.resource: account.request for account in accounts if account.request},
+    )
+
+
+def _as_json(amounts: dict[str, int]) -> str:
+    return msgspec.json.encode(ResourceList.from_amounts(amounts).to_strings()).decode()

@@ -1,0 +1,80 @@
+"""Where the extender gets its answers: this process, or a `fairweir serve` over gRPC."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Mapping, Sequence
+from typing import NamedTuple, Protocol, TypeVar
+
+import grpc
+
+from quota.elastic import InvalidError, QuotaPod
+from server.rpc.convert import write_pod
+from server.rpc.generated import scheduler_pb2 as pb
+from server.rpc.generated.scheduler_pb2_grpc import SchedulerServiceStub
+from server.service.scheduling import Scheduling
+from server.service.state import UnavailableError
+
+T = TypeVar("T")
+
+_FILTER_TIMEOUT = 4.0
+"""Seconds: within kube-scheduler's default httpTimeout, so that it gets a reason and not silence."""
+_BIND_TIMEOUT = 35.0
+
+
+class Verdict(NamedTuple):
+    refusal: str = ""
+    kept_nodes: Sequence[str] = ()
+
+
+class Backend(Protocol):
+    """Each call may raise `UnavailableError`."""
+
+    async def reserve(self, pod: QuotaPod) -> Verdict: ...
+
+    async def check_preemption(self, pod: QuotaPod, victims: Mapping[str, list[str]]) -> Sequence[str]: ...
+
+    async def bind(self, uid: str, namespace: str, name: str, node: str) -> str: ...
+
+
+class LocalBackend:
+    def __init__(self, scheduling: Scheduling) -> None:
+        self._scheduling = scheduling
+
+    async def reserve(self, pod: QuotaPod) -> Verdict:
+        decision = self._scheduling.reserve(pod)
+        return Verdict("", self._scheduling.kept_nodes(pod)) if decision.fits else Verdict(decision.message)
+
+    async def check_preemption(self, pod: QuotaPod, victims: Mapping[str, list[str]]) -> Sequence[str]:
+        return self._scheduling.check_preemption(pod, victims)
+
+    async def bind(self, uid: str, namespace: str, name: str, node: str) -> str:
+        return await self._scheduling.bind(uid, namespace, name, node)
+
+
+class RemoteBackend:
+    def __init__(self, channel: grpc.aio.Channel) -> None:
+        self._stub = SchedulerServiceStub(channel)
+
+    async def reserve(self, pod: QuotaPod) -> Verdict:
+        request = pb.ReserveRequest(pod=write_pod(pod))
+        decision = (await _answer(self._stub.Reserve(request, timeout=_FILTER_TIMEOUT))).decision
+        return Verdict("", decision.kept_nodes) if decision.fits else Verdict(decision.message)
+
+    async def check_preemption(self, pod: QuotaPod, victims: Mapping[str, list[str]]) -> Sequence[str]:
+        request = pb.CheckPreemptionRequest(pod=write_pod(pod))
+        for node, uids in victims.items():
+            request.candidates.add(node_name=node, victim_uids=uids)
+        return (await _answer(self._stub.CheckPreemption(request, timeout=_FILTER_TIMEOUT))).node_names
+
+    async def bind(self, uid: str, namespace: str, name: str, node: str) -> str:
+        request = pb.BindRequest(uid=uid, namespace=namespace, name=name, node_name=node)
+        return (await _answer(self._stub.Bind(request, timeout=_BIND_TIMEOUT))).refusal
+
+
+async def _answer(call: Awaitable[T]) -> T:
+    try:
+        return await call
+    except grpc.aio.AioRpcError as error:
+        if error.code() is grpc.StatusCode.INVALID_ARGUMENT:
+            raise InvalidError(error.details()) from None
+        raise UnavailableError(error.details() or error.code().name) from None

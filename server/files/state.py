@@ -1,0 +1,119 @@
+"""From documents to the engine's state, all or nothing."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from quota import ResourceList
+from quota.elastic import GroupQuotaManager, Options, QuotaSpec, SpecError, pod_from_object
+from quota.elastic.from_objects import PREFIX, node_from_object, read_spec
+from quota.elastic.manager import books_of
+from quota.elastic.spec import BUILT_IN
+from quota.elastic.validation import Validator
+from quota.objects import ElasticQuota, Node, Pod
+from quota.objects.workloads import PriorityClass
+from server.files.documents import Document
+from server.files.errors import InputError, nearest
+
+_ANNOTATIONS = ("shared-weight", "namespaces", "total-resource")
+
+
+@dataclass(frozen=True)
+class Specs:
+    """The ElasticQuotas among some documents, as far as they could be read."""
+
+    specs: list[QuotaSpec]
+    documents: dict[str, Document]
+    """By the name of the group."""
+    errors: list[InputError]
+    warnings: list[str]
+
+    def locate(self, error: SpecError) -> InputError:
+        """The error, with the file, the object and the field as the manifest spells it."""
+        document = self.documents.get(error.group) or self.documents.get(error.group.strip("'"))
+        problem = error.problem
+        if error.field == "parent" and problem.endswith("does not exist"):
+            others = self.documents.keys() - {error.group}
+            problem += f"; did you mean {near}?" if (near := nearest(problem.split()[1], others)) else ""
+        where = document.where if document else f"group {error.group}"
+        return InputError(f"{where}: {_spelt(error.field)}: {problem}")
+
+    def violations(self, manager: GroupQuotaManager) -> Iterator[InputError]:
+        """All that keeps these specs from being applied to a manager, causes first."""
+        yield from self.errors
+        books = books_of(manager)
+        yield from map(self.locate, Validator(books.tree, books.membership, self.specs).errors())
+
+
+def read_specs(documents: Sequence[Document]) -> Specs:
+    """The objects that Koordinator keeps for its built-in groups are passed over."""
+    found = Specs([], {}, [], [])
+    for document in documents:
+        if not isinstance(document.object, ElasticQuota):
+            continue
+        reading = read_spec(document.object)
+        name = reading.spec.name
+        if name in BUILT_IN:
+            found.warnings.append(f"{document.where}: the group is built in, so this object is ignored")
+        elif first := found.documents.get(name):
+            problem = f"group {name} is already defined at {first.source}:{first.line}"
+            found.errors.append(InputError(f"{document.where}: metadata.name: {problem}"))
+        else:
+            found.specs.append(reading.spec)
+            found.documents[name] = document
+            found.errors.extend(map(found.locate, reading.errors))
+            found.warnings.extend(f"{document.where}: {warning}" for warning in reading.warnings)
+    return found
+
+
+def load(documents: Sequence[Document], options: Options, capacity: ResourceList | None) -> GroupQuotaManager:
+    """A manager with the documents' groups, nodes and pods. With no `capacity`, it is that of all the nodes."""
+    manager = GroupQuotaManager(options)
+    specs = read_specs(documents)
+    for error in (*specs.violations(manager), *repeats(documents)):
+        raise error
+    manager.apply_quotas(specs.specs)
+    if capacity is not None:
+        manager.set_capacity(capacity)
+    objects = [document.object for document in documents]
+    priorities = {each.metadata.name: each.value for each in objects if isinstance(each, PriorityClass)}
+    for each in objects:
+        if isinstance(each, Node):
+            node = node_from_object(each, time.time())
+            books_of(manager).put_node(
+                node.name, replace(node, in_service=True, ready=node.ready and node.in_service)
+            )
+        elif isinstance(each, Pod) and not each.finished:
+            pod = pod_from_object(each)
+            if each.spec.priority is None:
+                pod = replace(pod, priority=priorities.get(each.spec.priority_class_name, 0))
+            manager.apply_pod(pod)
+    return manager
+
+
+def repeats(documents: Sequence[Document]) -> Iterator[InputError]:
+    """A pod or node that is defined twice would count once, or twice, by chance."""
+    seen: dict[tuple[str, str, str], Document] = {}
+    for document in documents:
+        if isinstance(document.object, Pod | Node):
+            metadata = document.object.metadata
+            for field, value in (("name", metadata.key), ("uid", metadata.uid)):
+                first = seen.setdefault((document.object.kind, field, value), document)
+                if value and first is not document:
+                    yield InputError(
+                        f"{document.where}: metadata.{field}: it is also at {first.source}:{first.line}"
+                    )
+                    break
+
+
+def _spelt(field: str) -> str:
+    head = field.partition(".")[0]
+    if head in ("min", "max"):
+        return f"spec.{field}"
+    if head == "name":
+        return "metadata.name"
+    return f"{'annotation' if head in _ANNOTATIONS else 'label'} {PREFIX}{field}"

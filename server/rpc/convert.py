@@ -1,0 +1,160 @@
+"""Between protobuf messages and the engine's types. Whatever a caller sent is checked here."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Mapping
+from functools import lru_cache
+
+from quota import QuantityError, ResourceList
+from quota.elastic import Decision, InvalidError, QuotaInfoSummary, QuotaPod, QuotaSpec, Reason
+from quota.elastic.pod import PodInfo
+from quota.resources import to_quantity
+from server.rpc.generated import quota_pb2, scheduler_pb2, spec_pb2
+
+MAX_TEXT = 512
+"""The most characters in a UID, a name or a node name."""
+
+_REASONS = {reason: scheduler_pb2.Reason.Value(f"REASON_{reason.name}") for reason in Reason}
+_SUMMARY_LISTS = (
+    "max",
+    "min",
+    "auto_scale_min",
+    "used",
+    "non_preemptible_used",
+    "request",
+    "non_preemptible_request",
+    "child_request",
+    "shared_weight",
+    "runtime",
+    "allocated",
+    "guaranteed",
+)
+
+
+def read_text(field: str, text: str) -> str:
+    if not text:
+        raise InvalidError(f"{field} is required")
+    if len(text) > MAX_TEXT:
+        raise InvalidError(f"{field} is longer than {MAX_TEXT} characters")
+    return text
+
+
+def read_resources(field: str, entries: Mapping[str, str]) -> ResourceList:
+    try:
+        pairs = tuple([(name, entries[name]) for name in entries])
+        return _shared_resources(pairs) if len(pairs) <= 16 else _resources(pairs)
+    except QuantityError as error:
+        raise InvalidError(f"{field}: {error}") from None
+
+
+def read_pod(message: scheduler_pb2.Pod, known: Mapping[str, PodInfo]) -> QuotaPod:
+    uid, namespace, name, quota, node = (
+        message.uid,
+        message.namespace,
+        message.name,
+        message.quota,
+        message.node_name,
+    )
+    if not uid:
+        if not name:
+            raise InvalidError("pod.uid is required, or else pod.name")
+        uid = f"{namespace}/{name}" if namespace else name
+    if len(uid) + len(namespace) + len(name) + len(quota) + len(node) > MAX_TEXT:
+        for field in ("uid", "namespace", "name", "quota", "node_name"):
+            read_text(f"pod.{field}", getattr(message, field) or "-")
+    info = known.get(uid)
+    if info and not name and message == scheduler_pb2.Pod(uid=uid):
+        return info.pod
+    return QuotaPod(
+        uid,
+        namespace=sys.intern(namespace),
+        name=name,
+        quota=sys.intern(quota),
+        requests=read_resources("pod.requests", message.requests),
+        priority=message.priority,
+        non_preemptible=message.non_preemptible,
+        node_name=sys.intern(node),
+        created=info.pod.created if info else time.time(),
+        has_claims=message.has_claims,
+        may_preempt=not message.never_preempts,
+    )
+
+
+def write_pod(pod: QuotaPod, quota: str | None = None) -> scheduler_pb2.Pod:
+    return scheduler_pb2.Pod(
+        uid=pod.uid,
+        namespace=pod.namespace,
+        name=pod.name,
+        quota=pod.quota if quota is None else quota,
+        requests=pod.requests.to_strings(),
+        priority=pod.priority,
+        non_preemptible=pod.non_preemptible,
+        node_name=pod.node_name,
+        has_claims=pod.has_claims,
+        never_preempts=not pod.may_preempt,
+    )
+
+
+def write_decision(decision: Decision, into: scheduler_pb2.Decision) -> None:
+    reason = decision.reason
+    into.fits, into.reason, into.quota = decision.fits, _REASONS[reason], decision.quota
+    if reason is Reason.FITS:
+        return
+    into.limited_by, into.message, into.never = decision.limited_by, decision.message, reason.never
+    into.shadowed = decision.fits and reason is not Reason.BACKFILL
+    for shortfall in decision.shortfalls:
+        resource = shortfall.resource
+        into.exceeded.append(resource)
+        into.shortfalls.add(
+            resource=resource,
+            requested=_amount_text(resource, shortfall.requested),
+            used=_amount_text(resource, shortfall.used),
+            limit=_amount_text(resource, shortfall.limit),
+            limit_kind=shortfall.limit_kind,
+            estimated=shortfall.estimated,
+        )
+
+
+def read_spec(message: spec_pb2.QuotaSpec) -> QuotaSpec:
+    group = f"group {read_text('quota.name', message.name)}"
+    return QuotaSpec(
+        message.name,
+        parent=message.parent and read_text("quota.parent", message.parent),
+        is_parent=message.is_parent,
+        min=read_resources(f"{group}: min", message.min),
+        max=read_resources(f"{group}: max", message.max),
+        shared_weight=read_resources(f"{group}: shared_weight", message.shared_weight),
+        allow_lent_resource=message.allow_lent_resource or not message.HasField("allow_lent_resource"),
+        namespaces=tuple(read_text(f"{group}: each of namespaces", name) for name in message.namespaces),
+    )
+
+
+def write_summary(summary: QuotaInfoSummary) -> quota_pb2.QuotaInfoSummary:
+    return quota_pb2.QuotaInfoSummary(
+        name=summary.name,
+        parent_name=summary.parent_name,
+        is_parent=summary.is_parent,
+        runtime_version=summary.runtime_version,
+        allow_lent_resource=summary.allow_lent_resource,
+        tree=summary.tree,
+        namespaces=summary.namespaces,
+        problem=summary.problem,
+        **{field: getattr(summary, field).to_strings() for field in _SUMMARY_LISTS},
+    )
+
+
+def _amount_text(resource: str, amount: int) -> str:
+    return str(to_quantity(resource, amount))
+
+
+def _resources(pairs: tuple[tuple[str, str], ...]) -> ResourceList:
+    resources = ResourceList(dict(pairs))
+    for name, amount in resources.amounts.items():
+        if amount < 0:
+            raise QuantityError(f"{name}: {resources[name]} is negative")
+    return resources
+
+
+_shared_resources = lru_cache(maxsize=4096)(_resources)

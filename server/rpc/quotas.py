@@ -1,0 +1,80 @@
+"""QuotaService: reading the tree and, for a standalone server, editing it."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+
+from quota.elastic import ROOT, InvalidError
+from server.rpc.convert import read_pod, read_resources, read_spec, read_text, write_summary
+from server.rpc.errors import rpc
+from server.rpc.generated import quota_pb2 as pb
+from server.rpc.insight import InsightCalls
+from server.service.slices import sliced
+
+DEFAULT_PAGE, MAX_PAGE = 500, 1000
+_TOKEN_PREFIX = "after:"
+
+
+class QuotaServicer(InsightCalls):
+    @rpc
+    async def GetQuota(self, request: pb.GetQuotaRequest) -> pb.GetQuotaResponse:
+        state = self._state
+        state.require_ready()
+        response = pb.GetQuotaResponse(
+            quota=write_summary(state.manager.get_quota(read_text("name", request.name)))
+        )
+        if request.include_pods and (group := state.books.groups.get(request.name)):
+            async for info in sliced(list(group.pods.values())):
+                entry = response.quota.pod_cache[info.pod.key]
+                entry.is_assigned = info.is_assigned
+                entry.resource.update(info.pod.requests.to_strings())
+        return response
+
+    @rpc
+    async def ListQuotas(self, request: pb.ListQuotasRequest) -> pb.ListQuotasResponse:
+        state = self._state
+        state.require_ready()
+        if request.page_size < 0:
+            raise InvalidError("page_size cannot be negative")
+        if request.page_token and not request.page_token.startswith(_TOKEN_PREFIX):
+            raise InvalidError("page_token is not one that ListQuotas returned")
+        names = state.manager.quota_names()
+        start = bisect_right(names, request.page_token.removeprefix(_TOKEN_PREFIX))
+        end = start + min(request.page_size or DEFAULT_PAGE, MAX_PAGE)
+        response = pb.ListQuotasResponse(
+            next_page_token=_TOKEN_PREFIX + names[end - 1] if end < len(names) else ""
+        )
+        async for name in sliced(names[start:end]):
+            if name == ROOT or name in state.books.groups:
+                response.quotas.append(write_summary(state.manager.get_quota(name)))
+        return response
+
+    @rpc
+    async def ApplyQuota(self, request: pb.ApplyQuotaRequest) -> pb.ApplyQuotaResponse:
+        self._state.require_standalone()
+        self._state.manager.apply_quota(read_spec(request.quota))
+        return pb.ApplyQuotaResponse()
+
+    @rpc
+    async def DeleteQuota(self, request: pb.DeleteQuotaRequest) -> pb.DeleteQuotaResponse:
+        self._state.require_standalone()
+        self._state.manager.delete_quota(read_text("name", request.name))
+        return pb.DeleteQuotaResponse()
+
+    @rpc
+    async def SetCapacity(self, request: pb.SetCapacityRequest) -> pb.SetCapacityResponse:
+        self._state.require_standalone()
+        self._state.manager.set_capacity(read_resources("total", request.total))
+        return pb.SetCapacityResponse()
+
+    @rpc
+    async def ApplyPod(self, request: pb.ApplyPodRequest) -> pb.ApplyPodResponse:
+        self._state.require_standalone()
+        self._state.manager.apply_pod(read_pod(request.pod, self._state.books.pods.infos))
+        return pb.ApplyPodResponse()
+
+    @rpc
+    async def DeletePod(self, request: pb.DeletePodRequest) -> pb.DeletePodResponse:
+        self._state.require_standalone()
+        self._state.manager.delete_pod(read_text("uid", request.uid))
+        return pb.DeletePodResponse()

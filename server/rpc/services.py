@@ -1,0 +1,54 @@
+"""Puts the services on a gRPC server, with health and reflection."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import Any
+
+import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
+from server.rpc.generated import quota_pb2_grpc, resource_quota_pb2_grpc, scheduler_pb2_grpc
+from server.rpc.quotas import QuotaServicer
+from server.rpc.resource_quotas import ResourceQuotaServicer
+from server.rpc.scheduler import SchedulerServicer
+from server.service.state import State
+
+_SERVICES: dict[str, tuple[Any, Any]] = {
+    "fairweir.v1.SchedulerService": (
+        SchedulerServicer,
+        scheduler_pb2_grpc.add_SchedulerServiceServicer_to_server,
+    ),
+    "fairweir.v1.QuotaService": (QuotaServicer, quota_pb2_grpc.add_QuotaServiceServicer_to_server),
+    "fairweir.v1.ResourceQuotaService": (
+        ResourceQuotaServicer,
+        resource_quota_pb2_grpc.add_ResourceQuotaServiceServicer_to_server,
+    ),
+}
+_HEALTH_TICK = 0.05
+
+
+class Services:
+    def __init__(self, server: grpc.aio.Server, state: State) -> None:
+        self._state = state
+        self._health = health.aio.HealthServicer()
+        self._serving: bool | None = None
+        for servicer, add in _SERVICES.values():
+            add(servicer(state), server)
+        health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
+        reflection.enable_server_reflection(
+            [*_SERVICES, health.SERVICE_NAME, reflection.SERVICE_NAME], server
+        )
+
+    async def report_health(self) -> None:
+        serving = not self._state.draining and self._state.unready() is None
+        if serving != self._serving:
+            self._serving, statuses = serving, health_pb2.HealthCheckResponse
+            for name in ("", *_SERVICES):
+                await self._health.set(name, statuses.SERVING if serving else statuses.NOT_SERVING)
+
+    async def keep_health_current(self) -> None:
+        while True:
+            await self.report_health()
+            await asyncio.sleep(_HEALTH_TICK)

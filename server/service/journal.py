@@ -1,0 +1,109 @@
+"""What has happened: counts for metrics, the latest events for the page, and a log line for each change."""
+
+from __future__ import annotations
+
+import logging
+import time
+from bisect import bisect_left
+from collections import Counter, OrderedDict, defaultdict, deque
+from typing import NamedTuple
+
+from quota.elastic import Decision, QuotaPod, Reason
+from quota.elastic.planner import Plan, Victim
+
+log = logging.getLogger(__name__)
+
+LATENCY_BOUNDS = (25e-6, 50e-6, 100e-6, 250e-6, 500e-6, 1e-3, 2.5e-3, 5e-3, 10e-3, 25e-3, 50e-3, 0.1)
+_RECENT = 100
+_MOST_REFUSED = 20_000
+
+
+class Refusal(NamedTuple):
+    time: float
+    pod: QuotaPod
+    decision: Decision
+
+
+class Eviction(NamedTuple):
+    time: float
+    victim: Victim
+    plan: Plan
+    outcome: str
+    """`evicted`, `dry_run` or `failed`."""
+
+
+class Latency:
+    """How many decisions took up to each of `LATENCY_BOUNDS` seconds and no less; the last count is the rest."""
+
+    def __init__(self) -> None:
+        self.counts = [0] * (len(LATENCY_BOUNDS) + 1)
+        self.seconds = 0.0
+
+
+class Journal:
+    def __init__(self, shadow: bool) -> None:
+        self._refusal_event = "would refuse" if shadow else "refused"
+        self.decisions: Counter[tuple[str, Reason]] = Counter()
+        """By call, `pre_filter` or `reserve`, and reason."""
+        self.latency: defaultdict[str, Latency] = defaultdict(Latency)
+        self.unavailable_calls = 0
+        self.expired_holds = 0
+        self.expired_nominations = 0
+        self.wake_ups = 0
+        self.evictions: Counter[tuple[str, str]] = Counter()
+        """By cause and outcome."""
+        self.failed_writes: Counter[str] = Counter()
+        """By what was being written: `wake`, `status`, `event` or `binding`."""
+        self.recent_refusals: deque[Refusal] = deque(maxlen=_RECENT)
+        self.recent_evictions: deque[Eviction] = deque(maxlen=_RECENT)
+        self._refused: OrderedDict[str, tuple[Reason, str]] = OrderedDict()
+
+    def decided(self, call: str, pod: QuotaPod, decision: Decision, seconds: float) -> None:
+        self.decisions[call, decision.reason] += 1
+        latency = self.latency[call]
+        latency.counts[bisect_left(LATENCY_BOUNDS, seconds)] += 1
+        latency.seconds += seconds
+        if decision.fits:
+            level = logging.INFO if self._refused.pop(pod.uid, None) else logging.DEBUG
+            if log.isEnabledFor(level):
+                log.log(level, "admitted", extra={"fields": _fields(pod, decision)})
+        elif self._refused.get(pod.uid) != (verdict := (decision.reason, decision.limited_by)):
+            self._refused[pod.uid] = verdict
+            if len(self._refused) > _MOST_REFUSED:
+                self._refused.popitem(last=False)
+            self.recent_refusals.append(Refusal(time.time(), pod, decision))
+            log.info(self._refusal_event, extra={"fields": _fields(pod, decision)})
+
+    def hold_expired(self, pod: QuotaPod) -> None:
+        self.expired_holds += 1
+        log.info("hold expired", extra={"fields": {"pod": pod.key}})
+
+    def nomination_expired(self, pod: QuotaPod) -> None:
+        self.expired_nominations += 1
+        log.warning("nominee did not bind; backing off", extra={"fields": {"pod": pod.key}})
+
+    def evicted(self, victim: Victim, plan: Plan, outcome: str, error: str = "") -> None:
+        self.evictions[victim.cause.value, outcome] += 1
+        self.recent_evictions.append(Eviction(time.time(), victim, plan, outcome))
+        fields = {
+            "pod": victim.pod.key,
+            "quota": victim.group,
+            "cause": victim.cause.value,
+            "for": plan.claimant.key if plan.claimant else plan.group,
+            "node": victim.pod.node_name,
+        }
+        event = {"evicted": "evicted", "dry_run": "would evict", "failed": "could not evict"}[outcome]
+        log.info(event, extra={"fields": fields | {"error": error} if error else fields})
+
+    def write_failed(self, what: str, subject: str, error: Exception) -> None:
+        self.failed_writes[what] += 1
+        log.warning("write failed", extra={"fields": {"what": what, "object": subject, "error": str(error)}})
+
+
+def _fields(pod: QuotaPod, decision: Decision) -> dict[str, str]:
+    return {
+        "pod": pod.key,
+        "quota": decision.quota,
+        "reason": decision.reason.value,
+        "detail": decision.message,
+    }

@@ -1,0 +1,47 @@
+"""What `fairweir serve` was told."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from quota import ResourceList
+from quota.elastic import Options
+from quota.objects.meta import LabelSelector
+
+
+class ReclaimMode(enum.StrEnum):
+    OFF = "off"
+    DRY_RUN = "dry-run"
+    ON = "on"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Each field is the flag of the same name. Times are in seconds."""
+
+    options: Options = field(default_factory=Options)
+    files: tuple[str, ...] = ()
+    capacity: ResourceList | None = None
+    kubeconfig: Path | None = None
+    """None with `options.in_cluster` means the pod's service account."""
+    scheduler_names: frozenset[str] | None = None
+    node_selector: LabelSelector | None = None
+    stale_after: float = 60.0
+    write_status: bool = True
+    resource_quotas: bool = True
+    count_secrets: bool = False
+    shadow: bool = False
+    reclaim: ReclaimMode = ReclaimMode.OFF
+    reclaim_after: float = 30.0
+    eviction_rate: int = 60
+    """Pods a minute."""
+
+    @property
+    def in_cluster(self) -> bool:
+        return self.options.in_cluster
+
+    @property
+    def evicts(self) -> bool:
+        return self.reclaim is ReclaimMode.ON and self.in_cluster and not self.shadow

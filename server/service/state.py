@@ -1,0 +1,68 @@
+"""Everything that one `fairweir serve` knows. Only its event loop may touch it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from quota.elastic import GroupQuotaManager
+from quota.elastic.manager import books_of
+from quota.elastic.reclaimer import Reclaimer
+from quota.objects import Object
+from server.cluster.cache import ClusterCache
+from server.cluster.client import ApiClient
+from server.service.journal import Journal
+from server.service.settings import Settings
+
+
+class UnavailableError(Exception):
+    """No answer can be trusted now. The message says why."""
+
+
+class WrongModeError(Exception):
+    """The call does not suit the way this server was started."""
+
+
+@dataclass(frozen=True)
+class Cluster:
+    client: ApiClient
+    cache: ClusterCache
+
+
+class State:
+    def __init__(
+        self,
+        settings: Settings,
+        manager: GroupQuotaManager,
+        cluster: Cluster | None = None,
+        objects: Sequence[Object] = (),
+    ) -> None:
+        self.settings, self.manager, self.cluster = settings, manager, cluster
+        self.objects = objects
+        """Of a standalone server: all that its files held."""
+        self.books = books_of(manager)
+        self.reclaimer = Reclaimer(self.books, settings.reclaim_after)
+        self.journal = Journal(settings.shadow)
+        self.parked: dict[str, float] = {}
+        """The pods that the scheduler has put aside and will not try again by itself, and since when."""
+        self.standby: str | None = None
+        """Why another replica, and not this one, should be answering and writing."""
+        self.draining = False
+
+    def unready(self) -> str | None:
+        """Why the state should not be read. A standby is ready."""
+        return self.cluster.cache.unavailable() if self.cluster else None
+
+    def inactive(self) -> str | None:
+        """Why this replica should not decide on pods or write to the cluster."""
+        return self.standby or self.unready()
+
+    def require_ready(self) -> None:
+        if reason := self.unready():
+            raise UnavailableError(reason)
+
+    def require_standalone(self) -> None:
+        if self.cluster:
+            raise WrongModeError(
+                "in a cluster, groups, capacity and pods come from the API server: use kubectl"
+            )

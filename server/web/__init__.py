@@ -1,0 +1,1 @@
+"""What `--http-listen` serves: the page, metrics and probes."""
