@@ -77,13 +77,22 @@ class Account:
         """The child request; at least min for a group that does not lend."""
         return max(self.child_request, self._least_request)
 
-    def runtime(self) -> int:
-        """The group's share now; for a root, the pool."""
+    def runtime(self, less: int = 0) -> int:
+        """The group's share now, or of a pool that is `less` smaller; for a root, the pool."""
         above = self.root
-        total = max(0, above.capacity - above.unshared_used)
+        total = max(0, above.capacity - above.unshared_used - less)
         for account in self.path:
             total, above = above.calculator.runtime(account, total), account
         return total
+
+    def covers(self, amount: int, less: int = 0) -> bool:
+        """Whether `amount <= runtime(less)`, which bounds can mostly tell at less cost."""
+        above = self.root
+        low = high = max(0, above.capacity - above.unshared_used - less)
+        for account in self.path:
+            low, high = above.calculator.bounds(account, low, high)
+            above = account
+        return amount <= low or (amount <= high and amount <= self.runtime(less))
 
     def lineage(self) -> Iterator[Account]:
         """This account, then each ancestor up to the root."""

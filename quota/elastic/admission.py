@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from quota.elastic.account import Account
 from quota.elastic.decision import Decision, Reason, Shortfall
+from quota.elastic.nominations import Nominations
 from quota.elastic.options import Options
 from quota.elastic.pod import QuotaPod
 from quota.elastic.quota_info import QuotaInfo
@@ -47,26 +48,41 @@ def judge(
 
 
 def judge_kept(
-    group: QuotaInfo, pod: QuotaPod, options: Options, kept: Tally, extra: Tally | None
+    group: QuotaInfo, pod: QuotaPod, options: Options, nominations: Nominations, extra: Tally | None
 ) -> Decision:
     """Decide for a pod that fits as things are, given the room that is kept for nominees."""
     if group.name == SYSTEM:
         return group.fits
-    taken = Tally(kept, extra) if extra else kept
+    kept = taken = nominations.kept_from(pod.uid)
+    root = group.root
+    if extra:
+        levels = [level for account, _ in group.charges(pod) for level in account.lineage()]
+        taken = Tally.within([*levels, *root.accounts.values()], [kept, extra])
     decision = judge(group, pod, options, taken)
     if not decision.fits:
         return Decision(False, Reason.KEPT_FOR_ANOTHER, group.name, decision.limited_by, decision.shortfalls)
-    root = group.root
     short = tuple(
         Shortfall(resource, amount, pool.used + taken.used[pool], pool.capacity, "capacity")
         for resource, amount in pod.requests.amounts.items()
         if amount
         and (resource in group.max or not group.shares)
         and (pool := root.accounts.get(resource))
-        and kept.used[pool]
-        and pool.used + taken.used[pool] + amount > pool.capacity
+        and (
+            (kept.used[pool] and pool.used + taken.used[pool] + amount > pool.capacity)
+            or (not group.shares and _squeezes_a_nominee(nominations, pool, amount))
+        )
     )
     return Decision(False, Reason.KEPT_FOR_ANOTHER, group.name, root.name, short) if short else decision
+
+
+def _squeezes_a_nominee(nominations: Nominations, pool: Account, amount: int) -> bool:
+    """Whether taking this much off the pool would leave a nominee without the runtime that it was promised."""
+    squeezed = {
+        account: account.runtime(amount)
+        for account, growth in nominations.growth.items()
+        if account.path and account.root is pool and not account.covers(account.used + growth, amount)
+    }
+    return any(account.covers(runtime + 1) for account, runtime in squeezed.items())
 
 
 def over_min(group: QuotaInfo, pod: QuotaPod, extra: Tally | None) -> tuple[Shortfall, ...]:

@@ -8,21 +8,21 @@ from quota.elastic.account import Account
 from quota.elastic.admission import judge
 from quota.elastic.books import Books
 from quota.elastic.decision import Decision, Reason
-from quota.elastic.pod import PodInfo, most_important_first
+from quota.elastic.pod import PodInfo, QuotaPod, most_important_first
+from quota.elastic.quota_info import QuotaInfo
 from quota.elastic.room import NodeRoom
-from quota.elastic.steps import Steps, finish
+from quota.elastic.steps import Steps, finish, in_slices
 from quota.elastic.summary import scaled_min
 from quota.elastic.tally import Tally
 
 
 def reconsider(books: Books, info: PodInfo, refusal: Decision) -> Decision:
     """Turn a refusal into a pass if the pod is one of those chosen to backfill."""
-    group, uid = books.groups[info.group], info.pod.uid
+    group, uid, chosen = books.groups[info.group], info.pod.uid, books.backfill_plan
     if refusal.reason is not Reason.OVER_RUNTIME or info.pod.non_preemptible:
         return refusal
-    if not _has_room(books, info, books.nominations.kept_from(uid)):
+    if (chosen is not None and uid not in chosen) or not _Idle(books).has_room(group, info.pod):
         return refusal
-    chosen = books.backfill_plan
     if chosen is None:
         unknown = uid not in books.pods.infos
         if unknown:
@@ -39,72 +39,108 @@ def plan_backfill(books: Books) -> Steps[frozenset[str]]:
     Room is first set aside for every waiting pod that is within its own share, and for groups that do not
     lend. The other pods then take what is left, most important first.
     """
-    claimed = Tally(books.nominations.kept_from(""))
-    # Claims that a pod past its runtime would block, by using up the runtime of an ancestor that they share.
-    fragile = Tally(claimed)
+    idle, nodes = _Idle(books), NodeRoom(books)
+    own_share = replace(books.options, check_parent=False)
     within_share: list[PodInfo] = []
     past_share: list[PodInfo] = []
-    nodes = NodeRoom(books)
-    own_share = replace(books.options, check_parent=False)
-    for nomination in books.nominations.by_uid.values():
-        nodes.add(nomination.node, nomination.info.pod)
+    placeable: dict[object, bool] = {}
+    for nominations in in_slices(list(books.nominations.by_uid.values()), 256):
+        for nomination in nominations:
+            nodes.add(nomination.node, nomination.info.pod)
+        yield
     for info in (yield from most_important_first(list(books.pods.pending.values()))):
         yield
-        group, pod = books.groups.get(info.group), info.pod
-        if not books.is_waiting(info) or group is None or pod.uid in books.nominations.by_uid:
+        if not books.is_waiting(info) or info.pod.uid in books.nominations.by_uid:
             continue
-        if judge(group, pod, own_share, claimed).fits:
-            if nodes.known and not books.nodes.accepting(pod):
-                continue
-            if pod.non_preemptible or judge(group, pod, books.options, claimed).fits:
-                fragile.add(group, pod)
-                yield from nodes.take(pod)
-            else:
-                within_share.append(info)
-            claimed.add(group, pod)
-        elif not pod.non_preemptible:
-            past_share.append(info)
-    yield from _set_aside_unlent(books, claimed)
+        group, pod = books.groups[info.group], info.pod
+        if not judge(group, pod, own_share, idle.claimed).fits:
+            if not pod.non_preemptible:
+                past_share.append(info)
+            continue
+        can_start = pod.non_preemptible or judge(group, pod, books.options, idle.claimed).fits
+        if nodes.known and (shape := (pod.placement, pod.requests)) not in placeable:
+            placeable[shape] = yield from _is_placeable(books, pod)
+        if nodes.known and not placeable[pod.placement, pod.requests]:
+            continue
+        idle.claim(group, pod, can_start)
+        if can_start:
+            yield from nodes.take(pod)
+        else:
+            within_share.append(info)
+    if within_share or past_share:
+        yield from idle.set_aside_unlent()
 
     chosen = set()
-    for candidates in (within_share, past_share):
+    for candidates, is_claimed in ((within_share, True), (past_share, False)):
         for info in candidates:
             yield
             if not books.is_waiting(info) or not (group := books.groups[info.group]).shares:
                 continue
-            if candidates is within_share:
-                claimed.add(group, info.pod, -1)
-            if _has_room(books, info, claimed, fragile) and (yield from nodes.take(info.pod)):
+            if idle.has_room(group, info.pod, is_claimed) and (yield from nodes.take(info.pod)):
                 chosen.add(info.pod.uid)
-            if candidates is within_share or info.pod.uid in chosen:
-                claimed.add(group, info.pod)
+                if not is_claimed:
+                    idle.claim(group, info.pod)
     return frozenset(chosen)
 
 
-def _has_room(books: Books, info: PodInfo, claimed: Tally, fragile: Tally | None = None) -> bool:
-    for account, amount in books.groups[info.group].charges(info.pod):
-        for level in account.lineage():
-            ceiling = level.max if level.parent else level.capacity
-            wanted = level.used + claimed.used[level] + amount
-            if wanted > ceiling or (
-                fragile and level.parent and fragile.used[level] and wanted > level.runtime()
-            ):
-                return False
-    return True
-
-
-def _set_aside_unlent(books: Books, claimed: Tally) -> Steps[None]:
-    """Claim, at its ancestors, the part of its min that a group neither uses nor lends."""
-    keepers: list[Account] = [
-        account
-        for group in books.tree
-        if books.options.guarantee_usage or not group.spec.allow_lent_resource
-        for account in group.accounts.values()
-        if account.min
-    ]
-    for account in sorted(keepers, key=lambda account: -len(account.path)):
+def _is_placeable(books: Books, pod: QuotaPod) -> Steps[bool]:
+    for nodes in in_slices(list(books.nodes.nodes.values()), 256):
+        if any(node.accepts(pod) for node in nodes):
+            return True
         yield
-        idle = scaled_min(account, books.options) - account.used - claimed.used[account]
-        if idle > 0 and account.parent:
-            for level in account.parent.lineage():
-                claimed.used[level] += idle
+    return False
+
+
+class _Idle:
+    """The room that nobody uses, and the claims on it."""
+
+    def __init__(self, books: Books) -> None:
+        self._books = books
+        self.claimed = Tally(books.nominations.kept_from(""))
+        self._fragile = set(books.nominations.growth)
+        """Accounts with a claim that a pod past its runtime would block, by using up that runtime."""
+        self._unlent: dict[Account, int] = {}
+        """The part of its min that a group neither uses nor lends. It is claimed at the group's ancestors."""
+
+    def has_room(self, group: QuotaInfo, pod: QuotaPod, is_claimed: bool = False) -> bool:
+        for account, amount in group.charges(pod):
+            more = 0 if is_claimed else amount
+            for level in account.lineage():
+                wanted = level.used + self.claimed.used[level] + more
+                if wanted > (level.max if level.parent else level.capacity):
+                    return False
+                if level.parent and level in self._fragile and not level.covers(wanted):
+                    return False
+                more = max(0, more - self._unlent.get(level, 0))
+        return True
+
+    def claim(self, group: QuotaInfo, pod: QuotaPod, is_fragile: bool = False) -> None:
+        for account, amount in group.charges(pod):
+            self._claim(account, amount)
+            if pod.non_preemptible:
+                self.claimed.non_preemptible[account] += amount
+            if is_fragile:
+                self._fragile.update(account.path)
+
+    def set_aside_unlent(self) -> Steps[None]:
+        options, by_depth = self._books.options, dict[int, list[Account]]()
+        for groups in in_slices(list(self._books.tree), 512):
+            for group in groups:
+                if options.guarantee_usage or not group.spec.allow_lent_resource:
+                    for account in group.accounts.values():
+                        by_depth.setdefault(len(account.path), []).append(account)
+            yield
+        for depth in sorted(by_depth, reverse=True):
+            for account in by_depth[depth]:
+                unlent = scaled_min(account, options) - account.used - self.claimed.used[account]
+                if unlent > 0 and account.parent:
+                    self._claim(account.parent, unlent)
+                    self._unlent[account] = unlent
+                yield
+
+    def _claim(self, account: Account, amount: int) -> None:
+        for level in account.lineage():
+            self.claimed.used[level] += amount
+            if its_own := min(amount, self._unlent.get(level, 0)):
+                self._unlent[level] -= its_own
+                amount -= its_own

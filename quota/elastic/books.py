@@ -30,7 +30,7 @@ class Books:
         self.membership = Membership(self.tree, options)
         self.nodes = NodeTable()
         self.pods = PodCache(self.tree, self.membership, self.nodes, options, self._follow_nodes)
-        self.nominations = Nominations(self.tree, self.nodes, self.pods.infos)
+        self.nominations = Nominations(self.tree, self.nodes, self.pods)
         self.stated_capacity: ResourceList | None = None
         """None while the capacity follows the nodes."""
         self.version = 0
@@ -51,6 +51,7 @@ class Books:
         ):
             for group in moved:
                 self.pods.recount_demand(group.pods.values())
+        self.nominations.follow_groups({group.name for group in moved})
 
     def remove_quota(self, name: str) -> None:
         group = self.groups[name]
@@ -60,6 +61,7 @@ class Books:
         self._regroup([group, *orphans], namespaces)
         for info in homeless:
             self.pods.add(info)
+        self.nominations.follow_groups({name, *(orphan.name for orphan in orphans)})
 
     def set_capacity(self, total: ResourceList) -> None:
         self.stated_capacity = total
@@ -97,11 +99,15 @@ class Books:
         """Whether the pod is still on the books, pending and demand."""
         return info.is_demand and self.pods.pending.get(info.pod.uid) is info
 
+    def takes_capacity_along(self, pod: QuotaPod) -> bool:
+        """Whether the capacity shrinks when this bound pod leaves, because its node is out of service."""
+        node = self.nodes.nodes.get(pod.node_name)
+        return node is not None and not node.in_service and self.stated_capacity is None
+
     def _judge(self, group: QuotaInfo, pod: QuotaPod, extra: Tally | None, exact: bool) -> Decision:
         decision = judge(group, pod, self.options, extra, exact)
         if self.nominations.by_uid and decision.reason is Reason.FITS:
-            kept = self.nominations.kept_from(pod.uid)
-            return judge_kept(group, pod, self.options, kept, extra)
+            return judge_kept(group, pod, self.options, self.nominations, extra)
         return decision
 
     def _regroup(self, groups: list[QuotaInfo], namespaces: set[str]) -> None:
@@ -110,7 +116,6 @@ class Books:
                 group.spec.namespaces, [group.spec.namespace] if group.spec.namespace == group.name else ()
             )
         self.pods.regroup((group.name for group in groups), namespaces)
-        self.nominations.recount()
         self.spec_version += 1
         self.version += 1
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 
@@ -10,7 +11,7 @@ from quota.elastic.books import Books
 from quota.elastic.outlook import Outlook
 from quota.elastic.pod import PodInfo, PodState, least_important_first
 from quota.elastic.quota_info import QuotaInfo
-from quota.elastic.steps import Steps
+from quota.elastic.steps import Steps, in_slices, sort_in_steps
 
 
 class Ranked:
@@ -26,62 +27,90 @@ class Candidates:
 
     def __init__(self, books: Books, outlook: Outlook) -> None:
         self._books, self._outlook = books, outlook
-        self._of_group: dict[str, Ranked] = {}
-        self._borrowing: list[QuotaInfo] | None = None
+        self._lowest: dict[QuotaInfo, float] = {}
+        self._of_group: dict[QuotaInfo, Ranked] = {}
         self._borrowers: dict[QuotaInfo, Ranked] = {}
-        self._safe: dict[str, set[tuple[str, Account]]] = {}
+        self._past_min: dict[Account, set[str]] = {}
+        """The non-preemptible pods that min does not cover."""
+        self._non_preemptible_used: dict[Account, int] = {}
+        """As it was when that was worked out."""
+
+    def lowest_priority(self, group: QuotaInfo) -> Steps[float]:
+        """Of the pods that one of their own group could displace."""
+        if group not in self._lowest:
+            lowest = math.inf
+            for infos in in_slices(list(group.pods.values())):
+                pods = [info.pod for info in infos]
+                lowest = min(
+                    [
+                        lowest,
+                        *[p.priority for p in pods if p.node_name and p.evictable and not p.non_preemptible],
+                    ]
+                )
+                yield
+            self._lowest[group] = lowest
+        return self._lowest[group]
 
     def of_group(self, group: QuotaInfo) -> Steps[Ranked]:
-        if group.name not in self._of_group:
-            self._of_group[group.name] = yield from _rank([group])
-        return self._of_group[group.name]
+        if group not in self._of_group:
+            self._of_group[group] = yield from self._rank([group])
+        return self._of_group[group]
 
     def borrowers(self, above: QuotaInfo) -> Steps[Ranked]:
         """The pods of the groups that are over their runtime, at or below a group or a root."""
-        if self._borrowing is None:
-            self._borrowing = []
-            for group in list(self._books.tree):
-                yield
-                if group.pods and any(
-                    account.path and self._outlook.used(account) > account.runtime()
-                    for account in group.accounts.values()
-                ):
-                    self._borrowing.append(group)
         if above not in self._borrowers:
-            below = [group for group in self._borrowing if above is group.root or above in group.lineage()]
-            self._borrowers[above] = yield from _rank(below)
+            tree, borrowing = self._books.tree, []
+            below = [above, *tree.descendants(above.name)] if above.parent else list(tree)
+            for groups in in_slices(below, 16):
+                borrowing += [each for each in groups if each.root is above.root and self._borrows(each)]
+                yield
+            self._borrowers[above] = yield from self._rank(borrowing)
         return self._borrowers[above]
 
     def is_safe(self, info: PodInfo, account: Account) -> bool:
-        """Whether the pod's use of a resource is non-preemptible and within min.
+        """Whether the pod's use of a resource is non-preemptible and within min, or may have become so."""
+        return info.pod.non_preemptible and (
+            info.pod.uid not in self._past_min.get(account, ())
+            or account.non_preemptible_used < self._non_preemptible_used[account]
+        )
 
-        The oldest pods fill min first, so that relabelling cannot make borrowed use permanent.
-        """
-        if not info.pod.non_preemptible:
-            return False
-        if info.group not in self._safe:
-            group, safe, total = self._books.groups[info.group], set(), Counter[Account]()
-            pods = [each.pod for each in group.pods.values() if each.is_assigned and each.pod.non_preemptible]
-            for pod in sorted(pods, key=lambda pod: (pod.created, pod.uid)):
-                for charged, amount in () if pod.uid in self._outlook.leaving else group.charges(pod):
-                    if total[charged] + amount <= charged.min:
-                        total[charged] += amount
-                        safe.add((pod.uid, charged))
-            self._safe[info.group] = safe
-        return (info.pod.uid, account) in self._safe[info.group]
+    def _borrows(self, group: QuotaInfo) -> bool:
+        return bool(group.pods) and any(
+            account.path and ((used := self._outlook.used(account)) > account.max or not account.covers(used))
+            for account in group.accounts.values()
+        )
 
-
-def _rank(groups: Iterable[QuotaInfo]) -> Steps[Ranked]:
-    running = []
-    for group in groups:
-        yield
-        running += [
-            info for info in group.pods.values() if info.state is PodState.BOUND and info.pod.evictable
-        ]
-    ranked = Ranked()
-    for count, info in enumerate((yield from least_important_first(running))):
-        ranked.pods.append(info)
-        ranked.by_node.setdefault(info.pod.node_name, []).append(info)
-        if not count % 256:
+    def _rank(self, groups: Iterable[QuotaInfo]) -> Steps[Ranked]:
+        running: list[PodInfo] = []
+        for group in groups:
+            bound: list[PodInfo] = []
+            for infos in in_slices(list(group.pods.values())):
+                bound += [info for info in infos if info.state is PodState.BOUND]
+                running += [info for info in infos if info.state is PodState.BOUND and info.pod.evictable]
+                yield
+            if any(account.non_preemptible_used for account in group.accounts.values()):
+                yield from self._fill_min(group, bound)
+        ranked = Ranked()
+        for infos in in_slices((yield from least_important_first(running))):
+            ranked.pods += infos
+            for info in infos:
+                ranked.by_node.setdefault(info.pod.node_name, []).append(info)
             yield
-    return ranked
+        return ranked
+
+    def _fill_min(self, group: QuotaInfo, bound: list[PodInfo]) -> Steps[None]:
+        """The oldest pods fill min first, so that relabelling cannot make borrowed use permanent."""
+        before = {account: account.non_preemptible_used for account in group.accounts.values()}
+        past_min: dict[Account, set[str]] = {account: set() for account in before}
+        filled = Counter[Account]()
+        oldest_first = yield from sort_in_steps(bound, lambda info: (info.pod.created, info.pod.uid))
+        for infos in in_slices(oldest_first, 256):
+            for pod in (info.pod for info in infos if info.pod.non_preemptible):
+                for account, amount in () if pod.uid in self._outlook.leaving else group.charges(pod):
+                    if filled[account] + amount <= account.min:
+                        filled[account] += amount
+                    elif account in past_min:
+                        past_min[account].add(pod.uid)
+            yield
+        self._past_min |= past_min
+        self._non_preemptible_used |= before

@@ -88,7 +88,7 @@ class GroupQuotaManager:
             self._holds.deadlines.pop(uid, None)
             self._pods.remove(info)
             if self._nominations.by_uid:
-                self._nominations.note_gone(uid)
+                self._nominations.follow_pod(uid)
             self._books.version += 1
 
     def pre_filter(self, pod: QuotaPod) -> Decision:
@@ -170,10 +170,8 @@ class GroupQuotaManager:
         self._books.version += 1
         if state is not _HELD:
             self._holds.deadlines.pop(pod.uid, None)
-        if pod.uid in self._nominations.by_uid:
-            self._nominations.recount()
-            if state is _BOUND:
-                self._nominations.drop(pod.uid)
+        if self._nominations.by_uid:
+            self._nominations.follow_pod(pod.uid)
 
 
 def books_of(manager: GroupQuotaManager) -> Books:

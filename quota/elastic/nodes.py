@@ -13,8 +13,6 @@ from quota.objects.meta import Labels
 from quota.objects.node import Taint
 from quota.resources import ResourceList
 
-_MOST_REMEMBERED = 4096
-
 
 class NodeInfo(msgspec.Struct, frozen=True, gc=False):
     name: str
@@ -50,13 +48,11 @@ class NodeTable:
         self._sizes: Counter[ResourceList] = Counter()
         self._largest: set[ResourceList] = set()
         """The sizes of nodes in service that no other size covers."""
-        self._accepting: dict[tuple[object, ResourceList], list[str]] = {}
 
     def put(self, name: str, node: NodeInfo | None) -> bool:
         """Add, replace or, with None, drop a node. Returns whether `any_large_enough` may answer otherwise."""
         old, largest = self.nodes.pop(name, None), self._largest
         self._free.pop(name, None)
-        self._accepting.clear()
         if node:
             self.nodes[name] = node
             self._count(node, 1)
@@ -80,9 +76,11 @@ class NodeTable:
         return list(self._pods.get(name, {}).values())
 
     def free(self, name: str) -> Mapping[str, int]:
-        """Allocatable less what is bound. It may be negative."""
+        """Allocatable less what is bound. It may be negative, and an unknown node has nothing."""
         free = self._free.get(name)
         if free is None:
+            if name not in self.nodes:
+                return {}
             free = self._free[name] = dict(self.nodes[name].allocatable.amounts)
             pods = self.pods_on(name)
             for info in pods:
@@ -95,14 +93,10 @@ class NodeTable:
     def any_large_enough(self, requests: ResourceList) -> bool:
         return any(_covers(size, requests) for size in self._largest)
 
-    def accepting(self, pod: QuotaPod) -> list[str]:
-        """The names of the nodes that the pod could run on if they were empty, sorted."""
-        key = (pod.placement, pod.requests)
-        if key not in self._accepting:
-            if len(self._accepting) >= _MOST_REMEMBERED:
-                self._accepting.clear()
-            self._accepting[key] = sorted(name for name, node in self.nodes.items() if node.accepts(pod))
-        return self._accepting[key]
+    def is_ready(self, name: str) -> bool:
+        """Whether a pod that is deleted from the node will leave it. Of an unknown node, that is assumed."""
+        node = self.nodes.get(name)
+        return node is None or node.ready
 
     def _note(self, pod: QuotaPod, sign: int) -> bool:
         node = self.nodes.get(pod.node_name)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 
+from quota.elastic.account import Account
 from quota.elastic.nodes import NodeTable, footprint
 from quota.elastic.pod import PodInfo, PodState, QuotaPod
+from quota.elastic.pod_cache import PodCache
 from quota.elastic.tally import Tally
 from quota.elastic.tree import QuotaTree
 
@@ -20,88 +22,132 @@ class Nomination:
     awaited: tuple[str, ...]
     """The UIDs of the pods that are leaving to make the room. What they still hold need not be kept twice."""
     expires: float
+    leftover_at: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class _Claim:
+    """A nomination's part of the running totals."""
+
+    growth: dict[Account, int]
+    """For each account of the nominee: what it asks for, less what the awaited pods still use."""
+    kept: Tally
+    pods: dict[PodInfo, str]
+    """The nominee and the awaited pods that have not gone, with their groups."""
 
 
 class Nominations:
-    def __init__(self, tree: QuotaTree, nodes: NodeTable, pods: Mapping[str, PodInfo]) -> None:
+    def __init__(self, tree: QuotaTree, nodes: NodeTable, pods: PodCache) -> None:
         self._groups, self._nodes, self._pods = tree.groups, nodes, pods
         self.by_uid: dict[str, Nomination] = {}
-        self._awaited: set[str] = set()
-        self._kept_for: dict[str, Tally] = {}
-        self._kept_for_all: Tally | None = None
+        self.growth: dict[Account, int] = {}
+        """For each account with a waiting nominee, how its use changes once all its nominees have started."""
+        self._waiting_in = Counter[Account]()
+        self._kept = Tally()
+        self._claims: dict[str, _Claim] = {}
+        self._awaited_by: dict[str, str] = {}
+        self._rooms: dict[str, dict[str, Mapping[str, int]]] = {}
+        """What is kept on each node, by nominee, the earliest first."""
 
     def add(self, nomination: Nomination) -> None:
-        self.by_uid[nomination.info.pod.uid] = nomination
-        self._awaited.update(nomination.awaited)
-        self._kept_for_all = None
+        uid = nomination.info.pod.uid
+        self.drop(uid)
+        self.by_uid[uid] = nomination
+        self._awaited_by |= dict.fromkeys(nomination.awaited, uid)
+        self._count(uid)
 
     def drop(self, uid: str) -> None:
         if nomination := self.by_uid.pop(uid, None):
-            self._awaited.difference_update(nomination.awaited)
-            self.recount()
+            for awaited in nomination.awaited:
+                self._awaited_by.pop(awaited, None)
+            self._total(self._claims.pop(uid), -1)
+            del self._rooms[nomination.node][uid]
+            if not self._rooms[nomination.node]:
+                del self._rooms[nomination.node]
+            self._pods.journal.note(nomination.info.pod)
 
-    def note_gone(self, uid: str) -> None:
-        self.drop(uid)
-        if uid in self._awaited:
-            self.recount()
+    def follow_pod(self, uid: str) -> None:
+        """Call it when a pod has changed or gone."""
+        if uid in self.by_uid:
+            info = self._pods.infos.get(uid)
+            if info and info.is_demand and info.state is not PodState.BOUND:
+                self._count(uid)
+            else:
+                self.drop(uid)
+        elif uid in self._awaited_by:
+            self._count(self._awaited_by[uid])
 
-    def recount(self) -> None:
-        """Call it when a nominee or a spec has changed."""
-        self._kept_for.clear()
-        self._kept_for_all = None
+    def follow_groups(self, edited: Container[str]) -> None:
+        """Call it when groups have been placed anew, and pods may have changed group."""
+        for uid, claim in list(self._claims.items()):
+            if any(name in edited or name != info.group for info, name in claim.pods.items()):
+                self.follow_pod(uid)
 
     def is_awaited(self, uid: str) -> bool:
-        return uid in self._awaited
-
-    def ahead_of(self, uid: str) -> list[Nomination]:
-        """The nominees that a pod gives way to: all, until it is one itself and its own room is free.
-
-        From then on the earlier goes first, so that two nominees never block each other.
-        """
-        own = self.by_uid.get(uid)
-        nominations = list(self.by_uid.values())
-        if own is None or self._still_awaited(own):
-            return [each for each in nominations if each is not own]
-        return nominations[: list(self.by_uid).index(uid)]
+        return uid in self._awaited_by
 
     def kept_from(self, uid: str) -> Tally:
-        """The quota that is kept from this pod."""
-        if uid in self.by_uid:
-            return Tally(*map(self._kept, self.ahead_of(uid)))
-        if self._kept_for_all is None:
-            self._kept_for_all = Tally(*map(self._kept, self.by_uid.values()))
-        return self._kept_for_all
+        """The quota that is kept from this pod. Do not change it.
+
+        A nominee whose own room is free gives way only to earlier ones, so that two never block each other.
+        """
+        own = self._claims.get(uid)
+        if own is None:
+            return self._kept
+        ahead = []
+        for claim in self._claims.values():
+            if claim is not own:
+                ahead.append(claim.kept)
+            elif len(own.pods) == 1:
+                break
+        return Tally.within(own.growth, ahead)
 
     def nodes_kept_from(self, pod: QuotaPod) -> list[str]:
         """The nodes on which this pod would take a nominee's room."""
-        kept: dict[str, Counter[str]] = {}
-        for nomination in self.ahead_of(pod.uid):
-            if nomination.node in self._nodes.nodes:
-                room = Counter(footprint(nomination.info.pod))
-                for info in self._still_awaited(nomination):
-                    if info.pod.node_name == nomination.node:
-                        room -= Counter(footprint(info.pod))
-                kept[nomination.node] = kept.get(nomination.node, Counter()) + room
-        needs = footprint(pod)
-        return sorted(
-            node
-            for node, room in kept.items()
-            if any(
-                needs.get(name, 0) > max(0, self._nodes.free(node).get(name, 0) - room[name]) for name in room
-            )
-        )
+        needs, kept_nodes = footprint(pod), []
+        for node, rooms in self._rooms.items():
+            if node not in self._nodes.nodes:
+                continue
+            kept: dict[str, int] = {}
+            for uid, room in rooms.items():
+                if uid != pod.uid:
+                    kept = {name: kept.get(name, 0) + room.get(name, 0) for name in needs}
+                elif len(self._claims[uid].pods) == 1:
+                    break
+            free = self._nodes.free(node)
+            for name, amount in kept.items():
+                if amount and needs[name] and needs[name] + amount > free.get(name, 0):
+                    kept_nodes.append(node)
+                    break
+        return sorted(kept_nodes)
 
-    def _still_awaited(self, nomination: Nomination) -> list[PodInfo]:
-        return [self._pods[uid] for uid in nomination.awaited if uid in self._pods]
+    def _count(self, uid: str) -> None:
+        nomination, infos = self.by_uid[uid], self._pods.infos
+        nominee, awaited = nomination.info, [infos[each] for each in nomination.awaited if each in infos]
+        kept, room = Tally(), Counter(footprint(nominee.pod))
+        # A nominee with a hold counts as used already.
+        if nominee.state is PodState.PENDING:
+            kept.add(self._groups[nominee.group], nominee.pod)
+        accounts = list(kept.used)
+        for info in awaited:
+            kept.add(self._groups[info.group], info.pod, -1)
+            if info.pod.node_name == nomination.node:
+                room.subtract(footprint(info.pod))
+        growth = {account: kept.used[account] for account in accounts}
+        kept.used, kept.non_preemptible = +kept.used, +kept.non_preemptible
+        if uid in self._claims:
+            self._total(self._claims[uid], -1)
+        self._claims[uid] = _Claim(growth, kept, {info: info.group for info in (nominee, *awaited)})
+        self._total(self._claims[uid], 1)
+        self._rooms.setdefault(nomination.node, {})[uid] = +room
+        self._pods.journal.note(nominee.pod)
 
-    def _kept(self, nomination: Nomination) -> Tally:
-        nominee = nomination.info
-        if nominee.pod.uid not in self._kept_for:
-            kept = self._kept_for[nominee.pod.uid] = Tally()
-            # A nominee with a hold counts as used already.
-            if nominee.state is PodState.PENDING:
-                kept.add(self._groups[nominee.group], nominee.pod)
-                for info in self._still_awaited(nomination):
-                    kept.add(self._groups[info.group], info.pod, -1)
-                kept.used, kept.non_preemptible = +kept.used, +kept.non_preemptible
-        return self._kept_for[nominee.pod.uid]
+    def _total(self, claim: _Claim, sign: int) -> None:
+        for account, amount in claim.growth.items():
+            self._waiting_in[account] += sign
+            self.growth[account] = self.growth.get(account, 0) + sign * amount
+            self._kept.used[account] += sign * claim.kept.used[account]
+            self._kept.non_preemptible[account] += sign * claim.kept.non_preemptible[account]
+            if not self._waiting_in[account]:
+                del self._waiting_in[account], self.growth[account]
+                del self._kept.used[account], self._kept.non_preemptible[account]

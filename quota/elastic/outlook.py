@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection
 from typing import NamedTuple
 
 from quota.elastic.account import Account
 from quota.elastic.books import Books
+from quota.elastic.departures import Departures, places
 from quota.elastic.pod import PodInfo, PodState, QuotaPod
 from quota.elastic.quota_info import QuotaInfo
 from quota.elastic.room import NodeRoom
@@ -21,8 +23,10 @@ class _Move(NamedTuple):
     group: QuotaInfo
     pod: QuotaPod
     node: str
-    leaves: bool
-    held: bool = False
+    state: PodState
+    """A bound pod is leaving; any other is arriving."""
+    takes_capacity: bool = False
+    leftover_at: float = 0.0
 
 
 class Outlook:
@@ -30,65 +34,94 @@ class Outlook:
 
     def __init__(self, books: Books, now: float, evicted: Collection[str]) -> None:
         self._books, self._now, self._evicted = books, now, evicted
-        self.leaving: dict[str, PodInfo] = {}
+        self.leaving: set[str] = set()
+        self.departures = Departures()
         self.freed = Tally()
         """What the leaving pods use."""
+        self.lost = Counter[str]()
+        """The capacity that they take with them."""
         self.arriving = Tally()
         self.room = NodeRoom(books)
         self.room_now = NodeRoom(books)
         """With the nominees, but before anyone has left."""
         self._planned_victims: set[str] = set()
-        self._planned_claimants: dict[str, tuple[PodInfo, str]] = {}
+        self._planned_claimants: dict[str, tuple[str, float]] = {}
         self._moves: dict[str, _Move] = {}
-        self._version: int | None = None
+        self._unseen: list[str] = []
+        self._position = -1
 
     def used(self, account: Account) -> int:
         """What the pods that are staying use."""
-        return account.used - self.freed.used[account]
+        return account.used - self.freed.used.get(account, 0)
 
-    def expect(self, claimant: PodInfo | None, node: str, victims: list[PodInfo]) -> None:
-        """Count on a plan, whether or not it is carried out."""
-        self._planned_victims.update(info.pod.uid for info in victims)
-        if claimant:
-            self._planned_claimants[claimant.pod.uid] = claimant, node
-        self._version = None
+    def expect_victim(self, uid: str) -> None:
+        """Count on an eviction, whether or not it is carried out."""
+        self._planned_victims.add(uid)
+        self._unseen.append(uid)
+
+    def expect_claimant(self, uid: str, node: str, leftover_at: float) -> None:
+        self._planned_claimants[uid] = node, leftover_at
+        self._unseen.append(uid)
 
     def catch_up(self) -> Steps[None]:
         """Follow the books. It pauses only over many changes, and then they may be ahead again."""
         books = self._books
-        if self._version == books.version:
-            return
-        self._version = books.version
-        self.leaving = {
-            uid: info
-            for uid, info in books.pods.terminating.items()
-            if self._now < (info.pod.terminates_at or 0) + STUCK_AFTER
-        }
-        for uid in (*self._evicted, *self._planned_victims):
-            if (info := books.pods.infos.get(uid)) and info.pod.terminates_at is None:
-                self.leaving[uid] = info
-        nominees = {uid: (each.info, each.node) for uid, each in books.nominations.by_uid.items()}
-        moves = {
-            uid: self._moves.get(uid) or _Move(books.groups[info.group], info.pod, info.pod.node_name, True)
-            for uid, info in self.leaving.items()
-        }
-        for uid, (info, node) in (self._planned_claimants | nominees).items():
-            if info.state is not PodState.BOUND and books.pods.infos.get(uid) is info:
-                moves[uid] = _Move(books.groups[info.group], info.pod, node, False, info.is_assigned)
-        old, self._moves = self._moves, moves
-        changes = [(move, -1) for uid, move in old.items() if moves.get(uid) != move]
-        changes += [(move, 1) for uid, move in moves.items() if old.get(uid) != move]
-        for count, (move, sign) in enumerate(changes, 1):
-            self._apply(move, sign)
-            if not count % 128:
+        changes = books.pods.journal.since(self._position)
+        uids, self._unseen, self._position = self._unseen, [], books.pods.journal.position
+        if changes is None:
+            uids += [*self._moves, *books.pods.terminating, *self._evicted, *books.nominations.by_uid]
+        for count, (uid, node) in enumerate([*(changes or ()), *((uid, "") for uid in uids)], 1):
+            if node:
+                self.room.reopen(node)
+                self.room_now.reopen(node)
+            old, new = self._moves.pop(uid, None), self._move(uid)
+            if old != new:
+                self._apply(old, -1)
+                self._apply(new, 1)
+            if new:
+                self._moves[uid] = new
+            if not count % 64:
                 yield
 
-    def _apply(self, move: _Move, sign: int) -> None:
-        if move.leaves:
-            self.freed.add(move.group, move.pod, sign)
-            self.room.add(move.node, move.pod, -sign)
+    def _move(self, uid: str) -> _Move | None:
+        books = self._books
+        info = books.pods.infos.get(uid)
+        if info is None:
+            return None
+        group, pod = books.groups[info.group], info.pod
+        if info.state is PodState.BOUND:
+            move = _Move(group, pod, pod.node_name, info.state, books.takes_capacity_along(pod))
+            return move if self._is_leaving(info) else None
+        nomination = books.nominations.by_uid.get(uid)
+        claim = (nomination.node, nomination.leftover_at) if nomination else self._planned_claimants.get(uid)
+        return _Move(group, pod, claim[0], info.state, leftover_at=claim[1]) if claim else None
+
+    def _is_leaving(self, info: PodInfo) -> bool:
+        pod = info.pod
+        if pod.terminates_at is None:
+            return pod.uid in self._planned_victims or pod.uid in self._evicted
+        return self._now < pod.terminates_at + STUCK_AFTER and self._books.nodes.is_ready(pod.node_name)
+
+    def _apply(self, move: _Move | None, sign: int) -> None:
+        if move is None:
             return
-        if not move.held:
-            self.arriving.add(move.group, move.pod, sign)
-        self.room.add(move.node, move.pod, sign)
-        self.room_now.add(move.node, move.pod, sign)
+        group, pod, node, state, takes_capacity, leftover_at = move
+        if state is not PodState.BOUND:
+            if state is PodState.PENDING:
+                self.arriving.add(group, pod, sign)
+            self.room.add(node, pod, sign)
+            self.room_now.add(node, pod, sign)
+            self.departures.add_nominee(places(group, pod, node), leftover_at, sign)
+            return
+        self.freed.add(group, pod, sign)
+        self.room.add(node, pod, -sign)
+        if takes_capacity and group.shares:
+            self.lost.update({name: sign * amount for name, amount in pod.requests.amounts.items()})
+        if sign < 0:
+            self.leaving.remove(pod.uid)
+            self.departures.remove(pod.uid)
+        else:
+            self.leaving.add(pod.uid)
+            ends = self._now + pod.grace_period if pod.terminates_at is None else pod.terminates_at
+            is_awaited = self._books.nominations.is_awaited(pod.uid)
+            self.departures.add(pod.uid, places(group, pod, node), ends, is_awaited)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
+from quota.elastic.journal import Journal
 from quota.elastic.membership import Membership
 from quota.elastic.nodes import NodeTable
 from quota.elastic.options import Options
@@ -39,6 +40,7 @@ class PodCache:
         self.pending: dict[str, PodInfo] = {}
         self.terminating: dict[str, PodInfo] = {}
         """Bound pods that are being deleted."""
+        self.journal = Journal()
         self._by_namespace: dict[str, dict[str, dict[str, PodInfo]]] = {}
         """Then by the group that they name. Pods that agree on both are always in one group."""
         self._namespaces_naming: dict[str, set[str]] = {}
@@ -140,6 +142,7 @@ class PodCache:
         elif info.state is _BOUND:
             if info.pod.terminates_at is not None:
                 self.terminating[info.pod.uid] = info
+                self.journal.note(info.pod)
             if self._nodes.add_pod(info):
                 self._on_capacity_change()
 
@@ -148,6 +151,7 @@ class PodCache:
             del self.pending[info.pod.uid]
         elif info.state is _BOUND:
             self.terminating.pop(info.pod.uid, None)
+            self.journal.note(info.pod)
             if self._nodes.remove_pod(info):
                 self._on_capacity_change()
 

@@ -10,6 +10,8 @@ from quota.elastic.books import Books
 from quota.elastic.nominations import Nomination
 from quota.elastic.planner import Plan, Planner, no_budgets
 from quota.elastic.pod import QuotaPod, most_important_first
+from quota.elastic.quota_info import QuotaInfo
+from quota.elastic.steps import Steps, in_slices
 from quota.elastic.victims import Budgets
 
 TIME_TO_BIND = 60.0
@@ -17,7 +19,9 @@ TIME_TO_BIND = 60.0
 FIRST_BACKOFF = 300.0
 LONGEST_BACKOFF = 4 * 3600.0
 RETRY_AFTER = 10.0
-"""Seconds until a plan whose evictions were refused is made again."""
+"""Seconds until a plan whose evictions were refused is made again, and a long search that found nothing."""
+_LONG_SEARCH = 2000
+"""In pods looked at."""
 
 
 class Reclaimer:
@@ -27,6 +31,9 @@ class Reclaimer:
         """For each pod that is blocked and entitled, and each group above its max: since when, without a break."""
         self._backoffs: dict[str, tuple[float, int]] = {}
         """By UID: until when, and how many nominations have run out."""
+        self._fruitless: dict[object, float] = {}
+        """The shapes of pod that are not searched for, and until when."""
+        self._abandoned = 0
         self.evicted: set[str] = set()
         """The victims that are not yet seen to be terminating."""
 
@@ -35,46 +42,61 @@ class Reclaimer:
     ) -> Iterator[Plan | None]:
         """One round: the plans that are due, with None wherever the caller may pause.
 
-        No new plan evicts once `allowance` pods have been chosen.
+        No new plan evicts once `allowance` pods have been chosen. The round ends early if a plan is abandoned,
+        since the later ones would count on it.
         """
         books = self._books
-        self._forget_settled()
-        planner = Planner(books, now, budgets, self.evicted)
+        self._forget_settled(now)
+        planner, abandoned = Planner(books, now, budgets, self.evicted), self._abandoned
+        planner.hopeless = dict.fromkeys(self._fruitless, 0)
         blocked_since: dict[tuple[str, str], float] = {}
 
         def is_due(kind: str, name: str) -> bool:
-            since = blocked_since[kind, name] = self._blocked_since.get((kind, name), now)
+            since = blocked_since[kind, name] = self._blocked_since.setdefault((kind, name), now)
             return now >= since + self.after and allowance > 0
 
-        # The deepest groups go first, since what they give up may be all that an ancestor has to.
-        over = [
-            group for group in books.tree if any(each.used > each.max for each in group.accounts.values())
-        ]
-        for group in sorted(over, key=lambda group: (-len(list(group.lineage())), group.name)):
-            if plan := (yield from planner.for_max(group, partial(is_due, "group", group.name))):
+        def is_cut_short() -> bool:
+            return planner.outdated or abandoned != self._abandoned
+
+        for group in (yield from _above_max(books)):
+            yield None
+            if is_cut_short():
+                break
+            most = None if allowance == math.inf else math.ceil(allowance)
+            if plan := (yield from planner.for_max(group, partial(is_due, "group", group.name), most)):
                 allowance -= len(plan.victims)
                 yield plan
         for info in (yield from most_important_first(list(books.pods.pending.values()))):
             yield None
             uid = info.pod.uid
+            if is_cut_short():
+                break
             if uid in books.nominations.by_uid or now < self._backoffs.get(uid, (now, 0))[0]:
                 continue
             if plan := (yield from planner.for_pod(info, partial(is_due, "pod", uid))):
                 allowance -= len(plan.victims)
                 yield plan
-        self._blocked_since = self._blocked_since | blocked_since if planner.outdated else blocked_since
+        if not is_cut_short():
+            self._blocked_since = blocked_since
+        self._fruitless |= {
+            shape: now + RETRY_AFTER for shape, effort in planner.hopeless.items() if effort > _LONG_SEARCH
+        }
 
     def commit(self, plan: Plan) -> None:
         """Keep the room for the claimant. Call it before the first eviction."""
         books = self._books
-        self.evicted.update(victim.pod.uid for victim in plan.victims)
+        for victim in plan.victims:
+            self.evicted.add(victim.pod.uid)
+            books.pods.journal.note(victim.pod)
         if plan.claimant and (info := books.pods.pending.get(plan.claimant.uid)):
-            books.nominations.add(Nomination(info, plan.node, plan.awaited, plan.free_at + TIME_TO_BIND))
+            expires = plan.free_at + TIME_TO_BIND
+            books.nominations.add(Nomination(info, plan.node, plan.awaited, expires, plan.leftover_at))
         books.version += 1
 
     def abandon(self, plan: Plan, spared: list[QuotaPod], now: float) -> None:
         """Give up a plan, of whose victims `spared` could not be evicted."""
         self.evicted.difference_update(pod.uid for pod in spared)
+        self._abandoned += 1
         if plan.claimant:
             self._books.nominations.drop(plan.claimant.uid)
             self._backoffs[plan.claimant.uid] = (
@@ -92,7 +114,10 @@ class Reclaimer:
         for pod in expired:
             books.nominations.drop(pod.uid)
             failures = self._backoffs.get(pod.uid, (0, 0))[1]
-            self._backoffs[pod.uid] = now + min(FIRST_BACKOFF * 2**failures, LONGEST_BACKOFF), failures + 1
+            self._backoffs[pod.uid] = (
+                now + min(FIRST_BACKOFF * 2 ** min(failures, 32), LONGEST_BACKOFF),
+                failures + 1,
+            )
             books.version += 1
         return expired
 
@@ -105,14 +130,25 @@ class Reclaimer:
         """The next time at which a round could differ although the books have not changed."""
         times = [since + self.after for since in self._blocked_since.values()]
         times += [until for until, _ in self._backoffs.values()]
+        times += self._fruitless.values()
         times += [nomination.expires for nomination in self._books.nominations.by_uid.values()]
         return min((time for time in times if time > now), default=math.inf)
 
-    def _forget_settled(self) -> None:
+    def _forget_settled(self, now: float) -> None:
         infos = self._books.pods.infos
+        self._fruitless = {shape: until for shape, until in self._fruitless.items() if now < until}
         self.evicted = {uid for uid in self.evicted if uid in infos and infos[uid].pod.terminates_at is None}
         self._backoffs = {
             uid: backoff
             for uid, backoff in self._backoffs.items()
             if uid in infos and not infos[uid].pod.node_name
         }
+
+
+def _above_max(books: Books) -> Steps[list[QuotaInfo]]:
+    """The deepest first, since what they give up may be all that an ancestor has to."""
+    over: dict[QuotaInfo, int] = {}
+    for groups in in_slices(list(books.tree), 512):
+        over |= {g: len(each.path) for g in groups for each in g.accounts.values() if each.used > each.max}
+        yield
+    return sorted(over, key=lambda group: (-over[group], group.name))

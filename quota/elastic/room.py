@@ -2,37 +2,45 @@
 
 from __future__ import annotations
 
-from collections import Counter
-
 from quota.elastic.books import Books
 from quota.elastic.nodes import footprint
 from quota.elastic.pod import QuotaPod
-from quota.elastic.steps import Steps
+from quota.elastic.steps import Steps, in_slices
 
 
 class NodeRoom:
+    """For one round of planning: a node that was found full is passed over until it is reopened."""
+
     def __init__(self, books: Books) -> None:
         self._table = books.nodes
         self.known = bool(books.nodes.nodes) or books.options.in_cluster
         """Without nodes there is one pool, and any room in it will do."""
-        self._taken: dict[str, Counter[str]] = {}
-        self._nowhere: set[object] = set()
+        self._taken: dict[str, dict[str, int]] = {}
+        self._roomy: dict[tuple[str, int], list[str]] = {}
+        """By resource and a power of two: the nodes that may have that much free."""
+        self._searches: dict[object, tuple[list[str], int]] = {}
+        """For each shape of pod: the nodes to try, and how many of them are of no use."""
 
     def add(self, node: str, pod: QuotaPod, sign: int = 1) -> None:
         """Count the pod as on the node, or with -1 as gone from it."""
-        taken = self._taken.setdefault(node, Counter())
+        taken = self._taken.setdefault(node, {})
         for resource, amount in footprint(pod).items():
-            taken[resource] += sign * amount
+            taken[resource] = taken.get(resource, 0) + sign * amount
         if sign < 0:
-            self._nowhere.clear()
+            self.reopen(node)
+
+    def reopen(self, node: str) -> None:
+        """Try the node again, as it may have more room now."""
+        for nodes in self._roomy.values():
+            nodes.append(node)
 
     def lack(self, node: str, pod: QuotaPod) -> dict[str, int]:
         """How much more of each resource the node must have free to take the pod."""
-        free, taken = self._table.free(node), self._taken.get(node)
+        free, taken = self._table.free(node), self._taken.get(node, {})
         return {
             resource: short
             for resource, amount in footprint(pod).items()
-            if amount and (short := amount - free.get(resource, 0) + (taken[resource] if taken else 0)) > 0
+            if amount and (short := amount - free.get(resource, 0) + taken.get(resource, 0)) > 0
         }
 
     def find(self, pod: QuotaPod) -> Steps[str | None]:
@@ -40,13 +48,16 @@ class NodeRoom:
         if not self.known:
             return ""
         shape = (pod.placement, pod.requests)
-        if shape not in self._nowhere:
-            for node in self._table.accepting(pod):
+        nodes, tried = self._searches.get(shape) or ((yield from self._shortlist(pod)), 0)
+        while tried < len(nodes):
+            node = self._table.nodes.get(nodes[tried])
+            if node and not self.lack(node.name, pod) and node.accepts(pod):
+                break
+            tried += 1
+            if not tried % 64:
                 yield
-                if node in self._table.nodes and not self.lack(node, pod):
-                    return node
-            self._nowhere.add(shape)
-        return None
+        self._searches[shape] = nodes, tried
+        return nodes[tried] if tried < len(nodes) else None
 
     def take(self, pod: QuotaPod) -> Steps[bool]:
         """Count the pod as on some node with room for it, if there is one."""
@@ -54,3 +65,18 @@ class NodeRoom:
         if node:
             self.add(node, pod)
         return node is not None
+
+    def _shortlist(self, pod: QuotaPod) -> Steps[list[str]]:
+        """The nodes that have enough of whichever resource the fewest do."""
+        keys = [(name, 1 << amount.bit_length() - 1) for name, amount in footprint(pod).items() if amount]
+        for resource, least in keys:
+            if (resource, least) not in self._roomy:
+                roomy: list[str] = []
+                for names in in_slices(sorted(self._table.nodes), 64):
+                    roomy += [name for name in names if self._free(name, resource) >= least]
+                    yield
+                self._roomy[resource, least] = roomy
+        return min((self._roomy[key] for key in keys), key=len)
+
+    def _free(self, node: str, resource: str) -> int:
+        return self._table.free(node).get(resource, 0) - self._taken.get(node, {}).get(resource, 0)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -24,12 +24,17 @@ def finish(steps: Steps[T]) -> T:
             return result
 
 
+def in_slices(items: Sequence[T], size: int = _RUN) -> Iterator[Sequence[T]]:
+    """The items, a few at a time, for a caller that pauses in between."""
+    return (items[start : start + size] for start in range(0, len(items), size))
+
+
 def sort_in_steps(items: Sequence[T], key: Callable[[T], Any], reverse: bool = False) -> Steps[list[T]]:
     if len(items) <= _RUN:
         return sorted(items, key=key, reverse=reverse)
     runs = []
-    for start in range(0, len(items), _RUN):
-        runs.append(sorted(items[start : start + _RUN], key=key, reverse=reverse))
+    for run in in_slices(items):
+        runs.append(sorted(run, key=key, reverse=reverse))
         yield
     merged = []
     for item in heapq.merge(*runs, key=key, reverse=reverse):

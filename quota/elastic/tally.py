@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable, Sequence
 
 from quota.elastic.account import Account
 from quota.elastic.pod import QuotaPod
@@ -19,6 +20,15 @@ class Tally:
             if part is not None:
                 self.used.update(part.used)
                 self.non_preemptible.update(part.non_preemptible)
+
+    @classmethod
+    def within(cls, accounts: Iterable[Account], parts: Sequence[Tally]) -> Tally:
+        """The sum of the parts, in these accounts only."""
+        total = cls()
+        for account in accounts:
+            total.used[account] = sum([part.used.get(account, 0) for part in parts])
+            total.non_preemptible[account] = sum([part.non_preemptible.get(account, 0) for part in parts])
+        return total
 
     def add(self, group: QuotaInfo, pod: QuotaPod, sign: int = 1) -> None:
         for account, amount in group.charges(pod):

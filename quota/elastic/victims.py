@@ -1,25 +1,24 @@
-"""Choosing the pods whose eviction makes up for a lack."""
+"""Who may be evicted for whom, and a set of victims that grows until it makes up for a lack."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from quota.elastic.account import Account
 from quota.elastic.books import Books
 from quota.elastic.candidates import Candidates
-from quota.elastic.nodes import footprint
+from quota.elastic.departures import Place, places, resource_of
 from quota.elastic.outlook import Outlook
-from quota.elastic.pod import PodInfo, PodState, QuotaPod, importance
+from quota.elastic.pod import PodInfo, PodState, QuotaPod, most_important_first
 from quota.elastic.quota_info import QuotaInfo
 from quota.elastic.steps import Steps
 
-Place = Account | str
-"""Where something is lacking: in an account, or a resource of the chosen node."""
-
 Budgets = Callable[[QuotaPod], Mapping[str, int]]
 """The disruption budgets that evicting a pod draws on, by name, with the evictions that each allows now."""
+
+_BETWEEN_PAUSES = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,102 +32,150 @@ class Round:
     spent: Counter[str]
 
 
-def resource_of(place: Place) -> str:
-    return place if isinstance(place, str) else place.resource
-
-
-def relief(books: Books, info: PodInfo, node: str) -> dict[Place, int]:
-    """What a pod gives back by leaving."""
-    given: dict[Place, int] = {}
-    for account, amount in books.groups[info.group].charges(info.pod):
-        for level in account.lineage():
-            given[level] = amount
-    if info.pod.node_name == node:
-        given.update(footprint(info.pod).items())
-    return given
-
-
 class Selection:
-    """Victims for one claimant on one node; with no claimant, for a group's use above its max."""
+    """Victims for one claimant on one node; with no claimant, for a group's use above its max.
+
+    A claimant that lacks quota in its own group may only displace pods of that group. Any other may only take
+    borrowed use. Were one to do both, two groups could take a node from each other for ever.
+    """
 
     def __init__(
         self, round_: Round, group: QuotaInfo, claimant: QuotaPod | None, node: str, lack: Mapping[Place, int]
     ) -> None:
-        self._round, self._group, self._claimant, self.node, self._lack = round_, group, claimant, node, lack
+        self._round, self._group, self._claimant, self.node = round_, group, claimant, node
+        self._short = dict(lack)
+        """What is still lacking. It may be negative."""
         self._shared = {each.name for each in group.lineage()}
         self._resources = {resource_of(place) for place in lack}
         self._preempts = any(isinstance(place, Account) and place.name == group.name for place in lack)
         self._given = Counter[Place]()
+        self._lost = Counter[str]()
         self._spent = Counter[str]()
-        self._taken: dict[PodInfo, dict[Place, int]] = {}
+        self._taken: dict[PodInfo, tuple[dict[Place, int], list[str], Mapping[str, int]]] = {}
+        """What each victim gives back, the budgets that it draws on, and the capacity that goes with it."""
 
     @property
     def victims(self) -> list[PodInfo]:
+        """In an order in which each may be taken."""
         return list(self._taken)
 
-    def unmet(self, where: Callable[[Place], bool] = lambda _: True) -> list[Place]:
-        return [place for place, amount in self._lack.items() if self._given[place] < amount and where(place)]
+    def unmet(self, on_node: bool = False) -> list[Place]:
+        return [
+            at for at, short in self._short.items() if short > 0 and (not on_node or isinstance(at, tuple))
+        ]
 
-    def take(
-        self, candidates: Iterable[PodInfo], where: Callable[[Place], bool] = lambda _: True
-    ) -> Steps[None]:
-        """Take, in order, each that may be taken and helps in the places meant, until those lack nothing."""
-        books, unmet = self._round.books, self.unmet(where)
+    def take(self, candidates: Iterable[PodInfo], on_node: bool = False) -> Steps[None]:
+        """Take, in order, each that may be taken and helps, until nothing lacks; or nothing on the node."""
+        unmet = self.unmet(on_node)
         for count, info in enumerate(candidates, 1):
             if not unmet:
                 return
-            if not count % 32:
+            if not count % _BETWEEN_PAUSES:
                 yield
-            if info in self._taken or books.pods.infos.get(info.pod.uid) is not info:
-                continue
-            if not self._may_take(info):
-                continue
-            given = relief(books, info, self.node)
-            if any(given.get(place) for place in unmet) and self._draw_on_budgets(info.pod):
-                self._taken[info] = given
-                self._given.update(given)
-                unmet = self.unmet(where)
+            if self._add(info, unmet):
+                unmet = self.unmet(on_node)
 
-    def spare(self) -> None:
+    def explore(
+        self, candidates: Sequence[PodInfo], tried: set[frozenset[PodInfo]], most: int
+    ) -> Steps[bool]:
+        """Try the candidates in every order, until nothing lacks or `most` sets of them have been tried.
+
+        Order matters because a group can lose pods only while it is over its runtime.
+        """
+        if not (unmet := self.unmet()):
+            return True
+        if len(tried) >= most or (taken := frozenset(self._taken)) in tried:
+            return False
+        tried.add(taken)
+        kinds = set()
+        for info in candidates:
+            yield
+            kind = (info.group, info.pod.requests, info.pod.node_name == self.node)
+            if kind not in kinds and self._add(info, unmet):
+                kinds.add(kind)
+                if (yield from self.explore(candidates, tried, most)):
+                    return True
+                self._give_back(info)
+        return False
+
+    def spare(self) -> Steps[None]:
         """Give back, most important first, each victim that the rest can do without."""
-        for info in sorted(self._taken, key=lambda info: importance(info.pod)):
-            given = self._taken[info]
-            if all(
-                self._given[place] - given[place] >= amount
-                for place, amount in self._lack.items()
-                if place in given
-            ):
-                self._given.subtract(self._taken.pop(info))
+        for count, info in enumerate((yield from most_important_first(self.victims)), 1):
+            gives = self._taken[info][0]
+            if all(short + gives[place] <= 0 for place, short in self._short.items() if place in gives):
+                self._give_back(info)
+            if not count % _BETWEEN_PAUSES:
+                yield
 
-    def _may_take(self, info: PodInfo) -> bool:
-        books, outlook, pod = self._round.books, self._round.outlook, info.pod
-        if info.state is not PodState.BOUND or pod.terminates_at is not None or pod.uid in outlook.leaving:
+    def may_take(self, info: PodInfo) -> bool:
+        books, pod = self._round.books, info.pod
+        if pod.uid in self._round.outlook.leaving or books.pods.infos.get(pod.uid) is not info:
             return False
-        if self._claimant and info.group == self._group.name:
-            return self._preempts and pod.priority < self._claimant.priority and not pod.non_preemptible
-        group = books.groups[info.group]
-        node = books.nodes.nodes.get(pod.node_name)
-        if node and not node.ready:
+        if info.state is not PodState.BOUND or pod.terminates_at is not None or not pod.evictable:
             return False
+        if not books.nodes.is_ready(pod.node_name):
+            return False
+        group, claimant = books.groups[info.group], self._claimant
+        if claimant and (self._preempts or group is self._group):
+            outranks = claimant.may_preempt and pod.priority < claimant.priority and not pod.non_preemptible
+            return self._preempts and group is self._group and outranks
         return any(
             account.path
             and account.resource in self._resources
-            and (self._is_over(account) or (not self._claimant and group is self._group))
             and not self._round.candidates.is_safe(info, account)
+            and (group is self._group or self._is_over(account))
             for account, _ in group.charges(pod)
         )
 
+    def _add(self, info: PodInfo, unmet: list[Place]) -> bool:
+        books, pod = self._round.books, info.pod
+        if info in self._taken or not self.may_take(info):
+            return False
+        gives = places(books.groups[info.group], pod, pod.node_name)
+        if not any(place in gives for place in unmet):
+            return False
+        budgets = self._round.budgets(pod)
+        if any(self._round.spent[name] + self._spent[name] >= allowed for name, allowed in budgets.items()):
+            return False
+        lost = pod.requests.amounts if books.takes_capacity_along(pod) else {}
+        if lost and self._shrinks_a_needed_share(lost):
+            return False
+        self._taken[info] = gives, list(budgets), lost
+        self._count(info, 1)
+        return True
+
+    def _give_back(self, info: PodInfo) -> None:
+        self._count(info, -1)
+        del self._taken[info]
+
+    def _count(self, info: PodInfo, sign: int) -> None:
+        gives, budgets, lost = self._taken[info]
+        for place, amount in gives.items():
+            self._given[place] += sign * amount
+            if place in self._short:
+                self._short[place] -= sign * amount
+        for name in budgets:
+            self._spent[name] += sign
+        for name, amount in lost.items():
+            self._lost[name] += sign * amount
+
     def _is_over(self, account: Account) -> bool:
         """Whether the group, and each ancestor that it does not share with the claimant, is over its runtime."""
-        return all(
-            self._round.outlook.used(level) - self._given[level] > level.runtime()
+        return not any(
+            level.covers(self._round.outlook.used(level) - self._given[level])
             for level in reversed(account.path)
             if level is account or level.name not in self._shared
         )
 
-    def _draw_on_budgets(self, pod: QuotaPod) -> bool:
-        budgets = self._round.budgets(pod)
-        if any(self._round.spent[name] + self._spent[name] >= allowed for name, allowed in budgets.items()):
-            return False
-        self._spent.update(budgets.keys())
-        return True
+    def _shrinks_a_needed_share(self, lost: Mapping[str, int]) -> bool:
+        """Whether losing this much capacity lowers a runtime of the claimant's, or might a nominee's."""
+        outlook = self._round.outlook
+        for account, _ in self._group.charges(self._claimant) if self._claimant else ():
+            if (name := account.resource) in lost:
+                before = outlook.lost[name]
+                after = before + self._lost[name] + lost[name]
+                if outlook.arriving.used[account.root] or not all(
+                    level.covers(level.runtime(before), after) for level in account.path
+                ):
+                    return True
+        return False

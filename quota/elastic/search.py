@@ -1,0 +1,161 @@
+"""The search for the node, and the victims, that let one claimant run at the least harm."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from itertools import islice, takewhile
+
+from quota.elastic.account import Account
+from quota.elastic.candidates import Ranked
+from quota.elastic.departures import Place
+from quota.elastic.pod import PodInfo, QuotaPod
+from quota.elastic.quota_info import QuotaInfo
+from quota.elastic.steps import Steps
+from quota.elastic.victims import Round, Selection
+
+_NODES_COMPARED = 16
+"""The search stops at this many nodes that could be freed, tried in the order of their least important pod."""
+_SETS_TRIED = 256
+"""On each of that many nodes, where no plain order of victims is enough."""
+_PODS_ELSEWHERE = 32
+"""How many pods of other nodes those sets may draw on."""
+
+
+class Search:
+    def __init__(self, round_: Round, group: QuotaInfo, pod: QuotaPod, lack: Mapping[Account, int]) -> None:
+        self._round, self._group, self._pod, self._lack = round_, group, pod, lack
+        self._preempts = any(account.name == group.name for account in lack)
+        self._borrows: dict[str, bool] = {}
+        self.effort = 0
+        """How many pods were looked at."""
+
+    def run(self, free_node: str | None) -> Steps[Selection | None]:
+        """With a node that has room already, only quota has to be freed."""
+        if free_node is not None:
+            selection = self._start(free_node)
+            if (yield from self._free_quota(selection)):
+                return selection
+            return (yield from self._try_harder({free_node: []}))
+        found: list[Selection] = []
+        promising: dict[str, list[PodInfo]] = {}
+        compared = 0
+        for count, (node, pods) in enumerate((yield from self._ranked(self._group.root)).by_node.items()):
+            if not count % 8:
+                yield
+            if not (there := self._worth_trying(node, pods)):
+                continue
+            promising[node] = there
+            if freed := (yield from self._free_node(node, there)):
+                if (yield from self._free_quota(freed)):
+                    found.append(freed)
+                if (compared := compared + 1) == _NODES_COMPARED:
+                    break
+        return min(found, key=_harm) if found else (yield from self._try_harder(promising))
+
+    def _start(self, node: str) -> Selection:
+        lack: dict[Place, int] = dict(self._lack.items())
+        if node:
+            lack |= {(node, name): n for name, n in self._round.outlook.room.lack(node, self._pod).items()}
+        return Selection(self._round, self._group, self._pod, node, lack)
+
+    def _ranked(self, above: QuotaInfo) -> Steps[Ranked]:
+        candidates = self._round.candidates
+        return candidates.of_group(self._group) if self._preempts else candidates.borrowers(above)
+
+    def _plausible(self, info: PodInfo) -> bool:
+        """A quick test that every pod which may be taken passes."""
+        self.effort += 1
+        outlook = self._round.outlook
+        if info.pod.uid in outlook.leaving:
+            return False
+        if self._preempts:
+            return info.pod.priority < self._pod.priority
+        if info.group not in self._borrows:
+            group = self._round.books.groups.get(info.group)
+            accounts = [group.accounts.get(name) for name in self._pod.requests] if group else []
+            self._borrows[info.group] = any(a and a.path and not a.covers(outlook.used(a)) for a in accounts)
+        return self._borrows[info.group]
+
+    def _worth_trying(self, name: str, pods: list[PodInfo]) -> list[PodInfo]:
+        """The node's plausible victims, if the pod could run there without all of them."""
+        there = [info for info in pods if self._plausible(info)]
+        node = self._round.books.nodes.nodes.get(name)
+        if not there or node is None:
+            return []
+        for resource, short in self._round.outlook.room.lack(name, self._pod).items():
+            if resource != "pods" and sum([i.pod.requests.amounts.get(resource, 0) for i in there]) < short:
+                return []
+        return there if node.accepts(self._pod) else []
+
+    def _free_node(self, node: str, there: list[PodInfo]) -> Steps[Selection | None]:
+        # One pod can end its group's borrowing, and so shield the others that were needed.
+        sizes = {info: _size(info.pod, self._pod) for info in there}
+        by_size = [sorted(there, key=sizes.__getitem__, reverse=reverse) for reverse in (True, False)]
+        for order in dict.fromkeys(map(tuple, (there, *by_size))):
+            selection = self._start(node)
+            yield from selection.take(order, on_node=True)
+            if not selection.unmet(on_node=True):
+                return selection
+            yield
+        return None
+
+    def _free_quota(self, selection: Selection) -> Steps[bool]:
+        if selection.unmet():
+            yield from self._take_plausible(selection, (yield from self._quota_holders(selection)))
+            if selection.unmet():
+                return False
+        yield from selection.spare()
+        return True
+
+    def _take_plausible(self, selection: Selection, infos: Iterable[PodInfo]) -> Steps[None]:
+        remaining = iter(infos)
+        while selection.unmet() and (some := list(islice(remaining, 32))):
+            yield from selection.take([info for info in some if self._plausible(info)])
+            yield
+
+    def _quota_holders(self, selection: Selection) -> Steps[Iterable[PodInfo]]:
+        """The pods at or below the highest group that lacks quota."""
+        short = {place.name for place in selection.unmet() if isinstance(place, Account)}
+        lacking = [each for each in (*self._group.lineage(), self._group.root) if each.name in short]
+        pods = (yield from self._ranked(lacking[-1])).pods if lacking else []
+        return takewhile(lambda info: not self._preempts or info.pod.priority < self._pod.priority, pods)
+
+    def _try_harder(self, promising: dict[str, list[PodInfo]]) -> Steps[Selection | None]:
+        elsewhere: list[PodInfo] = []
+        selection = self._start("")
+        for info in (yield from self._quota_holders(selection)) if promising else ():
+            if self._plausible(info) and selection.may_take(info):
+                elsewhere.append(info)
+            if len(elsewhere) == _PODS_ELSEWHERE:
+                break
+            if not self.effort % 64:
+                yield
+        for node, there in islice(promising.items(), _NODES_COMPARED):
+            selection = self._start(node)
+            tried: set[frozenset[PodInfo]] = set()
+            enough = yield from selection.explore(list(dict.fromkeys(there + elsewhere)), tried, _SETS_TRIED)
+            self.effort += len(tried) * len(there + elsewhere)
+            if enough:
+                yield from selection.spare()
+                return selection
+        return None
+
+
+def _size(victim: QuotaPod, claimant: QuotaPod) -> int:
+    """How much of the claimant's request the victim covers, in thousandths summed over resources."""
+    has = victim.requests.amounts
+    return sum(
+        1000 * min(has.get(name, 0), amount) // amount
+        for name, amount in claimant.requests.amounts.items()
+        if amount
+    )
+
+
+def _harm(selection: Selection) -> tuple[int, int, float]:
+    """The lowest top priority first, then the fewest victims, then the youngest."""
+    pods = [info.pod for info in selection.victims]
+    return (
+        max((pod.priority for pod in pods), default=0),
+        len(pods),
+        -min((pod.created for pod in pods), default=0),
+    )

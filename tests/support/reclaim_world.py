@@ -1,0 +1,162 @@
+"""A cluster around the engine: a scheduler, kubelets, controllers that recreate pods, and reclaim, on a made-up clock."""
+
+import itertools
+import math
+import random
+from collections import Counter
+
+from msgspec.structs import replace
+
+from quota import ResourceList
+from quota.elastic import GroupQuotaManager, Options, QuotaPod, QuotaSpec
+from quota.elastic.backfill import plan_backfill
+from quota.elastic.manager import books_of
+from quota.elastic.nodes import NodeInfo
+from quota.elastic.reclaimer import Reclaimer
+from quota.elastic.steps import finish
+
+
+def group(name, min_=0, max_=100, resource="gpu", **more):
+    return QuotaSpec(name, min=ResourceList({resource: min_}), max=ResourceList({resource: max_}), **more)
+
+
+def node(name, labels=None, taints=(), ready=True, in_service=True, **allocatable):
+    return NodeInfo(name, ResourceList(allocatable), labels or {}, taints, ready, in_service)
+
+
+class World:
+    """With `nodes` it is a cluster; with `capacity`, one pool."""
+
+    def __init__(self, *specs, capacity=None, nodes=(), after=0.0, seed=0, **options):
+        self.specs, self.capacity, self.after = {spec.name: spec for spec in specs}, capacity, after
+        self.nodes = {each.name: each for each in nodes}
+        self.options = Options(in_cluster=bool(nodes), **options)
+        self.rng, self.now, self._serial = random.Random(seed), 0.0, itertools.count()
+        self.pods, self.plans, self.has_run = {}, [], set()
+        self.recreates, self.plans_backfill = True, False
+        self.unplaceable = set()
+        """UIDs that some other plugin of the scheduler refuses."""
+        self.budgets = {}
+        """By group: how many of its pods may be down at once."""
+        self.restart()
+
+    def restart(self):
+        self.manager = GroupQuotaManager(self.options)
+        self.books = books_of(self.manager)
+        self.reclaimer = Reclaimer(self.books, self.after)
+        if self.capacity:
+            self.manager.set_capacity(ResourceList(self.capacity))
+        for name, each in self.nodes.items():
+            self.books.put_node(name, each)
+        for spec in self.specs.values():
+            self.books.put_quota(spec)
+        for pod in self.pods.values():
+            self.manager.apply_pod(pod)
+
+    def add(self, quota, count=1, *, on="", gpu=0, cpu=0, **more):
+        """Submit pods, each younger than the last; with `on`, they run there already."""
+        requests = ResourceList(gpu=gpu, cpu=cpu).without_zeros()
+        pods = [QuotaPod("", quota=quota, requests=requests, node_name=on, **more)] * count
+        return [self.create(pod) for pod in pods]
+
+    def create(self, template):
+        serial = next(self._serial)
+        return self.put(replace(template, uid=f"{template.quota}-{serial}", created=serial))
+
+    def put(self, pod):
+        self.pods[pod.uid] = pod
+        self.manager.apply_pod(pod)
+        return pod
+
+    def delete(self, pod):
+        del self.pods[pod.uid]
+        self.manager.delete_pod(pod.uid)
+
+    def terminate(self, pod):
+        self.put(replace(pod, terminates_at=self.now + pod.grace_period))
+
+    def waiting(self):
+        return [pod for pod in self.pods.values() if not pod.node_name]
+
+    def running(self, quota):
+        return [p for p in self.pods.values() if p.quota == quota and p.node_name and p.terminates_at is None]
+
+    @property
+    def evicted(self):
+        return [victim.pod.uid for plan in self.plans for victim in plan.victims]
+
+    def size(self, place):
+        return (self.nodes[place].allocatable if self.nodes else ResourceList(self.capacity)).amounts
+
+    def places(self, pod):
+        return [name for name, each in self.nodes.items() if each.accepts(pod)] if self.nodes else ["pool"]
+
+    def has_room(self, place, pod):
+        taken = Counter(pod.requests.amounts)
+        for other in self.pods.values():
+            if other.node_name == place:
+                taken.update(other.requests.amounts)
+        size = self.size(place)
+        return all(taken[resource] <= size.get(resource, 0) for resource in pod.requests)
+
+    def schedule(self, chance=1.0):
+        """Try the waiting pods in any order, as kube-scheduler does: quota is asked only if there is room."""
+        waiting, bound = self.waiting(), 0
+        if self.plans_backfill:
+            self.books.backfill_plan = finish(plan_backfill(self.books))
+        self.rng.shuffle(waiting)
+        for pod in waiting:
+            if self.rng.random() >= chance or pod.uid in self.unplaceable:
+                continue
+            kept = self.books.nominations.nodes_kept_from(pod)
+            places = [each for each in self.places(pod) if each not in kept and self.has_room(each, pod)]
+            if places and self.manager.reserve(pod, self.now).fits:
+                self.put(replace(pod, node_name=self.rng.choice(places)))
+                self.has_run.add(pod.uid)
+                bound += 1
+        return bound
+
+    def budgets_of(self, pod):
+        if pod.quota not in self.budgets:
+            return {}
+        down = sum(p.quota == pod.quota and p.terminates_at is not None for p in self.pods.values())
+        return {pod.quota: self.budgets[pod.quota] - down}
+
+    def plan(self, allowance=math.inf):
+        return [plan for plan in self.reclaimer.plans(self.now, self.budgets_of, allowance) if plan]
+
+    def carry_out(self, plan):
+        self.reclaimer.commit(plan)
+        self.plans.append(plan)
+        for victim in plan.victims:
+            self.terminate(victim.pod)
+            if self.recreates:
+                self.create(replace(victim.pod, node_name=""))
+
+    def reclaim(self):
+        self.reclaimer.expire(self.now)
+        plans = self.plan()
+        for plan in plans:
+            self.carry_out(plan)
+        return plans
+
+    def advance(self, to):
+        self.now = to
+        for pod in list(self.pods.values()):
+            if pod.terminates_at is not None and pod.terminates_at <= to:
+                self.delete(pod)
+
+    def settle(self, until=math.inf):
+        """Run until nothing more can happen."""
+        for _ in range(300):
+            self.schedule(self.rng.choice([0, 0.5, 1]))
+            planned = self.reclaim()
+            ends = [pod.terminates_at for pod in self.pods.values() if pod.terminates_at is not None]
+            if ends and min(ends) <= min(until, self.now + 10) and self.rng.random() < 0.3:
+                self.advance(min(*ends, self.now + 10))
+            elif not (planned or self.schedule() or self.reclaim()):
+                due = min([*ends, self.reclaimer.next_deadline(self.now)])
+                if due == math.inf or due > until:
+                    return
+                self.advance(due)
+        raise AssertionError(f"it never came to rest: {self.evicted}")
