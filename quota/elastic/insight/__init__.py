@@ -1,0 +1,1 @@
+"""Why a pod waits, and what a change would do. Private to fairweir."""

@@ -1,0 +1,69 @@
+"""From the engine's pods back to their objects and workloads, in the cluster cache or in the server's files."""
+
+from __future__ import annotations
+
+from typing import Protocol
+
+from quota.elastic import QuotaPod
+from quota.elastic.insight.findings import Workload
+from quota.elastic.steps import Steps, in_slices
+from quota.objects import Object, Pod
+from quota.objects.kinds import PODS
+from quota.objects.meta import OwnerReference
+from server.cluster.cache import ClusterCache
+from server.service.state import State
+
+
+class PodObjects(Protocol):
+    def pod(self, namespace: str, name: str) -> Pod | None: ...
+
+    def top_owner(self, obj: Object) -> OwnerReference | None: ...
+
+
+class _InCluster:
+    def __init__(self, cluster: ClusterCache) -> None:
+        self._cache = cluster
+
+    def pod(self, namespace: str, name: str) -> Pod | None:
+        return self._cache.store(PODS).get(namespace, name) if self._cache.served(PODS) else None
+
+    def top_owner(self, obj: Object) -> OwnerReference | None:
+        return self._cache.top_owner(obj)
+
+
+class _InFiles:
+    """Files are written without UIDs, so an owner is found by kind and name."""
+
+    def __init__(self) -> None:
+        self.by_name: dict[tuple[str, str, str], Object] = {}
+
+    def pod(self, namespace: str, name: str) -> Pod | None:
+        found = self.by_name.get((PODS.name, namespace, name))
+        return found if isinstance(found, Pod) else None
+
+    def top_owner(self, obj: Object) -> OwnerReference | None:
+        chain: list[OwnerReference] = []
+        record: Object | None = obj
+        while record and (owner := record.metadata.controller) and owner not in chain:
+            chain.append(owner)
+            record = self.by_name.get((owner.kind, obj.metadata.namespace, owner.name))
+        return chain[-1] if chain else None
+
+
+def pod_objects(state: State) -> Steps[PodObjects]:
+    if state.cluster:
+        return _InCluster(state.cluster.cache)
+    files = _InFiles()
+    for objects in in_slices(state.objects):
+        files.by_name |= {(each.kind, each.metadata.namespace, each.metadata.name): each for each in objects}
+        yield
+    return files
+
+
+def workload_of(objects: PodObjects, pod: QuotaPod) -> Workload:
+    record = objects.pod(pod.namespace, pod.name)
+    owner = objects.top_owner(record) if record else None
+    # A static pod's owner is its node, which is no workload.
+    if owner is None or owner.kind == "Node":
+        return Workload(PODS.name, pod.key)
+    return Workload(owner.kind, f"{pod.namespace}/{owner.name}")
