@@ -7,6 +7,7 @@ from typing import Any
 
 from server.controllers.events import Events
 from server.controllers.holds import expire_holds
+from server.controllers.leader import Leader
 from server.controllers.loop import control
 from server.controllers.pod_feed import NodeFeed, PodFeed
 from server.controllers.quota_feed import QuotaFeed
@@ -36,6 +37,8 @@ def controllers(state: State) -> list[Coroutine[Any, Any, None]]:
         control(state, SpecWarnings(state, quotas, events).round, shortest=0.5),
         follow_counted_kinds(state),
     ]
+    if settings.lease:
+        running.append(Leader(state, state.cluster, settings.lease).run())
     if settings.write_status and not settings.shadow:
         running.append(control(state, StatusWriter(state, client, quotas).round, shortest=1, longest_rest=10))
     if settings.evicts:

@@ -9,7 +9,9 @@ from contextlib import asynccontextmanager
 import grpc
 
 from server.app.address import Address
-from server.app.listeners import serving_http
+from server.app.listeners import DRAIN_TIME, serving_verbs
+from server.app.process import in_background
+from server.app.tls import Certificates
 from server.extender.backends import RemoteBackend
 from server.extender.verbs import extender_app
 
@@ -24,10 +26,33 @@ _CHANNEL_OPTIONS = [
 
 
 @asynccontextmanager
-async def serving_extender(server: Address, listen: Address, shadow: bool) -> AsyncIterator[Address]:
-    async with (
-        grpc.aio.insecure_channel(str(server), _CHANNEL_OPTIONS) as channel,
-        serving_http(extender_app(RemoteBackend(channel), shadow), listen) as bound,
-    ):
-        log.info("listening", extra={"fields": {"extender": str(bound), "server": str(server)}})
-        yield bound
+async def serving_extender(
+    server: Address,
+    listen: Address,
+    shadow: bool,
+    tls: Certificates | None = None,
+    server_tls: Certificates | None = None,
+) -> AsyncIterator[Address]:
+    channel = _channel(server, server_tls)
+    backend = RemoteBackend(channel)
+
+    async def reconnect_on_rotation(certificates: Certificates) -> None:
+        nonlocal channel
+        async for _ in certificates.rotations():
+            old, channel = channel, _channel(server, certificates)
+            backend.use(channel)
+            await old.close(DRAIN_TIME)
+
+    jobs = [*([tls.follow()] if tls else ()), *([reconnect_on_rotation(server_tls)] if server_tls else ())]
+    try:
+        async with in_background(jobs), serving_verbs(extender_app(backend, shadow), listen, tls) as bound:
+            log.info("listening", extra={"fields": {"extender": str(bound), "server": str(server)}})
+            yield bound
+    finally:
+        await channel.close()
+
+
+def _channel(server: Address, tls: Certificates | None) -> grpc.aio.Channel:
+    if tls:
+        return grpc.aio.secure_channel(str(server), tls.for_grpc_client(), _CHANNEL_OPTIONS)
+    return grpc.aio.insecure_channel(str(server), _CHANNEL_OPTIONS)

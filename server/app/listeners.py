@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import errno
+import logging
 import os
 import socket
+import ssl
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, replace
 
 import grpc
 from aiohttp import web
 
 from server.app.address import Address
+from server.app.guards import MAX_CALLS, MAX_MESSAGE, ReadableRequests, extender_limits, is_our_fault
+from server.app.tls import Certificates
 
 DRAIN_TIME = 10.0
 """Seconds that calls in flight get to finish."""
-MAX_MESSAGE = 16 * 2**20
-MAX_CALLS = 4096
 
 
 class ListenError(Exception):
@@ -36,15 +38,22 @@ class Listeners:
 def grpc_server() -> grpc.aio.Server:
     # gRPC shares a port with another process by default, and two engines would each hand out the whole quota.
     options = [("grpc.so_reuseport", 0), ("grpc.max_receive_message_length", MAX_MESSAGE)]
-    return grpc.aio.server(options=options, maximum_concurrent_rpcs=MAX_CALLS)
+    return grpc.aio.server(
+        interceptors=[ReadableRequests()], options=options, maximum_concurrent_rpcs=MAX_CALLS
+    )
 
 
 @asynccontextmanager
-async def serving_grpc(server: grpc.aio.Server, address: Address) -> AsyncIterator[Address]:
+async def serving_grpc(
+    server: grpc.aio.Server, address: Address, tls: Certificates | None
+) -> AsyncIterator[Address]:
     """Yields the address, with the port that was chosen if it was 0."""
     _require_free(address)
     try:
-        port = server.add_insecure_port(str(address))
+        if tls := _off_loopback(tls, address):
+            port = server.add_secure_port(str(address), tls.for_grpc_server())
+        else:
+            port = server.add_insecure_port(str(address))
     except RuntimeError:
         raise ListenError(f"cannot listen on {address}") from None
     await server.start()
@@ -54,16 +63,28 @@ async def serving_grpc(server: grpc.aio.Server, address: Address) -> AsyncIterat
         await server.stop(DRAIN_TIME)
 
 
+def serving_verbs(
+    app: web.Application, address: Address, tls: Certificates | None
+) -> AbstractAsyncContextManager[Address]:
+    """The extender's listener."""
+    app.middlewares.append(extender_limits())
+    tls = _off_loopback(tls, address)
+    return serving_http(app, address, tls.for_http_server() if tls else None)
+
+
 @asynccontextmanager
-async def serving_http(app: web.Application, address: Address) -> AsyncIterator[Address]:
+async def serving_http(
+    app: web.Application, address: Address, tls: ssl.SSLContext | None = None
+) -> AsyncIterator[Address]:
     _require_free(address)
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=DRAIN_TIME)
+    logging.getLogger("aiohttp.server").addFilter(is_our_fault)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=DRAIN_TIME, auto_decompress=False)
     await runner.setup()
     try:
         site = (
             web.UnixSite(runner, address.path)
             if address.path
-            else web.TCPSite(runner, address.host, address.port, backlog=1024)
+            else web.TCPSite(runner, address.host, address.port, backlog=1024, ssl_context=tls)
         )
         try:
             await site.start()
@@ -72,6 +93,11 @@ async def serving_http(app: web.Application, address: Address) -> AsyncIterator[
         yield address if address.path else replace(address, port=runner.addresses[0][1])
     finally:
         await runner.cleanup()
+
+
+def _off_loopback(tls: Certificates | None, address: Address) -> Certificates | None:
+    """Loopback stays plain, so that the scheduler in the same pod needs no certificate."""
+    return None if address.is_local else tls
 
 
 def _require_free(address: Address) -> None:

@@ -5,12 +5,15 @@ from __future__ import annotations
 import asyncio
 import gc
 import logging
+import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from quota.elastic import GroupQuotaManager
 from server.app.controllers import controllers
-from server.app.listeners import Listeners, grpc_server, serving_grpc, serving_http
+from server.app.listeners import Listeners, grpc_server, serving_grpc, serving_http, serving_verbs
+from server.app.process import in_background
+from server.app.tls import Certificates
 from server.app.watched import cluster_cache
 from server.cluster.client import ApiClient
 from server.extender.backends import LocalBackend
@@ -25,6 +28,9 @@ from server.service.state import Cluster, State
 from server.web.app import web_app
 
 log = logging.getLogger(__name__)
+
+_USUAL_START = 3.0
+"""Seconds for which not being ready yet is not worth a warning."""
 
 
 def standalone_state(settings: Settings) -> State:
@@ -53,55 +59,54 @@ async def cluster_state(settings: Settings) -> AsyncIterator[State]:
 
 
 @asynccontextmanager
-async def serving(state: State, listeners: Listeners) -> AsyncIterator[Listeners]:
+async def serving(
+    state: State, listeners: Listeners, tls: Certificates | None = None
+) -> AsyncIterator[Listeners]:
     """Yields the addresses in use. On leaving, it fails its probes, lets calls in flight finish, and stops."""
     server = grpc_server()
     services = Services(server, state)
     await services.report_health()
-    tasks = [
-        asyncio.create_task(each)
-        for each in (*controllers(state), services.keep_health_current(), _announce(state))
+    jobs = [
+        *controllers(state),
+        services.keep_health_current(),
+        _announce(state),
+        *([tls.follow()] if tls else ()),
     ]
     extender = extender_app(LocalBackend(Scheduling(state)), state.settings.shadow)
-    try:
-        async with AsyncExitStack() as stack:
-            enter = stack.enter_async_context
-            bound = Listeners(
-                http=listeners.http and await enter(serving_http(web_app(state, page=True), listeners.http)),
-                metrics=listeners.metrics
-                and await enter(serving_http(web_app(state, page=False), listeners.metrics)),
-                grpc=await enter(serving_grpc(server, listeners.grpc)),
-                extender=listeners.extender and await enter(serving_http(extender, listeners.extender)),
-            )
-            if state.cluster:
-                state.cluster.cache.start()
-            log.info("listening", extra={"fields": {name: str(at) for name, at in vars(bound).items() if at}})
-            try:
-                yield bound
-            finally:
-                state.draining = True
-                await services.report_health()
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+    async with in_background(jobs), AsyncExitStack() as stack:
+        enter = stack.enter_async_context
+        bound = Listeners(
+            http=listeners.http and await enter(serving_http(web_app(state, page=True), listeners.http)),
+            metrics=listeners.metrics
+            and await enter(serving_http(web_app(state, page=False), listeners.metrics)),
+            grpc=await enter(serving_grpc(server, listeners.grpc, tls)),
+            extender=listeners.extender and await enter(serving_verbs(extender, listeners.extender, tls)),
+        )
+        if state.cluster:
+            state.cluster.cache.start()
+        log.info("listening", extra={"fields": {name: str(at) for name, at in vars(bound).items() if at}})
+        try:
+            yield bound
+        finally:
+            state.draining = True
+            await services.report_health()
 
 
 async def _announce(state: State) -> None:
-    """Log each change of readiness."""
-    ready = False
+    """Log each change of readiness, and of the reason for its lack."""
+    told: str | None = ""
+    quiet_until = time.monotonic() + _USUAL_START
     while True:
         reason = state.unready()
-        if reason is None and not ready:
+        if reason is None and told is not None:
             # What is loaded by now lives long. Left to the collector, it would be walked again and again.
             gc.freeze()
+            books = state.books
             log.info(
-                "ready",
-                extra={
-                    "fields": {"groups": len(state.books.groups) - 2, "pods": len(state.books.pods.infos)}
-                },
+                "ready", extra={"fields": {"groups": len(books.groups) - 2, "pods": len(books.pods.infos)}}
             )
-        elif reason and ready:
+            told, quiet_until = None, 0.0
+        elif reason != told and time.monotonic() >= quiet_until:
             log.warning("not ready", extra={"fields": {"detail": reason}})
-        ready = reason is None
+            told, quiet_until = reason, time.monotonic() + _USUAL_START
         await asyncio.sleep(0.1)

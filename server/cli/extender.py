@@ -1,9 +1,10 @@
 """`fairweir extender`."""
 
+from pathlib import Path
 from typing import Annotated
 
 from server.app.address import Address
-from server.cli import flags
+from server.cli import flags, security
 from server.cli.outcome import CommandError
 
 _DEFAULT_LISTEN = Address("127.0.0.1", 8888)
@@ -14,6 +15,14 @@ def extender(
     listen: Annotated[
         Address, flags.address_flag("--listen", "/filter, /preempt and /bind.")
     ] = _DEFAULT_LISTEN,
+    tls_dir: security.ListenerTlsDir = None,
+    server_tls_dir: Annotated[
+        Path | None,
+        flags.flag(
+            "--server-tls-dir", "Such a folder for calling --server; it may be the same.", metavar="DIR"
+        ),
+    ] = None,
+    insecure: security.Insecure = False,
     shadow: flags.Shadow = False,
     log_level: flags.LogLevel = flags.Level.INFO,
 ) -> None:
@@ -21,10 +30,12 @@ def extender(
     from server.app.extender import serving_extender
     from server.app.listeners import ListenError
     from server.app.logs import configure_logging
-    from server.app.process import run_until_stopped
+    from server.app.process import TaskDiedError, run_until_stopped
 
+    tls = security.protect({"--listen": listen}, tls_dir, insecure)
+    server_tls = security.protect({"--server": server}, server_tls_dir, insecure, "--server-tls-dir")
     configure_logging(log_level)
     try:
-        run_until_stopped(serving_extender(server, listen, shadow))
-    except ListenError as error:
+        run_until_stopped(serving_extender(server, listen, shadow, tls, server_tls))
+    except (ListenError, TaskDiedError) as error:
         raise CommandError(str(error)) from None

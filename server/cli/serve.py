@@ -1,5 +1,7 @@
 """`fairweir serve`."""
 
+import re
+import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
 from functools import partial
@@ -10,11 +12,11 @@ from quota import ResourceList
 from quota.elastic import Options
 from quota.objects.meta import LabelSelector
 from server.app.address import Address
-from server.cli import flags
+from server.cli import flags, security
 from server.cli.flags import address_flag, duration_flag, flag, resources_flag
 from server.cli.outcome import CommandError
 from server.cli.selector import parse_selector
-from server.service.settings import ReclaimMode, Settings
+from server.service.settings import LeaseSettings, ReclaimMode, Settings
 
 _listener = partial(address_flag, rich_help_panel="Listeners")
 _cluster = partial(flag, rich_help_panel="In a cluster")
@@ -39,6 +41,8 @@ def serve(
     metrics_listen: Annotated[
         Address | None, _listener("--metrics-listen", "The same without the page.")
     ] = None,
+    tls_dir: security.ListenerTlsDir = None,
+    insecure: security.Insecure = False,
     kubeconfig: Annotated[
         Path | None, _cluster("--kubeconfig", "Follow the cluster that this file names.", metavar="FILE")
     ] = None,
@@ -54,6 +58,16 @@ def serve(
         _cluster(
             "--node-selector", "Only these nodes are capacity.", parser=parse_selector, metavar="SELECTOR"
         ),
+    ] = None,
+    lease: Annotated[
+        str | None,
+        _cluster(
+            "--lease", "Be active only while this pod's scheduler holds this Lease.", metavar="NAMESPACE/NAME"
+        ),
+    ] = None,
+    lease_identity: Annotated[
+        str | None,
+        _cluster("--lease-identity", "That scheduler's host name, if not this machine's.", metavar="NAME"),
     ] = None,
     stale_after: Annotated[
         float,
@@ -116,15 +130,17 @@ def serve(
     """Answer a scheduler's calls, from manifests or from a cluster."""
     from server.app.listeners import ListenError, Listeners
     from server.app.logs import configure_logging
-    from server.app.process import run_until_stopped
+    from server.app.process import TaskDiedError, run_until_stopped
     from server.app.serve import cluster_state, serving, standalone_state
     from server.cluster.client import ConfigError
 
     if sum((bool(files), kubeconfig is not None, in_cluster)) > 1:
         raise CommandError("give only one of --file, --kubeconfig and --in-cluster")
     in_cluster = in_cluster or kubeconfig is not None
-    if not in_cluster and (scheduler_name or node_selector):
-        raise CommandError("--scheduler-name and --node-selector need --kubeconfig or --in-cluster")
+    if not in_cluster and (scheduler_name or node_selector or lease is not None):
+        raise CommandError("--scheduler-name, --node-selector and --lease need --kubeconfig or --in-cluster")
+    if tls_dir and insecure:
+        raise CommandError("give only one of --tls-dir and --insecure")
     if hold_time <= 0 or stale_after < 3:
         raise CommandError(
             "--hold-time must be above 0" if hold_time <= 0 else "--stale-after must be at least 3s"
@@ -147,6 +163,7 @@ def serve(
         kubeconfig=kubeconfig,
         scheduler_names=_names(scheduler_name),
         node_selector=node_selector,
+        lease=_lease(lease, lease_identity),
         stale_after=stale_after,
         write_status=write_status,
         resource_quotas=resource_quotas,
@@ -157,18 +174,29 @@ def serve(
         eviction_rate=eviction_rate,
     )
     listeners = Listeners(grpc=listen, extender=extender_listen, http=http_listen, metrics=metrics_listen)
+    tls = security.protect({"--listen": listen, "--extender-listen": extender_listen}, tls_dir, insecure)
     configure_logging(log_level)
     source = cluster_state(settings) if in_cluster else nullcontext(standalone_state(settings))
 
     @asynccontextmanager
     async def service() -> AsyncIterator[None]:
-        async with source as state, serving(state, listeners):
+        async with source as state, serving(state, listeners, tls):
             yield
 
     try:
         run_until_stopped(service())
-    except (ListenError, ConfigError) as error:
+    except (ListenError, ConfigError, TaskDiedError) as error:
         raise CommandError(str(error)) from None
+
+
+def _lease(key: str | None, identity: str | None) -> LeaseSettings | None:
+    if key is None:
+        if identity:
+            raise CommandError("--lease-identity needs --lease")
+        return None
+    if not (match := re.fullmatch(r"([a-z0-9-]+)/([a-z0-9][a-z0-9.-]*)", key)):
+        raise CommandError(f"--lease {key!r} is not NAMESPACE/NAME, such as kube-system/kube-scheduler")
+    return LeaseSettings(match[1], match[2], identity or socket.gethostname())
 
 
 def _names(given: list[str] | None) -> frozenset[str] | None:

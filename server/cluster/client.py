@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -18,6 +20,9 @@ __all__ = ["JSON", "MERGE_PATCH", "ApiClient", "ApiError", "ConfigError", "path_
 
 JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
+
+_SHORTEST_WRITE = 0.01
+"""Seconds. The server takes a timeout of zero for none."""
 
 
 class _Details(msgspec.Struct, rename="camel"):
@@ -67,6 +72,8 @@ class ApiClient:
 
     def __init__(self, credentials: Credentials) -> None:
         self._credentials = credentials
+        self.writes_end_at = math.inf
+        """On the monotonic clock. No write starts later, and the server is told to give up on one by then."""
         self._session = aiohttp.ClientSession(
             # Each watch keeps a connection, so a limit could leave none for other calls.
             connector=aiohttp.TCPConnector(limit=0),
@@ -97,6 +104,10 @@ class ApiClient:
         timeout: float = 30.0,
     ) -> bytes:
         """Send `body` as JSON and return the reply, or raise `ApiError`."""
+        if method != "GET" and (left := self.writes_end_at - time.monotonic()) < timeout:
+            if left < _SHORTEST_WRITE:
+                raise ApiError(0, "NotActive", "this replica may not write now")
+            timeout, params = left, {**(params or {}), "timeout": f"{left:.3f}s"}
         data = None if body is None else msgspec.json.encode(body)
         headers = {"Accept": accept} if data is None else {"Accept": accept, "Content-Type": content_type}
         limit = aiohttp.ClientTimeout(total=timeout)

@@ -53,6 +53,9 @@ class LocalBackend:
 
 class RemoteBackend:
     def __init__(self, channel: grpc.aio.Channel) -> None:
+        self.use(channel)
+
+    def use(self, channel: grpc.aio.Channel) -> None:
         self._stub = SchedulerServiceStub(channel)
 
     async def reserve(self, pod: QuotaPod) -> Verdict:

@@ -17,6 +17,14 @@ class ReclaimMode(enum.StrEnum):
     ON = "on"
 
 
+@dataclass(frozen=True)
+class LeaseSettings:
+    namespace: str
+    name: str
+    identity: str
+    """The holder that is this sidecar's own scheduler: its host name, or its whole identity."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     """Each field is the flag of the same name. Times are in seconds."""
@@ -28,6 +36,7 @@ class Settings:
     """None with `options.in_cluster` means the pod's service account."""
     scheduler_names: frozenset[str] | None = None
     node_selector: LabelSelector | None = None
+    lease: LeaseSettings | None = None
     stale_after: float = 60.0
     write_status: bool = True
     resource_quotas: bool = True

@@ -1,0 +1,140 @@
+"""What is refused before a call reaches its handler: too much, too many, too slow, or not a message at all."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any
+
+import grpc
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from aiohttp.typedefs import Handler, Middleware
+from google.protobuf.message import DecodeError
+
+from server.extender.verbs import MAX_BODY
+
+MAX_MESSAGE = 16 * 2**20
+MAX_CALLS = 4096
+"""In flight on one listener. With the bind verb, kube-scheduler has one for each pod that it is binding."""
+MAX_BYTES_IN_FLIGHT = 2 * MAX_BODY
+BODY_TIME = 10.0
+"""Seconds for a body to arrive, so that a stalled caller does not keep its share of the two limits above."""
+
+_UNREADABLE = object()
+_Context = grpc.aio.ServicerContext[Any, Any]
+
+
+def extender_limits() -> Middleware:
+    calls = size_in_flight = 0
+
+    @web.middleware
+    async def limit(request: web.Request, handler: Handler) -> web.StreamResponse:
+        nonlocal calls, size_in_flight
+        size = request.content_length
+        if size is None:
+            size = MAX_BODY
+        if size > MAX_BODY:
+            return _refusal(413, f"a body has at most {MAX_BODY} bytes")
+        if request.headers.get("Content-Encoding", "identity") != "identity":
+            return _refusal(415, "a body must not be compressed")
+        if calls >= MAX_CALLS or size_in_flight + size > MAX_BYTES_IN_FLIGHT:
+            return _refusal(
+                429, f"at most {MAX_CALLS} calls and {MAX_BYTES_IN_FLIGHT} bytes may be in flight"
+            )
+        calls, size_in_flight = calls + 1, size_in_flight + size
+        try:
+            return await _receive(request) or await handler(request)
+        finally:
+            calls, size_in_flight = calls - 1, size_in_flight - size
+
+    return limit
+
+
+async def _receive(request: web.Request) -> web.Response | None:
+    """Read the body, which the request then keeps. Returns the refusal, if there is one."""
+    try:
+        if request.content.is_eof():
+            await request.read()
+        else:
+            async with asyncio.timeout(BODY_TIME):
+                await request.read()
+    except TimeoutError:
+        return _refusal(408, f"a body must arrive within {BODY_TIME:g} s")
+    except web.HTTPRequestEntityTooLarge:
+        return _refusal(413, f"a body has at most {MAX_BODY} bytes")
+    except (OSError, HttpProcessingError, web.RequestPayloadError):
+        return _refusal(400, "the body is cut short or badly framed")
+    return None
+
+
+def _refusal(status: int, message: str) -> web.Response:
+    response = web.json_response({"Error": f"fairweir: {message}"}, status=status)
+    response.force_close()
+    return response
+
+
+def is_our_fault(record: logging.LogRecord) -> bool:
+    """A log filter. aiohttp reports a caller's bad HTTP with a traceback, though it has answered 400."""
+    return not (
+        record.exc_info and isinstance(record.exc_info[1], HttpProcessingError | web.RequestPayloadError)
+    )
+
+
+class ReadableRequests(grpc.aio.ServerInterceptor):
+    """Answers INVALID_ARGUMENT to bytes that are no message, where gRPC would report a fault of the server's."""
+
+    def __init__(self) -> None:
+        self._guarded: dict[str, grpc.RpcMethodHandler[Any, Any]] = {}
+
+    async def intercept_service(
+        self,
+        continuation: Callable[[grpc.HandlerCallDetails], Awaitable[grpc.RpcMethodHandler[Any, Any] | None]],
+        handler_call_details: grpc.HandlerCallDetails,
+    ) -> grpc.RpcMethodHandler[Any, Any] | None:
+        guarded = self._guarded.get(handler_call_details.method)
+        if guarded is None and (handler := await continuation(handler_call_details)):
+            guarded = self._guarded[handler_call_details.method] = _guard(handler)
+        return guarded
+
+
+def _guard(handler: Any) -> grpc.RpcMethodHandler[Any, Any]:
+    parse, write = handler.request_deserializer, handler.response_serializer
+
+    def read(data: bytes) -> object:
+        try:
+            return parse(data)
+        except DecodeError:
+            return _UNREADABLE
+
+    async def refuse(context: _Context) -> None:
+        await context.abort(
+            grpc.StatusCode.INVALID_ARGUMENT, "the request is not a message of the call's type"
+        )
+
+    async def one_to_one(request: object, context: _Context) -> object:
+        if request is _UNREADABLE:
+            await refuse(context)
+        return await handler.unary_unary(request, context)
+
+    async def one_to_many(request: object, context: _Context) -> None:
+        if request is _UNREADABLE:
+            await refuse(context)
+        await handler.unary_stream(request, context)
+
+    async def many_to_many(requests: AsyncIterator[object], context: _Context) -> AsyncIterator[object]:
+        async def readable() -> AsyncIterator[object]:
+            async for request in requests:
+                if request is _UNREADABLE:
+                    await refuse(context)
+                yield request
+
+        async for response in handler.stream_stream(readable(), context):
+            yield response
+
+    if handler.request_streaming:
+        return grpc.stream_stream_rpc_method_handler(many_to_many, read, write)
+    if handler.response_streaming:
+        return grpc.unary_stream_rpc_method_handler(one_to_many, read, write)
+    return grpc.unary_unary_rpc_method_handler(one_to_one, read, write)
