@@ -1,4 +1,4 @@
-"""A cluster around the engine: a scheduler, kubelets, controllers that recreate pods, and reclaim, on a made-up clock."""
+"""A cluster around the engine: a scheduler, controllers that recreate pods, and reclaim, on a made-up clock."""
 
 import itertools
 import math

@@ -1,0 +1,53 @@
+"""Which of kube-scheduler's own preemptions may go ahead."""
+
+from quota import ResourceList
+from quota.elastic import DEFAULT, QuotaPod
+from quota.elastic.pod import SYSTEM_CRITICAL_PRIORITY
+from quota.elastic.preemption import acceptable_nodes
+from tests.support.reclaim_world import World, group, node
+
+
+def cluster(*specs):
+    return World(*specs, nodes=[node("n1", gpu=4), node("n2", gpu=4)])
+
+
+def accepted(world, pod, **victims):
+    return acceptable_nodes(world.books, pod, {name: [v.uid for v in pods] for name, pods in victims.items()})
+
+
+def test_a_node_is_dropped_where_quota_would_refuse_the_pod_anyway():
+    world = cluster(group("a", 0, 4), group("b"))
+    own, others = world.add("a", 4, gpu=1, on="n1"), world.add("b", 4, gpu=1, on="n2")
+    [pod] = world.add("a", gpu=2, priority=9)
+    assert accepted(world, pod, n1=own[:2], n2=others[:2]) == ["n1"]
+    assert accepted(world, pod, n1=own[:1]) == []
+
+
+def test_borrowed_use_may_be_taken_and_a_guaranteed_share_may_not():
+    world = cluster(group("a", 2), group("b", 2), group("c", 4))
+    borrowed, guaranteed = world.add("b", 4, gpu=1, on="n1"), world.add("c", 4, gpu=1, on="n2")
+    unknown = QuotaPod("new", quota="a", requests=ResourceList(gpu=2), priority=9)
+    assert accepted(world, unknown, n1=borrowed[:2], n2=guaranteed[:2]) == ["n1"]
+    assert accepted(world, unknown, n1=borrowed[:3]) == []
+    [ungrouped] = world.add(DEFAULT, gpu=1, priority=9)
+    assert accepted(world, ungrouped, n1=borrowed[:1], n2=guaranteed[:1]) == ["n1"]
+
+
+def test_a_non_preemptible_pod_goes_only_for_a_system_critical_one_or_if_it_is_leaving():
+    world = cluster(group("a", 4, 4))
+    victims = world.add("a", gpu=4, on="n1", non_preemptible=True)
+    [pod], [critical] = (world.add("a", gpu=4, priority=each) for each in (9, SYSTEM_CRITICAL_PRIORITY))
+    assert (accepted(world, pod, n1=victims), accepted(world, critical, n1=victims)) == ([], ["n1"])
+    world.terminate(victims[0])
+    assert accepted(world, pod, n1=victims) == ["n1"]
+
+
+def test_a_nominees_node_is_dropped():
+    world = cluster(group("a"), group("b", 4))
+    first, second = world.add("a", gpu=4, on="n1"), world.add("a", gpu=4, on="n2")
+    world.add("b", gpu=4)
+    world.reclaim()
+    world.advance(30)
+    [pod] = world.add("a", gpu=1, priority=9)
+    assert world.evicted == [second[0].uid]
+    assert accepted(world, pod, n1=first, n2=first) == ["n1"]
