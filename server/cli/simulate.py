@@ -1,5 +1,104 @@
 """`fairweir simulate`."""
 
+from functools import partial
+from pathlib import Path
+from typing import Annotated
 
-def simulate() -> None:
-    raise NotImplementedError
+import msgspec
+from rich.console import Console
+
+from server.cli import flags
+from server.cli.outcome import CommandError
+from server.cli.output import console, print_json
+from server.files.errors import one_line
+from server.simulator.policy import Policy
+
+_LONGEST_RECLAIM_AFTER = 365 * 86400
+
+
+def simulate(
+    trace: Annotated[
+        str,
+        flags.flag(
+            "--trace",
+            "The jobs: name, quota, submit and duration in seconds, optional priority, and a column a resource.",
+            parser=flags.parse_source,
+            metavar="CSV",
+        ),
+    ],
+    files: flags.Files = None,
+    capacity: flags.Capacity = None,
+    policies: Annotated[
+        list[Policy] | None,
+        flags.flag(
+            "--policy",
+            " ".join(f"{policy}: {policy.meaning}." for policy in Policy)
+            + " Repeatable; the default is all.",
+            metavar="NAME",
+        ),
+    ] = None,
+    reclaim_after: Annotated[
+        float, flags.duration_flag("--reclaim-after", "How long a job is blocked before others go for it.")
+    ] = 30,
+    report: Annotated[
+        Path | None, flags.flag("--report", "Also write an HTML report with plots.", metavar="FILE")
+    ] = None,
+    output: flags.Output = flags.Format.TABLE,
+) -> None:
+    """Replay a trace of jobs, to compare fixed quotas with elastic ones. It models one pool and no nodes."""
+    from rich.progress import Progress
+
+    from server.files.manifests import read_manifests
+    from server.files.text import source_name
+    from server.files.trace import read_trace
+    from server.simulator import tables
+    from server.simulator.figures import compare
+    from server.simulator.replay import EndlessError, replay
+    from server.simulator.report import render_report
+    from server.simulator.scenario import prepare
+
+    if not files:
+        raise CommandError("give the quotas with --file")
+    if trace == "-" and "-" in files:
+        raise CommandError("only one of --file and --trace can be standard input")
+    if reclaim_after > _LONGEST_RECLAIM_AFTER:
+        raise CommandError("--reclaim-after must be at most 365d")
+    if report:
+        _check_target(report, [trace, *files])
+    scenario = prepare(read_manifests(files), capacity, read_trace(trace), source_name(trace))
+
+    outcomes, errors = [], Console(stderr=True)
+    with Progress(console=errors, transient=True, disable=not errors.file.isatty()) as bars:
+        chosen = dict.fromkeys(policies or Policy)
+        tasks = {policy: bars.add_task(policy, total=len(scenario.jobs)) for policy in chosen}
+        for policy, task in tasks.items():
+            try:
+                outcomes.append(replay(scenario, policy, reclaim_after, partial(bars.advance, task)))
+            except EndlessError as error:
+                raise CommandError(str(error)) from None
+
+    comparison = compare(scenario, outcomes, reclaim_after)
+    if output is flags.Format.JSON:
+        print_json(msgspec.to_builtins(comparison))
+    else:
+        out = console()
+        for part in tables.render(comparison):
+            out.print(part)
+    if report:
+        page = render_report(scenario, outcomes, comparison, one_line(Path(source_name(trace)).name))
+        try:
+            report.write_text(page, encoding="utf-8")
+        except OSError as error:
+            raise CommandError(f"--report: {report}: {error.strerror}") from None
+
+
+def _check_target(report: Path, sources: list[str]) -> None:
+    """Find the likely mistakes before the replay, and not after it."""
+    try:
+        if report.is_dir() or not report.parent.is_dir():
+            problem = "it is a folder" if report.is_dir() else f"there is no folder {report.parent}"
+            raise CommandError(f"--report: {report}: {problem}")
+        if report.is_file() and any(source != "-" and report.samefile(source) for source in sources):
+            raise CommandError(f"--report: {report}: it is an input, and would be overwritten")
+    except OSError as error:
+        raise CommandError(f"--report: {report}: {error.strerror}") from None

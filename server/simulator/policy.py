@@ -1,0 +1,42 @@
+"""The ways of sharing that are compared, and the engine that each one runs on."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Sequence
+from dataclasses import replace
+
+from quota import ResourceList
+from quota.elastic import GroupQuotaManager, Options, QuotaSpec
+from quota.elastic.manager import books_of
+
+
+class Policy(enum.StrEnum):
+    FIXED = "fixed"
+    ELASTIC = "elastic"
+    RECLAIM = "reclaim"
+
+    @property
+    def meaning(self) -> str:
+        return {
+            Policy.FIXED: "max = min, so nothing is lent",
+            Policy.ELASTIC: "idle quota is lent, and comes back as jobs end",
+            Policy.RECLAIM: "elastic, with reclaim and backfill",
+        }[self]
+
+
+def engine_for(policy: Policy, specs: Sequence[QuotaSpec], capacity: ResourceList) -> GroupQuotaManager:
+    manager = GroupQuotaManager(Options(backfill=policy is Policy.RECLAIM))
+    manager.apply_quotas(specs)
+    manager.set_capacity(capacity)
+    if policy is Policy.FIXED:
+        groups = books_of(manager).groups
+        # A resource that no min names was never divided, and a max of zero for it would stop every job.
+        divided = {resource for spec in specs for resource in spec.min}
+        manager.apply_quotas([_fixed(spec, divided & groups[spec.name].max.keys()) for spec in specs])
+    return manager
+
+
+def _fixed(spec: QuotaSpec, resources: set[str]) -> QuotaSpec:
+    ceilings = {resource: spec.min.get(resource, 0) for resource in sorted(resources)}
+    return replace(spec, max=ResourceList({**spec.max, **ceilings}), no_ceiling=())

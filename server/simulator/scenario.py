@@ -1,0 +1,99 @@
+"""What is replayed: quotas, one pool and a trace, checked against each other."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from quota import ResourceList
+from quota.elastic import Options, QuotaSpec
+from quota.elastic.books import Books
+from quota.elastic.manager import books_of
+from server.files.documents import Document
+from server.files.errors import InputError, nearest
+from server.files.state import load, read_specs
+from server.files.trace import TraceJob
+
+MODEL = (
+    "The simulation has one pool and no nodes: a job starts once its quota admits it and the pool has room. "
+    "Real nodes fragment, so a cluster will do worse."
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Scenario:
+    specs: list[QuotaSpec]
+    capacity: ResourceList
+    """Only the resources that some job asks for."""
+    jobs: list[TraceJob]
+    """In the order of submission. Their requests name only what the capacity does, and no zeros."""
+    notes: list[str]
+    """What the reader of the results should know about these inputs."""
+    start: int
+    end: int
+    """The window, in milliseconds: from the first submission until the last job would end if none waited."""
+
+
+def prepare(
+    documents: Sequence[Document], capacity: ResourceList | None, jobs: Sequence[TraceJob], source: str
+) -> Scenario:
+    """Raises `InputError`. `source` names the trace."""
+    books, read = books_of(load(documents, Options(), capacity)), read_specs(documents)
+    for spec in read.specs:
+        if spec.tree:
+            raise InputError(
+                f"{read.documents[spec.name].where}: it is in the separate tree {spec.tree!r}, "
+                "and the simulator has one pool; simulate each tree by itself, without its tree labels"
+            )
+    if capacity is None:
+        capacity = ResourceList.from_amounts(books.nodes.capacity)
+    _require_groups(books, jobs, source)
+    asked: dict[str, TraceJob] = {}
+    for job in jobs:
+        for resource, amount in job.requests.amounts.items():
+            if amount:
+                asked.setdefault(resource, job)
+    unlimited = sorted(asked.keys() - capacity.keys())
+    for resource in unlimited:
+        if counting := [group.name for group in books.tree if resource in group.max]:
+            raise InputError(
+                f"{source}:{asked[resource].line}: the job asks for {resource} and group {counting[0]} counts "
+                f"it, but the capacity has none; add {resource}=AMOUNT to --capacity"
+            )
+    if len(unlimited) == len(asked):
+        raise InputError(
+            f"{source}: the jobs ask for {', '.join(unlimited) or 'nothing'}, and the capacity has "
+            f"{', '.join(capacity.names()) or 'nothing'}; nothing would be limited, so check --capacity"
+        )
+    capacity = capacity.mask(sorted(asked))
+    limited = {each: each.mask(capacity).without_zeros() for each in {job.requests for job in jobs}}
+    ordered = sorted(
+        (job._replace(requests=limited[job.requests]) for job in jobs), key=lambda job: (job.submit, job.line)
+    )
+    notes = [*read.warnings, *_notes(books, unlimited, ordered)]
+    end = max(job.submit + job.duration for job in jobs)
+    return Scenario(read.specs, capacity, ordered, notes, ordered[0].submit, end)
+
+
+def _require_groups(books: Books, jobs: Sequence[TraceJob], source: str) -> None:
+    if not (lost := [job for job in jobs if job.quota not in books.groups]):
+        return
+    name = lost[0].quota
+    problem = f"{source}:{lost[0].line}: quota: there is no group {name!r} in the manifests"
+    if others := sorted({job.quota for job in lost} - {name}):
+        problem += f" (nor {', '.join(map(repr, others[:5]))}{', ...' if others[5:] else ''})"
+    near = nearest(name, books.groups)
+    raise InputError(f"{problem}; did you mean {near}?" if near else problem)
+
+
+def _notes(books: Books, unlimited: list[str], jobs: list[TraceJob]) -> list[str]:
+    notes = []
+    if unlimited:
+        notes.append(f"Not limited, being in neither the capacity nor any quota: {', '.join(unlimited)}.")
+    if free := sum(not job.requests for job in jobs):
+        notes.append(
+            f"Jobs that ask for nothing limited start at once, and are left out of the waits: {free:,}."
+        )
+    if books.pods.infos:
+        notes.append("The pods in the manifests are left out: the trace is the whole workload.")
+    return notes
