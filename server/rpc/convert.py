@@ -65,8 +65,6 @@ def read_pod(message: scheduler_pb2.Pod, known: Mapping[str, PodInfo]) -> QuotaP
         for field in ("uid", "namespace", "name", "quota", "node_name"):
             read_text(f"pod.{field}", getattr(message, field) or "-")
     info = known.get(uid)
-    if info and not name and message == scheduler_pb2.Pod(uid=uid):
-        return info.pod
     return QuotaPod(
         uid,
         namespace=sys.intern(namespace),
@@ -80,6 +78,12 @@ def read_pod(message: scheduler_pb2.Pod, known: Mapping[str, PodInfo]) -> QuotaP
         has_claims=message.has_claims,
         may_preempt=not message.never_preempts,
     )
+
+
+def referent(pod: QuotaPod, known: Mapping[str, PodInfo]) -> QuotaPod:
+    """The pod itself; for a UID alone, the pod that is known by it."""
+    info = None if pod.name else known.get(pod.uid)
+    return info.pod if info and pod == QuotaPod(pod.uid, created=pod.created) else pod
 
 
 def write_pod(pod: QuotaPod, quota: str | None = None) -> scheduler_pb2.Pod:

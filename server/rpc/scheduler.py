@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from quota.elastic import Decision, InvalidError, QuotaPod
-from server.rpc.convert import read_pod, read_text, write_decision, write_pod
+from server.rpc.convert import read_pod, read_text, referent, write_decision, write_pod
 from server.rpc.errors import CALL_ERRORS, rpc, status_of
 from server.rpc.generated import scheduler_pb2 as pb
 from server.service.scheduling import Scheduling
@@ -22,13 +22,13 @@ class SchedulerServicer:
 
     @rpc
     async def PreFilter(self, request: pb.PreFilterRequest) -> pb.PreFilterResponse:
-        pod, response = read_pod(request.pod, self._known), pb.PreFilterResponse()
+        pod, response = self._pod(request.pod), pb.PreFilterResponse()
         self._write(pod, self._scheduling.pre_filter(pod), response.decision)
         return response
 
     @rpc
     async def Reserve(self, request: pb.ReserveRequest) -> pb.ReserveResponse:
-        pod, response = read_pod(request.pod, self._known), pb.ReserveResponse()
+        pod, response = self._pod(request.pod), pb.ReserveResponse()
         self._write(pod, self._scheduling.reserve(pod), response.decision)
         return response
 
@@ -44,12 +44,12 @@ class SchedulerServicer:
 
     @rpc
     async def PostFilter(self, request: pb.PostFilterRequest) -> pb.PostFilterResponse:
-        return await self._post_filter(read_pod(request.pod, self._known))
+        return await self._post_filter(self._pod(request.pod))
 
     @rpc
     async def CheckPreemption(self, request: pb.CheckPreemptionRequest) -> pb.CheckPreemptionResponse:
         victims = {candidate.node_name: candidate.victim_uids for candidate in request.candidates}
-        nodes = self._scheduling.check_preemption(read_pod(request.pod, self._known), victims)
+        nodes = self._scheduling.check_preemption(self._pod(request.pod), victims)
         return pb.CheckPreemptionResponse(node_names=nodes)
 
     @rpc
@@ -67,6 +67,8 @@ class SchedulerServicer:
         scheduling, response = self._scheduling, pb.BatchResponse()
         async for name, subject in sliced(calls):
             result = response.results.add()
+            if isinstance(subject, QuotaPod):
+                subject = referent(subject, self._known)
             try:
                 if isinstance(subject, tuple):
                     if name == "unreserve":
@@ -84,6 +86,9 @@ class SchedulerServicer:
                 code, message = status_of(error)
                 result.error.code, result.error.message = code.name, message
         return response
+
+    def _pod(self, message: pb.Pod) -> QuotaPod:
+        return referent(read_pod(message, self._known), self._known)
 
     def _read_call(self, index: int, call: pb.BatchRequest.Call) -> _Call:
         name = call.WhichOneof("call")

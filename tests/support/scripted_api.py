@@ -44,6 +44,9 @@ class _Collection:
 
 
 def _path(kind):
+    """A path stands for itself, so that calls about one object can be scripted too."""
+    if isinstance(kind, str):
+        return kind
     return f"/{'apis' if kind.group else 'api'}/{kind.api_version}/{kind.plural}"
 
 

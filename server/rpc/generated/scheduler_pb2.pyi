@@ -120,7 +120,7 @@ class Pod(_message.Message):
     NEVER_PREEMPTS_FIELD_NUMBER: _builtins.int
     uid: _builtins.str
     """The pod's identity. If empty, "namespace/name" stands for it.
-    A Pod with nothing but a UID refers to the pod that the server knows by it.
+    In SchedulerService, a Pod with nothing but a UID refers to the pod that the server knows by it.
     """
     namespace: _builtins.str
     name: _builtins.str

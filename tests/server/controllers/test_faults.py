@@ -1,0 +1,185 @@
+"""The whole server, while its API server misbehaves."""
+
+import json
+
+import grpc
+import pytest
+
+from quota.elastic import DEFAULT
+from quota.objects.kinds import PODS
+from server.rpc.generated.quota_pb2 import GetQuotaRequest, SetCapacityRequest
+from server.rpc.generated.scheduler_pb2 import BindRequest, Pod, PreFilterRequest, ReserveRequest
+from server.service.settings import ReclaimMode
+from tests.support.realistic_pods import load_pods
+from tests.support.scripted_faults import SILENCE, Refuse, Reply, Stream
+from tests.support.waiting import eventually
+
+POD_PATH = "/api/v1/namespaces/ml/pods/a"
+
+
+def used(server, name="team"):
+    return server.state.manager.get_quota(name).used.amounts.get("cpu", 0) // 1000
+
+
+def reserve(server, name, cpu):
+    pod = Pod(uid=f"uid-ml-{name}", namespace="ml", name=name, quota="team", requests={"cpu": str(cpu)})
+    return server.scheduler.Reserve(ReserveRequest(pod=pod))
+
+
+async def code_of(call):
+    with pytest.raises(grpc.aio.AioRpcError) as caught:
+        await call
+    return caught.value.code()
+
+
+async def assert_unavailable(server, make):
+    assert await code_of(reserve(server, "a", 1)) is grpc.StatusCode.UNAVAILABLE
+    assert await code_of(server.quotas.GetQuota(GetQuotaRequest(name=DEFAULT))) is grpc.StatusCode.UNAVAILABLE
+    async with server.http.post(
+        f"{server.extender_url}/filter", json={"Pod": make.pod("a"), "NodeNames": ["n"]}
+    ) as reply:
+        assert list(await reply.json()) == ["Error"]
+    async with server.http.get(f"{server.http_url}/readyz") as reply:
+        assert reply.status == 503
+
+
+async def test_nothing_is_answered_until_the_first_sync(api, make, follow):
+    api.always(PODS, "list", Refuse(500))
+    server = await follow(ready=False)
+    await assert_unavailable(server, make)
+    api.always(PODS, "list", None)
+    await eventually(server.state.unready, equals=None)
+    assert (
+        await code_of(server.quotas.SetCapacity(SetCapacityRequest())) is grpc.StatusCode.FAILED_PRECONDITION
+    )
+
+
+async def test_a_watch_that_stays_silent_makes_the_server_unavailable(api, make, follow):
+    """Case C2."""
+    api.put(make.quota("team", max={"cpu": "9"}))
+    api.script(PODS, "watch", Stream(3, "hang"))
+    api.always(PODS, "watch", SILENCE)
+    server = await follow(stale_after=3)
+    versions = [api.put(make.pod(f"pod-{n}", quota="team", nodeName="ml-node")) for n in range(4)]
+    await eventually(lambda: used(server), equals=3)
+    await eventually(server.state.unready)
+    await assert_unavailable(server, make)
+
+    api.always(PODS, "watch", None)
+    await eventually(lambda: (used(server), server.state.unready()), equals=(4, None))
+    assert api.calls(PODS, "watch")[1].query["resourceVersion"] == versions[2]
+    assert len(api.calls(PODS, "list")) == 1
+
+
+async def test_a_relist_takes_use_from_five_to_three_and_never_lower(api, make, follow):
+    """Case C3."""
+    api.put(make.quota("team", max={"cpu": "9"}))
+    for number in range(5):
+        api.put(make.pod(f"pod-{number}", quota="team", nodeName="ml-node"))
+    server, seen = await follow(), []
+    server.state.cluster.cache.subscribe(PODS, lambda *_: seen.append(used(server)))
+    api.compact(PODS, lambda: [api.delete(PODS, "ml", f"pod-{number}") for number in (0, 1)])
+    await eventually(lambda: seen, equals=[4, 3])
+
+
+async def test_calls_are_answered_all_through_a_relist_of_twenty_thousand_pods(api, follow):
+    """Case C4. The benchmark measures how promptly."""
+    server, changes, answered_at = await follow(), [], set()
+    server.state.cluster.cache.subscribe(PODS, lambda *_: changes.append(None))
+    api.compact(PODS, lambda: load_pods(api, 20_000))
+    while len(changes) < 20_000:
+        assert (await server.scheduler.PreFilter(PreFilterRequest(pod=Pod(uid="a")))).decision.fits
+        answered_at.add(len(changes))
+    # More often than once a page, which is 500 pods.
+    assert len(answered_at) > 40
+
+
+@pytest.mark.parametrize(("node", "still_used"), [("ml-node", 4), ("", 0)])
+async def test_a_hold_outlasts_a_watch_that_has_not_shown_the_binding(api, make, follow, node, still_used):
+    api.put(make.quota("team", max={"cpu": "4"}))
+    pod = make.pod("a", nodeName=node)
+    pod["metadata"]["uid"] = "uid-ml-a"
+    api.always(POD_PATH, "list", Reply(json.dumps(pod).encode()))
+    server = await follow(hold_time=0.05)
+    assert (await reserve(server, "a", 4)).decision.fits
+    await eventually(lambda: server.state.journal.expired_holds or len(api.calls(POD_PATH)) > 2)
+    assert used(server) == still_used
+
+
+async def test_bind_checks_again_where_the_hold_was_lost(api, make, follow):
+    api.put(make.quota("team", max={"cpu": "4"}))
+    for name in "ab":
+        api.put(make.pod(name, {"cpu": "3"}, quota="team"))
+    server = await follow()
+
+    async def bind(name):
+        request = BindRequest(uid=f"uid-ml-{name}", namespace="ml", name=name, node_name="ml-node")
+        return (await server.scheduler.Bind(request)).refusal
+
+    assert await bind("a") == ""
+    assert "would exceed its max" in await bind("b")
+    assert "no hold" in await bind("never-seen")
+    assert [call.path for call in api.calls(verb="POST")] == [f"{POD_PATH}/binding"]
+
+
+async def test_a_wake_up_that_fails_is_tried_again_with_a_new_value(api, make, follow):
+    api.put(make.quota("team", max={"cpu": "1"}))
+    api.put(make.pod("a", {"cpu": "2"}, quota="team"))
+    api.script(POD_PATH, "PATCH", Refuse(500))
+    server = await follow(write_status=False)
+    assert not (await reserve(server, "a", 2)).decision.fits
+    api.put(make.quota("team", max={"cpu": "2"}))
+    await eventually(lambda: server.state.journal.wake_ups, equals=1)
+    assert len({call.body for call in api.calls(verb="PATCH")}) == 2
+
+
+async def test_status_is_written_on_change_only(api, make, follow):
+    for name in ("quiet", "busy"):
+        api.put(make.quota(name, max={"cpu": "4"}))
+    await follow()
+
+    def writes():
+        return [
+            call.path.rsplit("/", 1)[1]
+            for call in api.calls(verb="PATCH")
+            if not call.path.endswith("/status")
+        ]
+
+    await eventually(writes, equals=["quiet", "busy"])
+    api.put(make.pod("a", quota="busy"))
+    await eventually(writes, equals=["quiet", "busy", "busy"])
+
+
+def a_plan_with_two_victims(api, make):
+    api.put(make.quota("team", max={"cpu": "2"}))
+    for name in "ab":
+        api.put(make.pod(name, quota="team", nodeName="ml-node"))
+    api.put(make.pod("urgent", {"cpu": "2"}, quota="team", priority=9))
+
+
+def evictions(api):
+    options = [
+        json.loads(call.body)["deleteOptions"] for call in api.calls(verb="POST") if "eviction" in call.path
+    ]
+    return sorted(each["preconditions"]["uid"] for each in options if not each["dryRun"])
+
+
+async def test_nobody_is_evicted_for_a_plan_of_which_a_part_is_refused(api, make, follow):
+    a_plan_with_two_victims(api, make)
+    api.always(f"{POD_PATH}/eviction", "POST", Refuse(429))
+    server = await follow(reclaim=ReclaimMode.ON, reclaim_after=0)
+    await eventually(lambda: server.state.journal.evictions, equals={("preempted", "failed"): 1})
+    assert evictions(api) == []
+    assert not server.state.books.nominations.by_uid
+
+
+async def test_evictions_are_capped_and_not_repeated_while_the_watch_lags(api, make, follow):
+    a_plan_with_two_victims(api, make)
+    api.put(make.quota("other", max={"cpu": "1"}))
+    api.put(make.pod("c", quota="other", nodeName="ml-node"))
+    api.put(make.pod("less-urgent", quota="other", priority=1))
+    server = await follow(reclaim=ReclaimMode.ON, reclaim_after=0, eviction_rate=1)
+    await eventually(lambda: server.state.journal.evictions, equals={("preempted", "evicted"): 2})
+    api.put(make.pod("least-urgent", quota="other", priority=1))
+    await eventually(lambda: server.state.reclaimer.due_at("uid-ml-least-urgent"))
+    assert evictions(api) == ["uid-ml-a", "uid-ml-b"]

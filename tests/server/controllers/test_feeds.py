@@ -1,0 +1,115 @@
+"""Objects that a real API server would not accept, and times that a test cannot wait for."""
+
+import json
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from quota import ResourceList
+from quota.elastic import ROOT, QuotaPod, Reason
+from quota.objects.kinds import ELASTIC_QUOTAS, NODES
+from tests.support.sandbox_objects import QUOTA_PREFIX
+from tests.support.waiting import eventually
+
+
+def dated(obj, year):
+    obj["metadata"]["creationTimestamp"] = f"{year}-01-01T00:00:00Z"
+    return obj
+
+
+def decide(server, **fields):
+    return server.state.manager.pre_filter(QuotaPod("new", requests=ResourceList(cpu=1), **fields))
+
+
+def pool(server):
+    return server.state.manager.get_quota(ROOT).runtime["cpu"].value
+
+
+def warnings(api):
+    return [json.loads(call.body)["message"] for call in api.calls(verb="POST")]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+async def test_the_older_of_two_objects_has_the_name_until_it_goes(api, make, follow, order):
+    older = dated(make.quota("team", namespace="z", max={"cpu": "4"}), 2020)
+    younger = dated(make.quota("team", namespace="a", max={"cpu": "9"}, namespaces=["mine"]), 2021)
+    for quota in [older, younger][::order]:
+        api.put(quota)
+    api.put(make.pod("running", {"cpu": "5"}, namespace="mine", nodeName="ml-node"))
+    server = await follow()
+    manager = server.state.manager
+    assert manager.get_quota("team").max == ResourceList(cpu=4)
+    assert (
+        decide(server, namespace="mine").message
+        == "quota group a/team is invalid: the older ElasticQuota z/team has the name team"
+    )
+    assert pool(server) == 95
+
+    api.delete(ELASTIC_QUOTAS, "z", "team")
+    await eventually(lambda: manager.get_quota("team").max, equals=ResourceList(cpu=9))
+    assert (manager.get_quota("team").used, pool(server)) == (ResourceList(cpu=5), 100)
+    assert "a/team" not in manager.quota_names()
+
+
+async def test_an_unreadable_object_stops_its_own_group_only_until_it_is_mended(api, make, follow):
+    api.put(make.quota("good", max={"cpu": "4"}))
+    api.put(make.quota("bad", max={"memory": "4GB"}))
+    server = await follow()
+    assert decide(server, quota="good").fits
+    assert "spec.max: memory: '4GB' is not a quantity" in decide(server, quota="bad").message
+
+    api.put(make.quota("bad", max={"memory": "4Gi"}))
+    await eventually(lambda: decide(server, quota="bad").fits)
+    api.put(make.quota("bad", max={"memory": "5GB"}))
+    await eventually(lambda: decide(server, quota="bad").reason, equals=Reason.INVALID_GROUP)
+    api.delete(ELASTIC_QUOTAS, "ml", "bad")
+    await eventually(lambda: decide(server, quota="bad").reason, equals=Reason.UNKNOWN_GROUP)
+
+
+async def test_mins_that_add_up_to_too_much_are_scaled_and_warned_of_once(api, make, follow):
+    api.put(make.quota("department", min={"cpu": "10"}, max={"cpu": "10"}, is_parent=True))
+    for name, least in (("a", "10"), ("b", "10")):
+        api.put(make.quota(name, parent="department", min={"cpu": least}))
+        api.put(make.pod(name, {"cpu": "10"}, quota=name))
+    server = await follow()
+    assert [server.state.manager.get_quota(name).runtime for name in "ab"] == [ResourceList(cpu=5)] * 2
+    first = "min.cpu: the mins of department's children add up to 20, more than its own min of 10"
+    await eventually(lambda: warnings(api), equals=[first])
+
+    api.put(
+        make.quota(
+            "a", parent="department", min={"cpu": "10"}, annotations={QUOTA_PREFIX + "shared-weight": "{"}
+        )
+    )
+    await eventually(lambda: len(warnings(api)), equals=2)
+    assert warnings(api)[1].startswith("shared-weight: expected JSON")
+
+
+async def test_a_tree_takes_its_capacity_out_of_the_default_trees(api, make, follow):
+    labels = {QUOTA_PREFIX + "tree-id": "zone", QUOTA_PREFIX + "is-root": "true"}
+    total = {QUOTA_PREFIX + "total-resource": '{"cpu": "30"}'}
+    api.put(make.quota("leaf", parent="top"))
+    api.put(make.quota("top", max={"cpu": "1000"}, is_parent=True, labels=labels, annotations=total))
+    api.put(make.pod("wants-more", {"cpu": "50"}, quota="leaf"))
+    server = await follow()
+    leaf = server.state.manager.get_quota("leaf")
+    assert (leaf.tree, leaf.runtime, pool(server)) == ("zone", ResourceList(cpu=30), 70)
+
+
+async def test_a_node_stops_adding_capacity_five_minutes_after_it_was_last_ready(api, make, follow):
+    def unready(name, seconds):
+        node, since = make.node(name), datetime.now(UTC) - timedelta(seconds=seconds)
+        node["status"]["conditions"] = [
+            {"type": "Ready", "status": "Unknown", "lastTransitionTime": since.isoformat()}
+        ]
+        return node
+
+    api.put(unready("blip", 10))
+    api.put(make.pod("stranded", {"cpu": "7"}, quota="team", nodeName="ml-dead"))
+    api.put(make.quota("team", max={"cpu": "50"}))
+    server = await follow()
+    assert pool(server) == 200
+    api.put(unready("dead", 299.5))
+    await eventually(lambda: pool(server), equals=207)
+    api.delete(NODES, "", "ml-blip")
+    await eventually(lambda: pool(server), equals=107)

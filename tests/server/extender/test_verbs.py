@@ -1,0 +1,163 @@
+"""The verbs, answered in the server's process and through gRPC alike."""
+
+import time
+from contextlib import AsyncExitStack
+
+import pytest
+
+from quota import ResourceList
+from quota.elastic import QuotaPod, QuotaSpec
+from server.app.address import Address
+from server.app.extender import serving_extender
+from tests.support.local_server import local_server, state_with
+from tests.support.sandbox_objects import QUOTA_PREFIX
+
+NODES = ["n1", "n2"]
+
+
+@pytest.fixture(params=["in-process", "over-grpc"])
+async def start(request):
+    async with AsyncExitStack() as stack:
+
+        async def started(shadow=False):
+            groups = [QuotaSpec(name, min={"cpu": 4}, max={"cpu": 6}) for name in ("team", "other")]
+            server = await stack.enter_async_context(local_server(state_with(*groups, cpu=8, shadow=shadow)))
+            url = server.extender_url
+            if request.param == "over-grpc":
+                extender = serving_extender(server.address, Address("127.0.0.1", 0), shadow)
+                url = f"http://{await stack.enter_async_context(extender)}"
+
+            async def post(verb, status=200, **body):
+                async with server.http.post(f"{url}/{verb}", json=body) as reply:
+                    assert reply.status == status, await reply.text()
+                    return await reply.json()
+
+            return post, server.state
+
+        yield started
+
+
+def pod(uid, cpu, **spec):
+    metadata = {
+        "uid": uid,
+        "namespace": "ml",
+        "name": uid,
+        "labels": {QUOTA_PREFIX + "name": "team"},
+        "managedFields": [{}],
+    }
+    return {
+        "metadata": metadata,
+        "spec": {"containers": [{"resources": {"requests": {"cpu": str(cpu)}}}], **spec},
+    }
+
+
+def run(state, uid, quota, cpu, node="n1", **fields):
+    state.manager.apply_pod(
+        QuotaPod(uid, quota=quota, requests=ResourceList(cpu=cpu), node_name=node, **fields)
+    )
+
+
+def victims(**uids):
+    return {node: {"Pods": [{"UID": uid}], "NumPDBViolations": 0} for node, uid in uids.items()}
+
+
+async def test_filter_reserves_once_and_refuses_with_a_message_that_does_not_change(start):
+    post, state = await start()
+    for _ in range(2):
+        assert await post("filter", Pod=pod("a", 4), Nodes=None, NodeNames=NODES) == {"NodeNames": NODES}
+    assert state.manager.get_quota("team").used == ResourceList(cpu=4)
+
+    message = "fairweir: quota group team would exceed its max for cpu (6)"
+    refusal = {"NodeNames": [], "FailedAndUnresolvableNodes": dict.fromkeys(NODES, message)}
+    assert await post("filter", Pod=pod("b", 3), NodeNames=NODES) == refusal
+    run(state, "c", "team", 1)
+    assert await post("filter", Pod=pod("b", 3), NodeNames=NODES) == refusal
+
+
+async def test_filter_answers_in_whole_nodes_when_asked_in_them(start):
+    post, _ = await start()
+    nodes = {"items": [{"metadata": {"name": name}, "status": {"images": []}} for name in NODES]}
+    assert await post("filter", Pod=pod("a", 1), Nodes=nodes, NodeNames=None) == {"Nodes": nodes}
+    refusal = await post("filter", Pod=pod("b", 7), Nodes=nodes, NodeNames=None)
+    assert (refusal["Nodes"], list(refusal["FailedAndUnresolvableNodes"])) == ({"items": []}, NODES)
+
+
+async def test_a_pod_with_a_claim_is_held_for_as_long_as_the_scheduler_may_wait(start):
+    post, state = await start()
+    await post("filter", Pod=pod("plain", 1), NodeNames=NODES)
+    await post(
+        "filter",
+        Pod=pod("claim", 1, volumes=[{"persistentVolumeClaim": {"claimName": "c"}}]),
+        NodeNames=NODES,
+    )
+    assert [each.uid for each in state.manager.expire_holds(time.monotonic() + 600)] == ["plain"]
+
+
+async def test_a_pod_that_cannot_be_read_is_refused_since_an_error_could_be_ignored(start):
+    post, _ = await start()
+    reply = await post("filter", Pod=pod("a", "1e999"), NodeNames=NODES)
+    assert "Error" not in reply
+    assert "out of range" in reply["FailedAndUnresolvableNodes"]["n1"]
+
+
+async def test_being_unavailable_is_an_error(start):
+    post, state = await start()
+    state.standby = "a standby"
+    assert await post("filter", Pod=pod("a", 1), NodeNames=NODES) == {
+        "Error": "fairweir is unavailable: a standby"
+    }
+    assert (
+        "a standby"
+        in (await post("preempt", 503, Pod=pod("a", 1), NodeNameToMetaVictims=victims(n1="x")))["Error"]
+    )
+
+
+async def test_in_shadow_mode_every_pod_passes_always(start):
+    post, state = await start(shadow=True)
+    run(state, "safe", "other", 1, non_preemptible=True)
+    for state.standby in (None, "a standby"):
+        for cpu in (7, "1e999"):
+            assert await post("filter", Pod=pod("a", cpu), NodeNames=NODES) == {"NodeNames": NODES}
+        reply = await post("preempt", Pod=pod("a", 7), NodeNameToMetaVictims=victims(n1="safe"))
+        assert reply == {"NodeNameToMetaVictims": victims(n1="safe")}
+    assert [refusal.pod.uid for refusal in state.journal.recent_refusals] == ["a"]
+
+
+async def test_preempt_keeps_only_the_nodes_where_the_pod_would_then_pass(start):
+    post, state = await start()
+    run(state, "own", "team", 4, "n1")
+    run(state, "guaranteed", "other", 4, "n2")
+    candidates = victims(n1="own", n2="guaranteed")
+    reply = await post(
+        "preempt", Pod=pod("a", 4, priority=9), NodeNameToVictims=None, NodeNameToMetaVictims=candidates
+    )
+    assert reply == {"NodeNameToMetaVictims": victims(n1="own")}
+    assert await post("preempt", Pod=pod("b", 5, priority=9), NodeNameToMetaVictims=candidates) == {
+        "NodeNameToMetaVictims": {}
+    }
+    critical = pod("c", 5, priority=2_000_000_000)
+    assert await post("preempt", Pod=critical, NodeNameToMetaVictims=candidates) == {
+        "NodeNameToMetaVictims": candidates
+    }
+
+
+async def test_preempt_answers_in_uids_when_asked_in_whole_pods(start):
+    post, state = await start()
+    run(state, "own", "team", 6)
+    whole = {"n1": {"Pods": [pod("own", 6)], "NumPDBViolations": 0}}
+    assert await post("preempt", Pod=pod("a", 4), NodeNameToVictims=whole) == {
+        "NodeNameToMetaVictims": victims(n1="own")
+    }
+
+
+async def test_bind_never_claims_success_without_a_cluster(start):
+    post, _ = await start()
+    assert (
+        "in a cluster" in (await post("bind", PodName="a", PodNamespace="ml", PodUID="a", Node="n1"))["Error"]
+    )
+
+
+@pytest.mark.parametrize("verb", ["filter", "preempt", "bind"])
+async def test_a_body_with_no_pod_is_a_bad_request(start, verb):
+    post, _ = await start()
+    assert "Pod" in (await post(verb, 400, pod_name="a"))["Error"]

@@ -1,0 +1,56 @@
+"""fairweir works once it is installed, away from its checkout."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+
+def run(*command, **options):
+    result = subprocess.run(command, capture_output=True, text=True, check=False, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """The working tree's sources, committed to a repository of their own."""
+    folder = tmp_path_factory.mktemp("repository")
+    for name in ("quota", "server", "examples"):
+        shutil.copytree(ROOT / name, folder / name, symlinks=True)
+    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
+        shutil.copy(ROOT / name, folder)
+    git = ["git", "-C", folder, "-c", "user.name=test", "-c", "user.email=test@example.com"]
+    for step in (["init", "-q"], ["add", "."], ["commit", "-qm", "Test", "--no-gpg-sign"]):
+        run(*git, *step)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def environment(tmp_path_factory):
+    """A new virtual environment, so that a dependency that is not declared is missed."""
+    folder = tmp_path_factory.mktemp("environment")
+    run(sys.executable, "-m", "venv", "--without-pip", folder)
+    return folder / "bin"
+
+
+def test_a_wheel_and_a_git_url_each_install_and_run_the_demo(repository, environment, tmp_path):
+    pip = [sys.executable, "-m", "pip", "--python", environment / "python"]
+    run(sys.executable, "-m", "build", "--outdir", tmp_path, repository)
+    (wheel,) = tmp_path.glob("*.whl")
+    outside = {
+        "cwd": tmp_path,
+        "env": {key: value for key, value in os.environ.items() if key != "PYTHONPATH"},
+    }
+    for source in (wheel, f"git+{repository.as_uri()}"):
+        run(*pip, "install", "--no-compile", "-c", ROOT / "constraints.txt", source)
+        output = run(environment / "fairweir", "demo", **outside)
+        assert "vision: 12 admitted" in output
+        assert "borrows 6" in output
+        assert "refused: quota group vision would exceed its max" in output
+        run(*pip, "uninstall", "-y", "fairweir")
