@@ -2,46 +2,44 @@
 
 import json
 
+from tests.support.chart import render
 from tests.support.daemon import Daemon, free_port
 from tests.support.tools import require
 
 
-def scheduler_config(name, extender_url, *, bind=False, ignorable=False, lease_namespace=None) -> dict:
-    """With `lease_namespace`, it elects a leader through the Lease `name` there, with short terms."""
-    extender = {
-        "urlPrefix": extender_url,
-        "filterVerb": "filter",
-        "preemptVerb": "preempt",
-        "bindVerb": "bind" if bind else "",
-        "nodeCacheCapable": True,
-        "ignorable": ignorable,
-    }
-    election = {
-        "leaderElect": True,
-        "resourceNamespace": lease_namespace,
-        "resourceName": name,
-        "leaseDuration": "6s",
-        "renewDeadline": "5s",
-        "retryPeriod": "500ms",
-    }
-    return {
-        "apiVersion": "kubescheduler.config.k8s.io/v1",
-        "kind": "KubeSchedulerConfiguration",
-        "clientConnection": {"qps": 5000, "burst": 5000},
-        "leaderElection": election if lease_namespace else {"leaderElect": False},
-        "podMaxBackoffSeconds": 2,
-        "profiles": [{"schedulerName": name}],
-        "extenders": [extender] if extender_url else [],
-    }
+def scheduler_config(
+    name, extender_url, *, bind=False, ignorable=False, shadow=False, lease_namespace=None
+) -> dict:
+    """What the chart renders, but for the name, the extender's address and the election.
+
+    With `lease_namespace`, it elects a leader through the Lease `name` there, with short terms.
+    """
+    client = {"qps": 5000, "burst": 5000}
+    config = render(bind=bind, failOpen=ignorable, shadow=shadow, scheduler=client).scheduler_config
+    config["profiles"][0]["schedulerName"] = name
+    config["extenders"] = [
+        {**each, "urlPrefix": extender_url} for each in config["extenders"] if extender_url
+    ]
+    config["leaderElection"] = {"leaderElect": False}
+    if lease_namespace:
+        config["leaderElection"] = {
+            "leaderElect": True,
+            "resourceNamespace": lease_namespace,
+            "resourceName": name,
+            "leaseDuration": "6s",
+            "renewDeadline": "5s",
+            "retryPeriod": "500ms",
+        }
+    return config
 
 
 class Scheduler(Daemon):
-    def __init__(self, control_plane, config, kubeconfig):
+    def __init__(self, control_plane, config, kubeconfig, *more_flags):
         self._port, self._tls = free_port(), control_plane.identity.client_context()
         path = control_plane.directory / f"kube-scheduler-{self._port}.json"
         connection = {**config.get("clientConnection", {}), "kubeconfig": str(kubeconfig)}
         path.write_text(json.dumps({**config, "clientConnection": connection}))
-        flags = [f"--config={path}", *control_plane.identity.serving_flags(self._port)]
+        flags = [f"--config={path}", *control_plane.identity.serving_flags(self._port), *more_flags]
         super().__init__([require("kube-scheduler"), *flags], path.with_suffix(".log"))
 
     def wait_ready(self):

@@ -1,7 +1,8 @@
-"""A sidecar and a real kube-scheduler that consults it, in one test's sandbox."""
+"""A sidecar and a real kube-scheduler that consults it, in one test's sandbox, as the chart would run them."""
 
 from contextlib import ExitStack
 
+from tests.support.chart import render
 from tests.support.sidecar import Sidecar
 
 
@@ -11,20 +12,52 @@ class Stack(ExitStack):
     def __init__(self, cluster, directory):
         super().__init__()
         self._cluster, self._directory = cluster, directory
+        self._accounts = 0
+        self._shadow_urls = set()
 
-    def sidecar(self, *flags, bind=False) -> Sidecar:
-        """A ready sidecar that follows the sandbox's nodes and scheduler. `bind` says that it will bind pods."""
-        cluster = self._cluster
+    def sidecar(self, *flags, bind=False, counted=()) -> Sidecar:
+        """A ready sidecar that follows the sandbox's nodes and scheduler.
+
+        It has only the rights that the chart gives for its flags, unless they name a `--kubeconfig`.
+        `bind` and `counted` are the chart's `bind` and `countedResources`.
+        """
+        cluster, given = self._cluster, _by_name(flags)
+        self._accounts += 1
+        kubeconfig = cluster.add_account(f"stack-{self._accounts}", _rules(given, bind, counted))
         scope = [f"--scheduler-name={cluster.scheduler_name}", f"--node-selector={cluster.node_selector}"]
-        sidecar = Sidecar(self._directory, f"--kubeconfig={cluster.kubeconfig}", *scope, *flags)
+        sidecar = Sidecar(self._directory, f"--kubeconfig={kubeconfig}", *scope, *flags)
         self.callback(sidecar.close)
+        if "--shadow" in given:
+            self._shadow_urls.add(sidecar.extender_url)
         return sidecar.wait_ready()
 
     def scheduler(self, extender_url, *, bind=False, ignorable=False):
-        return self._cluster.start_scheduler(extender_url, bind=bind, ignorable=ignorable)
+        shadow = extender_url in self._shadow_urls
+        return self._cluster.start_scheduler(extender_url, bind=bind, ignorable=ignorable, shadow=shadow)
 
-    def start(self, *flags, bind=False, ignorable=False) -> Sidecar:
+    def start(self, *flags, bind=False, ignorable=False, counted=()) -> Sidecar:
         """Both."""
-        sidecar = self.sidecar(*flags, bind=bind)
+        sidecar = self.sidecar(*flags, bind=bind, counted=counted)
         self.scheduler(sidecar.extender_url, bind=bind, ignorable=ignorable)
         return sidecar
+
+
+def _by_name(flags) -> dict[str, str]:
+    """Each flag's last value, whether it follows `=` or is the next word."""
+    words = [part for flag in flags for part in str(flag).split("=", 1)]
+    return dict(zip(words, [*words[1:], ""], strict=False))
+
+
+def _rules(flags, bind, counted) -> list[dict]:
+    serve = {
+        "reclaim": flags.get("--reclaim", "off"),
+        "writeStatus": "--no-write-status" not in flags,
+        "resourceQuotas": "--no-resource-quotas" not in flags,
+        "countSecrets": "--count-secrets" in flags,
+    }
+    release = render(shadow="--shadow" in flags, bind=bind, countedResources=list(counted), serve=serve)
+    rules = release.sidecar_rules()
+    if lease := flags.get("--lease"):
+        name = lease.partition("/")[2]
+        rules += [{**rule, "resourceNames": [name]} for rule in release.sidecar_rules("Role")]
+    return rules

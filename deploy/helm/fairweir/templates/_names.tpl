@@ -1,0 +1,51 @@
+{{/* Names and labels, and the values that follow from other values. */}}
+
+{{- define "fairweir.name" -}}
+{{ ternary .Release.Name (print .Release.Name "-fairweir") (contains "fairweir" .Release.Name) }}
+{{- end }}
+
+{{/* For cluster-scoped objects, which releases of one name in two namespaces must not share. */}}
+{{- define "fairweir.clusterName" -}}
+{{ include "fairweir.name" . }}.{{ .Release.Namespace }}
+{{- end }}
+
+{{- define "fairweir.selector" -}}
+app.kubernetes.io/name: fairweir
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "fairweir.labels" -}}
+{{ include "fairweir.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{- define "fairweir.metadata" -}}
+name: {{ include "fairweir.name" . }}
+namespace: {{ .Release.Namespace | quote }}
+labels:
+  {{- include "fairweir.labels" . | nindent 2 }}
+{{- end }}
+
+{{- define "fairweir.leaseNamespace" -}}
+{{ ternary .Release.Namespace "kube-system" .Values.scheduler.install }}
+{{- end }}
+
+{{- define "fairweir.leaseName" -}}
+{{ ternary .Values.schedulerName "kube-scheduler" .Values.scheduler.install }}
+{{- end }}
+
+{{/* YAML reads a bare on or off as a boolean. */}}
+{{- define "fairweir.reclaim" -}}
+{{- $mode := .Values.serve.reclaim -}}
+{{ kindIs "bool" $mode | ternary (ternary "on" "off" (not (empty $mode))) $mode }}
+{{- end }}
+
+{{/* These two are "true" or empty. */}}
+{{- define "fairweir.failsOpen" -}}
+{{ if or .Values.failOpen .Values.shadow }}true{{ end }}
+{{- end }}
+
+{{- define "fairweir.binds" -}}
+{{ if and .Values.bind (not .Values.shadow) }}true{{ end }}
+{{- end }}

@@ -1,0 +1,163 @@
+{{/* The pod: the sidecar and, unless the cluster's own is used, kube-scheduler. */}}
+
+{{- define "fairweir.pod" -}}
+metadata:
+  labels:
+    {{- merge (include "fairweir.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 4 }}
+  annotations:
+    {{- $own := dict "kubectl.kubernetes.io/default-container" "fairweir" }}
+    {{- $_ := set $own "checksum/scheduler-config" (include "fairweir.schedulerConfig" . | sha256sum) }}
+    {{- merge $own .Values.podAnnotations | toYaml | nindent 4 }}
+spec:
+  serviceAccountName: {{ include "fairweir.name" . }}
+  # A Service's variables could be taken for fairweir's own FAIRWEIR_ settings.
+  enableServiceLinks: false
+  securityContext:
+    runAsNonRoot: true
+    runAsUser: 65532
+    runAsGroup: 65532
+    seccompProfile: {type: RuntimeDefault}
+  {{- range $field := list "priorityClassName" "imagePullSecrets" "nodeSelector" "tolerations" "affinity" }}
+  {{- with get $.Values $field }}
+  {{ $field }}: {{ toJson . }}
+  {{- end }}
+  {{- end }}
+  containers:
+    - {{ include "fairweir.sidecar" . | indent 6 | trim }}
+  {{- if .Values.scheduler.install }}
+    - {{ include "fairweir.scheduler" . | indent 6 | trim }}
+  volumes:
+    - name: scheduler-config
+      configMap:
+        name: {{ include "fairweir.name" . }}
+  topologySpreadConstraints:
+    {{- range $key, $otherwise := dict "kubernetes.io/hostname" "DoNotSchedule" "topology.kubernetes.io/zone" "ScheduleAnyway" }}
+    - topologyKey: {{ $key }}
+      whenUnsatisfiable: {{ $otherwise }}
+      maxSkew: 1
+      # Nodes that the pods cannot use do not count, so a cluster with one usable node runs every replica.
+      nodeTaintsPolicy: Honor
+      matchLabelKeys: [pod-template-hash]
+      labelSelector:
+        matchLabels:
+          {{- include "fairweir.selector" $ | nindent 10 }}
+    {{- end }}
+  {{- else }}
+  # It shares loopback and a host name with the node's kube-scheduler.
+  hostNetwork: true
+  {{- end }}
+{{- end }}
+
+{{- define "fairweir.hardened" -}}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+terminationMessagePolicy: FallbackToLogsOnError
+{{- end }}
+
+{{- define "fairweir.sidecar" -}}
+{{- $repository := required "set image.repository: no image is published, so build and push your own" .Values.image.repository -}}
+name: fairweir
+image: {{ print $repository ":" (default .Chart.AppVersion .Values.image.tag) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+args:
+  - serve
+  - --in-cluster
+  - --scheduler-name={{ .Values.schedulerName }}
+  - --lease={{ include "fairweir.leaseNamespace" . }}/{{ include "fairweir.leaseName" . }}
+  - --listen=127.0.0.1:{{ .Values.ports.grpc }}
+  - --extender-listen=127.0.0.1:{{ .Values.ports.extender }}
+  - --http-listen=127.0.0.1:{{ .Values.ports.page }}
+  - --metrics-listen=[$(POD_IP)]:{{ .Values.ports.metrics }}
+  {{- if .Values.shadow }}
+  - --shadow
+  {{- end }}
+  {{- range $name, $value := merge (dict "reclaim" (include "fairweir.reclaim" .)) (deepCopy .Values.serve) }}
+  {{- with include "fairweir.flag" (dict "name" (kebabcase $name) "value" $value) }}
+  - {{ quote . }}
+  {{- end }}
+  {{- end }}
+  {{- range .Values.extraArgs }}
+  - {{ quote . }}
+  {{- end }}
+env:
+  - name: POD_IP
+    valueFrom: {fieldRef: {fieldPath: status.podIP}}
+  # For `kubectl exec ... -- fairweir status`.
+  - name: FAIRWEIR_SERVER
+    value: 127.0.0.1:{{ .Values.ports.grpc }}
+ports:
+  - {name: metrics, containerPort: {{ .Values.ports.metrics }}}
+startupProbe:
+  httpGet: {path: /healthz, port: metrics}
+  periodSeconds: 2
+  timeoutSeconds: 2
+  failureThreshold: 60
+livenessProbe:
+  httpGet: {path: /healthz, port: metrics}
+  periodSeconds: 5
+  timeoutSeconds: 5
+readinessProbe:
+  httpGet: {path: /readyz, port: metrics}
+  periodSeconds: 5
+  timeoutSeconds: 5
+resources: {{ toJson .Values.resources }}
+{{ include "fairweir.hardened" . }}
+{{- end }}
+
+{{/* One of `serve`'s values as a flag, or nothing. Numbers go through JSON, which writes no exponent. */}}
+{{- define "fairweir.flag" -}}
+{{- if kindIs "bool" .value -}}
+  {{- if .value -}}
+    --{{ .name }}
+  {{- else if has .name (list "scale-min" "check-parent" "write-status" "resource-quotas") -}}
+    --no-{{ .name }}
+  {{- end -}}
+{{- else if .value -}}
+  {{- $words := list -}}
+  {{- if kindIs "map" .value -}}
+    {{- range $key, $amount := .value }}{{ $words = print $key "=" (toJson $amount | trimAll "\"") | append $words }}{{ end -}}
+  {{- else if kindIs "slice" .value -}}
+    {{- $words = .value -}}
+  {{- else -}}
+    {{- $words = kindIs "string" .value | ternary .value (toJson .value) | list -}}
+  {{- end -}}
+  --{{ .name }}={{ join "," $words }}
+{{- end -}}
+{{- end }}
+
+{{- define "fairweir.scheduler" -}}
+{{- /* A managed cluster's version has a suffix, as in v1.34.3-eks-1, that no upstream image has. */ -}}
+{{- $version := regexFind "^v[0-9]+\\.[0-9]+\\.[0-9]+" .Capabilities.KubeVersion.Version -}}
+name: kube-scheduler
+image: {{ print .Values.scheduler.image.repository ":" (default $version .Values.scheduler.image.tag) | quote }}
+command: [kube-scheduler]
+args:
+  - --config=/etc/fairweir/scheduler.yaml
+  # The lookup would need a right in kube-system, and serves only clients with certificates.
+  - --authentication-skip-lookup
+  {{- range .Values.scheduler.extraArgs }}
+  - {{ quote . }}
+  {{- end }}
+ports:
+  - {name: scheduler, containerPort: 10259}
+livenessProbe:
+  {{- if or (include "fairweir.failsOpen" .) (eq (int .Values.replicas) 1) }}
+  httpGet: {path: /livez, port: scheduler, scheme: HTTPS}
+  {{- else }}
+  # The sidecar's: a scheduler whose sidecar stays down must give up the Lease to a replica that works.
+  httpGet: {path: /healthz, port: {{ .Values.ports.metrics }}}
+  {{- end }}
+  periodSeconds: 5
+  timeoutSeconds: 5
+  failureThreshold: 6
+readinessProbe:
+  httpGet: {path: /readyz, port: scheduler, scheme: HTTPS}
+  periodSeconds: 5
+  timeoutSeconds: 5
+volumeMounts:
+  - {name: scheduler-config, mountPath: /etc/fairweir, readOnly: true}
+resources: {{ toJson .Values.scheduler.resources }}
+{{ include "fairweir.hardened" . }}
+{{- end }}

@@ -1,0 +1,58 @@
+{{- $name := print (include "fairweir.clusterName" .) ".sidecar" }}
+{{- $reclaim := include "fairweir.reclaim" . }}
+{{- $quotaGroups := "[scheduling.sigs.k8s.io, scheduling.x-k8s.io]" }}
+{{- $watched := list "pods" "nodes" "replicasets.apps" "jobs.batch" }}
+{{- if ne $reclaim "off" }}
+{{- $watched = append $watched "poddisruptionbudgets.policy" }}
+{{- end }}
+{{- if .Values.serve.resourceQuotas }}
+{{- $watched = concat $watched .Values.countedResources (list "resourcequotas") }}
+{{- if .Values.serve.countSecrets }}
+{{- $watched = append $watched "secrets" }}
+{{- end }}
+{{- end }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "fairweir.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: {{ $quotaGroups }}, resources: [elasticquotas], verbs: [list, watch]}
+  {{- range uniq $watched }}
+  {{- $parts := splitn "." 2 . }}
+  - {apiGroups: [{{ default "" $parts._1 | quote }}], resources: [{{ quote $parts._0 }}], verbs: [list, watch]}
+  {{- end }}
+  # To see whether a pod has been bound, before its hold expires.
+  - {apiGroups: [""], resources: [pods], verbs: [get]}
+  {{- if not .Values.shadow }}
+  # To wake a waiting pod, by an annotation.
+  - {apiGroups: [""], resources: [pods], verbs: [patch]}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+  {{- if .Values.serve.writeStatus }}
+  - {apiGroups: {{ $quotaGroups }}, resources: [elasticquotas, elasticquotas/status], verbs: [patch]}
+  {{- end }}
+  {{- if eq $reclaim "on" }}
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  {{- end }}
+  {{- end }}
+  {{- if include "fairweir.binds" . }}
+  - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
+  {{- end }}
+---
+{{ include "fairweir.binding" (dict "root" . "name" $name) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}
+  namespace: {{ include "fairweir.leaseNamespace" . | quote }}
+  labels:
+    {{- include "fairweir.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ include "fairweir.leaseName" . | quote }}]
+    verbs: [get]
+---
+{{ include "fairweir.binding" (dict "root" . "name" $name "namespace" (include "fairweir.leaseNamespace" .)) }}

@@ -1,0 +1,36 @@
+{{- define "fairweir.schedulerConfig" -}}
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+enableProfiling: false
+clientConnection:
+  qps: {{ int .Values.scheduler.qps }}
+  burst: {{ int .Values.scheduler.burst }}
+leaderElection:
+  leaderElect: true
+  resourceNamespace: {{ include "fairweir.leaseNamespace" . | quote }}
+  resourceName: {{ include "fairweir.leaseName" . | quote }}
+profiles:
+  {{- merge (dict "schedulerName" .Values.schedulerName) .Values.scheduler.profile | list | toYaml | nindent 2 }}
+extenders:
+  - urlPrefix: http://127.0.0.1:{{ .Values.ports.extender }}
+    filterVerb: filter
+    preemptVerb: preempt
+    {{- if include "fairweir.binds" . }}
+    bindVerb: bind
+    {{- end }}
+    nodeCacheCapable: true
+    ignorable: {{ include "fairweir.failsOpen" . | default "false" }}
+{{- end }}
+
+{{- if .Values.scheduler.install }}
+{{- if has .Values.schedulerName (list "default-scheduler" "kube-scheduler") }}
+{{- fail "schedulerName is that of the cluster's own scheduler: choose another, or set scheduler.install=false" }}
+{{- end }}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "fairweir.metadata" . | nindent 2 }}
+data:
+  scheduler.yaml: |
+    {{- include "fairweir.schedulerConfig" . | nindent 4 }}
+{{- end }}

@@ -1,0 +1,45 @@
+{{- if ne (values .Values.ports | toStrings | uniq | len) (len .Values.ports) }}
+{{- fail "two of ports.grpc, ports.extender, ports.page and ports.metrics are the same" }}
+{{- end }}
+apiVersion: apps/v1
+kind: {{ ternary "Deployment" "DaemonSet" .Values.scheduler.install }}
+metadata:
+  {{- include "fairweir.metadata" . | nindent 2 }}
+spec:
+  {{- if .Values.scheduler.install }}
+  replicas: {{ .Values.replicas }}
+  # A replica goes only once its replacement has a full cache.
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  {{- end }}
+  selector:
+    matchLabels:
+      {{- include "fairweir.selector" . | nindent 6 }}
+  template:
+    {{- include "fairweir.pod" . | nindent 4 }}
+{{- if .Values.scheduler.install }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  {{- include "fairweir.metadata" . | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "fairweir.selector" . | nindent 6 }}
+{{- end }}
+{{- if and (hasPrefix "system-" .Values.priorityClassName) (ne .Release.Namespace "kube-system") }}
+---
+# Some clusters, such as GKE's, admit a system priority class outside kube-system only under a quota for it.
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  {{- include "fairweir.metadata" . | nindent 2 }}
+spec:
+  hard: {pods: "100"}
+  scopeSelector:
+    matchExpressions:
+      - {scopeName: PriorityClass, operator: In, values: [{{ quote .Values.priorityClassName }}]}
+{{- end }}

@@ -1,0 +1,98 @@
+image:
+  # Required. No image is published: build the Dockerfile and push it to a registry of your own.
+  repository: ""
+  # Empty: the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Pods ask for this scheduler in spec.schedulerName. Give each release its own.
+schedulerName: fairweir
+replicas: 2
+
+# Let every pod through, write nothing, and report what would be refused. It implies failOpen and overrides bind.
+shadow: false
+# While the sidecar is down: false makes pods wait, true lets them bind unchecked.
+failOpen: false
+# Check quota again as each pod is bound, so that no group passes its max across a restart or a failover.
+# It costs about 30% of throughput.
+bind: false
+
+# Each is the flag of `fairweir serve` with that name.
+serve:
+  scaleMin: true
+  checkParent: true
+  guaranteeUsage: false
+  backfill: false
+  # off, dry-run or on.
+  reclaim: "off"
+  reclaimAfter: 30s
+  evictionRate: 60
+  holdTime: 30s
+  # Such as {cpu: 8, nvidia.com/gpu: 0}.
+  defaultMax: {}
+  systemNamespace: [kube-system]
+  restrictNamespaces: false
+  requireGroup: false
+  # What there is to share, if not what the nodes have.
+  capacity: {}
+  # Only these nodes are capacity. Such as pool=gpu.
+  nodeSelector: ""
+  staleAfter: 60s
+  writeStatus: true
+  resourceQuotas: true
+  # This grants the right to list every Secret in the cluster.
+  countSecrets: false
+  logLevel: info
+
+# More kinds that the sidecar may watch, because ResourceQuotas count them. Such as [widgets.example.com].
+countedResources: []
+# More flags for `fairweir serve`. They bring no rights with them.
+extraArgs: []
+resources:
+  requests: {cpu: 500m, memory: 256Mi}
+
+# All but metrics are on loopback.
+ports:
+  grpc: 50051
+  extender: 8888
+  page: 8080
+  metrics: 9090
+
+scheduler:
+  # False runs only the sidecar, beside the cluster's own scheduler: see deploy/own-scheduler.
+  install: true
+  image:
+    repository: registry.k8s.io/kube-scheduler
+    # Empty: the cluster's version at the time of the install or upgrade.
+    tag: ""
+  qps: 50
+  burst: 100
+  # The rest of its KubeSchedulerProfile: plugins, pluginConfig, percentageOfNodesToScore.
+  profile: {}
+  extraArgs: []
+  resources:
+    requests: {cpu: 200m, memory: 256Mi}
+
+# Refuse pods that would bypass this scheduler, and freeze a bound pod's quota labels.
+admissionPolicy:
+  enabled: false
+  # Empty: the namespaces labelled fairweir.io/enforce=true. The release's own and system namespaces never match.
+  namespaceSelector: {}
+
+monitoring:
+  # These two need the Prometheus Operator's CRDs.
+  serviceMonitor: false
+  prometheusRule: false
+  # A ConfigMap labelled grafana_dashboard=1.
+  dashboard: false
+  # Added to all three, for Prometheus and Grafana to select them by.
+  labels: {}
+
+# Where fairweir's own pods run.
+priorityClassName: system-cluster-critical
+nodeSelector: {}
+tolerations: []
+affinity: {}
+podLabels: {}
+podAnnotations: {}

@@ -1,0 +1,68 @@
+"""The Helm chart, rendered by the real Helm."""
+
+import json
+import subprocess
+from functools import cache
+from pathlib import Path
+
+import yaml
+
+from tests.support.tools import require
+
+DEPLOY = Path(__file__).parents[2] / "deploy"
+CHART = DEPLOY / "helm/fairweir"
+
+
+class HelmError(Exception):
+    pass
+
+
+def helm(*arguments, values=None) -> str:
+    """Its output. `values` need not name an image."""
+    command = [require("helm"), *map(str, arguments)]
+    if values is not None:
+        command.append("--values=-")
+        values = json.dumps({"image": {"repository": "localhost/fairweir"}, **values})
+    done = subprocess.run(command, input=values or "", capture_output=True, text=True, timeout=120)
+    if done.returncode:
+        raise HelmError(done.stderr + done.stdout)
+    return done.stdout
+
+
+class Release:
+    """The objects that an install makes."""
+
+    def __init__(self, manifest: str):
+        self.objects = [obj for obj in yaml.load_all(manifest, yaml.CSafeLoader) if obj]
+
+    def all(self, kind) -> list[dict]:
+        return [obj for obj in self.objects if obj["kind"] == kind]
+
+    @property
+    def pod(self) -> dict:
+        (workload,) = self.all("Deployment") + self.all("DaemonSet")
+        return workload["spec"]["template"]
+
+    def container(self, name) -> dict:
+        return next(each for each in self.pod["spec"]["containers"] if each["name"] == name)
+
+    @property
+    def scheduler_config(self) -> dict:
+        (text,) = filter(None, (obj["data"].get("scheduler.yaml") for obj in self.all("ConfigMap")))
+        return yaml.safe_load(text)
+
+    def sidecar_rules(self, kind="ClusterRole") -> list[dict]:
+        """Its Role is for the Lease, and its ClusterRole for the rest."""
+        (role,) = (obj for obj in self.all(kind) if obj["metadata"]["name"].endswith(".sidecar"))
+        return role["rules"]
+
+
+def render(**values) -> Release:
+    """The release `fairweir` in the namespace `fairweir`. Helm runs once for each set of values."""
+    return Release(_template(json.dumps(values, sort_keys=True)))
+
+
+@cache
+def _template(values):
+    flags = ["--namespace=fairweir", "--kube-version=v1.34.3-vendor.1"]
+    return helm("template", "fairweir", CHART, *flags, values=json.loads(values))
