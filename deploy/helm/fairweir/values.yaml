@@ -45,7 +45,7 @@ serve:
   countSecrets: false
   logLevel: info
 
-# More kinds that the sidecar may watch, because ResourceQuotas count them. Such as [widgets.example.com].
+# More kinds that the sidecar may watch, because ResourceQuotas count them. Such as [configmaps, widgets.example.com].
 countedResources: []
 # More flags for `fairweir serve`. They bring no rights with them.
 extraArgs: []

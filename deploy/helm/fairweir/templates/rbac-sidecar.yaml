@@ -6,7 +6,10 @@
 {{- $watched = append $watched "poddisruptionbudgets.policy" }}
 {{- end }}
 {{- if .Values.serve.resourceQuotas }}
-{{- $watched = concat $watched .Values.countedResources (list "resourcequotas") }}
+{{- $counted := list "resourcequotas" "services" "persistentvolumeclaims" }}
+{{- $defaults := list "limitranges" "priorityclasses.scheduling.k8s.io" "runtimeclasses.node.k8s.io" "storageclasses.storage.k8s.io" }}
+{{- $workloads := list "deployments.apps" "statefulsets.apps" "cronjobs.batch" "replicationcontrollers" }}
+{{- $watched = concat $watched $counted $defaults $workloads .Values.countedResources }}
 {{- if .Values.serve.countSecrets }}
 {{- $watched = append $watched "secrets" }}
 {{- end }}
