@@ -8,27 +8,15 @@ from typing import TYPE_CHECKING
 from rich.table import Table
 from rich.text import Text
 
-from quota import Quantity
+from quota import ResourceList
 from quota.elastic import DEFAULT, ROOT, SYSTEM
-from quota.resources import counts_bytes
 from server.files.errors import one_line
+from server.service.balance import SHOWN_AS, balance, readable
 
 if TYPE_CHECKING:
     from server.rpc.generated.quota_pb2 import QuotaInfoSummary
 
-_SHOWN_AS = {ROOT: "(cluster)", DEFAULT: "(default)", SYSTEM: "(system)"}
-_BINARY_UNITS = (("Ei", 60), ("Pi", 50), ("Ti", 40), ("Gi", 30), ("Mi", 20), ("Ki", 10))
-
-
-def readable(resource: str, quantity: Quantity) -> str:
-    """An amount for people, rounded where it is long. JSON output has the exact figures."""
-    if resource == "cpu":
-        whole, millis = divmod(quantity.milli_value, 1000)
-        return f"{whole}.{millis:03}".rstrip("0").rstrip(".") if millis else str(whole)
-    for suffix, bits in _BINARY_UNITS if counts_bytes(resource) else ():
-        if quantity.value >> bits:
-            return f"{quantity.value / 2**bits:.2f}".rstrip("0").rstrip(".") + suffix
-    return str(quantity.value)
+_COLOURS = {"over": "red", "borrows": "yellow", "lends": "green"}
 
 
 def tree_table(summaries: Sequence[QuotaInfoSummary]) -> Table:
@@ -45,7 +33,7 @@ def tree_table(summaries: Sequence[QuotaInfoSummary]) -> Table:
         resources = sorted({*group.max, *group.min, *group.request, *group.used})
         if group.name == ROOT and counted:
             resources = sorted(counted.intersection(resources))
-        name = Text(first) + Text(one_line(_SHOWN_AS.get(group.name, group.name)), "bold")
+        name = Text(first) + Text(one_line(SHOWN_AS.get(group.name, group.name)), "bold")
         if group.tree and group.parent_name == ROOT:
             name.append(one_line(f" [tree {group.tree}]"))
         problem = Text(one_line(group.problem), "red")
@@ -68,7 +56,7 @@ def _walk(summaries: Sequence[QuotaInfoSummary]) -> Iterator[tuple[str, str, Quo
     """Each group, parents first, with the branches to draw on its first row and on the others."""
     placed = {group.name for group in summaries if not group.problem}
     children: dict[str, list[QuotaInfoSummary]] = {}
-    for group in sorted(summaries, key=lambda group: (group.name in _SHOWN_AS, group.name)):
+    for group in sorted(summaries, key=lambda group: (group.name in SHOWN_AS, group.name)):
         if group.name not in (DEFAULT, SYSTEM) or group.request or group.max:
             parent = group.parent_name if group.parent_name in placed and not group.problem else ROOT
             children.setdefault("" if group.name == ROOT else parent, []).append(group)
@@ -86,25 +74,24 @@ def _walk(summaries: Sequence[QuotaInfoSummary]) -> Iterator[tuple[str, str, Quo
         yield from below(root, "", "")
 
 
+def _amount(resource: str, amounts: Mapping[str, str]) -> int | None:
+    return ResourceList({resource: amounts[resource]}).amounts[resource] if resource in amounts else None
+
+
 def _figure(resource: str, amounts: Mapping[str, str], absent: str) -> str:
-    return readable(resource, Quantity(amounts[resource])) if resource in amounts else absent
+    amount = _amount(resource, amounts)
+    return absent if amount is None else readable(resource, amount)
 
 
 def _note(group: QuotaInfoSummary, resource: str) -> Text:
-    used, guarantee = Quantity(group.used.get(resource, 0)), Quantity(group.min.get(resource, 0))
-    ceilings = (
-        [(group.max, "capacity")] if group.name == ROOT else [(group.max, "max"), (group.runtime, "runtime")]
+    used, request, guarantee = (
+        _amount(resource, each) or 0 for each in (group.used, group.request, group.min)
     )
-    for limits, what in ceilings:
-        if resource in limits and (limit := Quantity(limits[resource])) < used:
-            return Text(f"{readable(resource, used - limit)} over {what}", "red")
-    if group.name in _SHOWN_AS or group.problem:
-        return Text()
-    if used > guarantee:
-        return Text(f"borrows {readable(resource, used - guarantee)}", "yellow")
-    request = Quantity(group.request.get(resource, 0))
-    return (
-        Text(f"can lend {readable(resource, guarantee - request)}", "green")
-        if request < guarantee
-        else Text()
+    limits = {"capacity": group.max} if group.name == ROOT else {"max": group.max, "runtime": group.runtime}
+    note = balance(
+        used,
+        request,
+        None if group.name in SHOWN_AS or group.problem else guarantee,
+        [(name, _amount(resource, amounts)) for name, amounts in limits.items()],
     )
+    return Text(note.words(resource), _COLOURS[note.kind]) if note else Text()

@@ -1,13 +1,29 @@
-"""The HTTP routes."""
+"""The HTTP routes. None changes anything."""
 
 from __future__ import annotations
 
+from contextlib import suppress
+
+import msgspec
 from aiohttp import web
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from server.service.state import State
+from server.web.document import document
+from server.web.metrics import Metrics
+from server.web.query import read_query
+from server.web.view import view
+
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+}
 
 
 def web_app(state: State, *, page: bool) -> web.Application:
+    metrics = Metrics(state)
+
     async def healthz(_: web.Request) -> web.Response:
         return web.Response(text="ok\n")
 
@@ -15,6 +31,38 @@ def web_app(state: State, *, page: bool) -> web.Application:
         reason = "shutting down" if state.draining else state.unready()
         return web.Response(text=f"{reason or 'ok'}\n", status=503 if reason else 200)
 
+    async def scrape(request: web.Request) -> web.StreamResponse:
+        response = web.StreamResponse(headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
+        response.enable_compression()
+        pieces = await metrics.scrape()
+        with suppress(ConnectionError):
+            await response.prepare(request)
+            async for piece in pieces:
+                await response.write(piece)
+        return response
+
     app = web.Application()
-    app.add_routes([web.get("/healthz", healthz), web.get("/readyz", readyz)])
+    app.add_routes(
+        [
+            web.get("/healthz", healthz),
+            web.get("/readyz", readyz),
+            web.get("/metrics", scrape, allow_head=False),
+        ]
+    )
+    if page:
+        app.add_routes(_page_routes(state))
     return app
+
+
+def _page_routes(state: State) -> list[web.RouteDef]:
+    html, policy = document()
+
+    async def index(_: web.Request) -> web.Response:
+        headers = _HEADERS | {"Content-Security-Policy": policy}
+        return web.Response(text=html, content_type="text/html", headers=headers)
+
+    async def data(request: web.Request) -> web.Response:
+        body = msgspec.json.encode(await view(state, read_query(request)))
+        return web.Response(body=body, content_type="application/json", headers=_HEADERS)
+
+    return [web.get("/", index), web.get("/page-data", data)]

@@ -1,0 +1,50 @@
+"""The words that the terminal and the page share: amounts, built-in names, and who lends or borrows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from quota.elastic import DEFAULT, ROOT, SYSTEM
+from quota.resources import counts_bytes
+
+SHOWN_AS = {ROOT: "(cluster)", DEFAULT: "(default)", SYSTEM: "(system)"}
+_BINARY_UNITS = (("Ei", 60), ("Pi", 50), ("Ti", 40), ("Gi", 30), ("Mi", 20), ("Ki", 10))
+
+
+def readable(resource: str, amount: int) -> str:
+    """An entry of `ResourceList.amounts` for people, rounded where it is long."""
+    if resource == "cpu":
+        whole, millis = divmod(amount, 1000)
+        return f"{whole}.{millis:03}".rstrip("0").rstrip(".") if millis else str(whole)
+    for suffix, bits in _BINARY_UNITS if counts_bytes(resource) else ():
+        if amount >> bits:
+            return f"{amount / 2**bits:.2f}".rstrip("0").rstrip(".") + suffix
+    return str(amount)
+
+
+class Balance(NamedTuple):
+    kind: Literal["over", "borrows", "lends"]
+    amount: int
+    limit: str = ""
+    """The name of the limit that the use is over."""
+
+    def words(self, resource: str) -> str:
+        amount = readable(resource, self.amount)
+        if self.kind == "over":
+            return f"{amount} over {self.limit}"
+        return f"borrows {amount}" if self.kind == "borrows" else f"can lend {amount}"
+
+
+def balance(
+    used: int, request: int, guarantee: int | None, limits: Iterable[tuple[str, int | None]]
+) -> Balance | None:
+    """What is most worth saying of one resource. A group outside the sharing has no `guarantee`."""
+    for name, limit in limits:
+        if limit is not None and used > limit:
+            return Balance("over", used - limit, name)
+    if guarantee is None:
+        return None
+    if used > guarantee:
+        return Balance("borrows", used - guarantee)
+    return Balance("lends", guarantee - request) if request < guarantee else None

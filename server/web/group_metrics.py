@@ -1,0 +1,82 @@
+"""The metrics of groups and trees, as text.
+
+prometheus-client makes several objects for each sample and cannot pause, and these may be 100,000 samples.
+"""
+
+from __future__ import annotations
+
+from quota.elastic import ROOT
+from quota.elastic.books import Books
+from quota.elastic.quota_info import QuotaInfo
+from quota.elastic.steps import Steps
+from server.web.figures import count_by_group, figures, roots, waiting_pods
+
+_HELP = {
+    "tree_capacity": "All that the tree has, in cores, bytes or units.",
+    "tree_pool": "The capacity, less the use of the groups outside the sharing.",
+    "tree_used": "What the tree's held and bound pods ask for.",
+    "group_info": "Always 1. Tells the group's parent, tree and role.",
+    "group_min": "The group's guarantee, in cores, bytes or units.",
+    "group_max": "The group's ceiling.",
+    "group_request": "What the group and its descendants ask for, waiting or not.",
+    "group_runtime": "The group's share now.",
+    "group_used": "What the held and bound pods of the group and its descendants ask for.",
+    "group_waiting_pods": "The group's own pods that a scheduler is trying to place.",
+    "waiting_pods": "Pods that a scheduler is trying to place.",
+    "invalid_groups": "Groups that cannot be placed in the tree.",
+}
+_AMOUNTS = ("group_min", "group_max", "group_request", "group_runtime", "group_used")
+"""In the order of `Figures`."""
+_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
+
+
+def group_metrics(books: Books) -> Steps[list[list[str]]]:
+    """The lines of each metric. One group's figures are of one moment; another's may be of a later one."""
+    lines = {
+        name: [f"# HELP fairweir_{name} {text}\n# TYPE fairweir_{name} gauge\n"]
+        for name, text in _HELP.items()
+    }
+
+    def add(name: str, labels: str, value: object) -> None:
+        lines[name].append(f"fairweir_{name}{labels} {value}\n")
+
+    def add_amounts(names: tuple[str, ...], owner: str, resource: str, *amounts: int | None) -> None:
+        labels = f"{{{owner},resource={_quoted(resource)}}}"
+        for name, amount in zip(names, amounts, strict=True):
+            if amount is not None:
+                add(name, labels, amount / 1000 if resource == "cpu" else amount)
+
+    waiting = yield from count_by_group((yield from waiting_pods(books)))
+    for root in roots(books):
+        yield
+        for each in figures(root):
+            names = ("tree_capacity", "tree_pool", "tree_used")
+            add_amounts(names, f"tree={_quoted(root.tree)}", each.resource, each.max, each.runtime, each.used)
+    invalid = 0
+    for name in list(books.groups):
+        yield
+        if group := books.groups.get(name):
+            invalid += bool(group.problem)
+            owner = f"group={_quoted(name)}"
+            parent = _quoted("" if group.spec.parent == ROOT else group.spec.parent)
+            add(
+                "group_info",
+                f'{{{owner},parent={parent},tree={_quoted(group.tree)},role="{_role(group)}"}}',
+                1,
+            )
+            add("group_waiting_pods", f"{{{owner}}}", waiting[name])
+            for each in figures(group):
+                add_amounts(_AMOUNTS, owner, *each)
+    add("waiting_pods", "", waiting.total())
+    add("invalid_groups", "", invalid)
+    return list(lines.values())
+
+
+def _role(group: QuotaInfo) -> str:
+    if not group.shares:
+        return "invalid" if group.problem else "built_in"
+    return "parent" if group.spec.is_parent else "leaf"
+
+
+def _quoted(text: str) -> str:
+    return f'"{text.translate(_ESCAPES)}"'

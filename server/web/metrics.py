@@ -1,0 +1,109 @@
+"""A scrape: the replica's own metrics, then those of the groups if they can be trusted."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import AsyncIterator, Iterator, Mapping
+from itertools import accumulate, chain, product
+from typing import TypeVar
+
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from quota.elastic import Reason
+from quota.elastic.manager import holds_of
+from quota.elastic.planner import Cause
+from quota.elastic.steps import in_slices
+from quota.objects.kinds import KINDS
+from server.service.journal import LATENCY_BOUNDS, Journal, Latency
+from server.service.slices import run_sliced, sliced
+from server.service.state import State
+from server.web.group_metrics import group_metrics
+
+LabelsT = TypeVar("LabelsT", bound=tuple[str, ...])
+
+# Each series starts at zero, since `increase` cannot see the step that makes one appear.
+_CALLS = ("pre_filter", "reserve")
+_OUTCOMES = ("evicted", "dry_run", "failed")
+_WRITES = ("wake", "status", "event", "binding")
+
+
+class Metrics(Collector):
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._registry = CollectorRegistry()
+        self._registry.register(self)
+        ProcessCollector(namespace="fairweir", registry=self._registry)
+
+    async def scrape(self) -> AsyncIterator[bytes]:
+        """Prometheus's text format, a piece at a time."""
+        state = self._state
+        own = generate_latest(self._registry)
+        families = [] if state.unready() else await run_sliced(group_metrics(state.books))
+        pieces = chain.from_iterable(map(in_slices, families))
+        return sliced(chain([own], ("".join(lines).encode(errors="backslashreplace") for lines in pieces)))
+
+    def collect(self) -> Iterator[Metric]:
+        state = self._state
+        yield _gauge("ready", "1 while this replica's view can be trusted.", not state.unready())
+        yield _gauge(
+            "active", "1 while this replica is ready and is the one to decide.", not state.inactive()
+        )
+        yield _gauge("shadow", "1 in shadow mode, where every pod passes.", state.settings.shadow)
+        yield _gauge(
+            "holds", "Pods that passed and have not bound yet.", len(holds_of(state.manager).deadlines)
+        )
+        yield _gauge("nominations", "Pods for which freed room is kept.", len(state.books.nominations.by_uid))
+        ages = GaugeMetricFamily(
+            "fairweir_cache_age_seconds", "Time since the kind was known to be current.", labels=["kind"]
+        )
+        for kind in KINDS:
+            if state.cluster and math.isfinite(age := state.cluster.cache.age(kind)):
+                ages.add_metric([kind.resource], age)
+        yield ages
+        yield from _counters(state.journal)
+        yield _latency(state.journal)
+
+
+def _counters(journal: Journal) -> Iterator[Metric]:
+    decisions = {(call, why.value): journal.decisions[call, why] for call, why in product(_CALLS, Reason)}
+    yield _counter("decisions", "Verdicts on pods.", decisions, "call", "reason")
+    yield _counter(
+        "unavailable_calls", "Calls to a replica that was not active.", {(): journal.unavailable_calls}
+    )
+    yield _counter("holds_expired", "Holds that ran out before the pod bound.", {(): journal.expired_holds})
+    yield _counter(
+        "nominations_expired", "Nominees that did not bind in time.", {(): journal.expired_nominations}
+    )
+    yield _counter("wake_ups", "Waiting pods that were sent back to the scheduler.", {(): journal.wake_ups})
+    evictions = dict.fromkeys(product([cause.value for cause in Cause], _OUTCOMES), 0) | journal.evictions
+    yield _counter(
+        "evictions", "Evictions made, planned in a dry run, or failed.", evictions, "cause", "outcome"
+    )
+    writes = {(what,): journal.failed_writes[what] for what in (*_WRITES, *journal.failed_writes)}
+    yield _counter("failed_writes", "Writes to the API server that failed.", writes, "what")
+
+
+def _latency(journal: Journal) -> Metric:
+    histogram = HistogramMetricFamily(
+        "fairweir_decision_duration_seconds", "Time that the engine took for a verdict.", labels=["call"]
+    )
+    bounds = [*(f"{bound:g}" for bound in LATENCY_BOUNDS), "+Inf"]
+    for call in _CALLS:
+        latency = journal.latency.get(call) or Latency()
+        histogram.add_metric(
+            [call], list(zip(bounds, accumulate(latency.counts), strict=True)), latency.seconds
+        )
+    return histogram
+
+
+def _gauge(name: str, text: str, value: int) -> Metric:
+    return GaugeMetricFamily(f"fairweir_{name}", text, int(value))
+
+
+def _counter(name: str, text: str, counts: Mapping[LabelsT, int], *labels: str) -> Metric:
+    counter = CounterMetricFamily(f"fairweir_{name}", text, labels=labels)
+    for values, count in counts.items():
+        counter.add_metric(values, count)
+    return counter

@@ -1,0 +1,87 @@
+"""Which rows the page's tree has: the groups in order, less those that are folded away or filtered out."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from quota.elastic.books import Books
+from quota.elastic.quota_info import QuotaInfo
+from quota.elastic.steps import Steps, sort_in_steps
+from server.service.balance import SHOWN_AS, Balance, balance
+from server.web.figures import Figures, figures, roots
+from server.web.query import Query
+
+PAGE = 50
+
+
+def balance_of(group: QuotaInfo, each: Figures) -> Balance | None:
+    limits = [("max", each.max), ("runtime", each.runtime)] if group.parent else [("capacity", each.max)]
+    return balance(each.used, each.request, each.min, limits)
+
+
+class Outline:
+    """The shape is noted group by group, so an edit meanwhile can misplace a row only until the next look."""
+
+    def __init__(self, books: Books, query: Query, own_waiting: Mapping[str, int]) -> None:
+        self._books, self._query, self._own_waiting = books, query, own_waiting
+        self.filtered = bool(query.search) or query.show != "all"
+        self.expanded = len(books.groups) <= PAGE if query.expanded is None else query.expanded
+        self.rows: list[QuotaInfo] = []
+        self.children: defaultdict[QuotaInfo, list[QuotaInfo]] = defaultdict(list)
+        self.waiting: defaultdict[QuotaInfo, int] = defaultdict(int)
+        """Pods, with those of descendants."""
+        self.found: set[str] = set()
+        """The groups that the search finds, and their descendants."""
+        self.matches: set[QuotaInfo] = set()
+        """The groups that pass both the search and the filter. Their ancestors are shown too."""
+
+    def build(self) -> Steps[None]:
+        shown: set[QuotaInfo] = set()
+        groups = list(self._books.tree)
+        for group in (yield from sort_in_steps(groups, lambda each: (each.name in SHOWN_AS, each.name))):
+            yield
+            if group.parent is None or self._is_idle_built_in(group):
+                continue
+            self.children[group.parent].append(group)
+            lineage = [*group.lineage(), group.root]
+            if waiting := self._own_waiting.get(group.name):
+                for level in lineage:
+                    self.waiting[level] += waiting
+            if self.filtered and self._is_found(lineage):
+                self.found.add(group.name)
+                if self._passes(group):
+                    self.matches.add(group)
+                    shown.update(lineage)
+        ahead = roots(self._books)[::-1]
+        while ahead:
+            yield
+            group = ahead.pop()
+            if not self.filtered or group in shown:
+                self.rows.append(group)
+                if self.is_open(group):
+                    ahead += reversed(self.children.get(group, ()))
+
+    def is_open(self, group: QuotaInfo) -> bool:
+        return self.filtered or not group.parent or self.expanded != (group.name in self._query.toggled)
+
+    def _is_idle_built_in(self, group: QuotaInfo) -> bool:
+        return group.name in SHOWN_AS and not group.pods and not group.max
+
+    def _is_found(self, lineage: list[QuotaInfo]) -> bool:
+        return any(
+            self._query.finds(SHOWN_AS.get(group.name, group.name), group.tree, *group.spec.namespaces)
+            for group in lineage[:-1]
+        )
+
+    def _passes(self, group: QuotaInfo) -> bool:
+        match self._query.show:
+            case "all":
+                return True
+            case "waiting":
+                return group.name in self._own_waiting
+            case "invalid":
+                return bool(group.problem)
+            case kind:
+                notes = (balance_of(group, each) for each in figures(group))
+                return any(note and note.kind == kind for note in notes)

@@ -1,0 +1,80 @@
+// The tree: a row for each group, with a bar for each resource.
+
+function drawTree(tree) {
+  const filtered = tree.matches !== null;
+  const rows = tree.rows.map((row) => groupRow(row, tree.resources, filtered));
+  const absence = filtered ? "No group matches." : "There are no groups yet.";
+  const empty = rows.length < 2 && el("li.empty", { "data-key": "empty" }, absence);
+  patch(byId("tree"), [...rows, empty]);
+  byId("fold").textContent = tree.expanded ? "Collapse all" : "Expand all";
+  byId("fold").hidden = filtered;
+  patch(byId("pager"), pager(tree));
+}
+
+function groupRow(row, resources, filtered) {
+  const name = el("span.name", {}, row.label);
+  const folds = row.depth > 0 && row.children > 0 && !filtered;
+  const facts = [
+    row.depth > 0 && row.children > 0 && el("span", {}, counted(row.children, "group")),
+    row.waiting > 0 && el("span.tag.warn", {}, `${number(row.waiting)} waiting`),
+    row.omitted > 0 && el("span", {}, `${counted(row.omitted, "resource")} not shown`),
+  ];
+  const hasBars = resources.some((resource) => Object.hasOwn(row.bars, resource));
+  return el(
+    `li.row.${row.depth ? "" : "root"}.${row.context ? "context" : ""}`,
+    { "data-key": JSON.stringify([row.tree, row.name]), "aria-level": row.depth + 1, style: `--depth: ${row.depth}` },
+    el(
+      "div.group",
+      {},
+      folds ? el("button.toggle", { type: "button", "data-toggle": row.name, "aria-expanded": `${row.open}` }, name) : name,
+      el("div.facts", {}, facts),
+    ),
+    el(
+      "div.bars",
+      {},
+      row.problem && el("p.problem", { "data-key": "problem" }, `Invalid, so its pods wait: ${row.problem}`),
+      hasBars && resources.map((resource) => cell(resource, Object.hasOwn(row.bars, resource) && row.bars[resource])),
+    ),
+  );
+}
+
+function cell(resource, bar) {
+  if (!bar) return el("div.cell.blank", { "data-key": ` ${resource}` });
+  const { note, lengths } = bar;
+  const span = (kind, from, to) =>
+    to > from && el(`i.${kind}`, { "data-key": kind, style: `left: ${100 * from}%; width: ${100 * (to - from)}%` });
+  return el(
+    "div.cell",
+    { "data-key": ` ${resource}`, title: `${resource}: ${bar.used || 0} used, ${bar.request} requested` },
+    el(
+      "div.figures",
+      {},
+      el("span.amount", {}, el("b", {}, bar.used || "0"), " ", el("span.resource", {}, resource)),
+      note && el(`span.note.${note.kind}`, {}, note.text),
+    ),
+    el(
+      "div.bar",
+      { "aria-hidden": "true" },
+      span("runtime", 0, lengths.runtime),
+      note?.kind === "lends" && span("lends", lengths.min - note.length, lengths.min),
+      span("used", 0, lengths.used),
+      lengths.min !== null && span("borrows", lengths.min, lengths.used),
+      note?.kind === "over" && span("over", lengths.used - note.length, lengths.used),
+      lengths.min > 0 && el("i.min", { "data-key": "min", style: `left: ${100 * lengths.min}%` }),
+    ),
+    el("div.limits", {}, bar.limits.flatMap(([name, amount]) => [el("span", {}, `${name} ${amount}`), " "])),
+  );
+}
+
+function pager({ offset, page, total, matches }) {
+  const found = matches ? `${counted(matches, "group")} found` : "";
+  if (total <= page) return [found && el("span", {}, found)];
+  const range = `Rows ${number(offset + 1)}–${number(Math.min(offset + page, total))} of ${number(total)}`;
+  const button = (text, to) =>
+    el("button", { type: "button", "data-offset": to, disabled: to < 0 || to >= total }, text);
+  return [
+    el("span", {}, found ? `${found}. ${range}` : range),
+    button("Previous", offset - page),
+    button("Next", offset + page),
+  ];
+}

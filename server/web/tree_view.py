@@ -1,0 +1,87 @@
+"""One page of the tree, as the data that the page draws."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from quota.elastic import ROOT
+from quota.elastic.quota_info import QuotaInfo
+from quota.elastic.steps import Steps
+from server.files.errors import one_line
+from server.service.balance import SHOWN_AS, readable
+from server.web.figures import Figures, figures
+from server.web.outline import PAGE, Outline, balance_of
+
+_MOST_RESOURCES = 12
+"""For a row. The default group counts whatever a pod names."""
+
+
+def shown_as(name: str) -> str:
+    return one_line(SHOWN_AS.get(name, name))
+
+
+def tree_view(outline: Outline, offset: int) -> Steps[dict[str, Any]]:
+    offset = min(offset, max(0, len(outline.rows) - 1) // PAGE * PAGE)
+    groups = outline.rows[offset : offset + PAGE]
+    if groups and groups[0].parent:
+        # A page that starts inside a branch repeats the way to it.
+        groups[:0] = [groups[0].root, *reversed(list(groups[0].parent.lineage()))]
+    rows = []
+    for group in groups:
+        yield
+        # A group that was deleted meanwhile has no parent.
+        if group.parent or group.name == ROOT:
+            rows.append(_row(outline, group))
+    # Nodes offer much that no quota limits and no pod asks for.
+    resources = {name for row in rows for name, bar in row["bars"].items() if row["depth"] or bar["used"]}
+    return {
+        "rows": rows,
+        "resources": sorted(resources or {name for row in rows for name in row["bars"]}),
+        "offset": offset,
+        "page": PAGE,
+        "total": len(outline.rows),
+        "matches": len(outline.matches) if outline.filtered else None,
+        "expanded": outline.expanded,
+    }
+
+
+def _row(outline: Outline, group: QuotaInfo) -> dict[str, Any]:
+    is_named_root = group.parent is None and group.tree
+    counted = sorted(figures(group), key=lambda each: (not each.used, each.resource))
+    return {
+        "name": group.name,
+        "tree": group.tree,
+        "label": one_line(f"(tree {group.tree})") if is_named_root else shown_as(group.name),
+        "depth": sum(1 for _ in group.lineage()),
+        "children": len(outline.children.get(group, ())),
+        "open": outline.is_open(group),
+        "context": outline.filtered and group not in outline.matches,
+        "waiting": outline.waiting.get(group, 0),
+        "problem": one_line(group.problem),
+        "bars": {each.resource: _bar(group, each) for each in counted[:_MOST_RESOURCES]},
+        "omitted": len(counted[_MOST_RESOURCES:]),
+    }
+
+
+def _bar(group: QuotaInfo, each: Figures) -> dict[str, Any]:
+    """Lengths are parts of the bar, which ends at the max or, if that is out of reach, at the capacity."""
+    resource, note = each.resource, balance_of(group, each)
+    pool = group.root.accounts.get(resource)
+    reach = min(filter(None, (each.max, pool.capacity if pool else 0)), default=0)
+    end = max(reach, each.used, each.min or 0, 1)
+    limits = (
+        {"min": each.min, "runtime": each.runtime, "max": each.max}
+        if group.parent
+        else {"pool": each.runtime, "capacity": each.max}
+    )
+    return {
+        "used": readable(resource, each.used) if each.used else "",
+        "request": readable(resource, each.request),
+        "limits": [[name, readable(resource, limit)] for name, limit in limits.items() if limit is not None],
+        "note": note and {"kind": note.kind, "text": note.words(resource), "length": note.amount / end},
+        "lengths": {
+            "used": each.used / end,
+            "min": None if each.min is None else each.min / end,
+            "runtime": min(each.runtime or 0, end) / end if group.shares else 0,
+        },
+    }
