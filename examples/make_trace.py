@@ -13,6 +13,7 @@ import sys
 from collections.abc import Iterator
 
 HOUR = 3600
+CORES_A_GPU = {"serving": 8, "speech": 8, "vision": 4}
 
 
 def jobs(rng: random.Random) -> Iterator[tuple[str, str, int, int, int]]:
@@ -34,8 +35,8 @@ def jobs(rng: random.Random) -> Iterator[tuple[str, str, int, int, int]]:
 def main() -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(["name", "quota", "submit", "duration", "cpu", "nvidia.com/gpu"])
-    for *job, gpus in sorted(jobs(random.Random(1)), key=lambda job: job[2]):
-        writer.writerow([*job, 6 * gpus, gpus])
+    for name, group, submit, duration, gpus in sorted(jobs(random.Random(1)), key=lambda job: job[2]):
+        writer.writerow([name, group, submit, duration, CORES_A_GPU[group] * gpus, gpus])
 
 
 if __name__ == "__main__":

@@ -37,7 +37,7 @@ class Plotter:
         self._scenario = scenario
         self._length = max(1, scenario.end - scenario.start)
         self._queues = {outcome.policy: self._means(self._waits(outcome)) for outcome in outcomes}
-        self.most_waiting = _round_up(max(max(means) for means in self._queues.values()))
+        self.most_waiting = max(1, *(math.ceil(max(means)) for means in self._queues.values()))
         """The top of the scale that all plots of the queue share."""
         by_group = defaultdict[str, list[Run]](list)
         for job in scenario.jobs:

@@ -20,7 +20,7 @@ class Policy(enum.StrEnum):
     def meaning(self) -> str:
         return {
             Policy.FIXED: "max = min, so nothing is lent",
-            Policy.ELASTIC: "idle quota is lent, and comes back as jobs end",
+            Policy.ELASTIC: "idle quota is lent; nothing is evicted",
             Policy.RECLAIM: "elastic, with reclaim and backfill",
         }[self]
 

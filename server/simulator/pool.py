@@ -85,7 +85,7 @@ class Pool:
         for uid in list(books.nominations.by_uid):
             self._start(waiting.by_uid[uid])
         waiting.offer(self._start)
-        if books.options.backfill and any(self._has_room(each.job) for each in waiting.heads()):
+        if books.options.backfill and self._backfill_matters():
             books.backfill_plan = finish(plan_backfill(books))
             for attempt in sorted(waiting.by_uid[uid] for uid in books.backfill_plan):
                 self._start(attempt)
@@ -99,6 +99,9 @@ class Pool:
             )
             for _, pod, job, queued in self.waiting.by_uid.values()
         ]
+
+    def _backfill_matters(self) -> bool:
+        return any(self._has_room(each.job) for each in self.waiting.heads())
 
     def _has_room(self, job: TraceJob) -> bool:
         return all(amount <= self._free[resource] for resource, amount in job.requests.amounts.items())

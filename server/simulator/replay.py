@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from quota.elastic.manager import books_of
 from quota.elastic.planner import Victim
-from quota.elastic.reclaimer import Reclaimer
+from quota.elastic.reclaimer import RETRY_AFTER, Reclaimer
 from server.simulator.policy import Policy, engine_for
 from server.simulator.pool import NeverRan, Pool, Run
 from server.simulator.scenario import Scenario
@@ -49,6 +49,8 @@ class _Replay:
             self._lowest_priority[job.quota] = min(job.priority, self._lowest_priority.get(job.quota, 2**31))
         self._seconds = 0.0
         """The engine's time. It is the pool's, but for a deadline that rounding put a hair later."""
+        self._last_change = (-1, 0.0)
+        """The version of the books, and since when they have had it."""
 
     def run(self, progress: Callable[[int], None]) -> Outcome:
         pool, jobs = self._pool, self._scenario.jobs
@@ -81,7 +83,7 @@ class _Replay:
 
     def _advance(self) -> bool:
         """Move the clock to the next event, if there is one."""
-        deadline = self._reclaimer.next_deadline(self._seconds)
+        deadline = self._next_deadline()
         due = round(deadline * 1000) if deadline < math.inf else None
         events = (due, self._pool.next_end(), self._coming[0].submit if self._coming else None)
         now = min((time for time in events if time is not None), default=None)
@@ -90,6 +92,16 @@ class _Replay:
         self._pool.now = now
         self._seconds = max(self._seconds, now / 1000, deadline if now == due else 0)
         return True
+
+    def _next_deadline(self) -> float:
+        """The reclaimer would repeat a search that found no victims for ever. On the same books, once will do."""
+        books, now = self._books, self._seconds
+        if self._last_change[0] != books.version:
+            self._last_change = books.version, now
+        if now < self._last_change[1] + RETRY_AFTER or books.nominations.by_uid:
+            return self._reclaimer.next_deadline(now)
+        times = map(self._reclaimer.due_at, self._pool.waiting.by_uid)
+        return min((time for time in times if time is not None and time > now), default=math.inf)
 
     def _round_matters(self) -> bool:
         """False only if the reclaimer awaits nothing, and each waiting job is past its share and outranks nobody.

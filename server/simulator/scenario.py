@@ -16,7 +16,7 @@ from server.files.trace import TraceJob
 
 MODEL = (
     "The simulation has one pool and no nodes: a job starts once its quota admits it and the pool has room. "
-    "Real nodes fragment, so a cluster will do worse."
+    "Real nodes fragment, so a cluster may do worse."
 )
 
 

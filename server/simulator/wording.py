@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 import msgspec
 
-from quota.resources import counts_bytes
+from quota.resources import ResourceList, counts_bytes
+from server.service.balance import readable
 from server.simulator.figures import Comparison, GroupFigures, PolicyFigures
 
 WAIT_HEADINGS = ("mean", "median", "p95", "max")
@@ -34,9 +35,15 @@ def waits(figures: GroupFigures) -> list[str]:
     return [duration(seconds) for seconds in msgspec.structs.astuple(figures.wait_seconds)]
 
 
+def capacity(comparison: Comparison) -> dict[str, str]:
+    return {
+        name: readable(name, amount) for name, amount in ResourceList(comparison.capacity).amounts.items()
+    }
+
+
 def headline(comparison: Comparison) -> str:
     first = comparison.policies[0]
-    pool = ", ".join(f"{name}={amount}" for name, amount in comparison.capacity.items())
+    pool = ", ".join(f"{name}={amount}" for name, amount in capacity(comparison).items())
     window = duration(comparison.window_end_seconds - comparison.window_start_seconds)
     return f"{count(first.jobs, 'job')} of {count(len(first.groups), 'group')} over {window}, sharing {pool}"
 
@@ -74,4 +81,4 @@ def _hours(resource: str, seconds: float) -> str:
 
 
 def _short(number: float) -> str:
-    return f"{number:,.1f}".removesuffix(".0")
+    return f"{number:,.{1 if number < 1000 else 0}f}".removesuffix(".0")

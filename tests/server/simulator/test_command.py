@@ -1,0 +1,125 @@
+"""`fairweir simulate` as a process, and the scripts that make its inputs."""
+
+import contextlib
+import json
+import os
+import pty
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from typer.testing import CliRunner
+
+from server.cli.main import app
+from server.cli.outcome import CommandError
+from tests.support.sidecar import FAIRWEIR, fairweir
+from tests.support.simulated import GPU
+
+ROOT = Path(__file__).parents[3]
+TRACE = ROOT / "examples/trace.csv"
+QUOTAS = ["-f", str(ROOT / "examples/quotas.yaml"), "--capacity", f"cpu=128,{GPU}=16"]
+EXAMPLE = ["simulate", *QUOTAS, "--trace", str(TRACE)]
+
+
+def in_process(*arguments, **options):
+    return CliRunner().invoke(app, [*map(str, arguments)], catch_exceptions=False, **options).stdout
+
+
+def script(path, *arguments):
+    return subprocess.run(
+        [sys.executable, ROOT / path, *arguments], capture_output=True, text=True, check=True
+    ).stdout
+
+
+def test_the_example_tells_its_story_the_same_every_time(tmp_path):
+    first, second = (
+        fairweir(
+            *EXAMPLE, "-o", "json", "--report", tmp_path / seed, env={**os.environ, "PYTHONHASHSEED": seed}
+        )
+        for seed in "12"
+    )
+    assert (first.returncode, first.stderr, first.stdout) == (0, "", second.stdout)
+    assert (tmp_path / "1").read_bytes() == (tmp_path / "2").read_bytes()
+    result = json.loads(first.stdout)
+    assert "one pool and no nodes" in result["model"]
+    fixed, elastic, reclaim = result["policies"]
+    assert elastic["utilisation"][GPU] > fixed["utilisation"][GPU] + 0.1
+    waits = [each["groups"]["speech"]["wait_seconds"]["max"] for each in (fixed, elastic, reclaim)]
+    assert waits[0] == 0 and waits[1] > 3600 and waits[2] == 30
+    assert reclaim["evictions"] == reclaim["groups"]["vision"]["evictions"] > 0
+
+
+def test_policies_come_once_each_in_the_order_given():
+    chosen = ["--policy=reclaim", "--policy=fixed", "--policy=reclaim", "--reclaim-after=2m"]
+    policies = json.loads(in_process(*EXAMPLE, *chosen, "-o", "json"))["policies"]
+    assert [each["policy"] for each in policies] == ["reclaim", "fixed"]
+    assert policies[0]["groups"]["speech"]["wait_seconds"]["max"] == 120
+
+
+def test_the_table_names_jobs_that_can_never_run_as_plain_text():
+    trace = f"name,quota,submit,duration,{GPU}\n" + "[red]big[/red],vision,0,60,8\n" * 7
+    lines = in_process("simulate", *QUOTAS, "--trace", "-", input=trace).splitlines()
+    rows = [" ".join(line.split()) for line in lines]
+    assert "fixed: 7 jobs can never run" in rows
+    assert any(row.startswith("[red]big[/red] (line 2): quota group vision can never fit") for row in rows)
+    assert "and 2 more, which -o json lists" in rows
+    assert "Jobs that can never run 7 0 0" in rows
+    assert "Wait, max - 6 min 6 min" in rows
+    assert "one pool and no nodes" in rows[-1]
+
+
+def test_a_terminal_gets_a_progress_bar_beside_clean_json():
+    ours, theirs = pty.openpty()
+    env = {**os.environ, "TERM": "xterm"}
+    with subprocess.Popen(
+        [*FAIRWEIR, *EXAMPLE, "-o", "json"], stdout=subprocess.PIPE, stderr=theirs, env=env
+    ) as process:
+        os.close(theirs)
+        shown = b""
+        with contextlib.suppress(OSError):
+            while chunk := os.read(ours, 4096):
+                shown += chunk
+        os.close(ours)
+        assert len(json.load(process.stdout)["policies"]) == 3
+    assert b"reclaim" in shown and b"100%" in shown
+
+
+def test_an_invalid_trace_is_a_no_and_leaves_no_report(tmp_path):
+    trace = "name,quota,submit,duration,cpu\nx,visoin,0,1,1\n"
+    result = fairweir("simulate", *QUOTAS, "--trace", "-", "--report", tmp_path / "r.html", input=trace)
+    assert (result.returncode, result.stdout, list(tmp_path.iterdir())) == (1, "", [])
+    assert result.stderr.endswith(
+        ":2: quota: there is no group 'visoin' in the manifests; did you mean vision?\n"
+    )
+
+
+@pytest.mark.parametrize(
+    ("report", "problem"),
+    [(".", "it is a folder"), ("no/r.html", "there is no folder"), ("t.csv", "is an input")],
+)
+def test_a_report_that_cannot_be_written_is_refused_first(tmp_path, report, problem):
+    (tmp_path / "t.csv").write_text("not read")
+    with pytest.raises(CommandError, match=problem):
+        in_process("simulate", *QUOTAS, "--trace", tmp_path / "t.csv", "--report", tmp_path / report)
+
+
+@pytest.mark.parametrize(("more", "problem"), [([], "give the quotas"), (["-f", "-"], "standard input")])
+def test_the_quotas_need_a_source_of_their_own(more, problem):
+    with pytest.raises(CommandError, match=problem):
+        in_process("simulate", "--trace", "-", *more)
+
+
+def test_the_example_trace_is_what_its_generator_prints():
+    assert script("examples/make_trace.py") == TRACE.read_text()
+
+
+def test_quotas_for_a_trace_have_mins_in_proportion_to_peaks(tmp_path):
+    rows = ["x,a,0,10,3", "x,a,10,10,3", "x,b,0,10,2", "x,b,9,10,4", "x,c,0,10,0"]
+    (tmp_path / "t.csv").write_text("\n".join([f"name,quota,submit,duration,{GPU}", *rows]))
+    quotas = yaml.safe_load_all(script("bench/trace_quotas.py", tmp_path / "t.csv", f"{GPU}=10"))
+    assert {each["metadata"]["name"]: each["spec"] for each in quotas} == {
+        name: {"min": {GPU: guarantee}, "max": {GPU: "10"}}
+        for name, guarantee in zip("abc", "370", strict=True)
+    }
