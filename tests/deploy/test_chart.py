@@ -1,0 +1,182 @@
+"""What the chart renders agrees with the code."""
+
+import json
+import tomllib
+
+import pytest
+import typer
+import yaml
+
+from quota import ResourceList
+from server.app.watched import REQUIRED_KINDS, optional_kinds
+from server.cli.main import app
+from server.cluster.rbac import watch_rules
+from server.controllers.quota_feed import QUOTA_KINDS
+from server.service.settings import ReclaimMode, Settings
+from tests.support.chart import CHART, DEPLOY, HelmError, helm, render
+
+SERVE = typer.main.get_command(app).commands["serve"]
+DEFAULTS = yaml.safe_load((CHART / "values.yaml").read_text())
+WAKE = {("", "pods", "patch"), ("", "events", "create")}
+STATUS = {(kind.group, kind.plural + part, "patch") for kind in QUOTA_KINDS for part in ("", "/status")}
+EVICT, BIND = {("", "pods/eviction", "create")}, {("", "pods/binding", "create")}
+
+
+def rights(rules):
+    return {
+        (group, resource, verb)
+        for rule in rules
+        for group in rule["apiGroups"]
+        for resource in rule["resources"]
+        for verb in rule["verbs"]
+    }
+
+
+def parsed(release) -> dict:
+    """The sidecar's flags, as `fairweir serve` reads them."""
+    command, *flags = release.container("fairweir")["args"]
+    return SERVE.make_context(command, [flag.replace("$(POD_IP)", "fd00::1") for flag in flags]).params
+
+
+def snake(name):
+    return "".join(f"_{letter.lower()}" if letter.isupper() else letter for letter in name)
+
+
+@pytest.mark.parametrize(
+    ("values", "writes"),
+    [
+        ({}, WAKE | STATUS),
+        ({"serve": {"writeStatus": False, "resourceQuotas": False, "countSecrets": True}}, WAKE),
+        ({"serve": {"reclaim": "dry-run", "countSecrets": True}}, WAKE | STATUS),
+        ({"bind": True, "serve": {"reclaim": "on"}}, WAKE | STATUS | EVICT | BIND),
+        ({"shadow": True, "bind": True, "serve": {"reclaim": "on"}}, set()),
+    ],
+)
+def test_the_sidecar_has_just_the_rights_that_its_features_use(values, writes):
+    release = render(**values)
+    flags = parsed(release)
+    settings = Settings(
+        reclaim=ReclaimMode(flags["reclaim"]),
+        **{name: flags[name] for name in ("shadow", "resource_quotas", "count_secrets")},
+    )
+    reads = rights(watch_rules([*REQUIRED_KINDS, *optional_kinds(settings)])) | {("", "pods", "get")}
+    assert rights(release.sidecar_rules()) == reads | writes
+
+
+def test_more_counted_kinds_add_only_the_right_to_watch_them():
+    more = rights(render(countedResources=["widgets.example.com", "endpoints"]).sidecar_rules())
+    kinds = [("example.com", "widgets"), ("", "endpoints")]
+    assert more ^ rights(render().sidecar_rules()) == {
+        (*k, verb) for k in kinds for verb in ("list", "watch")
+    }
+
+
+def test_the_defaults_are_those_of_the_command_line():
+    ours, bare = parsed(render()), SERVE.make_context("serve", []).params
+    names = [snake(name) for name in DEFAULTS["serve"] if name != "systemNamespace"]
+    assert {name: ours[name] for name in names} == {name: bare[name] for name in names}
+
+
+def test_every_flag_is_a_value_or_is_decided_by_the_chart():
+    decided = {"in_cluster", "scheduler_name", "lease", "shadow"}
+    listeners = {"listen", "extender_listen", "http_listen", "metrics_listen"}
+    unsuited = {"files", "kubeconfig", "lease_identity", "tls_dir", "insecure"}
+    assert set(parsed(render())) - decided - listeners - unsuited == set(map(snake, DEFAULTS["serve"]))
+
+
+def test_values_reach_the_sidecar():
+    switches = {name: not on for name, on in DEFAULTS["serve"].items() if isinstance(on, bool)}
+    serve = {
+        "reclaim": True,
+        "holdTime": "1m30s",
+        "evictionRate": 1_000_000,
+        "defaultMax": {"cpu": 0.5, "memory": 8_000_000_000, "nvidia.com/gpu": 0, "pods": "1k"},
+        "systemNamespace": ["kube-system", "monitoring"],
+        "nodeSelector": "pool in (a, b)",
+    }
+    flags = parsed(render(serve=switches | serve, extraArgs=["--scheduler-name=other"]))
+    assert {name: flags[snake(name)] for name in switches} == switches
+    assert (flags["reclaim"], flags["hold_time"], flags["eviction_rate"]) == ("on", 90, 1_000_000)
+    assert flags["default_max"] == ResourceList(
+        {"cpu": "500m", "memory": "8G", "nvidia.com/gpu": "0", "pods": "1k"}
+    )
+    assert list(flags["system_namespace"]) == ["kube-system,monitoring"]
+    assert list(flags["scheduler_name"]) == ["fairweir", "other"]
+    assert flags["node_selector"].matches({"pool": "b"})
+
+
+def test_only_probes_and_metrics_can_be_reached_from_outside_the_pod():
+    flags = parsed(render())
+    assert all(flags[name].is_local for name in ("listen", "extender_listen", "http_listen"))
+    assert str(flags["metrics_listen"]) == "[fd00::1]:9090"
+
+
+@pytest.mark.parametrize(
+    ("values", "ignorable", "bind_verb", "lives_by"),
+    [
+        ({}, False, None, 9090),
+        ({"replicas": 1}, False, None, "scheduler"),
+        ({"failOpen": True}, True, None, "scheduler"),
+        ({"bind": True, "serve": {"reclaim": "on"}}, False, "bind", 9090),
+        ({"shadow": True, "bind": True, "serve": {"reclaim": "on"}}, True, None, "scheduler"),
+    ],
+)
+def test_the_scheduler_depends_on_its_sidecar_only_when_failing_closed(
+    values, ignorable, bind_verb, lives_by
+):
+    release = render(**values)
+    (extender,) = release.scheduler_config["extenders"]
+    assert (extender["ignorable"], extender.get("bindVerb")) == (ignorable, bind_verb)
+    assert release.container("kube-scheduler")["livenessProbe"]["httpGet"]["port"] == lives_by
+
+
+def test_images_follow_the_projects_version_and_the_clusters():
+    version = tomllib.loads((DEPLOY.parent / "pyproject.toml").read_text())["project"]["version"]
+    images = [container["image"] for container in render().pod["spec"]["containers"]]
+    assert images == [f"localhost/fairweir:{version}", "registry.k8s.io/kube-scheduler:v1.34.3"]
+
+
+def test_a_change_to_the_schedulers_config_restarts_it():
+    before, after = render(), render(scheduler={"profile": {"percentageOfNodesToScore": 10}})
+    assert after.scheduler_config["profiles"] == [
+        {"schedulerName": "fairweir", "percentageOfNodesToScore": 10}
+    ]
+    assert before.pod != after.pod
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        ({"image": {}}, "set image.repository"),
+        ({"failopen": True}, "failopen"),
+        ({"serve": {"holdTime": "0s"}}, "holdTime"),
+        ({"serve": {"defaultMax": {"memory": "4 GB"}}}, "memory"),
+        ({"countedResources": ["*"]}, "countedResources"),
+        ({"ports": {"page": 9090}}, "are the same"),
+        ({"schedulerName": "default-scheduler"}, "the cluster's own scheduler"),
+    ],
+)
+def test_a_wrong_value_is_refused_by_name(values, cause):
+    with pytest.raises(HelmError, match=cause):
+        render(**values)
+
+
+def test_monitoring_carries_the_alerts_and_the_dashboard_unchanged():
+    on = dict.fromkeys(["serviceMonitor", "prometheusRule", "dashboard"], True)
+    release = render(monitoring={**on, "labels": {"release": "prometheus"}})
+    (service,), (monitor,), (rule,) = map(release.all, ["Service", "ServiceMonitor", "PrometheusRule"])
+    (dashboard,) = (
+        each for each in release.all("ConfigMap") if "grafana_dashboard" in each["metadata"]["labels"]
+    )
+    assert rule["spec"] == yaml.safe_load((CHART / "files/alerts.yaml").read_text())
+    assert json.loads(dashboard["data"]["fairweir.json"]) == json.loads(
+        (CHART / "files/dashboard.json").read_text()
+    )
+    assert all(each["metadata"]["labels"]["release"] == "prometheus" for each in (monitor, rule, dashboard))
+    assert monitor["spec"]["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
+    assert service["spec"]["selector"].items() <= release.pod["metadata"]["labels"].items()
+    assert monitor["spec"]["endpoints"][0]["port"] == service["spec"]["ports"][0]["name"]
+
+
+def test_helm_finds_no_fault():
+    assert "0 chart(s) failed" in helm("lint", "--strict", "--kube-version=1.34.3", CHART, values={})
