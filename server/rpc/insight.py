@@ -2,19 +2,70 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
+from quota.elastic import InvalidError, QuotaSpec, SpecError
+from quota.elastic.from_objects import read_spec
+from quota.elastic.insight.change import Change
+from quota.objects import ElasticQuota, ObjectError
+from quota.objects.decode import decode_object
+from server.rpc.convert import read_resources, read_text
 from server.rpc.errors import rpc
 from server.rpc.generated import insight_pb2 as pb
+from server.rpc.insight_replies import write_explanation, write_forecast, write_violations
+from server.service.explain import explain_named, reclaim_mode
+from server.service.slices import run_sliced, sliced
 from server.service.state import State
+from server.service.what_if import WhatIf
+
+DEFAULT_LIMIT, MAX_LIMIT = 100, 1000
 
 
 class InsightCalls:
     def __init__(self, state: State) -> None:
         self._state = state
+        self._what_if = WhatIf(state)
 
     @rpc
     async def Explain(self, request: pb.ExplainRequest) -> pb.ExplainResponse:
-        raise NotImplementedError
+        state = self._state
+        state.require_ready()
+        namespace = request.namespace and read_text("namespace", request.namespace)
+        explanation = await explain_named(state, namespace, read_text("name", request.name))
+        response = write_explanation(explanation, state.settings.shadow)
+        response.reclaim_mode = reclaim_mode(state.settings).value
+        return response
 
     @rpc
     async def WhatIf(self, request: pb.WhatIfRequest) -> pb.WhatIfResponse:
-        raise NotImplementedError
+        if request.limit < 0:
+            raise InvalidError("limit cannot be negative")
+        limit = min(request.limit or DEFAULT_LIMIT, MAX_LIMIT)
+        deleted = frozenset([read_text("each of delete", name) async for name in sliced(request.delete)])
+        capacity = read_resources("capacity", request.capacity) if request.capacity else None
+        specs, errors = await _read_specs(request.objects_json)
+        result = errors[:limit] or await self._what_if.forecast(Change(specs, deleted, capacity), limit)
+        if isinstance(result, list):
+            return write_violations(result)
+        response = await run_sliced(write_forecast(result))
+        response.reclaim_mode = reclaim_mode(self._state.settings).value
+        return response
+
+
+async def _read_specs(texts: Sequence[str]) -> tuple[tuple[QuotaSpec, ...], list[SpecError]]:
+    specs: dict[str, QuotaSpec] = {}
+    errors: list[SpecError] = []
+    async for index, text in sliced(enumerate(texts)):
+        try:
+            quota = decode_object(text)
+        except ObjectError as error:
+            raise InvalidError(f"objects_json[{index}]: {error}") from None
+        if not isinstance(quota, ElasticQuota):
+            raise InvalidError(
+                f"objects_json[{index}]: a {quota.api_version} {quota.kind} is not an ElasticQuota"
+            )
+        reading = read_spec(quota)
+        errors += reading.errors
+        if specs.setdefault(reading.spec.name, reading.spec) is not reading.spec:
+            errors.append(SpecError(reading.spec.name, "name", "it is given twice"))
+    return tuple(specs.values()), errors

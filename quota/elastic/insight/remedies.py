@@ -28,11 +28,11 @@ def find_remedies(
                 remedies.append(remedy)
         if not remedies and own and theirs and (remedy := (yield from _least(books, info, theirs + own))):
             remedies.append(remedy)
-    if remedy := (yield from _raise_limits(books, info, group, refusal.reason.never)):
-        remedies.append(remedy)
-    elif remedy := (yield from _least(books, info, _ample_capacity(group, info))):
-        remedies.append(remedy)
-    return remedies
+    if books.groups.get(group.name) is not group:
+        return []
+    remedy = yield from _raise_limits(books, info, group, refusal.reason.never)
+    remedy = remedy or (yield from _least(books, info, _ample_capacity(group, info)))
+    return [*remedies, remedy] if remedy else remedies
 
 
 def _all_use(books: Books, info: PodInfo, groups: Sequence[QuotaInfo]) -> list[Step]:
@@ -138,7 +138,11 @@ def _higher_limits(group: QuotaInfo, info: PodInfo, guarantee: bool) -> list[Ste
         mins: list[Step] = []
         for level, account in zip(group.lineage(), reversed(own.path or (own,)), strict=False):
             least = past_min.get(resource, 0) if account is own else 0
-            if guarantee and account.path and not own.covers(own.used + amount):
+            # A max of zero is a weight of zero only until it is raised.
+            cannot_borrow = not account.weight and (account.max or not level.spec.shared_weight.is_zero())
+            if account.path and (
+                (cannot_borrow and amount > account.min) or (guarantee and not own.covers(own.used + amount))
+            ):
                 least = account.used + amount
             if children_grow_by:
                 least = max(least, account.calculator.mins + children_grow_by)

@@ -129,7 +129,7 @@ def _share(share: Share) -> str:
         base = f"the {text(share.guarantee)} that its use guarantees"
     if (borrowed := share.runtime - share.guarantee) > 0:
         base += f", plus {text(borrowed)} borrowed at weight {text(share.weight)}"
-    elif share.runtime != share.max:
+    elif share.runtime != share.max and share.guarantee >= share.min:
         base += ", and no spare falls to it" if share.weight else ", and a weight of 0 cannot borrow"
     return f"{gets}: {base}{', which reaches its max' if share.runtime == share.max else ''}"
 
@@ -192,7 +192,7 @@ def _reclaim(reclaim: Reclaim, mode: str) -> str:
         return "the pod may claim room, but evicting the pods that may be evicted would not make enough"
     action = f"evict {victims}{where}" if names else "look for pods to evict for this one"
     if mode != "on":
-        return f"it {'is off' if mode == 'off' else 'only reports'} here; if it evicted, it would {action}"
+        return f"it {'is off' if mode == 'off' else 'only reports on this server'}, but would {action}"
     if reclaim.due_in is None:
         return f"once the pod has been blocked for --reclaim-after, it will {action}"
     return f"it is due {f'in {math.ceil(reclaim.due_in)}s' if reclaim.due_in else 'now'}, and will {action}"

@@ -22,21 +22,56 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from server.rpc.generated import scheduler_pb2 as fairweir_dot_v1_dot_scheduler__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x66\x61irweir/v1/insight.proto\x12\x0b\x66\x61irweir.v1\"1\n\x0e\x45xplainRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"\x11\n\x0f\x45xplainResponse\"\x0f\n\rWhatIfRequest\"\x10\n\x0eWhatIfResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x66\x61irweir/v1/insight.proto\x12\x0b\x66\x61irweir.v1\x1a\x1b\x66\x61irweir/v1/scheduler.proto\"1\n\x0e\x45xplainRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"\xd3\x0f\n\x0f\x45xplainResponse\x12\x10\n\x08headline\x18\x01 \x01(\t\x12\r\n\x05lines\x18\x02 \x03(\t\x12\'\n\x08\x64\x65\x63ision\x18\x03 \x01(\x0b\x32\x15.fairweir.v1.Decision\x12\x37\n\x08standing\x18\x04 \x01(\x0e\x32%.fairweir.v1.ExplainResponse.Standing\x12\x0c\n\x04path\x18\x05 \x03(\t\x12\x31\n\x05route\x18\x06 \x01(\x0e\x32\".fairweir.v1.ExplainResponse.Route\x12\x32\n\x06shares\x18\x07 \x03(\x0b\x32\".fairweir.v1.ExplainResponse.Share\x12\x34\n\x07holders\x18\x08 \x03(\x0b\x32#.fairweir.v1.ExplainResponse.Holder\x12\x35\n\x08remedies\x18\t \x03(\x0b\x32#.fairweir.v1.ExplainResponse.Remedy\x12\x35\n\x07reclaim\x18\n \x01(\x0b\x32$.fairweir.v1.ExplainResponse.Reclaim\x12\x14\n\x0creclaim_mode\x18\x0b \x01(\t\x12\x12\n\npods_ahead\x18\x0c \x01(\x05\x1a\xd7\x01\n\x05Share\x12\r\n\x05quota\x18\x01 \x01(\t\x12\x10\n\x08resource\x18\x02 \x01(\t\x12\x0e\n\x06parent\x18\x03 \x01(\t\x12\x16\n\x0eparent_runtime\x18\x04 \x01(\t\x12\x11\n\ttotal_min\x18\x05 \x01(\t\x12\x0b\n\x03min\x18\x06 \x01(\t\x12\x11\n\tguarantee\x18\x07 \x01(\t\x12\x0b\n\x03max\x18\x08 \x01(\t\x12\x15\n\rshared_weight\x18\t \x01(\t\x12\x0f\n\x07request\x18\n \x01(\t\x12\x0f\n\x07runtime\x18\x0b \x01(\t\x12\x0c\n\x04used\x18\x0c \x01(\t\x1a\x42\n\x08Workload\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0c\n\x04pods\x18\x03 \x01(\x05\x12\x0c\n\x04used\x18\x04 \x01(\t\x1a\xa0\x01\n\x06Holder\x12\r\n\x05quota\x18\x01 \x01(\t\x12\x10\n\x08resource\x18\x02 \x01(\t\x12\x0c\n\x04used\x18\x03 \x01(\t\x12\x14\n\x0cover_runtime\x18\x04 \x01(\t\x12\x38\n\tworkloads\x18\x05 \x03(\x0b\x32%.fairweir.v1.ExplainResponse.Workload\x12\x17\n\x0fother_workloads\x18\x06 \x01(\x05\x1al\n\x04Step\x12\x33\n\x06\x61\x63tion\x18\x01 \x01(\x0e\x32#.fairweir.v1.ExplainResponse.Action\x12\r\n\x05quota\x18\x02 \x01(\t\x12\x10\n\x08resource\x18\x03 \x01(\t\x12\x0e\n\x06\x61mount\x18\x04 \x01(\t\x1aN\n\x06Remedy\x12\x30\n\x05steps\x18\x01 \x03(\x0b\x32!.fairweir.v1.ExplainResponse.Step\x12\x12\n\nsufficient\x18\x02 \x01(\x08\x1a\x90\x01\n\x07Reclaim\x12\x31\n\x05stage\x18\x01 \x01(\x0e\x32\".fairweir.v1.ExplainResponse.Stage\x12\x11\n\tnode_name\x18\x02 \x01(\t\x12\x0f\n\x07victims\x18\x03 \x03(\t\x12\x1b\n\x0e\x64ue_in_seconds\x18\x04 \x01(\x01H\x00\x88\x01\x01\x42\x11\n\x0f_due_in_seconds\"\xab\x02\n\x08Standing\x12\x18\n\x14STANDING_UNSPECIFIED\x10\x00\x12\x12\n\x0eSTANDING_BOUND\x10\x01\x12\x11\n\rSTANDING_HELD\x10\x02\x12\x15\n\x11STANDING_FINISHED\x10\x03\x12\x18\n\x14STANDING_TERMINATING\x10\x04\x12\x12\n\x0eSTANDING_GATED\x10\x05\x12\x1c\n\x18STANDING_OTHER_SCHEDULER\x10\x06\x12\x1e\n\x1aSTANDING_LARGER_THAN_NODES\x10\x07\x12\x14\n\x10STANDING_REFUSED\x10\x08\x12\x1c\n\x18STANDING_NO_NODE_ACCEPTS\x10\t\x12\x14\n\x10STANDING_NO_ROOM\x10\n\x12\x11\n\rSTANDING_FITS\x10\x0b\"\xad\x01\n\x05Route\x12\x15\n\x11ROUTE_UNSPECIFIED\x10\x00\x12\x0f\n\x0bROUTE_LABEL\x10\x01\x12\x18\n\x14ROUTE_NAMESPACE_NAME\x10\x02\x12\x19\n\x15ROUTE_NAMESPACE_CLAIM\x10\x03\x12\x13\n\x0fROUTE_UNCLAIMED\x10\x04\x12\x17\n\x13ROUTE_UNKNOWN_LABEL\x10\x05\x12\x19\n\x15ROUTE_FORBIDDEN_LABEL\x10\x06\"\x97\x01\n\x06\x41\x63tion\x12\x16\n\x12\x41\x43TION_UNSPECIFIED\x10\x00\x12\x0f\n\x0b\x41\x43TION_FREE\x10\x01\x12\x1f\n\x1b\x41\x43TION_FREE_NON_PREEMPTIBLE\x10\x02\x12\x14\n\x10\x41\x43TION_RAISE_MAX\x10\x03\x12\x14\n\x10\x41\x43TION_RAISE_MIN\x10\x04\x12\x17\n\x13\x41\x43TION_ADD_CAPACITY\x10\x05\"p\n\x05Stage\x12\x15\n\x11STAGE_UNSPECIFIED\x10\x00\x12\x13\n\x0fSTAGE_NOMINATED\x10\x01\x12\x11\n\rSTAGE_LEAVING\x10\x02\x12\x12\n\x0eSTAGE_POSSIBLE\x10\x03\x12\x14\n\x10STAGE_NO_VICTIMS\x10\x04\"\xb1\x01\n\rWhatIfRequest\x12\x14\n\x0cobjects_json\x18\x01 \x03(\t\x12\x0e\n\x06\x64\x65lete\x18\x02 \x03(\t\x12:\n\x08\x63\x61pacity\x18\x03 \x03(\x0b\x32(.fairweir.v1.WhatIfRequest.CapacityEntry\x12\r\n\x05limit\x18\x04 \x01(\x05\x1a/\n\rCapacityEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xee\x06\n\x0eWhatIfResponse\x12\x39\n\nviolations\x18\x01 \x03(\x0b\x32%.fairweir.v1.WhatIfResponse.Violation\x12\x35\n\x08runtimes\x18\x02 \x03(\x0b\x32#.fairweir.v1.WhatIfResponse.Runtime\x12\x16\n\x0eruntimes_total\x18\x03 \x01(\x05\x12\x31\n\x07started\x18\x04 \x01(\x0b\x32 .fairweir.v1.WhatIfResponse.Pods\x12\x31\n\x07\x65victed\x18\x05 \x01(\x0b\x32 .fairweir.v1.WhatIfResponse.Pods\x12\x33\n\theld_back\x18\x06 \x01(\x0b\x32 .fairweir.v1.WhatIfResponse.Pods\x12\x30\n\x06spared\x18\x07 \x01(\x0b\x32 .fairweir.v1.WhatIfResponse.Pods\x12\x32\n\x08stranded\x18\x08 \x01(\x0b\x32 .fairweir.v1.WhatIfResponse.Pods\x12\x36\n\nover_limit\x18\t \x03(\x0b\x32\".fairweir.v1.WhatIfResponse.Excess\x12\x18\n\x10over_limit_total\x18\n \x01(\x05\x12\x14\n\x0creclaim_mode\x18\x0b \x01(\t\x1a:\n\tViolation\x12\r\n\x05quota\x18\x01 \x01(\t\x12\r\n\x05\x66ield\x18\x02 \x01(\t\x12\x0f\n\x07problem\x18\x03 \x01(\t\x1aW\n\x07Runtime\x12\r\n\x05quota\x18\x01 \x01(\t\x12\x10\n\x08resource\x18\x02 \x01(\t\x12\x0e\n\x06\x62\x65\x66ore\x18\x03 \x01(\t\x12\r\n\x05\x61\x66ter\x18\x04 \x01(\t\x12\x0c\n\x04used\x18\x05 \x01(\t\x1aU\n\x06\x45xcess\x12\r\n\x05quota\x18\x01 \x01(\t\x12\x10\n\x08resource\x18\x02 \x01(\t\x12\x0c\n\x04used\x18\x03 \x01(\t\x12\x0f\n\x07runtime\x18\x04 \x01(\t\x12\x0b\n\x03max\x18\x05 \x01(\t\x1a\x34\n\x06\x45\x66\x66\x65\x63t\x12\x1d\n\x03pod\x18\x01 \x01(\x0b\x32\x10.fairweir.v1.Pod\x12\x0b\n\x03why\x18\x02 \x01(\t\x1aG\n\x04Pods\x12\x30\n\x04pods\x18\x01 \x03(\x0b\x32\".fairweir.v1.WhatIfResponse.Effect\x12\r\n\x05total\x18\x02 \x01(\x05\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'fairweir.v1.insight_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_EXPLAINREQUEST']._serialized_start=42
-  _globals['_EXPLAINREQUEST']._serialized_end=91
-  _globals['_EXPLAINRESPONSE']._serialized_start=93
-  _globals['_EXPLAINRESPONSE']._serialized_end=110
-  _globals['_WHATIFREQUEST']._serialized_start=112
-  _globals['_WHATIFREQUEST']._serialized_end=127
-  _globals['_WHATIFRESPONSE']._serialized_start=129
-  _globals['_WHATIFRESPONSE']._serialized_end=145
+  _globals['_WHATIFREQUEST_CAPACITYENTRY']._loaded_options = None
+  _globals['_WHATIFREQUEST_CAPACITYENTRY']._serialized_options = b'8\001'
+  _globals['_EXPLAINREQUEST']._serialized_start=71
+  _globals['_EXPLAINREQUEST']._serialized_end=120
+  _globals['_EXPLAINRESPONSE']._serialized_start=123
+  _globals['_EXPLAINRESPONSE']._serialized_end=2126
+  _globals['_EXPLAINRESPONSE_SHARE']._serialized_start=597
+  _globals['_EXPLAINRESPONSE_SHARE']._serialized_end=812
+  _globals['_EXPLAINRESPONSE_WORKLOAD']._serialized_start=814
+  _globals['_EXPLAINRESPONSE_WORKLOAD']._serialized_end=880
+  _globals['_EXPLAINRESPONSE_HOLDER']._serialized_start=883
+  _globals['_EXPLAINRESPONSE_HOLDER']._serialized_end=1043
+  _globals['_EXPLAINRESPONSE_STEP']._serialized_start=1045
+  _globals['_EXPLAINRESPONSE_STEP']._serialized_end=1153
+  _globals['_EXPLAINRESPONSE_REMEDY']._serialized_start=1155
+  _globals['_EXPLAINRESPONSE_REMEDY']._serialized_end=1233
+  _globals['_EXPLAINRESPONSE_RECLAIM']._serialized_start=1236
+  _globals['_EXPLAINRESPONSE_RECLAIM']._serialized_end=1380
+  _globals['_EXPLAINRESPONSE_STANDING']._serialized_start=1383
+  _globals['_EXPLAINRESPONSE_STANDING']._serialized_end=1682
+  _globals['_EXPLAINRESPONSE_ROUTE']._serialized_start=1685
+  _globals['_EXPLAINRESPONSE_ROUTE']._serialized_end=1858
+  _globals['_EXPLAINRESPONSE_ACTION']._serialized_start=1861
+  _globals['_EXPLAINRESPONSE_ACTION']._serialized_end=2012
+  _globals['_EXPLAINRESPONSE_STAGE']._serialized_start=2014
+  _globals['_EXPLAINRESPONSE_STAGE']._serialized_end=2126
+  _globals['_WHATIFREQUEST']._serialized_start=2129
+  _globals['_WHATIFREQUEST']._serialized_end=2306
+  _globals['_WHATIFREQUEST_CAPACITYENTRY']._serialized_start=2259
+  _globals['_WHATIFREQUEST_CAPACITYENTRY']._serialized_end=2306
+  _globals['_WHATIFRESPONSE']._serialized_start=2309
+  _globals['_WHATIFRESPONSE']._serialized_end=3187
+  _globals['_WHATIFRESPONSE_VIOLATION']._serialized_start=2826
+  _globals['_WHATIFRESPONSE_VIOLATION']._serialized_end=2884
+  _globals['_WHATIFRESPONSE_RUNTIME']._serialized_start=2886
+  _globals['_WHATIFRESPONSE_RUNTIME']._serialized_end=2973
+  _globals['_WHATIFRESPONSE_EXCESS']._serialized_start=2975
+  _globals['_WHATIFRESPONSE_EXCESS']._serialized_end=3060
+  _globals['_WHATIFRESPONSE_EFFECT']._serialized_start=3062
+  _globals['_WHATIFRESPONSE_EFFECT']._serialized_end=3114
+  _globals['_WHATIFRESPONSE_PODS']._serialized_start=3116
+  _globals['_WHATIFRESPONSE_PODS']._serialized_end=3187
 # @@protoc_insertion_point(module_scope)

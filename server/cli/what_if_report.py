@@ -1,0 +1,77 @@
+"""A forecast as tables for people."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from quota import ResourceList
+from server.files.errors import one_line
+from server.rpc.generated.insight_pb2 import WhatIfResponse
+from server.service.balance import SHOWN_AS, readable
+
+_FIGURES = ("BEFORE", "AFTER", "USED", "RUNTIME", "MAX")
+_MODES = {
+    "off": "Reclaim is off, so no pod is evicted.",
+    "dry-run": "Reclaim only reports on this server. This is what would happen if it evicted.",
+}
+
+
+def report(reply: WhatIfResponse) -> Iterator[RenderableType]:
+    rows = [_figures(each, each.before, each.after, each.used) for each in reply.runtimes]
+    headings = ("GROUP", "RESOURCE", "BEFORE", "AFTER", "USED")
+    yield from _section("Runtimes that change", headings, rows, reply.runtimes_total)
+    for title, pods in (
+        ("Pods that would start", reply.started),
+        ("Pods that would be evicted", reply.evicted),
+        ("Pods that would no longer start", reply.held_back),
+        ("Pods that would no longer be evicted", reply.spared),
+        ("Pods that could never start", reply.stranded),
+    ):
+        explained = any(each.why for each in pods.pods)
+        columns = ("POD", "GROUP", "REQUESTS", "WHY")[: 4 if explained else 3]
+        yield from _section(title, columns, [_pod(each)[: len(columns)] for each in pods.pods], pods.total)
+    rows = [_figures(each, each.used, each.runtime, each.max) for each in reply.over_limit]
+    headings = ("GROUP", "RESOURCE", "USED", "RUNTIME", "MAX")
+    yield from _section("Left over their limits", headings, rows, reply.over_limit_total)
+    runtimes = "" if reply.runtimes_total else "No runtime changes. "
+    yield Text(f"{runtimes}{reply.started.total:,} would start and {reply.evicted.total:,} would be evicted.")
+    if reply.reclaim_mode in _MODES and (reply.evicted.total or reply.spared.total or reply.over_limit_total):
+        yield Text(_MODES[reply.reclaim_mode])
+
+
+def _section(
+    title: str, headings: Sequence[str], rows: list[list[str]], total: int
+) -> Iterator[RenderableType]:
+    if not total:
+        return
+    yield Text(f"{title}: {total:,}", "bold")
+    table = Table(box=None, pad_edge=False)
+    for heading in headings:
+        table.add_column(heading, justify="right" if heading in _FIGURES else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(one_line(cell)) for cell in row))
+    yield table
+    if total > len(rows):
+        yield Text(f"and {total - len(rows):,} more: raise --limit to see them")
+    yield Text()
+
+
+def _figures(row: WhatIfResponse.Runtime | WhatIfResponse.Excess, *amounts: str) -> list[str]:
+    name = row.resource
+    shown = [readable(name, ResourceList({name: each}).amounts[name]) if each else "-" for each in amounts]
+    return [SHOWN_AS.get(row.quota, row.quota), name, *shown]
+
+
+def _pod(effect: WhatIfResponse.Effect) -> list[str]:
+    pod = effect.pod
+    requests = ",".join(f"{name}={amount}" for name, amount in sorted(pod.requests.items()))
+    return [
+        "/".join(filter(None, (pod.namespace, pod.name or pod.uid))),
+        SHOWN_AS.get(pod.quota, pod.quota),
+        requests,
+        effect.why,
+    ]

@@ -1,0 +1,125 @@
+"""Explanations and forecasts as protobuf messages."""
+
+from __future__ import annotations
+
+from msgspec.structs import replace
+
+from quota.elastic import SpecError
+from quota.elastic.insight.findings import Holder, Reclaim, Remedy, Share
+from quota.elastic.insight.forecast import Forecast
+from quota.elastic.steps import Steps
+from quota.resources import to_quantity
+from server.rpc.convert import write_decision, write_pod
+from server.rpc.generated.insight_pb2 import ExplainResponse, WhatIfResponse
+from server.service.explain import Explanation
+
+
+def write_explanation(explanation: Explanation, shadow: bool) -> ExplainResponse:
+    found = explanation.findings
+    response = ExplainResponse(
+        headline=explanation.headline,
+        lines=explanation.lines,
+        standing=ExplainResponse.Standing.Value(f"STANDING_{found.standing.name}"),
+        path=found.path,
+        route=ExplainResponse.Route.Value(f"ROUTE_{found.route.name}"),
+        shares=map(_share, found.shares),
+        holders=map(_holder, found.holders),
+        remedies=map(_remedy, found.remedies),
+        reclaim=_reclaim(found.reclaim) if found.reclaim else None,
+        pods_ahead=found.ahead,
+    )
+    write_decision(replace(found.decision, fits=True) if shadow else found.decision, response.decision)
+    return response
+
+
+def write_violations(errors: list[SpecError]) -> WhatIfResponse:
+    return WhatIfResponse(
+        violations=[
+            WhatIfResponse.Violation(quota=error.group, field=error.field, problem=error.problem)
+            for error in errors
+        ]
+    )
+
+
+def write_forecast(forecast: Forecast) -> Steps[WhatIfResponse]:
+    response = WhatIfResponse(
+        runtimes_total=forecast.runtimes.total, over_limit_total=forecast.over_limit.total
+    )
+    for change in forecast.runtimes.first:
+        amounts = _texts(change.resource, before=change.before, after=change.after, used=change.used)
+        response.runtimes.add(quota=change.group, resource=change.resource, **amounts)
+        yield
+    for over in forecast.over_limit.first:
+        amounts = _texts(over.resource, used=over.used, runtime=over.runtime, max=over.max)
+        response.over_limit.add(quota=over.group, resource=over.resource, **amounts)
+        yield
+    for fates, into in (
+        (forecast.started, response.started),
+        (forecast.evicted, response.evicted),
+        (forecast.held_back, response.held_back),
+        (forecast.spared, response.spared),
+        (forecast.stranded, response.stranded),
+    ):
+        into.total = fates.total
+        for fate in fates.first:
+            into.pods.add(pod=write_pod(fate.pod, fate.group), why=fate.why)
+            yield
+    return response
+
+
+def _share(share: Share) -> ExplainResponse.Share:
+    same = ("parent_runtime", "total_min", "min", "guarantee", "max", "request", "runtime", "used")
+    amounts = _texts(
+        share.resource, shared_weight=share.weight, **{name: getattr(share, name) for name in same}
+    )
+    return ExplainResponse.Share(quota=share.group, resource=share.resource, parent=share.parent, **amounts)
+
+
+def _holder(holder: Holder) -> ExplainResponse.Holder:
+    resource = holder.resource
+    return ExplainResponse.Holder(
+        quota=holder.group,
+        resource=resource,
+        used=_text(resource, holder.used),
+        over_runtime=_text(resource, holder.over_runtime),
+        workloads=[
+            ExplainResponse.Workload(
+                kind=each.workload.kind,
+                name=each.workload.key,
+                pods=each.pods,
+                used=_text(resource, each.used),
+            )
+            for each in holder.workloads
+        ],
+        other_workloads=holder.other_workloads,
+    )
+
+
+def _remedy(remedy: Remedy) -> ExplainResponse.Remedy:
+    steps = [
+        ExplainResponse.Step(
+            action=ExplainResponse.Action.Value(f"ACTION_{step.action.name}"),
+            quota=step.group,
+            resource=step.resource,
+            amount=_text(step.resource, step.amount),
+        )
+        for step in remedy.steps
+    ]
+    return ExplainResponse.Remedy(steps=steps, sufficient=remedy.sufficient)
+
+
+def _reclaim(reclaim: Reclaim) -> ExplainResponse.Reclaim:
+    return ExplainResponse.Reclaim(
+        stage=ExplainResponse.Stage.Value(f"STAGE_{reclaim.stage.name}"),
+        node_name=reclaim.node,
+        victims=[pod.key for pod in reclaim.victims],
+        due_in_seconds=reclaim.due_in,
+    )
+
+
+def _texts(resource: str, **amounts: int | None) -> dict[str, str]:
+    return {name: _text(resource, amount) for name, amount in amounts.items() if amount is not None}
+
+
+def _text(resource: str, amount: int) -> str:
+    return str(to_quantity(resource, amount))
