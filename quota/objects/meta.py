@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime
-from typing import dataclass_transform
+from typing import Annotated, dataclass_transform
 
 import msgspec
+
+Timestamp = Annotated[datetime, msgspec.Meta(tz=True)]
+"""As in Kubernetes, one with no time zone is an error: it could not be compared with any other."""
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
@@ -45,8 +48,8 @@ class ObjectMeta(Record):
     namespace: str = ""
     uid: str = ""
     resource_version: str = ""
-    creation_timestamp: datetime | None = None
-    deletion_timestamp: datetime | None = None
+    creation_timestamp: Timestamp | None = None
+    deletion_timestamp: Timestamp | None = None
     """When the grace period ends, not when the deletion was asked for."""
     deletion_grace_period_seconds: int | None = None
     labels: Labels = Labels()

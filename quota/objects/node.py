@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from datetime import datetime
-
-from quota.objects.meta import Object, Record
+from quota.objects.meta import Object, Record, Timestamp
 from quota.resources import NO_RESOURCES, ResourceList
 
 
@@ -22,7 +20,7 @@ class NodeSpec(Record):
 class NodeCondition(Record):
     type: str = ""
     status: str = ""
-    last_transition_time: datetime | None = None
+    last_transition_time: Timestamp | None = None
 
 
 class NodeStatus(Record):

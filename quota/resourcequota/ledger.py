@@ -37,7 +37,8 @@ class Ledger:
         """Take on a quota, in place of any of the same name, and charge it all that was charged before."""
         alone = Ledger([usage], self._now, self._configuration)
         for request, times in self._charged:
-            alone.charge(request, times)
+            if request.namespace == namespace_of(usage.quota):
+                alone.charge(request, times)
         others = (other for other in self._usages if _key(other) != _key(usage))
         self._usages = sorted([*others, *alone.usages], key=_key)
 

@@ -37,14 +37,14 @@ def quota_usage(
     quota: ResourceQuota, lister: Lister, now: datetime, configuration: Configuration | None = None
 ) -> QuotaUsage:
     """What the quota controller would record. Raises `NotSyncedError` or `ScopeError`."""
-    return _finish(quota_usage_in_slices(quota, lister, now, configuration))
+    return finish(quota_usage_in_slices(quota, lister, now, configuration))
 
 
 def namespace_usage(
     namespace: str, lister: Lister, now: datetime, configuration: Configuration | None = None
 ) -> list[QuotaUsage]:
     """The same for each quota in a namespace, in order of name."""
-    return _finish(namespace_usage_in_slices(namespace, lister, now, configuration))
+    return finish(namespace_usage_in_slices(namespace, lister, now, configuration))
 
 
 def namespace_usage_in_slices(
@@ -98,15 +98,21 @@ def quota_usage_in_slices(
     return QuotaUsage(quota, used.mask(name for name in spec.hard if name not in unknown), frozenset(unknown))
 
 
-def _evaluators(hard: ResourceList, lister: Lister, configuration: Configuration) -> list[Evaluator[Any]]:
-    """The registered evaluators, and a count for each other resource that exists and that `hard` names."""
-    registered = {evaluator.resource for evaluator in configuration.evaluators.list()}
+def counted_resources(hard: ResourceList, configuration: Configuration) -> set[str]:
+    """The resources whose objects a quota's usage depends on, if there are such resources."""
+    tracked = {one.resource for one in configuration.evaluators.list() if one.matching_resources(hard)}
     counted = {name.removeprefix("count/") for name in hard if name.startswith("count/")}
-    resources = registered.union(filter(lister.serves, counted - registered))
+    return (tracked | counted) - configuration.ignored_resources
+
+
+def _evaluators(hard: ResourceList, lister: Lister, configuration: Configuration) -> list[Evaluator[Any]]:
+    """Those that `hard` needs: the registered ones, and a count for each other resource that exists."""
+    named = counted_resources(hard, configuration)
+    resources = [name for name in named if configuration.evaluators.get(name) or lister.serves(name)]
     return list(filter(None, map(configuration.evaluator_for, sorted(resources))))
 
 
-def _finish(work: Generator[None, None, T]) -> T:
+def finish(work: Generator[None, None, T]) -> T:
     while True:
         try:
             next(work)

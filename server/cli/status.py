@@ -2,25 +2,34 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import time
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any
 
-from rich.console import RenderableType
+from rich.console import Group, RenderableType
 from rich.live import Live
+from rich.text import Text
 
 from server.cli import flags
 from server.cli.connection import TIMEOUT, TlsDir, connect
 from server.cli.output import as_data, console, print_json
 from server.cli.tree_table import tree_table
+from server.cli.usage_table import usage_table
+from server.files.errors import one_line
 
 if TYPE_CHECKING:
     import grpc
 
     from server.rpc.generated.quota_pb2 import QuotaInfoSummary
+    from server.rpc.generated.resource_quota_pb2 import NamespaceUsage
+
+    _Usage = tuple[list[NamespaceUsage], str]
 
 _REFRESH = 1.0
+_USAGE_EVERY = 5
+"""Refreshes between readings of ResourceQuota usage, which costs the server a pass over the pods."""
 
 
 def status(
@@ -31,14 +40,14 @@ def status(
         bool, flags.flag("--watch -w", "Keep showing it as it changes. JSON comes a line a change.")
     ] = False,
 ) -> None:
-    """Show the tree of groups: what each is promised, asks for, may use now, and uses."""
+    """Show the tree of groups: what each is promised, asks for, may use now, and uses; and ResourceQuotas."""
     with connect(server, tls_dir) as channel:
-        data, view = _read(channel)
         if not watch:
+            data, view = _read(channel, _list_usage(channel))
             print_json(data) if output is flags.Format.JSON else console().print(view)
             return
         with suppress(KeyboardInterrupt):
-            _watch(channel, output, data, view)
+            _watch(channel, output)
 
 
 def list_quotas(channel: grpc.Channel) -> list[QuotaInfoSummary]:
@@ -54,15 +63,51 @@ def list_quotas(channel: grpc.Channel) -> list[QuotaInfoSummary]:
         request.page_token = page.next_page_token
 
 
-def _read(channel: grpc.Channel) -> tuple[dict[str, Any], RenderableType]:
-    summaries = list_quotas(channel)
-    return {"quotas": [as_data(summary) for summary in summaries]}, tree_table(summaries)
+def _list_usage(channel: grpc.Channel) -> _Usage:
+    """The namespaces that have ResourceQuotas, or why they cannot be shown. A server with them off has none."""
+    import grpc
+
+    from server.rpc.generated.resource_quota_pb2 import ListUsageRequest
+    from server.rpc.generated.resource_quota_pb2_grpc import ResourceQuotaServiceStub
+
+    stub, request, namespaces = ResourceQuotaServiceStub(channel), ListUsageRequest(), []
+    while True:
+        try:
+            page = stub.ListUsage(request, timeout=TIMEOUT)
+        except grpc.RpcError as error:
+            if error.code() is grpc.StatusCode.FAILED_PRECONDITION:
+                return [], ""
+            if error.code() is grpc.StatusCode.UNAVAILABLE:
+                return [], error.details() or error.code().name
+            raise
+        namespaces += list(page.namespaces)
+        if not page.next_page_token:
+            return namespaces, ""
+        request.page_token = page.next_page_token
 
 
-def _watch(channel: grpc.Channel, output: flags.Format, data: dict[str, Any], view: RenderableType) -> None:
+def _read(channel: grpc.Channel, usage: _Usage) -> tuple[dict[str, Any], RenderableType]:
+    summaries, (namespaces, problem) = list_quotas(channel), usage
+    data = {
+        "quotas": [as_data(summary) for summary in summaries],
+        "resource_quotas": [as_data(entry) for entry in namespaces],
+        "resource_quotas_problem": problem,
+    }
+    parts: list[RenderableType] = [tree_table(summaries)]
+    if namespaces:
+        parts += ["", usage_table(namespaces)]
+    if problem:
+        parts += ["", Text(one_line(f"ResourceQuotas are unknown: {problem}"), "yellow")]
+    return data, Group(*parts)
+
+
+def _watch(channel: grpc.Channel, output: flags.Format) -> None:
     out, shown = console(), None
     with Live(console=out, auto_refresh=False, redirect_stdout=False) as live:
-        while True:
+        for turn in itertools.count():
+            if not turn % _USAGE_EVERY:
+                usage = _list_usage(channel)
+            data, view = _read(channel, usage)
             if data != shown:
                 shown = data
                 if output is flags.Format.JSON:
@@ -72,4 +117,3 @@ def _watch(channel: grpc.Channel, output: flags.Format, data: dict[str, Any], vi
                 else:
                     out.print(view, "")
             time.sleep(_REFRESH)
-            data, view = _read(channel)

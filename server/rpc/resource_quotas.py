@@ -2,9 +2,98 @@
 
 from __future__ import annotations
 
-from server.service.state import State
+from bisect import bisect_right
+
+from quota.elastic import InvalidError
+from quota.objects import Object, ObjectError, decode_object
+from quota.resourcequota import QuotaUsage, Refusal
+from quota.resourcequota.dryrun.expansion import validate
+from server.rpc.convert import read_text
+from server.rpc.errors import rpc
+from server.rpc.forecasts import write_outcome
+from server.rpc.generated import resource_quota_pb2 as pb
+from server.service.forecasts import Forecaster
+from server.service.resource_quotas import ResourceQuotas
+from server.service.slices import sliced
+from server.service.state import State, UnavailableError, WrongModeError
+
+DEFAULT_PAGE, MAX_PAGE = 100, 1000
+MAX_OBJECTS = 1000
+_TOKEN_PREFIX = "after:"
 
 
 class ResourceQuotaServicer:
     def __init__(self, state: State) -> None:
-        self._state = state
+        self._state, self._quotas = state, ResourceQuotas(state)
+
+    @rpc
+    async def GetUsage(self, request: pb.GetUsageRequest) -> pb.GetUsageResponse:
+        usages = await self._quotas.usage(read_text("namespace", request.namespace))
+        return pb.GetUsageResponse(quotas=map(_write_usage, usages))
+
+    @rpc
+    async def ListUsage(self, request: pb.ListUsageRequest) -> pb.ListUsageResponse:
+        if request.page_size < 0:
+            raise InvalidError("page_size cannot be negative")
+        if request.page_token and not request.page_token.startswith(_TOKEN_PREFIX):
+            raise InvalidError("page_token is not one that ListUsage returned")
+        names = await self._quotas.namespaces()
+        start = bisect_right(names, request.page_token.removeprefix(_TOKEN_PREFIX))
+        end = start + min(request.page_size or DEFAULT_PAGE, MAX_PAGE)
+        response = pb.ListUsageResponse(
+            next_page_token=_TOKEN_PREFIX + names[end - 1] if end < len(names) else ""
+        )
+        async for name in sliced(names[start:end]):
+            entry = response.namespaces.add(namespace=name, group=self._state.books.membership.home(name))
+            try:
+                entry.quotas.extend(map(_write_usage, await self._quotas.usage(name, patience=0)))
+            except (UnavailableError, WrongModeError) as error:
+                entry.problem = str(error)
+        return response
+
+    @rpc
+    async def CheckAdmission(self, request: pb.CheckAdmissionRequest) -> pb.CheckAdmissionResponse:
+        item = _read_object("object_json", request.object_json)
+        old = _read_object("old_object_json", request.old_object_json) if request.old_object_json else None
+        verdict, warnings = await self._quotas.admit(item, old)
+        return pb.CheckAdmissionResponse(
+            allowed=verdict.allowed,
+            message=verdict.message,
+            quota=verdict.quota,
+            resources=verdict.resources,
+            unknown=verdict.refusal is Refusal.UNKNOWN,
+            warnings=warnings,
+        )
+
+    @rpc
+    async def CheckObjects(self, request: pb.CheckObjectsRequest) -> pb.CheckObjectsResponse:
+        if not 0 < (count := len(request.objects_json)) <= MAX_OBJECTS:
+            raise InvalidError(f"expected from 1 to {MAX_OBJECTS} objects, got {count}")
+        items = [
+            _read_object(f"objects_json[{index}]", text)
+            async for index, text in sliced(enumerate(request.objects_json))
+        ]
+        outcomes, warnings = await self._quotas.run(lambda: Forecaster(self._state, self._quotas).run(items))
+        objects = [write_outcome(outcome) async for outcome in sliced(outcomes)]
+        return pb.CheckObjectsResponse(
+            ok=not any(each.stops for each in objects), objects=objects, warnings=warnings
+        )
+
+
+def _read_object(field: str, text: str) -> Object:
+    if not text:
+        raise InvalidError(f"{field} is required")
+    try:
+        validate(item := decode_object(text))
+    except ObjectError as error:
+        raise InvalidError(f"{field}: {error}") from None
+    return item
+
+
+def _write_usage(usage: QuotaUsage) -> pb.ResourceQuotaUsage:
+    return pb.ResourceQuotaUsage(
+        name=usage.quota.metadata.name,
+        hard=usage.quota.spec.hard.to_strings(),
+        used=usage.used.to_strings(),
+        unknown=sorted(usage.unknown),
+    )

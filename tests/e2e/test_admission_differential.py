@@ -1,4 +1,4 @@
-"""Generated creates, updates and resizes get the same answer from fairweir as from the real API server.
+"""Generated creates, updates and resizes get the same answer from a sidecar as from the API server that it follows.
 
 FAIRWEIR_TEST_SEEDS sets the number of namespaces that each test generates.
 """
@@ -13,10 +13,10 @@ import pytest
 
 from quota import Quantity, ResourceList
 from quota.objects import decode_object, kinds
-from quota.resourcequota import Ledger, MemoryLister, namespace_usage, quota_usage
-from quota.resourcequota.dryrun.forecast import DryRun
+from quota.resourcequota import MemoryLister, quota_usage
 from tests.support.admin import RefusedError, kind_of
 from tests.support.admission_cases import Cases
+from tests.support.resource_quota_calls import admission, usage
 from tests.support.waiting import wait_until
 
 SEEDS = int(os.environ.get("FAIRWEIR_TEST_SEEDS", "6"))
@@ -24,15 +24,6 @@ SEEDS = int(os.environ.get("FAIRWEIR_TEST_SEEDS", "6"))
 NOT_MODELLED = re.compile(
     r"is invalid: .*(Forbidden|QOS|pod-level|immutable)|only dynamically provisioned|only bound persistent"
 )
-
-
-def ask_fairweir(world, object_json, old_object_json):
-    """The message of the refusal, or "" if it is allowed."""
-    item, now = decode_object(object_json), datetime.now(UTC)
-    ledger = Ledger(namespace_usage(item.metadata.namespace, world, now), now)
-    return (
-        DryRun(world, ledger).check(item, decode_object(old_object_json) if old_object_json else None).message
-    )
 
 
 def ask_api_server(cluster, new, old, subresource):
@@ -81,12 +72,10 @@ def add_classes(cluster, defaults):
             (kinds.STORAGE_CLASSES, "fast", expandable),
         ],
     }
-    stored = [
-        cluster.create(cluster.manifest(kind, cluster.unique(name), **fields))
-        for group in classes.values()
-        for kind, name, fields in group
-    ]
-    return stored, {use: [cluster.unique(name) for _, name, _ in group] for use, group in classes.items()}
+    for group in classes.values():
+        for kind, name, fields in group:
+            cluster.create(cluster.manifest(kind, cluster.unique(name), **fields))
+    return {use: [cluster.unique(name) for _, name, _ in group] for use, group in classes.items()}
 
 
 def populate(cluster, cases):
@@ -103,14 +92,11 @@ def populate(cluster, cases):
         limits.append(cases.with_room(quota, quota_usage(decode_object(quota), lister, now).used))
     for limit in limits:
         cluster.create(limit)
-    return existing, limits
+    return existing
 
 
-def compare(cluster, seed, cases, existing, world):
+def compare(cluster, sidecar, seed, cases, existing):
     """Yields the operation and the API server's message for each request that both sides answered."""
-    expected = {
-        u.quota.metadata.name: u.used for u in namespace_usage(cases.namespace, world, datetime.now(UTC))
-    }
 
     def recorded():
         statuses = (
@@ -121,62 +107,46 @@ def compare(cluster, seed, cases, existing, world):
             for name, status in statuses
         }
 
-    wait_until(recorded, f"the controller to count as we do (seed {seed})", equals=expected)
+    def disagreement():
+        ours = {name: ResourceList(used) for name, (used, _) in usage(sidecar, cases.namespace).items()}
+        return None if ours == (theirs := recorded()) else (ours, theirs)
+
+    wait_until(disagreement, f"the controller to count as we do (seed {seed})", equals=None)
     requests = [(cases.anything(), "", None) for _ in range(25)]
     requests += [(*cases.change(old), old) for old in existing * 2]
     for new, subresource, old in requests:
-        ours = ask_fairweir(world, json.dumps(new), json.dumps(old) if old else "")
-        theirs = settled_answer(cluster, new, old, subresource, ours, seed)
+        theirs = settled_answer(cluster, sidecar, new, old, subresource, seed)
         if not NOT_MODELLED.search(theirs):
             yield subresource or ("update" if old else "create"), theirs
 
 
-def settled_answer(cluster, new, old, subresource, ours, seed):
-    """The API server's plugins read caches that lag behind its writes, so a difference has to persist."""
+def settled_answer(cluster, sidecar, new, old, subresource, seed):
+    """Both sides read caches that lag behind the writes, so a difference has to persist."""
     answers = []
 
     def difference():
         answers.append(theirs := ask_api_server(cluster, new, old, subresource))
-        return None if NOT_MODELLED.search(theirs) or agree(ours, theirs) else theirs
+        ours = admission(sidecar, new, old).message
+        return None if NOT_MODELLED.search(theirs) or agree(ours, theirs) else (ours, theirs)
 
     wait_until(
-        difference, f"{ours!r} (seed {seed}) to {json.dumps(new)}\nfrom {json.dumps(old)}", equals=None
+        difference, f"one answer (seed {seed}) to {json.dumps(new)}\nfrom {json.dumps(old)}", equals=None
     )
     return answers[-1]
 
 
 @pytest.mark.parametrize("defaults", [False, True], ids=["no default classes", "default classes"])
-def test_fairweir_answers_as_the_api_server_does(cluster, defaults):
+def test_fairweir_answers_as_the_api_server_does(cluster, stack, defaults):
     cluster.control_plane.require_owned()  # A default class would apply to everybody's pods.
-    classes, names = add_classes(cluster, defaults)
+    names, sidecar = add_classes(cluster, defaults), stack.sidecar()
     cluster.start_controllers(["resourcequota"])
     seen = Counter()
     for seed in range(defaults, 2 * SEEDS, 2):
         cases = Cases(seed, cluster.add_namespace(f"seed-{seed}"), names)
-        existing, limits = populate(cluster, cases)
-        world = MemoryLister(map(decode_object, classes + existing + limits))
-        for operation, message in compare(cluster, seed, cases, existing, world):
+        for operation, message in compare(cluster, sidecar, seed, cases, populate(cluster, cases)):
             outcome = "exceeded" if "exceeded quota" in message else "refused" if message else "allowed"
             seen[operation, outcome] += 1
     print(sorted(seen.items()))  # The size and mix of a run, for `pytest -s`.
     assert all(
         seen[op, outcome] for op in ("create", "update", "resize") for outcome in ("allowed", "exceeded")
     )
-
-
-def test_the_forecast_is_what_the_real_controllers_then_do(cluster):
-    cluster.start_controllers(["resourcequota", "deployment", "replicaset"])
-    quota = cluster.create(cluster.manifest(kinds.RESOURCE_QUOTAS, "q", spec={"hard": {"cpu": "6500m"}}))
-    too_big = cluster.pod("too-big", {"cpu": "7"})
-    wait_until(lambda: "exceeded" in ask_api_server(cluster, too_big, None, ""), "the quota to be enforced")
-    web, world, now = cluster.deployment("web", 10), MemoryLister([decode_object(quota)]), datetime.now(UTC)
-    ledger = Ledger(namespace_usage(cluster.namespace, world, now), now)
-    forecast = DryRun(world, ledger).apply(decode_object(web))
-
-    def outcome():
-        conditions = cluster.refresh(web)["status"].get("conditions", [])
-        causes = [one["message"].partition(": ")[2] for one in conditions if one["type"] == "ReplicaFailure"]
-        return len(cluster.list(kinds.PODS)), causes
-
-    cluster.create(web)
-    wait_until(outcome, equals=(forecast.accepted, [forecast.stopped_by.message.partition(": ")[2]]))

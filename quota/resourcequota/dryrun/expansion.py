@@ -12,9 +12,11 @@ from quota.objects.decode import ObjectError
 from quota.objects.kinds import CLAIMS, JOBS, PODS, REPLICA_SETS
 from quota.objects.meta import Object, ObjectMeta
 from quota.objects.pod import ClaimTemplate, Pod, PodTemplate
+from quota.objects.quotas import ResourceQuota
 from quota.objects.storage import PersistentVolumeClaim
 from quota.objects.workloads import CronJob, Workload, WorkloadSpec
 from quota.resourcequota.lister import namespace_of
+from quota.resourcequota.scopes import ScopeError, scopes_of
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,16 @@ def expand(item: Object) -> Expansion:
         case Workload(kind="ReplicaSet" | "ReplicationController", spec=spec):
             return Expansion(item, (item,), spec.template, range(_count("replicas", spec.replicas)))
     return Expansion(item, (item,))
+
+
+def validate(item: Object) -> None:
+    """Raise `ObjectError` for an object that no dry run can follow, whatever the cluster."""
+    expand(item)
+    try:
+        if isinstance(item, ResourceQuota):
+            scopes_of(item)
+    except ScopeError as error:
+        raise ObjectError(str(error)) from None
 
 
 def _job_pods(spec: WorkloadSpec) -> range:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from quota.objects.decode import ObjectError
@@ -14,6 +14,7 @@ from quota.resourcequota.dryrun.expansion import Expansion, expand
 from quota.resourcequota.ledger import Ledger
 from quota.resourcequota.lister import Lister, MemoryLister, namespace_of, records, resource_of
 from quota.resourcequota.request import Request
+from quota.resourcequota.usage import finish
 from quota.resourcequota.verdict import Verdict
 
 
@@ -59,6 +60,14 @@ class DryRun:
 
     def apply(self, item: Object) -> Forecast:
         """Create an object, and all that controllers would make from it, for later calls to see."""
+        return finish(self.apply_in_slices(item))
+
+    def assume(self, item: Object) -> None:
+        """Let later calls see this version of an object that exists already. It is not charged."""
+        self._lister.created.add(item)
+
+    def apply_in_slices(self, item: Object) -> Generator[None, None, Forecast]:
+        """`apply` as a generator that pauses often and returns the result."""
         plan = expand(item)
         _, refusal = self._create(plan.owners, 1)
         if refusal:
@@ -66,7 +75,7 @@ class DryRun:
         self._lister.created.add(item)
         if plan.template is None:
             return Forecast(plan, accepted=1)
-        accepted, refusal = self._create_replicas(plan, plan.template)
+        accepted, refusal = yield from self._create_replicas(plan, plan.template)
         if not accepted:
             return Forecast(plan, stopped_by=refusal)
         pod = self._prepare(plan.pod(plan.template, plan.ordinals.start)).request.item
@@ -77,7 +86,9 @@ class DryRun:
         )
         return Forecast(plan, accepted, refusal, template, accepted - provided, stranded_by)
 
-    def _create_replicas(self, plan: Expansion, template: PodTemplate) -> tuple[int, Verdict | None]:
+    def _create_replicas(
+        self, plan: Expansion, template: PodTemplate
+    ) -> Generator[None, None, tuple[int, Verdict | None]]:
         claims = records(self._lister, CLAIMS, namespace_of(plan.source)) if plan.claim_templates else ()
         existing = {claim.metadata.name for claim in claims or ()}
 
@@ -89,6 +100,7 @@ class DryRun:
             made, refusal = self._create_each(run, replica)
             if refusal:
                 return run[made] - plan.ordinals.start, refusal
+            yield
         return len(plan.ordinals), None
 
     def _create_each(
@@ -137,8 +149,7 @@ class _Layered:
         return self._base.serves(resource)
 
     def objects(self, resource: str, namespace: str) -> Sequence[Object] | None:
-        existing = self._base.objects(resource, namespace)
-        if existing is None:
-            return None
-        both = (*existing, *self.created.objects(resource, namespace))
-        return list({item.metadata.name: item for item in both}.values())
+        existing, created = self._base.objects(resource, namespace), self.created.objects(resource, namespace)
+        if not created:
+            return existing
+        return list({item.metadata.name: item for item in (*(existing or ()), *created)}.values())

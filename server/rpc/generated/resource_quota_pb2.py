@@ -22,15 +22,50 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from server.rpc.generated import scheduler_pb2 as fairweir_dot_v1_dot_scheduler__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n fairweir/v1/resource_quota.proto\x12\x0b\x66\x61irweir.v12\x16\n\x14ResourceQuotaServiceb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n fairweir/v1/resource_quota.proto\x12\x0b\x66\x61irweir.v1\x1a\x1b\x66\x61irweir/v1/scheduler.proto\"\xff\x01\n\x12ResourceQuotaUsage\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x37\n\x04hard\x18\x02 \x03(\x0b\x32).fairweir.v1.ResourceQuotaUsage.HardEntry\x12\x37\n\x04used\x18\x03 \x03(\x0b\x32).fairweir.v1.ResourceQuotaUsage.UsedEntry\x12\x0f\n\x07unknown\x18\x04 \x03(\t\x1a+\n\tHardEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a+\n\tUsedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"$\n\x0fGetUsageRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\"C\n\x10GetUsageResponse\x12/\n\x06quotas\x18\x01 \x03(\x0b\x32\x1f.fairweir.v1.ResourceQuotaUsage\"9\n\x10ListUsageRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"]\n\x11ListUsageResponse\x12/\n\nnamespaces\x18\x01 \x03(\x0b\x32\x1b.fairweir.v1.NamespaceUsage\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"t\n\x0eNamespaceUsage\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\r\n\x05group\x18\x02 \x01(\t\x12/\n\x06quotas\x18\x03 \x03(\x0b\x32\x1f.fairweir.v1.ResourceQuotaUsage\x12\x0f\n\x07problem\x18\x04 \x01(\t\"E\n\x15\x43heckAdmissionRequest\x12\x13\n\x0bobject_json\x18\x01 \x01(\t\x12\x17\n\x0fold_object_json\x18\x02 \x01(\t\"\x7f\n\x16\x43heckAdmissionResponse\x12\x0f\n\x07\x61llowed\x18\x01 \x01(\x08\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\r\n\x05quota\x18\x03 \x01(\t\x12\x11\n\tresources\x18\x04 \x03(\t\x12\x0f\n\x07unknown\x18\x05 \x01(\x08\x12\x10\n\x08warnings\x18\x06 \x03(\t\"+\n\x13\x43heckObjectsRequest\x12\x14\n\x0cobjects_json\x18\x01 \x03(\t\"b\n\x14\x43heckObjectsResponse\x12\n\n\x02ok\x18\x01 \x01(\x08\x12,\n\x07objects\x18\x02 \x03(\x0b\x32\x1b.fairweir.v1.ObjectForecast\x12\x10\n\x08warnings\x18\x03 \x03(\t\"\xc6\x01\n\x0eObjectForecast\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x11\n\tnamespace\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x0e\n\x06\x65xists\x18\x04 \x01(\x08\x12\x10\n\x08has_pods\x18\x05 \x01(\x08\x12\x0e\n\x06wanted\x18\x06 \x01(\x05\x12\x10\n\x08\x61\x63\x63\x65pted\x18\x07 \x01(\x05\x12\x10\n\x08starting\x18\x08 \x01(\x05\x12\r\n\x05group\x18\t \x01(\t\x12 \n\x05stops\x18\n \x03(\x0b\x32\x11.fairweir.v1.Stop\"\xd6\x02\n\x04Stop\x12&\n\x05\x63\x61use\x18\x01 \x01(\x0e\x32\x17.fairweir.v1.Stop.Cause\x12\x10\n\x08replicas\x18\x02 \x01(\x05\x12\x12\n\nlimited_by\x18\x03 \x01(\t\x12\x0f\n\x07message\x18\x04 \x01(\t\x12\'\n\x08\x64\x65\x63ision\x18\x05 \x01(\x0b\x32\x15.fairweir.v1.Decision\"\xc5\x01\n\x05\x43\x61use\x12\x15\n\x11\x43\x41USE_UNSPECIFIED\x10\x00\x12\x18\n\x14\x43\x41USE_RESOURCE_QUOTA\x10\x01\x12\x13\n\x0f\x43\x41USE_ADMISSION\x10\x02\x12\x17\n\x13\x43\x41USE_UNKNOWN_USAGE\x10\x03\x12\x16\n\x12\x43\x41USE_VOLUME_CLAIM\x10\x04\x12\x19\n\x15\x43\x41USE_SCHEDULING_GATE\x10\x05\x12\x17\n\x13\x43\x41USE_ELASTIC_QUOTA\x10\x06\x12\x11\n\rCAUSE_NO_ROOM\x10\x07\x32\xdb\x02\n\x14ResourceQuotaService\x12G\n\x08GetUsage\x12\x1c.fairweir.v1.GetUsageRequest\x1a\x1d.fairweir.v1.GetUsageResponse\x12J\n\tListUsage\x12\x1d.fairweir.v1.ListUsageRequest\x1a\x1e.fairweir.v1.ListUsageResponse\x12Y\n\x0e\x43heckAdmission\x12\".fairweir.v1.CheckAdmissionRequest\x1a#.fairweir.v1.CheckAdmissionResponse\x12S\n\x0c\x43heckObjects\x12 .fairweir.v1.CheckObjectsRequest\x1a!.fairweir.v1.CheckObjectsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'fairweir.v1.resource_quota_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_RESOURCEQUOTASERVICE']._serialized_start=49
-  _globals['_RESOURCEQUOTASERVICE']._serialized_end=71
+  _globals['_RESOURCEQUOTAUSAGE_HARDENTRY']._loaded_options = None
+  _globals['_RESOURCEQUOTAUSAGE_HARDENTRY']._serialized_options = b'8\001'
+  _globals['_RESOURCEQUOTAUSAGE_USEDENTRY']._loaded_options = None
+  _globals['_RESOURCEQUOTAUSAGE_USEDENTRY']._serialized_options = b'8\001'
+  _globals['_RESOURCEQUOTAUSAGE']._serialized_start=79
+  _globals['_RESOURCEQUOTAUSAGE']._serialized_end=334
+  _globals['_RESOURCEQUOTAUSAGE_HARDENTRY']._serialized_start=246
+  _globals['_RESOURCEQUOTAUSAGE_HARDENTRY']._serialized_end=289
+  _globals['_RESOURCEQUOTAUSAGE_USEDENTRY']._serialized_start=291
+  _globals['_RESOURCEQUOTAUSAGE_USEDENTRY']._serialized_end=334
+  _globals['_GETUSAGEREQUEST']._serialized_start=336
+  _globals['_GETUSAGEREQUEST']._serialized_end=372
+  _globals['_GETUSAGERESPONSE']._serialized_start=374
+  _globals['_GETUSAGERESPONSE']._serialized_end=441
+  _globals['_LISTUSAGEREQUEST']._serialized_start=443
+  _globals['_LISTUSAGEREQUEST']._serialized_end=500
+  _globals['_LISTUSAGERESPONSE']._serialized_start=502
+  _globals['_LISTUSAGERESPONSE']._serialized_end=595
+  _globals['_NAMESPACEUSAGE']._serialized_start=597
+  _globals['_NAMESPACEUSAGE']._serialized_end=713
+  _globals['_CHECKADMISSIONREQUEST']._serialized_start=715
+  _globals['_CHECKADMISSIONREQUEST']._serialized_end=784
+  _globals['_CHECKADMISSIONRESPONSE']._serialized_start=786
+  _globals['_CHECKADMISSIONRESPONSE']._serialized_end=913
+  _globals['_CHECKOBJECTSREQUEST']._serialized_start=915
+  _globals['_CHECKOBJECTSREQUEST']._serialized_end=958
+  _globals['_CHECKOBJECTSRESPONSE']._serialized_start=960
+  _globals['_CHECKOBJECTSRESPONSE']._serialized_end=1058
+  _globals['_OBJECTFORECAST']._serialized_start=1061
+  _globals['_OBJECTFORECAST']._serialized_end=1259
+  _globals['_STOP']._serialized_start=1262
+  _globals['_STOP']._serialized_end=1604
+  _globals['_STOP_CAUSE']._serialized_start=1407
+  _globals['_STOP_CAUSE']._serialized_end=1604
+  _globals['_RESOURCEQUOTASERVICE']._serialized_start=1607
+  _globals['_RESOURCEQUOTASERVICE']._serialized_end=1954
 # @@protoc_insertion_point(module_scope)

@@ -3,6 +3,7 @@
 import grpc
 import warnings
 
+from server.rpc.generated import resource_quota_pb2 as fairweir_dot_v1_dot_resource__quota__pb2
 
 GRPC_GENERATED_VERSION = '1.86.0'
 GRPC_VERSION = grpc.__version__
@@ -25,7 +26,10 @@ if _version_not_supported:
 
 
 class ResourceQuotaServiceStub:
-    """Missing associated documentation comment in .proto file."""
+    """No call changes anything, so each is safe to repeat. A call answers UNAVAILABLE while a list that it needs has
+    not synced, or if ResourceQuotas may not be read. It answers FAILED_PRECONDITION for a quota with a scope that
+    the API server would refuse and, but for CheckObjects, if the server runs with --no-resource-quotas.
+    """
 
     def __init__(self, channel):
         """Constructor.
@@ -33,14 +37,85 @@ class ResourceQuotaServiceStub:
         Args:
             channel: A grpc.Channel.
         """
+        self.GetUsage = channel.unary_unary(
+                '/fairweir.v1.ResourceQuotaService/GetUsage',
+                request_serializer=fairweir_dot_v1_dot_resource__quota__pb2.GetUsageRequest.SerializeToString,
+                response_deserializer=fairweir_dot_v1_dot_resource__quota__pb2.GetUsageResponse.FromString,
+                _registered_method=True)
+        self.ListUsage = channel.unary_unary(
+                '/fairweir.v1.ResourceQuotaService/ListUsage',
+                request_serializer=fairweir_dot_v1_dot_resource__quota__pb2.ListUsageRequest.SerializeToString,
+                response_deserializer=fairweir_dot_v1_dot_resource__quota__pb2.ListUsageResponse.FromString,
+                _registered_method=True)
+        self.CheckAdmission = channel.unary_unary(
+                '/fairweir.v1.ResourceQuotaService/CheckAdmission',
+                request_serializer=fairweir_dot_v1_dot_resource__quota__pb2.CheckAdmissionRequest.SerializeToString,
+                response_deserializer=fairweir_dot_v1_dot_resource__quota__pb2.CheckAdmissionResponse.FromString,
+                _registered_method=True)
+        self.CheckObjects = channel.unary_unary(
+                '/fairweir.v1.ResourceQuotaService/CheckObjects',
+                request_serializer=fairweir_dot_v1_dot_resource__quota__pb2.CheckObjectsRequest.SerializeToString,
+                response_deserializer=fairweir_dot_v1_dot_resource__quota__pb2.CheckObjectsResponse.FromString,
+                _registered_method=True)
 
 
 class ResourceQuotaServiceServicer:
-    """Missing associated documentation comment in .proto file."""
+    """No call changes anything, so each is safe to repeat. A call answers UNAVAILABLE while a list that it needs has
+    not synced, or if ResourceQuotas may not be read. It answers FAILED_PRECONDITION for a quota with a scope that
+    the API server would refuse and, but for CheckObjects, if the server runs with --no-resource-quotas.
+    """
+
+    def GetUsage(self, request, context):
+        """What each of a namespace's ResourceQuotas has been charged.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListUsage(self, request, context):
+        """The same for every namespace that has a ResourceQuota, by name. Each is read at its own moment.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CheckAdmission(self, request, context):
+        """The API server's answer to one create, update or resize, with the defaults that it would apply.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CheckObjects(self, request, context):
+        """What applying these objects would come to: the replicas accepted, those that start now, and what stops the rest.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
 
 
 def add_ResourceQuotaServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
+            'GetUsage': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetUsage,
+                    request_deserializer=fairweir_dot_v1_dot_resource__quota__pb2.GetUsageRequest.FromString,
+                    response_serializer=fairweir_dot_v1_dot_resource__quota__pb2.GetUsageResponse.SerializeToString,
+            ),
+            'ListUsage': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListUsage,
+                    request_deserializer=fairweir_dot_v1_dot_resource__quota__pb2.ListUsageRequest.FromString,
+                    response_serializer=fairweir_dot_v1_dot_resource__quota__pb2.ListUsageResponse.SerializeToString,
+            ),
+            'CheckAdmission': grpc.unary_unary_rpc_method_handler(
+                    servicer.CheckAdmission,
+                    request_deserializer=fairweir_dot_v1_dot_resource__quota__pb2.CheckAdmissionRequest.FromString,
+                    response_serializer=fairweir_dot_v1_dot_resource__quota__pb2.CheckAdmissionResponse.SerializeToString,
+            ),
+            'CheckObjects': grpc.unary_unary_rpc_method_handler(
+                    servicer.CheckObjects,
+                    request_deserializer=fairweir_dot_v1_dot_resource__quota__pb2.CheckObjectsRequest.FromString,
+                    response_serializer=fairweir_dot_v1_dot_resource__quota__pb2.CheckObjectsResponse.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'fairweir.v1.ResourceQuotaService', rpc_method_handlers)
@@ -50,4 +125,115 @@ def add_ResourceQuotaServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class ResourceQuotaService:
-    """Missing associated documentation comment in .proto file."""
+    """No call changes anything, so each is safe to repeat. A call answers UNAVAILABLE while a list that it needs has
+    not synced, or if ResourceQuotas may not be read. It answers FAILED_PRECONDITION for a quota with a scope that
+    the API server would refuse and, but for CheckObjects, if the server runs with --no-resource-quotas.
+    """
+
+    @staticmethod
+    def GetUsage(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fairweir.v1.ResourceQuotaService/GetUsage',
+            fairweir_dot_v1_dot_resource__quota__pb2.GetUsageRequest.SerializeToString,
+            fairweir_dot_v1_dot_resource__quota__pb2.GetUsageResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListUsage(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fairweir.v1.ResourceQuotaService/ListUsage',
+            fairweir_dot_v1_dot_resource__quota__pb2.ListUsageRequest.SerializeToString,
+            fairweir_dot_v1_dot_resource__quota__pb2.ListUsageResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CheckAdmission(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fairweir.v1.ResourceQuotaService/CheckAdmission',
+            fairweir_dot_v1_dot_resource__quota__pb2.CheckAdmissionRequest.SerializeToString,
+            fairweir_dot_v1_dot_resource__quota__pb2.CheckAdmissionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CheckObjects(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fairweir.v1.ResourceQuotaService/CheckObjects',
+            fairweir_dot_v1_dot_resource__quota__pb2.CheckObjectsRequest.SerializeToString,
+            fairweir_dot_v1_dot_resource__quota__pb2.CheckObjectsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)

@@ -1,0 +1,119 @@
+"""A rehearsal says what adding and reserving the pods one by one would do, and leaves the books alone."""
+
+import random
+
+import pytest
+from msgspec.structs import replace
+
+from quota import ResourceList as R
+from quota.elastic import GroupQuotaManager, Options, QuotaPod, QuotaSpec, Reason
+from quota.elastic.manager import books_of
+from quota.elastic.nodes import NodeInfo
+from quota.elastic.rehearsal import Replicas, rehearse
+from quota.elastic.steps import finish
+
+
+def pod(uid, group, cpu=1, **fields):
+    return QuotaPod(uid, quota=group, requests=R({"cpu": cpu, "memory": 1}), **fields)
+
+
+def world(seed):
+    pick = random.Random(seed)
+    manager = GroupQuotaManager(Options(guarantee_usage=seed % 4 == 0))
+    manager.set_capacity(R({"cpu": 30}))
+    specs = [QuotaSpec("org", is_parent=True, min=R({"cpu": 12}), max=R({"cpu": 24}))]
+    for name, parent in (("a", "org"), ("b", "org"), ("c", "")):
+        limits = {"min": R({"cpu": pick.randint(0, 6)}), "max": R({"cpu": pick.randint(6, 24)})}
+        specs.append(QuotaSpec(name, parent=parent, allow_lent_resource=pick.random() < 0.7, **limits))
+    manager.apply_quotas(specs)
+    for number in range(8):
+        manager.apply_pod(
+            pod(f"old-{number}", pick.choice("abc"), pick.randint(1, 4), node_name=pick.choice(["", "n"]))
+        )
+    batches = [
+        Replicas(
+            pod(
+                f"new-{number}",
+                pick.choice(["a", "b", "c", ""]),
+                pick.randint(1, 3),
+                non_preemptible=pick.random() < 0.2,
+            ),
+            pick.randint(1, 9),
+        )
+        for number in range(4)
+    ]
+    return manager, batches
+
+
+def snapshot(manager):
+    books = books_of(manager)
+    summaries = [manager.get_quota(name, include_pods=True) for name in manager.quota_names()]
+    accounts = [sorted(group.accounts) for group in (*books.groups.values(), *books.tree.roots.values())]
+    return summaries, accounts, list(books.pods.infos), books.version
+
+
+def one_by_one(manager, batches):
+    replicas = [[replace(each.pod, uid=f"{each.pod.uid}-{n}") for n in range(each.count)] for each in batches]
+    for pods in replicas:
+        for each in pods:
+            manager.apply_pod(each)
+    pool = books_of(manager).tree.roots[""].accounts["cpu"]
+    return [
+        sum(
+            pool.used + each.requests.amounts["cpu"] <= pool.capacity and manager.reserve(each).fits
+            for each in pods
+        )
+        for pods in replicas
+    ]
+
+
+@pytest.mark.parametrize("first_seed", range(0, 200, 50))
+def test_it_agrees_with_real_pods_and_is_unseen_at_every_pause(first_seed):
+    for seed in range(first_seed, first_seed + 50):
+        manager, batches = world(seed)
+        before = snapshot(manager)
+        for _ in rehearse(books_of(manager), batches):
+            assert snapshot(manager) == before
+        starts = finish(rehearse(books_of(manager), batches))
+        assert snapshot(manager) == before
+        assert [start.count for start in starts] == one_by_one(manager, batches), seed
+
+
+def on_nodes(*sizes):
+    books = books_of(GroupQuotaManager())
+    for number, size in enumerate(sizes):
+        books.put_node(f"n{number}", NodeInfo(f"n{number}", R({"memory": 1000, **size})))
+    return books
+
+
+def test_room_that_is_split_among_nodes_is_of_no_use_to_a_large_pod():
+    books = on_nodes({"cpu": 5}, {"cpu": 5}, {"cpu": 5, "pods": 1})
+    starts = finish(rehearse(books, [Replicas(pod("large", "", 3), 5), Replicas(pod("small", ""), 9)]))
+    assert [(start.count, start.refusal) for start in starts] == [(3, None), (4, None)]
+
+
+def test_the_work_does_not_grow_with_the_replicas():
+    books, batches = on_nodes({"cpu": 1}), [Replicas(QuotaPod("empty"), 2_000_000_000)]
+    assert sum(1 for _ in rehearse(books, batches)) < 10
+    assert finish(rehearse(books, batches))[0].count == 2_000_000_000
+
+
+def test_a_pod_that_names_its_node_or_another_scheduler_asks_no_quota_but_uses_it():
+    manager = GroupQuotaManager()
+    manager.set_capacity(R({"cpu": 30}))
+    manager.apply_quota(QuotaSpec("a", max=R({"cpu": 2})))
+    pods = pod("pinned", "a", node_name="n"), pod("foreign", "a", schedulable=False), pod("plain", "a")
+    starts = finish(rehearse(books_of(manager), [Replicas(each, 3) for each in pods]))
+    assert [start.count for start in starts] == [3, 3, 0]
+    assert starts[2].refusal.reason is Reason.OVER_MAX
+
+
+def test_a_group_may_be_deleted_at_any_pause():
+    for pause in range(8):
+        manager, batches = world(1)
+        untouched, _ = world(1)
+        for count, _ in enumerate(rehearse(books_of(manager), [Replicas(pod("x", "c"), 5), *batches])):
+            if count == pause:
+                manager.delete_quota("c")
+        untouched.delete_quota("c")
+        assert snapshot(manager) == snapshot(untouched)
