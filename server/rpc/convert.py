@@ -10,7 +10,7 @@ from functools import lru_cache
 from quota import QuantityError, ResourceList
 from quota.elastic import Decision, InvalidError, QuotaInfoSummary, QuotaPod, QuotaSpec, Reason
 from quota.elastic.pod import PodInfo
-from quota.resources import to_quantity
+from quota.resources import MAX_RESOURCES, to_quantity
 from server.rpc.generated import quota_pb2, scheduler_pb2, spec_pb2
 
 MAX_TEXT = 512
@@ -42,6 +42,8 @@ def read_text(field: str, text: str) -> str:
 
 
 def read_resources(field: str, entries: Mapping[str, str]) -> ResourceList:
+    if len(entries) > MAX_RESOURCES:  # Before they are copied, which for a million takes a second.
+        raise InvalidError(f"{field}: a list names at most {MAX_RESOURCES} resources")
     try:
         pairs = tuple([(name, entries[name]) for name in entries])
         return _shared_resources(pairs) if len(pairs) <= 16 else _resources(pairs)

@@ -29,10 +29,16 @@ _SERVICES: dict[str, tuple[Any, Any]] = {
 _HEALTH_TICK = 0.05
 
 
+class _Health(health.aio.HealthServicer):
+    async def List(self, request: object, context: Any) -> None:
+        """The library declares this call, and would fail it with a traceback."""
+        await context.abort(grpc.StatusCode.UNIMPLEMENTED, "List is not served: call Check")
+
+
 class Services:
     def __init__(self, server: grpc.aio.Server, state: State) -> None:
         self._state = state
-        self._health = health.aio.HealthServicer()
+        self._health = _Health()
         self._serving: bool | None = None
         for servicer, add in _SERVICES.values():
             add(servicer(state), server)
