@@ -8,18 +8,27 @@ import os
 import socket
 import ssl
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 
 import grpc
 from aiohttp import web
 
 from server.app.address import Address
-from server.app.guards import MAX_CALLS, MAX_MESSAGE, ReadableRequests, extender_limits, is_our_fault
+from server.app.guards import (
+    MAX_CALLS,
+    MAX_MESSAGE,
+    ExtenderLimits,
+    ReadableRequests,
+    is_our_fault,
+    refuse_garbled_expect,
+)
 from server.app.tls import Certificates
 
 DRAIN_TIME = 10.0
 """Seconds that calls in flight get to finish."""
+_LINGER = 1.0
+"""Seconds for which the rest of a refused body is read and dropped, so that its sender gets to see the refusal."""
 
 
 class ListenError(Exception):
@@ -63,13 +72,16 @@ async def serving_grpc(
         await server.stop(DRAIN_TIME)
 
 
-def serving_verbs(
+@asynccontextmanager
+async def serving_verbs(
     app: web.Application, address: Address, tls: Certificates | None
-) -> AbstractAsyncContextManager[Address]:
+) -> AsyncIterator[Address]:
     """The extender's listener."""
-    app.middlewares.append(extender_limits())
-    tls = _off_loopback(tls, address)
-    return serving_http(app, address, tls.for_http_server() if tls else None)
+    limits, tls = ExtenderLimits(), _off_loopback(tls, address)
+    app.middlewares.append(limits.apply)
+    async with serving_http(app, address, tls.for_http_server() if tls else None) as bound:
+        yield bound
+        await limits.let_bodies_arrive()
 
 
 @asynccontextmanager
@@ -78,8 +90,12 @@ async def serving_http(
 ) -> AsyncIterator[Address]:
     _require_free(address)
     logging.getLogger("aiohttp.server").addFilter(is_our_fault)
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=DRAIN_TIME, auto_decompress=False)
+    runner = web.AppRunner(
+        app, access_log=None, shutdown_timeout=DRAIN_TIME, auto_decompress=False, lingering_time=_LINGER
+    )
     await runner.setup()
+    assert runner.server
+    refuse_garbled_expect(runner.server)
     try:
         site = (
             web.UnixSite(runner, address.path)

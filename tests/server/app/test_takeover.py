@@ -1,0 +1,96 @@
+"""The timing of a takeover and of stepping down, against an API server that can be made to lag or hang."""
+
+import asyncio
+import itertools
+import json
+import time
+from contextlib import suppress
+
+import pytest
+
+from quota.objects.kinds import PODS
+from server.app.address import Address
+from server.app.listeners import Listeners
+from server.app.serve import cluster_state, serving
+from server.cluster.client import ApiError, path_of
+from server.controllers.leader import LEASES
+from server.service.settings import LeaseSettings, Settings
+from tests.support.sandbox_objects import SandboxObjects
+from tests.support.scripted_api import ScriptedApi
+from tests.support.scripted_faults import SILENCE, Refuse
+from tests.support.waiting import eventually
+
+DURATION = 3
+
+
+class Election:
+    """Answers reads of the Lease, which its holder has renewed every time. With no holder they hang."""
+
+    def __init__(self, request):
+        self.holder, self.answered_at = "other_1", 0.0
+        self._request, self._renewals = request, itertools.count()
+
+    async def request(self, method, path, *arguments, **options):
+        if path != path_of(LEASES, "system", "scheduler"):
+            return await self._request(method, path, *arguments, **options)
+        if self.holder is None:
+            await asyncio.Event().wait()
+        self.answered_at = time.monotonic()
+        spec = {
+            "holderIdentity": self.holder,
+            "leaseDurationSeconds": DURATION,
+            "renewTime": str(next(self._renewals)),
+        }
+        return json.dumps({"spec": spec}).encode()
+
+
+@pytest.fixture
+def api(tmp_path):
+    with ScriptedApi(tmp_path) as scripted:
+        yield scripted
+
+
+@pytest.fixture
+async def replica(api):
+    """A standby whose watch of pods has died unnoticed."""
+    api.always(PODS, "watch", SILENCE)
+    settings = Settings(kubeconfig=api.kubeconfig, lease=LeaseSettings("system", "scheduler", "host"))
+    async with cluster_state(settings) as state:
+        election = Election(state.cluster.client.request)
+        state.cluster.client.request = election.request
+        async with serving(state, Listeners(grpc=Address("127.0.0.1", 0))):
+            await eventually(lambda: state.unready() is None and "held by other_1" in state.standby)
+            yield state, election
+
+
+async def test_it_takes_over_only_after_a_consistent_read(api, replica):
+    state, election = replica
+    api.put(SandboxObjects("team").pod("unseen", nodeName="node"))
+    api.always(PODS, "list", Refuse(500))
+    lists = len(api.calls(PODS, "list"))
+    election.holder = "host_1"
+    await eventually(lambda: len(api.calls(PODS, "list")) > lists + 1)
+    assert state.standby
+    api.always(PODS, "list", None)
+    await eventually(lambda: state.standby, equals=None)
+    assert list(state.books.pods.infos) == ["uid-team-unseen"]
+
+
+async def test_no_write_outlives_the_term_and_silence_ends_it(api, replica):
+    state, election = replica
+    client, binding = state.cluster.client, path_of(PODS, "team", "pod", "binding")
+    with pytest.raises(ApiError, match="may not write"):
+        await client.request("POST", binding, {})
+
+    election.holder = "host_1"
+    await eventually(lambda: state.standby, equals=None)
+    election.holder = None
+    assert client.writes_end_at <= election.answered_at + DURATION
+    with suppress(ApiError):
+        await client.request("POST", binding, {})
+    [call] = api.calls(verb="POST")
+    assert 0 < float(call.query["timeout"].removesuffix("s")) <= DURATION
+
+    assert "did not answer in time" in await eventually(lambda: state.standby)
+    with pytest.raises(ApiError, match="may not write"):
+        await client.request("POST", binding, {})
