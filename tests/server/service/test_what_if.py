@@ -1,0 +1,218 @@
+"""A forecast is what applying the change then does, less what would have happened anyway."""
+
+import asyncio
+import gc
+import random
+import time
+from collections import Counter
+
+import pytest
+
+from quota import ResourceList
+from quota.elastic import ROOT, GroupQuotaManager, Options, QuotaPod, QuotaSpec
+from quota.elastic.account import Account
+from quota.elastic.backfill import plan_backfill
+from quota.elastic.insight.change import Change
+from quota.elastic.pod import importance
+from quota.elastic.reclaimer import Reclaimer
+from quota.elastic.room import NodeRoom
+from quota.elastic.steps import finish
+from server.service import what_if
+from server.service.settings import ReclaimMode
+from server.service.what_if import WhatIf
+from tests.support.generated_states import RESOURCES, everything, generated_specs, generated_state
+from tests.support.local_server import state_with
+
+SEEDS = 100
+
+
+def group(name, min=0, max=100, **fields):
+    return QuotaSpec(name, min=ResourceList(cpu=min), max=ResourceList(cpu=max), **fields)
+
+
+def add(state, quota, count, node="", **fields):
+    for _ in range(count):
+        number = len(state.books.pods.infos)
+        pod = QuotaPod(
+            f"{quota}{number}",
+            quota=quota,
+            requests=ResourceList(cpu=1),
+            node_name=node,
+            created=number,
+            **fields,
+        )
+        state.manager.apply_pod(pod)
+
+
+def uids(fates):
+    return {fate.pod.uid for fate in fates.first}
+
+
+async def forecast(state, *specs, most=100, **change):
+    return await WhatIf(state).forecast(Change(specs, **change), most)
+
+
+def a_holds_all_and_b_waits(**settings):
+    state = state_with(group("a", 10), group("b", 0), cpu=10, **settings)
+    add(state, "a", 10, "n")
+    add(state, "b", 3)
+    return state
+
+
+async def test_a_moved_guarantee_evicts_the_youngest_for_the_pods_that_it_covers():
+    state = a_holds_all_and_b_waits(reclaim=ReclaimMode.ON)
+    result = await forecast(state, group("a", 8), group("b", 2))
+    assert [(each.group, each.before, each.after) for each in result.runtimes.first] == [
+        ("a", 10_000, 8000),
+        ("b", 0, 2000),
+    ]
+    assert (uids(result.started), uids(result.evicted)) == ({"b10", "b11"}, {"a8", "a9"})
+    assert not result.over_limit.total
+
+
+async def test_with_reclaim_off_the_group_is_left_over_its_runtime():
+    result = await forecast(a_holds_all_and_b_waits(), group("a", 8), group("b", 2))
+    assert (result.started.total, result.evicted.total) == (0, 0)
+    assert [(each.group, each.excess) for each in result.over_limit.first] == [("a", 2000)]
+
+
+async def test_what_would_happen_anyway_is_left_out():
+    state = state_with(group("a", 0, 2), group("b", 0, 1))
+    add(state, "a", 1, "n")
+    add(state, "a", 1, "n", terminates_at=time.time() + 3600)
+    add(state, "a", 2)
+    add(state, "b", 1)
+    result = await forecast(state, group("a", 0, 3), group("b", 0, 0))
+    assert (uids(result.started), uids(result.held_back), uids(result.stranded)) == ({"a3"}, {"b4"}, {"b4"})
+
+
+async def test_long_lists_are_capped_and_keep_their_totals():
+    state = state_with(group("a", 0, 0))
+    add(state, "a", 9)
+    result = await forecast(state, group("a", 0, 7), most=2)
+    assert (uids(result.started), result.started.total) == ({"a0", "a1"}, 7)
+
+
+@pytest.mark.parametrize(
+    ("specs", "deleted", "wanted"),
+    [
+        ([group("team", 9, parent="org")], [], "team: min.cpu: the mins of org's children add up to 9"),
+        ([], ["org"], "org: delete: it has children: team"),
+        ([], ["nobody"], "nobody: delete: there is no such group"),
+        ([], [ROOT], f"{ROOT}: delete: it is built in"),
+        ([group("team", 1, parent="org")], ["org"], "team: parent: parent org does not exist"),
+        ([group("team", 1, parent="org", namespace="other")], [], "team: name: an ElasticQuota in namespace"),
+    ],
+)
+async def test_an_invalid_change_is_refused_with_its_cause(specs, deleted, wanted):
+    state = state_with(
+        group("org", 8, is_parent=True), group("team", parent="org"), options=Options(in_cluster=True)
+    )
+    errors = await forecast(state, *specs, deleted=frozenset(deleted))
+    assert str(errors[0]).startswith(f"group {wanted}")
+
+
+async def test_a_group_that_is_invalid_already_does_not_block_other_changes():
+    state = state_with(group("a"), options=Options(in_cluster=True))
+    state.books.put_quota(orphan := group("orphan", parent="gone"))
+    result = await forecast(state, orphan, capacity=ResourceList(cpu=7))
+    assert [(each.group, each.after) for each in result.runtimes.first] == [(ROOT, 7000)]
+
+
+async def test_copies_exist_one_at_a_time_and_need_no_collector_even_if_a_caller_gives_up(monkeypatch):
+    state, alive = a_holds_all_and_b_waits(reclaim=ReclaimMode.ON), []
+
+    def accounts():
+        return sum(type(each) is Account for each in gc.get_objects())
+
+    def counting_first(options):
+        alive.append(accounts())
+        return GroupQuotaManager(options)
+
+    monkeypatch.setattr(what_if, "GroupQuotaManager", counting_first)
+    service, change = WhatIf(state), Change((group("a", 8), group("b", 2)))
+    gc.disable()
+    try:
+        before = accounts()
+        impatient, patient = (asyncio.create_task(service.forecast(change, 10)) for _ in range(2))
+        while not alive:  # noqa: ASYNC110
+            await asyncio.sleep(0)
+        impatient.cancel()
+        assert (await patient).evicted.total == 2
+        assert [*alive, accounts()] == [before] * 7
+    finally:
+        gc.enable()
+
+
+def runtimes(manager):
+    summaries = map(manager.get_quota, manager.quota_names())
+    return {(each.name, name): amount for each in summaries for name, amount in each.runtime.amounts.items()}
+
+
+def run_on(state):
+    """A plain scheduler and evictor, on the live state. Returns who started and who was evicted."""
+    manager, books = state.manager, state.books
+    reclaimer, ran = Reclaimer(books, 0), {uid for uid, info in books.pods.infos.items() if info.is_assigned}
+
+    def place(info):
+        pod, room = info.pod, NodeRoom(books)
+        if not room.known:
+            pool = manager.get_quota(ROOT)
+            return (
+                None
+                if (pool.used + pod.requests).mask(pod.requests.without_zeros()).exceeded(pool.max)
+                else "n"
+            )
+        for uid, nomination in books.nominations.by_uid.items():
+            if uid != pod.uid:
+                room.add(nomination.node, nomination.info.pod)
+        own = books.nominations.by_uid.get(pod.uid)
+        return own.node if own and not room.lack(own.node, pod) else finish(room.find(pod))
+
+    while True:
+        waiting = len(books.pods.pending)
+        books.backfill_plan = finish(plan_backfill(books)) if books.options.backfill else None
+        for info in sorted(books.pods.pending.values(), key=lambda info: importance(info.pod)):
+            if (node := place(info)) and manager.reserve(info.pod).fits:
+                manager.post_bind(info.pod.uid, node)
+        if len(books.pods.pending) < waiting:
+            continue
+        for plan in filter(None, reclaimer.plans(0) if state.settings.reclaim is ReclaimMode.ON else ()):
+            reclaimer.commit(plan)
+        if not (victims := reclaimer.evicted & books.pods.infos.keys()):
+            runs = {uid for uid, info in books.pods.infos.items() if info.is_assigned}
+            return runs - ran, ran - runs
+        for uid in victims:
+            manager.delete_pod(uid)
+
+
+async def test_a_forecast_equals_what_applying_the_change_then_does():
+    seen = Counter()
+    for seed in range(SEEDS):
+        rng, state = random.Random(-seed - 1), generated_state(seed)
+        deleted = frozenset(rng.sample(["a", "p22"], rng.choice([0, 0, 1])))
+        specs = tuple(spec for spec in generated_specs(rng) if spec.name not in deleted)
+        capacity = ResourceList({each: rng.randint(8, 30) for each in RESOURCES}) if seed % 3 == 0 else None
+        before, old = everything(state), runtimes(state.manager)
+        result = await forecast(state, *specs, deleted=deleted, capacity=capacity)
+        assert everything(state) == before, seed
+
+        for name in deleted:
+            state.manager.delete_quota(name)
+        state.manager.apply_quotas(specs)
+        if capacity:
+            state.manager.set_capacity(capacity)
+        new = runtimes(state.manager)
+        assert {(each.group, each.resource): (each.before, each.after) for each in result.runtimes.first} == {
+            key: (old.get(key), new.get(key)) for key in old | new if old.get(key) != new.get(key)
+        }, seed
+        (started, evicted), (starts_anyway, evicted_anyway) = run_on(state), run_on(generated_state(seed))
+        wanted = {
+            "started": started - starts_anyway,
+            "evicted": evicted - evicted_anyway,
+            "held_back": starts_anyway - started,
+            "spared": evicted_anyway - evicted,
+        }
+        assert {name: uids(getattr(result, name)) for name in wanted} == wanted, seed
+        seen.update(name for name, pods in wanted.items() if pods)
+    assert len(seen) == 4
