@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from quota.elastic.account import UNLIMITED
+from quota.elastic.account import UNLIMITED, Account
 from quota.elastic.books import Books
 from quota.elastic.pod import PodInfo
 from quota.elastic.quota_info import QuotaInfo
@@ -26,18 +26,38 @@ class Figures(NamedTuple):
     used: int
 
 
-def figures(group: QuotaInfo) -> Iterator[Figures]:
-    """The resources that count in the group. An account outlives the pods that named it, and is left out."""
-    for resource, account in group.accounts.items():
-        request, used = account.request, account.used
-        ceiling = None if account.max == UNLIMITED else account.max
-        if account.path:
-            yield Figures(resource, account.min, ceiling, request, account.runtime(), used)
-        elif group.parent is None:
-            if account.capacity or request or used:
-                yield Figures(resource, None, account.capacity, request, account.runtime(), used)
-        elif not group.shares and (request or used or ceiling is not None):
-            yield Figures(resource, None, ceiling, request, ceiling, used)
+class Reading:
+    """One pass over the groups, with pauses.
+
+    A parent's runtime is read once, and it is that which its children divide. Where mins are scaled, each new
+    total costs a pass over all the siblings, and a busy cluster would have a new one after every pause.
+    """
+
+    def __init__(self) -> None:
+        self._runtimes: dict[Account, int] = {}
+
+    def figures(self, group: QuotaInfo) -> Iterator[Figures]:
+        """The resources that count in the group. Accounts outlive the pods that made them; those are left out."""
+        for resource, account in group.accounts.items():
+            request, used = account.request, account.used
+            ceiling = None if account.max == UNLIMITED else account.max
+            if account.path:
+                yield Figures(resource, account.min, ceiling, request, self._runtime(account), used)
+            elif group.parent is None:
+                if account.capacity or request or used:
+                    yield Figures(resource, None, account.capacity, request, self._runtime(account), used)
+            elif not group.shares and (request or used or ceiling is not None):
+                yield Figures(resource, None, ceiling, request, ceiling, used)
+
+    def _runtime(self, account: Account) -> int:
+        runtime = self._runtimes.get(account)
+        if runtime is None:
+            parent = account.parent
+            runtime = (
+                parent.calculator.runtime(account, self._runtime(parent)) if parent else account.runtime()
+            )
+            self._runtimes[account] = runtime
+        return runtime
 
 
 def roots(books: Books) -> list[QuotaInfo]:

@@ -9,7 +9,7 @@ from quota.elastic import ROOT
 from quota.elastic.books import Books
 from quota.elastic.quota_info import QuotaInfo
 from quota.elastic.steps import Steps
-from server.web.figures import count_by_group, figures, roots, waiting_pods
+from server.web.figures import Reading, count_by_group, roots, waiting_pods
 
 _HELP = {
     "tree_capacity": "All that the tree has, in cores, bytes or units.",
@@ -47,9 +47,10 @@ def group_metrics(books: Books) -> Steps[list[list[str]]]:
                 add(name, labels, amount / 1000 if resource == "cpu" else amount)
 
     waiting = yield from count_by_group((yield from waiting_pods(books)))
+    reading = Reading()
     for root in roots(books):
         yield
-        for each in figures(root):
+        for each in reading.figures(root):
             names = ("tree_capacity", "tree_pool", "tree_used")
             add_amounts(names, f"tree={_quoted(root.tree)}", each.resource, each.max, each.runtime, each.used)
     invalid = 0
@@ -65,7 +66,7 @@ def group_metrics(books: Books) -> Steps[list[list[str]]]:
                 1,
             )
             add("group_waiting_pods", f"{{{owner}}}", waiting[name])
-            for each in figures(group):
+            for each in reading.figures(group):
                 add_amounts(_AMOUNTS, owner, *each)
     add("waiting_pods", "", waiting.total())
     add("invalid_groups", "", invalid)

@@ -9,7 +9,7 @@ from quota.elastic.books import Books
 from quota.elastic.quota_info import QuotaInfo
 from quota.elastic.steps import Steps, sort_in_steps
 from server.service.balance import SHOWN_AS, Balance, balance
-from server.web.figures import Figures, figures, roots
+from server.web.figures import Figures, Reading, roots
 from server.web.query import Query
 
 PAGE = 50
@@ -27,6 +27,7 @@ class Outline:
         self._books, self._query, self._own_waiting = books, query, own_waiting
         self.filtered = bool(query.search) or query.show != "all"
         self.expanded = len(books.groups) <= PAGE if query.expanded is None else query.expanded
+        self.reading = Reading()
         self.rows: list[QuotaInfo] = []
         self.children: defaultdict[QuotaInfo, list[QuotaInfo]] = defaultdict(list)
         self.waiting: defaultdict[QuotaInfo, int] = defaultdict(int)
@@ -83,5 +84,5 @@ class Outline:
             case "invalid":
                 return bool(group.problem)
             case kind:
-                notes = (balance_of(group, each) for each in figures(group))
+                notes = (balance_of(group, each) for each in self.reading.figures(group))
                 return any(note and note.kind == kind for note in notes)

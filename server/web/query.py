@@ -21,6 +21,8 @@ class Query(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """The first row of the tree."""
     pods: Annotated[int, msgspec.Meta(ge=0, le=MOST_PODS)] = 5
     """How many waiting pods to list."""
+    explained: str = ""
+    """The UID of the one that is open."""
 
     def finds(self, *texts: str) -> bool:
         return any(self.search in text.lower() for text in texts)

@@ -9,7 +9,7 @@ from quota.elastic.quota_info import QuotaInfo
 from quota.elastic.steps import Steps
 from server.files.errors import one_line
 from server.service.balance import SHOWN_AS, readable
-from server.web.figures import Figures, figures
+from server.web.figures import Figures
 from server.web.outline import PAGE, Outline, balance_of
 
 _MOST_RESOURCES = 12
@@ -47,7 +47,7 @@ def tree_view(outline: Outline, offset: int) -> Steps[dict[str, Any]]:
 
 def _row(outline: Outline, group: QuotaInfo) -> dict[str, Any]:
     is_named_root = group.parent is None and group.tree
-    counted = sorted(figures(group), key=lambda each: (not each.used, each.resource))
+    counted = sorted(outline.reading.figures(group), key=lambda each: (not each.used, each.resource))
     return {
         "name": group.name,
         "tree": group.tree,

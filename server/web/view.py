@@ -2,26 +2,23 @@
 
 from __future__ import annotations
 
-import heapq
 import time
 from collections.abc import Iterator
 from typing import Any
 
 from quota.elastic import QuotaPod
 from quota.elastic.planner import Cause
-from quota.elastic.pod import PodInfo, importance
-from quota.elastic.steps import Steps, in_slices
 from server.files.errors import one_line
-from server.service.balance import readable
-from server.service.explain import explain, reclaim_mode
+from server.service.explain import reclaim_mode
 from server.service.journal import Eviction, Refusal
 from server.service.settings import ReclaimMode
-from server.service.slices import run_sliced, sliced
+from server.service.slices import run_sliced
 from server.service.state import State
 from server.web.figures import count_by_group, waiting_pods
 from server.web.outline import Outline
-from server.web.query import MOST_PODS, Query
-from server.web.tree_view import shown_as, tree_view
+from server.web.query import Query
+from server.web.tree_view import tree_view
+from server.web.waiting_view import waiting_view
 
 _RECENT = 20
 _CAUSES = {
@@ -43,21 +40,7 @@ async def view(state: State, query: Query) -> dict[str, Any]:
     def is_found(pod: QuotaPod, group: str) -> bool:
         return not query.search or group in outline.found or query.finds(pod.key)
 
-    def first_waiting() -> Steps[tuple[int, list[PodInfo]]]:
-        count, first = 0, list[PodInfo]()
-        for infos in in_slices(waiting, 512):
-            yield
-            found = [info for info in infos if is_found(info.pod, info.group)]
-            count += len(found)
-            first = heapq.nsmallest(query.pods, first + found, lambda info: importance(info.pod))
-        return count, first
-
-    count, first = await run_sliced(first_waiting())
-    pods = [
-        await _waiting_pod(state, info)
-        async for info in sliced(first)
-        if books.pods.pending.get(info.pod.uid) is info
-    ]
+    pods = await waiting_view(state, query, waiting, is_found)
     refusals = [each for each in journal.recent_refusals if is_found(each.pod, each.decision.quota)]
     evictions = [each for each in journal.recent_evictions if is_found(each.victim.pod, each.victim.group)]
     return shown | {
@@ -66,7 +49,7 @@ async def view(state: State, query: Query) -> dict[str, Any]:
             "running": len(books.pods.infos) - len(books.pods.pending),
             "waiting": len(waiting),
         },
-        "waiting": {"total": count, "pods": pods, "most": MOST_PODS},
+        "waiting": pods,
         "refusals": [_refusal(each, state.settings.shadow) for each in reversed(refusals[-_RECENT:])],
         "evictions": [_eviction(each) for each in reversed(evictions[-_RECENT:])],
         "tree": await run_sliced(tree_view(outline, query.offset)),
@@ -79,27 +62,12 @@ def _banners(state: State) -> Iterator[tuple[str, str, str]]:
     if reason := state.unready():
         yield "bad", "Not synced", f"No figures can be trusted now: {one_line(reason)}."
     if state.standby:
-        text = f"This replica decides nothing, so holds, refusals and evictions are missing: {state.standby}."
+        text = f"{state.standby[0].upper()}{state.standby[1:]}. Holds, refusals and evictions are on the active one."
         yield "warn", "Standby", one_line(text)
     if settings.shadow:
         yield "warn", "Shadow mode", "Every pod passes. Refusals are only what would have happened."
     if reclaim_mode(settings) is ReclaimMode.DRY_RUN:
         yield "info", "Dry run", "Evictions are planned and listed, but no pod is evicted."
-
-
-async def _waiting_pod(state: State, info: PodInfo) -> dict[str, Any]:
-    pod, explanation = info.pod, await explain(state, info)
-    requests = (
-        ", ".join(f"{name} {readable(name, amount)}" for name, amount in pod.requests.amounts.items())
-        or "nothing"
-    )
-    return {
-        "key": pod.uid,
-        "pod": one_line(pod.key),
-        "group": shown_as(pod.quota if info.barred and pod.quota else info.group),
-        "headline": explanation.headline.removeprefix(f"{one_line(pod.key)} ").removeprefix("is "),
-        "lines": [line.split(": ", 1) for line in (one_line(f"Requests: {requests}."), *explanation.lines)],
-    }
 
 
 def _refusal(refusal: Refusal, shadow: bool) -> dict[str, Any]:

@@ -32,8 +32,8 @@ function waitingPod(pod) {
     label !== pod.lines[index - 1]?.[0] && el("dt", {}, label),
     el("dd", {}, text),
   ];
-  const explanation = el("dl", {}, pod.lines.flatMap(line));
-  return el("li", { "data-key": `pod ${pod.key}` }, el("details", {}, summary, explanation));
+  const explanation = pod.lines.length > 0 && el("dl", {}, pod.lines.flatMap(line));
+  return el("li", { "data-key": `pod ${pod.key}` }, el("details", { "data-uid": pod.key }, summary, explanation));
 }
 
 function drawEvents(id, events, now) {

@@ -10,7 +10,7 @@ const address = new URLSearchParams(location.search);
 const search = byId("search");
 const show = byId("show");
 const main = document.querySelector("main");
-const place = { expanded: null, toggled: [], offset: 0, pods: 5 };
+const place = { expanded: null, toggled: [], offset: 0, pods: 5, explained: null };
 let paused = false;
 let banners = [];
 let updatedAt = null;
@@ -63,6 +63,7 @@ function draw(view) {
   place.offset = view.tree.offset;
   drawTree(view.tree);
   drawWaiting(view.waiting);
+  if (!document.querySelector("details[open]")) place.explained = null;
   drawEvents("evictions", view.evictions, view.now);
   drawEvents("refusals", view.refusals, view.now);
 }
@@ -116,6 +117,17 @@ document.addEventListener("click", (event) => {
   }
   refresh();
 });
+// An explanation is the dearest thing to make, so one pod is open at a time.
+function podToggled({ target }) {
+  if (target.open) {
+    for (const other of document.querySelectorAll("details")) other.open = other === target;
+    place.explained = target.dataset.uid;
+    refresh();
+  } else if (place.explained === target.dataset.uid) {
+    place.explained = null;
+  }
+}
+byId("waiting").addEventListener("toggle", podToggled, { capture: true });
 document.addEventListener("keydown", (event) => {
   if (event.key === "/" && event.target !== search && !event.ctrlKey && !event.metaKey) {
     event.preventDefault();
