@@ -20,7 +20,8 @@ _UNITS = (("d", 86400, 2), ("h", 3600, 1), ("min", 60, 1))
 def duration(seconds: float) -> str:
     for unit, size, least in _UNITS:
         if seconds >= least * size:
-            return f"{_short(seconds / size)} {unit}"
+            number = seconds / size
+            return f"{_short(round(number) if unit == 'min' and number >= 10 else number)} {unit}"
     return f"{seconds:.3g} s" if seconds else "0"
 
 

@@ -111,6 +111,14 @@ def test_the_quotas_need_a_source_of_their_own(more, problem):
         in_process("simulate", "--trace", "-", *more)
 
 
+def test_evictions_without_end_stop_the_replay(monkeypatch):
+    monkeypatch.setattr("server.simulator.replay._EVICTIONS_IN_A_ROW", 0)
+    with pytest.raises(
+        CommandError, match=r"jobs evict each other without end, among them sweep-\d+ on line"
+    ):
+        in_process(*EXAMPLE)
+
+
 def test_the_example_trace_is_what_its_generator_prints():
     assert script("examples/make_trace.py") == TRACE.read_text()
 
