@@ -9,7 +9,7 @@ from rich.text import Text
 from quota import ResourceList
 from server.files.errors import one_line
 from server.rpc.generated.resource_quota_pb2 import CheckObjectsResponse, ObjectForecast, Stop
-from server.service.balance import readable
+from server.service.balance import SHOWN_AS, readable
 
 _FATES = {
     Stop.CAUSE_RESOURCE_QUOTA: "refused by ResourceQuota {}",
@@ -37,7 +37,7 @@ def _describe(forecast: ObjectForecast) -> Iterator[Text]:
         )
         return
     if forecast.has_pods:
-        group = f" in group {forecast.group}" if forecast.group else ""
+        group = f" in group {SHOWN_AS.get(forecast.group, forecast.group)}" if forecast.group else ""
         figures = (
             f"{forecast.wanted} wanted, {forecast.accepted} accepted, {forecast.starting} would start now"
         )

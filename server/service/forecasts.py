@@ -108,7 +108,8 @@ class Forecaster:
             if outcome.forecast is None or (first := next(outcome.forecast.pods(), None)) is None:
                 continue
             pod = pod_from_object(first, settings.scheduler_names)
-            outcome.group = pod.quota or books.membership.home(pod.namespace)
+            group, barred = books.membership.resolve(pod.quota, pod.namespace)
+            outcome.group = "" if barred else group
             outcome.gated = bool(first.spec.scheduling_gates)
             if not outcome.gated:
                 count = outcome.forecast.accepted - outcome.forecast.stranded

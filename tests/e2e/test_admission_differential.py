@@ -16,7 +16,7 @@ from quota.objects import decode_object, kinds
 from quota.resourcequota import MemoryLister, quota_usage
 from tests.support.admin import RefusedError, kind_of
 from tests.support.admission_cases import Cases
-from tests.support.resource_quota_calls import admission, usage
+from tests.support.resource_quota_calls import admission, synced_usage
 from tests.support.waiting import wait_until
 
 SEEDS = int(os.environ.get("FAIRWEIR_TEST_SEEDS", "6"))
@@ -108,7 +108,9 @@ def compare(cluster, sidecar, seed, cases, existing):
         }
 
     def disagreement():
-        ours = {name: ResourceList(used) for name, (used, _) in usage(sidecar, cases.namespace).items()}
+        ours = {
+            name: ResourceList(used) for name, (used, _) in synced_usage(sidecar, cases.namespace).items()
+        }
         return None if ours == (theirs := recorded()) else (ours, theirs)
 
     wait_until(disagreement, f"the controller to count as we do (seed {seed})", equals=None)
@@ -138,7 +140,7 @@ def settled_answer(cluster, sidecar, new, old, subresource, seed):
 @pytest.mark.parametrize("defaults", [False, True], ids=["no default classes", "default classes"])
 def test_fairweir_answers_as_the_api_server_does(cluster, stack, defaults):
     cluster.control_plane.require_owned()  # A default class would apply to everybody's pods.
-    names, sidecar = add_classes(cluster, defaults), stack.sidecar()
+    names, sidecar = add_classes(cluster, defaults), stack.sidecar(counted=["configmaps"])
     cluster.start_controllers(["resourcequota"])
     seen = Counter()
     for seed in range(defaults, 2 * SEEDS, 2):

@@ -10,7 +10,7 @@ from server.app.watched import REQUIRED_KINDS, optional_kinds
 from server.cluster.rbac import watch_rules
 from server.service.counted import SECRETS
 from server.service.settings import Settings
-from tests.support.resource_quota_calls import admission, forecast, usage, write
+from tests.support.resource_quota_calls import admission, forecast, synced_usage, usage, write
 from tests.support.sidecar import Sidecar
 from tests.support.waiting import wait_until
 
@@ -19,16 +19,6 @@ CONFIG_MAPS = kinds.Kind("v1", "ConfigMap", "configmaps", Object)
 
 def add_limit(cluster, hard):
     return cluster.create(cluster.manifest(kinds.RESOURCE_QUOTAS, "q", spec={"hard": hard}))
-
-
-def settled_usage(sidecar, cluster):
-    """None while a list is still under way."""
-    try:
-        return usage(sidecar, cluster.namespace).get("q")
-    except grpc.RpcError as error:
-        if error.code() is not grpc.StatusCode.UNAVAILABLE:
-            raise
-        return None
 
 
 def restricted_sidecar(cluster, stack, tmp_path, *flags, without=(), also=()):
@@ -49,6 +39,7 @@ def test_check_predicts_the_pods_that_are_then_created_and_bound(cluster, stack,
     sidecar = stack.start()
     wait_until(lambda: cluster.refresh(limit)["status"].get("used"), equals={"cpu": "1"})
     wait_until(lambda: sidecar.figure("team", "used"), equals=1)
+    wait_until(lambda: synced_usage(sidecar, cluster.namespace).get("q"), equals=({"cpu": "1"}, []))
     web = cluster.deployment("web", 10, {})
 
     result = sidecar.run("check", "-f", write(tmp_path / "web.json", web), "-o", "json")
@@ -66,7 +57,7 @@ def test_check_predicts_the_pods_that_are_then_created_and_bound(cluster, stack,
     cluster.create(web)
     wait_until(outcome, equals=(6, 3, 3, [by_limit.partition(": ")[2]]))
     wait_until(lambda: forecast(sidecar, web).objects[0].exists)
-    wait_until(lambda: settled_usage(sidecar, cluster), equals=({"cpu": "7"}, []))
+    wait_until(lambda: synced_usage(sidecar, cluster.namespace).get("q"), equals=({"cpu": "7"}, []))
 
 
 def test_a_counted_kind_is_watched_only_while_a_quota_counts_it(cluster, stack, tmp_path):
@@ -90,7 +81,9 @@ def test_a_counted_kind_is_watched_only_while_a_quota_counts_it(cluster, stack, 
     limit = add_limit(
         cluster, {counted: "1", "secrets": "5", "count/none.example.com": "1", "count/events": "1"}
     )
-    wait_until(lambda: settled_usage(sidecar, cluster), equals=({counted: "1", "secrets": "1"}, []))
+    wait_until(
+        lambda: synced_usage(sidecar, cluster.namespace).get("q"), equals=({counted: "1", "secrets": "1"}, [])
+    )
     assert admission(sidecar, cluster.manifest(geese, "second")).resources == [counted]
 
     def exists():
@@ -105,7 +98,7 @@ def test_what_may_not_be_read_is_unknown_and_never_zero(cluster, stack, tmp_path
     add_limit(cluster, {"configmaps": "1", "secrets": "1", "services": "1", "pods": "1"})
     sidecar = restricted_sidecar(cluster, stack, tmp_path, without=[kinds.SERVICES, kinds.LIMIT_RANGES])
     expected = {"pods": "0"}, ["configmaps", "secrets", "services"]
-    wait_until(lambda: settled_usage(sidecar, cluster), equals=expected)
+    wait_until(lambda: synced_usage(sidecar, cluster.namespace).get("q"), equals=expected)
     doubtful = admission(sidecar, cluster.manifest(CONFIG_MAPS, "settings"))
     assert (doubtful.allowed, doubtful.unknown) == (False, True)
     pod = admission(sidecar, cluster.pod("p"))

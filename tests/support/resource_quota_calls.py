@@ -2,6 +2,8 @@
 
 import json
 
+import grpc
+
 from server.rpc.generated import resource_quota_pb2 as pb
 from server.rpc.generated.resource_quota_pb2_grpc import ResourceQuotaServiceStub
 
@@ -15,6 +17,16 @@ def usage(sidecar, namespace):
     """For each quota's name: what is used, and the names that are unknown."""
     quotas = call(sidecar, "GetUsage", namespace=namespace).quotas
     return {quota.name: (dict(quota.used), list(quota.unknown)) for quota in quotas}
+
+
+def synced_usage(sidecar, namespace):
+    """`usage`, or nothing while a list is still under way."""
+    try:
+        return usage(sidecar, namespace)
+    except grpc.RpcError as error:
+        if error.code() is not grpc.StatusCode.UNAVAILABLE:
+            raise
+        return {}
 
 
 def admission(sidecar, new, old=None):

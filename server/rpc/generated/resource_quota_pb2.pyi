@@ -364,7 +364,7 @@ class ObjectForecast(_message.Message):
     starting: _builtins.int
     """The accepted pods that would start now."""
     group: _builtins.str
-    """The elastic group of the accepted pods."""
+    """The elastic group of the accepted pods; empty if they may not have the one that they name."""
     @_builtins.property
     def stops(self) -> _containers.RepeatedCompositeFieldContainer[Global___Stop]:
         """What keeps replicas from being accepted, and then from starting."""

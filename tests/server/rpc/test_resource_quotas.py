@@ -8,6 +8,7 @@ import grpc
 import pytest
 
 from quota import ResourceList
+from quota.elastic import DEFAULT
 from quota.objects import decode_object, kinds
 from server.cli.check import as_sent
 from server.files.manifests import parse_manifests
@@ -143,6 +144,10 @@ def test_two_billion_replicas_fill_the_pool(server):
     many = 2_000_000_000
     response = forecast(server, make.deployment("web", many, namespace="free"))
     assert figures(response) == [(many, many, 20, [(Stop.CAUSE_NO_ROOM, many - 20)])]
+
+
+def test_a_standalone_server_puts_a_pod_of_no_known_group_in_the_default_one(server):
+    assert forecast(server, make.pod("p", quota="nope")).objects[0].group == DEFAULT
 
 
 def test_gated_pods_and_pods_of_a_missing_class_do_not_start(server):
