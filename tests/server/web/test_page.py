@@ -1,0 +1,152 @@
+"""The page in Chromium, against a real `fairweir serve`."""
+
+import re
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from quota.objects.kinds import PODS
+from server.rpc.generated import quota_pb2, scheduler_pb2
+from tests.support.browser import browser  # noqa: F401
+from tests.support.scripted_api import ScriptedApi
+from tests.support.scripted_faults import Refuse
+
+EXAMPLE = ("-f", Path(__file__).parents[3] / "examples/quotas.yaml", "--capacity=cpu=128,nvidia.com/gpu=16")
+MARKUP = "<img src=x onerror=alert(1)>"
+
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture
+def page(browser):  # noqa: F811
+    """It fails the test on any error in a script, and on anything that the security policy had to stop."""
+    page, errors = browser.new_page(), []
+    page.on("pageerror", lambda error: errors.append(error))
+    page.on("console", lambda line: "Failed to load" in line.text or errors.append(line.text))
+    yield page
+    assert not errors
+
+
+def pod(name, group, gpus, **fields):
+    return scheduler_pb2.Pod(
+        uid=name, namespace=group, name=name, requests={"nvidia.com/gpu": str(gpus)}, **fields
+    )
+
+
+def apply(server, *pods):
+    for each in pods:
+        server.quotas.ApplyPod(quota_pb2.ApplyPodRequest(pod=each))
+
+
+def row(page, name):
+    return page.locator(".row").filter(has=page.locator(".name").get_by_text(name, exact=True))
+
+
+def test_it_follows_the_server_and_keeps_the_readers_place(serve, page):
+    server = serve(*EXAMPLE)
+    apply(server, pod("train", "vision", 9, node_name="node"), pod("next", "vision", 4))
+    page.set_viewport_size({"width": 1400, "height": 300})
+    page.goto(server.http_url)
+    expect(row(page, "vision")).to_contain_text(
+        re.compile("9 nvidia.com/gpu.*borrows 3.*min 6 runtime 12 max 12")
+    )
+    expect(row(page, "speech")).to_contain_text("can lend 6")
+    bar = row(page, "vision").locator(".bar").last
+    assert bar.locator(".borrows").bounding_box()["width"] == pytest.approx(
+        bar.bounding_box()["width"] / 4, abs=1
+    )
+
+    summary = page.locator("summary", has_text="vision/next")
+    summary.press("Enter")
+    expect(page.locator("details")).to_contain_text("Remedy")
+    page.evaluate("scrollTo(0, 100); getSelection().selectAllChildren(document.querySelector('.pod'))")
+    apply(server, pod("api", "serving", 2, node_name="node"))
+    server.scheduler.Reserve(scheduler_pb2.ReserveRequest(pod=pod("huge", "serving", 9)))
+    expect(page.locator("#refusals")).to_contain_text(re.compile("serving/huge.*never fits.*exceed its max"))
+    expect(row(page, "serving")).to_contain_text("2 nvidia.com/gpu")
+    expect(summary).to_be_focused()
+    expect(page.get_by_text("Remedy")).to_be_visible()
+    assert page.evaluate("[scrollY, getSelection().toString()]") == [100, "vision/next"]
+
+    server.kill()
+    page.get_by_role("button", name="Collapse all").click()
+    expect(page.get_by_role("status")).to_contain_text("Connection lost")
+    expect(row(page, "vision")).to_contain_text("borrows 3")
+    server.start()
+    expect(page.locator("#totals")).to_contain_text("0 pods running")
+    expect(page.get_by_role("status")).to_be_empty()
+
+
+def test_a_large_tree_is_folded_paged_and_searched_by_keyboard(serve, page):
+    server = serve(*EXAMPLE)
+    for number in range(120):
+        spec = {"name": f"team-{number:03}", "parent": "research", "max": {"cpu": "1"}}
+        server.quotas.ApplyQuota(quota_pb2.ApplyQuotaRequest(quota=spec))
+    names = page.locator(".name")
+    page.goto(server.http_url)
+    expect(names).to_have_text(["(cluster)", "research", "serving"])
+    page.get_by_role("button", name="research").press("Enter")
+    expect(names).to_have_count(50)
+    expect(page.get_by_role("button", name="research", expanded=True)).to_be_focused()
+    page.get_by_role("button", name="Next").press("Space")
+    expect(page.locator("#pager")).to_contain_text(re.compile("Rows 51.100 of 125"))
+    page.keyboard.type("/team-119")
+    expect(names).to_have_text(["(cluster)", "research", "team-119"])
+    page.reload()
+    expect(names).to_have_text(["(cluster)", "research", "team-119"])
+    page.get_by_role("button", name="Pause").press("Enter")
+    expect(page.get_by_role("status")).to_contain_text("Paused")
+    page.get_by_label("Which groups to show").select_option("borrows")
+    expect(page.locator("#tree")).to_have_text("No group matches.")
+
+
+def test_names_stay_text_and_fit_a_phone_behind_a_path_prefix(serve, page):
+    server = serve(*EXAMPLE, "--shadow")
+    name = MARKUP + "w" * 150
+    odd = scheduler_pb2.Pod(uid="odd", name=name, quota="vision", requests={"cpu": "999", "<b>": "1"})
+    apply(
+        server,
+        odd,
+        scheduler_pb2.Pod(
+            uid="stray", node_name="node", requests={"<b>" + "w" * 90: "1", "constructor": "1"}
+        ),
+    )
+    server.scheduler.PreFilter(scheduler_pb2.PreFilterRequest(pod=odd))
+    asked = []
+
+    def proxy(route):
+        asked.append(path := route.request.url.removeprefix(server.http_url))
+        route.fulfill(response=route.fetch(url=server.http_url + path.removeprefix("/tools/quota")))
+
+    page.route("**/*", proxy)
+    page.set_viewport_size({"width": 340, "height": 700})
+    policy = page.goto(f"{server.http_url}/tools/quota").headers["content-security-policy"]
+    expect(page.get_by_role("status")).to_contain_text("Shadow mode")
+    page.locator("summary").click()
+    expect(page.locator("dl")).to_contain_text("<b> 1")
+    expect(page.locator(".pod")).to_have_text([name, name])
+    expect(page.locator("#refusals")).to_contain_text("would refuse")
+    expect(row(page, "(default)")).to_contain_text("1 <b>www")
+    assert page.locator("img").count() == 0
+    assert page.evaluate("[...document.querySelectorAll('html, section')].every(e => e.scrollWidth <= 340)")
+    assert all(path.startswith("/tools/quota") for path in asked)
+    assert policy.startswith("default-src 'none'")
+    assert "unsafe" not in policy
+
+    background = "getComputedStyle(document.body).backgroundColor"
+    light = page.evaluate(background)
+    page.emulate_media(color_scheme="dark")
+    assert page.evaluate(background) != light
+    page.unroute_all(behavior="ignoreErrors")
+
+
+def test_it_shows_no_figures_until_the_server_is_synced(serve, page, tmp_path):
+    with ScriptedApi(tmp_path) as api:
+        api.always(PODS, "list", Refuse(500))
+        page.goto(serve(f"--kubeconfig={api.kubeconfig}").http_url)
+        expect(page.get_by_role("status")).to_contain_text(re.compile("Not synced.*not been listed yet"))
+        expect(page.locator("main")).to_be_hidden()
+        api.always(PODS, "list", None)
+        expect(page.get_by_text("There are no groups yet.")).to_be_visible()
+        expect(page.get_by_role("status")).to_be_empty()
