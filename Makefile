@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo run test lint format proto
+.PHONY: demo run test lint format proto bench image kind-test
 
 demo: $(VENV)/.run
 	$(BIN)/fairweir demo
@@ -11,7 +11,7 @@ run: $(VENV)/.run
 	$(BIN)/fairweir serve -f examples/quotas.yaml --capacity cpu=128,nvidia.com/gpu=16 --http-listen 127.0.0.1:8080
 
 test: $(VENV)/.dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -26,6 +26,15 @@ format: $(VENV)/.dev
 
 proto: $(VENV)/.dev
 	$(BIN)/python proto/generate.py
+
+bench: $(VENV)/.dev
+	$(BIN)/python -m bench $(ARGS)
+
+image:
+	docker build -t fairweir .
+
+kind-test: $(VENV)/.dev
+	deploy/kind-test.sh
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -7,10 +7,10 @@ from typing import Any
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
-from grpc_reflection.v1alpha import reflection
 
 from server.rpc.generated import quota_pb2_grpc, resource_quota_pb2_grpc, scheduler_pb2_grpc
 from server.rpc.quotas import QuotaServicer
+from server.rpc.reflection import enable_reflection
 from server.rpc.resource_quotas import ResourceQuotaServicer
 from server.rpc.scheduler import SchedulerServicer
 from server.service.state import State
@@ -43,9 +43,7 @@ class Services:
         for servicer, add in _SERVICES.values():
             add(servicer(state), server)
         health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
-        reflection.enable_server_reflection(
-            [*_SERVICES, health.SERVICE_NAME, reflection.SERVICE_NAME], server
-        )
+        enable_reflection(server, [*_SERVICES, health.SERVICE_NAME])
 
     async def report_health(self) -> None:
         serving = not self._state.draining and self._state.unready() is None

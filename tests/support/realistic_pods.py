@@ -25,6 +25,11 @@ def load_pods(api, count, *, replicas=50, nodes=5000, namespaces=500, quota_of=l
     return keys
 
 
+def millicores(workload):
+    """What each of a workload's pods asks for, its proxy's 100 included."""
+    return 200 + workload % 39 * 50
+
+
 def _owner(workload):
     return f"service-{workload}-7d9f8c6b5d"
 
@@ -66,7 +71,7 @@ def _container_status(container):
 
 
 def _pod(workload, namespace, quota):
-    requests = {"cpu": f"{100 + workload % 39 * 50}m", "memory": f"{128 + workload % 61 * 64}Mi"}
+    requests = {"cpu": f"{millicores(workload) - 100}m", "memory": f"{128 + workload % 61 * 64}Mi"}
     sidecar = _container("proxy", workload, {"cpu": "100m", "memory": "128Mi"})
     containers = [_container(f"service-{workload}", workload, requests), sidecar]
     spec = {

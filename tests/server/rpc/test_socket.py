@@ -60,3 +60,11 @@ def test_a_client_with_no_proto_files_can_call_through_reflection(serve):
         "fairweir.v1.SchedulerService/Reserve",
     ]
     assert json.loads(subprocess.check_output(command))["decision"]["fits"] is True
+    described = [
+        require("grpcurl"),
+        "-plaintext",
+        server.address,
+        "describe",
+        "fairweir.v1.QuotaService.GetQuota",
+    ]
+    assert b"rpc GetQuota" in subprocess.check_output(described)

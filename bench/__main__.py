@@ -1,0 +1,46 @@
+"""`make bench`: prints the table in docs/performance.md. All of it runs on loopback."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+from bench.calls import churn_rows, engine_rows, grpc_rows
+from bench.run_ghz import NoGhzError
+from bench.scale import scale_rows
+from bench.scheduler import scheduler_rows
+from bench.size import FULL, TINY
+from bench.table import HEADING
+
+PARTS = {
+    "engine": engine_rows,
+    "grpc": grpc_rows,
+    "scheduler": scheduler_rows,
+    "scale": scale_rows,
+    "churn": churn_rows,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; all by default")
+    parser.add_argument(
+        "--tiny", action="store_true", help="a hundredth of the size, to show that it still runs"
+    )
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - PARTS.keys():
+        parser.error(f"there is no part {min(unknown)}")
+    print(HEADING)
+    for part in arguments.parts or PARTS:
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                for row in PARTS[part](Path(folder), TINY if arguments.tiny else FULL):
+                    print(row, flush=True)
+            except NoGhzError as error:
+                sys.exit(f"error: {error}")
+
+
+if __name__ == "__main__":
+    main()

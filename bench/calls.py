@@ -1,0 +1,158 @@
+"""The engine and the gRPC service under the contended load, against an empty grpc.aio server."""
+
+from __future__ import annotations
+
+import threading
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from google.protobuf.message import Message
+
+from bench import engine, run_ghz
+from bench.load import SHAPES, Load, Shape, contended, new_pods
+from bench.manifests import pod_object, quota_object, write_objects
+from bench.processes import baseline, resident_bytes, sidecar
+from bench.size import Size
+from bench.table import Row
+from quota.elastic import QuotaPod
+from server.rpc.convert import write_pod
+from server.rpc.generated import scheduler_pb2 as pb
+
+_BATCH = 100
+_DEFAULT_PODS_A_SECOND = 50
+
+
+def engine_rows(folder: Path, size: Size) -> Iterator[Row]:
+    shapes = [shape for shape in SHAPES if size.divisor == 1 or shape.leaves <= 100]
+    requests = _requests("reserve", new_pods(contended(shapes[0]).specs))
+    with baseline(folder, "grpc") as (empty, address):
+        runs = [run_ghz.run("reserve", requests, empty, address, folder, size) for _ in range(size.runs)]
+    call = median(run.server_microseconds for run in runs)
+    cycles = {
+        figure.shape: figure.microseconds for figure in engine.measure(shapes, size.of(4000), size.runs + 2)
+    }
+    for shape, cycle in cycles.items():
+        target = ("≤", 1 / 2 if shape.fanouts[1:] else 1 / 3)
+        yield Row(f"Engine, pod cycle: {shape}", cycle, "µs", call, "µs, an empty call", target)
+    for scaled in (False, True):
+        if (large := Shape((5000,), scaled)) in cycles:
+            yield Row(
+                f"Engine, growth: {large}",
+                cycles[large],
+                "µs",
+                cycles[Shape((10,), scaled)],
+                "µs, flat 10",
+                ("≤", 4),
+            )
+
+
+def grpc_rows(folder: Path, size: Size) -> Iterator[Row]:
+    load = contended(Shape((size.of(1000),)), size.of(150_000))
+    pods = new_pods(load.specs)
+    results: dict[tuple[str, bool], list[run_ghz.Result]] = defaultdict(list)
+    with (
+        _loaded(folder, load) as server,
+        baseline(folder, "grpc") as (empty, address),
+        _default_pods(server, load),
+    ):
+        for _ in range(size.runs):
+            for call in ("pre_filter", "reserve", "batch"):
+                if call != "batch":
+                    results[call, False].append(
+                        run_ghz.run(call, _requests(call, pods), empty, address, folder, size)
+                    )
+                results[call, True].append(
+                    run_ghz.run(call, _requests(call, pods), server, server.address, folder, size)
+                )
+
+    def figure(call: str, real: bool, field: str) -> float:
+        return float(median(getattr(result, field) for result in results[call, real]))
+
+    for call, name in (("pre_filter", "PreFilter"), ("reserve", "Reserve")):
+        for what, field, unit, target in (
+            ("rate", "rate", "calls/s", ("≥", 0.7)),
+            ("p99", "p99_ms", "ms", ("≤", 2.0)),
+            ("server CPU", "server_microseconds", "µs", None),
+        ):
+            yield Row(
+                f"{name} under ghz, {what}",
+                figure(call, True, field),
+                unit,
+                figure(call, False, field),
+                f"{unit}, empty server",
+                target,
+            )
+    decisions, unary = _BATCH * figure("batch", True, "rate"), figure("reserve", False, "rate")
+    yield Row(
+        f"Batch of {_BATCH} Reserves under ghz", decisions, "decisions/s", unary, "empty calls/s", ("≥", 4)
+    )
+
+
+def churn_rows(folder: Path, size: Size) -> Iterator[Row]:
+    """A million new pods are reserved and released, through the server, with its journal and its caches."""
+    load, cycles = contended(Shape((size.of(1000),)), size.of(150_000)), size.of(1_000_000)
+    pods, megabytes = new_pods(load.specs), []
+    with _loaded(folder, load) as server:
+        for _ in range(10):
+            for _ in range(max(1, cycles // 10 // 500)):
+                batch = pb.BatchRequest()
+                for pod in islice(pods, 500):
+                    batch.calls.add(reserve=pb.ReserveRequest(pod=write_pod(pod)))
+                    batch.calls.add(unreserve=pb.UnreserveRequest(uid=pod.uid))
+                server.scheduler.Batch(batch)
+            megabytes.append(resident_bytes(server) / 1e6)
+    yield Row(
+        f"Memory after {cycles:,} pod cycles",
+        megabytes[-1],
+        "MB",
+        megabytes[0],
+        "MB, after a tenth",
+        ("≤", 1.05),
+    )
+
+
+@contextmanager
+def _loaded(folder: Path, load: Load) -> Iterator[Any]:
+    """Holds last a second, so that the pods which fit come and go."""
+    state = write_objects(
+        folder / "state.json", [*map(quota_object, load.specs), *map(pod_object, load.pods)]
+    )
+    with sidecar(folder, f"--file={state}", f"--capacity={load.capacity}", "--hold-time=1s") as server:
+        yield server
+
+
+@contextmanager
+def _default_pods(server: Any, load: Load) -> Iterator[None]:
+    """Keeps the pool moving, also while the measured calls change nothing."""
+    stop = threading.Event()
+
+    def reserve() -> None:
+        for request in _requests("reserve", new_pods(load.specs, seed=1, default_share=1)):
+            if stop.wait(1 / _DEFAULT_PODS_A_SECOND):
+                return
+            server.scheduler.Reserve(request)
+
+    thread = threading.Thread(target=reserve)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+
+
+def _requests(call: str, pods: Iterator[QuotaPod]) -> Iterator[Message]:
+    while call == "batch":
+        reserves = (pb.ReserveRequest(pod=write_pod(pod)) for pod in islice(pods, _BATCH))
+        yield pb.BatchRequest(calls=[pb.BatchRequest.Call(reserve=reserve) for reserve in reserves])
+    for pod in pods:
+        yield (
+            pb.ReserveRequest(pod=write_pod(pod))
+            if call == "reserve"
+            else pb.PreFilterRequest(pod=write_pod(pod))
+        )

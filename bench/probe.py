@@ -1,0 +1,52 @@
+"""Makes filter calls until its standard input closes, and prints the longest wait in milliseconds.
+
+It is a process of its own, so that the benchmark's other work is not counted as waiting.
+"""
+
+from __future__ import annotations
+
+import http.client
+import itertools
+import json
+import os
+import select
+import sys
+import time
+from collections.abc import Iterator
+
+from bench.manifests import pod_object
+from quota import ResourceList
+from quota.elastic import QuotaPod
+
+_NODES = [f"node-{number}" for number in range(500)]
+"""As many as kube-scheduler sends in a cluster of 5,000."""
+
+
+def filter_calls(port: int, groups: int) -> Iterator[float]:
+    """Each step is one call, for a new pod in another group, and gives its seconds."""
+    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
+    for number in itertools.count():
+        name, requests = f"probe-{os.getpid()}-{time.monotonic_ns()}", ResourceList(cpu="100m", memory="64Mi")
+        pod = QuotaPod(name, name=name, quota=f"group-{number * 7919 % groups}", requests=requests)
+        body = json.dumps({"Pod": pod_object(pod), "NodeNames": _NODES}).encode()
+        start = time.perf_counter()
+        connection.request("POST", "/filter", body)
+        reply = connection.getresponse().read()
+        if not reply.startswith(b'{"NodeNames"'):
+            raise RuntimeError(f"filter failed: {reply[:200]!r}")
+        yield time.perf_counter() - start
+
+
+def main() -> None:
+    longest = 0.0
+    for number, seconds in enumerate(filter_calls(int(sys.argv[1]), int(sys.argv[2]))):
+        if number == 0:
+            print("started", flush=True)
+        longest = max(longest, seconds)
+        if select.select([sys.stdin], [], [], 0.003)[0]:
+            break
+    print(longest * 1000)
+
+
+if __name__ == "__main__":
+    main()
