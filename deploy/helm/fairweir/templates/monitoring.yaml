@@ -20,7 +20,6 @@ kind: ServiceMonitor
 metadata:
   {{- toYaml $metadata | nindent 2 }}
 spec:
-  jobLabel: app.kubernetes.io/name
   selector:
     matchLabels:
       {{- include "fairweir.selector" . | nindent 6 }}
