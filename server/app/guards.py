@@ -1,18 +1,14 @@
-"""What is refused before a call reaches its handler: too much, too many, too slow, or not a message at all."""
+"""The limits on calls, and the HTTP calls that are refused before they reach a handler."""
 
 from __future__ import annotations
 
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import Any
 
-import grpc
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
-from google.protobuf.message import DecodeError
 
 from server.extender.verbs import MAX_BODY
 
@@ -26,8 +22,6 @@ BODY_TIME = 10.0
 """Seconds for a body to arrive, so that a stalled caller does not keep its share of the two limits above."""
 
 _TOO_LARGE = f"a body has at most {MAX_BODY} bytes"
-_UNREADABLE = object()
-_Context = grpc.aio.ServicerContext[Any, Any]
 
 
 class ExtenderLimits:
@@ -103,61 +97,3 @@ def refuse_garbled_expect(server: web.Server) -> None:
         return await handle(request)
 
     server.request_handler = checked
-
-
-class ReadableRequests(grpc.aio.ServerInterceptor):
-    """Answers INVALID_ARGUMENT to bytes that are no message, where gRPC would report a fault of the server's."""
-
-    def __init__(self) -> None:
-        self._guarded: dict[str, grpc.RpcMethodHandler[Any, Any]] = {}
-
-    async def intercept_service(
-        self,
-        continuation: Callable[[grpc.HandlerCallDetails], Awaitable[grpc.RpcMethodHandler[Any, Any] | None]],
-        handler_call_details: grpc.HandlerCallDetails,
-    ) -> grpc.RpcMethodHandler[Any, Any] | None:
-        guarded = self._guarded.get(handler_call_details.method)
-        if guarded is None and (handler := await continuation(handler_call_details)):
-            guarded = self._guarded[handler_call_details.method] = _guard(handler)
-        return guarded
-
-
-def _guard(handler: Any) -> grpc.RpcMethodHandler[Any, Any]:
-    parse, write = handler.request_deserializer, handler.response_serializer
-
-    def read(data: bytes) -> object:
-        try:
-            return parse(data)
-        except DecodeError:
-            return _UNREADABLE
-
-    async def refuse(context: _Context) -> None:
-        await context.abort(
-            grpc.StatusCode.INVALID_ARGUMENT, "the request is not a message of the call's type"
-        )
-
-    async def one_to_one(request: object, context: _Context) -> object:
-        if request is _UNREADABLE:
-            await refuse(context)
-        return await handler.unary_unary(request, context)
-
-    async def one_to_many(request: object, context: _Context) -> None:
-        if request is _UNREADABLE:
-            await refuse(context)
-        await handler.unary_stream(request, context)
-
-    async def many_to_many(requests: AsyncIterator[object], context: _Context) -> AsyncIterator[object]:
-        async def readable() -> AsyncIterator[object]:
-            async for request in requests:
-                if request is _UNREADABLE:
-                    await refuse(context)
-                yield request
-
-        async for response in handler.stream_stream(readable(), context):
-            yield response
-
-    if handler.request_streaming:
-        return grpc.stream_stream_rpc_method_handler(many_to_many, read, write)
-    if handler.response_streaming:
-        return grpc.unary_stream_rpc_method_handler(one_to_many, read, write)
-    return grpc.unary_unary_rpc_method_handler(one_to_one, read, write)

@@ -19,7 +19,6 @@ from server.app.guards import (
     MAX_CALLS,
     MAX_MESSAGE,
     ExtenderLimits,
-    ReadableRequests,
     is_our_fault,
     refuse_garbled_expect,
 )
@@ -47,9 +46,7 @@ class Listeners:
 def grpc_server() -> grpc.aio.Server:
     # gRPC shares a port with another process by default, and two engines would each hand out the whole quota.
     options = [("grpc.so_reuseport", 0), ("grpc.max_receive_message_length", MAX_MESSAGE)]
-    return grpc.aio.server(
-        interceptors=[ReadableRequests()], options=options, maximum_concurrent_rpcs=MAX_CALLS
-    )
+    return grpc.aio.server(options=options, maximum_concurrent_rpcs=MAX_CALLS)
 
 
 @asynccontextmanager

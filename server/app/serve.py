@@ -14,6 +14,7 @@ from server.app.controllers import controllers
 from server.app.listeners import Listeners, grpc_server, serving_grpc, serving_http, serving_verbs
 from server.app.process import in_background
 from server.app.tls import Certificates
+from server.app.unreadable import refusing_unreadable
 from server.app.watched import cluster_cache
 from server.cluster.client import ApiClient
 from server.extender.backends import LocalBackend
@@ -64,7 +65,7 @@ async def serving(
 ) -> AsyncIterator[Listeners]:
     """Yields the addresses in use. On leaving, it fails its probes, lets calls in flight finish, and stops."""
     server = grpc_server()
-    services = Services(server, state)
+    services = Services(refusing_unreadable(server), state)
     await services.report_health()
     jobs = [
         *controllers(state),

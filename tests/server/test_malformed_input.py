@@ -39,7 +39,7 @@ CALLS = [
 
 @pytest.fixture
 def server(serve):
-    server = serve("--capacity=cpu=10", "--hold-time=1h")
+    server = serve("--capacity=cpu=1000", "--hold-time=1h")
     furnish(server)
     yield server
     assert "traceback" not in server.log.read_text().lower()
@@ -51,7 +51,7 @@ def furnish(server):
         {"name": "org", "is_parent": True},
         {"name": "team", "parent": "org", "namespaces": ["team"]},
     ):
-        server.quotas.ApplyQuota(quota_pb2.ApplyQuotaRequest(quota={**spec, "max": {"cpu": "4"}}))
+        server.quotas.ApplyQuota(quota_pb2.ApplyQuotaRequest(quota={**spec, "max": {"cpu": "500"}}))
     for name, node in (("bound", "node"), ("held", ""), ("waiting", "")):
         pod = {"uid": name, "namespace": "team", "name": name, "requests": {"cpu": "1"}, "node_name": node}
         server.quotas.ApplyPod(quota_pb2.ApplyPodRequest(pod=pod))
