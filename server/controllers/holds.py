@@ -37,7 +37,8 @@ async def _may_be_bound(client: ApiClient, pod: QuotaPod) -> bool:
     try:
         current = decode(await client.request("GET", path_of(PODS, pod.namespace, pod.name), timeout=5), Pod)
     except ApiError as error:
-        return error.status in (0, 429) or error.status >= 500
+        # An API server that has just restarted refuses everyone until it has loaded its roles.
+        return error.status in (0, 401, 403, 429) or error.status >= 500
     except ObjectError:
         return True
     return current.metadata.uid == pod.uid and bool(current.spec.node_name) and not current.finished

@@ -106,6 +106,16 @@ async def test_a_hold_outlasts_a_watch_that_has_not_shown_the_binding(api, make,
     assert used(server) == still_used
 
 
+@pytest.mark.parametrize("status", [401, 403, 429, 503])
+async def test_a_hold_is_kept_while_the_api_server_will_not_say_whether_it_bound(api, make, follow, status):
+    api.put(make.quota("team", max={"cpu": "4"}))
+    api.always(POD_PATH, "list", Refuse(status))
+    server = await follow(hold_time=0.05)
+    assert (await reserve(server, "a", 4)).decision.fits
+    await eventually(lambda: server.state.journal.expired_holds or len(api.calls(POD_PATH)) > 2)
+    assert used(server) == 4
+
+
 async def test_bind_checks_again_where_the_hold_was_lost(api, make, follow):
     api.put(make.quota("team", max={"cpu": "4"}))
     for name in "ab":
