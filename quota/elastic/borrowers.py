@@ -15,12 +15,23 @@ class Borrowers:
     both sides, a change moves one entry and the cursor a few steps, however long the list is.
     """
 
-    __slots__ = ("_cursor", "_cutoff", "_satisfied_need", "_short_names", "_sorted", "rest", "short_weight")
+    __slots__ = (
+        "_cursor",
+        "_cutoff",
+        "_satisfied_need",
+        "_short_names",
+        "_sorted",
+        "_spare",
+        "rest",
+        "short_weight",
+    )
 
     def __init__(self, borrowers: list[Borrower]) -> None:
         self._sorted = sorted(borrowers)
         self._cursor = 0
         self._satisfied_need = 0
+        self._spare: int | None = None
+        """What the cursor and `rest` hold for; None after a change that may have moved them."""
         self._short_names: dict[int, list[str]] | None = None
         """The names of the short, sorted, by weight. Made when a leftover unit is first asked about."""
         self._cutoff: tuple[int, int, list[list[str]]] | None = None
@@ -31,7 +42,7 @@ class Borrowers:
     def add(self, borrower: Borrower) -> None:
         index = bisect_left(self._sorted, borrower)
         self._sorted.insert(index, borrower)
-        self._cutoff = None
+        self._cutoff = self._spare = None
         if index < self._cursor:
             self._cursor += 1
             self._satisfied_need += borrower[2]
@@ -41,15 +52,31 @@ class Borrowers:
     def remove(self, borrower: Borrower) -> None:
         index = bisect_left(self._sorted, borrower)
         del self._sorted[index]
-        self._cutoff = None
+        self._cutoff = self._spare = None
         if index < self._cursor:
             self._cursor -= 1
             self._satisfied_need -= borrower[2]
         else:
             self._leave_short(borrower)
 
+    def replace(self, old: Borrower, new: Borrower) -> None:
+        """Change a need. Most often that of one who is short and stays so, which moves no share."""
+        borrowers, cursor = self._sorted, self._cursor
+        last_satisfied = borrowers[cursor - 1] if cursor else ()
+        if old <= last_satisfied or new <= last_satisfied:
+            self.remove(old)
+            self.add(new)
+            return
+        del borrowers[bisect_left(borrowers, old, cursor)]
+        insort(borrowers, new, cursor)
+        if borrowers[cursor] is new:
+            self._spare = None
+
     def pour(self, spare: int) -> None:
         """Find the level for this much spare. Call it after any change, before reading a share."""
+        if spare == self._spare:
+            return
+        self._spare = spare
         borrowers, cursor, count = self._sorted, self._cursor, len(self._sorted)
         spare = spare if spare > 0 else 0
         rest = spare - self._satisfied_need

@@ -159,7 +159,9 @@ class RuntimeQuotaCalculator:
         mins, old = self._mins or 1, self._floors
         self._floors = {amount: amount * total // mins for amount in old}
         self._scaled_to = total
-        if self._floors != old:
+        if len(self._shares) <= SMALL_FAMILY and self._floors != old:
+            self.changed.update(self._shares)
+        elif self._floors != old:
             for amount, floor in self._floors.items():
                 if floor != old[amount]:
                     self.changed |= self._by_min[amount]
@@ -168,6 +170,7 @@ class RuntimeQuotaCalculator:
         shares, floors, shift = self._shares, self._floors, self._shift
         # Past a third of the children, sorting afresh is quicker than moving each.
         borrowers = self._borrowers if 3 * len(self.changed) <= len(shares) else None
+        starts, wants = self._starts, self._wants
         for child in self.changed:
             start, want, guaranteed = floors[child.min], child.limited, child.guaranteed
             if guaranteed:
@@ -179,13 +182,16 @@ class RuntimeQuotaCalculator:
                 borrower = (((want - start) << shift) // child.weight, child.name, want - start, child.weight)
             old_start, old_want, old_borrower = shares[child]
             shares[child] = start, want, borrower
-            self._starts += start - old_start
-            self._wants += want - old_want
+            starts += start - old_start
+            wants += want - old_want
             if borrowers and borrower != old_borrower:
-                if old_borrower:
+                if old_borrower and borrower:
+                    borrowers.replace(old_borrower, borrower)
+                elif old_borrower:
                     borrowers.remove(old_borrower)
-                if borrower:
+                elif borrower:
                     borrowers.add(borrower)
+        self._starts, self._wants = starts, wants
         if borrowers is None:
             self._borrowers = Borrowers([share[2] for share in shares.values() if share[2]])
         self.changed.clear()

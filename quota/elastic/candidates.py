@@ -11,7 +11,7 @@ from quota.elastic.books import Books
 from quota.elastic.outlook import Outlook
 from quota.elastic.pod import PodInfo, PodState, least_important_first
 from quota.elastic.quota_info import QuotaInfo
-from quota.elastic.steps import Steps, in_slices, sort_in_steps
+from quota.elastic.steps import Steps, drain, in_slices, sort_in_steps
 
 
 class Ranked:
@@ -73,6 +73,12 @@ class Candidates:
             info.pod.uid not in self._past_min.get(account, ())
             or account.non_preemptible_used < self._non_preemptible_used[account]
         )
+
+    def release(self) -> Steps[None]:
+        for ranked in (*self._borrowers.values(), *self._of_group.values()):
+            ranked.pods.clear()
+            yield
+            yield from drain(ranked.by_node)
 
     def _borrows(self, group: QuotaInfo) -> bool:
         return bool(group.pods) and any(

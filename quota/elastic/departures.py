@@ -11,7 +11,7 @@ from quota.elastic.account import Account
 from quota.elastic.nodes import footprint
 from quota.elastic.pod import QuotaPod
 from quota.elastic.quota_info import QuotaInfo
-from quota.elastic.steps import Steps
+from quota.elastic.steps import Steps, drain
 
 Place = Account | tuple[str, str]
 """Where a pod takes up room: in an account, or in a node's resource."""
@@ -102,6 +102,9 @@ class Departures:
         # An earlier nominee that lives on leftovers may start in this one's room, and leave it to wait instead.
         earlier = [self._last_leftover.get(place, 0.0) for place in lack]
         return Allotment(tuple(own), leftover_at, max([leftover_at, *own.values(), *earlier]))
+
+    def release(self) -> Steps[None]:
+        return drain(self._pods, self._open, self._promised, self._last_promised)
 
     def _promise(self, uid: str) -> None:
         frees, ends = self._pods[uid]

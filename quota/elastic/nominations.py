@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Container, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from quota.elastic.account import Account
 from quota.elastic.nodes import NodeTable, footprint
@@ -23,6 +23,7 @@ class Nomination:
     """The UIDs of the pods that are leaving to make the room. What they still hold need not be kept twice."""
     expires: float
     leftover_at: float = 0.0
+    extended: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +56,9 @@ class Nominations:
         self.by_uid[uid] = nomination
         self._awaited_by |= dict.fromkeys(nomination.awaited, uid)
         self._count(uid)
+
+    def extend(self, uid: str, expires: float) -> None:
+        self.by_uid[uid] = replace(self.by_uid[uid], expires=expires, extended=True)
 
     def drop(self, uid: str) -> None:
         if nomination := self.by_uid.pop(uid, None):

@@ -12,7 +12,7 @@ from quota.elastic.departures import Departures, places
 from quota.elastic.pod import PodInfo, PodState, QuotaPod
 from quota.elastic.quota_info import QuotaInfo
 from quota.elastic.room import NodeRoom
-from quota.elastic.steps import Steps
+from quota.elastic.steps import Steps, drain
 from quota.elastic.tally import Tally
 
 STUCK_AFTER = 60.0
@@ -82,6 +82,10 @@ class Outlook:
                 self._moves[uid] = new
             if not count % 64:
                 yield
+
+    def release(self) -> Steps[None]:
+        yield from self.departures.release()
+        yield from drain(self._moves)
 
     def _move(self, uid: str) -> _Move | None:
         books = self._books

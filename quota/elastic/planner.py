@@ -132,6 +132,11 @@ class Planner:
         free_at = self._now + max(victim.pod.grace_period for victim in named)
         return Plan(group.name, None, "", _resources(lack), named, uids, free_at)
 
+    def release(self) -> Steps[None]:
+        """End the round, freeing its indexes with pauses in between. Dropping the planner frees them at once."""
+        yield from self._candidates.release()
+        yield from self._outlook.release()
+
     def _above_max(self, group: QuotaInfo) -> dict[Place, int]:
         return {
             account: excess

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from quota.elastic.books import Books
+from quota.elastic.decision import Reason
 from quota.elastic.nominations import Nomination
 from quota.elastic.planner import Plan, Planner, no_budgets
 from quota.elastic.pod import QuotaPod, most_important_first
@@ -16,6 +17,7 @@ from quota.elastic.victims import Budgets
 
 TIME_TO_BIND = 60.0
 """Seconds that a nomination lasts beyond its victims' grace period."""
+LONGEST_EXTENSION = 300.0
 FIRST_BACKOFF = 300.0
 LONGEST_BACKOFF = 4 * 3600.0
 RETRY_AFTER = 10.0
@@ -81,6 +83,7 @@ class Reclaimer:
         self._fruitless |= {
             shape: now + RETRY_AFTER for shape, effort in planner.hopeless.items() if effort > _LONG_SEARCH
         }
+        yield from planner.release()
 
     def commit(self, plan: Plan) -> None:
         """Keep the room for the claimant. Call it before the first eviction."""
@@ -110,6 +113,7 @@ class Reclaimer:
     def expire(self, now: float) -> list[QuotaPod]:
         """End the nominations whose pods did not bind in time. Each such pod waits twice as long as before."""
         books = self._books
+        self._extend_for_terminating_pods(now)
         expired = [each.info.pod for each in books.nominations.by_uid.values() if each.expires <= now]
         for pod in expired:
             books.nominations.drop(pod.uid)
@@ -133,6 +137,18 @@ class Reclaimer:
         times += self._fruitless.values()
         times += [nomination.expires for nomination in self._books.nominations.by_uid.values()]
         return min((time for time in times if time > now), default=math.inf)
+
+    def _extend_for_terminating_pods(self, now: float) -> None:
+        """A terminating pod and its replacement are both demand, which can lower a nominee's runtime for a while."""
+        books = self._books
+        due = [
+            each for each in books.nominations.by_uid.values() if each.expires <= now and not each.extended
+        ]
+        ends = [info.pod.terminates_at or 0.0 for info in books.pods.terminating.values()] if due else []
+        until = min(max(ends, default=-math.inf) + TIME_TO_BIND, now + LONGEST_EXTENSION)
+        for info in (each.info for each in due if until > now and not each.info.is_assigned):
+            if books.decide(info).reason in (Reason.OVER_RUNTIME, Reason.KEPT_FOR_ANOTHER):
+                books.nominations.extend(info.pod.uid, until)
 
     def _forget_settled(self, now: float) -> None:
         infos = self._books.pods.infos

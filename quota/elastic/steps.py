@@ -29,6 +29,15 @@ def in_slices(items: Sequence[T], size: int = _RUN) -> Iterator[Sequence[T]]:
     return (items[start : start + size] for start in range(0, len(items), size))
 
 
+def drain(*tables: dict[Any, Any]) -> Steps[None]:
+    """Empty large tables bit by bit, since freeing them takes time too."""
+    for table in tables:
+        while table:
+            table.popitem()
+            if len(table) % 512 == 511:
+                yield
+
+
 def sort_in_steps(items: Sequence[T], key: Callable[[T], Any], reverse: bool = False) -> Steps[list[T]]:
     if len(items) <= _RUN:
         return sorted(items, key=key, reverse=reverse)

@@ -142,6 +142,18 @@ def test_a_claimant_that_does_not_bind_backs_off_for_twice_as_long_each_time():
     assert waits == [FIRST_BACKOFF, 2 * FIRST_BACKOFF, 4 * FIRST_BACKOFF]
 
 
+def test_a_nomination_waits_out_the_double_demand_of_a_terminating_pod():
+    world = World(group("a"), group("b"), nodes=[node("n", gpu=4)])
+    world.add("a", gpu=3, on="n")
+    [slow] = world.add("b", gpu=1, on="n", grace_period=200)
+    [pod] = world.add("a", gpu=3, priority=1)
+    world.reclaim()
+    world.terminate(slow)
+    world.add("b", gpu=1)
+    world.settle()
+    assert (world.now, pod.uid in world.has_run) == (200, True)
+
+
 def test_an_abandoned_plan_ends_its_round_and_is_made_again_later(world):
     pods = world.add("b", 2, gpu=1)
     plans = filter(None, world.reclaimer.plans(0))
