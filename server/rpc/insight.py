@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Sequence
 
 from quota.elastic import InvalidError, QuotaSpec, SpecError
@@ -25,13 +26,16 @@ class InsightCalls:
     def __init__(self, state: State) -> None:
         self._state = state
         self._what_if = WhatIf(state)
+        self._explaining = asyncio.Lock()
+        """Each explanation in progress would add a slice to every turn of the loop."""
 
     @rpc
     async def Explain(self, request: pb.ExplainRequest) -> pb.ExplainResponse:
         state = self._state
         state.require_ready()
         namespace = request.namespace and read_text("namespace", request.namespace)
-        explanation = await explain_named(state, namespace, read_text("name", request.name))
+        async with self._explaining:
+            explanation = await explain_named(state, namespace, read_text("name", request.name))
         response = write_explanation(explanation, state.settings.shadow)
         response.reclaim_mode = reclaim_mode(state.settings).value
         return response

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -20,6 +21,8 @@ from server.service.settings import ReclaimMode
 from server.service.slices import run_sliced
 from server.service.state import State
 
+_NEVER = 2**31 - 1
+
 
 class WhatIf:
     def __init__(self, state: State) -> None:
@@ -30,9 +33,18 @@ class WhatIf:
         """What the change causes, or the rules that it breaks. Each list has at most `most` entries."""
         await self._turn.acquire()
         # It runs on if the caller gives up, so that its copy is taken apart before the next is made.
-        task = asyncio.create_task(self._forecast(change, most))
+        task = asyncio.create_task(self._undisturbed(change, most))
         task.add_done_callback(lambda _: self._turn.release())
         return await asyncio.shield(task)
+
+    async def _undisturbed(self, change: Change, most: int) -> Forecast | list[SpecError]:
+        """A copy's many new objects would set off full collections, each of which walks the whole copy."""
+        thresholds = gc.get_threshold()
+        gc.set_threshold(*thresholds[:2], _NEVER)
+        try:
+            return await self._forecast(change, most)
+        finally:
+            gc.set_threshold(*thresholds)
 
     async def _forecast(self, change: Change, most: int) -> Forecast | list[SpecError]:
         state, now = self._state, time.time()
@@ -49,7 +61,11 @@ class WhatIf:
         for truth in (snapshot, change.applied_to(snapshot)):
             async with _private_engine(truth) as manager:
                 futures.append(await run_sliced(play(manager, truth, now, budgets)))
-        return await run_sliced(compare(futures[0], futures[1], most))
+        await run_sliced(snapshot.release())
+        forecast = await run_sliced(compare(futures[0], futures[1], most))
+        for future in futures:
+            await run_sliced(future.release())
+        return forecast
 
     def _budgets(self) -> Budgets | None:
         """None where nothing is reclaimed: a server that cannot read the budgets evicts no pod."""

@@ -37,9 +37,17 @@ class Figures(msgspec.Struct, frozen=True, gc=False):
 
 @dataclass(frozen=True, slots=True)
 class Future:
-    at_once: Mapping[tuple[str, str], Figures]
-    settled: Mapping[tuple[str, str], Figures]
+    at_once: dict[tuple[str, str], Figures]
+    settled: dict[tuple[str, str], Figures]
     outcome: Outcome
+
+    def release(self) -> Steps[None]:
+        """Free the entries bit by bit."""
+        outcome = self.outcome
+        for entries in (self.at_once, self.settled, outcome.started, outcome.evicted, outcome.stranded):
+            while entries:
+                entries.popitem()
+                yield
 
 
 class RuntimeChange(msgspec.Struct, frozen=True, gc=False):

@@ -79,7 +79,7 @@ def rivals(books: Books, group: QuotaInfo, resource: str, amount: int) -> Steps[
         return []
     scope = own.root
     for level in own.path:
-        if level.used + amount > level.max:
+        if level.used + amount > level.max and level.covers(level.max):
             scope = level
             break
     if scope is own:

@@ -30,8 +30,7 @@ def find_remedies(
             remedies.append(remedy)
     if books.groups.get(group.name) is not group:
         return []
-    remedy = yield from _raise_limits(books, info, group, refusal.reason.never)
-    remedy = remedy or (yield from _least(books, info, _ample_capacity(group, info)))
+    remedy = yield from _more_for(books, info, group, refusal.reason.never, is_last_hope=not remedies)
     return [*remedies, remedy] if remedy else remedies
 
 
@@ -49,21 +48,28 @@ def _all_use(books: Books, info: PodInfo, groups: Sequence[QuotaInfo]) -> list[S
     return [step for step in steps if step.amount > 0]
 
 
-def _ample_capacity(group: QuotaInfo, info: PodInfo) -> list[Step]:
+def _ample_capacity(group: QuotaInfo, info: PodInfo, raised: list[Step]) -> list[Step]:
     """Enough for all that anyone asks for or is promised."""
     steps = []
     for account, amount in group.charges(info.pod):
         if account.path:
             pool = account.root
             ample = pool.child_request + pool.used + pool.calculator.mins + amount
+            ample += sum(step.amount for step in raised if step.resource == account.resource)
             steps.append(Step(Action.ADD_CAPACITY, "", account.resource, ample))
     return steps
 
 
-def _least(books: Books, info: PodInfo, available: list[Step]) -> Steps[Remedy | None]:
-    """The least of these amounts that is enough. For each resource, the earlier steps are used up first."""
+def _least(
+    books: Books,
+    info: PodInfo,
+    available: list[Step],
+    given: Sequence[Step] = (),
+    no_demand: Sequence[PodInfo] = (),
+) -> Steps[Remedy | None]:
+    """The least of these amounts that is enough, with `given`. Of each resource, earlier steps are used up first."""
     yield
-    if not available or not fits_after(books, info, available):
+    if not available or not fits_after(books, info, [*given, *available], no_demand):
         return None
     totals: dict[str, int] = {}
     for step in available:
@@ -71,11 +77,13 @@ def _least(books: Books, info: PodInfo, available: list[Step]) -> Steps[Remedy |
     for resource, total in totals.items():
 
         def is_enough(amount: int, resource: str = resource) -> bool:
-            return fits_after(books, info, _up_to(available, totals | {resource: amount}))
+            return fits_after(
+                books, info, [*given, *_up_to(available, totals | {resource: amount})], no_demand
+            )
 
         grain = _grain(resource, info.pod.requests.amounts[resource])
         totals[resource] = yield from _bisect(is_enough, total, grain)
-    steps = _up_to(available, totals)
+    steps = [*given, *_up_to(available, totals)]
     return Remedy(tuple(steps)) if steps else None
 
 
@@ -107,25 +115,36 @@ def _bisect(is_enough: Callable[[int], bool], most: int, grain: int) -> Steps[in
     return min(enough * grain, most)
 
 
-def _raise_limits(books: Books, info: PodInfo, group: QuotaInfo, never: bool) -> Steps[Remedy | None]:
-    """Higher maxes, or else mins too. A pod that can never fit gets the steps even if they are not enough."""
-    attempts = [_higher_limits(group, info, guarantee) for guarantee in (False, True)]
-    no_demand: list[PodInfo] = []
-    if books.options.in_cluster and (
-        raised := {step.group for step in attempts[1] if step.action is Action.RAISE_MAX} - {group.name}
-    ):
-        # More demand in the pod's own group never lowers its runtime, but more beside it may.
-        beside = raised.union(each.name for name in raised for each in books.tree.descendants(name))
-        beside.discard(group.name)
-        for infos in in_slices(list(books.pods.pending.values())):
-            no_demand += [each for each in infos if not each.is_demand and each.group in beside]
-            yield
-    for steps in filter(None, attempts):
+def _more_for(
+    books: Books, info: PodInfo, group: QuotaInfo, never: bool, is_last_hope: bool
+) -> Steps[Remedy | None]:
+    """Higher maxes; else mins too; else capacity. What ends a refusal for ever is given even if it is not enough."""
+    needed, guaranteed = (_higher_limits(group, info, guarantee) for guarantee in (False, True))
+    capacity = _ample_capacity(group, info, guaranteed)
+    no_demand = yield from _no_demand_beside(books, group, guaranteed)
+    for steps in filter(None, (needed, guaranteed)):
         yield
         if fits_after(books, info, steps, no_demand):
             return Remedy(tuple(steps))
-    needed = attempts[0] or attempts[1]
-    return Remedy(tuple(needed), sufficient=False) if never and needed else None
+    if never:
+        return Remedy(tuple(needed), sufficient=False) if needed else None
+    for steps in (needed, guaranteed) if is_last_hope else (needed,):
+        if remedy := (yield from _least(books, info, capacity, steps, no_demand)):
+            return remedy
+    return None
+
+
+def _no_demand_beside(books: Books, group: QuotaInfo, steps: list[Step]) -> Steps[list[PodInfo]]:
+    """The pods that a higher max above may turn into rivals. More demand of its own never harms a group."""
+    raised = {step.group for step in steps if step.action is Action.RAISE_MAX} - {group.name}
+    found: list[PodInfo] = []
+    if raised and books.options.in_cluster:
+        beside = raised.union(each.name for name in raised for each in books.tree.descendants(name))
+        beside.discard(group.name)
+        for infos in in_slices(list(books.pods.pending.values())):
+            found += [each for each in infos if not each.is_demand and each.group in beside]
+            yield
+    return found
 
 
 def _higher_limits(group: QuotaInfo, info: PodInfo, guarantee: bool) -> list[Step]:

@@ -34,6 +34,12 @@ class Snapshot:
     nominees: Mapping[str, str]
     """By UID, the node whose room is kept."""
 
+    def release(self) -> Steps[None]:
+        """Free the pods bit by bit."""
+        while self.pods:
+            del self.pods[-1024:]
+            yield
+
 
 def take_snapshot(books: Books, evicted: Collection[str], now: float) -> Steps[Snapshot]:
     """Which pods there are is read at once. Each is then read as it is when its turn comes."""
@@ -90,10 +96,11 @@ def add_nodes_and_pods(manager: GroupQuotaManager, snapshot: Snapshot) -> Steps[
 def dismantle(manager: GroupQuotaManager) -> Steps[None]:
     """Free an engine bit by bit, and break its cycles. Left to the collector, it would all go in one long pause."""
     books = books_of(manager)
-    for infos in in_slices(list(books.pods.infos.values()), 64):
-        for info in infos:
-            books.pods.remove(info)
-        yield
+    infos = list(books.pods.infos.values())
+    while infos:
+        books.pods.remove(infos.pop())
+        if not len(infos) % 64:
+            yield
     for group in [*books.tree, *books.tree.roots.values()]:
         while group.accounts:
             _, account = group.accounts.popitem()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from quota.elastic.decision import Decision, Reason, Shortfall
 from quota.elastic.from_objects import GROUP_LABEL
@@ -77,9 +77,9 @@ def details(found: Findings, reclaim_mode: str, shadow: bool) -> Iterator[str]:
     elif found.standing in (Standing.GATED, Standing.OTHER_SCHEDULER, Standing.LARGER_THAN_NODES):
         yield "Quota: it is not the cause, and would admit the pod now."
     # One resource tells the story. The findings have them all.
-    if any(each.limit_kind == "runtime" for each in decision.shortfalls):
-        resource = next(each.resource for each in decision.shortfalls if each.limit_kind == "runtime")
-        yield from (f"Runtime: {_share(each)}." for each in found.shares if each.resource == resource)
+    kinds = {each.resource: each.limit_kind for each in decision.shortfalls}
+    shared = [each.resource for each in found.shares if kinds[each.resource] != "min" and _is_short(each)]
+    yield from (f"Runtime: {_share(each)}." for each in found.shares if each.resource in shared[:1])
     yield from (
         f"Held: {_holder(each)}." for each in found.holders if each.resource == found.holders[0].resource
     )
@@ -106,6 +106,11 @@ def _limit(decision: Decision, short: Shortfall) -> str:
     else:
         taken = f"{group} uses {used} {resource} against a {short.limit_kind} of {limit}"
     return f"{taken}, and the pod asks for {asked}"
+
+
+def _is_short(share: Share) -> bool:
+    """Whether sharing, and not its max, keeps the group below its request."""
+    return share.runtime < share.request and share.runtime != share.max
 
 
 def _share(share: Share) -> str:
@@ -156,28 +161,32 @@ def _remedies(found: Findings) -> Iterator[str]:
     reason = found.decision.reason
     for remedy in found.remedies:
         rest = "" if remedy.sufficient else "; the pod may then still have to wait for its share"
-        yield _list([_step(step) for step in remedy.steps]) + rest
+        alike: dict[tuple[Action, str], list[Step]] = {}
+        for step in remedy.steps:
+            alike.setdefault((step.action, step.group), []).append(step)
+        yield ", and ".join(_steps(*key, steps) for key, steps in alike.items()) + rest
     if reason in _CHANGES:
         change = _CHANGES[reason].format(group=found.decision.quota)
         yield f"{change}; waiting cannot help" if reason.never else change
     elif not found.remedies:
-        yield "no one change that was tried is enough; use `fairweir what-if` to try several together"
+        yield "none was found; see the weights on the group's path, and try a change with `fairweir what-if`"
 
 
-def _step(step: Step) -> str:
-    amount = to_quantity(step.resource, step.amount)
-    match step.action:
+def _steps(action: Action, group: str, steps: Iterable[Step]) -> str:
+    amounts = [(step.resource, to_quantity(step.resource, step.amount)) for step in steps]
+    sizes = _list([f"{amount} {resource}" for resource, amount in amounts])
+    limits = _list([f"for {resource} to {amount}" for resource, amount in amounts])
+    match action:
         case Action.FREE:
-            return f"free {amount} {step.resource} in {step.group}"
+            return f"free {sizes} in {group}"
         case Action.FREE_NON_PREEMPTIBLE:
-            return f"free {amount} {step.resource} of non-preemptible pods in {step.group}"
+            return f"free {sizes} of non-preemptible pods in {group}"
         case Action.ADD_CAPACITY:
-            return f"add {amount} {step.resource} to the pool"
+            return f"add {sizes} to the pool"
         case Action.RAISE_MIN:
-            return f"raise {step.group}'s min for {step.resource} to {amount}"
+            return f"raise {group}'s min {limits}"
         case Action.RAISE_MAX:
-            limit = "--default-max" if step.group == DEFAULT else f"{step.group}'s max"
-            return f"raise {limit} for {step.resource} to {amount}"
+            return f"raise --default-max {limits}" if group == DEFAULT else f"raise {group}'s max {limits}"
 
 
 def _reclaim(reclaim: Reclaim, mode: str) -> str:

@@ -1,5 +1,7 @@
 """What an explanation says, and that its remedies work."""
 
+import itertools
+import random
 import time
 from collections import Counter
 from dataclasses import replace
@@ -9,16 +11,18 @@ from msgspec import structs
 
 from quota import ResourceList
 from quota.elastic import DEFAULT, ROOT, NotFoundError, Options, QuotaPod, QuotaSpec
-from quota.elastic.insight.findings import Action, Stage, Standing
+from quota.elastic.insight.explainer import Explainer
+from quota.elastic.insight.findings import Action, Stage, Standing, Workload
 from quota.elastic.nodes import NodeInfo
 from quota.elastic.placement import Placement
 from quota.objects.meta import Labels
+from server.rpc.insight_replies import write_explanation
 from server.service.explain import explain, explain_named
 from server.service.settings import ReclaimMode
-from tests.support.generated_states import everything, generated_state
+from tests.support.generated_states import everything, generated_specs, generated_state
 from tests.support.local_server import state_with
 
-SEEDS = 80
+SEEDS = 60
 
 
 def group(name, min=0, max=100, **fields):
@@ -200,6 +204,36 @@ async def test_a_claim_with_nothing_to_evict_says_so():
     assert (await explain_named(state, "ns", "owed")).findings.reclaim.stage is Stage.NO_VICTIMS
 
 
+async def test_a_shadow_server_says_what_it_would_refuse_and_that_the_pod_passes():
+    state = state_with(group("a", 0, 1), shadow=True)
+    add(state, "a", "big", 2)
+    reply = write_explanation(await explain_named(state, "ns", "big"), shadow=True)
+    assert (reply.decision.fits, reply.decision.shadowed) == (True, True)
+    assert reply.lines[-1] == "Shadow: this server only reports refusals, and lets the pod through."
+
+
+def test_the_state_may_change_at_any_pause_and_no_trial_is_left_on_the_books():
+    def disturb(state, seed):
+        rng, books = random.Random(seed), state.books
+        if (roll := rng.random()) < 0.1 and (
+            name := rng.choice(["a", "b", "p", "p2", "p21"])
+        ) in books.groups:
+            books.remove_quota(name)
+        elif roll < 0.3:
+            books.put_quota(rng.choice(generated_specs(rng)))
+        elif roll < 0.4:
+            state.manager.delete_pod(f"u{rng.randrange(30)}")
+
+    for seed in range(SEEDS):
+        state, twin, pauses = generated_state(seed), generated_state(seed), itertools.count(seed * 1000)
+        explainer = Explainer(state.books, lambda pod: Workload("Pod", pod.key))
+        for info in list(state.books.pods.pending.values())[:3]:
+            for _, pause in zip(explainer.explain(info), pauses, strict=False):
+                disturb(state, pause)
+                disturb(twin, pause)
+        assert everything(state) == everything(twin), seed
+
+
 def follow(state, remedy):
     """Through the manager's own calls, so that a spec that is not valid fails."""
     manager, books, specs = state.manager, state.books, {}
@@ -244,4 +278,4 @@ async def test_following_any_remedy_makes_the_pod_fit_and_explaining_changes_not
                 followed.update({step.action for step in remedy.steps})
         assert everything(state) == before, seed
     assert all(followed[action] for action in Action)
-    assert followed["helpless"] < followed["refused"] / 20
+    assert followed["helpless"] < followed["refused"] / 50

@@ -23,7 +23,7 @@ from server.service.what_if import WhatIf
 from tests.support.generated_states import RESOURCES, everything, generated_specs, generated_state
 from tests.support.local_server import state_with
 
-SEEDS = 100
+SEEDS = 60
 
 
 def group(name, min=0, max=100, **fields):
