@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import ItemsView, Iterable, Iterator, Mapping
+from functools import lru_cache
 
 from quota.quantity import NANO, Notation, Quantity, QuantityError, from_nanos
 
@@ -139,6 +140,21 @@ def to_quantity(name: str, amount: int) -> Quantity:
         return from_nanos(amount * (NANO // 1000), Notation.DECIMAL)
     binary = counts_bytes(name) and (amount % 2**20 == 0 or amount % 1000 != 0)
     return from_nanos(amount * NANO, Notation.BINARY if binary else Notation.DECIMAL)
+
+
+def amount_text(name: str, amount: int) -> str:
+    """`str(to_quantity(name, amount))`, quickly: an amount either needs no suffix, or is likely to come again."""
+    if amount % 1000:
+        if name == "cpu":
+            return f"{amount}m"
+        if amount % 1024:
+            return str(amount)
+    return _round_amount_text(name, amount)
+
+
+@lru_cache(maxsize=16384)
+def _round_amount_text(name: str, amount: int) -> str:
+    return str(to_quantity(name, amount))
 
 
 def _wrap(entries: dict[str, Quantity]) -> ResourceList:

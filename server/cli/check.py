@@ -34,7 +34,7 @@ def check(
 
     if not files:
         raise CommandError("give the manifests to check: -f FILE")
-    documents = read_manifests(files)
+    documents = read_manifests(files, namespace)
     if not documents:
         raise InputError(f"{', '.join(files)}: no objects")
     request = CheckObjectsRequest(objects_json=[as_sent(each, namespace) for each in documents])
@@ -63,7 +63,6 @@ def as_sent(document: Document, namespace: str) -> str:
         raise InputError(f"{document.where}: {error}") from None
     kind = find_kind(item.api_version, item.kind)
     body = msgspec.to_builtins(item, enc_hook=lambda value: {key: str(each) for key, each in value.items()})
-    # The reader gives `default` to an object of a known kind that names none.
-    if item.metadata.namespace == ("default" if kind else ""):
+    if kind is None and not item.metadata.namespace:
         body.setdefault("metadata", {})["namespace"] = namespace
     return json.dumps(body)

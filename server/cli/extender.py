@@ -29,7 +29,7 @@ def extender(
     """Run the scheduler extender as its own process, in front of a gRPC server."""
     from server.app.extender import serving_extender
     from server.app.listeners import ListenError
-    from server.app.logs import configure_logging
+    from server.service.logs import configure_logging
     from server.app.process import TaskDiedError, run_until_stopped
 
     tls = security.protect({"--listen": listen}, tls_dir, insecure)

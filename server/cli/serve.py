@@ -129,7 +129,7 @@ def serve(
 ) -> None:
     """Answer a scheduler's calls, from manifests or from a cluster."""
     from server.app.listeners import ListenError, Listeners
-    from server.app.logs import configure_logging
+    from server.service.logs import configure_logging
     from server.app.process import TaskDiedError, run_until_stopped
     from server.app.serve import cluster_state, serving, standalone_state
     from server.cluster.client import ConfigError

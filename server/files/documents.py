@@ -40,7 +40,7 @@ class Document:
         return _where(self.source, self.line, self.object.kind, self.object.metadata.key)
 
 
-def make_document(value: Any, source: str, line: int, position: int) -> Document:
+def make_document(value: Any, source: str, line: int, position: int, default_namespace: str) -> Document:
     """`position` is the object's number in its source, which keeps generated names apart."""
     if type(value) is not dict:
         raise InputError(f"{source}:{line}: expected a Kubernetes object, with an apiVersion and a kind")
@@ -49,7 +49,7 @@ def make_document(value: Any, source: str, line: int, position: int) -> Document
     metadata = value.get("metadata")
     name, namespace = _text(metadata, "name"), _text(metadata, "namespace")
     if kind is not None:
-        namespace = (namespace or "default") if kind.namespaced else ""
+        namespace = (namespace or default_namespace) if kind.namespaced else ""
     if not name and (prefix := _text(metadata, "generateName")):
         name = prefix + hashlib.sha256(ascii((source, position)).encode()).hexdigest()[:10]
     try:

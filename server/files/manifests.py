@@ -25,16 +25,21 @@ MAX_OBJECTS = 1_000_000
 _SUFFIXES = (".yaml", ".yml", ".json")
 
 
-def read_manifests(sources: Sequence[str]) -> list[Document]:
-    """The objects in files, folders, pipes and `-`, in order. Raises `InputError` at the first mistake."""
+def read_manifests(sources: Sequence[str], namespace: str = "default") -> list[Document]:
+    """The objects in files, folders, pipes and `-`, in order. Raises `InputError` at the first mistake.
+
+    `namespace` is for the objects of a known, namespaced kind that name none.
+    """
     documents: list[Document] = []
     for source in sources:
         if not source:
             raise InputError("a file name is empty")
         if source == "-" or not os.path.isdir(source):  # noqa: PTH112 - Path.is_dir raises for some names
-            documents += _read_file(source, may_be_foreign=Path(source).stem.lower() == "kustomization")
+            documents += _read_file(
+                source, namespace, may_be_foreign=Path(source).stem.lower() == "kustomization"
+            )
             continue
-        found = [document for file in _files(Path(source)) for document in _read_file(file, True)]
+        found = [document for file in _files(Path(source)) for document in _read_file(file, namespace, True)]
         if not found:
             raise InputError(f"{source}: no manifests in this folder's {', '.join(_SUFFIXES)} files")
         documents += found
@@ -43,7 +48,7 @@ def read_manifests(sources: Sequence[str]) -> list[Document]:
 
 def parse_manifests(data: bytes, source: str) -> list[Document]:
     """The objects in one file's content. `source` is its name in messages."""
-    return _parse(read_text(io.BytesIO(data), source, MAX_FILE_SIZE), source, may_be_foreign=False)
+    return _parse(read_text(io.BytesIO(data), source, MAX_FILE_SIZE), source, "default", may_be_foreign=False)
 
 
 def _files(folder: Path) -> Iterator[str]:
@@ -64,12 +69,12 @@ def _files(folder: Path) -> Iterator[str]:
             raise unreadable(str(path), error) from None
 
 
-def _read_file(source: str, may_be_foreign: bool) -> list[Document]:
+def _read_file(source: str, namespace: str, may_be_foreign: bool) -> list[Document]:
     with open_source(source, MAX_FILE_SIZE) as text:
-        return _parse(text, source_name(source), may_be_foreign)
+        return _parse(text, source_name(source), namespace, may_be_foreign)
 
 
-def _parse(text: Iterator[str], source: str, may_be_foreign: bool) -> list[Document]:
+def _parse(text: Iterator[str], source: str, namespace: str, may_be_foreign: bool) -> list[Document]:
     """With `may_be_foreign`, a file in which nothing resembles an object is some other tool's, and empty."""
     start = next(text, "")
     parse = parse_json if is_json(start) else parse_yaml
@@ -82,7 +87,7 @@ def _parse(text: Iterator[str], source: str, may_be_foreign: bool) -> list[Docum
             continue
         # Beside an object, what seemed foreign is a broken piece of one, and gets its error.
         line, value, _ = foreign or parsed
-        documents.append(make_document(value, source, line, len(documents)))
+        documents.append(make_document(value, source, line, len(documents), namespace))
     return documents
 
 

@@ -10,7 +10,7 @@ from functools import lru_cache
 from quota import QuantityError, ResourceList
 from quota.elastic import Decision, InvalidError, QuotaInfoSummary, QuotaPod, QuotaSpec, Reason
 from quota.elastic.pod import PodInfo
-from quota.resources import MAX_RESOURCES, to_quantity
+from quota.resources import MAX_RESOURCES
 from server.rpc.generated import quota_pb2, scheduler_pb2, spec_pb2
 
 MAX_TEXT = 512
@@ -115,9 +115,9 @@ def write_decision(decision: Decision, into: scheduler_pb2.Decision) -> None:
         into.exceeded.append(resource)
         into.shortfalls.add(
             resource=resource,
-            requested=_amount_text(resource, shortfall.requested),
-            used=_amount_text(resource, shortfall.used),
-            limit=_amount_text(resource, shortfall.limit),
+            requested=amount_text(resource, shortfall.requested),
+            used=amount_text(resource, shortfall.used),
+            limit=amount_text(resource, shortfall.limit),
             limit_kind=shortfall.limit_kind,
             estimated=shortfall.estimated,
         )
@@ -149,10 +149,6 @@ def write_summary(summary: QuotaInfoSummary) -> quota_pb2.QuotaInfoSummary:
         problem=summary.problem,
         **{field: getattr(summary, field).to_strings() for field in _SUMMARY_LISTS},
     )
-
-
-def _amount_text(resource: str, amount: int) -> str:
-    return str(to_quantity(resource, amount))
 
 
 def _resources(pairs: tuple[tuple[str, str], ...]) -> ResourceList:

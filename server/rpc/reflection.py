@@ -7,12 +7,13 @@ from typing import Any
 
 import grpc
 from google.protobuf import descriptor_pool
-from grpc_reflection.v1alpha import reflection
+from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
 
 
 def enable_reflection(server: grpc.aio.Server, services: Collection[str]) -> None:
     pool: Any = _Symbols(services)
-    reflection.enable_server_reflection([*services, reflection.SERVICE_NAME], server, pool)
+    servicer = reflection.aio.ReflectionServicer([*services, reflection.SERVICE_NAME], pool)
+    reflection_pb2_grpc.add_ServerReflectionServicer_to_server(servicer, server)  # type: ignore[no-untyped-call]
 
 
 class _Symbols:

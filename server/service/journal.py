@@ -10,10 +10,12 @@ from typing import NamedTuple
 
 from quota.elastic import Decision, QuotaPod, Reason
 from quota.elastic.planner import Plan, Victim
+from server.service.logs import write_line
 
 log = logging.getLogger(__name__)
 
 LATENCY_BOUNDS = (25e-6, 50e-6, 100e-6, 250e-6, 500e-6, 1e-3, 2.5e-3, 5e-3, 10e-3, 25e-3, 50e-3, 0.1)
+_REASON_NAMES = {reason: reason.value for reason in Reason}
 _RECENT = 100
 _MOST_REFUSED = 20_000
 
@@ -64,15 +66,16 @@ class Journal:
         latency.counts[bisect_left(LATENCY_BOUNDS, seconds)] += 1
         latency.seconds += seconds
         if decision.fits:
-            level = logging.INFO if self._refused.pop(pod.uid, None) else logging.DEBUG
-            if log.isEnabledFor(level):
-                log.log(level, "admitted", extra={"fields": _fields(pod, decision)})
+            changed = self._refused.pop(pod.uid, None)
+            if log.isEnabledFor(logging.INFO if changed else logging.DEBUG):
+                write_line("info" if changed else "debug", "admitted", _fields(pod, decision))
         elif self._refused.get(pod.uid) != (verdict := (decision.reason, decision.limited_by)):
             self._refused[pod.uid] = verdict
             if len(self._refused) > _MOST_REFUSED:
                 self._refused.popitem(last=False)
             self.recent_refusals.append(Refusal(time.time(), pod, decision))
-            log.info(self._refusal_event, extra={"fields": _fields(pod, decision)})
+            if log.isEnabledFor(logging.INFO):
+                write_line("info", self._refusal_event, _fields(pod, decision))
 
     def hold_expired(self, pod: QuotaPod) -> None:
         self.expired_holds += 1
@@ -100,10 +103,11 @@ class Journal:
         log.warning("write failed", extra={"fields": {"what": what, "object": subject, "error": str(error)}})
 
 
-def _fields(pod: QuotaPod, decision: Decision) -> dict[str, str]:
+def _fields(pod: QuotaPod, decision: Decision) -> dict[str, object]:
     return {
         "pod": pod.key,
         "quota": decision.quota,
-        "reason": decision.reason.value,
-        "detail": decision.message,
+        "reason": _REASON_NAMES[decision.reason],
+        "limited_by": decision.limited_by,
+        "exceeded": decision.exceeded,
     }

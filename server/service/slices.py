@@ -15,24 +15,37 @@ SLICE = 0.002
 """Seconds. A call takes a few turns of the loop to answer, and may wait this long in each."""
 
 
+class _Slice:
+    """Its time starts after its first step, which may have to rebuild what calls changed during the pause."""
+
+    def __init__(self) -> None:
+        self._until: float | None = None
+
+    def spent(self) -> bool:
+        now = time.perf_counter()
+        if self._until is None:
+            self._until = now + SLICE
+        elif now > self._until:
+            self._until = None
+        return self._until is None
+
+
 async def run_sliced(steps: Steps[T]) -> T:
-    until = time.perf_counter() + SLICE
+    current = _Slice()
     while True:
         try:
             next(steps)
         except StopIteration as stop:
             result: T = stop.value
             return result
-        if time.perf_counter() > until:
+        if current.spent():
             await asyncio.sleep(0)
-            until = time.perf_counter() + SLICE
 
 
 async def sliced(items: Iterable[T]) -> AsyncIterator[T]:
     """The items, with a pause whenever making and using them has taken a slice."""
-    until = time.perf_counter() + SLICE
+    current = _Slice()
     for item in items:
         yield item
-        if time.perf_counter() > until:
+        if current.spent():
             await asyncio.sleep(0)
-            until = time.perf_counter() + SLICE

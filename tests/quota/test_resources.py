@@ -2,6 +2,7 @@ import pytest
 
 from quota import QuantityError
 from quota import ResourceList as R
+from quota.resources import amount_text, to_quantity
 
 
 def test_lists_are_equal_by_value_and_a_zero_is_an_entry():
@@ -50,3 +51,9 @@ def test_amounts_are_millicores_and_whole_units_rounded_up():
 def test_a_bad_entry_is_named(entries, cause):
     with pytest.raises(QuantityError, match=cause):
         R(entries)
+
+
+@pytest.mark.parametrize("name", ["cpu", "memory", "nvidia.com/gpu"])
+def test_the_quick_way_to_print_an_amount_agrees_with_the_plain_one(name):
+    for amount in (*range(-3, 3000), 10**6, 2**20, 2**30 + 1, 1024_000, 10**30):
+        assert amount_text(name, amount) == str(to_quantity(name, amount))

@@ -17,9 +17,10 @@ PACKAGES = {
     "kube-scheduler": "kubernetes-server=1.34.3",
     "kubectl": "kubernetes-client=1.34.3",
     "helm": "kubernetes-helm=4.2.0",
-    "promtool": "prometheus=2.34.0",
     "grpcurl": "grpcurl=1.9.3",
 }
+ELSEWHERE = {"promtool": "it comes with Prometheus, such as Debian's package `prometheus`"}
+"""conda-forge's build of Prometheus leaves it out."""
 
 
 @cache
@@ -31,7 +32,7 @@ def require(program: str) -> str:
     with (HOME / "install.lock").open("w") as lock:
         # Also held while looking, so that a half-installed program is never found.
         fcntl.flock(lock, fcntl.LOCK_EX)
-        problem = None if _installed(program) else _install(PACKAGES[program])
+        problem = None if _installed(program) else ELSEWHERE.get(program) or _install(PACKAGES[program])
         if found := _installed(program):
             return found
     give_up = pytest.fail if os.environ.get("CI") else pytest.skip

@@ -8,7 +8,7 @@ from quota.elastic import DEFAULT, ROOT, Options
 from quota.objects.kinds import PLUGIN_ELASTIC_QUOTAS
 from server.files import InputError
 from server.files.advice import advise
-from server.files.manifests import parse_manifests
+from server.files.manifests import parse_manifests, read_manifests
 from server.files.state import load
 from tests.support.sandbox_objects import QUOTA_PREFIX, SandboxObjects
 
@@ -110,3 +110,14 @@ def test_what_is_valid_but_doubtful_gets_one_warning(objects, warning):
     read = documents(*objects)
     (only,) = advise(read, load(read, Options(), ResourceList(cpu=10)))
     assert warning in only
+
+
+def test_a_namespace_given_to_the_reader_is_only_for_objects_that_name_none(tmp_path):
+    unnamed = make.pod("a")
+    del unnamed["metadata"]["namespace"]
+    file = tmp_path / "pods.yaml"
+    file.write_text(yaml.safe_dump_all([unnamed, make.pod("b", namespace="default")]))
+    assert [each.object.metadata.key for each in read_manifests([str(file)], "team")] == [
+        "team/a",
+        "default/b",
+    ]
