@@ -72,7 +72,10 @@ class Books:
         """Add, replace or, with None, drop a node."""
         if self.nodes.nodes.get(name) == node:
             return
-        if self.nodes.put(name, node) and self.options.in_cluster:
+        grew, shrank = self.nodes.put(name, node)
+        if grew:
+            self.pods.recount_oversized()
+        if shrank and self.options.in_cluster:
             self.pods.recount_demand(self.pods.pending.values())
         self._follow_nodes()
         self.version += 1

@@ -49,16 +49,17 @@ class NodeTable:
         self._largest: set[ResourceList] = set()
         """The sizes of nodes in service that no other size covers."""
 
-    def put(self, name: str, node: NodeInfo | None) -> bool:
-        """Add, replace or, with None, drop a node. Returns whether `any_large_enough` may answer otherwise."""
+    def put(self, name: str, node: NodeInfo | None) -> tuple[bool, bool]:
+        """Add, replace or, with None, drop a node. Returns whether the largest sizes grew, and shrank."""
         old, largest = self.nodes.pop(name, None), self._largest
         self._free.pop(name, None)
         if node:
             self.nodes[name] = node
             self._count(node, 1)
+        grew = self._largest is not largest
         if old:
             self._count(old, -1)
-        return self._largest != largest
+        return grew, not all(self.any_large_enough(size) for size in largest - self._largest)
 
     def add_pod(self, info: PodInfo) -> bool:
         """Note a bound pod. Returns whether that changed the capacity."""

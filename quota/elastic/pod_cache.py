@@ -11,6 +11,7 @@ from quota.elastic.options import Options
 from quota.elastic.pod import PodInfo, PodState, QuotaPod
 from quota.elastic.quota_info import QuotaInfo
 from quota.elastic.tree import QuotaTree
+from quota.resources import ResourceList
 
 _PENDING, _BOUND = PodState.PENDING, PodState.BOUND
 
@@ -41,6 +42,8 @@ class PodCache:
         self.terminating: dict[str, PodInfo] = {}
         """Bound pods that are being deleted."""
         self.journal = Journal()
+        self._oversized: dict[ResourceList, dict[str, PodInfo]] = {}
+        """The pending pods that are larger than every node, by what they ask for."""
         self._by_namespace: dict[str, dict[str, dict[str, PodInfo]]] = {}
         """Then by the group that they name. Pods that agree on both are always in one group."""
         self._namespaces_naming: dict[str, set[str]] = {}
@@ -108,6 +111,11 @@ class PodCache:
             if info.state is _PENDING:
                 self._settle_demand(info, self._groups[info.group])
 
+    def recount_oversized(self) -> None:
+        """The same, for just the pods that a larger node can turn into demand."""
+        for requests in [each for each in self._oversized if self._nodes.any_large_enough(each)]:
+            self.recount_demand(self._oversized.pop(requests).values())
+
     def take_out(self, group: QuotaInfo) -> list[PodInfo]:
         """Take a group's pods off the books, for `add` to put them back elsewhere."""
         infos = list(group.pods.values())
@@ -149,6 +157,10 @@ class PodCache:
     def _unindex(self, info: PodInfo) -> None:
         if info.state is _PENDING:
             del self.pending[info.pod.uid]
+            if self._oversized and (alike := self._oversized.get(info.pod.requests)):
+                alike.pop(info.pod.uid, None)
+                if not alike:
+                    del self._oversized[info.pod.requests]
         elif info.state is _BOUND:
             self.terminating.pop(info.pod.uid, None)
             self.journal.note(info.pod)
@@ -161,13 +173,17 @@ class PodCache:
             info.barred is None
             and pod.schedulable
             and pod.terminates_at is None
-            and not (self._options.in_cluster and self._hopeless(pod, group))
+            and not (self._options.in_cluster and self._hopeless(info, group))
         )
         if is_demand != info.is_demand:
             info.is_demand = is_demand
             group.add_demand(pod, 1 if is_demand else -1)
 
-    def _hopeless(self, pod: QuotaPod, group: QuotaInfo) -> bool:
-        return not self._nodes.any_large_enough(pod.requests) or any(
+    def _hopeless(self, info: PodInfo, group: QuotaInfo) -> bool:
+        pod = info.pod
+        if not self._nodes.any_large_enough(pod.requests):
+            self._oversized.setdefault(pod.requests, {})[pod.uid] = info
+            return True
+        return any(
             amount > level.max for account, amount in group.charges(pod) for level in account.lineage()
         )

@@ -139,6 +139,25 @@ def test_plans_hold_when_they_are_made_although_the_books_change_at_any_pause(ba
     assert evictions > 100
 
 
+@pytest.mark.parametrize(
+    "order", [list.sort, list.reverse, random.Random(0).shuffle], ids=["as is", "reversed", "shuffled"]
+)
+def test_loading_takes_work_in_proportion_to_the_cluster(order):
+    def work(size):
+        world, requests = World(nodes=[node("first", gpu=0)]), ResourceList(gpu=1)
+        books = world.books
+        events = [(books.put_quota, group(f"p{n}", is_parent=True)) for n in range(size // 10)]
+        events += [(books.put_quota, group(f"g{n}", parent=f"p{n // 10}")) for n in range(size)]
+        events += [(books.put_node, f"n{n}", node(f"n{n}", gpu=size - n)) for n in range(size)]
+        events += [
+            (world.put, QuotaPod(str(n), quota=f"g{n % size}", requests=requests)) for n in range(5 * size)
+        ]
+        order(indexes := list(range(len(events))))
+        return sum(calls_between_pauses(events[n][0](*events[n][1:]) for n in indexes)[0])
+
+    assert work(200) < 5.5 * work(50)
+
+
 def test_a_pod_costs_little_memory_and_none_once_it_has_gone():
     manager, requests = GroupQuotaManager(), ResourceList(gpu=1)
     manager.apply_quotas(QuotaSpec(f"g{n}", max=requests) for n in range(100))
