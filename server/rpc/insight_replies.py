@@ -8,7 +8,7 @@ from quota.elastic import SpecError
 from quota.elastic.insight.findings import Holder, Reclaim, Remedy, Share
 from quota.elastic.insight.forecast import Forecast
 from quota.elastic.steps import Steps
-from quota.resources import to_quantity
+from quota.resources import amount_text
 from server.rpc.convert import write_decision, write_pod
 from server.rpc.generated.insight_pb2 import ExplainResponse, WhatIfResponse
 from server.service.explain import Explanation
@@ -80,14 +80,14 @@ def _holder(holder: Holder) -> ExplainResponse.Holder:
     return ExplainResponse.Holder(
         quota=holder.group,
         resource=resource,
-        used=_text(resource, holder.used),
-        over_runtime=_text(resource, holder.over_runtime),
+        used=amount_text(resource, holder.used),
+        over_runtime=amount_text(resource, holder.over_runtime),
         workloads=[
             ExplainResponse.Workload(
                 kind=each.workload.kind,
                 name=each.workload.key,
                 pods=each.pods,
-                used=_text(resource, each.used),
+                used=amount_text(resource, each.used),
             )
             for each in holder.workloads
         ],
@@ -101,7 +101,7 @@ def _remedy(remedy: Remedy) -> ExplainResponse.Remedy:
             action=ExplainResponse.Action.Value(f"ACTION_{step.action.name}"),
             quota=step.group,
             resource=step.resource,
-            amount=_text(step.resource, step.amount),
+            amount=amount_text(step.resource, step.amount),
         )
         for step in remedy.steps
     ]
@@ -118,8 +118,4 @@ def _reclaim(reclaim: Reclaim) -> ExplainResponse.Reclaim:
 
 
 def _texts(resource: str, **amounts: int | None) -> dict[str, str]:
-    return {name: _text(resource, amount) for name, amount in amounts.items() if amount is not None}
-
-
-def _text(resource: str, amount: int) -> str:
-    return str(to_quantity(resource, amount))
+    return {name: amount_text(resource, amount) for name, amount in amounts.items() if amount is not None}

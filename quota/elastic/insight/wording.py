@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
 from quota.elastic.decision import Decision, Reason, Shortfall
 from quota.elastic.from_objects import GROUP_LABEL
@@ -19,7 +20,7 @@ from quota.elastic.insight.findings import (
     Step,
 )
 from quota.elastic.spec import DEFAULT, ROOT
-from quota.resources import to_quantity
+from quota.resources import amount_text
 
 _NAMED_VICTIMS = 3
 
@@ -95,7 +96,7 @@ def details(found: Findings, reclaim_mode: str, shadow: bool) -> Iterator[str]:
 
 def _limit(decision: Decision, short: Shortfall) -> str:
     group, resource = decision.limited_by, short.resource
-    asked, used, limit = (to_quantity(resource, each) for each in (short.requested, short.used, short.limit))
+    asked, used, limit = (amount_text(resource, each) for each in (short.requested, short.used, short.limit))
     if decision.outgrown:
         return f"the pod alone asks for {asked} {resource}, and {group}'s {short.limit_kind} is {limit}"
     if decision.reason is Reason.KEPT_FOR_ANOTHER:
@@ -114,9 +115,7 @@ def _is_short(share: Share) -> bool:
 
 
 def _share(share: Share) -> str:
-    def text(amount: int) -> str:
-        return str(to_quantity(share.resource, amount))
-
+    text = partial(amount_text, share.resource)
     source = "the pool's" if share.parent == ROOT else f"{share.parent}'s"
     gets = (
         f"{share.group} asks for {text(share.request)} and gets {text(share.runtime)} "
@@ -140,9 +139,7 @@ def _share(share: Share) -> str:
 
 
 def _holder(holder: Holder) -> str:
-    def text(amount: int) -> str:
-        return str(to_quantity(holder.resource, amount))
-
+    text = partial(amount_text, holder.resource)
     over = f", {text(holder.over_runtime)} over its runtime" if holder.over_runtime else ""
     workloads = [
         f"{each.workload.kind} {each.workload.key} {text(each.used)}"
@@ -173,7 +170,7 @@ def _remedies(found: Findings) -> Iterator[str]:
 
 
 def _steps(action: Action, group: str, steps: Iterable[Step]) -> str:
-    amounts = [(step.resource, to_quantity(step.resource, step.amount)) for step in steps]
+    amounts = [(step.resource, amount_text(step.resource, step.amount)) for step in steps]
     sizes = _list([f"{amount} {resource}" for resource, amount in amounts])
     limits = _list([f"for {resource} to {amount}" for resource, amount in amounts])
     match action:
