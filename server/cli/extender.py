@@ -29,8 +29,8 @@ def extender(
     """Run the scheduler extender as its own process, in front of a gRPC server."""
     from server.app.extender import serving_extender
     from server.app.listeners import ListenError
-    from server.service.logs import configure_logging
     from server.app.process import TaskDiedError, run_until_stopped
+    from server.service.logs import configure_logging
 
     tls = security.protect({"--listen": listen}, tls_dir, insecure)
     server_tls = security.protect({"--server": server}, server_tls_dir, insecure, "--server-tls-dir")

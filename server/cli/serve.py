@@ -129,10 +129,10 @@ def serve(
 ) -> None:
     """Answer a scheduler's calls, from manifests or from a cluster."""
     from server.app.listeners import ListenError, Listeners
-    from server.service.logs import configure_logging
     from server.app.process import TaskDiedError, run_until_stopped
     from server.app.serve import cluster_state, serving, standalone_state
     from server.cluster.client import ConfigError
+    from server.service.logs import configure_logging
 
     if sum((bool(files), kubeconfig is not None, in_cluster)) > 1:
         raise CommandError("give only one of --file, --kubeconfig and --in-cluster")
