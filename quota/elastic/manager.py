@@ -102,9 +102,12 @@ class GroupQuotaManager:
         elif known.state is _BOUND:
             return books.groups[known.group].fits
         elif pod is not known.pod and not same_charge(pod, known.pod):
-            return self._pre_filter_changed(known, pod)
+            return self._pre_filter_afresh(known, pod)
         elif known.state is _HELD:
-            return books.groups[known.group].fits
+            # A hold follows its pod's labels and outlives a lowered max, but is no way past a max.
+            group = books.groups[known.group]
+            over = any(level.used > level.max for each, _ in group.charges(pod) for level in each.lineage())
+            return self._pre_filter_afresh(known, pod) if over or known.barred else group.fits
         else:
             info = known
         decision = books.decide(info)
@@ -157,8 +160,8 @@ class GroupQuotaManager:
                 self._holds.remember(info.pod)
         return [info.pod for info in expired]
 
-    def _pre_filter_changed(self, known: PodInfo, pod: QuotaPod) -> Decision:
-        """Judge a pod whose group or requests differ from its record, which steps aside meanwhile."""
+    def _pre_filter_afresh(self, known: PodInfo, pod: QuotaPod) -> Decision:
+        """Judge a known pod as if it were new. Its record steps aside meanwhile."""
         self._pods.remove(known)
         try:
             return self.pre_filter(pod)

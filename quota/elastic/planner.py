@@ -18,6 +18,7 @@ from quota.elastic.pod_cache import same_charge
 from quota.elastic.quota_info import QuotaInfo
 from quota.elastic.search import Search
 from quota.elastic.steps import Steps
+from quota.elastic.tally import Tally
 from quota.elastic.victims import Budgets, Round, Selection
 
 
@@ -174,6 +175,23 @@ class Planner:
             return False
         return all(account.covers(amount) for account, amount in group.charges(pod))
 
+    def _rests_on(self, victims: list[PodInfo], group: QuotaInfo, pod: QuotaPod) -> bool:
+        """Whether the claimant's share would go with the victims' demand.
+
+        A group with no weight has only its min, which is scaled down when its parent asks for less.
+        """
+        if all(level.weight for account, _ in group.charges(pod) for level in account.path):
+            return False
+        groups, gone = self._books.groups, Tally()
+        leaving = [(groups[info.group], info.pod) for info in victims if info.is_demand]
+        for home, victim in leaving:
+            gone.add(home, victim)
+            home.add_demand(victim, -1)
+        lack = self._quota_lack(group, pod)
+        for home, victim in leaving:
+            home.add_demand(victim, 1)
+        return any(short > gone.used[account] for account, short in lack.items())
+
     def _select(
         self, group: QuotaInfo, pod: QuotaPod | None, node: str, lack: dict[Place, int], among: list[PodInfo]
     ) -> Steps[Selection]:
@@ -198,7 +216,7 @@ class Planner:
             return None
         lack, lack_now = self._lack(group, pod, node, now=False), self._lack(group, pod, node, now=True)
         selection = yield from self._select(group, pod, node, lack, victims)
-        if selection.unmet() or not still_stands():
+        if selection.unmet() or not still_stands() or self._rests_on(selection.victims, group, pod):
             return None
         named = yield from self._count_on(
             selection.victims,

@@ -27,12 +27,21 @@ def acceptable_nodes(books: Books, pod: QuotaPod, victims_by_node: Mapping[str, 
 def _accepts(books: Books, preemptor: PodInfo, uids: Iterable[str]) -> bool:
     victims = [info for uid in set(uids) if (info := books.pods.infos.get(uid)) and info.is_assigned]
     shared = {group.name for group in books.groups[preemptor.group].lineage()}
-    gone = Tally()
+    gone, outside = Tally(), []
     for victim in sorted(victims, key=lambda info: importance(info.pod), reverse=True):
         if victim.pod.terminates_at is None and not _may_take(books, preemptor, victim, shared, gone):
             return False
-        gone.add(books.groups[victim.group], victim.pod, -1)
-    return preemptor.is_assigned or books.decide(preemptor, gone).fits
+        if (group := books.groups[victim.group]).shares:
+            gone.add(group, victim.pod, -1)
+        else:
+            outside.append((group, victim.pod))
+    # What a pod outside the sharing gives back goes to the pool and moves shares, which no tally does.
+    for group, pod in outside:
+        group.add_use(pod, -1)
+    fits = preemptor.is_assigned or books.decide(preemptor, gone).fits
+    for group, pod in outside:
+        group.add_use(pod, 1)
+    return fits
 
 
 def _may_take(books: Books, preemptor: PodInfo, victim: PodInfo, shared: set[str], gone: Tally) -> bool:

@@ -27,6 +27,10 @@ class Validator:
 
     def errors(self) -> Iterator[SpecError]:
         """Causes come before their effects, so the first error is the one to fix."""
+        return filter(None, self.errors_in_steps())
+
+    def errors_in_steps(self) -> Iterator[SpecError | None]:
+        """The same, with None wherever the caller may pause."""
         seen: set[str] = set()
         for spec in self._given:
             if spec.name in seen:
@@ -35,13 +39,18 @@ class Validator:
                 )
             seen.add(spec.name)
             yield from _own_errors(spec)
-        placed = [(spec, *ancestry(spec, self._find)) for spec in self._affected()]
+            yield None
+        placed = []
+        for spec in self._affected():
+            placed.append((spec, *ancestry(spec, self._find)))
+            yield None
         for spec, chain, problem in sorted(placed, key=lambda entry: len(entry[1])):
             if problem:
                 yield SpecError(spec.name, "parent", problem)
             else:
                 yield from self._tree_errors(chain)
                 yield from _ceiling_errors(chain)
+            yield None
         yield from self._min_sum_errors()
         yield from self._claim_errors()
 
@@ -78,14 +87,17 @@ class Validator:
             if other.tree == spec.tree and other.tree_capacity is not None and other.name != spec.name:
                 yield SpecError(spec.name, "is-root", f"{other.name} is also the root of tree {spec.tree!r}")
 
-    def _min_sum_errors(self) -> Iterator[SpecError]:
+    def _min_sum_errors(self) -> Iterator[SpecError | None]:
         for name in dict.fromkeys([*self._new_children, *self._changed]):
             parent, edited = self._find(name), self._new_children.get(name, [])
             # A tree's root follows its nodes, so it may shrink below its children.
             if parent is None or parent.force or (parent.tree_capacity is not None and not edited):
                 continue
-            children = [child for child in self._children(name) if not child.force]
-            total = sum((child.min for child in children), NO_RESOURCES)
+            total = NO_RESOURCES
+            for child in self._children(name):
+                total += NO_RESOURCES if child.force else child.min
+                yield None
+            yield None
             for resource in total.exceeded(total * 0 + parent.min):
                 blamed = [child for child in edited if resource in child.min and not child.force]
                 if blamed or name in self._changed:

@@ -169,13 +169,14 @@ class Selection:
 
     def _shrinks_a_needed_share(self, lost: Mapping[str, int]) -> bool:
         """Whether losing this much capacity lowers a runtime of the claimant's, or might a nominee's."""
-        outlook = self._round.outlook
-        for account, _ in self._group.charges(self._claimant) if self._claimant else ():
-            if (name := account.resource) in lost:
-                before = outlook.lost[name]
-                after = before + self._lost[name] + lost[name]
-                if outlook.arriving.used[account.root] or not all(
-                    level.covers(level.runtime(before), after) for level in account.path
-                ):
-                    return True
+        if self._claimant is None:
+            return False
+        outlook, pools = self._round.outlook, self._group.root.accounts
+        if any(outlook.arriving.used[pools[name]] for name in lost if name in pools):
+            return True
+        for account, _ in self._group.charges(self._claimant):
+            before = outlook.lost[account.resource]
+            after = before + self._lost[account.resource] + lost.get(account.resource, 0)
+            if not all(level.covers(level.runtime(before), after) for level in account.path):
+                return True
         return False

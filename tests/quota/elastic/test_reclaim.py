@@ -250,6 +250,15 @@ def test_plans_go_around_disruption_budgets_and_share_them():
     assert world.evicted == uids(younger[1], others[1])
 
 
+def test_a_pod_is_not_evicted_if_the_claimants_share_rests_on_its_demand():
+    weightless = group("a", 4, parent="p", shared_weight=R(gpu=0, cpu=1))
+    world = one_node(group("p", 8, is_parent=True), weightless, group("b", 4, parent="p"), gpu=8)
+    world.add("a", gpu=4, on="n")
+    world.add("a", gpu=2, priority=1)
+    assert world.manager.get_quota("a").runtime == R(gpu=3)
+    assert world.plan() == []
+
+
 def test_a_pod_on_a_cordoned_node_goes_only_if_the_share_does_not_go_with_it():
     specs = group("p", 0, 2, is_parent=True), group("a", parent="p"), group("b", parent="p")
     for other_demand, evictions in ((0, 1), (8, 0)):
