@@ -11,7 +11,7 @@ import msgspec
 
 from quota.objects.kinds import find_kind
 from quota.objects.meta import Annotations, Labels, Object
-from quota.resources import ResourceList
+from quota.resources import MAX_RESOURCES, ResourceList
 
 T = TypeVar("T")
 
@@ -76,6 +76,9 @@ def _build(shape: type, value: Any) -> Any:
 
 def _make(shape: type, entries: tuple[tuple[Any, Any], ...]) -> Labels | ResourceList:
     if not issubclass(shape, Labels):
+        if len(entries) > MAX_RESOURCES:
+            # Padding a pod with zeros must not make it unreadable, and so uncounted.
+            entries = tuple(entry for entry in entries if entry[1] != "0")
         return ResourceList(dict(entries))
     try:
         return shape({sys.intern(key): sys.intern(text) for key, text in entries})

@@ -106,17 +106,27 @@ class ClusterCache:
 
     def store(self, kind: Kind[RecordT]) -> Store[RecordT]:
         """The kind's records, or `NotSyncedError`. They may be stale: see `unavailable` and `age`."""
-        reflector: Reflector[RecordT] | None = self._reflectors.get(kind)
+        if why := self.why_withheld(kind):
+            raise NotSyncedError(why)
+        reflector: Reflector[RecordT] = self._reflectors[kind]
+        if not reflector.synced:
+            raise NotSyncedError(_describe(reflector))
+        return reflector.mirror.store
+
+    def watches(self, kind: Kind[Any]) -> bool:
+        return kind in self._reflectors
+
+    def why_withheld(self, kind: Kind[Any], *, detail: bool = True) -> str | None:
+        """Why waiting will not bring the kind, if it will not. `detail` adds what the API server said."""
+        reflector = self._reflectors.get(kind)
         if reflector is None:
-            raise NotSyncedError(f"{kind.resource} are not watched")
+            return f"{kind.resource} are not watched"
         if refusal := reflector.refusal:
             usable = kind in self._required or (kind in _QUOTA_KINDS and refusal.status != FORBIDDEN)
             if not usable or not reflector.synced:
                 state = "forbidden" if refusal.status == FORBIDDEN else "not served"
-                raise NotSyncedError(f"{kind.resource} are {state} ({refusal})")
-        if not reflector.synced:
-            raise NotSyncedError(_describe(reflector))
-        return reflector.mirror.store
+                return f"{kind.resource} are {state}" + (f" ({refusal})" if detail else "")
+        return None
 
     def served(self, kind: Kind[Any]) -> bool:
         """Whether the kind has been listed, and has not been forbidden or removed since."""

@@ -47,6 +47,11 @@ class ApiError(Exception):
         self.retry_after = retry_after
         """The seconds that the server asked us to wait."""
 
+    @property
+    def object_is_gone(self) -> bool:
+        """Of a write that names a UID: whether its object was deleted, or replaced by another of the name."""
+        return self.status == 404 or (self.status in (409, 422) and "uid" in self.message.lower())
+
     @classmethod
     def from_reply(cls, body: bytes, status: int = 0, reason: str = "", retry_after: str = "") -> ApiError:
         """From a Status object, or from whatever a proxy sent in its place."""

@@ -28,7 +28,7 @@ class PodFeed:
         info = self._infos.get(pod.uid)
         if info is None or info.applied != pod:
             self._manager.apply_pod(pod)
-        if old is None and not pod.node_name and not self._state.settings.shadow:
+        if old is None and not pod.node_name and pod.schedulable and not self._state.settings.shadow:
             scheduled = new.status.condition("PodScheduled")
             # An earlier process may have refused it, and the scheduler will not ask again by itself.
             if scheduled and scheduled.reason == "Unschedulable":

@@ -62,10 +62,19 @@ class Evictor:
 
     async def _carry_out(self, plan: Plan) -> bool:
         self._reclaimer.commit(plan)
-        left = list(plan.victims)
+        left, books = list(plan.victims), self._state.books
+        spec_version = books.spec_version
         # Nobody should go for a plan of which another part would be refused.
         for dry_run in (True, False) if len(left) > 1 else (False,):
             for victim in plan.victims:
+                wanted = plan.claimant is None or plan.claimant.uid in books.nominations.by_uid
+                # Once one has gone for a claimant, stopping for an edit would waste that eviction.
+                outdated = spec_version != books.spec_version and (
+                    not plan.claimant or len(left) == len(plan.victims)
+                )
+                if outdated or not wanted:
+                    self._reclaimer.abandon(plan, [each.pod for each in left], time.time())
+                    return False
                 if error := await self._evict(victim.pod, dry_run):
                     self._state.journal.evicted(victim, plan, "failed", error)
                     self._reclaimer.abandon(plan, [each.pod for each in left], time.time())
@@ -96,8 +105,7 @@ class Evictor:
         try:
             await self._client.request("POST", path_of(PODS, pod.namespace, pod.name, "eviction"), eviction)
         except ApiError as error:
-            replaced = error.status == 409 and "UID" in error.message
-            return "" if error.status == 404 or replaced else str(error)
+            return "" if error.object_is_gone else str(error)
         return ""
 
     def _tell(self, pod: QuotaPod, type_: str, reason: str, message: str) -> None:

@@ -46,10 +46,13 @@ class StatusWriter:
             try:
                 await self._write(entry, *seen[1])
             except ApiError as error:
-                if error.status not in (404, 409):
+                if not error.object_is_gone:
                     state.journal.write_failed("status", entry.object.metadata.key, error)
-                    if error.status not in (400, 403, 422):
-                        return error.retry_after or 1.0
+                if error.status in (0, 429):
+                    return error.retry_after or 1.0
+                # The next round tries again, where that may help, and no other object waits for it.
+                if error.status >= 500:
+                    continue
             if state.inactive():
                 return math.inf
             self._settled[entry] = seen

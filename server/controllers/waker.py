@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import asyncio
-import math
 import time
 
 from quota.elastic import QuotaPod
 from quota.elastic.backfill import plan_backfill
-from quota.elastic.pod import PodInfo, most_important_first
+from quota.elastic.pod import PodInfo, PodState, most_important_first
 from quota.elastic.room import NodeRoom
-from quota.elastic.steps import Steps
+from quota.elastic.steps import Steps, in_slices
 from quota.elastic.tally import Tally
 from quota.objects.kinds import PODS
 from server.cluster.client import MERGE_PATCH, ApiClient, ApiError, path_of
@@ -23,6 +22,7 @@ _TIME_TO_COME = 10.0
 """Seconds for which a woken pod's quota is left for it: kube-scheduler's longest backoff."""
 _TIME_TO_APPEAR = 60.0
 """Seconds for which a refused pod that the watch has not shown is remembered."""
+_RECHECK = 1.0
 _AT_ONCE = 8
 
 
@@ -31,6 +31,8 @@ class Waker:
         self._state, self._books, self._client = state, state.books, client
         self._woken: dict[str, tuple[PodInfo, float]] = {}
         """The pods that are on their way back to the filter, and until when they are expected."""
+        self._retry_at: dict[str, float] = {}
+        """The pods that could not be patched. They hold up no other meanwhile."""
         if state.settings.options.backfill:
             state.books.backfill_plan = frozenset()
 
@@ -39,21 +41,23 @@ class Waker:
         if books.options.backfill:
             books.backfill_plan = await run_sliced(plan_backfill(books))
         chosen = await run_sliced(self._choose()) if state.parked else []
-        failed = False
-        for start in range(0, len(chosen), _AT_ONCE):
+        for some in in_slices(chosen, _AT_ONCE):
             if not state.inactive():
-                failed |= not all(await asyncio.gather(*map(self._wake, chosen[start : start + _AT_ONCE])))
-        return 1.0 if failed or (self._woken and state.parked) else math.inf
+                await asyncio.gather(*map(self._wake, some))
+        return _RECHECK if state.parked and (self._woken or self._retry_at) else _TIME_TO_APPEAR
 
     def _choose(self) -> Steps[list[QuotaPod]]:
         """The most important parked pods that fit together, and beside those already woken."""
         books, parked, now = self._books, self._state.parked, time.monotonic()
+        self._retry_at = {uid: at for uid, at in self._retry_at.items() if now < at}
         self._woken = {
             uid: (info, until)
             for uid, (info, until) in self._woken.items()
             if now < until and uid not in parked and books.is_waiting(info)
         }
         promised, room = Tally(), NodeRoom(books)
+        for nomination in books.nominations.by_uid.values():
+            room.add(nomination.node, nomination.info.pod)
         for info, _ in list(self._woken.values()):
             yield
             if books.is_waiting(info):
@@ -63,35 +67,46 @@ class Waker:
             yield
             pod = info.pod
             shape = (info.group, info.barred, pod.requests, pod.non_preemptible)
-            special = pod.uid in books.nominations.by_uid or pod.uid in (books.backfill_plan or ())
+            backfills = pod.uid in (books.backfill_plan or ())
+            special = backfills or pod.uid in books.nominations.by_uid
             if books.pods.pending.get(pod.uid) is not info or (shape in refused and not special):
                 continue
-            if pod.uid not in (books.backfill_plan or ()) and not books.decide(info, promised).fits:
+            if not backfills and not books.decide(info, promised).fits:
                 refused.add(shape)
-                continue
-            chosen.append(pod)
-            # A pod that no node has room for will not come back, and must not hold up those behind it.
-            if (yield from room.take(pod)) and books.is_waiting(info):
+            elif (yield from self._may_find_a_node(pod, room)) and books.pods.pending.get(pod.uid) is info:
+                chosen.append(pod)
                 promised.add(books.groups[info.group], pod)
                 self._woken[pod.uid] = info, now + _TIME_TO_COME
         return chosen
 
+    def _may_find_a_node(self, pod: QuotaPod, room: NodeRoom) -> Steps[bool]:
+        """A pod with no node would not come back, and must not hold up those behind it."""
+        books = self._books
+        if (nomination := books.nominations.by_uid.get(pod.uid)) and nomination.node:
+            return nomination.node not in books.nominations.nodes_kept_from(pod)
+        if (yield from room.take(pod)):
+            return True
+        kept = books.nominations.nodes_kept_from(pod) if books.nominations.by_uid else []
+        # The scheduler may see room that fairweir cannot: on other nodes, or for a resource that it ignores.
+        unseen = self._state.settings.node_selector or not books.nodes.any_large_enough(pod.requests)
+        return bool(unseen) and not kept
+
     def _parked(self, now: float) -> Steps[list[PodInfo]]:
-        pods, parked, found = self._books.pods, self._state.parked, []
-        for count, (uid, since) in enumerate(list(parked.items())):
-            if info := pods.pending.get(uid):
-                if info.pod.terminates_at is None:
+        infos, parked, found = self._books.pods.infos, self._state.parked, []
+        for entries in in_slices(list(parked.items()), 1024):
+            for uid, since in entries:
+                info = infos.get(uid)
+                if info.state is PodState.BOUND if info else now > since + _TIME_TO_APPEAR:
+                    parked.pop(uid, None)
+                elif info and info.pod.terminates_at is None and uid not in self._retry_at:
                     found.append(info)
-            elif uid in pods.infos or now > since + _TIME_TO_APPEAR:
-                parked.pop(uid, None)
-            if not count % 1024:
-                yield
+            yield
         return found
 
-    async def _wake(self, pod: QuotaPod) -> bool:
+    async def _wake(self, pod: QuotaPod) -> None:
         state = self._state
         if state.parked.pop(pod.uid, None) is None:
-            return True
+            return
         # Only a new value wakes the pod.
         patch = {"metadata": {"uid": pod.uid, "annotations": {WAKE_ANNOTATION: str(time.time_ns())}}}
         try:
@@ -99,11 +114,12 @@ class Waker:
                 "PATCH", path_of(PODS, pod.namespace, pod.name), patch, content_type=MERGE_PATCH
             )
         except ApiError as error:
-            if error.status not in (404, 409, 422):
-                state.parked.setdefault(pod.uid, time.monotonic())
+            if not error.object_is_gone:
+                now, refused = time.monotonic(), error.status in (400, 403, 422)
+                state.parked.setdefault(pod.uid, now)
+                self._retry_at[pod.uid] = now + (
+                    error.retry_after or (_TIME_TO_COME if refused else _RECHECK)
+                )
                 state.journal.write_failed("wake", pod.key, error)
-                await asyncio.sleep(error.retry_after or 1.0)
-                return False
         else:
             state.journal.wake_ups += 1
-        return True

@@ -29,8 +29,9 @@ class SpecWarnings:
         self._version = self._feed.version
         specs = [group.spec for group in books.tree if group.shares]
         broken_rules: dict[str, list[str]] = {}
-        async for error in sliced(Validator(books.tree, books.membership, specs).errors()):
-            broken_rules.setdefault(error.group, []).append(f"{error.field}: {error.problem}")
+        async for error in sliced(Validator(books.tree, books.membership, specs).errors_in_steps()):
+            if error:
+                broken_rules.setdefault(error.group, []).append(f"{error.field}: {error.problem}")
         told = {}
         async for uid, entry in sliced(list(self._feed.entries.items())):
             group, metadata = books.groups.get(entry.group), entry.object.metadata

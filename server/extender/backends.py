@@ -31,6 +31,8 @@ class Backend(Protocol):
 
     async def reserve(self, pod: QuotaPod) -> Verdict: ...
 
+    async def unreserve(self, uid: str) -> None: ...
+
     async def check_preemption(self, pod: QuotaPod, victims: Mapping[str, list[str]]) -> Sequence[str]: ...
 
     async def bind(self, uid: str, namespace: str, name: str, node: str) -> str: ...
@@ -43,6 +45,9 @@ class LocalBackend:
     async def reserve(self, pod: QuotaPod) -> Verdict:
         decision = self._scheduling.reserve(pod)
         return Verdict("", self._scheduling.kept_nodes(pod)) if decision.fits else Verdict(decision.message)
+
+    async def unreserve(self, uid: str) -> None:
+        self._scheduling.unreserve(uid)
 
     async def check_preemption(self, pod: QuotaPod, victims: Mapping[str, list[str]]) -> Sequence[str]:
         return self._scheduling.check_preemption(pod, victims)
@@ -62,6 +67,9 @@ class RemoteBackend:
         request = pb.ReserveRequest(pod=write_pod(pod))
         decision = (await _answer(self._stub.Reserve(request, timeout=_FILTER_TIMEOUT))).decision
         return Verdict("", decision.kept_nodes) if decision.fits else Verdict(decision.message)
+
+    async def unreserve(self, uid: str) -> None:
+        await _answer(self._stub.Unreserve(pb.UnreserveRequest(uid=uid), timeout=_FILTER_TIMEOUT))
 
     async def check_preemption(self, pod: QuotaPod, victims: Mapping[str, list[str]]) -> Sequence[str]:
         request = pb.CheckPreemptionRequest(pod=write_pod(pod))

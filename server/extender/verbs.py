@@ -51,7 +51,7 @@ class _Verbs:
             args = await _read(request, wire.FilterArgs)
             whole = args.nodes.items or [] if args.nodes and args.node_names is None else None
             names = args.node_names or [decode(node, Object).metadata.name for node in whole or ()]
-            verdict = await self._reserve(_pod(args.pod)) if names else Verdict()
+            verdict = await self._reserve(_pod(args.pod), names) if names else Verdict()
         except (ObjectError, InvalidError) as error:
             return await self._unreadable_filter(request, error)
         except UnavailableError as error:
@@ -94,12 +94,15 @@ class _Verbs:
             return _reply(wire.Outcome(f"fairweir is unavailable: {error}"))
         return _reply(wire.Outcome(refusal and f"fairweir: {refusal}"))
 
-    async def _reserve(self, pod: QuotaPod) -> Verdict:
-        if not self._shadow:
-            return await self._backend.reserve(pod)
-        with suppress(UnavailableError):
-            await self._backend.reserve(pod)
-        return Verdict()
+    async def _reserve(self, pod: QuotaPod, nodes: list[str]) -> Verdict:
+        if self._shadow:
+            with suppress(UnavailableError):
+                await self._backend.reserve(pod)
+            return Verdict()
+        verdict = await self._backend.reserve(pod)
+        if verdict.kept_nodes and set(verdict.kept_nodes).issuperset(nodes):
+            await self._backend.unreserve(pod.uid)
+        return verdict
 
     async def _unreadable_filter(self, request: web.Request, error: Exception) -> web.Response:
         """A pod that Kubernetes accepts but fairweir cannot read is refused: an error could be ignored."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache
 
 from quota import QuantityError, ResourceList
@@ -123,10 +124,11 @@ def write_decision(decision: Decision, into: scheduler_pb2.Decision) -> None:
         )
 
 
-def read_spec(message: spec_pb2.QuotaSpec) -> QuotaSpec:
+def read_spec(message: spec_pb2.QuotaSpec, current: QuotaSpec | None) -> QuotaSpec:
+    """What only a manifest can say, such as its namespace and tree, stays as it is in the `current` spec."""
     group = f"group {read_text('quota.name', message.name)}"
-    return QuotaSpec(
-        message.name,
+    return replace(
+        current or QuotaSpec(message.name),
         parent=message.parent and read_text("quota.parent", message.parent),
         is_parent=message.is_parent,
         min=read_resources(f"{group}: min", message.min),

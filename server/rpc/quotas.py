@@ -52,7 +52,9 @@ class QuotaServicer(InsightCalls):
     @rpc
     async def ApplyQuota(self, request: pb.ApplyQuotaRequest) -> pb.ApplyQuotaResponse:
         self._state.require_standalone()
-        self._state.manager.apply_quota(read_spec(request.quota))
+        self._state.manager.apply_quota(
+            read_spec(request.quota, self._state.books.tree.spec(request.quota.name))
+        )
         return pb.ApplyQuotaResponse()
 
     @rpc

@@ -15,7 +15,6 @@ from quota.objects.kinds import DEFINITIONS, KINDS, RESOURCE_QUOTAS, Kind
 from quota.objects.meta import ObjectMeta
 from quota.resourcequota import Configuration, NotSyncedError
 from quota.resourcequota.usage import counted_resources
-from server.cluster import cache
 from server.cluster.client import ApiError
 from server.cluster.discovery import Discovered, discover
 from server.service.slices import sliced
@@ -27,9 +26,6 @@ _REDISCOVER = 30.0
 """Seconds between looks for a kind that came or went: as often as Kubernetes' quota controller looks."""
 _RETRY = 3.0
 _REST = 0.1
-_NOT_WATCHED = "are not watched"
-_REFUSALS = (_NOT_WATCHED, "are forbidden", "are not served")
-"""How the cache says that waiting will not bring a kind."""
 
 
 class CacheLister:
@@ -40,7 +36,7 @@ class CacheLister:
     ) -> None:
         self._client, self._cache = cluster.client, cluster.cache
         self._barred, self._stale_after = barred, stale_after
-        self._fixed = {kind.resource: kind for kind in (*KINDS, *from_start) if self._is_watched(kind)}
+        self._fixed = {kind.resource: kind for kind in (*KINDS, *from_start) if self._cache.watches(kind)}
         self._discovered: Discovered = {}
         self._changed = asyncio.Event()
         self._wanted: set[str] | None = set()
@@ -69,8 +65,8 @@ class CacheLister:
         kind = self._kind(resource)
         if not isinstance(kind, Kind):
             return kind
-        if refusal := self._refusal(kind):
-            return f"{resource} {refusal}"
+        if refusal := self._cache.why_withheld(kind, detail=False):
+            return refusal
         if self._cache.age(kind) > self._stale_after:
             raise NotSyncedError(resource)
         if names := self._unreadable.get((resource, namespace)):
@@ -128,19 +124,7 @@ class CacheLister:
             return f"{resource} cannot be discovered ({found})" if isinstance(found, ApiError) else found
         if self._changed.is_set() or self._wanted is None or resource in self._wanted:
             raise NotSyncedError(resource)
-        return f"{resource} {_NOT_WATCHED}"
-
-    def _is_watched(self, kind: Kind[Any]) -> bool:
-        return self._refusal(kind) != _NOT_WATCHED
-
-    def _refusal(self, kind: Kind[Any]) -> str | None:
-        try:
-            self._cache.store(kind)
-        except cache.NotSyncedError as error:
-            return next(
-                (each for each in _REFUSALS if str(error).startswith(f"{kind.resource} {each}")), None
-            )
-        return None
+        return f"{resource} are not watched"
 
     def _on_quota(self, old: ResourceQuota | None, new: ResourceQuota | None) -> None:
         if old is None or new is None or old.spec.hard.keys() != new.spec.hard.keys():

@@ -46,8 +46,13 @@ class Scheduling:
         return []
 
     def unreserve(self, uid: str) -> None:
-        if self._can_answer():
-            self._manager.unreserve(uid)
+        if not self._can_answer():
+            return
+        self._manager.unreserve(uid)
+        info = self._books.pods.pending.get(uid)
+        # It may have had only nodes that were kept for another, which is a refusal like any other.
+        if info and self._state.cluster and not self._shadow and self.kept_nodes(info.pod):
+            self._state.parked[uid] = time.monotonic()
 
     def post_bind(self, uid: str, node_name: str) -> None:
         if not self._can_answer():
@@ -118,10 +123,10 @@ class Scheduling:
         if self._shadow:
             return replace(decision, fits=True)
         if state.cluster:
-            if decision.fits:
-                state.parked.pop(pod.uid, None)
-            else:
+            if not decision.fits:
                 state.parked[pod.uid] = time.monotonic()
+            elif call == "reserve":
+                state.parked.pop(pod.uid, None)
         return decision
 
     def _as_if_added(self, info: PodInfo, steps: Steps[Plan | None]) -> Steps[Plan | None]:

@@ -7,7 +7,6 @@ import gc
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from itertools import islice
 
 from quota.elastic import GroupQuotaManager, SpecError
 from quota.elastic.insight.change import Change
@@ -18,7 +17,7 @@ from quota.elastic.victims import Budgets
 from quota.objects.kinds import DISRUPTION_BUDGETS
 from server.service.budgets import disruption_budgets
 from server.service.settings import ReclaimMode
-from server.service.slices import run_sliced
+from server.service.slices import run_sliced, sliced
 from server.service.state import State
 
 _NEVER = 2**31 - 1
@@ -53,8 +52,7 @@ class WhatIf:
         change = await run_sliced(change.relative_to(snapshot, now))
         async with _private_engine(snapshot) as scratch:
             await run_sliced(add_groups(scratch, snapshot))
-            # Validation cannot pause, and touches only the copy.
-            violations = await asyncio.to_thread(list, islice(change.violations(books_of(scratch)), most))
+            violations = [each async for each in sliced(change.violations(books_of(scratch))) if each][:most]
         if violations:
             return violations
         budgets, futures = self._budgets(), []

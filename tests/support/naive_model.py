@@ -146,11 +146,15 @@ class NaiveModel:
     def verdict(self, pod):
         """What PreFilter says: the pod is judged as if it had been added, and were demand."""
         current = (self.pods | self.held).get(pod.uid)
-        if current and (current.node_name or (pod.uid in self.held and _charge(current) == _charge(pod))):
+        if current and current.node_name:
             return Verdict(True)
         name, barred = self.group_of(pod)
         if barred:
             return Verdict(False, never=True, barred=barred)
+        if pod.uid in self.held and _charge(current) == _charge(pod):
+            held_in = [each for r, each in self.shares().get(name, {}).items() if pod.requests.amounts.get(r)]
+            if all(level.used <= level.max for share in held_in for level in share.path()):
+                return Verdict(True)
         shares = self.shares(asking=pod).get(name, {})
         asked = {each: amount for each, amount in pod.requests.amounts.items() if amount and each in shares}
         promised = self.specs[name].min if pod.non_preemptible and name in self.specs else {}

@@ -43,8 +43,11 @@ class Change:
             capacity=snapshot.capacity if self.capacity is None else self.capacity,
         )
 
-    def violations(self, scratch: Books) -> Iterator[SpecError]:
-        """Causes first. It makes the deletions in `scratch`, which holds the groups as they are."""
+    def violations(self, scratch: Books) -> Iterator[SpecError | None]:
+        """Causes first, with None wherever the caller may pause.
+
+        It makes the deletions in `scratch`, which holds the groups as they are.
+        """
         changed = {spec.name for spec in self.specs}
         for name in sorted(self.deleted):
             children = {child.name for child in scratch.tree.children(name)} - self.deleted - changed
@@ -62,4 +65,4 @@ class Change:
                 yield SpecError(
                     spec.name, "name", f"an ElasticQuota in namespace {old.namespace} has this name"
                 )
-        yield from Validator(scratch.tree, scratch.membership, self.specs).errors()
+        yield from Validator(scratch.tree, scratch.membership, self.specs).errors_in_steps()

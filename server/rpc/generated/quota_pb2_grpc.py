@@ -118,7 +118,8 @@ class QuotaServiceServicer:
     def ApplyQuota(self, request, context):
         """The calls below are for a standalone server. In a cluster they answer FAILED_PRECONDITION.
 
-        Adds a group, or replaces its whole spec. Its pods and children stay with it.
+        Adds a group, or replaces its whole spec. Its pods and children stay with it, and so does what only
+        a manifest can say: its tree, and the namespace that it is named after.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -45,7 +45,8 @@ class QuotaServiceStub:
     ApplyQuota: _grpc.UnaryUnaryMultiCallable[_quota_pb2.ApplyQuotaRequest, _quota_pb2.ApplyQuotaResponse]
     """The calls below are for a standalone server. In a cluster they answer FAILED_PRECONDITION.
 
-    Adds a group, or replaces its whole spec. Its pods and children stay with it.
+    Adds a group, or replaces its whole spec. Its pods and children stay with it, and so does what only
+    a manifest can say: its tree, and the namespace that it is named after.
     """
     DeleteQuota: _grpc.UnaryUnaryMultiCallable[_quota_pb2.DeleteQuotaRequest, _quota_pb2.DeleteQuotaResponse]
     """Deletes a group that has no children. Its pods go wherever they would have gone without it."""
@@ -72,7 +73,8 @@ class QuotaServiceAsyncStub(QuotaServiceStub):
     ApplyQuota: _aio.UnaryUnaryMultiCallable[_quota_pb2.ApplyQuotaRequest, _quota_pb2.ApplyQuotaResponse]  # type: ignore[assignment]
     """The calls below are for a standalone server. In a cluster they answer FAILED_PRECONDITION.
 
-    Adds a group, or replaces its whole spec. Its pods and children stay with it.
+    Adds a group, or replaces its whole spec. Its pods and children stay with it, and so does what only
+    a manifest can say: its tree, and the namespace that it is named after.
     """
     DeleteQuota: _aio.UnaryUnaryMultiCallable[_quota_pb2.DeleteQuotaRequest, _quota_pb2.DeleteQuotaResponse]  # type: ignore[assignment]
     """Deletes a group that has no children. Its pods go wherever they would have gone without it."""
@@ -126,7 +128,8 @@ class QuotaServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_quota_pb2.ApplyQuotaResponse, _abc.Awaitable[_quota_pb2.ApplyQuotaResponse]]:
         """The calls below are for a standalone server. In a cluster they answer FAILED_PRECONDITION.
 
-        Adds a group, or replaces its whole spec. Its pods and children stay with it.
+        Adds a group, or replaces its whole spec. Its pods and children stay with it, and so does what only
+        a manifest can say: its tree, and the namespace that it is named after.
         """
 
     @_abc_1.abstractmethod

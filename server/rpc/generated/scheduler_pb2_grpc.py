@@ -92,7 +92,8 @@ class SchedulerServiceServicer:
 
     def Reserve(self, request, context):
         """Call it before binding. It checks and holds in one step, and a hold counts as used. A refusal changes
-        nothing. Repeating it renews the hold. A pod known only through this call is forgotten when its hold ends.
+        nothing. Repeating it renews the hold, unless the group is by then above a max.
+        A pod known only through this call is forgotten when its hold ends.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -49,7 +49,8 @@ class SchedulerServiceStub:
     """Call it before looking for a node. It changes nothing. An unknown pod is judged as if it had been added."""
     Reserve: _grpc.UnaryUnaryMultiCallable[_scheduler_pb2.ReserveRequest, _scheduler_pb2.ReserveResponse]
     """Call it before binding. It checks and holds in one step, and a hold counts as used. A refusal changes
-    nothing. Repeating it renews the hold. A pod known only through this call is forgotten when its hold ends.
+    nothing. Repeating it renews the hold, unless the group is by then above a max.
+    A pod known only through this call is forgotten when its hold ends.
     """
     Unreserve: _grpc.UnaryUnaryMultiCallable[_scheduler_pb2.UnreserveRequest, _scheduler_pb2.UnreserveResponse]
     """Call it when a reserved pod will not be bound. It never frees a bound pod. An unknown UID succeeds."""
@@ -79,7 +80,8 @@ class SchedulerServiceAsyncStub(SchedulerServiceStub):
     """Call it before looking for a node. It changes nothing. An unknown pod is judged as if it had been added."""
     Reserve: _aio.UnaryUnaryMultiCallable[_scheduler_pb2.ReserveRequest, _scheduler_pb2.ReserveResponse]  # type: ignore[assignment]
     """Call it before binding. It checks and holds in one step, and a hold counts as used. A refusal changes
-    nothing. Repeating it renews the hold. A pod known only through this call is forgotten when its hold ends.
+    nothing. Repeating it renews the hold, unless the group is by then above a max.
+    A pod known only through this call is forgotten when its hold ends.
     """
     Unreserve: _aio.UnaryUnaryMultiCallable[_scheduler_pb2.UnreserveRequest, _scheduler_pb2.UnreserveResponse]  # type: ignore[assignment]
     """Call it when a reserved pod will not be bound. It never frees a bound pod. An unknown UID succeeds."""
@@ -118,7 +120,8 @@ class SchedulerServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_scheduler_pb2.ReserveResponse, _abc.Awaitable[_scheduler_pb2.ReserveResponse]]:
         """Call it before binding. It checks and holds in one step, and a hold counts as used. A refusal changes
-        nothing. Repeating it renews the hold. A pod known only through this call is forgotten when its hold ends.
+        nothing. Repeating it renews the hold, unless the group is by then above a max.
+        A pod known only through this call is forgotten when its hold ends.
         """
 
     @_abc_1.abstractmethod

@@ -193,3 +193,61 @@ async def test_evictions_are_capped_and_not_repeated_while_the_watch_lags(api, m
     api.put(make.pod("least-urgent", quota="other", priority=1))
     await eventually(lambda: server.state.reclaimer.due_at("uid-ml-least-urgent"))
     assert evictions(api) == ["uid-ml-a", "uid-ml-b"]
+
+
+async def test_evictions_stop_when_the_claimant_goes(api, make, follow, monkeypatch):
+    a_plan_with_two_victims(api, make)
+    api.always(PODS, "list", Refuse(500))
+    server = await follow(ready=False, reclaim=ReclaimMode.ON, reclaim_after=0)
+    state, request = server.state, server.state.cluster.client.request
+
+    async def deleting_the_claimant(method, path, *arguments, **options):
+        if path.endswith("/eviction"):
+            state.manager.delete_pod("uid-ml-urgent")
+        return await request(method, path, *arguments, **options)
+
+    monkeypatch.setattr(state.cluster.client, "request", deleting_the_claimant)
+    api.always(PODS, "list", None)
+    await eventually(lambda: api.calls(verb="POST") and not state.reclaimer.evicted)
+    assert evictions(api) == []
+
+
+async def test_an_object_that_cannot_be_written_holds_up_no_other(api, make, follow):
+    for name in ("a", "b"):
+        api.put(make.quota(name, max={"cpu": "4"}))
+    path = "/apis/scheduling.sigs.k8s.io/v1alpha1/namespaces/ml/elasticquotas"
+    api.always(f"{path}/a", "PATCH", Refuse(500))
+    await follow()
+    await eventually(lambda: api.calls(f"{path}/b"))
+
+
+def woken(api):
+    return [call.path.rsplit("/", 1)[1] for call in api.calls(verb="PATCH")]
+
+
+async def test_a_pod_that_may_not_be_patched_is_reported_and_leaves_its_turn_to_the_next(api, make, follow):
+    api.put(make.quota("team", max={"cpu": "1"}))
+    api.always(POD_PATH, "PATCH", Refuse(422))
+    server = await follow(write_status=False)
+    for name in "ab":
+        api.put(make.pod(name, {"cpu": "2"}, quota="team"))
+        await reserve(server, name, 2)
+    await eventually(lambda: len(server.state.books.pods.pending), equals=2)
+    api.put(make.quota("team", max={"cpu": "2"}))
+    await eventually(
+        lambda: (woken(api), server.state.journal.failed_writes), equals=(["a", "b"], {"wake": 1})
+    )
+
+
+async def test_only_a_pod_with_a_node_and_a_served_scheduler_is_woken(api, make, follow):
+    unschedulable = {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]}
+    api.put(make.quota("team", max={"cpu": "100"}))
+    api.put(make.quota("other", max={"memory": "1Gi"}))
+    api.put(make.pod("filler", {"cpu": "98"}, quota="other", nodeName="ml-node"))
+    for name, cpu, scheduler in (("a", "1", "another"), ("b", "3", "ml"), ("c", "2", "ml")):
+        api.put(
+            make.pod(name, {"cpu": cpu}, quota="team", schedulerName=scheduler) | {"status": unschedulable}
+        )
+    server = await follow(write_status=False, scheduler_names=frozenset(["ml"]))
+    await eventually(lambda: server.state.journal.wake_ups)
+    assert woken(api) == ["c"]

@@ -113,3 +113,9 @@ async def test_a_node_stops_adding_capacity_five_minutes_after_it_was_last_ready
     await eventually(lambda: pool(server), equals=207)
     api.delete(NODES, "", "ml-blip")
     await eventually(lambda: pool(server), equals=107)
+
+
+async def test_a_bound_pod_padded_with_empty_requests_still_counts(api, make, follow):
+    padding = {f"example.com/r{number}": "0" for number in range(1100)}
+    api.put(make.pod("padded", {"cpu": "50", **padding}, nodeName="ml-node"))
+    assert pool(await follow()) == 50

@@ -1,12 +1,15 @@
 """The verbs, answered in the server's process and through gRPC alike."""
 
+import math
 import time
 from contextlib import AsyncExitStack
 
 import pytest
 
 from quota import ResourceList
-from quota.elastic import QuotaPod, QuotaSpec
+from quota.elastic import ROOT, QuotaPod, QuotaSpec
+from quota.elastic.nodes import NodeInfo
+from quota.elastic.nominations import Nomination
 from server.app.address import Address
 from server.app.extender import serving_extender
 from tests.support.local_server import local_server, state_with
@@ -161,3 +164,31 @@ async def test_bind_never_claims_success_without_a_cluster(start):
 async def test_a_body_with_no_pod_is_a_bad_request(start, verb):
     post, _ = await start()
     assert "Pod" in (await post(verb, 400, pod_name="a"))["Error"]
+
+
+async def test_preempt_counts_what_a_default_group_victim_gives_back_to_the_pool(start):
+    post, state = await start()
+    run(state, "unlabelled", "", 8)
+    reply = await post("preempt", Pod=pod("a", 4, priority=9), NodeNameToMetaVictims=victims(n1="unlabelled"))
+    assert reply == {"NodeNameToMetaVictims": victims(n1="unlabelled")}
+    assert state.manager.get_quota(ROOT).runtime.is_zero()
+
+
+async def test_a_pod_keeps_off_a_node_that_was_freed_for_another_and_holds_nothing_if_none_is_left(start):
+    post, state = await start()
+    for name in NODES:
+        state.books.put_node(name, NodeInfo(name, ResourceList(cpu=4)))
+    run(state, "nominee", "other", 4, node="")
+    state.books.nominations.add(Nomination(state.books.pods.infos["nominee"], "n1", (), math.inf))
+    assert (await post("filter", Pod=pod("a", 1), NodeNames=NODES))["NodeNames"] == ["n2"]
+    reply = await post("filter", Pod=pod("a", 1), NodeNames=["n1"])
+    assert "kept for another pod" in reply["FailedAndUnresolvableNodes"]["n1"]
+    assert not state.manager.get_quota("team").used
+
+
+async def test_a_hold_that_is_relabelled_past_a_max_does_not_pass_again(start):
+    post, state = await start()
+    run(state, "running", "team", 6)
+    state.manager.reserve(QuotaPod("a", namespace="ml", quota="other", requests=ResourceList(cpu=1)))
+    run(state, "a", "team", 1, node="", namespace="ml")
+    assert (await post("filter", Pod=pod("a", 1), NodeNames=NODES))["NodeNames"] == []
