@@ -60,7 +60,8 @@ def grpc_rows(folder: Path, size: Size) -> Iterator[Row]:
         baseline(folder, "grpc") as (empty, address),
         _default_pods(server, load),
     ):
-        for _ in range(size.runs):
+        # Two cores are noisy, so the two sides take many short turns.
+        for _ in range(2 * size.runs - 1):
             for call in ("pre_filter", "reserve", "batch"):
                 if call != "batch":
                     results[call, False].append(

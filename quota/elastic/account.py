@@ -94,6 +94,17 @@ class Account:
             above = account
         return amount <= low or (amount <= high and amount <= self.runtime(less))
 
+    def is_short(self) -> bool:
+        """Whether the group and each ancestor surely get less than they ask for, so that asking more moves nothing."""
+        above = self.root
+        low = high = above.capacity - above.unshared_used if above.capacity > above.unshared_used else 0
+        for account in self.path:
+            low, high = above.calculator.bounds(account, low, high)
+            if high >= account.limited:
+                return False
+            above = account
+        return True
+
     def lineage(self) -> Iterator[Account]:
         """This account, then each ancestor up to the root."""
         account: Account | None = self

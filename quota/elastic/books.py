@@ -90,7 +90,12 @@ class Books:
             return Decision(False, info.barred, pod.quota or group.name, detail=group.problem)
         if info.is_demand:
             return self._judge(group, pod, extra, exact)
-        charges = group.charges(pod)
+        accounts = group.accounts
+        charges = [
+            (account, amount)
+            for resource, amount in pod.requests.amounts.items()
+            if (account := accounts.get(resource)) and not account.is_short()
+        ]
         for account, amount in charges:
             account.add_demand(amount)
         decision = self._judge(group, pod, extra, exact)

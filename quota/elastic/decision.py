@@ -6,7 +6,7 @@ import enum
 
 import msgspec
 
-from quota.resources import to_quantity
+from quota.resources import amount_text
 
 
 class Reason(enum.Enum):
@@ -27,6 +27,9 @@ class Reason(enum.Enum):
     FORBIDDEN_GROUP = "forbidden_group"
     NO_GROUP = "no_group"
 
+    # Each member is one object, and an enum's own hash is a Python call.
+    __hash__ = object.__hash__
+
     @property
     def never(self) -> bool:
         """Whether waiting cannot help: the pod or a spec has to change."""
@@ -43,6 +46,19 @@ _FOR_NOW = frozenset(
         Reason.KEPT_FOR_ANOTHER,
     )
 )
+
+
+_MESSAGES = {
+    Reason.FITS: "",
+    Reason.BACKFILL: "{group} borrows idle room past its runtime",
+    Reason.UNKNOWN_GROUP: "{group} does not exist",
+    Reason.INVALID_GROUP: "{group} is invalid: {detail}",
+    Reason.FORBIDDEN_GROUP: "{group} may not be used from this pod's namespace",
+    Reason.NO_GROUP: "the pod is in no quota group, and one is required",
+    Reason.KEPT_FOR_ANOTHER: "{group} must wait: the free {exceeded} is kept for another pod",
+}
+"""For the reasons that name no limit."""
+_BY_MIN = frozenset((Reason.OVER_MIN, Reason.LARGER_THAN_MIN))
 
 
 class Shortfall(msgspec.Struct, frozen=True, gc=False):
@@ -80,29 +96,16 @@ class Decision(msgspec.Struct, frozen=True, gc=False):
     def message(self) -> str:
         """One line with no live figures, because a message that changes puts kube-scheduler in a hot loop."""
         group = f"quota group {self.quota}"
-        match self.reason:
-            case Reason.FITS:
-                return ""
-            case Reason.BACKFILL:
-                return f"{group} borrows idle room past its runtime"
-            case Reason.UNKNOWN_GROUP:
-                return f"{group} does not exist"
-            case Reason.INVALID_GROUP:
-                return f"{group} is invalid: {self.detail}"
-            case Reason.FORBIDDEN_GROUP:
-                return f"{group} may not be used from this pod's namespace"
-            case Reason.NO_GROUP:
-                return "the pod is in no quota group, and one is required"
-            case Reason.KEPT_FOR_ANOTHER:
-                return f"{group} must wait: the free {', '.join(self.exceeded)} is kept for another pod"
+        if (text := _MESSAGES.get(self.reason)) is not None:
+            return text.format(group=group, detail=self.detail, exceeded=", ".join(self.exceeded))
         whose = "its" if self.limited_by == self.quota else f"{self.limited_by}'s"
         binding = self.outgrown or self.shortfalls
-        limits = " and ".join(f"{whose} {_limit(shortfall)}" for shortfall in binding)
-        if self.reason in (Reason.OVER_MIN, Reason.LARGER_THAN_MIN):
+        limits = " and ".join([f"{whose} {_limit(shortfall)}" for shortfall in binding])
+        if self.reason in _BY_MIN:
             limits += (
                 f", and {self.detail}" if self.detail else ", which non-preemptible pods must stay within"
             )
-        if not self.reason.never:
+        if self.reason in _FOR_NOW:
             return f"{group} would exceed {limits}"
         if others := [name for name in self.exceeded if all(name != each.resource for each in binding)]:
             limits += f"; it also lacks {', '.join(others)} for now"
@@ -112,5 +115,5 @@ class Decision(msgspec.Struct, frozen=True, gc=False):
 def _limit(shortfall: Shortfall) -> str:
     if shortfall.limit_kind == "runtime":
         return f"runtime (current share) for {shortfall.resource}"
-    amount = to_quantity(shortfall.resource, shortfall.limit)
+    amount = amount_text(shortfall.resource, shortfall.limit)
     return f"{shortfall.limit_kind} for {shortfall.resource} ({amount})"

@@ -17,7 +17,15 @@ from server.rpc.generated import quota_pb2, scheduler_pb2, spec_pb2
 MAX_TEXT = 512
 """The most characters in a UID, a name or a node name."""
 
-_REASONS = {reason: scheduler_pb2.Reason.Value(f"REASON_{reason.name}") for reason in Reason}
+_REASONS = {
+    reason: (
+        scheduler_pb2.Reason.Value(f"REASON_{reason.name}"),
+        reason.never,
+        reason not in (Reason.FITS, Reason.BACKFILL),
+    )
+    for reason in Reason
+}
+"""Each one's number, whether it is for ever, and whether it is a refusal."""
 _SUMMARY_LISTS = (
     "max",
     "min",
@@ -105,12 +113,15 @@ def write_pod(pod: QuotaPod, quota: str | None = None) -> scheduler_pb2.Pod:
 
 
 def write_decision(decision: Decision, into: scheduler_pb2.Decision) -> None:
-    reason = decision.reason
-    into.fits, into.reason, into.quota = decision.fits, _REASONS[reason], decision.quota
-    if reason is Reason.FITS:
-        return
-    into.limited_by, into.message, into.never = decision.limited_by, decision.message, reason.never
-    into.shadowed = decision.fits and reason is not Reason.BACKFILL
+    into.reason, never, is_refusal = _REASONS[decision.reason]
+    into.quota = decision.quota
+    if decision.fits:
+        into.fits, into.shadowed = True, is_refusal
+        if decision.reason is Reason.FITS:
+            return
+    into.limited_by, into.message = decision.limited_by, decision.message
+    if never:
+        into.never = True
     for shortfall in decision.shortfalls:
         resource = shortfall.resource
         into.exceeded.append(resource)

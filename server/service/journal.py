@@ -8,6 +8,8 @@ from bisect import bisect_left
 from collections import Counter, OrderedDict, defaultdict, deque
 from typing import NamedTuple
 
+import msgspec
+
 from quota.elastic import Decision, QuotaPod, Reason
 from quota.elastic.planner import Plan, Victim
 from server.service.logs import write_line
@@ -20,7 +22,7 @@ _RECENT = 100
 _MOST_REFUSED = 20_000
 
 
-class Refusal(NamedTuple):
+class Refusal(msgspec.Struct, frozen=True, gc=False):
     time: float
     pod: QuotaPod
     decision: Decision
@@ -68,18 +70,19 @@ class Journal:
         if decision.fits:
             changed = self._refused.pop(pod.uid, None)
             if log.isEnabledFor(logging.INFO if changed else logging.DEBUG):
-                write_line("info" if changed else "debug", "admitted", _fields(pod, decision))
+                write_line("info" if changed else "debug", "admitted", _fields, pod, decision)
         elif self._refused.get(pod.uid) != (verdict := (decision.reason, decision.limited_by)):
             self._refused[pod.uid] = verdict
             if len(self._refused) > _MOST_REFUSED:
                 self._refused.popitem(last=False)
             self.recent_refusals.append(Refusal(time.time(), pod, decision))
             if log.isEnabledFor(logging.INFO):
-                write_line("info", self._refusal_event, _fields(pod, decision))
+                write_line("info", self._refusal_event, _fields, pod, decision)
 
     def hold_expired(self, pod: QuotaPod) -> None:
         self.expired_holds += 1
-        log.info("hold expired", extra={"fields": {"pod": pod.key}})
+        if log.isEnabledFor(logging.INFO):
+            write_line("info", "hold expired", dict, {"pod": pod.key})
 
     def nomination_expired(self, pod: QuotaPod) -> None:
         self.expired_nominations += 1

@@ -11,22 +11,24 @@ import atexit
 import json
 import logging
 import sys
+import time
 import traceback
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 
 import msgspec
 
+_FLUSH_AFTER = 0.02
 _encode = msgspec.json.Encoder(enc_hook=str).encode
-_unwritten: list[bytes] = []
+_unwritten: list[tuple[float, str, str, Callable[..., Mapping[str, object]], tuple[object, ...]]] = []
 
 
-def write_line(level: str, event: str, fields: Mapping[str, object]) -> None:
-    """Call it on the event loop. The lines of one turn go out in one write."""
+def write_line(level: str, event: str, fields: Callable[..., Mapping[str, object]], *subject: object) -> None:
+    """Log `fields(*subject)`, from the event loop. Lines that come close together are made and written together."""
     if not _unwritten:
-        asyncio.get_running_loop().call_soon(_flush)
-    _unwritten.append(_line(level, event, fields))
+        asyncio.get_running_loop().call_later(_FLUSH_AFTER, _flush)
+    _unwritten.append((time.time(), level, event, fields, subject))
 
 
 def configure_logging(level: str) -> None:
@@ -40,13 +42,13 @@ class _Handler(logging.Handler):
         fields = getattr(record, "fields", {})
         if record.exc_info:
             fields = fields | {"traceback": "".join(traceback.format_exception(*record.exc_info))}
-        _unwritten.append(_line(record.levelname.lower(), record.getMessage(), fields))
+        _unwritten.append((record.created, record.levelname.lower(), record.getMessage(), dict, (fields,)))
         _flush()
 
 
-def _line(level: str, event: str, fields: Mapping[str, object]) -> bytes:
+def _line(at: float, level: str, event: str, fields: Mapping[str, object]) -> bytes:
     """In ASCII, so that no user's text can be a terminal's control sequence or another line."""
-    now = datetime.now(UTC)
+    now = datetime.fromtimestamp(at, UTC)
     entry = {"time": now, "level": level, "event": event, **fields}
     try:
         if (line := _encode(entry)).isascii():
@@ -57,7 +59,7 @@ def _line(level: str, event: str, fields: Mapping[str, object]) -> bytes:
 
 
 def _flush() -> None:
-    lines = _unwritten[:]
+    lines = [_line(at, level, event, fields(*subject)) for at, level, event, fields, subject in _unwritten[:]]
     del _unwritten[: len(lines)]
     if lines:
         # Scheduling goes on when nobody reads the log.

@@ -68,9 +68,13 @@ class Scheduling:
         books = self._books
         planner = Planner(books, time.time(), disruption_budgets(self._state), self._state.reclaimer.evicted)
         if info := books.pods.infos.get(pod.uid):
-            return await run_sliced(planner.for_pod(info))
-        info = PodInfo(replace(pod, node_name=""), PodState.PENDING, None)
-        return await run_sliced(self._as_if_added(info, planner.for_pod(info)))
+            steps = planner.for_pod(info)
+        else:
+            info = PodInfo(replace(pod, node_name=""), PodState.PENDING, None)
+            steps = self._as_if_added(info, planner.for_pod(info))
+        plan = await run_sliced(steps)
+        await run_sliced(planner.release())
+        return plan
 
     def check_preemption(self, pod: QuotaPod, victims_by_node: Mapping[str, Iterable[str]]) -> list[str]:
         if self._shadow:

@@ -49,6 +49,7 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     REASON_LARGER_THAN_MAX: _Reason.ValueType  # 20
     """Never, unless the pod or a spec changes."""
     REASON_LARGER_THAN_MIN: _Reason.ValueType  # 21
+    """The pod is non-preemptible, or its group has a weight of zero and cannot borrow."""
     REASON_UNKNOWN_GROUP: _Reason.ValueType  # 22
     """The pod names a group that does not exist."""
     REASON_INVALID_GROUP: _Reason.ValueType  # 23
@@ -74,6 +75,7 @@ REASON_KEPT_FOR_ANOTHER: Reason.ValueType  # 13
 REASON_LARGER_THAN_MAX: Reason.ValueType  # 20
 """Never, unless the pod or a spec changes."""
 REASON_LARGER_THAN_MIN: Reason.ValueType  # 21
+"""The pod is non-preemptible, or its group has a weight of zero and cannot borrow."""
 REASON_UNKNOWN_GROUP: Reason.ValueType  # 22
 """The pod names a group that does not exist."""
 REASON_INVALID_GROUP: Reason.ValueType  # 23
