@@ -13,10 +13,12 @@ import msgspec
 import uvloop
 from aiohttp import web
 
+from quota.elastic import Decision, Reason, Shortfall
 from quota.objects.decode import decode
 from quota.objects.kinds import ELASTIC_QUOTAS, NODES, PODS
 from server.cluster.client import path_of
 from server.cluster.wire import PAGE_SIZE, Page
+from server.rpc.convert import write_decision
 from server.rpc.generated import scheduler_pb2 as pb
 from server.rpc.generated import scheduler_pb2_grpc
 from server.rpc.reflection import enable_reflection
@@ -24,12 +26,29 @@ from server.rpc.reflection import enable_reflection
 _Servicer: Any = scheduler_pb2_grpc.SchedulerServiceServicer
 
 
+def _typical_refusal() -> pb.Decision:
+    """Under the contended load most replies are refusals, on two resources."""
+    short = (
+        Shortfall("cpu", 500, 26_850, 27_113, "runtime"),
+        Shortfall("nvidia.com/gpu", 1, 21, 21, "runtime"),
+    )
+    message = pb.Decision()
+    write_decision(Decision(False, Reason.OVER_RUNTIME, "group-500", "group-500", short), message)
+    return message
+
+
+_PRE_FILTERED = pb.PreFilterResponse(decision=_typical_refusal())
+_RESERVED = pb.ReserveResponse(decision=_typical_refusal())
+
+
 class _Empty(_Servicer):  # type: ignore[misc]
+    """The same messages both ways: it gets the same requests, and sends a reply that was made once."""
+
     async def PreFilter(self, request: pb.PreFilterRequest, context: object) -> pb.PreFilterResponse:
-        return pb.PreFilterResponse()
+        return _PRE_FILTERED
 
     async def Reserve(self, request: pb.ReserveRequest, context: object) -> pb.ReserveResponse:
-        return pb.ReserveResponse()
+        return _RESERVED
 
 
 class _Names(msgspec.Struct):

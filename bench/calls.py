@@ -61,7 +61,7 @@ def grpc_rows(folder: Path, size: Size) -> Iterator[Row]:
         _default_pods(server, load),
     ):
         # Two cores are noisy, so the two sides take many short turns.
-        for _ in range(2 * size.runs - 1):
+        for _ in range(4 * size.runs - 3):
             for call in ("pre_filter", "reserve", "batch"):
                 if call != "batch":
                     results[call, False].append(

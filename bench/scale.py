@@ -16,7 +16,7 @@ from typing import Any
 
 from bench.manifests import pod_object, quota_object, write_objects
 from bench.probe import filter_calls
-from bench.processes import cpu_seconds, resident_bytes, sidecar
+from bench.processes import resident_bytes, sidecar
 from bench.size import Size
 from bench.table import Row
 from quota import ResourceList
@@ -68,7 +68,7 @@ def scale_rows(folder: Path, size: Size) -> Iterator[Row]:
             )
     against = f"with {small:,}"
     yield Row(
-        f"CPU a filter call, with {large:,} pods",
+        f"Median filter call, with {large:,} pods",
         of[large, "call"],
         "µs",
         of[small, "call"],
@@ -117,9 +117,7 @@ def _measure(folder: Path, pods: int, size: Size, disturb: bool) -> Iterator[tup
             yield "memory", resident_bytes(server)
             if not pods:
                 return
-            calls, before = size.of(10_000), cpu_seconds(server)
-            sum(islice(filter_calls(server.extender_port, count), calls))
-            yield "call", (cpu_seconds(server) - before) / calls * 1e6
+            yield "call", median(islice(filter_calls(server.extender_port, count), size.of(10_000))) * 1e6
             for name, disturbance in _disturbances(folder, api, server, specs, list_pods) if disturb else ():
                 yield name, _longest_wait(server, count, disturbance)
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import asyncio
+import json
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import ExitStack, aclosing
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -65,29 +66,33 @@ def _rate(folder: Path, size: Size, extender: str, refused: int) -> float:
 
 
 async def _watch_bindings(cluster: Any, url: str | None, count: int, stack: ExitStack) -> float:
-    """From the first binding to the last. The watch is of metadata, and its events are counted, not decoded."""
+    """From the first binding to the last."""
     client = await ApiClient.connect(cluster.kubeconfig)
-    params = {
-        "watch": "true",
-        "fieldSelector": "spec.nodeName!=,metadata.name!=filler",
-        "resourceVersion": "0",
-    }
+    version = cluster.request("GET", path_of(PODS), limit=1)["metadata"]["resourceVersion"]
+    starting = asyncio.create_task(
+        asyncio.to_thread(lambda: stack.callback(cluster.start_scheduler(url).kill))
+    )
     bound, first = 0, None
-    try:
-        async with (
-            asyncio.timeout(600),
-            client.stream(path_of(PODS), params, accept=_METADATA_ONLY, silence=120) as chunks,
-        ):
-            starting = asyncio.create_task(
-                asyncio.to_thread(lambda: stack.callback(cluster.start_scheduler(url).kill))
-            )
+    async with asyncio.timeout(600), aclosing(_bindings(client, version)) as bindings:
+        async for more in bindings:
+            first, bound = first or time.monotonic(), bound + more
+            if bound >= count:
+                break
+    rate = count / (time.monotonic() - (first or 0))
+    await starting
+    await client.close()
+    return rate
+
+
+async def _bindings(client: ApiClient, version: str) -> AsyncGenerator[int]:
+    """How many pods have been bound since the last step. The events are of metadata, and are hardly read."""
+    # A busy API server drops its watches.
+    while True:
+        params = {"watch": "true", "fieldSelector": "spec.nodeName!=", "resourceVersion": version}
+        async with client.stream(path_of(PODS), params, accept=_METADATA_ONLY, silence=60) as chunks:
+            rest = b""
             async for chunk in chunks:
-                first = first or time.monotonic()
-                bound += chunk.count(b'{"type":"ADDED"')
-                if bound >= count:
-                    rate = count / (time.monotonic() - first)
-                    await starting
-                    return rate
-        raise RuntimeError(f"the watch ended after {bound} of {count} bindings")
-    finally:
-        await client.close()
+                *lines, rest = (rest + chunk).split(b"\n")
+                if lines:
+                    version = json.loads(lines[-1])["object"]["metadata"]["resourceVersion"]
+                    yield sum(line.startswith(b'{"type":"ADDED"') for line in lines)
