@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import sys
 import time
+from pathlib import Path
 from typing import Any
 
 import aiohttp
@@ -16,7 +17,7 @@ from aiohttp import web
 from quota.elastic import Decision, Reason, Shortfall
 from quota.objects.decode import decode
 from quota.objects.kinds import ELASTIC_QUOTAS, NODES, PODS
-from server.cluster.client import path_of
+from server.cluster.client import JSON, ApiClient, path_of
 from server.cluster.wire import PAGE_SIZE, Page
 from server.rpc.convert import write_decision
 from server.rpc.generated import scheduler_pb2 as pb
@@ -64,8 +65,8 @@ async def empty_grpc(port: str) -> None:
     await server.wait_for_termination()
 
 
-async def empty_extender(port: str) -> None:
-    """Passes every node. It reads nothing of the pod, and watches nothing."""
+async def empty_extender(port: str, kubeconfig: str = "") -> None:
+    """Passes every node, and reads nothing of the pod. With a kubeconfig it also watches pods, unread."""
 
     async def filter_(request: web.Request) -> web.Response:
         names = msgspec.json.decode(await request.read(), type=_Names)
@@ -76,7 +77,17 @@ async def empty_extender(port: str) -> None:
     runner = web.AppRunner(app, access_log=None)
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", int(port)).start()
-    await asyncio.Event().wait()
+    if not kubeconfig:
+        await asyncio.Event().wait()
+    client = await ApiClient.connect(Path(kubeconfig))
+    while True:
+        version = decode(
+            await client.request("GET", path_of(PODS), params={"limit": "1"}), Page
+        ).metadata.version
+        params = {"watch": "true", "resourceVersion": version}
+        async with client.stream(path_of(PODS), params, accept=JSON, silence=600) as chunks:
+            async for _ in chunks:
+                pass
 
 
 async def download_lists(url: str) -> None:
@@ -95,6 +106,5 @@ async def download_lists(url: str) -> None:
 
 
 if __name__ == "__main__":
-    uvloop.run(
-        {"grpc": empty_grpc, "extender": empty_extender, "lists": download_lists}[sys.argv[1]](sys.argv[2])
-    )
+    programs: dict[str, Any] = {"grpc": empty_grpc, "extender": empty_extender, "lists": download_lists}
+    uvloop.run(programs[sys.argv[1]](*sys.argv[2:]))

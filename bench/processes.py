@@ -34,10 +34,12 @@ def sidecar(folder: Path, *flags: str) -> Iterator[Any]:
 
 
 @contextmanager
-def baseline(folder: Path, name: str) -> Iterator[tuple[Any, str]]:
+def baseline(folder: Path, name: str, *arguments: str) -> Iterator[tuple[Any, str]]:
     """One of the servers in `bench.baselines`, and its address."""
     port = free_port()
-    started = Daemon([sys.executable, "-m", "bench.baselines", name, port], folder / f"{name}-{port}.log")
+    started = Daemon(
+        [sys.executable, "-m", "bench.baselines", name, port, *arguments], folder / f"{name}-{port}.log"
+    )
 
     def listening() -> bool:
         with socket.socket() as probe:

@@ -26,15 +26,16 @@ _METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 
 def scheduler_rows(folder: Path, size: Size) -> Iterator[Row]:
     refused = size.of(500)
-    setups = (("empty", 0), ("fairweir", 0), ("none", 0), ("fairweir", refused))
-    runs = [[_rate(folder, size, *setup) for setup in setups] for _ in range(size.runs)]
-    empty, ours, none, crowded = map(median, zip(*runs, strict=True))
+    setups = (("empty", 0), ("fairweir", 0), ("watching", 0), ("none", 0), ("fairweir", refused))
+    runs = [[_rate(folder, size, *setup) for setup in setups] for _ in range(2 * size.runs - 1)]
+    empty, ours, watching, none, crowded = map(median, zip(*runs, strict=True))
     what, against = (
         f"kube-scheduler, {size.of(2000):,} pods on {size.of(200)} nodes",
         "pods/s, empty extender",
     )
     yield Row(what, ours, "pods/s", empty, against, ("≥", 0.9))
     yield Row(f"The same, with {refused} refused pods waiting", crowded, "pods/s", empty, against)
+    yield Row("The same, with an empty extender that watches pods", watching, "pods/s", empty, against)
     yield Row("The same, with no extender", none, "pods/s", empty, against)
 
 
@@ -60,8 +61,9 @@ def _rate(folder: Path, size: Size, extender: str, refused: int) -> float:
         url = None
         if extender == "fairweir":
             url = stack.enter_context(sidecar(folder, f"--kubeconfig={cluster.kubeconfig}")).extender_url
-        elif extender == "empty":
-            url = "http://" + stack.enter_context(baseline(folder, "extender"))[1]
+        elif extender != "none":
+            watch = [str(cluster.kubeconfig)] if extender == "watching" else []
+            url = "http://" + stack.enter_context(baseline(folder, "extender", *watch))[1]
         return asyncio.run(_watch_bindings(cluster, url, count, stack))
 
 

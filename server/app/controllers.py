@@ -40,7 +40,7 @@ def controllers(state: State) -> list[Coroutine[Any, Any, None]]:
     if settings.lease:
         running.append(Leader(state, state.cluster, settings.lease).run())
     if settings.write_status and not settings.shadow:
-        running.append(control(state, StatusWriter(state, client, quotas).round, shortest=1, longest_rest=10))
+        running.append(control(state, StatusWriter(state, client, quotas).round, shortest=3, longest_rest=10))
     if settings.evicts:
         running.append(control(state, Evictor(state, client, events).round, shortest=0.25, longest_rest=5))
     return running
