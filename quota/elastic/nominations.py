@@ -107,7 +107,11 @@ class Nominations:
         return Tally.within(own.growth, ahead)
 
     def nodes_kept_from(self, pod: QuotaPod) -> list[str]:
-        """The nodes on which this pod would take a nominee's room."""
+        """The nodes on which this pod would take a nominee's room.
+
+        The scheduler may see a victim go first. A node that has no room here is kept too, as any room that the
+        scheduler sees on it is the victim's.
+        """
         needs, kept_nodes = footprint(pod), []
         for node, rooms in self._rooms.items():
             if node not in self._nodes.nodes:
@@ -115,12 +119,12 @@ class Nominations:
             kept: dict[str, int] = {}
             for uid, room in rooms.items():
                 if uid != pod.uid:
-                    kept = {name: kept.get(name, 0) + room.get(name, 0) for name in needs}
+                    kept |= {name: kept.get(name, 0) + amount for name, amount in room.items()}
                 elif len(self._claims[uid].pods) == 1:
                     break
             free = self._nodes.free(node)
             for name, amount in kept.items():
-                if amount and needs[name] and needs[name] + amount > free.get(name, 0):
+                if needs.get(name) and needs[name] + amount > free.get(name, 0):
                     kept_nodes.append(node)
                     break
         return sorted(kept_nodes)
@@ -143,7 +147,9 @@ class Nominations:
             self._total(self._claims[uid], -1)
         self._claims[uid] = _Claim(growth, kept, {info: info.group for info in (nominee, *awaited)})
         self._total(self._claims[uid], 1)
-        self._rooms.setdefault(nomination.node, {})[uid] = +room
+        self._rooms.setdefault(nomination.node, {})[uid] = {
+            name: max(0, room[name]) for name, amount in footprint(nominee.pod).items() if amount
+        }
         self._pods.journal.note(nominee.pod)
 
     def _total(self, claim: _Claim, sign: int) -> None:

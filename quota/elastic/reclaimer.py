@@ -68,16 +68,31 @@ class Reclaimer:
             if plan := (yield from planner.for_max(group, partial(is_due, "group", group.name), most)):
                 allowance -= len(plan.victims)
                 yield plan
+        settled: set[object] = set()
         for info in (yield from most_important_first(list(books.pods.pending.values()))):
             yield None
-            uid = info.pod.uid
+            pod, uid = info.pod, info.pod.uid
             if is_cut_short():
                 break
             if uid in books.nominations.by_uid or now < self._backoffs.get(uid, (now, 0))[0]:
                 continue
+            # Until the next plan, replicas of a pod that is not blocked, or not entitled, are not either.
+            shape = (
+                info.group,
+                pod.requests,
+                pod.priority,
+                pod.non_preemptible,
+                pod.may_preempt,
+                pod.placement,
+            )
+            if shape in settled or not books.is_waiting(info) or uid in (books.backfill_plan or ()):
+                continue
             if plan := (yield from planner.for_pod(info, partial(is_due, "pod", uid))):
                 allowance -= len(plan.victims)
+                settled.clear()
                 yield plan
+            elif ("pod", uid) not in blocked_since:
+                settled.add(shape)
         if not is_cut_short():
             self._blocked_since = blocked_since
         self._fruitless |= {

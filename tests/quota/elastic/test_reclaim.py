@@ -4,9 +4,11 @@ import pytest
 from msgspec.structs import replace
 
 from quota import ResourceList as R
-from quota.elastic import DEFAULT, SYSTEM, QuotaSpec, Reason
+from quota.elastic import DEFAULT, SYSTEM, GroupQuotaManager, QuotaPod, QuotaSpec, Reason
+from quota.elastic.manager import books_of
 from quota.elastic.placement import Placement
 from quota.elastic.planner import Cause
+from quota.elastic.reclaimer import Reclaimer
 from quota.objects.meta import Labels
 from quota.objects.node import Taint
 from tests.support.reclaim_world import World, group, node
@@ -268,3 +270,17 @@ def test_a_pod_on_a_cordoned_node_goes_only_if_the_share_does_not_go_with_it():
         world.add("c", other_demand, gpu=1)
         world.add("b", gpu=1, priority=1)
         assert len(world.plan()) == evictions
+
+
+def test_a_node_is_kept_from_the_moment_of_the_plan_since_the_scheduler_may_see_the_victim_go_first():
+    manager = GroupQuotaManager()
+    books = books_of(manager)
+    manager.apply_quotas([group("a"), group("b", 2)])
+    books.put_node("n", node("n", gpu=2))
+    for uid, name, bound in (("a1", "a", "n"), ("a2", "a", "n"), ("b1", "b", ""), ("b2", "b", "")):
+        manager.apply_pod(QuotaPod(uid, quota=name, requests=R(gpu=1), node_name=bound))
+    reclaimer = Reclaimer(books, after=0)
+    [plan] = filter(None, reclaimer.plans(0, allowance=1))
+    reclaimer.commit(plan)
+    kept = {uid: books.nominations.nodes_kept_from(books.pods.infos[uid].pod) for uid in ("b1", "b2")}
+    assert (plan.claimant.uid, kept) == ("b1", {"b1": [], "b2": ["n"]})
