@@ -11,9 +11,9 @@ from quota.elastic.decision import Decision, Reason
 from quota.elastic.pod import PodInfo, QuotaPod, most_important_first
 from quota.elastic.quota_info import QuotaInfo
 from quota.elastic.room import NodeRoom
-from quota.elastic.steps import Steps, finish, in_slices
 from quota.elastic.summary import scaled_min
 from quota.elastic.tally import Tally
+from quota.steps import Steps, finish, in_slices
 
 
 def reconsider(books: Books, info: PodInfo, refusal: Decision) -> Decision:

@@ -68,7 +68,7 @@ class Nominations:
             del self._rooms[nomination.node][uid]
             if not self._rooms[nomination.node]:
                 del self._rooms[nomination.node]
-            self._pods.journal.note(nomination.info.pod)
+            self._pods.moves.note(nomination.info.pod)
 
     def follow_pod(self, uid: str) -> None:
         """Call it when a pod has changed or gone."""
@@ -150,7 +150,7 @@ class Nominations:
         self._rooms.setdefault(nomination.node, {})[uid] = {
             name: max(0, room[name]) for name, amount in footprint(nominee.pod).items() if amount
         }
-        self._pods.journal.note(nominee.pod)
+        self._pods.moves.note(nominee.pod)
 
     def _total(self, claim: _Claim, sign: int) -> None:
         for account, amount in claim.growth.items():

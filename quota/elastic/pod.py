@@ -9,8 +9,8 @@ import msgspec
 
 from quota.elastic.decision import Reason
 from quota.elastic.placement import Placement
-from quota.elastic.steps import Steps, sort_in_steps
 from quota.resources import NO_RESOURCES, ResourceList
+from quota.steps import Steps, sort_in_steps
 
 SYSTEM_CRITICAL_PRIORITY = 2_000_000_000
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
-from quota.elastic.journal import Journal
 from quota.elastic.membership import Membership
+from quota.elastic.moves import RecentMoves
 from quota.elastic.nodes import NodeTable
 from quota.elastic.options import Options
 from quota.elastic.pod import PodInfo, PodState, QuotaPod
@@ -41,7 +41,7 @@ class PodCache:
         self.pending: dict[str, PodInfo] = {}
         self.terminating: dict[str, PodInfo] = {}
         """Bound pods that are being deleted."""
-        self.journal = Journal()
+        self.moves = RecentMoves()
         self._oversized: dict[ResourceList, dict[str, PodInfo]] = {}
         """The pending pods that are larger than every node, by what they ask for."""
         self._by_namespace: dict[str, dict[str, dict[str, PodInfo]]] = {}
@@ -150,7 +150,7 @@ class PodCache:
         elif info.state is _BOUND:
             if info.pod.terminates_at is not None:
                 self.terminating[info.pod.uid] = info
-                self.journal.note(info.pod)
+                self.moves.note(info.pod)
             if self._nodes.add_pod(info):
                 self._on_capacity_change()
 
@@ -163,7 +163,7 @@ class PodCache:
                     del self._oversized[info.pod.requests]
         elif info.state is _BOUND:
             self.terminating.pop(info.pod.uid, None)
-            self.journal.note(info.pod)
+            self.moves.note(info.pod)
             if self._nodes.remove_pod(info):
                 self._on_capacity_change()
 

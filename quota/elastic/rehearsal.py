@@ -14,8 +14,8 @@ from quota.elastic.decision import Decision
 from quota.elastic.nodes import footprint
 from quota.elastic.pod import PodInfo, PodState, QuotaPod
 from quota.elastic.quota_info import QuotaInfo
-from quota.elastic.room import NodeRoom
-from quota.elastic.steps import Steps, in_slices
+from quota.elastic.room import NodeRoom, pool_lacks
+from quota.steps import Steps, in_slices
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,12 +108,8 @@ class _Rehearsal:
         def stop(count: int) -> Start | None:
             if pod.schedulable and not (decision := books.decide(info, exact=True)).fits:
                 return Start(count, decision)
-            lacking = [
-                pool.resource
-                for account, amount in (() if self._room.known else group.charges(pod))
-                if (pool := account.root).capacity and pool.used + amount > pool.capacity
-            ]
-            return Start(count, lacking=tuple(sorted(lacking))) if lacking else None
+            lacking = () if self._room.known else tuple(pool_lacks(books, info))
+            return Start(count, lacking=lacking) if lacking else None
 
         def stop_after(count: int) -> Start | None:
             # Not in a `Tally`, which moves no share: guaranteed use does, as does use outside the sharing.

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from quota.elastic.books import Books
 from quota.elastic.nodes import footprint
-from quota.elastic.pod import QuotaPod
-from quota.elastic.steps import Steps, in_slices
+from quota.elastic.pod import PodInfo, QuotaPod
+from quota.steps import Steps, in_slices
 
 
 class NodeRoom:
@@ -80,3 +80,12 @@ class NodeRoom:
 
     def _free(self, node: str, resource: str) -> int:
         return self._table.free(node).get(resource, 0) - self._taken.get(node, {}).get(resource, 0)
+
+
+def pool_lacks(books: Books, info: PodInfo) -> list[str]:
+    """The resources of which less is free, over all nodes, than the pod asks for, sorted."""
+    return [
+        account.resource
+        for account, amount in books.groups[info.group].charges(info.pod)
+        if 0 < account.root.capacity < account.root.used + amount
+    ]

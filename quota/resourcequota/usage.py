@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Generator
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any
 
 from quota.objects.kinds import RESOURCE_QUOTAS
 from quota.objects.quotas import ResourceQuota
@@ -14,8 +14,7 @@ from quota.resourcequota.lister import Lister, NotSyncedError, namespace_of, rec
 from quota.resourcequota.registry import Configuration
 from quota.resourcequota.scopes import scopes_of
 from quota.resources import NO_RESOURCES, ResourceList
-
-T = TypeVar("T")
+from quota.steps import finish
 
 _SLICE = 50
 """Objects between pauses: a few milliseconds' work even if no two are alike."""
@@ -110,12 +109,3 @@ def _evaluators(hard: ResourceList, lister: Lister, configuration: Configuration
     named = counted_resources(hard, configuration)
     resources = [name for name in named if configuration.evaluators.get(name) or lister.serves(name)]
     return list(filter(None, map(configuration.evaluator_for, sorted(resources))))
-
-
-def finish(work: Generator[None, None, T]) -> T:
-    while True:
-        try:
-            next(work)
-        except StopIteration as done:
-            result: T = done.value
-            return result

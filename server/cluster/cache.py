@@ -164,10 +164,6 @@ class ClusterCache:
         """Return once the cache is available."""
         await self._until(lambda: self.unavailable() is None)
 
-    async def wait_listed(self, kind: Kind[Any]) -> None:
-        """Return once a kind's first list has succeeded or failed, so `store` has an answer or a cause."""
-        await self._until(lambda: not (it := self._reflectors.get(kind)) or it.synced or it.error is not None)
-
     async def catch_up(self) -> None:
         """Return once the required kinds reflect a consistent read made after this call. It never gives up."""
         while True:

@@ -6,7 +6,7 @@ import math
 import time
 
 from quota.elastic import QuotaPod
-from quota.elastic.planner import Cause, Plan, Victim
+from quota.elastic.reclaim.planner import Cause, Plan, Victim
 from quota.objects.kinds import DISRUPTION_BUDGETS, PODS
 from server.cluster.client import ApiClient, ApiError, path_of
 from server.controllers.events import Events

@@ -9,9 +9,9 @@ from quota.elastic import QuotaPod
 from quota.elastic.backfill import plan_backfill
 from quota.elastic.pod import PodInfo, PodState, most_important_first
 from quota.elastic.room import NodeRoom
-from quota.elastic.steps import Steps, in_slices
 from quota.elastic.tally import Tally
 from quota.objects.kinds import PODS
+from quota.steps import Steps, in_slices
 from server.cluster.client import MERGE_PATCH, ApiClient, ApiError, path_of
 from server.service.slices import run_sliced
 from server.service.state import State

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from quota.elastic import SpecError
 from quota.elastic.insight.findings import Holder, Reclaim, Remedy, Share
 from quota.elastic.insight.forecast import Forecast
-from quota.elastic.steps import Steps
 from quota.resources import amount_text
+from quota.steps import Steps
 from server.rpc.convert import write_decision, write_pod
 from server.rpc.generated.insight_pb2 import ExplainResponse, WhatIfResponse
 from server.service.explain import Explanation

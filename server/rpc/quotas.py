@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
-
-from quota.elastic import ROOT, InvalidError
+from quota.elastic import ROOT
 from server.rpc.convert import read_pod, read_resources, read_spec, read_text, write_summary
 from server.rpc.errors import rpc
 from server.rpc.generated import quota_pb2 as pb
 from server.rpc.insight import InsightCalls
+from server.rpc.paging import page
 from server.service.slices import sliced
 
-DEFAULT_PAGE, MAX_PAGE = 500, 1000
-_TOKEN_PREFIX = "after:"
+DEFAULT_PAGE = 500
 
 
 class QuotaServicer(InsightCalls):
@@ -34,17 +32,11 @@ class QuotaServicer(InsightCalls):
     async def ListQuotas(self, request: pb.ListQuotasRequest) -> pb.ListQuotasResponse:
         state = self._state
         state.require_ready()
-        if request.page_size < 0:
-            raise InvalidError("page_size cannot be negative")
-        if request.page_token and not request.page_token.startswith(_TOKEN_PREFIX):
-            raise InvalidError("page_token is not one that ListQuotas returned")
-        names = state.manager.quota_names()
-        start = bisect_right(names, request.page_token.removeprefix(_TOKEN_PREFIX))
-        end = start + min(request.page_size or DEFAULT_PAGE, MAX_PAGE)
-        response = pb.ListQuotasResponse(
-            next_page_token=_TOKEN_PREFIX + names[end - 1] if end < len(names) else ""
+        names, token = page(
+            state.manager.quota_names(), request.page_size or DEFAULT_PAGE, request.page_token
         )
-        async for name in sliced(names[start:end]):
+        response = pb.ListQuotasResponse(next_page_token=token)
+        async for name in sliced(names):
             if name == ROOT or name in state.books.groups:
                 response.quotas.append(write_summary(state.manager.get_quota(name)))
         return response

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
-
 from quota.elastic import InvalidError
 from quota.objects import Object, ObjectError, decode_object
 from quota.resourcequota import QuotaUsage, Refusal
@@ -12,14 +10,14 @@ from server.rpc.convert import read_text
 from server.rpc.errors import rpc
 from server.rpc.forecasts import write_outcome
 from server.rpc.generated import resource_quota_pb2 as pb
+from server.rpc.paging import page
 from server.service.forecasts import Forecaster
 from server.service.resource_quotas import ResourceQuotas
 from server.service.slices import sliced
 from server.service.state import State, UnavailableError, WrongModeError
 
-DEFAULT_PAGE, MAX_PAGE = 100, 1000
+DEFAULT_PAGE = 100
 MAX_OBJECTS = 1000
-_TOKEN_PREFIX = "after:"
 
 
 class ResourceQuotaServicer:
@@ -33,17 +31,11 @@ class ResourceQuotaServicer:
 
     @rpc
     async def ListUsage(self, request: pb.ListUsageRequest) -> pb.ListUsageResponse:
-        if request.page_size < 0:
-            raise InvalidError("page_size cannot be negative")
-        if request.page_token and not request.page_token.startswith(_TOKEN_PREFIX):
-            raise InvalidError("page_token is not one that ListUsage returned")
-        names = await self._quotas.namespaces()
-        start = bisect_right(names, request.page_token.removeprefix(_TOKEN_PREFIX))
-        end = start + min(request.page_size or DEFAULT_PAGE, MAX_PAGE)
-        response = pb.ListUsageResponse(
-            next_page_token=_TOKEN_PREFIX + names[end - 1] if end < len(names) else ""
+        names, token = page(
+            await self._quotas.namespaces(), request.page_size or DEFAULT_PAGE, request.page_token
         )
-        async for name in sliced(names[start:end]):
+        response = pb.ListUsageResponse(next_page_token=token)
+        async for name in sliced(names):
             entry = response.namespaces.add(namespace=name, group=self._state.books.membership.home(name))
             try:
                 entry.quotas.extend(map(_write_usage, await self._quotas.usage(name, patience=0)))

@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import cache
 
 from quota.elastic import QuotaPod
-from quota.elastic.planner import no_budgets
-from quota.elastic.victims import Budgets
+from quota.elastic.reclaim.planner import no_budgets
+from quota.elastic.reclaim.victims import Budgets
 from quota.objects import Pod
 from quota.objects.kinds import DISRUPTION_BUDGETS, PODS
 from quota.objects.workloads import PodDisruptionBudget

@@ -14,8 +14,8 @@ from quota.elastic.insight.explainer import Explainer
 from quota.elastic.insight.findings import Findings, Standing
 from quota.elastic.insight.prospects import reclaim_prospects
 from quota.elastic.pod import PodInfo, PodState
-from quota.elastic.steps import Steps, in_slices
 from quota.objects import Pod
+from quota.steps import Steps, in_slices
 from server.files.errors import one_line
 from server.service.budgets import disruption_budgets
 from server.service.owners import PodObjects, pod_objects, workload_of

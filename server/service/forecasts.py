@@ -11,13 +11,13 @@ from msgspec.structs import replace
 
 from quota.elastic import Reason, pod_from_object
 from quota.elastic.rehearsal import Replicas, Start, rehearse
-from quota.elastic.steps import Steps, in_slices
 from quota.objects import ElasticQuota, Node, Object, ResourceQuota
 from quota.objects.kinds import DAEMON_SETS, find_kind
 from quota.resourcequota import Ledger, QuotaUsage, quota_usage_in_slices
 from quota.resourcequota.dryrun.expansion import Expansion, expand
 from quota.resourcequota.dryrun.forecast import DryRun, Forecast, served_as
 from quota.resourcequota.lister import namespace_of
+from quota.steps import Steps, in_slices
 from server.service.resource_quotas import OFF, ResourceQuotas
 from server.service.state import State
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import msgspec
 
 from quota.elastic import Decision, QuotaPod, Reason
-from quota.elastic.planner import Plan, Victim
+from quota.elastic.reclaim.planner import Plan, Victim
 from server.service.logs import write_line
 
 log = logging.getLogger(__name__)

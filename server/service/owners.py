@@ -6,10 +6,10 @@ from typing import Protocol
 
 from quota.elastic import QuotaPod
 from quota.elastic.insight.findings import Workload
-from quota.elastic.steps import Steps, in_slices
 from quota.objects import Object, Pod
 from quota.objects.kinds import PODS
 from quota.objects.meta import OwnerReference
+from quota.steps import Steps, in_slices
 from server.cluster.cache import ClusterCache
 from server.service.state import State
 

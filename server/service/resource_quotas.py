@@ -9,7 +9,6 @@ from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 from quota.elastic import InvalidError
-from quota.elastic.steps import Steps
 from quota.objects import Object, ObjectError, PersistentVolumeClaim, kinds
 from quota.objects.pod import PodSpec
 from quota.resourcequota import (
@@ -22,6 +21,7 @@ from quota.resourcequota import (
 )
 from quota.resourcequota.dryrun.forecast import DryRun, served_as
 from quota.resourcequota.lister import namespace_of
+from quota.steps import Steps
 from server.service.counted import lister_of
 from server.service.slices import run_sliced, sliced
 from server.service.state import State, UnavailableError, WrongModeError

@@ -8,11 +8,11 @@ from collections.abc import Iterable, Mapping
 from msgspec.structs import replace
 
 from quota.elastic import Decision, InvalidError, QuotaPod, Reason
-from quota.elastic.planner import Plan, Planner
 from quota.elastic.pod import SYSTEM_CRITICAL_PRIORITY, PodInfo, PodState
-from quota.elastic.preemption import acceptable_nodes
-from quota.elastic.steps import Steps
+from quota.elastic.reclaim.planner import Plan, Planner
+from quota.elastic.reclaim.preemption import acceptable_nodes
 from quota.objects.kinds import PODS
+from quota.steps import Steps
 from server.cluster.client import ApiError, path_of
 from server.service.budgets import disruption_budgets
 from server.service.slices import run_sliced

@@ -7,7 +7,7 @@ import time
 from collections.abc import AsyncIterator, Iterable
 from typing import TypeVar
 
-from quota.elastic.steps import Steps
+from quota.steps import Steps
 
 T = TypeVar("T")
 

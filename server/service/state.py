@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from quota.elastic import GroupQuotaManager
 from quota.elastic.manager import books_of
-from quota.elastic.reclaimer import Reclaimer
+from quota.elastic.reclaim.reclaimer import Reclaimer
 from quota.objects import Object
 from server.cluster.cache import ClusterCache
 from server.cluster.client import ApiClient

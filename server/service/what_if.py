@@ -13,7 +13,7 @@ from quota.elastic.insight.change import Change
 from quota.elastic.insight.forecast import Forecast, compare, play
 from quota.elastic.insight.snapshot import Snapshot, add_groups, dismantle, take_snapshot
 from quota.elastic.manager import books_of
-from quota.elastic.victims import Budgets
+from quota.elastic.reclaim.victims import Budgets
 from quota.objects.kinds import DISRUPTION_BUDGETS
 from server.service.budgets import disruption_budgets
 from server.service.settings import ReclaimMode

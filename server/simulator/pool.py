@@ -10,7 +10,7 @@ from quota import ResourceList
 from quota.elastic import GroupQuotaManager, Reason
 from quota.elastic.backfill import plan_backfill
 from quota.elastic.manager import books_of
-from quota.elastic.steps import finish
+from quota.steps import finish
 from server.files.trace import TraceJob
 from server.simulator.waiting import Attempt, Waiting
 

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from quota.elastic.manager import books_of
-from quota.elastic.planner import Victim
-from quota.elastic.reclaimer import RETRY_AFTER, Reclaimer
+from quota.elastic.reclaim.planner import Victim
+from quota.elastic.reclaim.reclaimer import RETRY_AFTER, Reclaimer
 from server.simulator.policy import Policy, engine_for
 from server.simulator.pool import NeverRan, Pool, Run
 from server.simulator.scenario import Scenario

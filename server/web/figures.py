@@ -10,7 +10,7 @@ from quota.elastic.account import UNLIMITED, Account
 from quota.elastic.books import Books
 from quota.elastic.pod import PodInfo
 from quota.elastic.quota_info import QuotaInfo
-from quota.elastic.steps import Steps, in_slices
+from quota.steps import Steps, in_slices
 
 
 class Figures(NamedTuple):

@@ -8,7 +8,7 @@ from __future__ import annotations
 from quota.elastic import ROOT
 from quota.elastic.books import Books
 from quota.elastic.quota_info import QuotaInfo
-from quota.elastic.steps import Steps
+from quota.steps import Steps
 from server.web.figures import Reading, count_by_group, roots, waiting_pods
 
 _HELP = {

@@ -13,9 +13,9 @@ from prometheus_client.registry import Collector
 
 from quota.elastic import Reason
 from quota.elastic.manager import holds_of
-from quota.elastic.planner import Cause
-from quota.elastic.steps import in_slices
+from quota.elastic.reclaim.planner import Cause
 from quota.objects.kinds import KINDS
+from quota.steps import in_slices
 from server.service.journal import LATENCY_BOUNDS, Journal, Latency
 from server.service.slices import run_sliced, sliced
 from server.service.state import State

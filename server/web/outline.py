@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from quota.elastic.books import Books
 from quota.elastic.quota_info import QuotaInfo
-from quota.elastic.steps import Steps, sort_in_steps
+from quota.steps import Steps, sort_in_steps
 from server.service.balance import SHOWN_AS, Balance, balance
 from server.web.figures import Figures, Reading, roots
 from server.web.query import Query

@@ -6,7 +6,7 @@ from typing import Any
 
 from quota.elastic import ROOT
 from quota.elastic.quota_info import QuotaInfo
-from quota.elastic.steps import Steps
+from quota.steps import Steps
 from server.files.errors import one_line
 from server.service.balance import SHOWN_AS, readable
 from server.web.figures import Figures

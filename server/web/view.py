@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from quota.elastic import QuotaPod
-from quota.elastic.planner import Cause
+from quota.elastic.reclaim.planner import Cause
 from server.files.errors import one_line
 from server.service.explain import reclaim_mode
 from server.service.journal import Eviction, Refusal

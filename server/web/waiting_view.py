@@ -8,7 +8,7 @@ from typing import Any
 
 from quota.elastic import QuotaPod
 from quota.elastic.pod import PodInfo, importance
-from quota.elastic.steps import Steps, in_slices
+from quota.steps import Steps, in_slices
 from server.files.errors import one_line
 from server.service.balance import readable
 from server.service.explain import explain

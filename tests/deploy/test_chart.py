@@ -10,10 +10,10 @@ import yaml
 from quota import ResourceList
 from server.app.watched import REQUIRED_KINDS, optional_kinds
 from server.cli.main import app
-from server.cluster.rbac import watch_rules
 from server.controllers.quota_feed import QUOTA_KINDS
 from server.service.settings import ReclaimMode, Settings
 from tests.support.chart import CHART, DEPLOY, HelmError, helm, render
+from tests.support.rbac import watch_rules
 
 SERVE = typer.main.get_command(app).commands["serve"]
 DEFAULTS = yaml.safe_load((CHART / "values.yaml").read_text())

@@ -26,7 +26,7 @@ def test_a_deployment_is_named_as_the_holder_and_a_forecast_comes_true(cluster, 
     def explained(name):
         return sidecar.quotas.Explain(ExplainRequest(namespace=cluster.namespace, name=name))
 
-    held = f"Held: web uses 4 cpu (Deployment {cluster.namespace}/shop 4 in 4 pods)."
+    held = f"Held: web uses 4 cpu (Deployment {cluster.namespace}/shop: 4 in 4 pods)."
     wait_until(lambda: held in explained("job-1").lines)
     assert explained("foreign").standing == ExplainResponse.STANDING_OTHER_SCHEDULER
 

@@ -7,9 +7,9 @@ import pytest
 
 from quota.objects import Object, kinds
 from server.app.watched import REQUIRED_KINDS, optional_kinds
-from server.cluster.rbac import watch_rules
 from server.service.counted import SECRETS
 from server.service.settings import Settings
+from tests.support.rbac import watch_rules
 from tests.support.resource_quota_calls import admission, forecast, synced_usage, usage, write
 from tests.support.sidecar import Sidecar
 from tests.support.waiting import wait_until

@@ -12,8 +12,8 @@ from quota.elastic import GroupQuotaManager, Options, QuotaPod, QuotaSpec
 from quota.elastic.backfill import plan_backfill
 from quota.elastic.manager import books_of
 from quota.elastic.nodes import NodeInfo
-from quota.elastic.reclaimer import Reclaimer
-from quota.elastic.steps import finish
+from quota.elastic.reclaim.reclaimer import Reclaimer
+from quota.steps import finish
 
 
 def group(name, min_=0, max_=100, resource="gpu", **more):

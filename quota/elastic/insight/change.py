@@ -9,9 +9,9 @@ from quota.elastic.books import Books
 from quota.elastic.errors import SpecError
 from quota.elastic.insight.snapshot import Snapshot
 from quota.elastic.spec import BUILT_IN, QuotaSpec
-from quota.elastic.steps import Steps
 from quota.elastic.validation import Validator
 from quota.resources import ResourceList
+from quota.steps import Steps
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,14 +11,14 @@ from quota.elastic.decision import Decision, Reason
 from quota.elastic.insight.findings import Findings, Holder, Route, Share, Standing
 from quota.elastic.insight.holders import Census, OwnerOf, holder, rivals, take_census
 from quota.elastic.insight.remedies import find_remedies
-from quota.elastic.insight.space import look_at_nodes, pool_lacks
+from quota.elastic.insight.space import look_at_nodes
 from quota.elastic.membership import own_namespace
 from quota.elastic.pod import PodInfo, PodState, QuotaPod, importance
 from quota.elastic.quota_info import QuotaInfo
-from quota.elastic.room import NodeRoom
+from quota.elastic.room import NodeRoom, pool_lacks
 from quota.elastic.spec import DEFAULT
-from quota.elastic.steps import Steps
 from quota.elastic.summary import scaled_min
+from quota.steps import Steps
 
 _WORTH_KEEPING = 500
 """A pass over more pods or nodes than this is made once in an explainer's life."""

@@ -14,9 +14,9 @@ from quota.elastic.books import Books
 from quota.elastic.insight.settling import Fate, Outcome, settle
 from quota.elastic.insight.snapshot import Snapshot, add_groups, add_nodes_and_pods
 from quota.elastic.manager import GroupQuotaManager, books_of
+from quota.elastic.reclaim.victims import Budgets
 from quota.elastic.spec import ROOT
-from quota.elastic.steps import Steps, in_slices, sort_in_steps
-from quota.elastic.victims import Budgets
+from quota.steps import Steps, in_slices, sort_in_steps
 
 T = TypeVar("T")
 

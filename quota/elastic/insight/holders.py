@@ -12,7 +12,7 @@ from quota.elastic.books import Books
 from quota.elastic.insight.findings import Holder, Workload, WorkloadUse
 from quota.elastic.pod import QuotaPod, importance
 from quota.elastic.quota_info import QuotaInfo
-from quota.elastic.steps import Steps, in_slices
+from quota.steps import Steps, in_slices
 
 OwnerOf = Callable[[QuotaPod], Workload]
 

@@ -6,11 +6,11 @@ import itertools
 
 from quota.elastic.books import Books
 from quota.elastic.insight.findings import Reclaim, Stage
-from quota.elastic.planner import Plan, Planner
 from quota.elastic.pod import PodInfo
-from quota.elastic.reclaimer import Reclaimer
-from quota.elastic.steps import Steps
-from quota.elastic.victims import Budgets
+from quota.elastic.reclaim.planner import Plan, Planner
+from quota.elastic.reclaim.reclaimer import Reclaimer
+from quota.elastic.reclaim.victims import Budgets
+from quota.steps import Steps
 
 
 def reclaim_prospects(

@@ -12,8 +12,8 @@ from quota.elastic.insight.holders import own_use
 from quota.elastic.insight.trials import fits_after
 from quota.elastic.pod import PodInfo
 from quota.elastic.quota_info import QuotaInfo
-from quota.elastic.steps import Steps, in_slices
 from quota.resources import counts_bytes
+from quota.steps import Steps, in_slices
 
 
 def find_remedies(

@@ -9,14 +9,13 @@ from dataclasses import dataclass, field
 import msgspec
 
 from quota.elastic.backfill import plan_backfill
-from quota.elastic.insight.space import pool_lacks
 from quota.elastic.manager import GroupQuotaManager, books_of
-from quota.elastic.planner import Plan
 from quota.elastic.pod import PodInfo, QuotaPod, most_important_first
-from quota.elastic.reclaimer import Reclaimer
-from quota.elastic.room import NodeRoom
-from quota.elastic.steps import Steps
-from quota.elastic.victims import Budgets
+from quota.elastic.reclaim.planner import Plan
+from quota.elastic.reclaim.reclaimer import Reclaimer
+from quota.elastic.reclaim.victims import Budgets
+from quota.elastic.room import NodeRoom, pool_lacks
+from quota.steps import Steps
 
 _SOME_NODE = "(any)"
 

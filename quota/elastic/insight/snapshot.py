@@ -11,12 +11,12 @@ from quota.elastic.manager import GroupQuotaManager, books_of
 from quota.elastic.nodes import NodeInfo
 from quota.elastic.nominations import Nomination
 from quota.elastic.options import Options
-from quota.elastic.outlook import STUCK_AFTER
 from quota.elastic.pod import PodInfo
+from quota.elastic.reclaim.outlook import STUCK_AFTER
 from quota.elastic.spec import BUILT_IN, QuotaSpec
-from quota.elastic.steps import Steps, in_slices, sort_in_steps
 from quota.elastic.tree import ancestry
 from quota.resources import ResourceList
+from quota.steps import Steps, in_slices, sort_in_steps
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

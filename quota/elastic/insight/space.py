@@ -4,18 +4,9 @@ from __future__ import annotations
 
 from quota.elastic.books import Books
 from quota.elastic.insight.findings import Standing
-from quota.elastic.pod import PodInfo, QuotaPod
+from quota.elastic.pod import QuotaPod
 from quota.elastic.room import NodeRoom
-from quota.elastic.steps import Steps, in_slices
-
-
-def pool_lacks(books: Books, info: PodInfo) -> list[str]:
-    """The resources of which less is free, over all nodes, than the pod asks for."""
-    return [
-        account.resource
-        for account, amount in books.groups[info.group].charges(info.pod)
-        if 0 < account.root.capacity < account.root.used + amount
-    ]
+from quota.steps import Steps, in_slices
 
 
 def look_at_nodes(books: Books, pod: QuotaPod) -> Steps[Standing]:

@@ -142,7 +142,7 @@ def _holder(holder: Holder) -> str:
     text = partial(amount_text, holder.resource)
     over = f", {text(holder.over_runtime)} over its runtime" if holder.over_runtime else ""
     workloads = [
-        f"{each.workload.kind} {each.workload.key} {text(each.used)}"
+        f"{each.workload.kind} {each.workload.key}: {text(each.used)}"
         + (f" in {each.pods} pods" if each.pods > 1 else "")
         for each in holder.workloads
     ]

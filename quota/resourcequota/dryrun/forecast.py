@@ -14,8 +14,8 @@ from quota.resourcequota.dryrun.expansion import Expansion, expand
 from quota.resourcequota.ledger import Ledger
 from quota.resourcequota.lister import Lister, MemoryLister, namespace_of, records, resource_of
 from quota.resourcequota.request import Request
-from quota.resourcequota.usage import finish
 from quota.resourcequota.verdict import Verdict
+from quota.steps import finish
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 import pytest
 
 from quota.elastic.backfill import plan_backfill
-from quota.elastic.steps import finish
+from quota.steps import finish
 from tests.support.reclaim_world import World, group, node
 
 

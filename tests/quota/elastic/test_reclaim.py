@@ -7,8 +7,8 @@ from quota import ResourceList as R
 from quota.elastic import DEFAULT, SYSTEM, GroupQuotaManager, QuotaPod, QuotaSpec, Reason
 from quota.elastic.manager import books_of
 from quota.elastic.placement import Placement
-from quota.elastic.planner import Cause
-from quota.elastic.reclaimer import Reclaimer
+from quota.elastic.reclaim.planner import Cause
+from quota.elastic.reclaim.reclaimer import Reclaimer
 from quota.objects.meta import Labels
 from quota.objects.node import Taint
 from tests.support.reclaim_world import World, group, node

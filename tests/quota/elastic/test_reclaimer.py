@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from quota import ResourceList
 from quota.elastic import DEFAULT, SYSTEM, QuotaPod, Reason
-from quota.elastic.reclaimer import FIRST_BACKOFF, RETRY_AFTER, TIME_TO_BIND
+from quota.elastic.reclaim.reclaimer import FIRST_BACKOFF, RETRY_AFTER, TIME_TO_BIND
 from tests.support.reclaim_world import World, group, node
 
 

@@ -10,7 +10,7 @@ from quota.elastic import GroupQuotaManager, Options, QuotaPod, QuotaSpec, Reaso
 from quota.elastic.manager import books_of
 from quota.elastic.nodes import NodeInfo
 from quota.elastic.rehearsal import Replicas, rehearse
-from quota.elastic.steps import finish
+from quota.steps import finish
 
 
 def pod(uid, group, cpu=1, **fields):

@@ -1,6 +1,7 @@
 """The cache against a real API server."""
 
 import asyncio
+import math
 
 import pytest
 from msgspec.structs import replace
@@ -9,14 +10,19 @@ from quota import ResourceList
 from quota.objects import Object, decode_object, kinds, pod_requests
 from quota.objects.kinds import ELASTIC_QUOTAS, PLUGIN_ELASTIC_QUOTAS, PODS, Kind
 from server.cluster.cache import NotSyncedError
-from server.cluster.rbac import watch_rules
 from tests.support.control_plane import quota_definition
+from tests.support.rbac import watch_rules
 from tests.support.sandbox_objects import SandboxObjects
 from tests.support.scripted_faults import Refuse
 from tests.support.waiting import eventually
 
 CONFIG_MAPS = Kind("v1", "ConfigMap", "configmaps", Object)
 QUOTAS = (ELASTIC_QUOTAS, PLUGIN_ELASTIC_QUOTAS)
+
+
+async def listed(cache, *wanted):
+    """Wait until each kind's first list has been answered, with its objects or a refusal."""
+    await eventually(lambda: all(cache.age(kind) < math.inf or cache.why_withheld(kind) for kind in wanted))
 
 
 def install_plugin_crd(cluster):
@@ -143,7 +149,7 @@ async def test_the_top_owner_is_as_far_as_the_watched_kinds_lead(cluster, start_
     assert cache.top_owner(decode_object(deployment)) is None
 
     cache.watch(kinds.REPLICA_SETS)
-    await cache.wait_listed(kinds.REPLICA_SETS)
+    await listed(cache, kinds.REPLICA_SETS)
     assert (cache.top_owner(pod).kind, cache.top_owner(pod).name) == ("Deployment", "web")
     stranger = replace(pod.metadata.controller, uid="an earlier replica set")
     assert (
@@ -181,7 +187,7 @@ async def test_one_quota_group_is_enough_and_optional_kinds_say_why_they_are_mis
         (PLUGIN_ELASTIC_QUOTAS, "forbidden"),
         (widgets, "not served"),
     ]:
-        await cache.wait_listed(kind)
+        await listed(cache, kind)
         with pytest.raises(NotSyncedError, match=f"{kind.resource} are {why}"):
             cache.store(kind)
     assert cache.unavailable() is None
@@ -189,7 +195,7 @@ async def test_one_quota_group_is_enough_and_optional_kinds_say_why_they_are_mis
 
 async def test_with_both_quota_groups_forbidden_the_cache_is_unavailable(cluster, start_cache):
     cache = await start_cache(cluster.add_account("nobody", []), *QUOTAS, synced=False)
-    await asyncio.gather(*map(cache.wait_listed, QUOTAS))
+    await listed(cache, *QUOTAS)
     assert 'cannot list resource "elasticquotas"' in cache.unavailable()
 
 

@@ -59,8 +59,8 @@ async def test_scaled_guarantees_are_explained_with_their_total():
         "Limit: a uses 9 cpu against a runtime of 9, and the pod asks for 3.",
         "Runtime: a asks for 12 and gets 9 of the pool's 12 cpu: "
         "its min of 12 is scaled to 9, as guarantees total 16 against 12.",
-        "Held: a uses 9 cpu (Pod ns/a-runs 9).",
-        "Held: b uses 3 cpu (Pod ns/b-runs 3).",
+        "Held: a uses 9 cpu (Pod ns/a-runs: 9).",
+        "Held: b uses 3 cpu (Pod ns/b-runs: 3).",
         "Remedy: free 3 cpu in a.",
         "Or: add 4 cpu to the pool.",
     ]
@@ -89,7 +89,7 @@ async def test_a_full_parent_is_named_with_the_sibling_that_fills_it():
     add(state, "a", "waits", 2)
     assert labelled(await said(state, "waits"), "Limit", "Held", "Remedy", "Or", "Reclaim") == [
         "Limit: org uses 8 cpu against a max of 8, and the pod asks for 2.",
-        "Held: b uses 8 cpu, 2 over its runtime (Pod ns/hog 8).",
+        "Held: b uses 8 cpu, 2 over its runtime (Pod ns/hog: 8).",
         "Remedy: free 2 cpu in b.",
         "Or: raise org's max for cpu to 10.",
         "Reclaim: it is off, but would evict ns/hog.",

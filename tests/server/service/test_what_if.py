@@ -14,9 +14,9 @@ from quota.elastic.account import Account
 from quota.elastic.backfill import plan_backfill
 from quota.elastic.insight.change import Change
 from quota.elastic.pod import importance
-from quota.elastic.reclaimer import Reclaimer
+from quota.elastic.reclaim.reclaimer import Reclaimer
 from quota.elastic.room import NodeRoom
-from quota.elastic.steps import finish
+from quota.steps import finish
 from server.service import what_if
 from server.service.settings import ReclaimMode
 from server.service.what_if import WhatIf

@@ -6,7 +6,7 @@ import pytest
 
 from quota import ResourceList
 from quota.elastic import DEFAULT, QuotaPod, QuotaSpec
-from quota.elastic.steps import finish
+from quota.steps import finish
 from server.app.serve import cluster_state
 from server.controllers.reclaim import DryRun
 from server.service.scheduling import Scheduling

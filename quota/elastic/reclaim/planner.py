@@ -10,16 +10,16 @@ from dataclasses import dataclass
 from quota.elastic.account import Account
 from quota.elastic.admission import over_min
 from quota.elastic.books import Books
-from quota.elastic.candidates import Candidates
-from quota.elastic.departures import Place, places, resource_of
-from quota.elastic.outlook import Outlook
 from quota.elastic.pod import PodInfo, QuotaPod
 from quota.elastic.pod_cache import same_charge
 from quota.elastic.quota_info import QuotaInfo
-from quota.elastic.search import Search
-from quota.elastic.steps import Steps
+from quota.elastic.reclaim.candidates import Candidates
+from quota.elastic.reclaim.departures import Place, places, resource_of
+from quota.elastic.reclaim.outlook import Outlook
+from quota.elastic.reclaim.search import Search
+from quota.elastic.reclaim.victims import Budgets, Round, Selection
 from quota.elastic.tally import Tally
-from quota.elastic.victims import Budgets, Round, Selection
+from quota.steps import Steps
 
 
 class Cause(enum.Enum):

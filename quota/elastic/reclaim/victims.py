@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 from quota.elastic.account import Account
 from quota.elastic.books import Books
-from quota.elastic.candidates import Candidates
-from quota.elastic.departures import Place, places, resource_of
-from quota.elastic.outlook import Outlook
 from quota.elastic.pod import PodInfo, PodState, QuotaPod, most_important_first
 from quota.elastic.quota_info import QuotaInfo
-from quota.elastic.steps import Steps
+from quota.elastic.reclaim.candidates import Candidates
+from quota.elastic.reclaim.departures import Place, places, resource_of
+from quota.elastic.reclaim.outlook import Outlook
+from quota.steps import Steps
 
 Budgets = Callable[[QuotaPod], Mapping[str, int]]
 """The disruption budgets that evicting a pod draws on, by name, with the evictions that each allows now."""

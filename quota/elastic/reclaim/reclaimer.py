@@ -9,11 +9,11 @@ from functools import partial
 from quota.elastic.books import Books
 from quota.elastic.decision import Reason
 from quota.elastic.nominations import Nomination
-from quota.elastic.planner import Plan, Planner, no_budgets
 from quota.elastic.pod import QuotaPod, most_important_first
 from quota.elastic.quota_info import QuotaInfo
-from quota.elastic.steps import Steps, in_slices
-from quota.elastic.victims import Budgets
+from quota.elastic.reclaim.planner import Plan, Planner, no_budgets
+from quota.elastic.reclaim.victims import Budgets
+from quota.steps import Steps, in_slices
 
 TIME_TO_BIND = 60.0
 """Seconds that a nomination lasts beyond its victims' grace period."""
@@ -105,7 +105,7 @@ class Reclaimer:
         books = self._books
         for victim in plan.victims:
             self.evicted.add(victim.pod.uid)
-            books.pods.journal.note(victim.pod)
+            books.pods.moves.note(victim.pod)
         if plan.claimant and (info := books.pods.pending.get(plan.claimant.uid)):
             expires = plan.free_at + TIME_TO_BIND
             books.nominations.add(Nomination(info, plan.node, plan.awaited, expires, plan.leftover_at))

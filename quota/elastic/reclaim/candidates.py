@@ -8,10 +8,10 @@ from collections.abc import Iterable
 
 from quota.elastic.account import Account
 from quota.elastic.books import Books
-from quota.elastic.outlook import Outlook
 from quota.elastic.pod import PodInfo, PodState, least_important_first
 from quota.elastic.quota_info import QuotaInfo
-from quota.elastic.steps import Steps, drain, in_slices, sort_in_steps
+from quota.elastic.reclaim.outlook import Outlook
+from quota.steps import Steps, drain, in_slices, sort_in_steps
 
 
 class Ranked:

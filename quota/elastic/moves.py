@@ -7,7 +7,7 @@ from quota.elastic.pod import QuotaPod
 _KEPT = 2048
 
 
-class Journal:
+class RecentMoves:
     def __init__(self) -> None:
         self._entries: list[tuple[str, str]] = []
         self._dropped = 0

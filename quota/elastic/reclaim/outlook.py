@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from quota.elastic.account import Account
 from quota.elastic.books import Books
-from quota.elastic.departures import Departures, places
 from quota.elastic.pod import PodInfo, PodState, QuotaPod
 from quota.elastic.quota_info import QuotaInfo
+from quota.elastic.reclaim.departures import Departures, places
 from quota.elastic.room import NodeRoom
-from quota.elastic.steps import Steps, drain
 from quota.elastic.tally import Tally
+from quota.steps import Steps, drain
 
 STUCK_AFTER = 60.0
 """Seconds past its grace period after which a terminating pod is no longer expected to leave."""
@@ -66,8 +66,8 @@ class Outlook:
     def catch_up(self) -> Steps[None]:
         """Follow the books. It pauses only over many changes, and then they may be ahead again."""
         books = self._books
-        changes = books.pods.journal.since(self._position)
-        uids, self._unseen, self._position = self._unseen, [], books.pods.journal.position
+        changes = books.pods.moves.since(self._position)
+        uids, self._unseen, self._position = self._unseen, [], books.pods.moves.position
         if changes is None:
             uids += [*self._moves, *books.pods.terminating, *self._evicted, *books.nominations.by_uid]
         for count, (uid, node) in enumerate([*(changes or ()), *((uid, "") for uid in uids)], 1):

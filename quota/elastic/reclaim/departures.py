@@ -11,7 +11,7 @@ from quota.elastic.account import Account
 from quota.elastic.nodes import footprint
 from quota.elastic.pod import QuotaPod
 from quota.elastic.quota_info import QuotaInfo
-from quota.elastic.steps import Steps, drain
+from quota.steps import Steps, drain
 
 Place = Account | tuple[str, str]
 """Where a pod takes up room: in an account, or in a node's resource."""

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Mapping
 from itertools import islice, takewhile
 
 from quota.elastic.account import Account
-from quota.elastic.candidates import Ranked
-from quota.elastic.departures import Place
 from quota.elastic.pod import PodInfo, QuotaPod
 from quota.elastic.quota_info import QuotaInfo
-from quota.elastic.steps import Steps
-from quota.elastic.victims import Round, Selection
+from quota.elastic.reclaim.candidates import Ranked
+from quota.elastic.reclaim.departures import Place
+from quota.elastic.reclaim.victims import Round, Selection
+from quota.steps import Steps
 
 _NODES_COMPARED = 16
 """The search stops at this many nodes that could be freed, tried in the order of their least important pod."""
