@@ -8,7 +8,7 @@ demo: $(VENV)/.run
 	$(BIN)/fairweir demo
 
 run: $(VENV)/.run
-	$(BIN)/fairweir serve -f examples/quotas.yaml --capacity cpu=128,nvidia.com/gpu=16 --http-listen 127.0.0.1:8080
+	$(BIN)/fairweir serve -f examples/quotas.yaml --capacity cpu=128,nvidia.com/gpu=16 --hold-time 1h --http-listen 127.0.0.1:8080
 
 test: $(VENV)/.dev
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
@@ -37,6 +37,7 @@ kind-test: $(VENV)/.dev
 	deploy/kind-test.sh
 
 $(BIN)/pip:
+	@echo "Making $(VENV) and installing into it, which takes about a minute."
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.run: pyproject.toml constraints.txt | $(BIN)/pip

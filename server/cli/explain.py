@@ -16,6 +16,9 @@ _LABEL_WIDTH = 9
 
 def explain(
     pod: Annotated[str, typer.Argument(help="With no namespace, it is default.", metavar="NAMESPACE/POD")],
+    namespace: Annotated[
+        str, flags.flag("--namespace -n", "For a POD that names none.", metavar="NAME")
+    ] = "",
     server: flags.Server = flags.DEFAULT_ADDRESS,
     tls_dir: TlsDir = None,
     output: flags.Output = flags.Format.TABLE,
@@ -24,8 +27,9 @@ def explain(
     from server.rpc.generated.insight_pb2 import ExplainRequest
     from server.rpc.generated.quota_pb2_grpc import QuotaServiceStub
 
-    namespace, _, name = pod.rpartition("/")
-    if not name or not pod.isprintable():
+    named, _, name = pod.rpartition("/")
+    namespace = named or namespace
+    if not name or not (namespace + name).isprintable():
         raise typer.BadParameter(f"{pod!r} is not NAMESPACE/POD")
     with connect(server, tls_dir) as channel:
         reply = QuotaServiceStub(channel).Explain(

@@ -100,7 +100,10 @@ Files = Annotated[
     ),
 ]
 Capacity = Annotated[
-    ResourceList | None, resources_flag("--capacity", "What there is to share, if not what the nodes have.")
+    ResourceList | None,
+    resources_flag(
+        "--capacity", "All that there is to share, if not what the nodes have. What it omits is zero."
+    ),
 ]
 Server = Annotated[Address, address_flag("--server", "The gRPC address of `fairweir serve`.")]
 Output = Annotated[Format, flag("--output -o", "For people, or for programs.")]

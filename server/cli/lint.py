@@ -6,18 +6,19 @@ import typer
 
 from quota.elastic import GroupQuotaManager, Options
 from server.cli import flags
-from server.cli.outcome import REFUSED
+from server.cli.outcome import REFUSED, CommandError
 from server.cli.output import print_json
 from server.files.errors import InputError
 
 
 def lint(
-    files: Annotated[
-        list[str],
+    paths: Annotated[
+        list[str] | None,
         typer.Argument(
             help="Files, folders, or - for standard input.", parser=flags.parse_source, metavar="FILE..."
         ),
-    ],
+    ] = None,
+    more_paths: flags.Files = None,
     capacity: flags.Capacity = None,
     output: flags.Output = flags.Format.TABLE,
 ) -> None:
@@ -26,6 +27,9 @@ def lint(
     from server.files.manifests import read_manifests
     from server.files.state import load, read_specs, repeats
 
+    files = [*(paths or ()), *(more_paths or ())]
+    if not files:
+        raise CommandError("give the manifests to check: fairweir lint FILE...")
     warnings: list[str] = []
     try:
         documents = read_manifests(files)

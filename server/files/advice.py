@@ -9,7 +9,7 @@ from quota.elastic.books import Books
 from quota.elastic.manager import books_of
 from quota.elastic.quota_info import QuotaInfo
 from quota.objects import Pod
-from quota.resources import to_quantity
+from quota.resources import counts_bytes, to_quantity
 from server.files.documents import Document
 from server.files.errors import one_line
 from server.files.state import read_specs
@@ -36,6 +36,10 @@ def _about_group(books: Books, group: QuotaInfo) -> Iterator[str]:
     for resource in spec.max:
         if resource == "pods" or resource.startswith(_NEVER_REQUESTED):
             yield f"spec.max.{resource}: no pod asks for this; name resources as a container's requests do"
+        elif "/" not in resource and resource != "cpu" and not counts_bytes(resource):
+            yield f"spec.max.{resource}: no pod can ask for this; a device has a vendor, as in nvidia.com/gpu"
+        elif counts_bytes(resource) and 0 < spec.max.amounts[resource] < 2**20:
+            yield f"spec.max.{resource}: {spec.max[resource]} is in bytes; for more, add a suffix such as Gi"
         elif group.parent and spec.max.amounts[resource] > group.parent.max.get(
             resource, group.max[resource]
         ):
@@ -69,6 +73,8 @@ def _about_capacity(books: Books) -> Iterator[str]:
     for resource, pool in sorted(books.tree.roots[""].accounts.items()):
         tops = [group for group in books.tree if group.shares and resource in group.max]
         mins = sum(account.min for group in tops if (account := group.accounts[resource]).parent is pool)
-        if mins > pool.capacity:
+        if not pool.capacity and any(group.accounts[resource].root is pool for group in tops):
+            yield f"the capacity has no {resource}, so the groups that count it get none"
+        elif mins > pool.capacity:
             total, capacity = to_quantity(resource, mins), to_quantity(resource, pool.capacity)
             yield f"the top-level mins for {resource} add up to {total}, more than the capacity of {capacity}"

@@ -61,6 +61,8 @@ def read_specs(documents: Sequence[Document]) -> Specs:
             found.warnings.append(f"{document.where}: the group is built in, so this object is ignored")
         elif first := found.documents.get(name):
             problem = f"group {name} is already defined at {first.source}:{first.line}"
+            if name != document.object.metadata.name:
+                problem += "; a group of this apiVersion is named after its namespace"
             found.errors.append(InputError(f"{document.where}: metadata.name: {problem}"))
         else:
             found.specs.append(reading.spec)

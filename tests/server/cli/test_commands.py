@@ -84,3 +84,10 @@ def test_status_shows_the_tree_and_watch_follows_it(serve, tmp_path):
     first = rows.index("│ └ vision cpu 48 128 0.5 0.5 0.5 can lend 47.5")
     assert rows[first + 1] == "│ nvidia.com/gpu 6 12 8 8 8 borrows 2"
     assert "└ (default) [red]x - - 1 - 1" in rows
+
+
+def test_kubectls_habits_work(serve):
+    assert fairweir("lint", "-f", EXAMPLE).stdout == "ok: 4 groups\n"
+    server = serve()
+    server.quotas.ApplyPod(ApplyPodRequest(pod={"namespace": "web", "name": "a"}))
+    assert server.run("explain", "-n", "web", "a").stdout.startswith("web/a fits")

@@ -82,13 +82,16 @@ def test_an_error_names_the_file_the_object_and_the_field(objects, error):
 @pytest.mark.parametrize(
     ("objects", "warning"),
     [
+        ([make.quota("a", max={"gpu": 1})], "a device has a vendor"),
+        ([make.quota("a", max={"memory": 8})], "8 is in bytes"),
+        ([make.quota("a", max={"nvidia.com/gpu": 1})], "the capacity has no nvidia.com/gpu"),
         ([make.quota("a")], "nothing limits the group"),
         ([make.quota("a", max={"requests.cpu": 1})], "no pod asks for this"),
         (
             [make.quota("a", is_parent=True, **CPU), make.quota("b", parent="a", max={"cpu": 5})],
             "5 is out of reach",
         ),
-        ([make.quota("a", min={"cpu": 1}, max={"cpu": 1, "memory": 1})], "spec.min omits memory"),
+        ([make.quota("a", min={"cpu": 1}, max={"cpu": 1, "memory": "1Gi"})], "spec.min omits memory"),
         (
             [make.quota("a", **CPU, annotations={QUOTA_PREFIX + "shared-weight": '{"memory": 1}'})],
             "never borrows",
@@ -108,7 +111,9 @@ def test_an_error_names_the_file_the_object_and_the_field(objects, error):
 )
 def test_what_is_valid_but_doubtful_gets_one_warning(objects, warning):
     read = documents(*objects)
-    (only,) = advise(read, load(read, Options(), ResourceList(cpu=10)))
+    (only,) = advise(
+        read, load(read, Options(), ResourceList({"requests.cpu": 1}, cpu=10, memory="1Ti", gpu=1))
+    )
     assert warning in only
 
 
