@@ -13,7 +13,10 @@ class InvalidError(QuotaError, ValueError):
 
 class SpecError(InvalidError):
     def __init__(self, group: str, field: str, problem: str) -> None:
-        super().__init__(f"group {group}: {field}: {problem}")
+        shown = (
+            group if group.isprintable() and 0 < len(group) <= 253 and " " not in group else repr(group[:80])
+        )
+        super().__init__(f"group {shown}: {field}: {problem}")
         self.group, self.field, self.problem = group, field, problem
 
 

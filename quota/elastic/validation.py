@@ -123,7 +123,7 @@ def _own_errors(spec: QuotaSpec) -> Iterator[SpecError]:
         yield SpecError(spec.name, "name", "it is reserved for a built-in group")
     elif not _NAME.fullmatch(spec.name):
         yield SpecError(
-            repr(spec.name[:80]),
+            spec.name,
             "name",
             "a name is 1 to 253 letters, digits, '-', '_' and '.', from a letter or digit",
         )

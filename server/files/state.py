@@ -34,7 +34,7 @@ class Specs:
 
     def locate(self, error: SpecError) -> InputError:
         """The error, with the file, the object and the field as the manifest spells it."""
-        document = self.documents.get(error.group) or self.documents.get(error.group.strip("'"))
+        document = self.documents.get(error.group)
         problem = error.problem
         if error.field == "parent" and problem.endswith("does not exist"):
             others = self.documents.keys() - {error.group}

@@ -69,6 +69,7 @@ def test_objects_may_come_in_any_order_and_finished_pods_do_not_count():
             [make.quota("a", annotations={QUOTA_PREFIX + "shared-weight": "cpu: 1"})],
             f"annotation {QUOTA_PREFIX}shared-weight: expected JSON",
         ),
+        ([make.quota("a\u200db" * 50)], "metadata.name: a name is"),
         ([make.quota("a b")], "ElasticQuota ml/a b: metadata.name: a name is"),
         ([make.pod("a"), make.pod("a")], "Pod ml/a: metadata.name: it is also at in.yaml:1"),
     ],
