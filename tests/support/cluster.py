@@ -90,6 +90,9 @@ class Cluster(SandboxObjects):
         """Returns the name to give as a pod's `priorityClassName`."""
         name = self.unique(f"priority-{value}")
         self.create(self.manifest(kinds.PRIORITY_CLASSES, name, value=value, **fields), ignore=[409])
+        # Admission reads classes from a cache, and refuses a pod until that has the new one.
+        probe = self.pod("priority-probe", priorityClassName=name)
+        wait_until(lambda: self.create(probe, dryRun="All", ignore=[403]), f"pods to be admitted with {name}")
         return name
 
     def add_account(self, name, rules):
