@@ -44,10 +44,7 @@ def plan_backfill(books: Books) -> Steps[frozenset[str]]:
     within_share: list[PodInfo] = []
     past_share: list[PodInfo] = []
     placeable: dict[object, bool] = {}
-    for nominations in in_slices(list(books.nominations.by_uid.values()), 256):
-        for nomination in nominations:
-            nodes.add(nomination.node, nomination.info.pod)
-        yield
+    yield from nodes.add_nominees()
     for info in (yield from most_important_first(list(books.pods.pending.values()))):
         yield
         if not books.is_waiting(info) or info.pod.uid in books.nominations.by_uid:

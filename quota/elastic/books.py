@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from quota.elastic.admission import judge, judge_kept
 from quota.elastic.decision import Decision, Reason
-from quota.elastic.membership import Membership
+from quota.elastic.membership import Membership, own_namespace
 from quota.elastic.nodes import NodeInfo, NodeTable
 from quota.elastic.nominations import Nominations
 from quota.elastic.options import Options
@@ -120,9 +120,7 @@ class Books:
 
     def _regroup(self, groups: list[QuotaInfo], namespaces: set[str]) -> None:
         for group in groups:
-            namespaces.update(
-                group.spec.namespaces, [group.spec.namespace] if group.spec.namespace == group.name else ()
-            )
+            namespaces.update(group.spec.namespaces, own_namespace(group.spec))
         self.pods.regroup((group.name for group in groups), namespaces)
         self.spec_version += 1
         self.version += 1

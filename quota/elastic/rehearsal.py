@@ -15,7 +15,7 @@ from quota.elastic.nodes import footprint
 from quota.elastic.pod import PodInfo, PodState, QuotaPod
 from quota.elastic.quota_info import QuotaInfo
 from quota.elastic.room import NodeRoom, pool_lacks
-from quota.steps import Steps, in_slices
+from quota.steps import Steps
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,8 +36,9 @@ class Start:
 
 def rehearse(books: Books, batches: Sequence[Replicas]) -> Steps[list[Start]]:
     """All become demand at once, and then start in order. The work does not grow with their number."""
-    rehearsal = _Rehearsal(books)
-    yield from rehearsal.keep_nominees_room()
+    room = NodeRoom(books)
+    yield from room.add_nominees()
+    rehearsal = _Rehearsal(books, room)
     demands = []
     for batch in batches:
         demands.append(rehearsal.ask(batch))
@@ -52,17 +53,11 @@ def rehearse(books: Books, batches: Sequence[Replicas]) -> Steps[list[Start]]:
 class _Rehearsal:
     """Its amounts are by the names of group and resource, since accounts may come and go at any pause."""
 
-    def __init__(self, books: Books) -> None:
-        self._books, self._room = books, NodeRoom(books)
+    def __init__(self, books: Books, room: NodeRoom) -> None:
+        self._books, self._room = books, room
         self._demand: Counter[tuple[str, str]] = Counter()
         self._used: Counter[tuple[str, str]] = Counter()
         self._non_preemptible: Counter[tuple[str, str]] = Counter()
-
-    def keep_nominees_room(self) -> Steps[None]:
-        for nominations in in_slices(list(self._books.nominations.by_uid.values()), 256):
-            for nomination in nominations:
-                self._room.add(nomination.node, nomination.info.pod)
-            yield
 
     def ask(self, batch: Replicas) -> bool:
         """Count the pods as demand if the engine would, and return whether it would."""

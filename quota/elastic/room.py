@@ -12,7 +12,7 @@ class NodeRoom:
     """For one round of planning: a node that was found full is passed over until it is reopened."""
 
     def __init__(self, books: Books) -> None:
-        self._table = books.nodes
+        self._table, self._nominations = books.nodes, books.nominations
         self.known = bool(books.nodes.nodes) or books.options.in_cluster
         """Without nodes there is one pool, and any room in it will do."""
         self._taken: dict[str, dict[str, int]] = {}
@@ -28,6 +28,13 @@ class NodeRoom:
             taken[resource] = taken.get(resource, 0) + sign * amount
         if sign < 0:
             self.reopen(node)
+
+    def add_nominees(self) -> Steps[None]:
+        """Count each nominee as on the node that is kept for it."""
+        for nominations in in_slices(list(self._nominations.by_uid.values()), 256):
+            for nomination in nominations:
+                self.add(nomination.node, nomination.info.pod)
+            yield
 
     def reopen(self, node: str) -> None:
         """Try the node again, as it may have more room now."""

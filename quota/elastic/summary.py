@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from quota.elastic.account import UNLIMITED, Account
+from quota.elastic.membership import own_namespace
 from quota.elastic.options import Options
 from quota.elastic.quota_info import QuotaInfo
 from quota.resources import ResourceList
@@ -78,7 +79,7 @@ def summarise(group: QuotaInfo, options: Options, include_pods: bool = False) ->
         amounts = {account.resource: amount for account in counted if (amount := getattr(account, field))}
         return ResourceList.from_amounts(amounts)
 
-    named_after = (spec.name,) if spec.name == spec.namespace and spec.name not in spec.namespaces else ()
+    named_after = () if spec.name in spec.namespaces else own_namespace(spec)
     return QuotaInfoSummary(
         name=group.name,
         parent_name="" if is_root else spec.parent,

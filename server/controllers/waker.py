@@ -56,8 +56,7 @@ class Waker:
             if now < until and uid not in parked and books.is_waiting(info)
         }
         promised, room = Tally(), NodeRoom(books)
-        for nomination in books.nominations.by_uid.values():
-            room.add(nomination.node, nomination.info.pod)
+        yield from room.add_nominees()
         for info, _ in list(self._woken.values()):
             yield
             if books.is_waiting(info):

@@ -81,9 +81,7 @@ def _start_pods(manager: GroupQuotaManager, outcome: Outcome) -> Steps[bool]:
     if books.options.backfill:
         books.backfill_plan = yield from plan_backfill(books)
     room = NodeRoom(books)
-    for nomination in list(books.nominations.by_uid.values()):
-        room.add(nomination.node, nomination.info.pod)
-        yield
+    yield from room.add_nominees()
     for info in (yield from most_important_first(list(books.pods.pending.values()))):
         yield
         pod = info.pod
