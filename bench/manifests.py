@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from quota.elastic import QuotaPod, QuotaSpec
-from quota.elastic.from_objects import GROUP_LABEL, PREFIX
+from quota.elastic.specs.readers import GROUP_LABEL, PREFIX
 from quota.objects.kinds import ELASTIC_QUOTAS
 
 

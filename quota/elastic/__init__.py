@@ -1,13 +1,13 @@
 """Elastic, hierarchical quota: groups that lend what they do not use, and get it back."""
 
-from quota.elastic.decision import Decision, Reason, Shortfall
-from quota.elastic.errors import InUseError, InvalidError, NotFoundError, QuotaError, SpecError
-from quota.elastic.from_objects import pod_from_object, spec_from_object
 from quota.elastic.manager import GroupQuotaManager
-from quota.elastic.options import Options
-from quota.elastic.pod import QuotaPod
-from quota.elastic.spec import DEFAULT, ROOT, SYSTEM, QuotaSpec
-from quota.elastic.summary import PodSummary, QuotaInfoSummary
+from quota.elastic.model.decision import Decision, Reason, Shortfall
+from quota.elastic.model.errors import InUseError, InvalidError, NotFoundError, QuotaError, SpecError
+from quota.elastic.model.options import Options
+from quota.elastic.model.pod import QuotaPod
+from quota.elastic.model.spec import DEFAULT, ROOT, SYSTEM, QuotaSpec
+from quota.elastic.specs.readers import pod_from_object, spec_from_object
+from quota.elastic.state.summary import PodSummary, QuotaInfoSummary
 
 __all__ = [
     "DEFAULT",

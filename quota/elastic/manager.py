@@ -6,17 +6,17 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from quota.elastic import backfill
-from quota.elastic.books import Books
-from quota.elastic.decision import Decision
-from quota.elastic.errors import InUseError, InvalidError, NotFoundError
-from quota.elastic.holds import Holds
-from quota.elastic.options import Options
-from quota.elastic.pod import PodInfo, PodState, QuotaPod
-from quota.elastic.pod_cache import same_charge
-from quota.elastic.spec import BUILT_IN, ROOT, QuotaSpec
-from quota.elastic.summary import QuotaInfoSummary, summarise
-from quota.elastic.validation import Validator
+from quota.elastic.admission import backfill
+from quota.elastic.model.decision import Decision
+from quota.elastic.model.errors import InUseError, InvalidError, NotFoundError
+from quota.elastic.model.options import Options
+from quota.elastic.model.pod import PodInfo, PodState, QuotaPod
+from quota.elastic.model.spec import BUILT_IN, ROOT, QuotaSpec
+from quota.elastic.specs.review import Validator
+from quota.elastic.state.holds import Holds
+from quota.elastic.state.pods import same_charge
+from quota.elastic.state.quota_state import QuotaState
+from quota.elastic.state.summary import QuotaInfoSummary, summarise
 from quota.resources import ResourceList
 
 _PENDING, _HELD, _BOUND = PodState.PENDING, PodState.HELD, PodState.BOUND
@@ -26,7 +26,7 @@ class GroupQuotaManager:
     """A tree of quota groups and their pods. It is not thread-safe; a call that raises changes nothing."""
 
     def __init__(self, options: Options | None = None) -> None:
-        self._books = Books(options or Options())
+        self._books = QuotaState(options or Options())
         _require_valid("the default group's max", self._books.options.default_max)
         self._pods, self._nominations = self._books.pods, self._books.nominations
         self._holds = Holds(self._books.options.hold_time)
@@ -98,7 +98,7 @@ class GroupQuotaManager:
         if known is None:
             _require_valid_pod(pod)
             info = PodInfo(pod, _PENDING, None)
-            info.group, info.barred = books.membership.resolve(pod.quota, pod.namespace)
+            info.group, info.membership_refusal = books.membership.resolve(pod.quota, pod.namespace)
         elif known.state is _BOUND:
             return books.groups[known.group].fits
         elif pod is not known.pod and not same_charge(pod, known.pod):
@@ -107,7 +107,7 @@ class GroupQuotaManager:
             # A hold follows its pod's labels and outlives a lowered max, but is no way past a max.
             group = books.groups[known.group]
             over = any(level.used > level.max for each, _ in group.charges(pod) for level in each.lineage())
-            return self._pre_filter_afresh(known, pod) if over or known.barred else group.fits
+            return self._pre_filter_afresh(known, pod) if over or known.membership_refusal else group.fits
         else:
             info = known
         decision = books.decide(info)
@@ -177,7 +177,7 @@ class GroupQuotaManager:
             self._nominations.follow_pod(pod.uid)
 
 
-def books_of(manager: GroupQuotaManager) -> Books:
+def books_of(manager: GroupQuotaManager) -> QuotaState:
     """The inside of a manager, for fairweir's own planners, reports and server."""
     return manager._books
 

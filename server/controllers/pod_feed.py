@@ -6,7 +6,7 @@ import asyncio
 import time
 
 from quota.elastic import pod_from_object
-from quota.elastic.from_objects import UNREADY_GRACE, node_from_object, node_unready_since
+from quota.elastic.specs.readers import UNREADY_GRACE, node_from_object, node_unready_since
 from quota.objects import Node, Pod
 from quota.objects.kinds import NODES, PODS
 from server.cluster.cache import ClusterCache

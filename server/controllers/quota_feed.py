@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import partial
 
 from quota.elastic import QuotaSpec
-from quota.elastic.books import Books
-from quota.elastic.from_objects import Reading, read_spec
-from quota.elastic.membership import own_namespace
-from quota.elastic.spec import BUILT_IN
+from quota.elastic.model.spec import BUILT_IN
+from quota.elastic.specs.readers import Reading, read_spec
+from quota.elastic.state.membership import own_namespace
+from quota.elastic.state.quota_state import QuotaState
 from quota.objects import ElasticQuota, Object
 from quota.objects.kinds import ELASTIC_QUOTAS, PLUGIN_ELASTIC_QUOTAS, Kind
 from server.cluster.cache import ClusterCache
@@ -31,7 +31,7 @@ class Entry:
 
 
 class QuotaFeed:
-    def __init__(self, books: Books, cache: ClusterCache) -> None:
+    def __init__(self, books: QuotaState, cache: ClusterCache) -> None:
         self._books = books
         self.entries: dict[str, Entry] = {}
         """By UID."""
@@ -121,5 +121,5 @@ class QuotaFeed:
     def _apply(self, entry: Entry, spec: QuotaSpec, fault: str) -> None:
         entry.group = spec.name
         group = self._books.groups.get(spec.name)
-        if group is None or (group.spec, group.fault) != (spec, fault):
+        if group is None or (group.spec, group.spec_error) != (spec, fault):
             self._books.put_quota(spec, fault)

@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 
 from quota import ResourceList
-from quota.elastic.from_objects import PREFIX
-from quota.elastic.quota_info import QuotaInfo
+from quota.elastic.sharing.quota_info import QuotaInfo
+from quota.elastic.specs.readers import PREFIX
 from quota.objects import ElasticQuota, ObjectError
 from quota.objects.decode import decode
 from server.cluster.client import MERGE_PATCH, ApiClient, ApiError, path_of

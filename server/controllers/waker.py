@@ -6,10 +6,10 @@ import asyncio
 import time
 
 from quota.elastic import QuotaPod
-from quota.elastic.backfill import plan_backfill
-from quota.elastic.pod import PodInfo, PodState, most_important_first
-from quota.elastic.room import NodeRoom
-from quota.elastic.tally import Tally
+from quota.elastic.admission.backfill import plan_backfill
+from quota.elastic.model.pod import PodInfo, PodState, most_important_first
+from quota.elastic.nodes.room import NodeRoom
+from quota.elastic.sharing.usage_delta import UsageDelta
 from quota.objects.kinds import PODS
 from quota.steps import Steps, in_slices
 from server.cluster.client import MERGE_PATCH, ApiClient, ApiError, path_of
@@ -55,7 +55,7 @@ class Waker:
             for uid, (info, until) in self._woken.items()
             if now < until and uid not in parked and books.is_waiting(info)
         }
-        promised, room = Tally(), NodeRoom(books)
+        promised, room = UsageDelta(), NodeRoom(books)
         yield from room.add_nominees()
         for info, _ in list(self._woken.values()):
             yield
@@ -65,7 +65,7 @@ class Waker:
         for info in (yield from most_important_first((yield from self._parked(now)))):
             yield
             pod = info.pod
-            shape = (info.group, info.barred, pod.requests, pod.non_preemptible)
+            shape = (info.group, info.membership_refusal, pod.requests, pod.non_preemptible)
             backfills = pod.uid in (books.backfill_plan or ())
             special = backfills or pod.uid in books.nominations.by_uid
             if books.pods.pending.get(pod.uid) is not info or (shape in refused and not special):

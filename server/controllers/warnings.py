@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 
-from quota.elastic.validation import Validator
+from quota.elastic.specs.review import Validator
 from server.controllers.events import Events
 from server.controllers.quota_feed import QuotaFeed
 from server.service.slices import sliced
@@ -36,7 +36,11 @@ class SpecWarnings:
         async for uid, entry in sliced(list(self._feed.entries.items())):
             group, metadata = books.groups.get(entry.group), entry.object.metadata
             messages = [
-                *([f"its pods wait, because {group.problem}"] if group and group.problem else ()),
+                *(
+                    [f"its pods wait, because {group.placement_error}"]
+                    if group and group.placement_error
+                    else ()
+                ),
                 *(f"{error.field}: {error.problem}" for error in entry.reading.errors),
                 *broken_rules.get(entry.group, ()),
                 *entry.reading.warnings,

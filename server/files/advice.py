@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from quota.elastic import GroupQuotaManager, pod_from_object
-from quota.elastic.books import Books
 from quota.elastic.manager import books_of
-from quota.elastic.quota_info import QuotaInfo
+from quota.elastic.sharing.quota_info import QuotaInfo
+from quota.elastic.state.quota_state import QuotaState
 from quota.objects import Pod
 from quota.resources import counts_bytes, to_quantity
 from server.files.documents import Document
@@ -29,7 +29,7 @@ def advise(documents: Sequence[Document], manager: GroupQuotaManager) -> list[st
     return [one_line(warning) for warning in (*warnings, *_about_capacity(books))]
 
 
-def _about_group(books: Books, group: QuotaInfo) -> Iterator[str]:
+def _about_group(books: QuotaState, group: QuotaInfo) -> Iterator[str]:
     spec = group.spec
     if not group.max:
         yield "spec.max names no resource, so nothing limits the group"
@@ -52,7 +52,7 @@ def _about_group(books: Books, group: QuotaInfo) -> Iterator[str]:
         yield f"tree {spec.tree} has no group with is-root and total-resource, so it has no capacity"
 
 
-def _about_pod(books: Books, record: Pod) -> Iterator[str]:
+def _about_pod(books: QuotaState, record: Pod) -> Iterator[str]:
     info = books.pods.infos[pod_from_object(record).uid]
     pod, group = info.pod, books.groups[info.group]
     if pod.quota and pod.quota not in books.groups:
@@ -67,7 +67,7 @@ def _about_pod(books: Books, record: Pod) -> Iterator[str]:
             yield f"it is non-preemptible, but the min of {group.name} omits {', '.join(unsafe)}: reclaim may evict it"
 
 
-def _about_capacity(books: Books) -> Iterator[str]:
+def _about_capacity(books: QuotaState) -> Iterator[str]:
     if books.stated_capacity is None and not books.nodes.nodes:
         return
     for resource, pool in sorted(books.tree.roots[""].accounts.items()):

@@ -10,10 +10,10 @@ from msgspec.structs import replace
 
 from quota import ResourceList
 from quota.elastic import GroupQuotaManager, Options, QuotaSpec, SpecError, pod_from_object
-from quota.elastic.from_objects import PREFIX, node_from_object, read_spec
 from quota.elastic.manager import books_of
-from quota.elastic.spec import BUILT_IN
-from quota.elastic.validation import Validator
+from quota.elastic.model.spec import BUILT_IN
+from quota.elastic.specs.readers import PREFIX, node_from_object, read_spec
+from quota.elastic.specs.review import Validator
 from quota.objects import ElasticQuota, Node, Pod
 from quota.objects.workloads import PriorityClass
 from server.files.documents import Document

@@ -10,7 +10,7 @@ from functools import lru_cache
 
 from quota import QuantityError, ResourceList
 from quota.elastic import Decision, InvalidError, QuotaInfoSummary, QuotaPod, QuotaSpec, Reason
-from quota.elastic.pod import PodInfo
+from quota.elastic.model.pod import PodInfo
 from quota.resources import MAX_RESOURCES, amount_text
 from server.rpc.generated import quota_pb2, scheduler_pb2, spec_pb2
 

@@ -6,8 +6,8 @@ import asyncio
 from collections.abc import Sequence
 
 from quota.elastic import InvalidError, QuotaSpec, SpecError
-from quota.elastic.from_objects import read_spec
-from quota.elastic.insight.change import Change
+from quota.elastic.specs.change import Change
+from quota.elastic.specs.readers import read_spec
 from quota.objects import ElasticQuota, ObjectError
 from quota.objects.decode import decode_object
 from server.rpc.convert import read_resources, read_text

@@ -5,8 +5,8 @@ from __future__ import annotations
 from msgspec.structs import replace
 
 from quota.elastic import SpecError
-from quota.elastic.insight.findings import Holder, Reclaim, Remedy, Share
-from quota.elastic.insight.forecast import Forecast
+from quota.elastic.explain.findings import Holder, Reclaim, Remedy, Share
+from quota.elastic.predict.forecast import Forecast
 from quota.resources import amount_text
 from quota.steps import Steps
 from server.rpc.convert import write_decision, write_pod

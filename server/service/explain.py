@@ -9,11 +9,11 @@ from functools import partial
 from weakref import WeakKeyDictionary
 
 from quota.elastic import NotFoundError, pod_from_object
-from quota.elastic.insight import wording
-from quota.elastic.insight.explainer import Explainer
-from quota.elastic.insight.findings import Findings, Standing
-from quota.elastic.insight.prospects import reclaim_prospects
-from quota.elastic.pod import PodInfo, PodState
+from quota.elastic.explain import wording
+from quota.elastic.explain.explainer import Explainer
+from quota.elastic.explain.findings import Findings, PodStatus
+from quota.elastic.explain.prospects import reclaim_prospects
+from quota.elastic.model.pod import PodInfo, PodState
 from quota.objects import Pod
 from quota.steps import Steps, in_slices
 from server.files.errors import one_line
@@ -92,9 +92,9 @@ def _explain(state: State, info: PodInfo, patience: float) -> Steps[Explanation]
     objects, explainer = yield from _recall(state)
     record, settings = objects.pod(info.pod.namespace, info.pod.name), state.settings
     found = yield from explainer.explain(info, _obstacle(state, info, record))
-    if found.standing is Standing.OTHER_SCHEDULER and record:
+    if found.standing is PodStatus.OTHER_SCHEDULER and record:
         found = replace(found, scheduler=record.spec.scheduler_name)
-    if found.standing in (Standing.REFUSED, Standing.NO_ROOM) and not found.decision.reason.never:
+    if found.standing in (PodStatus.REFUSED, PodStatus.NO_ROOM) and not found.decision.reason.never:
         prospects = reclaim_prospects(
             state.books, state.reclaimer, info, time.time(), disruption_budgets(state), patience
         )
@@ -103,9 +103,9 @@ def _explain(state: State, info: PodInfo, patience: float) -> Steps[Explanation]
     return Explanation(found, one_line(wording.headline(found)), [one_line(line) for line in lines])
 
 
-def _obstacle(state: State, info: PodInfo, record: Pod | None) -> Standing | None:
+def _obstacle(state: State, info: PodInfo, record: Pod | None) -> PodStatus | None:
     if record and record.finished and info.pod.uid not in state.books.pods.infos:
-        return Standing.FINISHED
+        return PodStatus.FINISHED
     if info.pod.schedulable:
         return None
-    return Standing.OTHER_SCHEDULER if record and not record.spec.scheduling_gates else Standing.GATED
+    return PodStatus.OTHER_SCHEDULER if record and not record.spec.scheduling_gates else PodStatus.GATED

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from quota.elastic import Reason, pod_from_object
-from quota.elastic.rehearsal import Replicas, Start, rehearse
+from quota.elastic.predict.replicas import Replicas, Start, predict_starts
 from quota.objects import ElasticQuota, Node, Object, ResourceQuota
 from quota.objects.kinds import DAEMON_SETS, find_kind
 from quota.resourcequota import Ledger, QuotaUsage, quota_usage_in_slices
@@ -108,14 +108,14 @@ class Forecaster:
             if outcome.forecast is None or (first := next(outcome.forecast.pods(), None)) is None:
                 continue
             pod = pod_from_object(first, settings.scheduler_names)
-            group, barred = books.membership.resolve(pod.quota, pod.namespace)
-            outcome.group = "" if barred else group
+            group, membership_refusal = books.membership.resolve(pod.quota, pod.namespace)
+            outcome.group = "" if membership_refusal else group
             outcome.gated = bool(first.spec.scheduling_gates)
             if not outcome.gated:
                 count = outcome.forecast.accepted - outcome.forecast.stranded
                 scheduled.append(outcome)
                 batches.append(Replicas(replace(pod, uid=str(uuid.uuid4()), terminates_at=None), count))
-        for outcome, start in zip(scheduled, (yield from rehearse(books, batches)), strict=True):
+        for outcome, start in zip(scheduled, (yield from predict_starts(books, batches)), strict=True):
             outcome.start = start
             if start.refusal and settings.shadow:
                 self._warnings.append("the server is in shadow mode, and does not enforce the elastic quota")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Protocol
 
 from quota.elastic import QuotaPod
-from quota.elastic.insight.findings import Workload
+from quota.elastic.explain.findings import Workload
 from quota.objects import Object, Pod
 from quota.objects.kinds import PODS
 from quota.objects.meta import OwnerReference

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from msgspec.structs import replace
 
 from quota.elastic import Decision, InvalidError, QuotaPod, Reason
-from quota.elastic.pod import SYSTEM_CRITICAL_PRIORITY, PodInfo, PodState
+from quota.elastic.model.pod import SYSTEM_CRITICAL_PRIORITY, PodInfo, PodState
 from quota.elastic.reclaim.planner import Plan, Planner
 from quota.elastic.reclaim.preemption import acceptable_nodes
 from quota.objects.kinds import PODS

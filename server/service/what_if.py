@@ -9,11 +9,11 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from quota.elastic import GroupQuotaManager, SpecError
-from quota.elastic.insight.change import Change
-from quota.elastic.insight.forecast import Forecast, compare, play
-from quota.elastic.insight.snapshot import Snapshot, add_groups, dismantle, take_snapshot
 from quota.elastic.manager import books_of
+from quota.elastic.predict.forecast import Forecast, compare, play
+from quota.elastic.predict.snapshot import Snapshot, add_groups, dismantle, take_snapshot
 from quota.elastic.reclaim.victims import Budgets
+from quota.elastic.specs.change import Change
 from quota.objects.kinds import DISRUPTION_BUDGETS
 from server.service.budgets import disruption_budgets
 from server.service.settings import ReclaimMode

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from quota import ResourceList
 from quota.elastic import GroupQuotaManager, Reason
-from quota.elastic.backfill import plan_backfill
+from quota.elastic.admission.backfill import plan_backfill
 from quota.elastic.manager import books_of
 from quota.steps import finish
 from server.files.trace import TraceJob

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from quota import ResourceList
 from quota.elastic import Options, QuotaSpec
-from quota.elastic.books import Books
 from quota.elastic.manager import books_of
+from quota.elastic.state.quota_state import QuotaState
 from server.files.documents import Document
 from server.files.errors import InputError, nearest
 from server.files.state import load, read_specs
@@ -75,7 +75,7 @@ def prepare(
     return Scenario(read.specs, capacity, ordered, notes, ordered[0].submit, end)
 
 
-def _require_groups(books: Books, jobs: Sequence[TraceJob], source: str) -> None:
+def _require_groups(books: QuotaState, jobs: Sequence[TraceJob], source: str) -> None:
     if not (lost := [job for job in jobs if job.quota not in books.groups]):
         return
     name = lost[0].quota
@@ -86,7 +86,7 @@ def _require_groups(books: Books, jobs: Sequence[TraceJob], source: str) -> None
     raise InputError(f"{problem}; did you mean {near}?" if near else problem)
 
 
-def _notes(books: Books, unlimited: list[str], jobs: list[TraceJob]) -> list[str]:
+def _notes(books: QuotaState, unlimited: list[str], jobs: list[TraceJob]) -> list[str]:
     notes = []
     if unlimited:
         notes.append(f"Not limited, being in neither the capacity nor any quota: {', '.join(unlimited)}.")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from quota import ResourceList
 from quota.elastic import QuotaPod
-from quota.elastic.pod import importance
+from quota.elastic.model.pod import importance
 from server.files.trace import TraceJob
 
 

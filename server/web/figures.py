@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from quota.elastic.account import UNLIMITED, Account
-from quota.elastic.books import Books
-from quota.elastic.pod import PodInfo
-from quota.elastic.quota_info import QuotaInfo
+from quota.elastic.model.pod import PodInfo
+from quota.elastic.sharing.account import UNLIMITED, Account
+from quota.elastic.sharing.quota_info import QuotaInfo
+from quota.elastic.state.quota_state import QuotaState
 from quota.steps import Steps, in_slices
 
 
@@ -60,13 +60,13 @@ class Reading:
         return runtime
 
 
-def roots(books: Books) -> list[QuotaInfo]:
+def roots(books: QuotaState) -> list[QuotaInfo]:
     """The default tree's root, then those of the named trees that still have a group."""
     trees = {"", *(group.tree for group in books.tree)}
     return [root for tree, root in sorted(books.tree.roots.items()) if tree in trees]
 
 
-def waiting_pods(books: Books) -> Steps[list[PodInfo]]:
+def waiting_pods(books: QuotaState) -> Steps[list[PodInfo]]:
     """The pods that a scheduler is trying to place, whether it is quota that stops them or not."""
     waiting: list[PodInfo] = []
     for infos in in_slices(list(books.pods.pending.values())):

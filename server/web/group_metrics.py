@@ -6,8 +6,8 @@ prometheus-client makes several objects for each sample and cannot pause, and th
 from __future__ import annotations
 
 from quota.elastic import ROOT
-from quota.elastic.books import Books
-from quota.elastic.quota_info import QuotaInfo
+from quota.elastic.sharing.quota_info import QuotaInfo
+from quota.elastic.state.quota_state import QuotaState
 from quota.steps import Steps
 from server.web.figures import Reading, count_by_group, roots, waiting_pods
 
@@ -30,7 +30,7 @@ _AMOUNTS = ("group_min", "group_max", "group_request", "group_runtime", "group_u
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
 
-def group_metrics(books: Books) -> Steps[list[list[str]]]:
+def group_metrics(books: QuotaState) -> Steps[list[list[str]]]:
     """The lines of each metric. One group's figures are of one moment; another's may be of a later one."""
     lines = {
         name: [f"# HELP fairweir_{name} {text}\n# TYPE fairweir_{name} gauge\n"]
@@ -57,7 +57,7 @@ def group_metrics(books: Books) -> Steps[list[list[str]]]:
     for name in list(books.groups):
         yield
         if group := books.groups.get(name):
-            invalid += bool(group.problem)
+            invalid += bool(group.placement_error)
             owner = f"group={_quoted(name)}"
             parent = _quoted("" if group.spec.parent == ROOT else group.spec.parent)
             add(
@@ -75,7 +75,7 @@ def group_metrics(books: Books) -> Steps[list[list[str]]]:
 
 def _role(group: QuotaInfo) -> str:
     if not group.shares:
-        return "invalid" if group.problem else "built_in"
+        return "invalid" if group.placement_error else "built_in"
     return "parent" if group.spec.is_parent else "leaf"
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping
 
-from quota.elastic.books import Books
-from quota.elastic.quota_info import QuotaInfo
+from quota.elastic.sharing.quota_info import QuotaInfo
+from quota.elastic.state.quota_state import QuotaState
 from quota.steps import Steps, sort_in_steps
 from server.service.balance import SHOWN_AS, Balance, balance
 from server.web.figures import Figures, Reading, roots
@@ -23,7 +23,7 @@ def balance_of(group: QuotaInfo, each: Figures) -> Balance | None:
 class Outline:
     """The shape is noted group by group, so an edit meanwhile can misplace a row only until the next look."""
 
-    def __init__(self, books: Books, query: Query, own_waiting: Mapping[str, int]) -> None:
+    def __init__(self, books: QuotaState, query: Query, own_waiting: Mapping[str, int]) -> None:
         self._books, self._query, self._own_waiting = books, query, own_waiting
         self.filtered = bool(query.search) or query.show != "all"
         self.expanded = len(books.groups) <= PAGE if query.expanded is None else query.expanded
@@ -82,7 +82,7 @@ class Outline:
             case "waiting":
                 return group.name in self._own_waiting
             case "invalid":
-                return bool(group.problem)
+                return bool(group.placement_error)
             case kind:
                 notes = (balance_of(group, each) for each in self.reading.figures(group))
                 return any(note and note.kind == kind for note in notes)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from quota.elastic import ROOT
-from quota.elastic.quota_info import QuotaInfo
+from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.steps import Steps
 from server.files.errors import one_line
 from server.service.balance import SHOWN_AS, readable
@@ -57,7 +57,7 @@ def _row(outline: Outline, group: QuotaInfo) -> dict[str, Any]:
         "open": outline.is_open(group),
         "context": outline.filtered and group not in outline.matches,
         "waiting": outline.waiting.get(group, 0),
-        "problem": one_line(group.problem),
+        "problem": one_line(group.placement_error),
         "bars": {each.resource: _bar(group, each) for each in counted[:_MOST_RESOURCES]},
         "omitted": len(counted[_MOST_RESOURCES:]),
     }

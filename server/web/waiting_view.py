@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from quota.elastic import QuotaPod
-from quota.elastic.pod import PodInfo, importance
+from quota.elastic.model.pod import PodInfo, importance
 from quota.steps import Steps, in_slices
 from server.files.errors import one_line
 from server.service.balance import readable

@@ -5,8 +5,8 @@ import random
 from quota import ResourceList
 from quota.elastic import GroupQuotaManager, Options, QuotaPod, QuotaSpec
 from quota.elastic.manager import books_of
-from quota.elastic.nodes import NodeInfo
-from quota.elastic.room import NodeRoom
+from quota.elastic.nodes.room import NodeRoom
+from quota.elastic.nodes.table import NodeInfo
 from quota.steps import finish
 from server.service.settings import ReclaimMode, Settings
 from server.service.state import State

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from quota import ResourceList
 from quota.elastic import GroupQuotaManager, Options, QuotaPod, QuotaSpec
-from quota.elastic.backfill import plan_backfill
+from quota.elastic.admission.backfill import plan_backfill
 from quota.elastic.manager import books_of
-from quota.elastic.nodes import NodeInfo
+from quota.elastic.nodes.table import NodeInfo
 from quota.elastic.reclaim.reclaimer import Reclaimer
 from quota.steps import finish
 

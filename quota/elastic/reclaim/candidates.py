@@ -6,11 +6,11 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 
-from quota.elastic.account import Account
-from quota.elastic.books import Books
-from quota.elastic.pod import PodInfo, PodState, least_important_first
-from quota.elastic.quota_info import QuotaInfo
-from quota.elastic.reclaim.outlook import Outlook
+from quota.elastic.model.pod import PodInfo, PodState, least_important_first
+from quota.elastic.reclaim.projection import ProjectedUsage
+from quota.elastic.sharing.account import Account
+from quota.elastic.sharing.quota_info import QuotaInfo
+from quota.elastic.state.quota_state import QuotaState
 from quota.steps import Steps, drain, in_slices, sort_in_steps
 
 
@@ -25,7 +25,7 @@ class Ranked:
 class Candidates:
     """Indexes for one round of planning, each built when it is first needed. An entry may be out of date."""
 
-    def __init__(self, books: Books, outlook: Outlook) -> None:
+    def __init__(self, books: QuotaState, outlook: ProjectedUsage) -> None:
         self._books, self._outlook = books, outlook
         self._lowest: dict[QuotaInfo, float] = {}
         self._of_group: dict[QuotaInfo, Ranked] = {}
@@ -82,7 +82,8 @@ class Candidates:
 
     def _borrows(self, group: QuotaInfo) -> bool:
         return bool(group.pods) and any(
-            account.path and ((used := self._outlook.used(account)) > account.max or not account.covers(used))
+            account.path
+            and ((used := self._outlook.used(account)) > account.max or not account.runtime_at_least(used))
             for account in group.accounts.values()
         )
 

@@ -7,18 +7,18 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
-from quota.elastic.account import Account
-from quota.elastic.admission import over_min
-from quota.elastic.books import Books
-from quota.elastic.pod import PodInfo, QuotaPod
-from quota.elastic.pod_cache import same_charge
-from quota.elastic.quota_info import QuotaInfo
+from quota.elastic.model.pod import PodInfo, QuotaPod
 from quota.elastic.reclaim.candidates import Candidates
-from quota.elastic.reclaim.departures import Place, places, resource_of
-from quota.elastic.reclaim.outlook import Outlook
+from quota.elastic.reclaim.projection import ProjectedUsage
 from quota.elastic.reclaim.search import Search
+from quota.elastic.reclaim.terminating import Place, places, resource_of
 from quota.elastic.reclaim.victims import Budgets, Round, Selection
-from quota.elastic.tally import Tally
+from quota.elastic.sharing.account import Account
+from quota.elastic.sharing.limits import over_min
+from quota.elastic.sharing.quota_info import QuotaInfo
+from quota.elastic.sharing.usage_delta import UsageDelta
+from quota.elastic.state.pods import same_charge
+from quota.elastic.state.quota_state import QuotaState
 from quota.steps import Steps
 
 
@@ -61,10 +61,10 @@ class Planner:
     """One round of plans. Each counts on the earlier ones, so that together they free no room twice."""
 
     def __init__(
-        self, books: Books, now: float, budgets: Budgets = no_budgets, evicted: Collection[str] = ()
+        self, books: QuotaState, now: float, budgets: Budgets = no_budgets, evicted: Collection[str] = ()
     ) -> None:
         self._books, self._now, self._spec_version = books, now, books.spec_version
-        self._outlook = Outlook(books, now, evicted)
+        self._outlook = ProjectedUsage(books, now, evicted)
         self._candidates = Candidates(books, self._outlook)
         self._round = Round(books, self._outlook, self._candidates, budgets, Counter())
         self.hopeless: dict[object, int] = {}
@@ -87,7 +87,7 @@ class Planner:
         if over_min(group, pod, outlook.arriving) or pod.uid in (books.backfill_plan or ()):
             return None
         preempts = not all(
-            account.covers(
+            account.runtime_at_least(
                 outlook.used(account) + outlook.arriving.used[account] + amount,
                 outlook.lost[account.resource],
             )
@@ -156,7 +156,7 @@ class Planner:
             lost = 0 if now else outlook.lost[account.resource]
             for level in levels:
                 wanted = (level.used if now else outlook.used(level)) + outlook.arriving.used[level] + amount
-                if level.parent and level.covers(wanted, lost):
+                if level.parent and level.runtime_at_least(wanted, lost):
                     continue
                 limit = level.runtime(lost) if level.parent else level.capacity - lost
                 if wanted > limit:
@@ -173,7 +173,7 @@ class Planner:
     def _outranks_any(self, group: QuotaInfo, pod: QuotaPod) -> Steps[bool]:
         if not pod.may_preempt or (yield from self._candidates.lowest_priority(group)) >= pod.priority:
             return False
-        return all(account.covers(amount) for account, amount in group.charges(pod))
+        return all(account.runtime_at_least(amount) for account, amount in group.charges(pod))
 
     def _rests_on(self, victims: list[PodInfo], group: QuotaInfo, pod: QuotaPod) -> bool:
         """Whether the claimant's share would go with the victims' demand.
@@ -182,7 +182,7 @@ class Planner:
         """
         if all(level.weight for account, _ in group.charges(pod) for level in account.path):
             return False
-        groups, gone = self._books.groups, Tally()
+        groups, gone = self._books.groups, UsageDelta()
         leaving = [(groups[info.group], info.pod) for info in victims if info.is_demand]
         for home, victim in leaving:
             gone.add(home, victim)

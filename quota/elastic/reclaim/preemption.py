@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
-from quota.elastic.account import Account
-from quota.elastic.books import Books
-from quota.elastic.pod import SYSTEM_CRITICAL_PRIORITY, PodInfo, PodState, QuotaPod, importance
-from quota.elastic.summary import scaled_min
-from quota.elastic.tally import Tally
+from quota.elastic.model.pod import SYSTEM_CRITICAL_PRIORITY, PodInfo, PodState, QuotaPod, importance
+from quota.elastic.sharing.account import Account
+from quota.elastic.sharing.usage_delta import UsageDelta
+from quota.elastic.state.quota_state import QuotaState
+from quota.elastic.state.summary import scaled_min
 
 
-def acceptable_nodes(books: Books, pod: QuotaPod, victims_by_node: Mapping[str, Iterable[str]]) -> list[str]:
+def acceptable_nodes(
+    books: QuotaState, pod: QuotaPod, victims_by_node: Mapping[str, Iterable[str]]
+) -> list[str]:
     """The nodes whose victims may go, and whose going would let the pod pass quota."""
     if pod.priority >= SYSTEM_CRITICAL_PRIORITY:
         return list(victims_by_node)
@@ -24,10 +26,10 @@ def acceptable_nodes(books: Books, pod: QuotaPod, victims_by_node: Mapping[str, 
     ]
 
 
-def _accepts(books: Books, preemptor: PodInfo, uids: Iterable[str]) -> bool:
+def _accepts(books: QuotaState, preemptor: PodInfo, uids: Iterable[str]) -> bool:
     victims = [info for uid in set(uids) if (info := books.pods.infos.get(uid)) and info.is_assigned]
     shared = {group.name for group in books.groups[preemptor.group].lineage()}
-    gone, outside = Tally(), []
+    gone, outside = UsageDelta(), []
     for victim in sorted(victims, key=lambda info: importance(info.pod), reverse=True):
         if victim.pod.terminates_at is None and not _may_take(books, preemptor, victim, shared, gone):
             return False
@@ -44,7 +46,9 @@ def _accepts(books: Books, preemptor: PodInfo, uids: Iterable[str]) -> bool:
     return fits
 
 
-def _may_take(books: Books, preemptor: PodInfo, victim: PodInfo, shared: set[str], gone: Tally) -> bool:
+def _may_take(
+    books: QuotaState, preemptor: PodInfo, victim: PodInfo, shared: set[str], gone: UsageDelta
+) -> bool:
     """Whether the victim runs on borrowed capacity, or its going leaves every guarantee whole."""
     if victim.pod.non_preemptible:
         return False

@@ -6,13 +6,13 @@ import math
 from collections.abc import Iterator
 from functools import partial
 
-from quota.elastic.books import Books
-from quota.elastic.decision import Reason
-from quota.elastic.nominations import Nomination
-from quota.elastic.pod import QuotaPod, most_important_first
-from quota.elastic.quota_info import QuotaInfo
+from quota.elastic.model.decision import Reason
+from quota.elastic.model.pod import QuotaPod, most_important_first
 from quota.elastic.reclaim.planner import Plan, Planner, no_budgets
 from quota.elastic.reclaim.victims import Budgets
+from quota.elastic.sharing.quota_info import QuotaInfo
+from quota.elastic.state.quota_state import QuotaState
+from quota.elastic.state.reservations import Nomination
 from quota.steps import Steps, in_slices
 
 TIME_TO_BIND = 60.0
@@ -27,7 +27,7 @@ _LONG_SEARCH = 2000
 
 
 class Reclaimer:
-    def __init__(self, books: Books, after: float) -> None:
+    def __init__(self, books: QuotaState, after: float) -> None:
         self._books, self.after = books, after
         self._blocked_since: dict[tuple[str, str], float] = {}
         """For each pod that is blocked and entitled, and each group above its max: since when, without a break."""
@@ -176,7 +176,7 @@ class Reclaimer:
         }
 
 
-def _above_max(books: Books) -> Steps[list[QuotaInfo]]:
+def _above_max(books: QuotaState) -> Steps[list[QuotaInfo]]:
     """The deepest first, since what they give up may be all that an ancestor has to."""
     over: dict[QuotaInfo, int] = {}
     for groups in in_slices(list(books.tree), 512):

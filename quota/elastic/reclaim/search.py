@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from itertools import islice, takewhile
 
-from quota.elastic.account import Account
-from quota.elastic.pod import PodInfo, QuotaPod
-from quota.elastic.quota_info import QuotaInfo
+from quota.elastic.model.pod import PodInfo, QuotaPod
 from quota.elastic.reclaim.candidates import Ranked
-from quota.elastic.reclaim.departures import Place
+from quota.elastic.reclaim.terminating import Place
 from quota.elastic.reclaim.victims import Round, Selection
+from quota.elastic.sharing.account import Account
+from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.steps import Steps
 
 _NODES_COMPARED = 16
@@ -73,7 +73,9 @@ class Search:
         if info.group not in self._borrows:
             group = self._round.books.groups.get(info.group)
             accounts = [group.accounts.get(name) for name in self._pod.requests] if group else []
-            self._borrows[info.group] = any(a and a.path and not a.covers(outlook.used(a)) for a in accounts)
+            self._borrows[info.group] = any(
+                a and a.path and not a.runtime_at_least(outlook.used(a)) for a in accounts
+            )
         return self._borrows[info.group]
 
     def _worth_trying(self, name: str, pods: list[PodInfo]) -> list[PodInfo]:

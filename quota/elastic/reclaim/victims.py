@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from quota.elastic.account import Account
-from quota.elastic.books import Books
-from quota.elastic.pod import PodInfo, PodState, QuotaPod, most_important_first
-from quota.elastic.quota_info import QuotaInfo
+from quota.elastic.model.pod import PodInfo, PodState, QuotaPod, most_important_first
 from quota.elastic.reclaim.candidates import Candidates
-from quota.elastic.reclaim.departures import Place, places, resource_of
-from quota.elastic.reclaim.outlook import Outlook
+from quota.elastic.reclaim.projection import ProjectedUsage
+from quota.elastic.reclaim.terminating import Place, places, resource_of
+from quota.elastic.sharing.account import Account
+from quota.elastic.sharing.quota_info import QuotaInfo
+from quota.elastic.state.quota_state import QuotaState
 from quota.steps import Steps
 
 Budgets = Callable[[QuotaPod], Mapping[str, int]]
@@ -25,8 +25,8 @@ _BETWEEN_PAUSES = 64
 class Round:
     """What all plans of one round share."""
 
-    books: Books
-    outlook: Outlook
+    books: QuotaState
+    outlook: ProjectedUsage
     candidates: Candidates
     budgets: Budgets
     spent: Counter[str]
@@ -162,7 +162,7 @@ class Selection:
     def _is_over(self, account: Account) -> bool:
         """Whether the group, and each ancestor that it does not share with the claimant, is over its runtime."""
         return not any(
-            level.covers(self._round.outlook.used(level) - self._given[level])
+            level.runtime_at_least(self._round.outlook.used(level) - self._given[level])
             for level in reversed(account.path)
             if level is account or level.name not in self._shared
         )
@@ -177,6 +177,6 @@ class Selection:
         for account, _ in self._group.charges(self._claimant):
             before = outlook.lost[account.resource]
             after = before + self._lost[account.resource] + lost.get(account.resource, 0)
-            if not all(level.covers(level.runtime(before), after) for level in account.path):
+            if not all(level.runtime_at_least(level.runtime(before), after) for level in account.path):
                 return True
         return False

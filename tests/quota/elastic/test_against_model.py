@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from quota import ResourceList
 from quota.elastic import DEFAULT, ROOT, SYSTEM, GroupQuotaManager, Options, QuotaError, QuotaPod, QuotaSpec
 from quota.elastic.manager import books_of
-from quota.elastic.nodes import NodeInfo
+from quota.elastic.nodes.table import NodeInfo
 from tests.support.naive_model import FIELDS, NaiveModel
 
 GROUPS, NODES, NAMESPACES = "abcdef", ("n1", "n2", "n3"), ("a", "b", "x", "kube-system")
@@ -235,7 +235,7 @@ class Standalone(RuleBasedStateMachine):
         for parent in {account.parent for account in accounts if account.path}:
             children = [account for account in accounts if account.path and account.parent is parent]
             dealt = sum(child.runtime() for child in children)
-            if any(child.weight and child.runtime() < child.limited for child in children):
+            if any(child.weight and child.runtime() < child.capped_request for child in children):
                 assert dealt >= parent.runtime()
             if options.scale_min and not options.guarantee_usage:
                 assert dealt <= parent.runtime()

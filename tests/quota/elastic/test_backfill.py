@@ -1,6 +1,6 @@
 import pytest
 
-from quota.elastic.backfill import plan_backfill
+from quota.elastic.admission.backfill import plan_backfill
 from quota.steps import finish
 from tests.support.reclaim_world import World, group, node
 

@@ -7,7 +7,7 @@ import pytest
 
 from quota import ResourceList
 from quota.elastic import GroupQuotaManager, QuotaPod, QuotaSpec
-from quota.elastic.calculator import SMALL_FAMILY, RuntimeQuotaCalculator
+from quota.elastic.sharing.calculator import SMALL_FAMILY, RuntimeQuotaCalculator
 from tests.support.naive_model import NaiveModel, Share, divide, koordinator_rounds, water_level
 
 
@@ -16,7 +16,7 @@ class Child:
     name: str
     min: int
     weight: int
-    limited: int
+    capped_request: int
     guaranteed: int = 0
 
 
@@ -26,7 +26,7 @@ def exact_shares(children, total, scale_min):
             c.name,
             c.min,
             shared_weight=c.weight,
-            request=c.limited,
+            request=c.capped_request,
             guaranteed=c.guaranteed,
             lends=not c.guaranteed,
         )
@@ -49,9 +49,9 @@ def wander(rng):
     calculator, children, appetite = RuntimeQuotaCalculator(scale_min), [], rng.choice([1, 2, 4])
 
     def set_demand(child):
-        child.limited = rng.choice([0, 1, 1, 1]) * rng.randint(0, appetite * unit)
+        child.capped_request = rng.choice([0, 1, 1, 1]) * rng.randint(0, appetite * unit)
         if guarantees:
-            child.limited = max(child.limited, child.min)
+            child.capped_request = max(child.capped_request, child.min)
             child.guaranteed = max(child.min, rng.randint(0, unit))
 
     def add():

@@ -2,7 +2,7 @@ import pytest
 
 from quota import ResourceList as R
 from quota.elastic import ROOT, QuotaPod, QuotaSpec, SpecError, pod_from_object, spec_from_object
-from quota.elastic.from_objects import PREFIX, node_from_object, read_spec
+from quota.elastic.specs.readers import PREFIX, node_from_object, read_spec
 from quota.objects import decode_object
 
 EPOCH = "1970-01-01T00:01:40Z"

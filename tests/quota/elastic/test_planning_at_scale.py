@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from quota import ResourceList
 from quota.elastic import DEFAULT, GroupQuotaManager, QuotaPod, QuotaSpec
-from quota.elastic.backfill import plan_backfill
+from quota.elastic.admission.backfill import plan_backfill
 from quota.steps import finish
 from tests.support.reclaim_world import World, group, node
 

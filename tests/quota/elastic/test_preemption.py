@@ -2,7 +2,7 @@
 
 from quota import ResourceList
 from quota.elastic import DEFAULT, QuotaPod
-from quota.elastic.pod import SYSTEM_CRITICAL_PRIORITY
+from quota.elastic.model.pod import SYSTEM_CRITICAL_PRIORITY
 from quota.elastic.reclaim.preemption import acceptable_nodes
 from tests.support.reclaim_world import World, group, node
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from quota import ResourceList as R
 from quota.elastic import DEFAULT, SYSTEM, GroupQuotaManager, QuotaPod, QuotaSpec, Reason
 from quota.elastic.manager import books_of
-from quota.elastic.placement import Placement
+from quota.elastic.model.placement import Placement
 from quota.elastic.reclaim.planner import Cause
 from quota.elastic.reclaim.reclaimer import Reclaimer
 from quota.objects.meta import Labels

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from quota import ResourceList
 from quota.elastic import DEFAULT, ROOT, QuotaSpec
-from quota.elastic.placement import Placement
+from quota.elastic.model.placement import Placement
 from quota.objects.meta import Labels
 from tests.support.reclaim_world import World, node
 

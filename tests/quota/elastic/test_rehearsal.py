@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from quota import ResourceList as R
 from quota.elastic import GroupQuotaManager, Options, QuotaPod, QuotaSpec, Reason
 from quota.elastic.manager import books_of
-from quota.elastic.nodes import NodeInfo
-from quota.elastic.rehearsal import Replicas, rehearse
+from quota.elastic.nodes.table import NodeInfo
+from quota.elastic.predict.replicas import Replicas, predict_starts
 from quota.steps import finish
 
 
@@ -72,9 +72,9 @@ def test_it_agrees_with_real_pods_and_is_unseen_at_every_pause(first_seed):
     for seed in range(first_seed, first_seed + 50):
         manager, batches = world(seed)
         before = snapshot(manager)
-        for _ in rehearse(books_of(manager), batches):
+        for _ in predict_starts(books_of(manager), batches):
             assert snapshot(manager) == before
-        starts = finish(rehearse(books_of(manager), batches))
+        starts = finish(predict_starts(books_of(manager), batches))
         assert snapshot(manager) == before
         assert [start.count for start in starts] == one_by_one(manager, batches), seed
 
@@ -88,14 +88,14 @@ def on_nodes(*sizes):
 
 def test_room_that_is_split_among_nodes_is_of_no_use_to_a_large_pod():
     books = on_nodes({"cpu": 5}, {"cpu": 5}, {"cpu": 5, "pods": 1})
-    starts = finish(rehearse(books, [Replicas(pod("large", "", 3), 5), Replicas(pod("small", ""), 9)]))
+    starts = finish(predict_starts(books, [Replicas(pod("large", "", 3), 5), Replicas(pod("small", ""), 9)]))
     assert [(start.count, start.refusal) for start in starts] == [(3, None), (4, None)]
 
 
 def test_the_work_does_not_grow_with_the_replicas():
     books, batches = on_nodes({"cpu": 1}), [Replicas(QuotaPod("empty"), 2_000_000_000)]
-    assert sum(1 for _ in rehearse(books, batches)) < 10
-    assert finish(rehearse(books, batches))[0].count == 2_000_000_000
+    assert sum(1 for _ in predict_starts(books, batches)) < 10
+    assert finish(predict_starts(books, batches))[0].count == 2_000_000_000
 
 
 def test_a_pod_that_names_its_node_or_another_scheduler_asks_no_quota_but_uses_it():
@@ -103,7 +103,7 @@ def test_a_pod_that_names_its_node_or_another_scheduler_asks_no_quota_but_uses_i
     manager.set_capacity(R({"cpu": 30}))
     manager.apply_quota(QuotaSpec("a", max=R({"cpu": 2})))
     pods = pod("pinned", "a", node_name="n"), pod("foreign", "a", schedulable=False), pod("plain", "a")
-    starts = finish(rehearse(books_of(manager), [Replicas(each, 3) for each in pods]))
+    starts = finish(predict_starts(books_of(manager), [Replicas(each, 3) for each in pods]))
     assert [start.count for start in starts] == [3, 3, 0]
     assert starts[2].refusal.reason is Reason.OVER_MAX
 
@@ -112,7 +112,7 @@ def test_a_group_may_be_deleted_at_any_pause():
     for pause in range(8):
         manager, batches = world(1)
         untouched, _ = world(1)
-        for count, _ in enumerate(rehearse(books_of(manager), [Replicas(pod("x", "c"), 5), *batches])):
+        for count, _ in enumerate(predict_starts(books_of(manager), [Replicas(pod("x", "c"), 5), *batches])):
             if count == pause:
                 manager.delete_quota("c")
         untouched.delete_quota("c")

@@ -13,7 +13,7 @@ import grpc
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from quota.elastic.tree import MAX_DEPTH
+from quota.elastic.sharing.tree import MAX_DEPTH
 from quota.resources import MAX_RESOURCES
 from server.app.address import Address
 from server.app.guards import MAX_BYTES_IN_FLIGHT, MAX_CALLS, MAX_MESSAGE

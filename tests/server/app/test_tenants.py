@@ -2,7 +2,7 @@
 
 import pytest
 
-from quota.elastic.spec import DEFAULT, SYSTEM
+from quota.elastic.model.spec import DEFAULT, SYSTEM
 from server.rpc.generated import quota_pb2, scheduler_pb2
 from tests.support.replicas import ask_filter
 from tests.support.sandbox_objects import SandboxObjects

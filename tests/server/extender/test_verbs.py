@@ -8,8 +8,8 @@ import pytest
 
 from quota import ResourceList
 from quota.elastic import ROOT, QuotaPod, QuotaSpec
-from quota.elastic.nodes import NodeInfo
-from quota.elastic.nominations import Nomination
+from quota.elastic.nodes.table import NodeInfo
+from quota.elastic.state.reservations import Nomination
 from server.app.address import Address
 from server.app.extender import serving_extender
 from tests.support.local_server import local_server, state_with

@@ -11,10 +11,10 @@ from msgspec import structs
 
 from quota import ResourceList
 from quota.elastic import DEFAULT, ROOT, NotFoundError, Options, QuotaPod, QuotaSpec
-from quota.elastic.insight.explainer import Explainer
-from quota.elastic.insight.findings import Action, Stage, Standing, Workload
-from quota.elastic.nodes import NodeInfo
-from quota.elastic.placement import Placement
+from quota.elastic.explain.explainer import Explainer
+from quota.elastic.explain.findings import Action, PodStatus, Stage, Workload
+from quota.elastic.model.placement import Placement
+from quota.elastic.nodes.table import NodeInfo
 from quota.objects.meta import Labels
 from server.rpc.insight_replies import write_explanation
 from server.service.explain import explain, explain_named
@@ -145,13 +145,13 @@ async def test_a_label_that_names_no_group_stays_text():
 @pytest.mark.parametrize(
     ("cpu", "fields", "standing"),
     [
-        (1, {}, Standing.FITS),
-        (3, {}, Standing.NO_ROOM),
-        (5, {}, Standing.LARGER_THAN_NODES),
-        (1, {"placement": Placement(node_selector=Labels(zone="moon"))}, Standing.NO_NODE_ACCEPTS),
-        (1, {"schedulable": False}, Standing.GATED),
-        (1, {"terminates_at": 1.0}, Standing.TERMINATING),
-        (1, {"node": "n"}, Standing.BOUND),
+        (1, {}, PodStatus.FITS),
+        (3, {}, PodStatus.NO_ROOM),
+        (5, {}, PodStatus.LARGER_THAN_NODES),
+        (1, {"placement": Placement(node_selector=Labels(zone="moon"))}, PodStatus.NO_NODE_ACCEPTS),
+        (1, {"schedulable": False}, PodStatus.GATED),
+        (1, {"terminates_at": 1.0}, PodStatus.TERMINATING),
+        (1, {"node": "n"}, PodStatus.BOUND),
     ],
 )
 async def test_quota_is_not_blamed_for_what_else_is_in_the_way(cpu, fields, standing):
@@ -166,7 +166,7 @@ async def test_quota_is_not_blamed_for_what_else_is_in_the_way(cpu, fields, stan
 async def test_a_pod_known_only_by_its_hold_is_found_until_the_hold_ends():
     state = state_with()
     state.manager.reserve(QuotaPod("uid", namespace="ns", name="held", requests=ResourceList(cpu=1)))
-    assert (await explain_named(state, "ns", "held")).findings.standing is Standing.HELD
+    assert (await explain_named(state, "ns", "held")).findings.standing is PodStatus.HELD
     state.manager.unreserve("uid")
     with pytest.raises(NotFoundError, match="there is no pod ns/held"):
         await explain_named(state, "ns", "held")
@@ -194,7 +194,7 @@ async def test_a_reclaim_is_followed_from_due_to_done():
         "Reclaim: room on node n is kept for this pod, which waits for ns/hog to go."
     )
     state.manager.delete_pod("hog")
-    assert (await explain_named(state, "ns", "owed")).findings.standing is Standing.FITS
+    assert (await explain_named(state, "ns", "owed")).findings.standing is PodStatus.FITS
 
 
 async def test_a_claim_with_nothing_to_evict_says_so():
@@ -265,7 +265,7 @@ async def test_following_any_remedy_makes_the_pod_fit_and_explaining_changes_not
         for uid, info in list(state.books.pods.pending.items())[-5:]:
             found = (await explain(state, info)).findings
             assert found.decision.fits == state.manager.pre_filter(info.pod).fits
-            if found.standing is Standing.REFUSED:
+            if found.standing is PodStatus.REFUSED:
                 followed["refused"] += 1
                 followed["helpless"] += not found.remedies
             for remedy in found.remedies:

@@ -10,12 +10,12 @@ import pytest
 
 from quota import ResourceList
 from quota.elastic import ROOT, GroupQuotaManager, Options, QuotaPod, QuotaSpec
-from quota.elastic.account import Account
-from quota.elastic.backfill import plan_backfill
-from quota.elastic.insight.change import Change
-from quota.elastic.pod import importance
+from quota.elastic.admission.backfill import plan_backfill
+from quota.elastic.model.pod import importance
+from quota.elastic.nodes.room import NodeRoom
 from quota.elastic.reclaim.reclaimer import Reclaimer
-from quota.elastic.room import NodeRoom
+from quota.elastic.sharing.account import Account
+from quota.elastic.specs.change import Change
 from quota.steps import finish
 from server.service import what_if
 from server.service.settings import ReclaimMode

@@ -1,0 +1,1 @@
+"""Whether one workload may start now, by its quota, the reservations ahead of it and the room on nodes."""

@@ -1,0 +1,152 @@
+"""An explanation as data. Amounts are millicores for cpu and whole units otherwise."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass
+
+from quota.elastic.model.decision import Decision
+from quota.elastic.model.pod import QuotaPod
+
+
+class PodStatus(enum.Enum):
+    """Where a pod is, or the first thing in its way."""
+
+    BOUND = enum.auto()
+    HELD = enum.auto()
+    FINISHED = enum.auto()
+    TERMINATING = enum.auto()
+    GATED = enum.auto()
+    OTHER_SCHEDULER = enum.auto()
+    LARGER_THAN_NODES = enum.auto()
+    REFUSED = enum.auto()
+    NO_NODE_ACCEPTS = enum.auto()
+    NO_ROOM = enum.auto()
+    FITS = enum.auto()
+
+
+class Route(enum.Enum):
+    """How a pod came to its group."""
+
+    LABEL = enum.auto()
+    NAMESPACE_NAME = enum.auto()
+    NAMESPACE_CLAIM = enum.auto()
+    UNCLAIMED = enum.auto()
+    UNKNOWN_LABEL = enum.auto()
+    FORBIDDEN_LABEL = enum.auto()
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Share:
+    """How one group's runtime for one resource arose."""
+
+    group: str
+    resource: str
+    parent: str
+    parent_runtime: int
+    """What the group and its siblings divide. At the top it is the pool."""
+    total_min: int
+    """Of the group and its siblings."""
+    min: int
+    guarantee: int
+    """Min after scaling; with guaranteed usage, at least what is used."""
+    max: int | None
+    weight: int
+    request: int
+    runtime: int
+    used: int
+
+
+@dataclass(frozen=True, slots=True)
+class Workload:
+    """A pod's top owner, or the pod itself if it has none."""
+
+    kind: str
+    key: str
+
+
+@dataclass(frozen=True, slots=True)
+class WorkloadUse:
+    workload: Workload
+    pods: int
+    used: int
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Holder:
+    """What one group's own pods use of a resource that the pod lacks."""
+
+    group: str
+    resource: str
+    used: int
+    over_runtime: int
+    workloads: tuple[WorkloadUse, ...]
+    """The largest few."""
+    other_workloads: int
+
+
+class Action(enum.Enum):
+    FREE = enum.auto()
+    FREE_NON_PREEMPTIBLE = enum.auto()
+    RAISE_MAX = enum.auto()
+    RAISE_MIN = enum.auto()
+    ADD_CAPACITY = enum.auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    action: Action
+    group: str
+    resource: str
+    amount: int
+    """How much to free or add, or the new limit."""
+
+
+@dataclass(frozen=True, slots=True)
+class Remedy:
+    steps: tuple[Step, ...]
+    sufficient: bool = True
+    """Whether quota admits the pod after all the steps. If not, they only end a refusal that is for ever."""
+
+
+class Stage(enum.Enum):
+    NOMINATED = enum.auto()
+    """Room is kept for the pod."""
+    LEAVING = enum.auto()
+    """Pods that are terminating anyway make the room."""
+    POSSIBLE = enum.auto()
+    """Evictions that are allowed would make the room."""
+    ENTITLED = enum.auto()
+    """The pod may claim room. The search for victims was too long to finish."""
+    NO_VICTIMS = enum.auto()
+    """The pod may claim room, but no evictions that are allowed would make it."""
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Reclaim:
+    stage: Stage
+    node: str = ""
+    victims: tuple[QuotaPod, ...] = ()
+    """Those to evict or, for a nominee, those that have yet to go."""
+    due_in: float | None = None
+    """Seconds until evictions may start, where a running reclaimer has seen the pod."""
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Findings:
+    pod: QuotaPod
+    standing: PodStatus
+    decision: Decision
+    """Quota's answer, whatever else is in the way."""
+    path: tuple[str, ...]
+    """From the top-level group down to the pod's."""
+    route: Route
+    scheduler: str = ""
+    shares: tuple[Share, ...] = ()
+    """For each exceeded resource, from the top-level group down."""
+    holders: tuple[Holder, ...] = ()
+    remedies: tuple[Remedy, ...] = ()
+    """Alternatives."""
+    reclaim: Reclaim | None = None
+    ahead: int = 0
+    """How many of the group's waiting pods are more important."""

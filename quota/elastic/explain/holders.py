@@ -1,0 +1,115 @@
+"""Which groups and workloads hold what a pod lacks."""
+
+from __future__ import annotations
+
+import heapq
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from quota.elastic.explain.findings import Holder, Workload, WorkloadUse
+from quota.elastic.model.pod import QuotaPod, importance
+from quota.elastic.sharing.account import Account
+from quota.elastic.sharing.quota_info import QuotaInfo
+from quota.elastic.state.quota_state import QuotaState
+from quota.steps import Steps, in_slices
+
+OwnerOf = Callable[[QuotaPod], Workload]
+
+_OTHER_GROUPS = 4
+_WORKLOADS = 3
+
+
+@dataclass(slots=True)
+class GroupUsage:
+    """One group's own pods."""
+
+    used: dict[str, list[WorkloadUse]] = field(default_factory=dict)
+    """By resource: the largest few workloads."""
+    workloads: Counter[str] = field(default_factory=Counter)
+    """By resource: how many use it."""
+    waiting: list[tuple[int, float, str]] = field(default_factory=list)
+    """The importance of each waiting pod."""
+
+
+def measure_usage(group: QuotaInfo, owner_of: OwnerOf) -> Steps[GroupUsage]:
+    census = GroupUsage()
+    used: dict[str, Counter[Workload]] = {}
+    pods: dict[str, Counter[Workload]] = {}
+    for infos in in_slices(list(group.pods.values()), 128):
+        for info in infos:
+            if info.is_assigned:
+                owner = owner_of(info.pod)
+                for resource, amount in info.pod.requests.amounts.items():
+                    if resource not in used:
+                        used[resource], pods[resource] = Counter(), Counter()
+                    if amount:
+                        used[resource][owner] += amount
+                        pods[resource][owner] += 1
+            elif info.is_demand:
+                census.waiting.append(importance(info.pod))
+        yield
+    for resource, amounts in used.items():
+        largest: list[Workload] = []
+        for owners in in_slices(list(amounts)):
+            largest = heapq.nlargest(_WORKLOADS, [*largest, *owners], key=amounts.__getitem__)
+            yield
+        census.used[resource] = [WorkloadUse(each, pods[resource][each], amounts[each]) for each in largest]
+        census.workloads[resource] = len(amounts)
+    return census
+
+
+def own_use(books: QuotaState, group: QuotaInfo, account: Account) -> tuple[int, int]:
+    """What the group's own pods use, without its descendants'; and the non-preemptible part of that."""
+    below = [
+        each
+        for child in books.tree.children(group.name)
+        if (each := child.accounts.get(account.resource)) and each.parent is account
+    ]
+    return (
+        account.used - sum(each.used for each in below),
+        account.non_preemptible_used - sum(each.non_preemptible_used for each in below),
+    )
+
+
+def rivals(books: QuotaState, group: QuotaInfo, resource: str, amount: int) -> Steps[list[QuotaInfo]]:
+    """The other groups whose use matters most: those furthest past their min, within the limit that binds."""
+    own = group.accounts.get(resource)
+    if own is None or (not own.path and own.used + amount > own.max):
+        return []
+    scope = own.root
+    for level in own.path:
+        if level.used + amount > level.max and level.runtime_at_least(level.max):
+            scope = level
+            break
+    if scope is own:
+        return []
+    found: list[tuple[int, str, QuotaInfo]] = []
+    for groups in in_slices(books.tree.descendants(scope.name) if scope.parent else list(books.tree)):
+        found += [
+            (account.min - account.used, each.name, each)
+            for each in groups
+            if each.pods
+            and each is not group
+            and (account := each.accounts.get(resource))
+            and account.used
+            and account.root is scope.root
+        ]
+        found = heapq.nsmallest(_OTHER_GROUPS, found)
+        yield
+    return [each for _, _, each in found]
+
+
+def holder(books: QuotaState, group: QuotaInfo, resource: str, census: GroupUsage) -> Holder | None:
+    account = group.accounts.get(resource)
+    if account is None or not (used := own_use(books, group, account)[0]):
+        return None
+    largest = tuple(census.used.get(resource, ()))
+    return Holder(
+        group=group.name,
+        resource=resource,
+        used=used,
+        over_runtime=max(0, account.used - account.runtime()) if account.path else 0,
+        workloads=largest,
+        other_workloads=census.workloads[resource] - len(largest),
+    )

@@ -1,0 +1,177 @@
+"""What would let quota admit a refused pod. Each remedy is tried before it is offered."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+
+from quota.elastic.explain.findings import Action, Remedy, Step
+from quota.elastic.explain.holders import own_use
+from quota.elastic.explain.trials import fits_after
+from quota.elastic.model.decision import Decision
+from quota.elastic.model.pod import PodInfo
+from quota.elastic.sharing.limits import over_min
+from quota.elastic.sharing.quota_info import QuotaInfo
+from quota.elastic.state.quota_state import QuotaState
+from quota.resources import counts_bytes
+from quota.steps import Steps, in_slices
+
+
+def find_remedies(
+    books: QuotaState, info: PodInfo, refusal: Decision, others: Sequence[QuotaInfo]
+) -> Steps[list[Remedy]]:
+    """`others` are the groups that hold what the pod lacks, in the order in which to ask them for it."""
+    group, remedies = books.groups[info.group], []
+    if not refusal.reason.never:
+        own, theirs = _all_use(books, info, [group]), _all_use(books, info, others)
+        for available in (own, theirs):
+            if remedy := (yield from _least(books, info, available)):
+                remedies.append(remedy)
+        if not remedies and own and theirs and (remedy := (yield from _least(books, info, theirs + own))):
+            remedies.append(remedy)
+    if books.groups.get(group.name) is not group:
+        return []
+    remedy = yield from _more_for(books, info, group, refusal.reason.never, is_last_hope=not remedies)
+    return [*remedies, remedy] if remedy else remedies
+
+
+def _all_use(books: QuotaState, info: PodInfo, groups: Sequence[QuotaInfo]) -> list[Step]:
+    steps = []
+    for group in groups:
+        past_min = {each.resource for each in over_min(group, info.pod, None) if group.name == info.group}
+        for account, _ in group.charges(info.pod):
+            used, non_preemptible = own_use(books, group, account)
+            first = non_preemptible if account.resource in past_min else 0
+            steps += [
+                Step(Action.FREE_NON_PREEMPTIBLE, group.name, account.resource, first),
+                Step(Action.FREE, group.name, account.resource, used - first),
+            ]
+    return [step for step in steps if step.amount > 0]
+
+
+def _ample_capacity(group: QuotaInfo, info: PodInfo, raised: list[Step]) -> list[Step]:
+    """Enough for all that anyone asks for or is promised."""
+    steps = []
+    for account, amount in group.charges(info.pod):
+        if account.path:
+            pool = account.root
+            ample = pool.child_request + pool.used + pool.calculator.mins + amount
+            ample += sum(step.amount for step in raised if step.resource == account.resource)
+            steps.append(Step(Action.ADD_CAPACITY, "", account.resource, ample))
+    return steps
+
+
+def _least(
+    books: QuotaState,
+    info: PodInfo,
+    available: list[Step],
+    given: Sequence[Step] = (),
+    no_demand: Sequence[PodInfo] = (),
+) -> Steps[Remedy | None]:
+    """The least of these amounts that is enough, with `given`. Of each resource, earlier steps are used up first."""
+    yield
+    if not available or not fits_after(books, info, [*given, *available], no_demand):
+        return None
+    totals: dict[str, int] = {}
+    for step in available:
+        totals[step.resource] = totals.get(step.resource, 0) + step.amount
+    for resource, total in totals.items():
+
+        def is_enough(amount: int, resource: str = resource) -> bool:
+            return fits_after(
+                books, info, [*given, *_up_to(available, totals | {resource: amount})], no_demand
+            )
+
+        grain = _grain(resource, info.pod.requests.amounts[resource])
+        totals[resource] = yield from _bisect(is_enough, total, grain)
+    steps = [*given, *_up_to(available, totals)]
+    return Remedy(tuple(steps)) if steps else None
+
+
+def _up_to(available: list[Step], totals: Mapping[str, int]) -> list[Step]:
+    left, steps = dict(totals), []
+    for step in available:
+        if amount := min(step.amount, left[step.resource]):
+            left[step.resource] -= amount
+            steps.append(Step(step.action, step.group, step.resource, amount))
+    return steps
+
+
+def _grain(resource: str, requested: int) -> int:
+    """The round unit that the pod's request is written in, which remedies are given in too."""
+    units = (1000, 100) if resource == "cpu" else (2**30, 2**20, 10**6) if counts_bytes(resource) else ()
+    return next((unit for unit in units if not requested % unit), 1)
+
+
+def _bisect(is_enough: Callable[[int], bool], most: int, grain: int) -> Steps[int]:
+    """The least multiple of `grain` that is enough, or else `most`. It tries small amounts first."""
+    too_few, enough = -1, -(-most // grain)
+    while enough - too_few > 1:
+        yield
+        count = min(2 * too_few + 2, (too_few + enough) // 2)
+        if is_enough(min(count * grain, most)):
+            enough = count
+        else:
+            too_few = count
+    return min(enough * grain, most)
+
+
+def _more_for(
+    books: QuotaState, info: PodInfo, group: QuotaInfo, never: bool, is_last_hope: bool
+) -> Steps[Remedy | None]:
+    """Higher maxes; else mins too; else capacity. What ends a refusal for ever is given even if it is not enough."""
+    needed, guaranteed = (_higher_limits(group, info, guarantee) for guarantee in (False, True))
+    capacity = _ample_capacity(group, info, guaranteed)
+    no_demand = yield from _no_demand_beside(books, group, guaranteed)
+    for steps in filter(None, (needed, guaranteed)):
+        yield
+        if fits_after(books, info, steps, no_demand):
+            return Remedy(tuple(steps))
+    if never:
+        return Remedy(tuple(needed), sufficient=False) if needed else None
+    for steps in (needed, guaranteed) if is_last_hope else (needed,):
+        if remedy := (yield from _least(books, info, capacity, steps, no_demand)):
+            return remedy
+    return None
+
+
+def _no_demand_beside(books: QuotaState, group: QuotaInfo, steps: list[Step]) -> Steps[list[PodInfo]]:
+    """The pods that a higher max above may turn into rivals. More demand of its own never harms a group."""
+    raised = {step.group for step in steps if step.action is Action.RAISE_MAX} - {group.name}
+    found: list[PodInfo] = []
+    if raised and books.options.in_cluster:
+        beside = raised.union(each.name for name in raised for each in books.tree.descendants(name))
+        beside.discard(group.name)
+        for infos in in_slices(list(books.pods.pending.values())):
+            found += [each for each in infos if not each.is_demand and each.group in beside]
+            yield
+    return found
+
+
+def _higher_limits(group: QuotaInfo, info: PodInfo, guarantee: bool) -> list[Step]:
+    """Limits that take the pod on top of what is used, and that keep the specs valid."""
+    steps: list[Step] = []
+    past_min = {each.resource: each.used + each.requested for each in over_min(group, info.pod, None)}
+    for own, amount in group.charges(info.pod):
+        resource, children_grow_by, inherited = own.resource, 0, 0
+        maxes: list[Step] = []
+        mins: list[Step] = []
+        for level, account in zip(group.lineage(), reversed(own.path or (own,)), strict=False):
+            least = past_min.get(resource, 0) if account is own else 0
+            # A max of zero is a weight of zero only until it is raised.
+            cannot_borrow = not account.weight and (account.max or not level.spec.shared_weight.is_zero())
+            if account.path and (
+                (cannot_borrow and amount > account.min)
+                or (guarantee and not own.runtime_at_least(own.used + amount))
+            ):
+                least = account.used + amount
+            if children_grow_by:
+                least = max(least, account.calculator.mins + children_grow_by)
+            if children_grow_by := max(0, least - account.min):
+                mins.insert(0, Step(Action.RAISE_MIN, level.name, resource, least))
+            ceiling, inherited = max(least, account.used + amount, inherited), 0
+            if ceiling > account.max and resource in level.spec.max:
+                maxes.insert(0, Step(Action.RAISE_MAX, level.name, resource, ceiling))
+            elif ceiling > account.max:
+                inherited = ceiling
+        steps += maxes + mins
+    return steps

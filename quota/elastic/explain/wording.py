@@ -1,0 +1,213 @@
+"""The only place where findings become sentences."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+
+from quota.elastic.explain.findings import (
+    Action,
+    Findings,
+    Holder,
+    PodStatus,
+    Reclaim,
+    Route,
+    Share,
+    Stage,
+    Step,
+)
+from quota.elastic.model.decision import Decision, Reason, Shortfall
+from quota.elastic.model.spec import DEFAULT, ROOT
+from quota.elastic.specs.readers import GROUP_LABEL
+from quota.resources import amount_text
+
+_NAMED_VICTIMS = 3
+
+_HEADLINES = {
+    PodStatus.BOUND: "is bound to node {node}",
+    PodStatus.HELD: "has passed quota, which is held for it until the scheduler binds it",
+    PodStatus.FINISHED: "has finished, and uses no quota",
+    PodStatus.TERMINATING: "is being deleted",
+    PodStatus.GATED: "waits for its scheduling gates to be removed",
+    PodStatus.OTHER_SCHEDULER: "is left to scheduler {scheduler}, which this server does not serve",
+    PodStatus.LARGER_THAN_NODES: "is larger than every node in service: it asks for {requests}",
+    PodStatus.NO_NODE_ACCEPTS: "fits its quota, but no ready node of its size suits its selector, affinity "
+    "and tolerations",
+    PodStatus.NO_ROOM: "fits its quota, but no node has room for it",
+    PodStatus.FITS: "fits its quota. If it stays pending, see the scheduler's events for it",
+}
+_ROUTES = {
+    Route.LABEL: "which the pod names",
+    Route.NAMESPACE_NAME: "which is named after the pod's namespace",
+    Route.NAMESPACE_CLAIM: "which claims namespace {namespace}",
+    Route.UNCLAIMED: "as the pod names no group and none claims its namespace",
+    Route.UNKNOWN_LABEL: "as the group that the pod names, {label}, does not exist",
+    Route.FORBIDDEN_LABEL: "as namespace {namespace} may not use the group that the pod names, {label}",
+}
+_CHANGES = {
+    Reason.UNKNOWN_GROUP: f"create group {{group}}, or correct the pod's label {GROUP_LABEL}",
+    Reason.INVALID_GROUP: "correct the ElasticQuota of {group}, or of the ancestor at fault",
+    Reason.FORBIDDEN_GROUP: f"remove the pod's label {GROUP_LABEL}, or name a group that its namespace may use",
+    Reason.NO_GROUP: f"give the pod the label {GROUP_LABEL}, or have a group claim its namespace",
+    Reason.LARGER_THAN_MAX: "make the pod smaller",
+    Reason.LARGER_THAN_MIN: "make the pod smaller",
+    Reason.KEPT_FOR_ANOTHER: "wait until the pod that the room was freed for has started, or has run out of time",
+}
+
+
+def headline(found: Findings) -> str:
+    pod, decision = found.pod, found.decision
+    if found.standing is PodStatus.REFUSED:
+        return f"{pod.key} is refused: {decision.message}."
+    text = _HEADLINES[found.standing].format(
+        node=pod.node_name, scheduler=found.scheduler, requests=pod.requests
+    )
+    return f"{pod.key} {text}."
+
+
+def details(found: Findings, reclaim_mode: str, shadow: bool) -> Iterator[str]:
+    """The lines under the headline. `reclaim_mode` is `on`, `dry-run` or `off`."""
+    pod, decision = found.pod, found.decision
+    route = _ROUTES[found.route].format(namespace=pod.namespace, label=pod.quota)
+    yield f"Group: {' > '.join(found.path)}, {route}."
+    if found.standing is PodStatus.REFUSED:
+        yield from (f"Limit: {_limit(decision, each)}." for each in decision.outgrown or decision.shortfalls)
+    elif decision.reason is not Reason.FITS:
+        yield f"Quota: {decision.message}."
+    elif found.standing in (PodStatus.GATED, PodStatus.OTHER_SCHEDULER, PodStatus.LARGER_THAN_NODES):
+        yield "Quota: it is not the cause, and would admit the pod now."
+    # One resource tells the story. The findings have them all.
+    kinds = {each.resource: each.limit_kind for each in decision.shortfalls}
+    shared = [each.resource for each in found.shares if kinds[each.resource] != "min" and _is_short(each)]
+    yield from (f"Runtime: {_share(each)}." for each in found.shares if each.resource in shared[:1])
+    yield from (
+        f"Held: {_holder(each)}." for each in found.holders if each.resource == found.holders[0].resource
+    )
+    for number, remedy in enumerate(_remedies(found)):
+        yield f"{'Or' if number else 'Remedy'}: {remedy}."
+    if found.ahead:
+        yield f"Queue: {_count(found.ahead, 'waiting pod')} of this group would be tried first."
+    if found.reclaim:
+        yield f"Reclaim: {_reclaim(found.reclaim, reclaim_mode)}."
+    if shadow and not decision.fits:
+        yield "Shadow: this server only reports refusals, and lets the pod through."
+
+
+def _limit(decision: Decision, short: Shortfall) -> str:
+    group, resource = decision.limited_by, short.resource
+    asked, used, limit = (amount_text(resource, each) for each in (short.requested, short.used, short.limit))
+    if decision.outgrown:
+        return f"the pod alone asks for {asked} {resource}, and {group}'s {short.limit_kind} is {limit}"
+    if decision.reason is Reason.KEPT_FOR_ANOTHER:
+        whose = "the cluster" if group == ROOT else group
+        taken = f"{used} of {whose}'s {short.limit_kind} of {limit} {resource} is used or kept"
+    elif short.limit_kind == "min":
+        taken = f"{group}'s non-preemptible pods use {used} of its min of {limit} {resource}"
+    else:
+        taken = f"{group} uses {used} {resource} against a {short.limit_kind} of {limit}"
+    return f"{taken}, and the pod asks for {asked}"
+
+
+def _is_short(share: Share) -> bool:
+    """Whether sharing, and not its max, keeps the group below its request."""
+    return share.runtime < share.request and share.runtime != share.max
+
+
+def _share(share: Share) -> str:
+    text = partial(amount_text, share.resource)
+    source = "the pool's" if share.parent == ROOT else f"{share.parent}'s"
+    gets = (
+        f"{share.group} asks for {text(share.request)} and gets {text(share.runtime)} "
+        f"of {source} {text(share.parent_runtime)} {share.resource}"
+    )
+    if share.runtime >= share.request:
+        return gets
+    base = f"its min of {text(share.min)}"
+    if share.guarantee < share.min:
+        base += (
+            f" is scaled to {text(share.guarantee)}, as guarantees total {text(share.total_min)} "
+            f"against {text(share.parent_runtime)}"
+        )
+    elif share.guarantee > share.min:
+        base = f"the {text(share.guarantee)} that its use guarantees"
+    if (borrowed := share.runtime - share.guarantee) > 0:
+        base += f", plus {text(borrowed)} borrowed at weight {text(share.weight)}"
+    elif share.runtime != share.max and share.guarantee >= share.min:
+        base += ", and no spare falls to it" if share.weight else ", and a weight of 0 cannot borrow"
+    return f"{gets}: {base}{', which reaches its max' if share.runtime == share.max else ''}"
+
+
+def _holder(holder: Holder) -> str:
+    text = partial(amount_text, holder.resource)
+    over = f", {text(holder.over_runtime)} over its runtime" if holder.over_runtime else ""
+    workloads = [
+        f"{each.workload.kind} {each.workload.key}: {text(each.used)}"
+        + (f" in {each.pods} pods" if each.pods > 1 else "")
+        for each in holder.workloads
+    ]
+    listed = f" ({_list(workloads, holder.other_workloads)})" if workloads else ""
+    return f"{holder.group} uses {text(holder.used)} {holder.resource}{over}{listed}"
+
+
+def _remedies(found: Findings) -> Iterator[str]:
+    if found.standing is PodStatus.LARGER_THAN_NODES:
+        yield "waiting cannot help; add a larger node, or make the pod smaller"
+    if found.standing is not PodStatus.REFUSED:
+        return
+    reason = found.decision.reason
+    for remedy in found.remedies:
+        rest = "" if remedy.sufficient else "; the pod may then still have to wait for its share"
+        alike: dict[tuple[Action, str], list[Step]] = {}
+        for step in remedy.steps:
+            alike.setdefault((step.action, step.group), []).append(step)
+        yield ", and ".join(_steps(*key, steps) for key, steps in alike.items()) + rest
+    if reason in _CHANGES:
+        change = _CHANGES[reason].format(group=found.decision.quota)
+        yield f"{change}; waiting cannot help" if reason.never else change
+    elif not found.remedies:
+        yield "none was found; see the weights on the group's path, and try a change with `fairweir what-if`"
+
+
+def _steps(action: Action, group: str, steps: Iterable[Step]) -> str:
+    amounts = [(step.resource, amount_text(step.resource, step.amount)) for step in steps]
+    sizes = _list([f"{amount} {resource}" for resource, amount in amounts])
+    limits = _list([f"for {resource} to {amount}" for resource, amount in amounts])
+    match action:
+        case Action.FREE:
+            return f"free {sizes} in {group}"
+        case Action.FREE_NON_PREEMPTIBLE:
+            return f"free {sizes} of non-preemptible pods in {group}"
+        case Action.ADD_CAPACITY:
+            return f"add {sizes} to the pool"
+        case Action.RAISE_MIN:
+            return f"raise {group}'s min {limits}"
+        case Action.RAISE_MAX:
+            return f"raise --default-max {limits}" if group == DEFAULT else f"raise {group}'s max {limits}"
+
+
+def _reclaim(reclaim: Reclaim, mode: str) -> str:
+    where = f" on node {reclaim.node}" if reclaim.node else ""
+    names = [pod.key for pod in reclaim.victims[:_NAMED_VICTIMS]]
+    victims = _list(names, len(reclaim.victims) - len(names))
+    if reclaim.stage is Stage.NOMINATED:
+        return f"room{where} is kept for this pod" + (f", which waits for {victims} to go" if names else "")
+    if reclaim.stage is Stage.LEAVING:
+        return f"none is needed, as pods that are terminating will make room{where}"
+    if reclaim.stage is Stage.NO_VICTIMS:
+        return "the pod may claim room, but evicting the pods that may be evicted would not make enough"
+    action = f"evict {victims}{where}" if names else "look for pods to evict for this one"
+    if mode != "on":
+        return f"it {'is off' if mode == 'off' else 'only reports on this server'}, but would {action}"
+    if reclaim.due_in is None:
+        return f"once the pod has been blocked for --reclaim-after, it will {action}"
+    return f"it is due {f'in {math.ceil(reclaim.due_in)}s' if reclaim.due_in else 'now'}, and will {action}"
+
+
+def _list(items: Sequence[str], more: int = 0) -> str:
+    *most, last = [*items, f"{more} more"] if more else items or [""]
+    return f"{', '.join(most)} and {last}" if most else last
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,1 @@
+"""The nodes, which of them accept a pod, and whether there is room on them."""

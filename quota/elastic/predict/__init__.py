@@ -1,0 +1,1 @@
+"""What would happen if specs changed, or if more pods came."""

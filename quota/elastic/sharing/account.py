@@ -1,0 +1,192 @@
+"""One group's books for one resource. Resources never meet, so each has its own tree of accounts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from quota.elastic.model.options import Options
+from quota.elastic.sharing.calculator import RuntimeQuotaCalculator
+
+UNLIMITED = 1 << 1024
+"""Above any sum of quantities."""
+
+
+class Account:
+    """Amounts are millicores for cpu and whole units otherwise, and take in all linked descendants.
+
+    An account with no parent is a root, or is for a resource that its group's max does not name. The latter
+    still counts the group's own pods, so that naming the resource later needs no recount.
+    """
+
+    __slots__ = (
+        "_guarantee_usage",
+        "_least_request",
+        "_scale_min",
+        "allocated",
+        "calculator",
+        "capacity",
+        "capped_request",
+        "child_request",
+        "guaranteed",
+        "max",
+        "min",
+        "name",
+        "non_preemptible_request",
+        "non_preemptible_used",
+        "parent",
+        "path",
+        "resource",
+        "root",
+        "unshared_used",
+        "used",
+        "weight",
+    )
+
+    calculator: RuntimeQuotaCalculator
+    """Divides this account's runtime. Made when the first child is linked, as most accounts are leaves."""
+
+    def __init__(self, name: str, resource: str, options: Options) -> None:
+        self.name, self.resource = name, resource
+        self._guarantee_usage = options.guarantee_usage
+        # Guaranteed usage is never below the unscaled min, so scaling would change nothing.
+        self._scale_min = options.scale_min and not options.guarantee_usage
+        self.parent: Account | None = None
+        self.root = self
+        self.path: tuple[Account, ...] = ()
+        """From the top-level group down to this one. Empty where the account takes no part in sharing."""
+        self.min = self.weight = self._least_request = 0
+        self.max = UNLIMITED
+        self.child_request = 0
+        """What the group's own pods ask for, waiting or not, plus each child's `capped_request`."""
+        self.capped_request = 0
+        """The request, capped at max: all that the parent sees of this group's demand."""
+        self.used = 0
+        """What held and bound pods ask for."""
+        self.non_preemptible_request = self.non_preemptible_used = 0
+        self.allocated = 0
+        """Where usage is guaranteed: the use of the group's own pods, plus each child's `guaranteed`."""
+        self.guaranteed = 0
+        """Where usage is guaranteed: the larger of `allocated` and min."""
+        self.capacity = 0
+        """Of a root: all that the tree has."""
+        self.unshared_used = 0
+        """Of a root: the use of the groups outside the sharing, which comes off the pool."""
+
+    @property
+    def request(self) -> int:
+        """The child request; at least min for a group that does not lend."""
+        return max(self.child_request, self._least_request)
+
+    def runtime(self, less: int = 0) -> int:
+        """The group's share now, or of a pool that is `less` smaller; for a root, the pool."""
+        above = self.root
+        total = max(0, above.capacity - above.unshared_used - less)
+        for account in self.path:
+            total, above = above.calculator.runtime(account, total), account
+        return total
+
+    def runtime_at_least(self, amount: int, less: int = 0) -> bool:
+        """Whether `amount <= runtime(less)`, which bounds can mostly tell at less cost."""
+        above = self.root
+        low = high = max(0, above.capacity - above.unshared_used - less)
+        for account in self.path:
+            low, high = above.calculator.bounds(account, low, high)
+            above = account
+        return amount <= low or (amount <= high and amount <= self.runtime(less))
+
+    def is_underserved(self) -> bool:
+        """Whether the group and each ancestor surely get less than they ask for, so that asking more moves nothing."""
+        above = self.root
+        low = high = above.capacity - above.unshared_used if above.capacity > above.unshared_used else 0
+        for account in self.path:
+            low, high = above.calculator.bounds(account, low, high)
+            if high >= account.capped_request:
+                return False
+            above = account
+        return True
+
+    def lineage(self) -> Iterator[Account]:
+        """This account, then each ancestor up to the root."""
+        account: Account | None = self
+        while account is not None:
+            yield account
+            account = account.parent
+
+    def add_demand(self, amount: int) -> None:
+        account = self
+        while True:
+            account.child_request = request = account.child_request + amount
+            parent = account.parent
+            if parent is None:
+                return
+            if request < account._least_request:
+                request = account._least_request
+            elif request > account.max:
+                request = account.max
+            amount = request - account.capped_request
+            if not amount:
+                return
+            account.capped_request = request
+            if account.path:
+                parent.calculator.changed.add(account)
+            account = parent
+
+    def add_use(self, amount: int) -> None:
+        self.used += amount
+        account = self.parent
+        if account is not None and not self.path:
+            account.unshared_used += amount
+        while account is not None:
+            account.used += amount
+            account = account.parent
+        if self._guarantee_usage:
+            self._add_allocated(amount)
+
+    def add_non_preemptible(self, request: int, used: int) -> None:
+        for account in self.lineage():
+            account.non_preemptible_request += request
+            account.non_preemptible_used += used
+
+    def link(self, parent: Account, min_: int, max_: int, weight: int | None, lends: bool = True) -> None:
+        """Join a parent. With no weight the account stays outside the sharing, and takes from the pool."""
+        self.parent, self.root = parent, parent.root
+        self.min, self.max = min_, max_
+        self._least_request = 0 if lends and not self._guarantee_usage else min_
+        self.capped_request = min(self.request, max_)
+        if weight is not None:
+            self.weight, self.path = weight, (*parent.path, self)
+            self.guaranteed = max(self.allocated, min_) if self._guarantee_usage else 0
+            if not hasattr(parent, "calculator"):
+                parent.calculator = RuntimeQuotaCalculator(self._scale_min)
+            parent.calculator.add(self)
+        self._pass_up(parent, 1)
+
+    def unlink(self) -> None:
+        if self.parent is None:
+            return
+        self._pass_up(self.parent, -1)
+        if self.path:
+            self.parent.calculator.remove(self)
+        self.parent, self.root, self.path = None, self, ()
+        self.min = self.weight = self._least_request = self.capped_request = self.guaranteed = 0
+        self.max = UNLIMITED
+
+    def _pass_up(self, parent: Account, sign: int) -> None:
+        parent.add_demand(sign * self.capped_request)
+        parent.add_non_preemptible(sign * self.non_preemptible_request, sign * self.non_preemptible_used)
+        parent._add_allocated(sign * self.guaranteed)
+        for account in parent.lineage():
+            account.used += sign * self.used
+        if not self.path:
+            parent.unshared_used += sign * self.used
+
+    def _add_allocated(self, amount: int) -> None:
+        account = self
+        while amount:
+            account.allocated += amount
+            if account.parent is None or not account.path:
+                return
+            amount = max(account.allocated, account.min) - account.guaranteed
+            account.guaranteed += amount
+            account.parent.calculator.changed.add(account)
+            account = account.parent

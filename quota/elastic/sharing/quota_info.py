@@ -1,0 +1,119 @@
+"""One group: its spec, its place in the tree, its pods and an account per resource."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from quota.elastic.model.decision import Decision, Reason
+from quota.elastic.model.options import Options
+from quota.elastic.model.pod import PodInfo, QuotaPod
+from quota.elastic.model.spec import QuotaSpec
+from quota.elastic.sharing.account import UNLIMITED, Account
+
+
+class QuotaInfo:
+    __slots__ = (
+        "_options",
+        "accounts",
+        "fits",
+        "last_runtime",
+        "max",
+        "name",
+        "parent",
+        "placement_error",
+        "pods",
+        "runtime_version",
+        "shares",
+        "spec",
+        "spec_error",
+        "tree",
+    )
+
+    def __init__(self, spec: QuotaSpec, options: Options) -> None:
+        self.name, self.spec, self._options = spec.name, spec, options
+        self.parent: QuotaInfo | None = None
+        self.tree = spec.tree
+        self.shares = False
+        """False for the built-in groups and those with a `placement_error`: what they use comes off the pool."""
+        self.spec_error = ""
+        """What the caller found wrong with the group's object."""
+        self.placement_error = ""
+        """Why the group cannot be placed: its spec_error, or its ancestors'."""
+        self.max: dict[str, int] = {}
+        """The spec's max on top of the parent's. For a group that shares, the resources that count."""
+        self.accounts: dict[str, Account] = {}
+        self.pods: dict[str, PodInfo] = {}
+        self.fits = Decision(True, Reason.FITS, self.name)
+        self.runtime_version = 0
+        self.last_runtime: dict[str, int] = {}
+
+    def account(self, resource: str) -> Account:
+        account = self.accounts.get(resource)
+        if account is None:
+            account = self.accounts[resource] = Account(self.name, resource, self._options)
+            if self.parent is not None and not self.shares:
+                account.link(self.parent.account(resource), 0, self.max.get(resource, UNLIMITED), None)
+        return account
+
+    def lineage(self) -> Iterator[QuotaInfo]:
+        """This group, then each ancestor below the root."""
+        group = self
+        while group.parent is not None:
+            yield group
+            group = group.parent
+
+    @property
+    def root(self) -> QuotaInfo:
+        return self if self.parent is None else self.parent.root
+
+    def charges(self, pod: QuotaPod) -> list[tuple[Account, int]]:
+        """What the pod asks for, of the resources that count here."""
+        return [
+            (account, amount)
+            for resource, amount in pod.requests.amounts.items()
+            if amount and (account := self.accounts.get(resource)) and account.parent
+        ]
+
+    def add_demand(self, pod: QuotaPod, sign: int) -> None:
+        accounts = self.accounts
+        for resource, amount in pod.requests.amounts.items():
+            account = accounts.get(resource) or self.account(resource)
+            account.add_demand(sign * amount)
+            if pod.non_preemptible:
+                account.add_non_preemptible(sign * amount, 0)
+
+    def add_use(self, pod: QuotaPod, sign: int) -> None:
+        accounts = self.accounts
+        for resource, amount in pod.requests.amounts.items():
+            accounts[resource].add_use(sign * amount)
+            if pod.non_preemptible:
+                accounts[resource].add_non_preemptible(0, sign * amount)
+
+    def join_sharing(self, parent: QuotaInfo) -> None:
+        """Take a place under `parent`. Of a spec that breaks a rule, whatever can be computed is."""
+        spec = self.spec
+        self.parent, self.tree, self.shares, self.placement_error = parent, parent.tree, True, ""
+        self.max = parent.max | dict.fromkeys(spec.no_ceiling, UNLIMITED) | dict(spec.max.amounts)
+        weights = {} if spec.shared_weight.is_zero() else spec.shared_weight.amounts
+        for resource, ceiling in self.max.items():
+            self.max[resource] = ceiling = max(0, ceiling)
+            guarantee = max(0, min(spec.min.amounts.get(resource, 0), ceiling))
+            weight = guarantee if ceiling == UNLIMITED else ceiling
+            if resource in weights or (weights and resource in spec.max):
+                weight = max(0, weights.get(resource, 0))
+            above = (parent if resource in parent.max else parent.root).account(resource)
+            self.account(resource).link(above, guarantee, ceiling, weight, spec.allow_lent_resource)
+
+    def stand_apart(self, root: QuotaInfo, problem: str = "") -> None:
+        """Take a place under the root, outside the sharing."""
+        self.parent, self.tree, self.shares, self.placement_error = root, root.tree, False, problem
+        self.max = {} if problem else dict(self.spec.max.amounts)
+        for resource, account in self.accounts.items():
+            account.link(root.account(resource), 0, self.max.get(resource, UNLIMITED), None)
+        for resource in self.max:
+            self.account(resource)
+
+    def leave(self) -> None:
+        for account in self.accounts.values():
+            account.unlink()
+        self.parent = None

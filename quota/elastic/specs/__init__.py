@@ -1,0 +1,1 @@
+"""From Kubernetes objects to specs, and what is wrong or doubtful in them."""

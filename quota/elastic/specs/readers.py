@@ -1,0 +1,175 @@
+"""From Kubernetes objects, with Koordinator's labels and annotations, to what the engine is told."""
+
+from __future__ import annotations
+
+from collections.abc import Container
+from dataclasses import dataclass
+from datetime import datetime
+from difflib import get_close_matches
+from functools import lru_cache
+
+from quota.elastic.model.errors import SpecError
+from quota.elastic.model.placement import Placement
+from quota.elastic.model.pod import QuotaPod
+from quota.elastic.model.spec import QuotaSpec
+from quota.elastic.nodes.table import NodeInfo
+from quota.objects import ElasticQuota, Node, ObjectError, Pod, pod_requests
+from quota.objects.decode import decode
+from quota.objects.kinds import PLUGIN_ELASTIC_QUOTAS
+from quota.objects.meta import Labels, ObjectMeta
+from quota.objects.pod import Affinity, Toleration
+from quota.resources import NO_RESOURCES, ResourceList
+
+PREFIX = "quota.scheduling.koordinator.sh/"
+GROUP_LABEL = PREFIX + "name"
+PREEMPTIBLE_LABEL = PREFIX + "preemptible"
+UNREADY_GRACE = 300.0
+"""Seconds for which a node that is not ready still adds to the capacity, so that a blip moves no share."""
+
+_SWITCHES = ("is-parent", "allow-lent-resource", "allow-force-update", "is-root", "ignore-default-tree")
+_LABELS = (*_SWITCHES, "parent", "tree-id")
+_ANNOTATIONS = ("shared-weight", "namespaces", "total-resource")
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """As much of a spec as could be read."""
+
+    spec: QuotaSpec
+    errors: list[SpecError]
+    """A file with any of these is refused."""
+    warnings: list[str]
+
+
+def spec_from_object(quota: ElasticQuota) -> QuotaSpec:
+    """The spec that an ElasticQuota of either API group stands for. Raises `SpecError` if it cannot be read."""
+    reading = read_spec(quota)
+    if reading.errors:
+        raise reading.errors[0]
+    return reading.spec
+
+
+def read_spec(quota: ElasticQuota) -> Reading:
+    meta, limits = quota.metadata, quota.spec
+    if quota.api_version.startswith(PLUGIN_ELASTIC_QUOTAS.group + "/"):
+        spec = QuotaSpec(
+            meta.namespace,
+            min=limits.min,
+            max=limits.max,
+            no_ceiling=tuple(name for name in limits.min.names() if name not in limits.max),
+            namespaces=(meta.namespace,),
+            namespace=meta.namespace,
+            created=_seconds(meta.creation_timestamp) or 0.0,
+        )
+        return Reading(spec, [], [])
+
+    errors: list[SpecError] = []
+    warnings = _misplaced_keys(meta)
+
+    def label(key: str) -> str:
+        return meta.labels.get(PREFIX + key, "")
+
+    def resources(key: str) -> ResourceList:
+        try:
+            return decode(meta.annotations.get(PREFIX + key) or "{}", ResourceList)
+        except ObjectError as error:
+            errors.append(SpecError(meta.name, key, f'expected JSON such as {{"cpu": "4"}}: {error}'))
+            return NO_RESOURCES
+
+    try:
+        namespaces = decode(meta.annotations.get(PREFIX + "namespaces") or "[]", tuple[str, ...])
+    except ObjectError:
+        namespaces = ()
+        warnings.append('namespaces: it is not a JSON list such as ["team-a"], so none is claimed')
+    switches = {key: label(key).lower() for key in _SWITCHES}
+    for key, value in switches.items():
+        if value not in ("", "true", "false"):
+            warnings.append(f"{key}: {value!r} is neither true nor false, and is ignored")
+    spec = QuotaSpec(
+        meta.name,
+        parent=label("parent"),
+        is_parent=switches["is-parent"] == "true",
+        min=limits.min,
+        max=limits.max,
+        shared_weight=resources("shared-weight"),
+        allow_lent_resource=switches["allow-lent-resource"] != "false",
+        namespaces=namespaces,
+        namespace=meta.namespace,
+        force=switches["allow-force-update"] == "true",
+        tree=label("tree-id"),
+        tree_capacity=resources("total-resource") if switches["is-root"] == "true" else None,
+        tree_is_extra=switches["ignore-default-tree"] == "true",
+        created=_seconds(meta.creation_timestamp) or 0.0,
+    )
+    return Reading(spec, errors, warnings)
+
+
+def pod_from_object(pod: Pod, schedulers: Container[str] | None = None) -> QuotaPod:
+    """The pod as the engine counts it. Leave out finished pods; `schedulers` are those that ask, if not all."""
+    meta, spec = pod.metadata, pod.spec
+    owner = meta.controller
+    return QuotaPod(
+        meta.uid or meta.key,
+        namespace=meta.namespace,
+        name=meta.name,
+        quota=meta.labels.get(GROUP_LABEL, ""),
+        requests=pod_requests(pod),
+        priority=spec.priority or 0,
+        non_preemptible=meta.labels.get(PREEMPTIBLE_LABEL) == "false",
+        node_name=spec.node_name,
+        created=_seconds(meta.creation_timestamp) or 0.0,
+        has_claims=bool(spec.resource_claims)
+        or any(each.persistent_volume_claim or each.ephemeral for each in spec.volumes),
+        schedulable=not spec.scheduling_gates and (schedulers is None or spec.scheduler_name in schedulers),
+        may_preempt=spec.preemption_policy != "Never",
+        evictable=not (owner and owner.kind in ("DaemonSet", "Node"))
+        and "kubernetes.io/config.mirror" not in meta.annotations,
+        grace_period=spec.termination_grace_period_seconds,
+        terminates_at=_seconds(meta.deletion_timestamp),
+        placement=None if spec.node_name else _placement(spec.node_selector, spec.affinity, spec.tolerations),
+    )
+
+
+def node_from_object(node: Node, now: float, selected: bool = True) -> NodeInfo:
+    unready_since = node_unready_since(node)
+    long_unready = unready_since is not None and now - unready_since >= UNREADY_GRACE
+    return NodeInfo(
+        node.metadata.name,
+        node.allocatable,
+        node.metadata.labels,
+        node.spec.taints,
+        ready=unready_since is None,
+        in_service=selected and not node.spec.unschedulable and not long_unready,
+    )
+
+
+def node_unready_since(node: Node) -> float | None:
+    for condition in node.status.conditions:
+        if condition.type == "Ready" and condition.status != "True":
+            return _seconds(condition.last_transition_time or node.metadata.creation_timestamp) or 0.0
+    return None
+
+
+@lru_cache(maxsize=4096)
+def _placement(selector: Labels, affinity: Affinity | None, tolerations: tuple[Toleration, ...]) -> Placement:
+    nodes = affinity.node_affinity if affinity else None
+    required = nodes.required_during_scheduling_ignored_during_execution if nodes else None
+    return Placement(node_selector=selector, required=required, tolerations=tolerations)
+
+
+def _seconds(time: datetime | None) -> float | None:
+    return time.timestamp() if time else None
+
+
+def _misplaced_keys(meta: ObjectMeta) -> list[str]:
+    warnings = []
+    for keys, known, other, what, instead in (
+        (meta.labels, _LABELS, _ANNOTATIONS, "label", "an annotation"),
+        (meta.annotations, _ANNOTATIONS, _LABELS, "annotation", "a label"),
+    ):
+        for key in (key.removeprefix(PREFIX) for key in keys if key.startswith(PREFIX)):
+            if key in other:
+                warnings.append(f"{key}: it must be {instead}, and is ignored")
+            elif key not in known and (near := get_close_matches(key, known, 1, 0.8)):
+                warnings.append(f"{key}: unknown {what}; did you mean {near[0]}?")
+    return warnings

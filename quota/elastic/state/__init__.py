@@ -1,0 +1,1 @@
+"""All that the engine knows: groups, pods, nodes and reservations."""

@@ -1,0 +1,108 @@
+"""A group's figures at one moment, for people and programs to read."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+
+from quota.elastic.model.options import Options
+from quota.elastic.sharing.account import UNLIMITED, Account
+from quota.elastic.sharing.quota_info import QuotaInfo
+from quota.elastic.state.membership import own_namespace
+from quota.resources import ResourceList
+
+
+@dataclass(frozen=True, slots=True)
+class PodSummary:
+    is_assigned: bool
+    resource: ResourceList
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class QuotaInfoSummary:
+    """Limits list every resource that they name; totals leave out zeros."""
+
+    name: str
+    parent_name: str
+    is_parent: bool
+    runtime_version: int
+    """Goes up whenever `runtime` differs from the last summary's."""
+    allow_lent_resource: bool
+    tree: str
+    namespaces: tuple[str, ...]
+    """Those that the group claims or is named after."""
+    problem: str
+    """Why the group cannot be placed. Its pods wait, and those that run come off the pool."""
+    max: ResourceList
+    min: ResourceList
+    auto_scale_min: ResourceList
+    used: ResourceList
+    non_preemptible_used: ResourceList
+    request: ResourceList
+    non_preemptible_request: ResourceList
+    child_request: ResourceList
+    shared_weight: ResourceList
+    runtime: ResourceList
+    """The group's share now. For the root it is the pool, and `max` is the capacity."""
+    allocated: ResourceList
+    guaranteed: ResourceList
+    pod_cache: Mapping[str, PodSummary]
+    """By `namespace/name`; empty unless it was asked for."""
+
+
+def scaled_min(account: Account, options: Options) -> int:
+    """The account's min, less its part of what the parent lacks to cover all its children's."""
+    if account.parent is None or not account.path or not options.scale_min:
+        return account.min
+    total, mins = account.parent.runtime(), account.parent.calculator.mins
+    return account.min * total // mins if total < mins else account.min
+
+
+def summarise(group: QuotaInfo, options: Options, include_pods: bool = False) -> QuotaInfoSummary:
+    spec, is_root = group.spec, group.parent is None
+    counted = [account for account in group.accounts.values() if is_root or account.parent]
+    guarantees = [account for account in counted if account.resource in spec.min]
+    if is_root:
+        ceilings = {account.resource: account.capacity for account in counted if account.capacity}
+        runtime = {resource: group.accounts[resource].runtime() for resource in ceilings}
+    else:
+        ceilings = {resource: amount for resource, amount in group.max.items() if amount != UNLIMITED}
+        runtime = {account.resource: account.runtime() for account in counted} if group.shares else ceilings
+    if runtime != group.last_runtime:
+        group.last_runtime = runtime
+        group.runtime_version += 1
+
+    def each(accounts: Iterable[Account], amount: Callable[[Account], int]) -> ResourceList:
+        return ResourceList.from_amounts({account.resource: amount(account) for account in accounts})
+
+    def total(field: str) -> ResourceList:
+        amounts = {account.resource: amount for account in counted if (amount := getattr(account, field))}
+        return ResourceList.from_amounts(amounts)
+
+    named_after = () if spec.name in spec.namespaces else own_namespace(spec)
+    return QuotaInfoSummary(
+        name=group.name,
+        parent_name="" if is_root else spec.parent,
+        is_parent=spec.is_parent,
+        runtime_version=group.runtime_version,
+        allow_lent_resource=spec.allow_lent_resource and not options.guarantee_usage,
+        tree=group.tree,
+        namespaces=(*named_after, *spec.namespaces),
+        problem=group.placement_error,
+        max=spec.max if group.placement_error else ResourceList.from_amounts(ceilings),
+        min=spec.min if group.placement_error else each(guarantees, lambda account: account.min),
+        auto_scale_min=each(guarantees, lambda account: scaled_min(account, options)),
+        used=total("used"),
+        non_preemptible_used=total("non_preemptible_used"),
+        request=total("request"),
+        non_preemptible_request=total("non_preemptible_request"),
+        child_request=total("child_request"),
+        shared_weight=each(counted if group.shares else (), lambda account: account.weight),
+        runtime=ResourceList.from_amounts(runtime),
+        allocated=total("allocated"),
+        guaranteed=total("guaranteed"),
+        pod_cache={
+            info.pod.key: PodSummary(info.is_assigned, info.pod.requests)
+            for info in (group.pods.values() if include_pods else ())
+        },
+    )
