@@ -6,34 +6,46 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from quota.elastic.admission import backfill
+from quota.elastic.admission.admit import Verdict
+from quota.elastic.admission.trial import Trial
 from quota.elastic.model.decision import Decision
 from quota.elastic.model.errors import InUseError, InvalidError, NotFoundError
 from quota.elastic.model.options import Options
-from quota.elastic.model.pod import PodInfo, PodState, QuotaPod
-from quota.elastic.model.spec import BUILT_IN, ROOT, QuotaSpec
-from quota.elastic.specs.review import Validator
-from quota.elastic.state.holds import Holds
-from quota.elastic.state.pods import same_charge
+from quota.elastic.model.pod import PodInfo, PodState, QuotaPod, charge_of, same_charge
+from quota.elastic.model.spec import ROOT, QuotaSpec
+from quota.elastic.queue.filter import Filter
+from quota.elastic.queue.queue import Queue
+from quota.elastic.sharing.limits import over_max
+from quota.elastic.specs.change import Change
+from quota.elastic.specs.review import Rule, review
 from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.summary import QuotaInfoSummary, summarise
 from quota.resources import ResourceList
+from quota.steps import finish
 
 _PENDING, _HELD, _BOUND = PodState.PENDING, PodState.HELD, PodState.BOUND
+_MOST_LAPSED = 10_000
 
 
 class GroupQuotaManager:
     """A tree of quota groups and their pods. It is not thread-safe; a call that raises changes nothing."""
 
     def __init__(self, options: Options | None = None) -> None:
-        self._books = QuotaState(options or Options())
-        _require_valid("the default group's max", self._books.options.default_max)
-        self._pods, self._nominations = self._books.pods, self._books.nominations
-        self._holds = Holds(self._books.options.hold_time)
+        self._state = state = QuotaState(options or Options())
+        _require_valid("the default group's max", state.options.default_max)
+        if not state.options.reserve_after >= 0:
+            raise InvalidError(
+                f"reserve_after cannot be {state.options.reserve_after}: it is a number of seconds"
+            )
+        self._pods, self._reservations = state.pods, state.reservations
+        self._queue = self._make_queue()
+        self._filter = Filter(state, self._queue)
+        self._lapsed: dict[str, QuotaPod] = {}
+        """The latest pods that were forgotten when their hold expired, in case they bind after all."""
 
     def set_capacity(self, total: ResourceList) -> None:
         _require_valid("capacity", total)
-        self._books.set_capacity(total)
+        self._state.set_capacity(total)
 
     def apply_quota(self, spec: QuotaSpec) -> None:
         """Add a group, or replace its whole spec. Its pods and children stay with it."""
@@ -41,149 +53,140 @@ class GroupQuotaManager:
 
     def apply_quotas(self, specs: Iterable[QuotaSpec]) -> None:
         """Apply all or none. Only the result has to be valid, so the order does not matter."""
-        specs = list(specs)
-        for error in Validator(self._books.tree, self._books.membership, specs).errors():
-            raise error
-        for spec in specs:
-            self._books.put_quota(spec)
+        change = Change(tuple(specs))
+        for violation in finish(review(self._state, change)):
+            if violation.is_new:
+                raise violation.error()
+        for spec in change.specs:
+            self._state.put_quota(spec)
 
     def delete_quota(self, name: str) -> None:
         """Delete a group with no children. Its pods go wherever they would have gone without it."""
-        if name in (*BUILT_IN, "root"):
-            raise InUseError(f"group {name} is built in")
-        if name not in self._books.groups:
-            raise NotFoundError(f"there is no group {name!r}")
-        if children := sorted(child.name for child in self._books.tree.children(name)):
-            raise InUseError(f"group {name} has children: {', '.join(children[:10])}")
-        self._books.remove_quota(name)
+        for violation in finish(review(self._state, Change(deleted=frozenset([name])))):
+            if violation.rule is Rule.EXISTS:
+                raise NotFoundError(f"there is no group {name!r}")
+            if violation.field == "delete":
+                raise InUseError(f"group {name} {violation.problem.removeprefix('it ')}")
+        self._state.remove_quota(name)
 
     def quota_names(self) -> list[str]:
         """Every group, the built-in ones too, sorted."""
-        return sorted([ROOT, *self._books.groups])
+        return sorted([ROOT, *self._state.groups])
 
     def get_quota(self, name: str, *, include_pods: bool = False) -> QuotaInfoSummary:
-        books = self._books
-        group = books.tree.roots[""] if name in (ROOT, "root") else books.groups.get(name)
+        state = self._state
+        group = state.tree.roots[""] if name in (ROOT, "root") else state.groups.get(name)
         if group is None:
             raise NotFoundError(f"there is no group {name!r}")
-        return summarise(group, books.options, include_pods)
+        return summarise(group, state.options, include_pods)
 
     def apply_pod(self, pod: QuotaPod) -> None:
         """Add or update a pod. One with a node counts as used, even past its limit, and stays bound."""
         _require_valid_pod(pod)
         info = self._pods.infos.get(pod.uid)
-        self._books.version += 1
         if info is None:
-            self._pods.add(PodInfo(pod, _BOUND if pod.node_name else _PENDING, pod))
+            self._pods.add(PodInfo(pod, _BOUND if pod.node_name else _PENDING, pod, charge_of(pod)))
             return
         if info.state is _BOUND and not pod.node_name:
             pod = replace(pod, node_name=info.pod.node_name)
         info.applied = pod
-        self._move(info, pod, _BOUND if pod.node_name else info.state)
+        self._pods.update(info, pod, _BOUND if pod.node_name else info.state)
 
     def delete_pod(self, uid: str) -> None:
         """Forget a pod, if it is known."""
-        self._holds.lapsed.pop(uid, None)
+        if self._lapsed:
+            self._lapsed.pop(uid, None)
         if info := self._pods.infos.get(uid):
-            self._holds.deadlines.pop(uid, None)
             self._pods.remove(info)
-            if self._nominations.by_uid:
-                self._nominations.follow_pod(uid)
-            self._books.version += 1
 
     def pre_filter(self, pod: QuotaPod) -> Decision:
         """Whether the pod fits now, judged as if it had been added. It changes nothing."""
-        books = self._books
-        known = self._pods.infos.get(pod.uid)
-        if known is None:
-            _require_valid_pod(pod)
-            info = PodInfo(pod, _PENDING, None)
-            info.group, info.membership_refusal = books.membership.resolve(pod.quota, pod.namespace)
-        elif known.state is _BOUND:
-            return books.groups[known.group].fits
-        elif pod is not known.pod and not same_charge(pod, known.pod):
-            return self._pre_filter_afresh(known, pod)
-        elif known.state is _HELD:
-            # A hold follows its pod's labels and outlives a lowered max, but is no way past a max.
-            group = books.groups[known.group]
-            over = any(level.used > level.max for each, _ in group.charges(pod) for level in each.lineage())
-            return self._pre_filter_afresh(known, pod) if over or known.membership_refusal else group.fits
-        else:
-            info = known
-        decision = books.decide(info)
-        if books.options.backfill and not decision.fits:
-            return backfill.reconsider(books, info, decision)
-        return decision
+        return self._judge(pod, self._pods.infos.get(pod.uid)).decision
 
     def reserve(self, pod: QuotaPod, now: float | None = None) -> Decision:
         """Check and hold in one step. Asking again renews the hold; without `now` it never expires."""
-        decision = self.pre_filter(pod)
-        if not decision.fits:
-            return decision
-        info = self._pods.infos.get(pod.uid)
+        state, info = self._state, self._pods.infos.get(pod.uid)
+        if now is not None:
+            state.now = now
+        if info and self._queue and state.options.queue:
+            self._queue.turns.reach_filter(info)
+        verdict = self._judge(pod, info)
+        if not verdict.decision.fits or (info and info.state is _BOUND):
+            return verdict.decision
         if info is None:
-            self._pods.add(PodInfo(replace(pod, node_name="") if pod.node_name else pod, _HELD, None))
-            self._books.version += 1
-        elif info.state is _BOUND:
-            return decision
+            info = PodInfo(replace(pod, node_name="") if pod.node_name else pod, _HELD, None, charge_of(pod))
+            self._pods.add(info)
         else:
-            self._move(info, _recharged(info.pod, pod), _HELD)
-        self._holds.start(info.pod if info and info.pod.has_claims else pod, now)
-        return decision
+            self._pods.update(info, _recharged(info.pod, pod), _HELD)
+        if self._queue:
+            self._filter.note_hold(info, verdict)
+        self._reservations.start_hold(info.pod if info.pod.has_claims else pod, now)
+        return verdict.decision
 
     def unreserve(self, uid: str) -> None:
         """End a hold, if there is one. A bound pod is never freed."""
         info = self._pods.infos.get(uid)
         if info is not None and info.state is _HELD:
             if info.applied is None:
-                self.delete_pod(uid)
+                self._pods.remove(info)
             else:
-                self._move(info, info.applied, _PENDING)
+                self._pods.update(info, info.applied, _PENDING)
 
     def post_bind(self, uid: str, node_name: str) -> None:
         """Confirm that a pod is on a node. It counts from now on, even if its hold had expired."""
         if not node_name:
             raise InvalidError("a bound pod needs a node name")
-        info = self._pods.infos.get(uid)
-        pod = info.pod if info else self._holds.lapsed.pop(uid, None)
-        if pod is None:
-            raise NotFoundError(f"there is no pod with UID {uid!r}")
-        if info is None or info.state is not _BOUND:
+        if info := self._pods.infos.get(uid):
+            if info.state is not _BOUND:
+                self._state.bind(info, node_name)
+        elif pod := self._lapsed.pop(uid, None):
             self.apply_pod(replace(pod, node_name=node_name))
+        else:
+            raise NotFoundError(f"there is no pod with UID {uid!r}")
 
     def expire_holds(self, now: float) -> list[QuotaPod]:
-        """End the holds whose time is up, and return their pods."""
-        expired = [self._pods.infos[uid] for uid in self._holds.due(now)]
+        """End the holds whose time is up, and return their pods. With a queue, this also moves that on."""
+        self._state.now = now
+        expired = self._end_holds(now)
+        if self._queue and self._state.options.queue:
+            finish(self._queue.run())
+            finish(self._queue.advance())
+        return expired
+
+    def _judge(self, pod: QuotaPod, known: PodInfo | None) -> Verdict:
+        if known is None:
+            _require_valid_pod(pod)
+            return self._filter.decide(self._state.record_for(pod))
+        is_same = pod is known.pod or same_charge(pod, known.pod)
+        if known.state is _PENDING and is_same:
+            return self._filter.decide(known)
+        group = self._state.groups[known.group]
+        # A hold follows its pod's labels and outlives a lowered max, but is no way past a max.
+        if known.state is _BOUND or (
+            is_same and not known.membership_refusal and not over_max(group, known.charge, is_used=True)
+        ):
+            return Verdict(group.fits)
+        _require_valid_pod(pod)
+        self._filter.catch_up(known.group)
+        with Trial(self._state) as trial:
+            trial.remove_pod(known)
+            return self._filter.decide(self._state.record_for(pod))
+
+    def _make_queue(self) -> Queue | None:
+        """Keeping the waiting pods in order takes time, which a caller with no use for it is spared."""
+        return Queue(self._state) if self._state.options.queue or self._state.options.backfill else None
+
+    def _end_holds(self, now: float) -> list[QuotaPod]:
+        expired = [self._pods.infos[uid] for uid in self._reservations.holds.due(now)]
         for info in expired:
             self.unreserve(info.pod.uid)
             if info.applied is None:
-                self._holds.remember(info.pod)
+                self._lapsed[info.pod.uid] = info.pod
+            elif self._queue and self._state.options.queue:
+                self._queue.turns.hold_expired(info)
+        if len(self._lapsed) > 2 * _MOST_LAPSED:
+            self._lapsed = dict(list(self._lapsed.items())[-_MOST_LAPSED:])
         return [info.pod for info in expired]
-
-    def _pre_filter_afresh(self, known: PodInfo, pod: QuotaPod) -> Decision:
-        """Judge a known pod as if it were new. Its record steps aside meanwhile."""
-        self._pods.remove(known)
-        try:
-            return self.pre_filter(pod)
-        finally:
-            self._pods.add(known)
-
-    def _move(self, info: PodInfo, pod: QuotaPod, state: PodState) -> None:
-        self._pods.update(info, pod, state)
-        self._books.version += 1
-        if state is not _HELD:
-            self._holds.deadlines.pop(pod.uid, None)
-        if self._nominations.by_uid:
-            self._nominations.follow_pod(pod.uid)
-
-
-def books_of(manager: GroupQuotaManager) -> QuotaState:
-    """The inside of a manager, for fairweir's own planners, reports and server."""
-    return manager._books
-
-
-def holds_of(manager: GroupQuotaManager) -> Holds:
-    return manager._holds
 
 
 def _recharged(known: QuotaPod, asked: QuotaPod) -> QuotaPod:

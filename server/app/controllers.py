@@ -9,12 +9,13 @@ from server.controllers.events import Events
 from server.controllers.holds import expire_holds
 from server.controllers.leader import Leader
 from server.controllers.loop import control
-from server.controllers.pod_feed import NodeFeed, PodFeed
-from server.controllers.quota_feed import QuotaFeed
 from server.controllers.reclaim import DryRun, Evictor
 from server.controllers.status import StatusWriter
 from server.controllers.waker import Waker
 from server.controllers.warnings import SpecWarnings
+from server.feeds.nodes import NodeFeed
+from server.feeds.pods import PodFeed
+from server.feeds.quotas import QuotaFeed
 from server.service.counted import follow_counted_kinds
 from server.service.settings import ReclaimMode
 from server.service.state import State
@@ -26,21 +27,22 @@ def controllers(state: State) -> list[Coroutine[Any, Any, None]]:
     if settings.reclaim is not ReclaimMode.OFF and not settings.evicts:
         running.append(control(state, DryRun(state).round, shortest=0.5, longest_rest=10))
     if state.cluster is None:
-        return running
+        return [*running, Waker(state, None).run()] if settings.options.queue else running
     client, cache = state.cluster.client, state.cluster.cache
-    quotas, events = QuotaFeed(state.books, cache), Events(state, client)
+    events = Events(state, client)
+    QuotaFeed(state, cache)
     NodeFeed(state, cache)
     PodFeed(state, cache)
     running += [
         events.run(),
-        control(state, Waker(state, client).round),
-        control(state, SpecWarnings(state, quotas, events).round, shortest=0.5),
+        Waker(state, events).run(),
+        control(state, SpecWarnings(state, events).round, shortest=0.5),
         follow_counted_kinds(state),
     ]
     if settings.lease:
         running.append(Leader(state, state.cluster, settings.lease).run())
     if settings.write_status and not settings.shadow:
-        running.append(control(state, StatusWriter(state, client, quotas).round, shortest=3, longest_rest=10))
+        running.append(control(state, StatusWriter(state, client).round, shortest=3, longest_rest=10))
     if settings.evicts:
         running.append(control(state, Evictor(state, client, events).round, shortest=0.25, longest_rest=5))
     return running

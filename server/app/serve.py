@@ -9,7 +9,7 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
-from quota.elastic import GroupQuotaManager
+from quota.elastic.engine import Engine
 from server.app.controllers import controllers
 from server.app.listeners import Listeners, grpc_server, serving_grpc, serving_http, serving_verbs
 from server.app.process import in_background
@@ -23,6 +23,7 @@ from server.files.advice import advise
 from server.files.manifests import read_manifests
 from server.files.state import load
 from server.rpc.services import Services
+from server.service import clock
 from server.service.scheduling import Scheduling
 from server.service.settings import Settings
 from server.service.state import Cluster, State
@@ -36,11 +37,11 @@ _USUAL_START = 3.0
 
 def standalone_state(settings: Settings) -> State:
     documents = read_manifests(settings.files)
-    manager = load(documents, settings.options, settings.capacity)
-    for warning in advise(documents, manager):
+    engine = load(documents, settings.options, settings.capacity, settings.reclaim_after, clock.now())
+    for warning in advise(documents, engine):
         log.warning("doubtful manifest", extra={"fields": {"detail": warning}})
-    state = State(settings, manager, objects=[document.object for document in documents])
-    if documents and settings.capacity is None and not state.books.nodes.nodes:
+    state = State(settings, engine, objects=[document.object for document in documents])
+    if documents and not engine.view.has_capacity:
         log.warning("there is no capacity to share: give --capacity or Node objects, or call SetCapacity")
     return state
 
@@ -49,11 +50,11 @@ def standalone_state(settings: Settings) -> State:
 async def cluster_state(settings: Settings) -> AsyncIterator[State]:
     client = await ApiClient.connect(settings.kubeconfig)
     cache = cluster_cache(settings, client)
-    manager = GroupQuotaManager(settings.options)
+    engine = Engine(settings.options, settings.reclaim_after, clock.now())
     if settings.capacity is not None:
-        manager.set_capacity(settings.capacity)
+        engine.set_capacity(settings.capacity)
     try:
-        yield State(settings, manager, Cluster(client, cache))
+        yield State(settings, engine, Cluster(client, cache))
     finally:
         await cache.stop()
         await client.close()
@@ -102,10 +103,8 @@ async def _announce(state: State) -> None:
         if reason is None and told is not None:
             # What is loaded by now lives long. Left to the collector, it would be walked again and again.
             gc.freeze()
-            books = state.books
-            log.info(
-                "ready", extra={"fields": {"groups": len(books.groups) - 2, "pods": len(books.pods.infos)}}
-            )
+            view = state.engine.view
+            log.info("ready", extra={"fields": {"groups": len(view.groups) - 2, "pods": len(view.pods)}})
             told, quiet_until = None, 0.0
         elif reason != told and time.monotonic() >= quiet_until:
             log.warning("not ready", extra={"fields": {"detail": reason}})

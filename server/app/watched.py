@@ -7,7 +7,7 @@ from typing import Any
 from quota.objects.kinds import DISRUPTION_BUDGETS, JOBS, NODES, PODS, REPLICA_SETS, Kind
 from server.cluster.cache import ClusterCache
 from server.cluster.client import ApiClient
-from server.controllers.quota_feed import QUOTA_KINDS
+from server.feeds.quotas import QUOTA_KINDS
 from server.service.counted import resource_quota_kinds
 from server.service.settings import ReclaimMode, Settings
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from quota.elastic import GroupQuotaManager, Options
+from quota.elastic import Options
 from server.cli import flags
 from server.cli.outcome import REFUSED, CommandError
 from server.cli.output import print_json
@@ -36,7 +36,7 @@ def lint(
         if not documents:
             raise InputError(f"{', '.join(files)}: no objects")
         specs = read_specs(documents)
-        errors = [str(error) for error in (*specs.violations(GroupQuotaManager()), *repeats(documents))]
+        errors = [str(error) for error in (*specs.violations(), *repeats(documents))]
         if not errors:
             warnings = advise(documents, load(documents, Options(), capacity))
     except InputError as error:

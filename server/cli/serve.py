@@ -98,6 +98,13 @@ def serve(
         bool,
         _rule("--backfill/--no-backfill", "Let pods pass their runtime into room that nobody else can use."),
     ] = False,
+    queue: Annotated[
+        bool, _rule("--queue", "Give quota to waiting pods in order. In a cluster this is always so.")
+    ] = False,
+    reserve_after: Annotated[
+        float,
+        _time("--reserve-after", "The age at which a pod that does not fit stops letting smaller ones pass."),
+    ] = 600,
     reclaim: Annotated[
         ReclaimMode, _rule("--reclaim", "Evict borrowers, and lower priorities within a group.")
     ] = ReclaimMode.OFF,
@@ -151,6 +158,8 @@ def serve(
             check_parent=check_parent,
             guarantee_usage=guarantee_usage,
             backfill=backfill,
+            queue=queue or in_cluster,
+            reserve_after=reserve_after,
             hold_time=hold_time,
             default_max=default_max or ResourceList(),
             in_cluster=in_cluster,

@@ -13,7 +13,7 @@ from server.cli.output import console, print_json
 from server.files.errors import one_line
 from server.simulator.policy import Policy
 
-_LONGEST_RECLAIM_AFTER = 365 * 86400
+_LONGEST_WAIT = 365 * 86400
 
 
 def simulate(
@@ -40,6 +40,10 @@ def simulate(
     reclaim_after: Annotated[
         float, flags.duration_flag("--reclaim-after", "How long a job is blocked before others go for it.")
     ] = 30,
+    reserve_after: Annotated[
+        float,
+        flags.duration_flag("--reserve-after", "The age at which a job stops letting smaller ones pass."),
+    ] = 600,
     report: Annotated[
         Path | None, flags.flag("--report", "Also write an HTML report with plots.", metavar="FILE")
     ] = None,
@@ -61,8 +65,9 @@ def simulate(
         raise CommandError("give the quotas with --file")
     if trace == "-" and "-" in files:
         raise CommandError("only one of --file and --trace can be standard input")
-    if reclaim_after > _LONGEST_RECLAIM_AFTER:
-        raise CommandError("--reclaim-after must be at most 365d")
+    for flag, seconds in (("--reclaim-after", reclaim_after), ("--reserve-after", reserve_after)):
+        if seconds > _LONGEST_WAIT:
+            raise CommandError(f"{flag} must be at most 365d")
     if report:
         _check_target(report, [trace, *files])
     scenario = prepare(read_manifests(files), capacity, read_trace(trace), source_name(trace))
@@ -73,11 +78,13 @@ def simulate(
         tasks = {policy: bars.add_task(policy, total=len(scenario.jobs)) for policy in chosen}
         for policy, task in tasks.items():
             try:
-                outcomes.append(replay(scenario, policy, reclaim_after, partial(bars.advance, task)))
+                outcomes.append(
+                    replay(scenario, policy, reclaim_after, partial(bars.advance, task), reserve_after)
+                )
             except EndlessError as error:
                 raise CommandError(str(error)) from None
 
-    comparison = compare(scenario, outcomes, reclaim_after)
+    comparison = compare(scenario, outcomes, reclaim_after, reserve_after)
     if output is flags.Format.JSON:
         print_json(msgspec.to_builtins(comparison))
     else:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich.console import Group
 
-from quota.elastic import SpecError
+from quota.elastic.engine import Rule, Violation
 from server.cli import flags
 from server.cli.connection import TlsDir, connect
 from server.cli.outcome import REFUSED, CommandError
@@ -82,7 +82,10 @@ def _read(files: list[str]) -> Specs:
 def _locate(specs: Specs, violation: WhatIfResponse.Violation) -> InputError:
     if violation.field == "delete":
         return InputError(f"--delete {violation.quota}: {violation.problem}")
-    return specs.locate(SpecError(violation.quota, violation.field, violation.problem))
+    rule = Rule.EXISTS if violation.missing_quota else Rule.OTHER
+    return specs.locate(
+        Violation(violation.quota, violation.field, violation.problem, rule, violation.missing_quota)
+    )
 
 
 def _refusal(errors: list[InputError], output: flags.Format) -> typer.Exit:

@@ -3,30 +3,28 @@
 from __future__ import annotations
 
 import asyncio
-import time
 
 from quota.elastic import QuotaPod
-from quota.elastic.manager import holds_of
 from quota.objects import ObjectError, Pod
 from quota.objects.decode import decode
 from quota.objects.kinds import PODS
 from server.cluster.client import ApiClient, ApiError, path_of
+from server.service import clock
 from server.service.state import State
 
 _TICK = 0.1
 
 
 async def expire_holds(state: State) -> None:
-    holds = holds_of(state.manager)
+    engine = state.engine
     while True:
         await asyncio.sleep(_TICK)
-        now = time.monotonic()
+        engine.set_time(now := clock.now())
         if state.cluster:
-            for uid in [uid for uid, deadline in holds.deadlines.items() if deadline <= now]:
-                info = state.books.pods.infos.get(uid)
-                if info and await _may_be_bound(state.cluster.client, info.pod) and uid in holds.deadlines:
-                    holds.start(info.pod, time.monotonic())
-        for pod in state.manager.expire_holds(now):
+            for pod in engine.holds_due(now):
+                if await _may_be_bound(state.cluster.client, pod):
+                    engine.renew_hold(pod.uid, clock.now())
+        for pod in engine.end_holds(now):
             state.journal.hold_expired(pod)
 
 

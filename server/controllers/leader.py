@@ -10,14 +10,13 @@ import logging
 import math
 import time
 
-from quota.elastic.manager import holds_of
 from quota.objects import Object, ObjectError
 from quota.objects.decode import decode
 from quota.objects.kinds import Kind
 from quota.objects.meta import Record
 from server.cluster.client import ApiError, path_of
 from server.service.settings import LeaseSettings
-from server.service.slices import sliced
+from server.service.slices import run_sliced
 from server.service.state import Cluster, State
 
 log = logging.getLogger(__name__)
@@ -117,11 +116,7 @@ class Leader:
 
     async def _forget_promises(self) -> None:
         """Another scheduler leads, so ours binds nothing more. Short of that, what it was promised stands."""
-        state = self._state
-        async for uid in sliced(list(holds_of(state.manager).deadlines)):
-            state.manager.unreserve(uid)
-        async for uid in sliced(list(state.books.nominations.by_uid)):
-            state.books.nominations.drop(uid)
+        await run_sliced(self._state.engine.forget_promises())
 
     def _allow_writes_until(self, moment: float) -> None:
         # The only write in shadow mode is a Binding, which must never be held back.

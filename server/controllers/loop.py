@@ -12,7 +12,7 @@ from server.service.state import State
 log = logging.getLogger(__name__)
 
 _TICK = 0.05
-_REST_FACTOR = 4
+REST_FACTOR = 4
 """A controller rests this many times as long as it worked, so that calls keep most of the loop."""
 
 
@@ -23,7 +23,7 @@ async def control(
     shortest: float = _TICK,
     longest_rest: float = 1.0,
 ) -> None:
-    """Run a round whenever the books have changed, or the seconds that the last round returned have passed.
+    """Run a round whenever the engine's state has changed, or the seconds that the last round returned have passed.
 
     Nothing runs on a standby, or while the cache is out of date.
     """
@@ -32,14 +32,14 @@ async def control(
         rest = _TICK
         if state.inactive():
             seen = None
-        elif seen != state.books.version or time.monotonic() >= due:
-            seen, start = state.books.version, time.thread_time()
+        elif seen != state.engine.view.version or time.monotonic() >= due:
+            seen, start = state.engine.view.version, time.thread_time()
             try:
                 due = await round_() + time.monotonic()
             except Exception:
                 log.exception("a controller failed; it will try again")
                 due, rest = 0.0, 1.0
-            rest = max(rest, shortest, min(longest_rest, _REST_FACTOR * (time.thread_time() - start)))
+            rest = max(rest, shortest, min(longest_rest, REST_FACTOR * (time.thread_time() - start)))
         await asyncio.sleep(rest)
 
 

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+import asyncio
 import math
-import time
 
 from quota.elastic import QuotaPod
-from quota.elastic.reclaim.planner import Cause, Plan, Victim
+from quota.elastic.engine import Cause, Plan, ReclaimRound, Victim
 from quota.objects.kinds import DISRUPTION_BUDGETS, PODS
 from server.cluster.client import ApiClient, ApiError, path_of
 from server.controllers.events import Events
 from server.controllers.loop import RateLimit
+from server.service import clock
 from server.service.budgets import disruption_budgets
-from server.service.slices import sliced
+from server.service.slices import run_sliced
 from server.service.state import State
 
 _RECHECK = 2.0
-"""Seconds between rounds while pods wait, since budgets and the eviction rate change without the books."""
+"""Seconds between rounds while pods wait, since the engine does not see budgets and the eviction rate change."""
 
 
 class DryRun:
@@ -28,9 +29,9 @@ class DryRun:
 
     async def round(self) -> float:
         state, planned = self._state, set()
-        async for plan in sliced(state.reclaimer.plans(time.time(), disruption_budgets(state))):
-            if plan is None:
-                continue
+        state.engine.set_time(clock.now())
+        round_ = state.engine.reclaim_round(disruption_budgets(state))
+        while plan := await _next_plan(round_):
             for victim in plan.victims:
                 planned.add(pair := (plan.claimant.uid if plan.claimant else plan.group, victim.pod.uid))
                 if pair not in self._reported:
@@ -41,43 +42,33 @@ class DryRun:
 
 class Evictor:
     def __init__(self, state: State, client: ApiClient, events: Events) -> None:
-        self._state, self._reclaimer, self._client, self._events = state, state.reclaimer, client, events
+        self._state, self._engine, self._client, self._events = state, state.engine, client, events
         self._rate = RateLimit(state.settings.eviction_rate / 60, state.settings.eviction_rate)
 
     async def round(self) -> float:
-        state, now = self._state, time.time()
-        for pod in self._reclaimer.expire(now):
-            state.journal.nomination_expired(pod)
-            self._tell(
-                pod, "Warning", "ReclaimBackoff", "did not bind in the room freed for it; reclaim backs off"
-            )
+        state = self._state
         if not (state.cluster and state.cluster.cache.served(DISRUPTION_BUDGETS)):
             return _RECHECK
-        plans = self._reclaimer.plans(now, disruption_budgets(state), math.floor(self._rate.tokens))
-        async for plan in sliced(plans):
+        self._engine.set_time(clock.now())
+        round_ = self._engine.reclaim_round(disruption_budgets(state), math.floor(self._rate.tokens))
+        while plan := await _next_plan(round_):
             # Later plans count on this one, so they are made afresh if it fails.
-            if plan and (state.inactive() or not await self._carry_out(plan)):
+            if state.inactive() or not await self._carry_out(plan):
                 return 0.0
         return _next_round(state)
 
     async def _carry_out(self, plan: Plan) -> bool:
-        self._reclaimer.commit(plan)
-        left, books = list(plan.victims), self._state.books
-        spec_version = books.spec_version
+        self._engine.commit(plan)
+        left = list(plan.victims)
         # Nobody should go for a plan of which another part would be refused.
         for dry_run in (True, False) if len(left) > 1 else (False,):
             for victim in plan.victims:
-                wanted = plan.claimant is None or plan.claimant.uid in books.nominations.by_uid
-                # Once one has gone for a claimant, stopping for an edit would waste that eviction.
-                outdated = spec_version != books.spec_version and (
-                    not plan.claimant or len(left) == len(plan.victims)
-                )
-                if outdated or not wanted:
-                    self._reclaimer.abandon(plan, [each.pod for each in left], time.time())
+                if not self._engine.still_wants(plan, has_begun=len(left) < len(plan.victims)):
+                    self._engine.abandon(plan, [each.pod for each in left])
                     return False
                 if error := await self._evict(victim.pod, dry_run):
                     self._state.journal.evicted(victim, plan, "failed", error)
-                    self._reclaimer.abandon(plan, [each.pod for each in left], time.time())
+                    self._engine.abandon(plan, [each.pod for each in left])
                     return False
                 if not dry_run:
                     left.remove(victim)
@@ -114,12 +105,15 @@ class Evictor:
         )
 
 
+async def _next_plan(round_: ReclaimRound) -> Plan | None:
+    """Calls are answered between any two plans too."""
+    await asyncio.sleep(0)
+    return await run_sliced(round_.next_plan())
+
+
 def _next_round(state: State) -> float:
-    now = time.time()
-    waiting = (
-        _RECHECK if state.books.pods.pending or state.reclaimer.next_deadline(0) < math.inf else math.inf
-    )
-    return min(waiting, state.reclaimer.next_deadline(now) - now)
+    until_due = max(0.0, state.engine.next_reclaim_deadline() - clock.now())
+    return min(until_due, _RECHECK if state.engine.needs_reclaim_rounds else math.inf)
 
 
 def _why(victim: Victim, plan: Plan) -> str:

@@ -8,13 +8,11 @@ from typing import Any
 import msgspec
 
 from quota import ResourceList
-from quota.elastic.sharing.quota_info import QuotaInfo
-from quota.elastic.specs.readers import PREFIX
+from quota.elastic.engine import FigureReader, GroupView, QuotaObject, readers
 from quota.objects import ElasticQuota, ObjectError
 from quota.objects.decode import decode
 from server.cluster.client import MERGE_PATCH, ApiClient, ApiError, path_of
 from server.controllers.loop import RateLimit
-from server.controllers.quota_feed import Entry, QuotaFeed
 from server.service.slices import sliced
 from server.service.state import State
 
@@ -27,17 +25,17 @@ _Figures = tuple[dict[str, int], dict[str, int], dict[str, int]]
 
 
 class StatusWriter:
-    def __init__(self, state: State, client: ApiClient, feed: QuotaFeed) -> None:
-        self._state, self._client, self._feed = state, client, feed
+    def __init__(self, state: State, client: ApiClient) -> None:
+        self._state, self._client = state, client
         self._limit = RateLimit(WRITES_PER_SECOND, 5 * WRITES_PER_SECOND)
-        self._settled: dict[Entry, tuple[str, _Figures]] = {}
+        self._settled: dict[QuotaObject, tuple[str, _Figures]] = {}
         """The version of the object, and the figures, when it was last compared or written."""
 
     async def round(self) -> float:
-        state, entries = self._state, list(self._feed.entries.values())
+        state, entries = self._state, list(self._state.engine.quota_objects.entries.values())
         self._settled = {entry: self._settled[entry] for entry in entries if entry in self._settled}
         async for entry in sliced(entries):
-            group = state.books.groups.get(entry.group)
+            group = state.engine.view.groups.get(entry.group)
             if group is None or entry.unreadable:
                 continue
             seen = entry.object.metadata.resource_version, _figures(group)
@@ -59,10 +57,13 @@ class StatusWriter:
         return _RECHECK
 
     async def _write(
-        self, entry: Entry, used: dict[str, int], runtime: dict[str, int], request: dict[str, int]
+        self, entry: QuotaObject, used: dict[str, int], runtime: dict[str, int], request: dict[str, int]
     ) -> None:
         quota = entry.object
-        wanted = {PREFIX + "runtime": _as_json(runtime), PREFIX + "request": _as_json(request)}
+        wanted = {
+            readers.PREFIX + "runtime": _as_json(runtime),
+            readers.PREFIX + "request": _as_json(request),
+        }
         annotations = {
             key: text for key, text in wanted.items() if quota.metadata.annotations.get(key) != text
         }
@@ -79,7 +80,7 @@ class StatusWriter:
             )
 
     async def _patch(
-        self, entry: Entry, subresource: str, metadata: dict[str, Any], status: dict[str, Any]
+        self, entry: QuotaObject, subresource: str, metadata: dict[str, Any], status: dict[str, Any]
     ) -> ElasticQuota | None:
         await self._limit.acquire()
         if self._state.inactive():
@@ -95,12 +96,12 @@ class StatusWriter:
             return None
 
 
-def _figures(group: QuotaInfo) -> _Figures:
-    accounts = [account for account in group.accounts.values() if account.parent]
+def _figures(group: GroupView) -> _Figures:
+    figures = list(FigureReader().figures(group))
     return (
-        {account.resource: account.used for account in accounts if account.used},
-        {account.resource: account.runtime() for account in accounts if account.path},
-        {account.resource: account.request for account in accounts if account.request},
+        {each.resource: each.used for each in figures if each.used},
+        {each.resource: each.runtime or 0 for each in figures if group.shares},
+        {each.resource: each.request for each in figures if each.request},
     )
 
 

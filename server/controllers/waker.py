@@ -1,124 +1,100 @@
-"""Wakes the waiting pods that now fit. kube-scheduler knows nothing of quota, and would not try them again."""
+"""Runs the queue, and wakes the pods whose turn has come. kube-scheduler would not try them again by itself."""
 
 from __future__ import annotations
 
 import asyncio
+import logging
 import time
+from contextlib import suppress
 
 from quota.elastic import QuotaPod
-from quota.elastic.admission.backfill import plan_backfill
-from quota.elastic.model.pod import PodInfo, PodState, most_important_first
-from quota.elastic.nodes.room import NodeRoom
-from quota.elastic.sharing.usage_delta import UsageDelta
 from quota.objects.kinds import PODS
-from quota.steps import Steps, in_slices
-from server.cluster.client import MERGE_PATCH, ApiClient, ApiError, path_of
+from quota.steps import in_slices
+from server.cluster.client import MERGE_PATCH, ApiError, path_of
+from server.controllers.events import Events
+from server.controllers.loop import REST_FACTOR
+from server.service import clock
 from server.service.slices import run_sliced
 from server.service.state import State
 
+log = logging.getLogger(__name__)
+
 WAKE_ANNOTATION = "fairweir.io/wake"
 
-_TIME_TO_COME = 10.0
-"""Seconds for which a woken pod's quota is left for it: kube-scheduler's longest backoff."""
-_TIME_TO_APPEAR = 60.0
-"""Seconds for which a refused pod that the watch has not shown is remembered."""
-_RECHECK = 1.0
+_TICK = 0.05
+_LONGEST_REST = 0.5
+_RETRY_AFTER = 1.0
+_IN_A_ROUND = 64
 _AT_ONCE = 8
 
 
 class Waker:
-    def __init__(self, state: State, client: ApiClient) -> None:
-        self._state, self._books, self._client = state, state.books, client
-        self._woken: dict[str, tuple[PodInfo, float]] = {}
-        """The pods that are on their way back to the filter, and until when they are expected."""
-        self._retry_at: dict[str, float] = {}
-        """The pods that could not be patched. They hold up no other meanwhile."""
-        if state.settings.options.backfill:
-            state.books.backfill_plan = frozenset()
+    """A standalone server has no `events`, and nobody to wake: its callers ask again."""
 
-    async def round(self) -> float:
-        state, books = self._state, self._books
-        if books.options.backfill:
-            books.backfill_plan = await run_sliced(plan_backfill(books))
-        chosen = await run_sliced(self._choose()) if state.parked else []
-        for some in in_slices(chosen, _AT_ONCE):
-            if not state.inactive():
-                await asyncio.gather(*map(self._wake, some))
-        return _RECHECK if state.parked and (self._woken or self._retry_at) else _TIME_TO_APPEAR
+    def __init__(self, state: State, events: Events | None) -> None:
+        self._state, self._engine, self._events = state, state.engine, events
 
-    def _choose(self) -> Steps[list[QuotaPod]]:
-        """The most important parked pods that fit together, and beside those already woken."""
-        books, parked, now = self._books, self._state.parked, time.monotonic()
-        self._retry_at = {uid: at for uid, at in self._retry_at.items() if now < at}
-        self._woken = {
-            uid: (info, until)
-            for uid, (info, until) in self._woken.items()
-            if now < until and uid not in parked and books.is_waiting(info)
-        }
-        promised, room = UsageDelta(), NodeRoom(books)
-        yield from room.add_nominees()
-        for info, _ in list(self._woken.values()):
-            yield
-            if books.is_waiting(info):
-                promised.add(books.groups[info.group], info.pod)
-        chosen, refused = [], set()
-        for info in (yield from most_important_first((yield from self._parked(now)))):
-            yield
-            pod = info.pod
-            shape = (info.group, info.membership_refusal, pod.requests, pod.non_preemptible)
-            backfills = pod.uid in (books.backfill_plan or ())
-            special = backfills or pod.uid in books.nominations.by_uid
-            if books.pods.pending.get(pod.uid) is not info or (shape in refused and not special):
-                continue
-            if not backfills and not books.decide(info, promised).fits:
-                refused.add(shape)
-            elif (yield from self._may_find_a_node(pod, room)) and books.pods.pending.get(pod.uid) is info:
-                chosen.append(pod)
-                promised.add(books.groups[info.group], pod)
-                self._woken[pod.uid] = info, now + _TIME_TO_COME
-        return chosen
+    async def run(self) -> None:
+        state, was_active = self._state, False
+        while True:
+            state.changed.clear()
+            start = time.thread_time()
+            if state.inactive():
+                was_active = False
+            else:
+                try:
+                    if not was_active:
+                        self._engine.restart_turns()
+                    was_active = True
+                    await self._round()
+                except Exception:
+                    log.exception("the queue failed; it will start afresh")
+                    was_active = False
+                    await asyncio.sleep(_RETRY_AFTER)
+            await asyncio.sleep(min(_LONGEST_REST, REST_FACTOR * (time.thread_time() - start)))
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_TICK):
+                    await state.changed.wait()
 
-    def _may_find_a_node(self, pod: QuotaPod, room: NodeRoom) -> Steps[bool]:
-        """A pod with no node would not come back, and must not hold up those behind it."""
-        books = self._books
-        if (nomination := books.nominations.by_uid.get(pod.uid)) and nomination.node:
-            return nomination.node not in books.nominations.nodes_kept_from(pod)
-        if (yield from room.take(pod)):
-            return True
-        kept = books.nominations.nodes_kept_from(pod) if books.nominations.by_uid else []
-        # The scheduler may see room that fairweir cannot: on other nodes, or for a resource that it ignores.
-        unseen = self._state.settings.node_selector or not books.nodes.any_large_enough(pod.requests)
-        return bool(unseen) and not kept
-
-    def _parked(self, now: float) -> Steps[list[PodInfo]]:
-        infos, parked, found = self._books.pods.infos, self._state.parked, []
-        for entries in in_slices(list(parked.items()), 1024):
-            for uid, since in entries:
-                info = infos.get(uid)
-                if info.state is PodState.BOUND if info else now > since + _TIME_TO_APPEAR:
-                    parked.pop(uid, None)
-                elif info and info.pod.terminates_at is None and uid not in self._retry_at:
-                    found.append(info)
-            yield
-        return found
+    async def _round(self) -> None:
+        state, engine = self._state, self._engine
+        elapsed = await run_sliced(engine.advance(clock.now()))
+        await run_sliced(engine.run_queue())
+        for pod in elapsed.missed_turns:
+            state.journal.turn_missed(pod)
+            self._warn(pod, "TurnMissed", "was not scheduled in its turn, and leaves the queue for a while")
+        for pod in elapsed.expired_nominees:
+            state.journal.nomination_expired(pod)
+            self._warn(pod, "ReclaimBackoff", "did not bind in the room freed for it; reclaim backs off")
+        woken = engine.take_wake_ups(_IN_A_ROUND)
+        for some in in_slices(woken, _AT_ONCE):
+            await asyncio.gather(*map(self._wake, some))
+        if woken or not engine.is_queue_settled:
+            state.changed.set()
 
     async def _wake(self, pod: QuotaPod) -> None:
         state = self._state
-        if state.parked.pop(pod.uid, None) is None:
+        if state.cluster is None or state.inactive():
+            self._engine.wake_up_failed(pod.uid, _RETRY_AFTER)
             return
         # Only a new value wakes the pod.
         patch = {"metadata": {"uid": pod.uid, "annotations": {WAKE_ANNOTATION: str(time.time_ns())}}}
         try:
-            await self._client.request(
+            await state.cluster.client.request(
                 "PATCH", path_of(PODS, pod.namespace, pod.name), patch, content_type=MERGE_PATCH
             )
         except ApiError as error:
             if not error.object_is_gone:
-                now, refused = time.monotonic(), error.status in (400, 403, 422)
-                state.parked.setdefault(pod.uid, now)
-                self._retry_at[pod.uid] = now + (
-                    error.retry_after or (_TIME_TO_COME if refused else _RECHECK)
+                is_refused = error.status in (400, 403, 422)
+                self._engine.wake_up_failed(
+                    pod.uid, error.retry_after or (None if is_refused else _RETRY_AFTER)
                 )
                 state.journal.write_failed("wake", pod.key, error)
         else:
             state.journal.wake_ups += 1
+
+    def _warn(self, pod: QuotaPod, reason: str, message: str) -> None:
+        if self._events and not self._state.settings.shadow:
+            self._events.record(
+                PODS, pod.namespace, pod.name, pod.uid, type_="Warning", reason=reason, message=message
+            )

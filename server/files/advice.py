@@ -1,80 +1,25 @@
-"""What is valid in a set of manifests, but is unlikely to do what its author meant."""
+"""The engine's advice on a set of manifests, with the file and line that each piece is about."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from quota.elastic import GroupQuotaManager, pod_from_object
-from quota.elastic.manager import books_of
-from quota.elastic.sharing.quota_info import QuotaInfo
-from quota.elastic.state.quota_state import QuotaState
+from quota.elastic import pod_from_object
+from quota.elastic.engine import Engine
 from quota.objects import Pod
-from quota.resources import counts_bytes, to_quantity
 from server.files.documents import Document
 from server.files.errors import one_line
 from server.files.state import read_specs
 
-_NEVER_REQUESTED = ("requests.", "limits.", "count/")
 
-
-def advise(documents: Sequence[Document], manager: GroupQuotaManager) -> list[str]:
-    """Warnings about documents that were loaded into `manager`."""
-    books, specs = books_of(manager), read_specs(documents)
+def advise(documents: Sequence[Document], engine: Engine) -> list[str]:
+    """Warnings about documents that were loaded into `engine`."""
+    view, specs = engine.view, read_specs(documents)
     warnings = list(specs.warnings)
     for name, document in specs.documents.items():
-        warnings += [f"{document.where}: {warning}" for warning in _about_group(books, books.groups[name])]
+        warnings += [f"{document.where}: {each}" for each in view.advice_on_group(name)]
     for document in documents:
         if isinstance(document.object, Pod) and not document.object.finished:
-            warnings += [f"{document.where}: {warning}" for warning in _about_pod(books, document.object)]
-    return [one_line(warning) for warning in (*warnings, *_about_capacity(books))]
-
-
-def _about_group(books: QuotaState, group: QuotaInfo) -> Iterator[str]:
-    spec = group.spec
-    if not group.max:
-        yield "spec.max names no resource, so nothing limits the group"
-    for resource in spec.max:
-        if resource == "pods" or resource.startswith(_NEVER_REQUESTED):
-            yield f"spec.max.{resource}: no pod asks for this; name resources as a container's requests do"
-        elif "/" not in resource and resource != "cpu" and not counts_bytes(resource):
-            yield f"spec.max.{resource}: no pod can ask for this; a device has a vendor, as in nvidia.com/gpu"
-        elif counts_bytes(resource) and 0 < spec.max.amounts[resource] < 2**20:
-            yield f"spec.max.{resource}: {spec.max[resource]} is in bytes; for more, add a suffix such as Gi"
-        elif group.parent and spec.max.amounts[resource] > group.parent.max.get(
-            resource, group.max[resource]
-        ):
-            yield f"spec.max.{resource}: {spec.max[resource]} is out of reach, as its parent's max is lower"
-    if spec.min and not spec.is_parent and (omitted := sorted(group.max.keys() - spec.min.keys())):
-        yield f"spec.min omits {', '.join(omitted)}, so no use of it is safe from reclaim, non-preemptible or not"
-    if not spec.shared_weight.is_zero() and (omitted := sorted(spec.max.keys() - spec.shared_weight.keys())):
-        yield f"shared-weight omits {', '.join(omitted)}, so the group never borrows it"
-    if spec.tree and not any(top.tree == spec.tree for top in books.tree.tree_tops.values()):
-        yield f"tree {spec.tree} has no group with is-root and total-resource, so it has no capacity"
-
-
-def _about_pod(books: QuotaState, record: Pod) -> Iterator[str]:
-    info = books.pods.infos[pod_from_object(record).uid]
-    pod, group = info.pod, books.groups[info.group]
-    if pod.quota and pod.quota not in books.groups:
-        yield f"it names the group {pod.quota}, which does not exist; in a cluster it would wait"
-    elif not info.is_assigned and (decision := books.decide(info)).reason.never:
-        yield decision.message
-    elif pod.non_preemptible and group.shares:
-        unsafe = [
-            account.resource for account, _ in group.charges(pod) if account.resource not in group.spec.min
-        ]
-        if unsafe:
-            yield f"it is non-preemptible, but the min of {group.name} omits {', '.join(unsafe)}: reclaim may evict it"
-
-
-def _about_capacity(books: QuotaState) -> Iterator[str]:
-    if books.stated_capacity is None and not books.nodes.nodes:
-        return
-    for resource, pool in sorted(books.tree.roots[""].accounts.items()):
-        tops = [group for group in books.tree if group.shares and resource in group.max]
-        mins = sum(account.min for group in tops if (account := group.accounts[resource]).parent is pool)
-        if not pool.capacity and any(group.accounts[resource].root is pool for group in tops):
-            yield f"the capacity has no {resource}, so the groups that count it get none"
-        elif mins > pool.capacity:
-            total, capacity = to_quantity(resource, mins), to_quantity(resource, pool.capacity)
-            yield f"the top-level mins for {resource} add up to {total}, more than the capacity of {capacity}"
+            uid = pod_from_object(document.object).uid
+            warnings += [f"{document.where}: {each}" for each in view.advice_on_pod(uid)]
+    return [one_line(warning) for warning in (*warnings, *view.advice_on_capacity())]

@@ -9,13 +9,11 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from quota import ResourceList
-from quota.elastic import GroupQuotaManager, Options, QuotaSpec, SpecError, pod_from_object
-from quota.elastic.manager import books_of
-from quota.elastic.model.spec import BUILT_IN
-from quota.elastic.specs.readers import PREFIX, node_from_object, read_spec
-from quota.elastic.specs.review import Validator
+from quota.elastic import Options, QuotaSpec, pod_from_object
+from quota.elastic.engine import BUILT_IN, Change, Engine, Rule, Violation, readers, repeated_names
 from quota.objects import ElasticQuota, Node, Pod
 from quota.objects.workloads import PriorityClass
+from quota.steps import finish
 from server.files.documents import Document
 from server.files.errors import InputError, nearest
 
@@ -32,34 +30,35 @@ class Specs:
     errors: list[InputError]
     warnings: list[str]
 
-    def locate(self, error: SpecError) -> InputError:
+    def locate(self, violation: Violation) -> InputError:
         """The error, with the file, the object and the field as the manifest spells it."""
-        document = self.documents.get(error.group)
-        problem = error.problem
-        if error.field == "parent" and problem.endswith("does not exist"):
-            others = self.documents.keys() - {error.group}
-            problem += f"; did you mean {near}?" if (near := nearest(problem.split()[1], others)) else ""
-        where = document.where if document else f"group {error.group}"
-        return InputError(f"{where}: {_spelt(error.field)}: {problem}")
+        document, problem = self.documents.get(violation.group), violation.problem
+        if violation.rule is Rule.EXISTS and (
+            near := nearest(violation.subject, self.documents.keys() - {violation.group})
+        ):
+            problem += f"; did you mean {near}?"
+        where = document.where if document else f"group {violation.group}"
+        return InputError(f"{where}: {_spelt(violation.field)}: {problem}")
 
-    def violations(self, manager: GroupQuotaManager) -> Iterator[InputError]:
-        """All that keeps these specs from being applied to a manager, causes first."""
+    def violations(self) -> Iterator[InputError]:
+        """All that keeps these specs from being applied together, causes first."""
         yield from self.errors
-        books = books_of(manager)
-        yield from map(self.locate, Validator(books.tree, books.membership, self.specs).errors())
+        yield from map(self.locate, finish(Engine().review(Change(tuple(self.specs)))))
 
 
 def read_specs(documents: Sequence[Document]) -> Specs:
     """The objects that Koordinator keeps for its built-in groups are passed over."""
     found = Specs([], {}, [], [])
-    for document in documents:
-        if not isinstance(document.object, ElasticQuota):
-            continue
-        reading = read_spec(document.object)
+    read = [
+        (each, readers.read_spec(each.object)) for each in documents if isinstance(each.object, ElasticQuota)
+    ]
+    repeated = repeated_names([reading.spec for _, reading in read])
+    for position, (document, reading) in enumerate(read):
         name = reading.spec.name
         if name in BUILT_IN:
             found.warnings.append(f"{document.where}: the group is built in, so this object is ignored")
-        elif first := found.documents.get(name):
+        elif position in repeated:
+            first = read[repeated[position]][0]
             problem = f"group {name} is already defined at {first.source}:{first.line}"
             if name != document.object.metadata.name:
                 problem += "; a group of this apiVersion is named after its namespace"
@@ -67,34 +66,38 @@ def read_specs(documents: Sequence[Document]) -> Specs:
         else:
             found.specs.append(reading.spec)
             found.documents[name] = document
-            found.errors.extend(map(found.locate, reading.errors))
+            found.errors.extend(found.locate(Violation.of(error)) for error in reading.errors)
             found.warnings.extend(f"{document.where}: {warning}" for warning in reading.warnings)
     return found
 
 
-def load(documents: Sequence[Document], options: Options, capacity: ResourceList | None) -> GroupQuotaManager:
-    """A manager with the documents' groups, nodes and pods. With no `capacity`, it is that of all the nodes."""
-    manager = GroupQuotaManager(options)
+def load(
+    documents: Sequence[Document],
+    options: Options,
+    capacity: ResourceList | None,
+    reclaim_after: float = 30.0,
+    now: float = 0.0,
+) -> Engine:
+    """An engine with the documents' groups, nodes and pods. With no `capacity`, it is that of all the nodes."""
+    engine = Engine(options, reclaim_after, now)
     specs = read_specs(documents)
-    for error in (*specs.violations(manager), *repeats(documents)):
+    for error in (*specs.violations(), *repeats(documents)):
         raise error
-    manager.apply_quotas(specs.specs)
+    engine.apply_quotas(specs.specs)
     if capacity is not None:
-        manager.set_capacity(capacity)
+        engine.set_capacity(capacity)
     objects = [document.object for document in documents]
     priorities = {each.metadata.name: each.value for each in objects if isinstance(each, PriorityClass)}
     for each in objects:
         if isinstance(each, Node):
-            node = node_from_object(each, time.time())
-            books_of(manager).put_node(
-                node.name, replace(node, in_service=True, ready=node.ready and node.in_service)
-            )
+            node = readers.node_from_object(each, time.time())
+            engine.put_node(node.name, replace(node, in_service=True, ready=node.ready and node.in_service))
         elif isinstance(each, Pod) and not each.finished:
             pod = pod_from_object(each)
             if each.spec.priority is None:
                 pod = replace(pod, priority=priorities.get(each.spec.priority_class_name, 0))
-            manager.apply_pod(pod)
-    return manager
+            engine.apply_pod(pod)
+    return engine
 
 
 def repeats(documents: Sequence[Document]) -> Iterator[InputError]:
@@ -118,4 +121,4 @@ def _spelt(field: str) -> str:
         return f"spec.{field}"
     if head == "name":
         return "metadata.name"
-    return f"{'annotation' if head in _ANNOTATIONS else 'label'} {PREFIX}{field}"
+    return f"{'annotation' if head in _ANNOTATIONS else 'label'} {readers.PREFIX}{field}"

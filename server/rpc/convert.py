@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import sys
-import time
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
 
 from quota import QuantityError, ResourceList
 from quota.elastic import Decision, InvalidError, QuotaInfoSummary, QuotaPod, QuotaSpec, Reason
-from quota.elastic.model.pod import PodInfo
+from quota.elastic.engine import PodView
 from quota.resources import MAX_RESOURCES, amount_text
 from server.rpc.generated import quota_pb2, scheduler_pb2, spec_pb2
+from server.service import clock
 
 MAX_TEXT = 512
 """The most characters in a UID, a name or a node name."""
@@ -60,7 +60,7 @@ def read_resources(field: str, entries: Mapping[str, str]) -> ResourceList:
         raise InvalidError(f"{field}: {error}") from None
 
 
-def read_pod(message: scheduler_pb2.Pod, known: Mapping[str, PodInfo]) -> QuotaPod:
+def read_pod(message: scheduler_pb2.Pod, known: Mapping[str, PodView]) -> QuotaPod:
     uid, namespace, name, quota, node = (
         message.uid,
         message.namespace,
@@ -85,13 +85,13 @@ def read_pod(message: scheduler_pb2.Pod, known: Mapping[str, PodInfo]) -> QuotaP
         priority=message.priority,
         non_preemptible=message.non_preemptible,
         node_name=sys.intern(node),
-        created=info.pod.created if info else time.time(),
+        created=info.pod.created if info else clock.now(),
         has_claims=message.has_claims,
         may_preempt=not message.never_preempts,
     )
 
 
-def referent(pod: QuotaPod, known: Mapping[str, PodInfo]) -> QuotaPod:
+def referent(pod: QuotaPod, known: Mapping[str, PodView]) -> QuotaPod:
     """The pod itself; for a UID alone, the pod that is known by it."""
     info = None if pod.name else known.get(pod.uid)
     return info.pod if info and pod == QuotaPod(pod.uid, created=pod.created) else pod

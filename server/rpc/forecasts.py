@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from quota.elastic.predict.replicas import Start
+from quota.elastic.engine import Start
 from quota.resourcequota import Refusal, Verdict
 from quota.resourcequota.lister import namespace_of
 from server.rpc.convert import write_decision

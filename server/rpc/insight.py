@@ -5,9 +5,8 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Sequence
 
-from quota.elastic import InvalidError, QuotaSpec, SpecError
-from quota.elastic.specs.change import Change
-from quota.elastic.specs.readers import read_spec
+from quota.elastic import InvalidError, QuotaSpec
+from quota.elastic.engine import Change, Violation, readers
 from quota.objects import ElasticQuota, ObjectError
 from quota.objects.decode import decode_object
 from server.rpc.convert import read_resources, read_text
@@ -48,7 +47,8 @@ class InsightCalls:
         deleted = frozenset([read_text("each of delete", name) async for name in sliced(request.delete)])
         capacity = read_resources("capacity", request.capacity) if request.capacity else None
         specs, errors = await _read_specs(request.objects_json)
-        result = errors[:limit] or await self._what_if.forecast(Change(specs, deleted, capacity), limit)
+        change = Change(specs, deleted, capacity, is_of_objects=self._state.settings.in_cluster)
+        result = errors[:limit] or await self._what_if.forecast(change, limit)
         if isinstance(result, list):
             return write_violations(result)
         response = await run_sliced(write_forecast(result))
@@ -56,9 +56,9 @@ class InsightCalls:
         return response
 
 
-async def _read_specs(texts: Sequence[str]) -> tuple[tuple[QuotaSpec, ...], list[SpecError]]:
-    specs: dict[str, QuotaSpec] = {}
-    errors: list[SpecError] = []
+async def _read_specs(texts: Sequence[str]) -> tuple[tuple[QuotaSpec, ...], list[Violation]]:
+    specs: list[QuotaSpec] = []
+    errors: list[Violation] = []
     async for index, text in sliced(enumerate(texts)):
         try:
             quota = decode_object(text)
@@ -68,8 +68,7 @@ async def _read_specs(texts: Sequence[str]) -> tuple[tuple[QuotaSpec, ...], list
             raise InvalidError(
                 f"objects_json[{index}]: a {quota.api_version} {quota.kind} is not an ElasticQuota"
             )
-        reading = read_spec(quota)
-        errors += reading.errors
-        if specs.setdefault(reading.spec.name, reading.spec) is not reading.spec:
-            errors.append(SpecError(reading.spec.name, "name", "it is given twice"))
-    return tuple(specs.values()), errors
+        reading = readers.read_spec(quota)
+        errors += map(Violation.of, reading.errors)
+        specs.append(reading.spec)
+    return tuple(specs), errors

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from msgspec.structs import replace
 
-from quota.elastic import SpecError
-from quota.elastic.explain.findings import Holder, Reclaim, Remedy, Share
-from quota.elastic.predict.forecast import Forecast
+from quota.elastic.engine import ChangeForecast, Rule, Violation, findings
 from quota.resources import amount_text
 from quota.steps import Steps
 from server.rpc.convert import write_decision, write_pod
@@ -15,33 +13,39 @@ from server.service.explain import Explanation
 
 
 def write_explanation(explanation: Explanation, shadow: bool) -> ExplainResponse:
-    found = explanation.findings
+    found = explanation.found
     response = ExplainResponse(
         headline=explanation.headline,
         lines=explanation.lines,
-        standing=ExplainResponse.Standing.Value(f"STANDING_{found.standing.name}"),
+        standing=ExplainResponse.Standing.Value(f"STANDING_{found.status.name}"),
         path=found.path,
         route=ExplainResponse.Route.Value(f"ROUTE_{found.route.name}"),
         shares=map(_share, found.shares),
         holders=map(_holder, found.holders),
         remedies=map(_remedy, found.remedies),
         reclaim=_reclaim(found.reclaim) if found.reclaim else None,
-        pods_ahead=found.ahead,
+        pods_ahead=found.queue.ahead if found.queue else 0,
+        queue=_queue(found.queue) if found.queue and found.queue.is_enforced else None,
     )
     write_decision(replace(found.decision, fits=True) if shadow else found.decision, response.decision)
     return response
 
 
-def write_violations(errors: list[SpecError]) -> WhatIfResponse:
+def write_violations(errors: list[Violation]) -> WhatIfResponse:
     return WhatIfResponse(
         violations=[
-            WhatIfResponse.Violation(quota=error.group, field=error.field, problem=error.problem)
+            WhatIfResponse.Violation(
+                quota=error.group,
+                field=error.field,
+                problem=error.problem,
+                missing_quota=error.subject if error.rule is Rule.EXISTS else "",
+            )
             for error in errors
         ]
     )
 
 
-def write_forecast(forecast: Forecast) -> Steps[WhatIfResponse]:
+def write_forecast(forecast: ChangeForecast) -> Steps[WhatIfResponse]:
     response = WhatIfResponse(
         runtimes_total=forecast.runtimes.total, over_limit_total=forecast.over_limit.total
     )
@@ -67,7 +71,7 @@ def write_forecast(forecast: Forecast) -> Steps[WhatIfResponse]:
     return response
 
 
-def _share(share: Share) -> ExplainResponse.Share:
+def _share(share: findings.Share) -> ExplainResponse.Share:
     same = ("parent_runtime", "total_min", "min", "guarantee", "max", "request", "runtime", "used")
     amounts = _texts(
         share.resource, shared_weight=share.weight, **{name: getattr(share, name) for name in same}
@@ -75,7 +79,7 @@ def _share(share: Share) -> ExplainResponse.Share:
     return ExplainResponse.Share(quota=share.group, resource=share.resource, parent=share.parent, **amounts)
 
 
-def _holder(holder: Holder) -> ExplainResponse.Holder:
+def _holder(holder: findings.Holder) -> ExplainResponse.Holder:
     resource = holder.resource
     return ExplainResponse.Holder(
         quota=holder.group,
@@ -84,8 +88,8 @@ def _holder(holder: Holder) -> ExplainResponse.Holder:
         over_runtime=amount_text(resource, holder.over_runtime),
         workloads=[
             ExplainResponse.Workload(
-                kind=each.workload.kind,
-                name=each.workload.key,
+                kind=each.owner.kind,
+                name=each.owner.key,
                 pods=each.pods,
                 used=amount_text(resource, each.used),
             )
@@ -95,7 +99,7 @@ def _holder(holder: Holder) -> ExplainResponse.Holder:
     )
 
 
-def _remedy(remedy: Remedy) -> ExplainResponse.Remedy:
+def _remedy(remedy: findings.Remedy) -> ExplainResponse.Remedy:
     steps = [
         ExplainResponse.Step(
             action=ExplainResponse.Action.Value(f"ACTION_{step.action.name}"),
@@ -108,7 +112,29 @@ def _remedy(remedy: Remedy) -> ExplainResponse.Remedy:
     return ExplainResponse.Remedy(steps=steps, sufficient=remedy.sufficient)
 
 
-def _reclaim(reclaim: Reclaim) -> ExplainResponse.Reclaim:
+def _queue(place: findings.QueuePlace) -> ExplainResponse.Queue:
+    return ExplainResponse.Queue(
+        position=0 if place.backs_off_for is not None else place.ahead + 1,
+        length=place.waiting,
+        ahead=[pod.key for pod in place.first_ahead],
+        reserved_for=_reserved(place.own) if place.own else None,
+        reserved_against=map(_reserved, place.against),
+        reserves_in_seconds=place.overdue_in,
+        backoff_seconds=place.backs_off_for,
+    )
+
+
+def _reserved(reserved: findings.Reserved) -> ExplainResponse.Reservation:
+    return ExplainResponse.Reservation(
+        kind=ExplainResponse.ReservationKind.Value(f"RESERVATION_KIND_{reserved.kind.name}"),
+        pod=reserved.pod.key,
+        quota=reserved.group,
+        requests=reserved.pod.requests.to_strings(),
+        node_name=reserved.node,
+    )
+
+
+def _reclaim(reclaim: findings.Prospect) -> ExplainResponse.Reclaim:
     return ExplainResponse.Reclaim(
         stage=ExplainResponse.Stage.Value(f"STAGE_{reclaim.stage.name}"),
         node_name=reclaim.node,

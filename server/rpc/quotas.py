@@ -19,9 +19,9 @@ class QuotaServicer(InsightCalls):
         state = self._state
         state.require_ready()
         response = pb.GetQuotaResponse(
-            quota=write_summary(state.manager.get_quota(read_text("name", request.name)))
+            quota=write_summary(state.engine.get_quota(read_text("name", request.name)))
         )
-        if request.include_pods and (group := state.books.groups.get(request.name)):
+        if request.include_pods and (group := state.engine.view.groups.get(request.name)):
             async for info in sliced(list(group.pods.values())):
                 entry = response.quota.pod_cache[info.pod.key]
                 entry.is_assigned = info.is_assigned
@@ -32,43 +32,40 @@ class QuotaServicer(InsightCalls):
     async def ListQuotas(self, request: pb.ListQuotasRequest) -> pb.ListQuotasResponse:
         state = self._state
         state.require_ready()
-        names, token = page(
-            state.manager.quota_names(), request.page_size or DEFAULT_PAGE, request.page_token
-        )
+        names, token = page(state.engine.quota_names(), request.page_size or DEFAULT_PAGE, request.page_token)
         response = pb.ListQuotasResponse(next_page_token=token)
         async for name in sliced(names):
-            if name == ROOT or name in state.books.groups:
-                response.quotas.append(write_summary(state.manager.get_quota(name)))
+            if name == ROOT or name in state.engine.view.groups:
+                response.quotas.append(write_summary(state.engine.get_quota(name)))
         return response
 
     @rpc
     async def ApplyQuota(self, request: pb.ApplyQuotaRequest) -> pb.ApplyQuotaResponse:
         self._state.require_standalone()
-        self._state.manager.apply_quota(
-            read_spec(request.quota, self._state.books.tree.spec(request.quota.name))
-        )
+        current = self._state.engine.view.groups.get(request.quota.name)
+        self._state.engine.apply_quota(read_spec(request.quota, current.spec if current else None))
         return pb.ApplyQuotaResponse()
 
     @rpc
     async def DeleteQuota(self, request: pb.DeleteQuotaRequest) -> pb.DeleteQuotaResponse:
         self._state.require_standalone()
-        self._state.manager.delete_quota(read_text("name", request.name))
+        self._state.engine.delete_quota(read_text("name", request.name))
         return pb.DeleteQuotaResponse()
 
     @rpc
     async def SetCapacity(self, request: pb.SetCapacityRequest) -> pb.SetCapacityResponse:
         self._state.require_standalone()
-        self._state.manager.set_capacity(read_resources("total", request.total))
+        self._state.engine.set_capacity(read_resources("total", request.total))
         return pb.SetCapacityResponse()
 
     @rpc
     async def ApplyPod(self, request: pb.ApplyPodRequest) -> pb.ApplyPodResponse:
         self._state.require_standalone()
-        self._state.manager.apply_pod(read_pod(request.pod, self._state.books.pods.infos))
+        self._state.engine.apply_pod(read_pod(request.pod, self._state.engine.view.pods))
         return pb.ApplyPodResponse()
 
     @rpc
     async def DeletePod(self, request: pb.DeletePodRequest) -> pb.DeletePodResponse:
         self._state.require_standalone()
-        self._state.manager.delete_pod(read_text("uid", request.uid))
+        self._state.engine.delete_pod(read_text("uid", request.uid))
         return pb.DeletePodResponse()

@@ -36,7 +36,9 @@ class ResourceQuotaServicer:
         )
         response = pb.ListUsageResponse(next_page_token=token)
         async for name in sliced(names):
-            entry = response.namespaces.add(namespace=name, group=self._state.books.membership.home(name))
+            entry = response.namespaces.add(
+                namespace=name, group=self._state.engine.view.group_of_namespace(name)
+            )
             try:
                 entry.quotas.extend(map(_write_usage, await self._quotas.usage(name, patience=0)))
             except (UnavailableError, WrongModeError) as error:

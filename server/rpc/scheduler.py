@@ -18,7 +18,7 @@ _Call = tuple[str, QuotaPod | tuple[str, str]]
 
 class SchedulerServicer:
     def __init__(self, state: State) -> None:
-        self._state, self._scheduling, self._known = state, Scheduling(state), state.books.pods.infos
+        self._state, self._scheduling, self._known = state, Scheduling(state), state.engine.view.pods
 
     @rpc
     async def PreFilter(self, request: pb.PreFilterRequest) -> pb.PreFilterResponse:

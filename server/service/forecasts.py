@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from quota.elastic import Reason, pod_from_object
-from quota.elastic.predict.replicas import Replicas, Start, predict_starts
+from quota.elastic import pod_from_object
+from quota.elastic.engine import Replicas, Start
 from quota.objects import ElasticQuota, Node, Object, ResourceQuota
 from quota.objects.kinds import DAEMON_SETS, find_kind
 from quota.resourcequota import Ledger, QuotaUsage, quota_usage_in_slices
@@ -101,23 +101,20 @@ class Forecaster:
             self._warnings.append("a DaemonSet's pods are not predicted")
 
     def _start(self, outcomes: list[Outcome]) -> Steps[None]:
-        books, settings = self._state.books, self._state.settings
+        engine, settings = self._state.engine, self._state.settings
         scheduled, batches = [], []
         for outcome in outcomes:
             yield
             if outcome.forecast is None or (first := next(outcome.forecast.pods(), None)) is None:
                 continue
             pod = pod_from_object(first, settings.scheduler_names)
-            group, membership_refusal = books.membership.resolve(pod.quota, pod.namespace)
-            outcome.group = "" if membership_refusal else group
+            outcome.group = engine.view.group_for(pod)
             outcome.gated = bool(first.spec.scheduling_gates)
             if not outcome.gated:
                 count = outcome.forecast.accepted - outcome.forecast.stranded
                 scheduled.append(outcome)
                 batches.append(Replicas(replace(pod, uid=str(uuid.uuid4()), terminates_at=None), count))
-        for outcome, start in zip(scheduled, (yield from predict_starts(books, batches)), strict=True):
+        for outcome, start in zip(scheduled, (yield from engine.predict_starts(batches)), strict=True):
             outcome.start = start
             if start.refusal and settings.shadow:
                 self._warnings.append("the server is in shadow mode, and does not enforce the elastic quota")
-            elif start.refusal and start.refusal.reason is Reason.OVER_RUNTIME and books.options.backfill:
-                self._warnings.append("backfill may start more pods than their groups' shares allow")

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import msgspec
 
 from quota.elastic import Decision, QuotaPod, Reason
-from quota.elastic.reclaim.planner import Plan, Victim
+from quota.elastic.engine import Plan, Victim
 from server.service.logs import write_line
 
 log = logging.getLogger(__name__)
@@ -54,6 +54,7 @@ class Journal:
         self.expired_holds = 0
         self.expired_nominations = 0
         self.wake_ups = 0
+        self.missed_turns = 0
         self.evictions: Counter[tuple[str, str]] = Counter()
         """By cause and outcome."""
         self.failed_writes: Counter[str] = Counter()
@@ -83,6 +84,11 @@ class Journal:
         self.expired_holds += 1
         if log.isEnabledFor(logging.INFO):
             write_line("info", "hold expired", dict, {"pod": pod.key})
+
+    def turn_missed(self, pod: QuotaPod) -> None:
+        self.missed_turns += 1
+        if log.isEnabledFor(logging.INFO):
+            write_line("info", "turn missed", dict, {"pod": pod.key})
 
     def nomination_expired(self, pod: QuotaPod) -> None:
         self.expired_nominations += 1

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Protocol
 
 from quota.elastic import QuotaPod
-from quota.elastic.explain.findings import Workload
+from quota.elastic.engine import findings
 from quota.objects import Object, Pod
 from quota.objects.kinds import PODS
 from quota.objects.meta import OwnerReference
 from quota.steps import Steps, in_slices
 from server.cluster.cache import ClusterCache
-from server.service.state import State
 
 
 class PodObjects(Protocol):
@@ -50,20 +50,20 @@ class _InFiles:
         return chain[-1] if chain else None
 
 
-def pod_objects(state: State) -> Steps[PodObjects]:
-    if state.cluster:
-        return _InCluster(state.cluster.cache)
+def pod_objects(cluster: ClusterCache | None, in_files: Sequence[Object]) -> Steps[PodObjects]:
+    if cluster:
+        return _InCluster(cluster)
     files = _InFiles()
-    for objects in in_slices(state.objects):
+    for objects in in_slices(in_files):
         files.by_name |= {(each.kind, each.metadata.namespace, each.metadata.name): each for each in objects}
         yield
     return files
 
 
-def workload_of(objects: PodObjects, pod: QuotaPod) -> Workload:
+def owner_of(objects: PodObjects, pod: QuotaPod) -> findings.Owner:
     record = objects.pod(pod.namespace, pod.name)
     owner = objects.top_owner(record) if record else None
     # A static pod's owner is its node, which is no workload.
     if owner is None or owner.kind == "Node":
-        return Workload(PODS.name, pod.key)
-    return Workload(owner.kind, f"{pod.namespace}/{owner.name}")
+        return findings.Owner(PODS.name, pod.key)
+    return findings.Owner(owner.kind, f"{pod.namespace}/{owner.name}")

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from quota.elastic import GroupQuotaManager
-from quota.elastic.manager import books_of
-from quota.elastic.reclaim.reclaimer import Reclaimer
+from quota.elastic.engine import Engine
 from quota.objects import Object
 from server.cluster.cache import ClusterCache
 from server.cluster.client import ApiClient
+from server.service.explainers import Explainers
 from server.service.journal import Journal
 from server.service.settings import Settings
 
@@ -33,18 +33,17 @@ class State:
     def __init__(
         self,
         settings: Settings,
-        manager: GroupQuotaManager,
+        engine: Engine,
         cluster: Cluster | None = None,
         objects: Sequence[Object] = (),
     ) -> None:
-        self.settings, self.manager, self.cluster = settings, manager, cluster
+        self.settings, self.engine, self.cluster = settings, engine, cluster
         self.objects = objects
         """Of a standalone server: all that its files held."""
-        self.books = books_of(manager)
-        self.reclaimer = Reclaimer(self.books, settings.reclaim_after)
+        self.explainers = Explainers(engine, cluster.cache if cluster else None, objects)
         self.journal = Journal(settings.shadow)
-        self.parked: dict[str, float] = {}
-        """The pods that the scheduler has put aside and will not try again by itself, and since when."""
+        self.changed = asyncio.Event()
+        """Set when a waiting pod may have to be woken, so that this need not wait for the next tick."""
         self.standby: str | None = None
         """Why another replica, and not this one, should be answering and writing."""
         self.draining = False

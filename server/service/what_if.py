@@ -4,20 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import gc
-import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 
-from quota.elastic import GroupQuotaManager, SpecError
-from quota.elastic.manager import books_of
-from quota.elastic.predict.forecast import Forecast, compare, play
-from quota.elastic.predict.snapshot import Snapshot, add_groups, dismantle, take_snapshot
-from quota.elastic.reclaim.victims import Budgets
-from quota.elastic.specs.change import Change
+from quota.elastic.engine import Budgets, Change, ChangeForecast, Violation
 from quota.objects.kinds import DISRUPTION_BUDGETS
 from server.service.budgets import disruption_budgets
 from server.service.settings import ReclaimMode
-from server.service.slices import run_sliced, sliced
+from server.service.slices import run_sliced
 from server.service.state import State
 
 _NEVER = 2**31 - 1
@@ -28,7 +20,7 @@ class WhatIf:
         self._state = state
         self._turn = asyncio.Lock()
 
-    async def forecast(self, change: Change, most: int) -> Forecast | list[SpecError]:
+    async def forecast(self, change: Change, most: int) -> ChangeForecast | list[Violation]:
         """What the change causes, or the rules that it breaks. Each list has at most `most` entries."""
         await self._turn.acquire()
         # It runs on if the caller gives up, so that its copy is taken apart before the next is made.
@@ -36,7 +28,7 @@ class WhatIf:
         task.add_done_callback(lambda _: self._turn.release())
         return await asyncio.shield(task)
 
-    async def _undisturbed(self, change: Change, most: int) -> Forecast | list[SpecError]:
+    async def _undisturbed(self, change: Change, most: int) -> ChangeForecast | list[Violation]:
         """A copy's many new objects would set off full collections, each of which walks the whole copy."""
         thresholds = gc.get_threshold()
         gc.set_threshold(*thresholds[:2], _NEVER)
@@ -45,37 +37,15 @@ class WhatIf:
         finally:
             gc.set_threshold(*thresholds)
 
-    async def _forecast(self, change: Change, most: int) -> Forecast | list[SpecError]:
-        state, now = self._state, time.time()
-        state.require_ready()
-        snapshot = await run_sliced(take_snapshot(state.books, state.reclaimer.evicted, now))
-        change = await run_sliced(change.relative_to(snapshot, now))
-        async with _private_engine(snapshot) as scratch:
-            await run_sliced(add_groups(scratch, snapshot))
-            violations = [each async for each in sliced(change.violations(books_of(scratch))) if each][:most]
-        if violations:
-            return violations
-        budgets, futures = self._budgets(), []
-        for truth in (snapshot, change.applied_to(snapshot)):
-            async with _private_engine(truth) as manager:
-                futures.append(await run_sliced(play(manager, truth, now, budgets)))
-        await run_sliced(snapshot.release())
-        forecast = await run_sliced(compare(futures[0], futures[1], most))
-        for future in futures:
-            await run_sliced(future.release())
-        return forecast
+    async def _forecast(self, change: Change, most: int) -> ChangeForecast | list[Violation]:
+        engine = self._state.engine
+        self._state.require_ready()
+        if violations := await run_sliced(engine.review(change)):
+            return violations[:most]
+        return await run_sliced(engine.simulate_change(change, self._budgets(), most))
 
     def _budgets(self) -> Budgets | None:
         """None where nothing is reclaimed: a server that cannot read the budgets evicts no pod."""
         state = self._state
         blind = state.cluster is not None and not state.cluster.cache.served(DISRUPTION_BUDGETS)
         return None if state.settings.reclaim is ReclaimMode.OFF or blind else disruption_budgets(state)
-
-
-@asynccontextmanager
-async def _private_engine(snapshot: Snapshot) -> AsyncIterator[GroupQuotaManager]:
-    manager = GroupQuotaManager(snapshot.options)
-    try:
-        yield manager
-    finally:
-        await run_sliced(dismantle(manager))

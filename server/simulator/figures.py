@@ -61,10 +61,13 @@ class Comparison(msgspec.Struct, frozen=True):
     window_start_seconds: float
     window_end_seconds: float
     reclaim_after_seconds: float
+    reserve_after_seconds: float
     policies: list[PolicyFigures]
 
 
-def compare(scenario: Scenario, outcomes: Sequence[Outcome], reclaim_after: float) -> Comparison:
+def compare(
+    scenario: Scenario, outcomes: Sequence[Outcome], reclaim_after: float, reserve_after: float = 600.0
+) -> Comparison:
     return Comparison(
         model=MODEL,
         notes=scenario.notes,
@@ -72,6 +75,7 @@ def compare(scenario: Scenario, outcomes: Sequence[Outcome], reclaim_after: floa
         window_start_seconds=scenario.start / 1000,
         window_end_seconds=scenario.end / 1000,
         reclaim_after_seconds=reclaim_after,
+        reserve_after_seconds=reserve_after,
         policies=[_policy_figures(scenario, outcome) for outcome in outcomes],
     )
 

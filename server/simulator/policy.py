@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from quota import ResourceList
-from quota.elastic import GroupQuotaManager, Options, QuotaSpec
-from quota.elastic.manager import books_of
+from quota.elastic import Options, QuotaSpec
+from quota.elastic.engine import Engine, NodeInfo
 
 
 class Policy(enum.StrEnum):
@@ -25,16 +25,25 @@ class Policy(enum.StrEnum):
         }[self]
 
 
-def engine_for(policy: Policy, specs: Sequence[QuotaSpec], capacity: ResourceList) -> GroupQuotaManager:
-    manager = GroupQuotaManager(Options(backfill=policy is Policy.RECLAIM))
-    manager.apply_quotas(specs)
-    manager.set_capacity(capacity)
+def engine_for(
+    policy: Policy,
+    specs: Sequence[QuotaSpec],
+    capacity: ResourceList,
+    reclaim_after: float,
+    reserve_after: float,
+) -> Engine:
+    """The pool is one large node."""
+    engine = Engine(
+        Options(backfill=policy is Policy.RECLAIM, queue=True, reserve_after=reserve_after), reclaim_after
+    )
+    engine.apply_quotas(specs)
+    engine.put_node("pool", NodeInfo("pool", capacity))
     if policy is Policy.FIXED:
-        groups = books_of(manager).groups
+        groups = engine.view.groups
         # A resource that no min names was never divided, and a max of zero for it would stop every job.
         divided = {resource for spec in specs for resource in spec.min}
-        manager.apply_quotas([_fixed(spec, divided & groups[spec.name].max.keys()) for spec in specs])
-    return manager
+        engine.apply_quotas([_fixed(spec, divided & groups[spec.name].max.keys()) for spec in specs])
+    return engine
 
 
 def _fixed(spec: QuotaSpec, resources: set[str]) -> QuotaSpec:

@@ -1,4 +1,4 @@
-"""Stands in for the scheduler and the nodes: one pool, in which jobs start as the engine admits them."""
+"""Stands in for the jobs' controllers and the kubelet: it submits pods, and ends those that the engine starts."""
 
 from __future__ import annotations
 
@@ -7,12 +7,10 @@ import itertools
 from typing import NamedTuple
 
 from quota import ResourceList
-from quota.elastic import GroupQuotaManager, Reason
-from quota.elastic.admission.backfill import plan_backfill
-from quota.elastic.manager import books_of
+from quota.elastic import QuotaPod
+from quota.elastic.engine import Engine
 from quota.steps import finish
 from server.files.trace import TraceJob
-from server.simulator.waiting import Attempt, Waiting
 
 
 class Run(NamedTuple):
@@ -38,32 +36,47 @@ class NeverRan(NamedTuple):
     """None if it was turned away when it came."""
 
 
+class _Attempt(NamedTuple):
+    """One submission of a job."""
+
+    pod: QuotaPod
+    job: TraceJob
+    queued: int
+
+
 class Pool:
-    def __init__(self, manager: GroupQuotaManager, capacity: ResourceList) -> None:
-        self._manager, self._books, self._capacity = manager, books_of(manager), capacity
-        self._books.backfill_plan = frozenset()
-        self._free = dict(capacity.amounts)
+    def __init__(self, engine: Engine, capacity: ResourceList) -> None:
+        self._engine, self._capacity = engine, capacity
         self._numbers = itertools.count()
         self._ends: list[tuple[int, str]] = []
         """A heap. An evicted pod's entry stays until it comes to the top."""
         self.now = 0
-        self.waiting = Waiting()
+        self.waiting: dict[str, _Attempt] = {}
         self.running: dict[str, Run] = {}
         self.runs: list[Run] = []
         self.turned_away: list[NeverRan] = []
 
     def submit(self, job: TraceJob) -> None:
-        """A job that can never fit is turned away: in a cluster too it is no demand, and takes no share."""
-        attempt = Attempt.of(job, next(self._numbers), self.now)
-        decision = self._manager.pre_filter(attempt.pod)
+        """Each time it is a new pod, as a controller would make it. Ties in the queue go to the trace's earlier row.
+
+        A job that can never fit is turned away: in a cluster too it is no demand, and takes no share.
+        """
+        pod = QuotaPod(
+            f"{job.line:010}.{next(self._numbers)}",
+            quota=job.quota,
+            requests=job.requests,
+            priority=job.priority,
+            created=self.now / 1000,
+            grace_period=0,
+        )
         if larger := job.requests.exceeded(self._capacity):
             reason = f"it is larger than the pool ({self._capacity.mask(larger)})"
             self.turned_away.append(NeverRan(job, reason, None))
-        elif decision.reason.never:
+        elif (decision := self._engine.check_alone(pod)).reason.never:
             self.turned_away.append(NeverRan(job, decision.message, None))
         else:
-            self._manager.apply_pod(attempt.pod)
-            self.waiting.add(attempt)
+            self._engine.apply_pod(pod)
+            self.waiting[pod.uid] = _Attempt(pod, job, self.now)
 
     def next_end(self) -> int | None:
         while self._ends and self._ends[0][1] not in self.running:
@@ -80,54 +93,20 @@ class Pool:
         self.submit(run.job)
 
     def schedule(self) -> None:
-        """Start all that can start: nominees, then jobs within their share, then those that may backfill."""
-        books, waiting = self._books, self.waiting
-        for uid in list(books.nominations.by_uid):
-            self._start(waiting.by_uid[uid])
-        waiting.offer(self._start)
-        if books.options.backfill and self._backfill_matters():
-            books.backfill_plan = finish(plan_backfill(books))
-            for attempt in sorted(waiting.by_uid[uid] for uid in books.backfill_plan):
-                self._start(attempt)
-            books.backfill_plan = frozenset()
+        for started in finish(self._engine.start_in_order()):
+            pod, job, queued = self.waiting.pop(started.pod.uid)
+            self.running[pod.uid] = run = Run(job, queued, self.now, self.now + job.duration, evicted=False)
+            heapq.heappush(self._ends, (run.end, pod.uid))
 
     def stuck(self) -> list[NeverRan]:
         """The jobs that wait, for when nothing else is left to happen."""
         return [
             NeverRan(
-                job, f"still waiting with the pool empty: {self._manager.pre_filter(pod).message}", queued
+                job, f"still waiting with the pool empty: {self._engine.pre_filter(pod).message}", queued
             )
-            for _, pod, job, queued in self.waiting.by_uid.values()
+            for pod, job, queued in self.waiting.values()
         ]
 
-    def _backfill_matters(self) -> bool:
-        return any(self._has_room(each.job) for each in self.waiting.heads())
-
-    def _has_room(self, job: TraceJob) -> bool:
-        return all(amount <= self._free[resource] for resource, amount in job.requests.amounts.items())
-
-    def _start(self, attempt: Attempt) -> bool:
-        _, pod, job, queued = attempt
-        if not self._has_room(job):
-            return False
-        decision = self._manager.reserve(pod)
-        if not decision.fits:
-            if decision.reason is Reason.OVER_MAX and decision.limited_by == job.quota:
-                self.waiting.shelve(attempt)
-            return False
-        self._manager.post_bind(pod.uid, "pool")
-        self.waiting.remove(attempt)
-        for resource, amount in job.requests.amounts.items():
-            self._free[resource] -= amount
-        self.running[pod.uid] = run = Run(job, queued, self.now, self.now + job.duration, evicted=False)
-        heapq.heappush(self._ends, (run.end, pod.uid))
-        return True
-
     def _release(self, uid: str) -> Run:
-        run = self.running.pop(uid)
-        self._manager.delete_pod(uid)
-        for resource, amount in run.job.requests.amounts.items():
-            self._free[resource] += amount
-        for group in self._books.groups[run.job.quota].lineage():
-            self.waiting.reopen(group.name)
-        return run
+        self._engine.delete_pod(uid)
+        return self.running.pop(uid)

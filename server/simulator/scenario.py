@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 from quota import ResourceList
 from quota.elastic import Options, QuotaSpec
-from quota.elastic.manager import books_of
-from quota.elastic.state.quota_state import QuotaState
+from quota.elastic.engine import StateView
 from server.files.documents import Document
 from server.files.errors import InputError, nearest
 from server.files.state import load, read_specs
@@ -38,7 +37,7 @@ def prepare(
     documents: Sequence[Document], capacity: ResourceList | None, jobs: Sequence[TraceJob], source: str
 ) -> Scenario:
     """Raises `InputError`. `source` names the trace."""
-    books, read = books_of(load(documents, Options(), capacity)), read_specs(documents)
+    view, read = load(documents, Options(), capacity).view, read_specs(documents)
     for spec in read.specs:
         if spec.tree:
             raise InputError(
@@ -46,8 +45,8 @@ def prepare(
                 "and the simulator has one pool; simulate each tree by itself, without its tree labels"
             )
     if capacity is None:
-        capacity = ResourceList.from_amounts(books.nodes.capacity)
-    _require_groups(books, jobs, source)
+        capacity = view.capacity_of_nodes
+    _require_groups(view, jobs, source)
     asked: dict[str, TraceJob] = {}
     for job in jobs:
         for resource, amount in job.requests.amounts.items():
@@ -55,7 +54,7 @@ def prepare(
                 asked.setdefault(resource, job)
     unlimited = sorted(asked.keys() - capacity.keys())
     for resource in unlimited:
-        if counting := [group.name for group in books.tree if resource in group.max]:
+        if counting := [group.name for group in view.groups.values() if resource in group.max]:
             raise InputError(
                 f"{source}:{asked[resource].line}: the job asks for {resource} and group {counting[0]} counts "
                 f"it, but the capacity has none; add {resource}=AMOUNT to --capacity"
@@ -70,23 +69,23 @@ def prepare(
     ordered = sorted(
         (job._replace(requests=limited[job.requests]) for job in jobs), key=lambda job: (job.submit, job.line)
     )
-    notes = [*read.warnings, *_notes(books, unlimited, ordered)]
+    notes = [*read.warnings, *_notes(view, unlimited, ordered)]
     end = max(job.submit + job.duration for job in jobs)
     return Scenario(read.specs, capacity, ordered, notes, ordered[0].submit, end)
 
 
-def _require_groups(books: QuotaState, jobs: Sequence[TraceJob], source: str) -> None:
-    if not (lost := [job for job in jobs if job.quota not in books.groups]):
+def _require_groups(view: StateView, jobs: Sequence[TraceJob], source: str) -> None:
+    if not (lost := [job for job in jobs if job.quota not in view.groups]):
         return
     name = lost[0].quota
     problem = f"{source}:{lost[0].line}: quota: there is no group {name!r} in the manifests"
     if others := sorted({job.quota for job in lost} - {name}):
         problem += f" (nor {', '.join(map(repr, others[:5]))}{', ...' if others[5:] else ''})"
-    near = nearest(name, books.groups)
+    near = nearest(name, view.groups)
     raise InputError(f"{problem}; did you mean {near}?" if near else problem)
 
 
-def _notes(books: QuotaState, unlimited: list[str], jobs: list[TraceJob]) -> list[str]:
+def _notes(view: StateView, unlimited: list[str], jobs: list[TraceJob]) -> list[str]:
     notes = []
     if unlimited:
         notes.append(f"Not limited, being in neither the capacity nor any quota: {', '.join(unlimited)}.")
@@ -94,6 +93,6 @@ def _notes(books: QuotaState, unlimited: list[str], jobs: list[TraceJob]) -> lis
         notes.append(
             f"Jobs that ask for nothing limited start at once, and are left out of the waits: {free:,}."
         )
-    if books.pods.infos:
+    if view.pods:
         notes.append("The pods in the manifests are left out: the trace is the whole workload.")
     return notes

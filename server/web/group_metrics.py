@@ -6,10 +6,9 @@ prometheus-client makes several objects for each sample and cannot pause, and th
 from __future__ import annotations
 
 from quota.elastic import ROOT
-from quota.elastic.sharing.quota_info import QuotaInfo
-from quota.elastic.state.quota_state import QuotaState
+from quota.elastic.engine import FigureReader, GroupView, StateView
 from quota.steps import Steps
-from server.web.figures import Reading, count_by_group, roots, waiting_pods
+from server.web.waiting_counts import count_by_group
 
 _HELP = {
     "tree_capacity": "All that the tree has, in cores, bytes or units.",
@@ -30,7 +29,7 @@ _AMOUNTS = ("group_min", "group_max", "group_request", "group_runtime", "group_u
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
 
-def group_metrics(books: QuotaState) -> Steps[list[list[str]]]:
+def group_metrics(view: StateView) -> Steps[list[list[str]]]:
     """The lines of each metric. One group's figures are of one moment; another's may be of a later one."""
     lines = {
         name: [f"# HELP fairweir_{name} {text}\n# TYPE fairweir_{name} gauge\n"]
@@ -46,17 +45,17 @@ def group_metrics(books: QuotaState) -> Steps[list[list[str]]]:
             if amount is not None:
                 add(name, labels, amount / 1000 if resource == "cpu" else amount)
 
-    waiting = yield from count_by_group((yield from waiting_pods(books)))
-    reading = Reading()
-    for root in roots(books):
+    waiting = yield from count_by_group((yield from view.unplaced_pods()))
+    reading = FigureReader()
+    for root in view.roots():
         yield
         for each in reading.figures(root):
             names = ("tree_capacity", "tree_pool", "tree_used")
             add_amounts(names, f"tree={_quoted(root.tree)}", each.resource, each.max, each.runtime, each.used)
     invalid = 0
-    for name in list(books.groups):
+    for name in list(view.groups):
         yield
-        if group := books.groups.get(name):
+        if group := view.groups.get(name):
             invalid += bool(group.placement_error)
             owner = f"group={_quoted(name)}"
             parent = _quoted("" if group.spec.parent == ROOT else group.spec.parent)
@@ -73,7 +72,7 @@ def group_metrics(books: QuotaState) -> Steps[list[list[str]]]:
     return list(lines.values())
 
 
-def _role(group: QuotaInfo) -> str:
+def _role(group: GroupView) -> str:
     if not group.shares:
         return "invalid" if group.placement_error else "built_in"
     return "parent" if group.spec.is_parent else "leaf"

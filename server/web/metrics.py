@@ -12,8 +12,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from quota.elastic import Reason
-from quota.elastic.manager import holds_of
-from quota.elastic.reclaim.planner import Cause
+from quota.elastic.engine import Cause, ReservationKind
 from quota.objects.kinds import KINDS
 from quota.steps import in_slices
 from server.service.journal import LATENCY_BOUNDS, Journal, Latency
@@ -40,7 +39,7 @@ class Metrics(Collector):
         """Prometheus's text format, a piece at a time."""
         state = self._state
         own = generate_latest(self._registry)
-        families = [] if state.unready() else await run_sliced(group_metrics(state.books))
+        families = [] if state.unready() else await run_sliced(group_metrics(state.engine.view))
         pieces = chain.from_iterable(map(in_slices, families))
         return sliced(chain([own], ("".join(lines).encode(errors="backslashreplace") for lines in pieces)))
 
@@ -51,10 +50,15 @@ class Metrics(Collector):
             "active", "1 while this replica is ready and is the one to decide.", not state.inactive()
         )
         yield _gauge("shadow", "1 in shadow mode, where every pod passes.", state.settings.shadow)
+        counts = state.engine.view.reservation_counts()
+        nominations = counts[ReservationKind.RECLAIM] + counts[ReservationKind.PREEMPTION]
+        yield _gauge("holds", "Pods that passed and have not bound yet.", counts[ReservationKind.HOLD])
+        yield _gauge("nominations", "Pods for which freed room is kept.", nominations)
         yield _gauge(
-            "holds", "Pods that passed and have not bound yet.", len(holds_of(state.manager).deadlines)
+            "turns",
+            "Pods that may start, and that the scheduler has yet to bring.",
+            counts[ReservationKind.TURN],
         )
-        yield _gauge("nominations", "Pods for which freed room is kept.", len(state.books.nominations.by_uid))
         ages = GaugeMetricFamily(
             "fairweir_cache_age_seconds", "Time since the kind was known to be current.", labels=["kind"]
         )
@@ -76,6 +80,7 @@ def _counters(journal: Journal) -> Iterator[Metric]:
     yield _counter(
         "nominations_expired", "Nominees that did not bind in time.", {(): journal.expired_nominations}
     )
+    yield _counter("turns_missed", "Turns that the pod did not use in time.", {(): journal.missed_turns})
     yield _counter("wake_ups", "Waiting pods that were sent back to the scheduler.", {(): journal.wake_ups})
     evictions = dict.fromkeys(product([cause.value for cause in Cause], _OUTCOMES), 0) | journal.evictions
     yield _counter(

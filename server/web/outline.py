@@ -5,17 +5,15 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping
 
-from quota.elastic.sharing.quota_info import QuotaInfo
-from quota.elastic.state.quota_state import QuotaState
+from quota.elastic.engine import FigureReader, Figures, GroupView, StateView
 from quota.steps import Steps, sort_in_steps
 from server.service.balance import SHOWN_AS, Balance, balance
-from server.web.figures import Figures, Reading, roots
 from server.web.query import Query
 
 PAGE = 50
 
 
-def balance_of(group: QuotaInfo, each: Figures) -> Balance | None:
+def balance_of(group: GroupView, each: Figures) -> Balance | None:
     limits = [("max", each.max), ("runtime", each.runtime)] if group.parent else [("capacity", each.max)]
     return balance(each.used, each.request, each.min, limits)
 
@@ -23,23 +21,23 @@ def balance_of(group: QuotaInfo, each: Figures) -> Balance | None:
 class Outline:
     """The shape is noted group by group, so an edit meanwhile can misplace a row only until the next look."""
 
-    def __init__(self, books: QuotaState, query: Query, own_waiting: Mapping[str, int]) -> None:
-        self._books, self._query, self._own_waiting = books, query, own_waiting
+    def __init__(self, view: StateView, query: Query, own_waiting: Mapping[str, int]) -> None:
+        self.view, self._query, self._own_waiting = view, query, own_waiting
         self.filtered = bool(query.search) or query.show != "all"
-        self.expanded = len(books.groups) <= PAGE if query.expanded is None else query.expanded
-        self.reading = Reading()
-        self.rows: list[QuotaInfo] = []
-        self.children: defaultdict[QuotaInfo, list[QuotaInfo]] = defaultdict(list)
-        self.waiting: defaultdict[QuotaInfo, int] = defaultdict(int)
+        self.expanded = len(view.groups) <= PAGE if query.expanded is None else query.expanded
+        self.reading = FigureReader()
+        self.rows: list[GroupView] = []
+        self.children: defaultdict[GroupView, list[GroupView]] = defaultdict(list)
+        self.waiting: defaultdict[GroupView, int] = defaultdict(int)
         """Pods, with those of descendants."""
         self.found: set[str] = set()
         """The groups that the search finds, and their descendants."""
-        self.matches: set[QuotaInfo] = set()
+        self.matches: set[GroupView] = set()
         """The groups that pass both the search and the filter. Their ancestors are shown too."""
 
     def build(self) -> Steps[None]:
-        shown: set[QuotaInfo] = set()
-        groups = list(self._books.tree)
+        shown: set[GroupView] = set()
+        groups = list(self.view.groups.values())
         for group in (yield from sort_in_steps(groups, lambda each: (each.name in SHOWN_AS, each.name))):
             yield
             if group.parent is None or self._is_idle_built_in(group):
@@ -54,7 +52,7 @@ class Outline:
                 if self._passes(group):
                     self.matches.add(group)
                     shown.update(lineage)
-        ahead = roots(self._books)[::-1]
+        ahead = self.view.roots()[::-1]
         while ahead:
             yield
             group = ahead.pop()
@@ -63,19 +61,19 @@ class Outline:
                 if self.is_open(group):
                     ahead += reversed(self.children.get(group, ()))
 
-    def is_open(self, group: QuotaInfo) -> bool:
+    def is_open(self, group: GroupView) -> bool:
         return self.filtered or not group.parent or self.expanded != (group.name in self._query.toggled)
 
-    def _is_idle_built_in(self, group: QuotaInfo) -> bool:
+    def _is_idle_built_in(self, group: GroupView) -> bool:
         return group.name in SHOWN_AS and not group.pods and not group.max
 
-    def _is_found(self, lineage: list[QuotaInfo]) -> bool:
+    def _is_found(self, lineage: list[GroupView]) -> bool:
         return any(
             self._query.finds(SHOWN_AS.get(group.name, group.name), group.tree, *group.spec.namespaces)
             for group in lineage[:-1]
         )
 
-    def _passes(self, group: QuotaInfo) -> bool:
+    def _passes(self, group: GroupView) -> bool:
         match self._query.show:
             case "all":
                 return True

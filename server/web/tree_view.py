@@ -5,11 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from quota.elastic import ROOT
-from quota.elastic.sharing.quota_info import QuotaInfo
+from quota.elastic.engine import Figures, GroupView
 from quota.steps import Steps
 from server.files.errors import one_line
 from server.service.balance import SHOWN_AS, readable
-from server.web.figures import Figures
 from server.web.outline import PAGE, Outline, balance_of
 
 _MOST_RESOURCES = 12
@@ -45,7 +44,7 @@ def tree_view(outline: Outline, offset: int) -> Steps[dict[str, Any]]:
     }
 
 
-def _row(outline: Outline, group: QuotaInfo) -> dict[str, Any]:
+def _row(outline: Outline, group: GroupView) -> dict[str, Any]:
     is_named_root = group.parent is None and group.tree
     counted = sorted(outline.reading.figures(group), key=lambda each: (not each.used, each.resource))
     return {
@@ -58,16 +57,18 @@ def _row(outline: Outline, group: QuotaInfo) -> dict[str, Any]:
         "context": outline.filtered and group not in outline.matches,
         "waiting": outline.waiting.get(group, 0),
         "problem": one_line(group.placement_error),
-        "bars": {each.resource: _bar(group, each) for each in counted[:_MOST_RESOURCES]},
+        "bars": {
+            each.resource: _bar(group, each, outline.view.capacity(group, each.resource))
+            for each in counted[:_MOST_RESOURCES]
+        },
         "omitted": len(counted[_MOST_RESOURCES:]),
     }
 
 
-def _bar(group: QuotaInfo, each: Figures) -> dict[str, Any]:
+def _bar(group: GroupView, each: Figures, capacity: int) -> dict[str, Any]:
     """Lengths are parts of the bar, which ends at the max or, if that is out of reach, at the capacity."""
     resource, note = each.resource, balance_of(group, each)
-    pool = group.root.accounts.get(resource)
-    reach = min(filter(None, (each.max, pool.capacity if pool else 0)), default=0)
+    reach = min(filter(None, (each.max, capacity)), default=0)
     end = max(reach, each.used, each.min or 0, 1)
     limits = (
         {"min": each.min, "runtime": each.runtime, "max": each.max}

@@ -7,17 +7,17 @@ from collections.abc import Iterator
 from typing import Any
 
 from quota.elastic import QuotaPod
-from quota.elastic.reclaim.planner import Cause
+from quota.elastic.engine import Cause
 from server.files.errors import one_line
 from server.service.explain import reclaim_mode
 from server.service.journal import Eviction, Refusal
 from server.service.settings import ReclaimMode
 from server.service.slices import run_sliced
 from server.service.state import State
-from server.web.figures import count_by_group, waiting_pods
 from server.web.outline import Outline
 from server.web.query import Query
 from server.web.tree_view import tree_view
+from server.web.waiting_counts import count_by_group
 from server.web.waiting_view import waiting_view
 
 _RECENT = 20
@@ -32,9 +32,9 @@ async def view(state: State, query: Query) -> dict[str, Any]:
     shown: dict[str, Any] = {"banners": list(_banners(state)), "now": time.time()}
     if state.unready():
         return shown
-    books, journal = state.books, state.journal
-    waiting = await run_sliced(waiting_pods(books))
-    outline = Outline(books, query, await run_sliced(count_by_group(waiting)))
+    engine_view, journal = state.engine.view, state.journal
+    waiting = await run_sliced(engine_view.unplaced_pods())
+    outline = Outline(engine_view, query, await run_sliced(count_by_group(waiting)))
     await run_sliced(outline.build())
 
     def is_found(pod: QuotaPod, group: str) -> bool:
@@ -45,8 +45,8 @@ async def view(state: State, query: Query) -> dict[str, Any]:
     evictions = [each for each in journal.recent_evictions if is_found(each.victim.pod, each.victim.group)]
     return shown | {
         "totals": {
-            "groups": len(books.groups) - 2,
-            "running": len(books.pods.infos) - len(books.pods.pending),
+            "groups": len(engine_view.groups) - 2,
+            "running": len(engine_view.pods) - len(engine_view.pending),
             "waiting": len(waiting),
         },
         "waiting": pods,

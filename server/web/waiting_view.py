@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from quota.elastic import QuotaPod
-from quota.elastic.model.pod import PodInfo, importance
+from quota.elastic.engine import PodView, order_of
 from quota.steps import Steps, in_slices
 from server.files.errors import one_line
 from server.service.balance import readable
@@ -22,10 +22,10 @@ IsFound = Callable[[QuotaPod, str], bool]
 
 
 async def waiting_view(
-    state: State, query: Query, waiting: Sequence[PodInfo], is_found: IsFound
+    state: State, query: Query, waiting: Sequence[PodView], is_found: IsFound
 ) -> dict[str, Any]:
-    pending = state.books.pods.pending
-    total, listed = await run_sliced(_most_important(waiting, query.pods, is_found))
+    pending = state.engine.view.pending
+    total, listed = await run_sliced(_first_in_order(waiting, query.pods, is_found))
     # The pod that is being read about stays, however many overtake it.
     opened = pending.get(query.explained)
     if opened and opened not in listed and is_found(opened.pod, opened.group):
@@ -38,20 +38,20 @@ async def waiting_view(
     return {"total": total, "pods": pods, "most": MOST_PODS}
 
 
-def _most_important(
-    waiting: Sequence[PodInfo], most: int, is_found: IsFound
-) -> Steps[tuple[int, list[PodInfo]]]:
-    total, first = 0, list[PodInfo]()
+def _first_in_order(
+    waiting: Sequence[PodView], most: int, is_found: IsFound
+) -> Steps[tuple[int, list[PodView]]]:
+    total, first = 0, list[PodView]()
     for infos in in_slices(waiting, 512):
         yield
         found = [info for info in infos if is_found(info.pod, info.group)]
         total += len(found)
-        first = heapq.nsmallest(most, first + found, lambda info: importance(info.pod))
+        first = heapq.nsmallest(most, first + found, lambda info: order_of(info.pod))
     return total, first
 
 
-def _row(state: State, info: PodInfo) -> dict[str, Any]:
-    pod, decision = info.pod, state.manager.pre_filter(info.pod)
+def _row(state: State, info: PodView) -> dict[str, Any]:
+    pod, decision = info.pod, state.engine.pre_filter(info.pod)
     return {
         "key": pod.uid,
         "pod": one_line(pod.key),
@@ -61,8 +61,8 @@ def _row(state: State, info: PodInfo) -> dict[str, Any]:
     }
 
 
-async def _explanation(state: State, info: PodInfo) -> dict[str, Any]:
-    pod, explanation = info.pod, await explain(state, info)
+async def _explanation(state: State, info: PodView) -> dict[str, Any]:
+    pod, explanation = info.pod, await explain(state, info.pod)
     requests = ", ".join(f"{name} {readable(name, amount)}" for name, amount in pod.requests.amounts.items())
     lines = [one_line(f"Requests: {requests or 'nothing'}."), *explanation.lines]
     return {

@@ -10,7 +10,7 @@ import yaml
 from quota import ResourceList
 from server.app.watched import REQUIRED_KINDS, optional_kinds
 from server.cli.main import app
-from server.controllers.quota_feed import QUOTA_KINDS
+from server.feeds.quotas import QUOTA_KINDS
 from server.service.settings import ReclaimMode, Settings
 from tests.support.chart import CHART, DEPLOY, HelmError, helm, render
 from tests.support.rbac import watch_rules

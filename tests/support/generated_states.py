@@ -1,15 +1,16 @@
 """Seeded server states: a valid tree, some nodes or one pool, and more pods than fit."""
 
 import random
+import time
 
 from quota import ResourceList
-from quota.elastic import GroupQuotaManager, Options, QuotaPod, QuotaSpec
-from quota.elastic.manager import books_of
-from quota.elastic.nodes.room import NodeRoom
-from quota.elastic.nodes.table import NodeInfo
-from quota.steps import finish
+from quota.elastic import Options, QuotaPod, QuotaSpec
+from quota.elastic.engine import Engine
+from quota.elastic.model.charge import footprint
+from quota.elastic.model.node import NodeInfo
 from server.service.settings import ReclaimMode, Settings
 from server.service.state import State
+from tests.support.inside import state_of
 
 RESOURCES = ("cpu", "gpu")
 
@@ -40,6 +41,11 @@ def generated_specs(rng: random.Random) -> list[QuotaSpec]:
     return [spec for name, children in shape.items() for spec in subtree(name, "", most, children)]
 
 
+def node_with_room(state, pod):
+    roomy = state.room.nodes_for(footprint(pod.requests), state.nodes.accepting(pod))
+    return next(state.nodes.names(roomy), None) if state.knows_nodes else ""
+
+
 def generated_state(seed: int) -> State:
     """The same seed gives an equal state."""
     rng = random.Random(seed)
@@ -51,8 +57,8 @@ def generated_state(seed: int) -> State:
         in_cluster=rng.random() < 0.5,
         default_max=ResourceList(cpu=3),
     )
-    manager = GroupQuotaManager(options)
-    books = books_of(manager)
+    manager = Engine(options, now=time.time())
+    books = state_of(manager)
     if options.in_cluster:
         for number in range(rng.randint(2, 4)):
             books.put_node(f"n{number}", NodeInfo(f"n{number}", ResourceList(cpu=8, gpu=6)))
@@ -71,7 +77,7 @@ def generated_state(seed: int) -> State:
         )
         manager.apply_pod(pod)
         admitted = rng.random() < (0.85 if manager.pre_filter(pod).fits else 0.1)
-        if admitted and (node := finish(NodeRoom(books).find(pod))) is not None:
+        if admitted and (node := node_with_room(books, pod)) is not None:
             manager.post_bind(pod.uid, node or "somewhere")
     reclaim = rng.choice([ReclaimMode.OFF, ReclaimMode.ON])
     return State(Settings(options=options, reclaim=reclaim), manager)
@@ -79,10 +85,10 @@ def generated_state(seed: int) -> State:
 
 def everything(state: State):
     """All that can be seen of a state, for telling that it has not changed."""
-    books, manager = state.books, state.manager
+    books, manager = state_of(state.engine), state.engine
     return (
         [manager.get_quota(name, include_pods=True) for name in manager.quota_names()],
         [(info.pod, info.state, info.is_demand) for info in books.pods.infos.values()],
         [group.spec for group in books.tree],
-        (books.version, books.spec_version, dict(books.nominations.by_uid)),
+        (books.version, books.spec_version, books.reservations.all_nominees()),
     )

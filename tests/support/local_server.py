@@ -7,19 +7,21 @@ import aiohttp
 import grpc
 
 from quota import ResourceList
-from quota.elastic import GroupQuotaManager, QuotaSpec
+from quota.elastic import QuotaSpec
+from quota.elastic.engine import Engine
 from server.app.address import Address
 from server.app.listeners import Listeners
 from server.app.serve import serving
 from server.rpc.generated.quota_pb2_grpc import QuotaServiceStub
 from server.rpc.generated.scheduler_pb2_grpc import SchedulerServiceStub
+from server.service import clock
 from server.service.settings import Settings
 from server.service.state import State
 
 
 def state_with(*specs: QuotaSpec, cpu=100, **settings) -> State:
     settings = Settings(**settings)
-    manager = GroupQuotaManager(settings.options)
+    manager = Engine(settings.options, settings.reclaim_after, clock.now())
     manager.set_capacity(ResourceList(cpu=cpu))
     manager.apply_quotas(specs)
     return State(settings, manager)

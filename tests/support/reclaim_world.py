@@ -8,12 +8,11 @@ from collections import Counter
 from msgspec.structs import replace
 
 from quota import ResourceList
-from quota.elastic import GroupQuotaManager, Options, QuotaPod, QuotaSpec
-from quota.elastic.admission.backfill import plan_backfill
-from quota.elastic.manager import books_of
-from quota.elastic.nodes.table import NodeInfo
-from quota.elastic.reclaim.reclaimer import Reclaimer
+from quota.elastic import Options, QuotaPod, QuotaSpec
+from quota.elastic.engine import Engine
+from quota.elastic.model.node import NodeInfo
 from quota.steps import finish
+from tests.support.inside import plans_of, reclaimer_of, state_of
 
 
 def group(name, min_=0, max_=100, resource="gpu", **more):
@@ -22,6 +21,21 @@ def group(name, min_=0, max_=100, resource="gpu", **more):
 
 def node(name, labels=None, taints=(), ready=True, in_service=True, **allocatable):
     return NodeInfo(name, ResourceList(allocatable), labels or {}, taints, ready, in_service)
+
+
+def accepts(node, pod):
+    """Whether the pod could run on the node if that were empty. Written out again, for selectors and plain taints."""
+    placement = pod.placement
+    selector, tolerated = (placement.node_selector, placement.tolerations) if placement else ({}, ())
+    return (
+        node.ready
+        and node.in_service
+        and all(
+            amount <= node.allocatable.amounts.get(name, 0) for name, amount in pod.requests.amounts.items()
+        )
+        and all(node.labels.get(key) == value for key, value in selector.items())
+        and all(any(each.key == taint.key for each in tolerated) for taint in node.taints)
+    )
 
 
 class World:
@@ -33,7 +47,7 @@ class World:
         self.options = Options(in_cluster=bool(nodes), **options)
         self.rng, self.now, self._serial = random.Random(seed), 0.0, itertools.count()
         self.pods, self.plans, self.has_run = {}, [], set()
-        self.recreates, self.plans_backfill = True, False
+        self.recreates = True
         self.unplaceable = set()
         """UIDs that some other plugin of the scheduler refuses."""
         self.budgets = {}
@@ -41,15 +55,15 @@ class World:
         self.restart()
 
     def restart(self):
-        self.manager = GroupQuotaManager(self.options)
-        self.books = books_of(self.manager)
-        self.reclaimer = Reclaimer(self.books, self.after)
+        self.manager = Engine(self.options, self.after, self.now)
+        self.state = state_of(self.manager)
+        self.reclaimer = reclaimer_of(self.manager)
         if self.capacity:
             self.manager.set_capacity(ResourceList(self.capacity))
         for name, each in self.nodes.items():
-            self.books.put_node(name, each)
+            self.state.put_node(name, each)
         for spec in self.specs.values():
-            self.books.put_quota(spec)
+            self.state.put_quota(spec)
         for pod in self.pods.values():
             self.manager.apply_pod(pod)
 
@@ -89,7 +103,7 @@ class World:
         return (self.nodes[place].allocatable if self.nodes else ResourceList(self.capacity)).amounts
 
     def places(self, pod):
-        return [name for name, each in self.nodes.items() if each.accepts(pod)] if self.nodes else ["pool"]
+        return [name for name, each in self.nodes.items() if accepts(each, pod)] if self.nodes else ["pool"]
 
     def has_room(self, place, pod):
         taken = Counter(pod.requests.amounts)
@@ -102,18 +116,20 @@ class World:
     def schedule(self, chance=1.0):
         """Try the waiting pods in any order, as kube-scheduler does: quota is asked only if there is room."""
         waiting, bound = self.waiting(), 0
-        if self.plans_backfill:
-            self.books.backfill_plan = finish(plan_backfill(self.books))
         self.rng.shuffle(waiting)
         for pod in waiting:
             if self.rng.random() >= chance or pod.uid in self.unplaceable:
                 continue
-            kept = self.books.nominations.nodes_kept_from(pod)
-            places = [each for each in self.places(pod) if each not in kept and self.has_room(each, pod)]
-            if places and self.manager.reserve(pod, self.now).fits:
+            places = [each for each in self.places(pod) if self.has_room(each, pod)]
+            if not places or not self.manager.reserve(pod, self.now).fits:
+                continue
+            kept = self.manager.kept_nodes(pod)
+            if places := [each for each in places if each not in kept]:
                 self.put(replace(pod, node_name=self.rng.choice(places)))
                 self.has_run.add(pod.uid)
                 bound += 1
+            else:
+                self.manager.unreserve(pod.uid)
         return bound
 
     def budgets_of(self, pod):
@@ -123,7 +139,7 @@ class World:
         return {pod.quota: self.budgets[pod.quota] - down}
 
     def plan(self, allowance=math.inf):
-        return [plan for plan in self.reclaimer.plans(self.now, self.budgets_of, allowance) if plan]
+        return plans_of(self.manager, self.now, self.budgets_of, allowance)
 
     def carry_out(self, plan):
         self.reclaimer.commit(plan)
@@ -133,8 +149,11 @@ class World:
             if self.recreates:
                 self.create(replace(victim.pod, node_name=""))
 
+    def expire(self, now):
+        return finish(self.manager.advance(now)).expired_nominees
+
     def reclaim(self):
-        self.reclaimer.expire(self.now)
+        self.expire(self.now)
         plans = self.plan()
         for plan in plans:
             self.carry_out(plan)
@@ -142,6 +161,7 @@ class World:
 
     def advance(self, to):
         self.now = to
+        self.manager.set_time(to)
         for pod in list(self.pods.values()):
             if pod.terminates_at is not None and pod.terminates_at <= to:
                 self.delete(pod)
@@ -155,7 +175,7 @@ class World:
             if ends and min(ends) <= min(until, self.now + 10) and self.rng.random() < 0.3:
                 self.advance(min(*ends, self.now + 10))
             elif not (planned or self.schedule() or self.reclaim()):
-                due = min([*ends, self.reclaimer.next_deadline(self.now)])
+                due = min([*ends, self.reclaimer.next_deadline()])
                 if due == math.inf or due > until:
                     return
                 self.advance(due)

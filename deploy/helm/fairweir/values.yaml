@@ -24,6 +24,7 @@ serve:
   checkParent: true
   guaranteeUsage: false
   backfill: false
+  reserveAfter: 10m
   # off, dry-run or on.
   reclaim: "off"
   reclaimAfter: 30s

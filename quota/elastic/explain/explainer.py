@@ -4,113 +4,125 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from quota.elastic.admission import backfill
+from quota.elastic.admission.node_choice import pool_lacks
+from quota.elastic.admission.trial import Trial
 from quota.elastic.explain.findings import Findings, Holder, PodStatus, Route, Share
 from quota.elastic.explain.holders import GroupUsage, OwnerOf, holder, measure_usage, rivals
+from quota.elastic.explain.prospects import reclaim_prospects
+from quota.elastic.explain.queue_place import queue_place
 from quota.elastic.explain.remedies import find_remedies
-from quota.elastic.explain.space import look_at_nodes
-from quota.elastic.model.decision import Decision, Reason
-from quota.elastic.model.pod import PodInfo, PodState, QuotaPod, importance
+from quota.elastic.model.decision import Reason
+from quota.elastic.model.pod import PodInfo, PodState, QuotaPod
 from quota.elastic.model.spec import DEFAULT
-from quota.elastic.nodes.room import NodeRoom, pool_lacks
+from quota.elastic.model.workload import Workload
+from quota.elastic.queue.filter import Filter
+from quota.elastic.reclaim.budgets import Budgets
+from quota.elastic.reclaim.reclaimer import Reclaimer
 from quota.elastic.sharing.account import UNLIMITED, Account
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.state.membership import own_namespace
 from quota.elastic.state.quota_state import QuotaState
-from quota.elastic.state.summary import scaled_min
+from quota.objects import Pod
 from quota.steps import Steps
 
 _WORTH_KEEPING = 500
-"""A pass over more pods or nodes than this is made once in an explainer's life."""
+"""A pass over more pods than this is made once in an explainer's life."""
 
 
 class Explainer:
-    """Make a new one every few seconds: in a large cluster it remembers workloads and full nodes."""
+    """Make a new one every few seconds: it remembers the pods of large groups."""
 
-    def __init__(self, books: QuotaState, owner_of: OwnerOf) -> None:
-        self._books, self._owner_of = books, owner_of
-        self._censuses: dict[str, GroupUsage] = {}
-        self._places: dict[object, PodStatus] = {}
+    def __init__(self, state: QuotaState, filter_: Filter, reclaimer: Reclaimer, owner_of: OwnerOf) -> None:
+        self._state, self._filter, self._reclaimer, self._owner_of = state, filter_, reclaimer, owner_of
+        self._usage: dict[str, GroupUsage] = {}
 
-    def explain(self, info: PodInfo, obstacle: PodStatus | None = None) -> Steps[Findings]:
-        """`obstacle` is what only the pod's object tells: that it is finished, gated or another scheduler's."""
-        books, pod = self._books, info.pod
-        if books.pods.infos.get(pod.uid) is not info:
-            info = PodInfo(pod, info.state, None, *books.membership.resolve(pod.quota, pod.namespace))
-        group = books.groups[info.group]
+    def explain(
+        self, pod: QuotaPod, record: Pod | None, budgets: Budgets, patience: float
+    ) -> Steps[Findings]:
+        """`record` tells what only the object does. Reclaim's search for victims gets `patience` steps."""
+        state = self._state
+        if state.options.queue:
+            yield from self._reclaimer.queue.run(rounds=2)
+        info = state.pods.infos.get(pod.uid) or state.record_for(pod)
+        group = state.groups[info.group]
         found = Findings(
-            pod=pod,
-            standing=obstacle or PodStatus.FITS,
+            pod=info.pod,
+            status=self._status(info, record),
             decision=group.fits,
             path=tuple(each.name for each in group.lineage())[::-1],
             route=_route(info, group),
+            scheduler=record.spec.scheduler_name if record else "",
         )
-        if obstacle is PodStatus.FINISHED:
+        if found.status in (PodStatus.FINISHED, PodStatus.TERMINATING, PodStatus.HELD, PodStatus.BOUND):
             return found
+        if found.status is PodStatus.FITS and not info.membership_refusal:
+            return (yield from self._waiting(info, found, budgets, patience))
+        status = PodStatus.REFUSED if found.status is PodStatus.FITS else found.status
+        return replace(found, status=status, decision=self._filter.decide(info, exact=True).decision)
+
+    def _status(self, info: PodInfo, record: Pod | None) -> PodStatus:
+        """As far as it can be told without asking quota."""
+        pod = info.pod
+        if record and record.finished and pod.uid not in self._state.pods.infos:
+            return PodStatus.FINISHED
         if pod.terminates_at is not None:
-            return replace(found, standing=PodStatus.TERMINATING)
-        if info.is_assigned:
-            return replace(found, standing=PodStatus.HELD if info.state is PodState.HELD else PodStatus.BOUND)
-        decision = self._decide(info)
-        found = replace(found, decision=decision)
-        if obstacle or info.membership_refusal:
-            return replace(found, standing=obstacle or PodStatus.REFUSED)
-        knows_nodes = NodeRoom(books).known
-        if knows_nodes and not books.nodes.any_large_enough(pod.requests):
-            return replace(found, standing=PodStatus.LARGER_THAN_NODES)
-        if not decision.fits:
-            return (yield from self._refusal(info, group, found))
-        lacking = pool_lacks(books, info)
-        standing = PodStatus.NO_ROOM if lacking else PodStatus.FITS
-        if knows_nodes:
-            standing = yield from self._place(pod)
-        if standing is not PodStatus.NO_ROOM:
-            return replace(found, standing=standing)
-        holders, _ = yield from self._holders(group, pod, lacking)
-        return replace(found, standing=standing, holders=holders)
+            return PodStatus.TERMINATING
+        if info.is_assigned or pod.node_name:
+            return PodStatus.HELD if info.state is PodState.HELD else PodStatus.BOUND
+        if not pod.schedulable:
+            return (
+                PodStatus.OTHER_SCHEDULER if record and not record.spec.scheduling_gates else PodStatus.GATED
+            )
+        return PodStatus.FITS
 
-    def _decide(self, info: PodInfo) -> Decision:
-        decision = self._books.decide(info, exact=True)
-        return backfill.reconsider(self._books, info, decision) if self._books.options.backfill else decision
-
-    def _refusal(self, info: PodInfo, group: QuotaInfo, found: Findings) -> Steps[Findings]:
-        books, decision = self._books, found.decision
-        found = replace(found, standing=PodStatus.REFUSED)
+    def _waiting(self, info: PodInfo, found: Findings, budgets: Budgets, patience: float) -> Steps[Findings]:
+        state, pod = self._state, info.pod
+        usage = yield from self._usage_of(state.groups[info.group])
+        if info.group not in state.groups or info.is_assigned:
+            return replace(found, status=PodStatus.HELD) if info.is_assigned else found
+        group, verdict = state.groups[info.group], self._filter.verdict(info, exact=True)
+        decision, lacking = verdict.decision, verdict.decision.exceeded
+        if state.knows_nodes and not info.has_unknown_node and not state.nodes.any_large_enough(pod.requests):
+            return replace(found, decision=decision, status=PodStatus.LARGER_THAN_NODES)
+        status = PodStatus.REFUSED
+        if decision.fits and verdict.node is None:
+            is_accepted = not state.knows_nodes or state.nodes.accepting(pod)
+            status = PodStatus.NO_ROOM if is_accepted else PodStatus.NO_NODE_ACCEPTS
+            lacking = pool_lacks(state, Workload.of(info))
+        elif decision.fits:
+            status = PodStatus.FITS
+        found = replace(found, status=status, decision=decision)
         others: list[QuotaInfo] = []
-        if not decision.reason.never:
-            shares = _shares(books, info, decision.exceeded)
-            holders, others = yield from self._holders(group, info.pod, decision.exceeded)
-            rank = importance(info.pod)
-            ahead = sum(each < rank for each in (yield from self._census(group)).waiting)
-            found = replace(found, shares=shares, holders=holders, ahead=ahead)
-        if books.groups.get(info.group) is not group:
-            return found
-        return replace(found, remedies=tuple((yield from find_remedies(books, info, decision, others))))
+        if not decision.reason.never and status is not PodStatus.NO_NODE_ACCEPTS:
+            place = queue_place(state, info, verdict, usage.waiting)
+            found = replace(found, queue=place, shares=_shares(state, info, decision.exceeded))
+            holders, others = yield from self._holders(group, pod, lacking)
+            found = replace(found, holders=holders)
+        if status is PodStatus.REFUSED and decision.shortfalls and state.groups.get(info.group) is group:
+            found = replace(found, remedies=tuple((yield from find_remedies(state, info, decision, others))))
+        if status in (PodStatus.REFUSED, PodStatus.NO_ROOM) and not decision.reason.never:
+            found = replace(
+                found, reclaim=(yield from reclaim_prospects(self._reclaimer, info, budgets, patience))
+            )
+        return found
 
     def _holders(
         self, group: QuotaInfo, pod: QuotaPod, resources: list[str]
     ) -> Steps[tuple[tuple[Holder, ...], list[QuotaInfo]]]:
-        holders, censuses = [], dict[QuotaInfo, GroupUsage]()
+        holders, usages = [], dict[QuotaInfo, GroupUsage]()
         for resource in resources:
-            others = yield from rivals(self._books, group, resource, pod.requests.amounts[resource])
+            others = yield from rivals(self._state, group, resource, pod.requests.amounts[resource])
             for each in (group, *others):
-                if each not in censuses:
-                    censuses[each] = yield from self._census(each)
-                holders.append(holder(self._books, each, resource, censuses[each]))
-        return tuple(filter(None, holders)), [each for each in censuses if each is not group]
+                if each not in usages:
+                    usages[each] = yield from self._usage_of(each)
+                holders.append(holder(self._state, each, resource, usages[each]))
+        return tuple(filter(None, holders)), [each for each in usages if each is not group]
 
-    def _census(self, group: QuotaInfo) -> Steps[GroupUsage]:
-        census = self._censuses.get(group.name) or (yield from measure_usage(group, self._owner_of))
+    def _usage_of(self, group: QuotaInfo) -> Steps[GroupUsage]:
+        usage = self._usage.get(group.name) or (yield from measure_usage(group, self._owner_of))
         if len(group.pods) > _WORTH_KEEPING:
-            self._censuses[group.name] = census
-        return census
-
-    def _place(self, pod: QuotaPod) -> Steps[PodStatus]:
-        shape = (pod.placement, pod.requests, pod.uid if pod.uid in self._books.nominations.by_uid else "")
-        standing = self._places.get(shape) or (yield from look_at_nodes(self._books, pod))
-        if len(self._books.nodes.nodes) > _WORTH_KEEPING:
-            self._places[shape] = standing
-        return standing
+            self._usage[group.name] = usage
+        return usage
 
 
 def _route(info: PodInfo, group: QuotaInfo) -> Route:
@@ -123,24 +135,20 @@ def _route(info: PodInfo, group: QuotaInfo) -> Route:
     return Route.NAMESPACE_NAME if info.pod.namespace in own_namespace(group.spec) else Route.NAMESPACE_CLAIM
 
 
-def _shares(books: QuotaState, info: PodInfo, resources: list[str]) -> tuple[Share, ...]:
+def _shares(state: QuotaState, info: PodInfo, resources: list[str]) -> tuple[Share, ...]:
     """With the pod counted as demand, as it is when it is judged."""
-    group = books.groups[info.group]
-    if not info.is_demand:
-        group.add_demand(info.pod, 1)
-    paths = [group.accounts[resource].path for resource in resources if resource in group.accounts]
-    shares = tuple(
-        _share(books, account, parent)
-        for path in paths
-        for account in path
-        if (parent := account.parent) is not None
-    )
-    if not info.is_demand:
-        group.add_demand(info.pod, -1)
-    return shares
+    group = state.groups[info.group]
+    with Trial(state) as trial:
+        trial.add_demand(group, info.charge, 0 if info.is_demand else 1)
+        return tuple(
+            _share(state, account, parent)
+            for resource in resources
+            for account in group.accounts[resource].path
+            if (parent := account.parent) is not None
+        )
 
 
-def _share(books: QuotaState, account: Account, parent: Account) -> Share:
+def _share(state: QuotaState, account: Account, parent: Account) -> Share:
     return Share(
         group=account.name,
         resource=account.resource,
@@ -148,7 +156,7 @@ def _share(books: QuotaState, account: Account, parent: Account) -> Share:
         parent_runtime=parent.runtime(),
         total_min=parent.calculator.mins,
         min=account.min,
-        guarantee=account.guaranteed or scaled_min(account, books.options),
+        guarantee=account.guaranteed or account.scaled_min(state.options.scale_min),
         max=None if account.max == UNLIMITED else account.max,
         weight=account.weight,
         request=account.request,

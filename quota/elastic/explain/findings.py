@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from quota.elastic.model.decision import Decision
 from quota.elastic.model.pod import QuotaPod
+from quota.elastic.state.reservation import Kind
 
 
 class PodStatus(enum.Enum):
@@ -58,7 +59,7 @@ class Share:
 
 
 @dataclass(frozen=True, slots=True)
-class Workload:
+class Owner:
     """A pod's top owner, or the pod itself if it has none."""
 
     kind: str
@@ -66,8 +67,8 @@ class Workload:
 
 
 @dataclass(frozen=True, slots=True)
-class WorkloadUse:
-    workload: Workload
+class OwnerUse:
+    owner: Owner
     pods: int
     used: int
 
@@ -80,7 +81,7 @@ class Holder:
     resource: str
     used: int
     over_runtime: int
-    workloads: tuple[WorkloadUse, ...]
+    workloads: tuple[OwnerUse, ...]
     """The largest few."""
     other_workloads: int
 
@@ -123,7 +124,7 @@ class Stage(enum.Enum):
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Reclaim:
+class Prospect:
     stage: Stage
     node: str = ""
     victims: tuple[QuotaPod, ...] = ()
@@ -133,9 +134,37 @@ class Reclaim:
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
+class Reserved:
+    """Quota, and perhaps room on a node, that is set aside for one pod."""
+
+    pod: QuotaPod
+    group: str
+    kind: Kind
+    node: str
+    binds_other_groups: bool
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class QueuePlace:
+    is_enforced: bool
+    waiting: int
+    """How many of the group's pods are in the queue."""
+    ahead: int
+    first_ahead: tuple[QuotaPod, ...]
+    """The first few of those that are ahead."""
+    own: Reserved | None = None
+    against: tuple[Reserved, ...] = ()
+    """The first few reservations that keep from the pod what it needs."""
+    overdue_in: float | None = None
+    """Of a head: seconds until it holds back every smaller pod, and not just lower priorities."""
+    backs_off_for: float | None = None
+    """Seconds until a pod that has missed its turn is in the queue again."""
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
 class Findings:
     pod: QuotaPod
-    standing: PodStatus
+    status: PodStatus
     decision: Decision
     """Quota's answer, whatever else is in the way."""
     path: tuple[str, ...]
@@ -147,6 +176,5 @@ class Findings:
     holders: tuple[Holder, ...] = ()
     remedies: tuple[Remedy, ...] = ()
     """Alternatives."""
-    reclaim: Reclaim | None = None
-    ahead: int = 0
-    """How many of the group's waiting pods are more important."""
+    reclaim: Prospect | None = None
+    queue: QueuePlace | None = None

@@ -7,14 +7,15 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from quota.elastic.explain.findings import Holder, Workload, WorkloadUse
-from quota.elastic.model.pod import QuotaPod, importance
+from quota.elastic.explain.findings import Holder, Owner, OwnerUse
+from quota.elastic.model.order import Order, order_of
+from quota.elastic.model.pod import QuotaPod
 from quota.elastic.sharing.account import Account
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.state.quota_state import QuotaState
 from quota.steps import Steps, in_slices
 
-OwnerOf = Callable[[QuotaPod], Workload]
+OwnerOf = Callable[[QuotaPod], Owner]
 
 _OTHER_GROUPS = 4
 _WORKLOADS = 3
@@ -24,18 +25,18 @@ _WORKLOADS = 3
 class GroupUsage:
     """One group's own pods."""
 
-    used: dict[str, list[WorkloadUse]] = field(default_factory=dict)
+    used: dict[str, list[OwnerUse]] = field(default_factory=dict)
     """By resource: the largest few workloads."""
     workloads: Counter[str] = field(default_factory=Counter)
     """By resource: how many use it."""
-    waiting: list[tuple[int, float, str]] = field(default_factory=list)
-    """The importance of each waiting pod."""
+    waiting: list[Order] = field(default_factory=list)
+    """The order of each pod in the queue."""
 
 
 def measure_usage(group: QuotaInfo, owner_of: OwnerOf) -> Steps[GroupUsage]:
-    census = GroupUsage()
-    used: dict[str, Counter[Workload]] = {}
-    pods: dict[str, Counter[Workload]] = {}
+    usage = GroupUsage()
+    used: dict[str, Counter[Owner]] = {}
+    pods: dict[str, Counter[Owner]] = {}
     for infos in in_slices(list(group.pods.values()), 128):
         for info in infos:
             if info.is_assigned:
@@ -47,23 +48,23 @@ def measure_usage(group: QuotaInfo, owner_of: OwnerOf) -> Steps[GroupUsage]:
                         used[resource][owner] += amount
                         pods[resource][owner] += 1
             elif info.is_demand:
-                census.waiting.append(importance(info.pod))
+                usage.waiting.append(order_of(info.pod))
         yield
     for resource, amounts in used.items():
-        largest: list[Workload] = []
+        largest: list[Owner] = []
         for owners in in_slices(list(amounts)):
             largest = heapq.nlargest(_WORKLOADS, [*largest, *owners], key=amounts.__getitem__)
             yield
-        census.used[resource] = [WorkloadUse(each, pods[resource][each], amounts[each]) for each in largest]
-        census.workloads[resource] = len(amounts)
-    return census
+        usage.used[resource] = [OwnerUse(each, pods[resource][each], amounts[each]) for each in largest]
+        usage.workloads[resource] = len(amounts)
+    return usage
 
 
-def own_use(books: QuotaState, group: QuotaInfo, account: Account) -> tuple[int, int]:
+def own_use(state: QuotaState, group: QuotaInfo, account: Account) -> tuple[int, int]:
     """What the group's own pods use, without its descendants'; and the non-preemptible part of that."""
     below = [
         each
-        for child in books.tree.children(group.name)
+        for child in state.tree.children(group.name)
         if (each := child.accounts.get(account.resource)) and each.parent is account
     ]
     return (
@@ -72,7 +73,7 @@ def own_use(books: QuotaState, group: QuotaInfo, account: Account) -> tuple[int,
     )
 
 
-def rivals(books: QuotaState, group: QuotaInfo, resource: str, amount: int) -> Steps[list[QuotaInfo]]:
+def rivals(state: QuotaState, group: QuotaInfo, resource: str, amount: int) -> Steps[list[QuotaInfo]]:
     """The other groups whose use matters most: those furthest past their min, within the limit that binds."""
     own = group.accounts.get(resource)
     if own is None or (not own.path and own.used + amount > own.max):
@@ -85,7 +86,7 @@ def rivals(books: QuotaState, group: QuotaInfo, resource: str, amount: int) -> S
     if scope is own:
         return []
     found: list[tuple[int, str, QuotaInfo]] = []
-    for groups in in_slices(books.tree.descendants(scope.name) if scope.parent else list(books.tree)):
+    for groups in in_slices(state.tree.descendants(scope.name) if scope.parent else list(state.tree)):
         found += [
             (account.min - account.used, each.name, each)
             for each in groups
@@ -100,16 +101,16 @@ def rivals(books: QuotaState, group: QuotaInfo, resource: str, amount: int) -> S
     return [each for _, _, each in found]
 
 
-def holder(books: QuotaState, group: QuotaInfo, resource: str, census: GroupUsage) -> Holder | None:
+def holder(state: QuotaState, group: QuotaInfo, resource: str, usage: GroupUsage) -> Holder | None:
     account = group.accounts.get(resource)
-    if account is None or not (used := own_use(books, group, account)[0]):
+    if account is None or not (used := own_use(state, group, account)[0]):
         return None
-    largest = tuple(census.used.get(resource, ()))
+    largest = tuple(usage.used.get(resource, ()))
     return Holder(
         group=group.name,
         resource=resource,
         used=used,
         over_runtime=max(0, account.used - account.runtime()) if account.path else 0,
         workloads=largest,
-        other_workloads=census.workloads[resource] - len(largest),
+        other_workloads=usage.workloads[resource] - len(largest),
     )

@@ -4,32 +4,33 @@ from __future__ import annotations
 
 import itertools
 
-from quota.elastic.explain.findings import Reclaim, Stage
+from quota.elastic.explain.findings import Prospect, Stage
 from quota.elastic.model.pod import PodInfo
-from quota.elastic.reclaim.planner import Plan, Planner
+from quota.elastic.model.workload import Workload
+from quota.elastic.reclaim.budgets import Budgets
+from quota.elastic.reclaim.plan import Plan
 from quota.elastic.reclaim.reclaimer import Reclaimer
-from quota.elastic.reclaim.victims import Budgets
-from quota.elastic.state.quota_state import QuotaState
+from quota.elastic.state.reservation import Kind
 from quota.steps import Steps
 
 
 def reclaim_prospects(
-    books: QuotaState, reclaimer: Reclaimer, info: PodInfo, now: float, budgets: Budgets, patience: float
-) -> Steps[Reclaim | None]:
+    reclaimer: Reclaimer, info: PodInfo, budgets: Budgets, patience: float
+) -> Steps[Prospect | None]:
     """None if the pod has no claim. The search for victims is given up after `patience` steps."""
-    uid, infos = info.pod.uid, books.pods.infos
-    if nomination := books.nominations.by_uid.get(uid):
-        staying = tuple(infos[each].pod for each in nomination.awaited if each in infos)
-        return Reclaim(stage=Stage.NOMINATED, node=nomination.node, victims=staying)
-    due_at, entitled = reclaimer.due_at(uid), False
-    due_in = None if due_at is None else max(0.0, due_at - now)
+    state = reclaimer.state
+    if (own := state.reservations.by_uid.get(info.pod.uid)) and own.kind is Kind.RECLAIM:
+        staying = tuple(state.pods.infos[each].pod for each in own.awaited if each in state.pods.infos)
+        return Prospect(stage=Stage.NOMINATED, node=own.node, victims=staying)
+    due_at, entitled = reclaimer.due_at(info), False
+    due_in = None if due_at is None else max(0.0, due_at - state.now)
 
     def may_evict() -> bool:
         nonlocal entitled
         entitled = True
         return True
 
-    search = Planner(books, now, budgets, reclaimer.evicted).for_pod(info, may_evict)
+    search = reclaimer.planner(budgets).for_workload(Workload.of(info), may_evict)
     searched = itertools.count()
     while not entitled or next(searched) < patience:
         try:
@@ -37,10 +38,10 @@ def reclaim_prospects(
         except StopIteration as stop:
             plan: Plan | None = stop.value
             if plan is None:
-                return Reclaim(stage=Stage.NO_VICTIMS) if entitled else None
+                return Prospect(stage=Stage.NO_VICTIMS) if entitled else None
             if not plan.victims:
-                return Reclaim(stage=Stage.LEAVING, node=plan.node)
+                return Prospect(stage=Stage.LEAVING, node=plan.node)
             victims = tuple(victim.pod for victim in plan.victims)
-            return Reclaim(stage=Stage.POSSIBLE, node=plan.node, victims=victims, due_in=due_in)
+            return Prospect(stage=Stage.POSSIBLE, node=plan.node, victims=victims, due_in=due_in)
         yield
-    return Reclaim(stage=Stage.ENTITLED, due_in=due_in)
+    return Prospect(stage=Stage.ENTITLED, due_in=due_in)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from quota.elastic.explain.findings import Action, Remedy, Step
 from quota.elastic.explain.holders import own_use
-from quota.elastic.explain.trials import fits_after
+from quota.elastic.explain.remedy_trial import fits_after
 from quota.elastic.model.decision import Decision
 from quota.elastic.model.pod import PodInfo
 from quota.elastic.sharing.limits import over_min
@@ -17,29 +17,29 @@ from quota.steps import Steps, in_slices
 
 
 def find_remedies(
-    books: QuotaState, info: PodInfo, refusal: Decision, others: Sequence[QuotaInfo]
+    state: QuotaState, info: PodInfo, refusal: Decision, others: Sequence[QuotaInfo]
 ) -> Steps[list[Remedy]]:
     """`others` are the groups that hold what the pod lacks, in the order in which to ask them for it."""
-    group, remedies = books.groups[info.group], []
+    group, remedies = state.groups[info.group], []
     if not refusal.reason.never:
-        own, theirs = _all_use(books, info, [group]), _all_use(books, info, others)
+        own, theirs = _all_use(state, info, [group]), _all_use(state, info, others)
         for available in (own, theirs):
-            if remedy := (yield from _least(books, info, available)):
+            if remedy := (yield from _least(state, info, available)):
                 remedies.append(remedy)
-        if not remedies and own and theirs and (remedy := (yield from _least(books, info, theirs + own))):
+        if not remedies and own and theirs and (remedy := (yield from _least(state, info, theirs + own))):
             remedies.append(remedy)
-    if books.groups.get(group.name) is not group:
+    if state.groups.get(group.name) is not group:
         return []
-    remedy = yield from _more_for(books, info, group, refusal.reason.never, is_last_hope=not remedies)
+    remedy = yield from _more_for(state, info, group, refusal.reason.never, is_last_hope=not remedies)
     return [*remedies, remedy] if remedy else remedies
 
 
-def _all_use(books: QuotaState, info: PodInfo, groups: Sequence[QuotaInfo]) -> list[Step]:
+def _all_use(state: QuotaState, info: PodInfo, groups: Sequence[QuotaInfo]) -> list[Step]:
     steps = []
     for group in groups:
-        past_min = {each.resource for each in over_min(group, info.pod, None) if group.name == info.group}
-        for account, _ in group.charges(info.pod):
-            used, non_preemptible = own_use(books, group, account)
+        past_min = {each.resource for each in over_min(group, info.charge) if group.name == info.group}
+        for account, _ in group.charges(info.charge):
+            used, non_preemptible = own_use(state, group, account)
             first = non_preemptible if account.resource in past_min else 0
             steps += [
                 Step(Action.FREE_NON_PREEMPTIBLE, group.name, account.resource, first),
@@ -51,7 +51,7 @@ def _all_use(books: QuotaState, info: PodInfo, groups: Sequence[QuotaInfo]) -> l
 def _ample_capacity(group: QuotaInfo, info: PodInfo, raised: list[Step]) -> list[Step]:
     """Enough for all that anyone asks for or is promised."""
     steps = []
-    for account, amount in group.charges(info.pod):
+    for account, amount in group.charges(info.charge):
         if account.path:
             pool = account.root
             ample = pool.child_request + pool.used + pool.calculator.mins + amount
@@ -61,7 +61,7 @@ def _ample_capacity(group: QuotaInfo, info: PodInfo, raised: list[Step]) -> list
 
 
 def _least(
-    books: QuotaState,
+    state: QuotaState,
     info: PodInfo,
     available: list[Step],
     given: Sequence[Step] = (),
@@ -69,7 +69,7 @@ def _least(
 ) -> Steps[Remedy | None]:
     """The least of these amounts that is enough, with `given`. Of each resource, earlier steps are used up first."""
     yield
-    if not available or not fits_after(books, info, [*given, *available], no_demand):
+    if not available or not fits_after(state, info, [*given, *available], no_demand):
         return None
     totals: dict[str, int] = {}
     for step in available:
@@ -78,7 +78,7 @@ def _least(
 
         def is_enough(amount: int, resource: str = resource) -> bool:
             return fits_after(
-                books, info, [*given, *_up_to(available, totals | {resource: amount})], no_demand
+                state, info, [*given, *_up_to(available, totals | {resource: amount})], no_demand
             )
 
         grain = _grain(resource, info.pod.requests.amounts[resource])
@@ -116,32 +116,32 @@ def _bisect(is_enough: Callable[[int], bool], most: int, grain: int) -> Steps[in
 
 
 def _more_for(
-    books: QuotaState, info: PodInfo, group: QuotaInfo, never: bool, is_last_hope: bool
+    state: QuotaState, info: PodInfo, group: QuotaInfo, never: bool, is_last_hope: bool
 ) -> Steps[Remedy | None]:
     """Higher maxes; else mins too; else capacity. What ends a refusal for ever is given even if it is not enough."""
     needed, guaranteed = (_higher_limits(group, info, guarantee) for guarantee in (False, True))
     capacity = _ample_capacity(group, info, guaranteed)
-    no_demand = yield from _no_demand_beside(books, group, guaranteed)
+    no_demand = yield from _no_demand_beside(state, group, guaranteed)
     for steps in filter(None, (needed, guaranteed)):
         yield
-        if fits_after(books, info, steps, no_demand):
+        if fits_after(state, info, steps, no_demand):
             return Remedy(tuple(steps))
     if never:
         return Remedy(tuple(needed), sufficient=False) if needed else None
     for steps in (needed, guaranteed) if is_last_hope else (needed,):
-        if remedy := (yield from _least(books, info, capacity, steps, no_demand)):
+        if remedy := (yield from _least(state, info, capacity, steps, no_demand)):
             return remedy
     return None
 
 
-def _no_demand_beside(books: QuotaState, group: QuotaInfo, steps: list[Step]) -> Steps[list[PodInfo]]:
+def _no_demand_beside(state: QuotaState, group: QuotaInfo, steps: list[Step]) -> Steps[list[PodInfo]]:
     """The pods that a higher max above may turn into rivals. More demand of its own never harms a group."""
     raised = {step.group for step in steps if step.action is Action.RAISE_MAX} - {group.name}
     found: list[PodInfo] = []
-    if raised and books.options.in_cluster:
-        beside = raised.union(each.name for name in raised for each in books.tree.descendants(name))
+    if raised and state.options.in_cluster:
+        beside = raised.union(each.name for name in raised for each in state.tree.descendants(name))
         beside.discard(group.name)
-        for infos in in_slices(list(books.pods.pending.values())):
+        for infos in in_slices(list(state.pods.pending.values())):
             found += [each for each in infos if not each.is_demand and each.group in beside]
             yield
     return found
@@ -150,8 +150,8 @@ def _no_demand_beside(books: QuotaState, group: QuotaInfo, steps: list[Step]) ->
 def _higher_limits(group: QuotaInfo, info: PodInfo, guarantee: bool) -> list[Step]:
     """Limits that take the pod on top of what is used, and that keep the specs valid."""
     steps: list[Step] = []
-    past_min = {each.resource: each.used + each.requested for each in over_min(group, info.pod, None)}
-    for own, amount in group.charges(info.pod):
+    past_min = {each.resource: each.used + each.requested for each in over_min(group, info.charge)}
+    for own, amount in group.charges(info.charge):
         resource, children_grow_by, inherited = own.resource, 0, 0
         maxes: list[Step] = []
         mins: list[Step] = []

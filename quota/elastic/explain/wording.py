@@ -11,7 +11,9 @@ from quota.elastic.explain.findings import (
     Findings,
     Holder,
     PodStatus,
-    Reclaim,
+    Prospect,
+    QueuePlace,
+    Reserved,
     Route,
     Share,
     Stage,
@@ -20,6 +22,7 @@ from quota.elastic.explain.findings import (
 from quota.elastic.model.decision import Decision, Reason, Shortfall
 from quota.elastic.model.spec import DEFAULT, ROOT
 from quota.elastic.specs.readers import GROUP_LABEL
+from quota.elastic.state.reservation import Kind
 from quota.resources import amount_text
 
 _NAMED_VICTIMS = 3
@@ -53,14 +56,22 @@ _CHANGES = {
     Reason.LARGER_THAN_MAX: "make the pod smaller",
     Reason.LARGER_THAN_MIN: "make the pod smaller",
     Reason.KEPT_FOR_ANOTHER: "wait until the pod that the room was freed for has started, or has run out of time",
+    Reason.QUEUED: "wait for the pods that are ahead; this one is tried again when its turn comes",
+}
+_RESERVED_AS = {
+    Kind.HOLD: "has passed quota and is being bound",
+    Kind.TURN: "has its turn",
+    Kind.HEAD: "is the head of {group}'s queue",
+    Kind.RECLAIM: "reclaim has nominated",
+    Kind.PREEMPTION: "the scheduler has nominated",
 }
 
 
 def headline(found: Findings) -> str:
     pod, decision = found.pod, found.decision
-    if found.standing is PodStatus.REFUSED:
+    if found.status is PodStatus.REFUSED:
         return f"{pod.key} is refused: {decision.message}."
-    text = _HEADLINES[found.standing].format(
+    text = _HEADLINES[found.status].format(
         node=pod.node_name, scheduler=found.scheduler, requests=pod.requests
     )
     return f"{pod.key} {text}."
@@ -71,11 +82,11 @@ def details(found: Findings, reclaim_mode: str, shadow: bool) -> Iterator[str]:
     pod, decision = found.pod, found.decision
     route = _ROUTES[found.route].format(namespace=pod.namespace, label=pod.quota)
     yield f"Group: {' > '.join(found.path)}, {route}."
-    if found.standing is PodStatus.REFUSED:
+    if found.status is PodStatus.REFUSED:
         yield from (f"Limit: {_limit(decision, each)}." for each in decision.outgrown or decision.shortfalls)
     elif decision.reason is not Reason.FITS:
         yield f"Quota: {decision.message}."
-    elif found.standing in (PodStatus.GATED, PodStatus.OTHER_SCHEDULER, PodStatus.LARGER_THAN_NODES):
+    elif found.status in (PodStatus.GATED, PodStatus.OTHER_SCHEDULER, PodStatus.LARGER_THAN_NODES):
         yield "Quota: it is not the cause, and would admit the pod now."
     # One resource tells the story. The findings have them all.
     kinds = {each.resource: each.limit_kind for each in decision.shortfalls}
@@ -86,8 +97,8 @@ def details(found: Findings, reclaim_mode: str, shadow: bool) -> Iterator[str]:
     )
     for number, remedy in enumerate(_remedies(found)):
         yield f"{'Or' if number else 'Remedy'}: {remedy}."
-    if found.ahead:
-        yield f"Queue: {_count(found.ahead, 'waiting pod')} of this group would be tried first."
+    if found.queue:
+        yield from _queue(found.queue, found.path[-1])
     if found.reclaim:
         yield f"Reclaim: {_reclaim(found.reclaim, reclaim_mode)}."
     if shadow and not decision.fits:
@@ -99,7 +110,7 @@ def _limit(decision: Decision, short: Shortfall) -> str:
     asked, used, limit = (amount_text(resource, each) for each in (short.requested, short.used, short.limit))
     if decision.outgrown:
         return f"the pod alone asks for {asked} {resource}, and {group}'s {short.limit_kind} is {limit}"
-    if decision.reason is Reason.KEPT_FOR_ANOTHER:
+    if decision.reason in (Reason.KEPT_FOR_ANOTHER, Reason.QUEUED):
         whose = "the cluster" if group == ROOT else group
         taken = f"{used} of {whose}'s {short.limit_kind} of {limit} {resource} is used or kept"
     elif short.limit_kind == "min":
@@ -142,7 +153,7 @@ def _holder(holder: Holder) -> str:
     text = partial(amount_text, holder.resource)
     over = f", {text(holder.over_runtime)} over its runtime" if holder.over_runtime else ""
     workloads = [
-        f"{each.workload.kind} {each.workload.key}: {text(each.used)}"
+        f"{each.owner.kind} {each.owner.key}: {text(each.used)}"
         + (f" in {each.pods} pods" if each.pods > 1 else "")
         for each in holder.workloads
     ]
@@ -151,9 +162,9 @@ def _holder(holder: Holder) -> str:
 
 
 def _remedies(found: Findings) -> Iterator[str]:
-    if found.standing is PodStatus.LARGER_THAN_NODES:
+    if found.status is PodStatus.LARGER_THAN_NODES:
         yield "waiting cannot help; add a larger node, or make the pod smaller"
-    if found.standing is not PodStatus.REFUSED:
+    if found.status is not PodStatus.REFUSED:
         return
     reason = found.decision.reason
     for remedy in found.remedies:
@@ -186,7 +197,41 @@ def _steps(action: Action, group: str, steps: Iterable[Step]) -> str:
             return f"raise --default-max {limits}" if group == DEFAULT else f"raise {group}'s max {limits}"
 
 
-def _reclaim(reclaim: Reclaim, mode: str) -> str:
+def _queue(place: QueuePlace, group: str) -> Iterator[str]:
+    if not place.is_enforced:
+        if place.ahead:
+            yield f"Queue: {_count(place.ahead, 'waiting pod')} of this group would be tried first."
+    elif place.backs_off_for is not None:
+        yield (
+            f"Queue: it missed its turn, and is back in the queue in {math.ceil(place.backs_off_for)}s. "
+            "The scheduler's events for it say why it did not start."
+        )
+    else:
+        names = [pod.key for pod in place.first_ahead]
+        behind = f", behind {_list(names, place.ahead - len(names))}" if names else ""
+        yield f"Queue: it is number {place.ahead + 1} of {place.waiting} in {group}'s queue{behind}."
+    if place.own and place.own.kind is not Kind.RECLAIM:
+        yield f"Kept: {_reserved(place.own, 'this pod')}{_reach(place.own, place.overdue_in)}."
+    yield from (f"Kept: {_reserved(each, each.pod.key)}." for each in place.against)
+
+
+def _reserved(reserved: Reserved, name: str) -> str:
+    where = f" on node {reserved.node}" if reserved.node else ""
+    why = _RESERVED_AS[reserved.kind].format(group=reserved.group)
+    return f"{reserved.pod.requests.without_zeros() or 'a place'}{where} for {name}, which {why}"
+
+
+def _reach(own: Reserved, overdue_in: float | None) -> str:
+    """Whom a head holds back."""
+    if own.kind is not Kind.HEAD:
+        return ""
+    if overdue_in is not None:
+        later = f", and in {math.ceil(overdue_in)}s from the rest too" if overdue_in < math.inf else ""
+        return f". What is freed is kept from the group's lower priorities{later}"
+    return f". What is freed is kept from the pods behind it{', in every group' * own.binds_other_groups}"
+
+
+def _reclaim(reclaim: Prospect, mode: str) -> str:
     where = f" on node {reclaim.node}" if reclaim.node else ""
     names = [pod.key for pod in reclaim.victims[:_NAMED_VICTIMS]]
     victims = _list(names, len(reclaim.victims) - len(names))

@@ -19,6 +19,8 @@ class Reason(enum.Enum):
     """Non-preemptible pods must stay within min."""
     KEPT_FOR_ANOTHER = "kept_for_another"
     """The room was freed for a nominated pod."""
+    QUEUED = "queued"
+    """The quota or the room is due to a pod that is ahead in the queue."""
     LARGER_THAN_MAX = "larger_than_max"
     LARGER_THAN_MIN = "larger_than_min"
     """The pod is non-preemptible, or the group has a weight of zero and so cannot borrow."""
@@ -44,6 +46,7 @@ _FOR_NOW = frozenset(
         Reason.OVER_MAX,
         Reason.OVER_MIN,
         Reason.KEPT_FOR_ANOTHER,
+        Reason.QUEUED,
     )
 )
 
@@ -56,6 +59,7 @@ _MESSAGES = {
     Reason.FORBIDDEN_GROUP: "{group} may not be used from this pod's namespace",
     Reason.NO_GROUP: "the pod is in no quota group, and one is required",
     Reason.KEPT_FOR_ANOTHER: "{group} must wait: the free {exceeded} is kept for another pod",
+    Reason.QUEUED: "{group} must wait its turn: the free {exceeded} is due to a pod that is ahead in the queue",
 }
 """For the reasons that name no limit."""
 _BY_MIN = frozenset((Reason.OVER_MIN, Reason.LARGER_THAN_MIN))
@@ -97,7 +101,8 @@ class Decision(msgspec.Struct, frozen=True, gc=False):
         """One line with no live figures, because a message that changes puts kube-scheduler in a hot loop."""
         group = f"quota group {self.quota}"
         if (text := _MESSAGES.get(self.reason)) is not None:
-            return text.format(group=group, detail=self.detail, exceeded=", ".join(self.exceeded))
+            exceeded = ", ".join(self.exceeded) or "room on nodes"
+            return text.format(group=group, detail=self.detail, exceeded=exceeded)
         whose = "its" if self.limited_by == self.quota else f"{self.limited_by}'s"
         binding = self.outgrown or self.shortfalls
         limits = " and ".join([f"{whose} {_limit(shortfall)}" for shortfall in binding])

@@ -17,6 +17,10 @@ class Options:
     """No group lends, and what a group uses is never shared out again."""
     backfill: bool = False
     """Let a pod go past its runtime into room that no waiting pod can use within its own share."""
+    queue: bool = False
+    """Refuse a pod whose quota or room is due to a waiting pod that is ahead of it."""
+    reserve_after: float = 600.0
+    """With `queue`: the age in seconds at which a pod that does not fit stops letting smaller ones pass."""
     hold_time: float = 30.0
     """Seconds for which `reserve` holds quota."""
     default_max: ResourceList = NO_RESOURCES

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Sequence
 
 import msgspec
 
+from quota.elastic.model.charge import Charge
 from quota.elastic.model.decision import Reason
 from quota.elastic.model.placement import Placement
 from quota.resources import NO_RESOURCES, ResourceList
-from quota.steps import Steps, sort_in_steps
 
 SYSTEM_CRITICAL_PRIORITY = 2_000_000_000
 
@@ -44,6 +43,8 @@ class QuotaPod(_Identity, frozen=True, kw_only=True):
     terminates_at: float | None = None
     """For a pod that is being deleted, when its grace period ends."""
     placement: Placement | None = None
+    nominated_node: str = ""
+    """The node on which the scheduler has preempted pods for this one."""
 
     @property
     def key(self) -> str:
@@ -52,15 +53,21 @@ class QuotaPod(_Identity, frozen=True, kw_only=True):
         return f"{self.namespace}/{name}" if self.namespace else name
 
 
-def importance(pod: QuotaPod) -> tuple[int, float, str]:
-    """A sort key: the highest priority first, then the oldest."""
-    return -pod.priority, pod.created, pod.uid
-
-
 class PodState(enum.Enum):
     PENDING = "pending"
     HELD = "held"
     BOUND = "bound"
+
+
+class Backoff(msgspec.Struct, frozen=True, gc=False):
+    """What follows from a pod's missing its turn."""
+
+    misses: int
+    until: float | None
+    """Until then it is out of the queue, and is no demand. None once that is over."""
+    reserves_from: float
+    ends_at_filter: bool
+    """Whether it never reached the filter in that turn, so that reaching it shows the cause to have gone."""
 
 
 class PodInfo(msgspec.Struct, eq=False, gc=False):
@@ -70,19 +77,40 @@ class PodInfo(msgspec.Struct, eq=False, gc=False):
     state: PodState
     applied: QuotaPod | None
     """What is true of the pod once its hold ends. None for a pod known only through `reserve`."""
+    charge: Charge
     group: str = ""
     membership_refusal: Reason | None = None
     """Why the pod may not use the group that it names."""
     is_demand: bool = False
+    has_unknown_node: bool = False
+    """Whether the scheduler has found a node for it, although none seems to accept it."""
+    backoff: Backoff | None = None
+    nomination_seen: str = ""
+    """The scheduler's last nominated node that quota was kept for. That runs out, but the status may stay."""
 
     @property
     def is_assigned(self) -> bool:
         return self.state is not PodState.PENDING
 
+    @property
+    def is_backing_off(self) -> bool:
+        return self.backoff is not None and self.backoff.until is not None
 
-def most_important_first(infos: Sequence[PodInfo]) -> Steps[list[PodInfo]]:
-    return sort_in_steps(infos, lambda info: importance(info.pod))
+
+def is_to_be_placed(pod: QuotaPod) -> bool:
+    """Whether a scheduler is trying to place this unbound pod, be it quota that stops it or not."""
+    return pod.schedulable and pod.terminates_at is None
 
 
-def least_important_first(infos: Sequence[PodInfo]) -> Steps[list[PodInfo]]:
-    return sort_in_steps(infos, lambda info: importance(info.pod), reverse=True)
+def charge_of(pod: QuotaPod) -> Charge:
+    return Charge(pod.requests.amounts, pod.non_preemptible)
+
+
+def same_charge(one: QuotaPod, other: QuotaPod) -> bool:
+    """Whether two versions of a pod count for the same, in the same group."""
+    return (
+        (one.requests is other.requests or one.requests == other.requests)
+        and one.quota == other.quota
+        and one.namespace == other.namespace
+        and one.non_preemptible == other.non_preemptible
+    )

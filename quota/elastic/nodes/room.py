@@ -1,98 +1,95 @@
-"""The room on nodes, as a planner sees it: what is free, less what it has planned."""
+"""Is there room on a node? This is the only place that compares a footprint with what is free."""
 
 from __future__ import annotations
 
-from quota.elastic.model.pod import PodInfo, QuotaPod
-from quota.elastic.nodes.table import footprint
-from quota.elastic.state.quota_state import QuotaState
-from quota.steps import Steps, in_slices
+from quota.elastic.model.charge import Amounts
+from quota.elastic.nodes.amount_index import AmountIndex, NodeSet, positive
+from quota.elastic.nodes.table import NodeTable
+from quota.steps import Steps
+
+_NOTHING: Amounts = {}
 
 
-class NodeRoom:
-    """For one round of planning: a node that was found full is passed over until it is reopened."""
+class Room:
+    """What is free on the nodes, less what has been taken here. It follows the table as pods bind and leave.
 
-    def __init__(self, books: QuotaState) -> None:
-        self._table, self._nominations = books.nodes, books.nominations
-        self.known = bool(books.nodes.nodes) or books.options.in_cluster
-        """Without nodes there is one pool, and any room in it will do."""
+    The state has one with nothing taken. The reservations have one, and a round of reclaim has its own copies.
+    """
+
+    def __init__(self, table: NodeTable) -> None:
+        self._table = table
         self._taken: dict[str, dict[str, int]] = {}
-        self._roomy: dict[tuple[str, int], list[str]] = {}
-        """By resource and a power of two: the nodes that may have that much free."""
-        self._searches: dict[object, tuple[list[str], int]] = {}
-        """For each shape of pod: the nodes to try, and how many of them are of no use."""
+        self._index = AmountIndex()
+        self._seen = 0
+        self._outdated: set[int] = set()
+        """The numbers of the nodes whose entries in the index are wrong."""
 
-    def add(self, node: str, pod: QuotaPod, sign: int = 1) -> None:
-        """Count the pod as on the node, or with -1 as gone from it."""
+    def copy(self) -> Room:
+        other = Room(self._table)
+        other._taken = {node: dict(taken) for node, taken in self._taken.items()}
+        other._index, other._seen, other._outdated = self._index.copy(), self._seen, set(self._outdated)
+        return other
+
+    def take(self, node: str, footprint: Amounts, times: int = 1) -> None:
+        """Count the footprint as on the node or, with -1, as gone from it."""
         taken = self._taken.setdefault(node, {})
-        for resource, amount in footprint(pod).items():
-            taken[resource] = taken.get(resource, 0) + sign * amount
-        if sign < 0:
-            self.reopen(node)
+        for resource, amount in footprint.items():
+            if total := taken.get(resource, 0) + times * amount:
+                taken[resource] = total
+            else:
+                taken.pop(resource, None)
+        if not taken:
+            del self._taken[node]
+        if (number := self._table.number(node)) is not None:
+            self._outdated.add(number)
 
-    def add_nominees(self) -> Steps[None]:
-        """Count each nominee as on the node that is kept for it."""
-        for nominations in in_slices(list(self._nominations.by_uid.values()), 256):
-            for nomination in nominations:
-                self.add(nomination.node, nomination.info.pod)
-            yield
-
-    def reopen(self, node: str) -> None:
-        """Try the node again, as it may have more room now."""
-        for nodes in self._roomy.values():
-            nodes.append(node)
-
-    def lack(self, node: str, pod: QuotaPod) -> dict[str, int]:
-        """How much more of each resource the node must have free to take the pod."""
-        free, taken = self._table.free(node), self._taken.get(node, {})
+    def lack(self, node: str, footprint: Amounts, beside: Amounts = _NOTHING) -> dict[str, int]:
+        """How much more of each resource the node must have free, to take the footprint beside some more."""
+        free = self._free(node)
         return {
             resource: short
-            for resource, amount in footprint(pod).items()
-            if amount and (short := amount - free.get(resource, 0) + taken.get(resource, 0)) > 0
+            for resource, amount in footprint.items()
+            if (short := amount + beside.get(resource, 0) - free.get(resource, 0)) > 0
         }
 
-    def find(self, pod: QuotaPod) -> Steps[str | None]:
-        """A node with room for the pod; the empty name where nodes are not known."""
-        if not self.known:
-            return ""
-        shape = (pod.placement, pod.requests)
-        nodes, tried = self._searches.get(shape) or ((yield from self._shortlist(pod)), 0)
-        while tried < len(nodes):
-            node = self._table.nodes.get(nodes[tried])
-            if node and not self.lack(node.name, pod) and node.accepts(pod):
-                break
-            tried += 1
-            if not tried % 64:
+    def is_overcommitted(self, node: str) -> bool:
+        """Whether more has been taken than is free."""
+        free = self._table.free(node)
+        return any(
+            amount > free.get(resource, 0) for resource, amount in self._taken.get(node, _NOTHING).items()
+        )
+
+    def count(self, node: str, footprint: Amounts, beside: Amounts = _NOTHING) -> int:
+        """How many times the footprint fits on the node."""
+        free = self._free(node)
+        return max(0, min((free.get(name, 0) - beside.get(name, 0)) // n for name, n in footprint.items()))
+
+    def nodes_for(self, footprint: Amounts, among: NodeSet) -> NodeSet:
+        """Those of these nodes that lack nothing for the footprint."""
+        if self._outdated or self._seen != self._table.free_revision:
+            self._note_changes()
+            while self._outdated:
+                self._reindex(self._outdated.pop())
+        return self._index.at_least(footprint, among)
+
+    def catch_up(self) -> Steps[None]:
+        """Do with pauses what the next `nodes_for` would do at once. After a start, that is every node."""
+        self._note_changes()
+        while self._outdated:
+            self._reindex(self._outdated.pop())
+            if len(self._outdated) % 32 == 31:
                 yield
-        self._searches[shape] = nodes, tried
-        return nodes[tried] if tried < len(nodes) else None
 
-    def take(self, pod: QuotaPod) -> Steps[bool]:
-        """Count the pod as on some node with room for it, if there is one."""
-        node = yield from self.find(pod)
-        if node:
-            self.add(node, pod)
-        return node is not None
+    def _free(self, node: str) -> Amounts:
+        free, taken = self._table.free(node), self._taken.get(node)
+        if not taken:
+            return free
+        return {**free, **{resource: free.get(resource, 0) - amount for resource, amount in taken.items()}}
 
-    def _shortlist(self, pod: QuotaPod) -> Steps[list[str]]:
-        """The nodes that have enough of whichever resource the fewest do."""
-        keys = [(name, 1 << amount.bit_length() - 1) for name, amount in footprint(pod).items() if amount]
-        for resource, least in keys:
-            if (resource, least) not in self._roomy:
-                roomy: list[str] = []
-                for names in in_slices(sorted(self._table.nodes), 64):
-                    roomy += [name for name in names if self._free(name, resource) >= least]
-                    yield
-                self._roomy[resource, least] = roomy
-        return min((self._roomy[key] for key in keys), key=len)
+    def _note_changes(self) -> None:
+        self._outdated.update(self._table.changed_since(self._seen))
+        self._seen = self._table.free_revision
 
-    def _free(self, node: str, resource: str) -> int:
-        return self._table.free(node).get(resource, 0) - self._taken.get(node, {}).get(resource, 0)
-
-
-def pool_lacks(books: QuotaState, info: PodInfo) -> list[str]:
-    """The resources of which less is free, over all nodes, than the pod asks for, sorted."""
-    return [
-        account.resource
-        for account, amount in books.groups[info.group].charges(info.pod)
-        if 0 < account.root.capacity < account.root.used + amount
-    ]
+    def _reindex(self, number: int) -> None:
+        name = self._table.name(number)
+        self._index.put(number, positive(self._free(name)) if name else {})

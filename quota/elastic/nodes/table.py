@@ -1,139 +1,199 @@
-"""Nodes, as far as capacity and reclaim need them: what each offers, and what is bound to it."""
+"""The nodes: what each offers, what is bound to it, and which of them a pod could run on if they were empty."""
 
 from __future__ import annotations
 
+import heapq
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator
 
-import msgspec
-
-from quota.elastic.model.placement import ANYWHERE_UNTAINTED
+from quota.elastic.model.charge import Amounts, footprint
+from quota.elastic.model.node import NodeInfo
+from quota.elastic.model.placement import ANYWHERE_UNTAINTED, Placement
 from quota.elastic.model.pod import PodInfo, QuotaPod
-from quota.objects.meta import Labels
-from quota.objects.node import Taint
+from quota.elastic.model.workload import LeastRequest, Request, Workload
+from quota.elastic.nodes.amount_index import AmountIndex, NodeSet, positive
+from quota.elastic.nodes.label_index import LabelIndex
 from quota.resources import ResourceList
 
-
-class NodeInfo(msgspec.Struct, frozen=True, gc=False):
-    name: str
-    allocatable: ResourceList
-    labels: Labels = Labels()
-    taints: tuple[Taint, ...] = ()
-    ready: bool = True
-    """Whether a pod evicted from the node would leave it."""
-    in_service: bool = True
-    """A node that is not adds only what is bound to it to the capacity."""
-
-    def accepts(self, pod: QuotaPod) -> bool:
-        """Whether the pod could run here if the node were empty."""
-        return (
-            self.in_service
-            and self.ready
-            and _covers(self.allocatable, pod.requests)
-            and (pod.placement or ANYWHERE_UNTAINTED).allows(self.name, self.labels, self.taints)
-        )
-
-
-def footprint(pod: QuotaPod) -> Mapping[str, int]:
-    """What a pod takes of a node: its requests, and one of the node's `pods`."""
-    return {**pod.requests.amounts, "pods": 1}
+_NO_POD_LIMIT = 1 << 62
+_REMEMBERED = 4096
 
 
 class NodeTable:
     def __init__(self) -> None:
         self.nodes: dict[str, NodeInfo] = {}
         self.capacity: Counter[str] = Counter()
+        self.in_service: NodeSet = 0
+        self.ready: NodeSet = 0
+        self.revision = 0
+        """Goes up when a node is added, changed or dropped, so that a remembered `NodeSet` may be wrong."""
+        self.free_revision = 0
+        """Goes up when what is free on a node changes."""
+        self._numbers: dict[str, int] = {}
+        self._names: dict[int, str] = {}
+        self._spare_numbers: list[int] = []
         self._pods: dict[str, dict[str, PodInfo]] = {}
         self._free: dict[str, dict[str, int]] = {}
-        self._sizes: Counter[ResourceList] = Counter()
-        self._largest: set[ResourceList] = set()
-        """The sizes of nodes in service that no other size covers."""
+        self._changed_at: dict[int, int] = {}
+        """By number, the latest last: the `free_revision` of each node's last change."""
+        self._labels, self._sizes = LabelIndex(), AmountIndex()
+        self._clearable = AmountIndex()
+        """Allocatable, less the DaemonSet and static pods, which never leave."""
+        self._suiting: dict[tuple[Placement | None, ResourceList], NodeSet] = {}
 
-    def put(self, name: str, node: NodeInfo | None) -> tuple[bool, bool]:
-        """Add, replace or, with None, drop a node. Returns whether the largest sizes grew, and shrank."""
-        old, largest = self.nodes.pop(name, None), self._largest
-        self._free.pop(name, None)
+    def put(self, name: str, node: NodeInfo | None) -> None:
+        """Add, replace or, with None, drop a node."""
+        if old := self.nodes.pop(name, None):
+            number = self._numbers[name]
+            self._count(old, number, -1)
+        else:
+            number = heapq.heappop(self._spare_numbers) if self._spare_numbers else len(self._names)
         if node:
-            self.nodes[name] = node
-            self._count(node, 1)
-        grew = self._largest is not largest
-        if old:
-            self._count(old, -1)
-        return grew, not all(self.any_large_enough(size) for size in largest - self._largest)
+            self.nodes[name], self._numbers[name], self._names[number] = node, number, name
+            self._count(node, number, 1)
+            self._free[name] = {"pods": _NO_POD_LIMIT, **node.allocatable.amounts}
+            for info in self.pods_on(name):
+                self._take(name, info.pod, 1)
+        else:
+            for table in (self._numbers, self._free):
+                table.pop(name, None)
+            self._names.pop(number, None)
+            heapq.heappush(self._spare_numbers, number)
+        self._sizes.put(number, {r: n for r, n in node.allocatable.amounts.items() if n > 0} if node else {})
+        self._note_lasting_pods(name, number)
+        self._suiting.clear()
+        self.revision += 1
+        self._note_change(number)
 
     def add_pod(self, info: PodInfo) -> bool:
         """Note a bound pod. Returns whether that changed the capacity."""
         self._pods.setdefault(info.pod.node_name, {})[info.pod.uid] = info
-        return self._note(info.pod, 1)
+        return self._note_pod(info.pod, 1)
 
     def remove_pod(self, info: PodInfo) -> bool:
         pods = self._pods[info.pod.node_name]
         del pods[info.pod.uid]
         if not pods:
             del self._pods[info.pod.node_name]
-        return self._note(info.pod, -1)
+        return self._note_pod(info.pod, -1)
 
     def pods_on(self, name: str) -> list[PodInfo]:
         return list(self._pods.get(name, {}).values())
 
-    def free(self, name: str) -> Mapping[str, int]:
+    def pod_count(self, name: str) -> int:
+        return len(self._pods.get(name, ()))
+
+    def free(self, name: str) -> Amounts:
         """Allocatable less what is bound. It may be negative, and an unknown node has nothing."""
-        free = self._free.get(name)
-        if free is None:
-            if name not in self.nodes:
-                return {}
-            free = self._free[name] = dict(self.nodes[name].allocatable.amounts)
-            pods = self.pods_on(name)
-            for info in pods:
-                for resource, amount in info.pod.requests.amounts.items():
-                    free[resource] = free.get(resource, 0) - amount
-            # A node that states no pod limit has none.
-            free["pods"] = free["pods"] - len(pods) if "pods" in self.nodes[name].allocatable else 1 << 62
-        return free
+        return self._free.get(name, {})
+
+    def suiting(self, requests: ResourceList, placement: Placement | None) -> NodeSet:
+        """The nodes whose size, labels and taints suit a pod, in service or not."""
+        nodes = self._suiting.get((placement, requests))
+        if nodes is None:
+            if len(self._suiting) == _REMEMBERED:
+                self._suiting.clear()
+            nodes = self._sizes.at_least(
+                requests.amounts, self._labels.suiting(placement or ANYWHERE_UNTAINTED)
+            )
+            self._suiting[placement, requests] = nodes
+        return nodes
+
+    def accepting(self, pod: QuotaPod) -> NodeSet:
+        """The nodes that the pod could run on if they were empty."""
+        return self.suiting(pod.requests, pod.placement) & self.in_service & self.ready
+
+    def usable_by(self, request: Request) -> NodeSet:
+        """The same for a workload, or for any of those that a request stands for."""
+        if isinstance(request, Workload):
+            return self.accepting(request.pod)
+        if isinstance(request, LeastRequest) and request.nodes_revision == self.revision:
+            return request.nodes
+        return self.in_service & self.ready
+
+    def clearable_for(self, request: Request) -> NodeSet:
+        """The usable nodes that will have room once the pods that can end have ended."""
+        return self._clearable.at_least(request.footprint, self.usable_by(request))
 
     def any_large_enough(self, requests: ResourceList) -> bool:
-        return any(_covers(size, requests) for size in self._largest)
+        return bool(self._sizes.at_least(requests.amounts, self.in_service))
 
     def is_ready(self, name: str) -> bool:
         """Whether a pod that is deleted from the node will leave it. Of an unknown node, that is assumed."""
         node = self.nodes.get(name)
         return node is None or node.ready
 
-    def _note(self, pod: QuotaPod, sign: int) -> bool:
+    def only(self, name: str) -> NodeSet:
+        """The set of just this node; empty if it is unknown."""
+        return 1 << self._numbers[name] if name in self._numbers else 0
+
+    def number(self, name: str) -> int | None:
+        return self._numbers.get(name)
+
+    def name(self, number: int) -> str:
+        return self._names.get(number, "")
+
+    def names(self, nodes: NodeSet) -> Iterator[str]:
+        """In the order of their numbers. A node that is dropped meanwhile is left out."""
+        while nodes:
+            lowest = nodes & -nodes
+            nodes ^= lowest
+            if name := self._names.get(lowest.bit_length() - 1):
+                yield name
+
+    def changed_since(self, free_revision: int) -> list[int]:
+        """The numbers of the nodes on which what is free has changed."""
+        numbers = []
+        for number, revision in reversed(self._changed_at.items()):
+            if revision <= free_revision:
+                break
+            numbers.append(number)
+        return numbers
+
+    def _note_pod(self, pod: QuotaPod, sign: int) -> bool:
         node = self.nodes.get(pod.node_name)
         if node is None:
             return False
-        self._free.pop(node.name, None)
+        self._take(node.name, pod, sign)
+        self._note_change(self._numbers[node.name])
+        if not pod.evictable:
+            self._note_lasting_pods(node.name, self._numbers[node.name])
         if not node.in_service:
             self._add_capacity(pod.requests, sign)
         return not node.in_service
+
+    def _take(self, name: str, pod: QuotaPod, sign: int) -> None:
+        free = self._free[name]
+        for resource, amount in footprint(pod.requests).items():
+            if left := free.get(resource, 0) - sign * amount:
+                free[resource] = left
+            else:
+                del free[resource]
+
+    def _note_lasting_pods(self, name: str, number: int) -> None:
+        left = Counter(
+            {"pods": _NO_POD_LIMIT, **self.nodes[name].allocatable.amounts} if name in self.nodes else {}
+        )
+        for info in self.pods_on(name):
+            if not info.pod.evictable:
+                left.subtract(footprint(info.pod.requests))
+        self._clearable.put(number, positive(left))
+
+    def _note_change(self, number: int) -> None:
+        self.free_revision += 1
+        self._changed_at.pop(number, None)
+        self._changed_at[number] = self.free_revision
 
     def _add_capacity(self, resources: ResourceList, sign: int) -> None:
         for resource, amount in resources.amounts.items():
             self.capacity[resource] += sign * amount
 
-    def _count(self, node: NodeInfo, sign: int) -> None:
-        if not node.in_service:
-            for info in self.pods_on(node.name):
-                self._add_capacity(info.pod.requests, sign)
-            return
-        size = node.allocatable
-        self._add_capacity(size, sign)
-        self._sizes[size] += sign
-        if sign > 0:
-            self._admit_size(size)
-        elif not self._sizes[size]:
-            del self._sizes[size]
-            if size in self._largest:
-                self._largest = self._largest - {size}
-                for other in self._sizes:
-                    self._admit_size(other)
-
-    def _admit_size(self, size: ResourceList) -> None:
-        if not self.any_large_enough(size):
-            self._largest = {size, *(other for other in self._largest if not _covers(size, other))}
-
-
-def _covers(size: ResourceList, requests: ResourceList) -> bool:
-    has = size.amounts
-    return all(amount <= has.get(resource, 0) for resource, amount in requests.amounts.items())
+    def _count(self, node: NodeInfo, number: int, sign: int) -> None:
+        self._labels.toggle(node, number)
+        self.ready ^= node.ready << number
+        self.in_service ^= node.in_service << number
+        offered = (
+            [node.allocatable] if node.in_service else [each.pod.requests for each in self.pods_on(node.name)]
+        )
+        for resources in offered:
+            self._add_capacity(resources, sign)

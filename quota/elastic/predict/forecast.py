@@ -3,25 +3,26 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 import msgspec
 
-from quota.elastic.manager import GroupQuotaManager, books_of
 from quota.elastic.model.spec import ROOT
-from quota.elastic.predict.run import Outcome, PodOutcome, settle
-from quota.elastic.predict.snapshot import Snapshot, add_groups, add_nodes_and_pods
-from quota.elastic.reclaim.victims import Budgets
+from quota.elastic.predict.run import PodOutcome, RunOutcome, run_until_stable
+from quota.elastic.predict.snapshot import Snapshot, dismantle, take_snapshot
+from quota.elastic.queue.queue import Queue
+from quota.elastic.reclaim.budgets import Budgets
 from quota.elastic.sharing.account import UNLIMITED
+from quota.elastic.specs.change import Change
 from quota.elastic.state.quota_state import QuotaState
 from quota.steps import Steps, in_slices, sort_in_steps
 
 T = TypeVar("T")
 
 
-class Figures(msgspec.Struct, frozen=True, gc=False):
+class GroupFigures(msgspec.Struct, frozen=True, gc=False):
     """Of one group and resource. A group outside the sharing has its max for a runtime."""
 
     group: str
@@ -37,9 +38,9 @@ class Figures(msgspec.Struct, frozen=True, gc=False):
 
 @dataclass(frozen=True, slots=True)
 class Future:
-    at_once: dict[tuple[str, str], Figures]
-    settled: dict[tuple[str, str], Figures]
-    outcome: Outcome
+    at_once: dict[tuple[str, str], GroupFigures]
+    settled: dict[tuple[str, str], GroupFigures]
+    outcome: RunOutcome
 
     def release(self) -> Steps[None]:
         """Free the entries bit by bit."""
@@ -66,7 +67,7 @@ class Capped(Generic[T]):
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Forecast:
+class ChangeForecast:
     runtimes: Capped[RuntimeChange]
     started: Capped[PodOutcome]
     evicted: Capped[PodOutcome]
@@ -75,22 +76,39 @@ class Forecast:
     spared: Capped[PodOutcome]
     """Pods that would be evicted without the change, and not with it."""
     stranded: Capped[PodOutcome]
-    over_limit: Capped[Figures]
+    over_limit: Capped[GroupFigures]
     """Groups that end up further above their runtime than they would have."""
 
 
-def play(
-    manager: GroupQuotaManager, snapshot: Snapshot, now: float, budgets: Budgets | None
-) -> Steps[Future]:
-    """Fill an empty manager, and let it settle."""
-    yield from add_groups(manager, snapshot)
-    yield from add_nodes_and_pods(manager, snapshot)
-    at_once = yield from _figures(books_of(manager))
-    outcome = yield from settle(manager, snapshot.leaving, now, budgets)
-    return Future(at_once, (yield from _figures(books_of(manager))), outcome)
+def simulate_change(
+    state: QuotaState, evicted: Collection[str], change: Change, budgets: Budgets | None, most: int
+) -> Steps[ChangeForecast]:
+    """For a change that has passed review. It works on copies, which exist one at a time.
+
+    With no `budgets` there is no reclaim. Each list has at most `most` entries.
+    """
+    snapshot = yield from take_snapshot(state, evicted)
+    without = yield from _play(snapshot, budgets)
+    with_ = yield from _play((yield from snapshot.after(change)), budgets)
+    yield from snapshot.release()
+    forecast = yield from _compare(without, with_, most)
+    yield from without.release()
+    yield from with_.release()
+    return forecast
 
 
-def compare(without: Future, with_: Future, most: int) -> Steps[Forecast]:
+def _play(snapshot: Snapshot, budgets: Budgets | None) -> Steps[Future]:
+    state = QuotaState(snapshot.options)
+    queue = Queue(state)
+    yield from snapshot.restore(state, queue)
+    at_once = yield from _figures(state)
+    outcome = yield from run_until_stable(state, queue, snapshot.leaving, budgets)
+    future = Future(at_once, (yield from _figures(state)), outcome)
+    yield from dismantle(state, queue)
+    return future
+
+
+def _compare(without: Future, with_: Future, most: int) -> Steps[ChangeForecast]:
     """Each list is by name, and has at most `most` entries."""
     runtimes, over = [], []
     for keys in in_slices((yield from sort_in_steps([*{**without.at_once, **with_.at_once}], tuple)), 256):
@@ -104,7 +122,7 @@ def compare(without: Future, with_: Future, most: int) -> Steps[Forecast]:
                 over.append(left)
         yield
     usual, changed = without.outcome, with_.outcome
-    return Forecast(
+    return ChangeForecast(
         runtimes=Capped(runtimes[:most], len(runtimes)),
         started=(yield from _only_in(changed.started, usual.started, most)),
         evicted=(yield from _only_in(changed.evicted, usual.evicted, most)),
@@ -115,19 +133,19 @@ def compare(without: Future, with_: Future, most: int) -> Steps[Forecast]:
     )
 
 
-def _figures(books: QuotaState) -> Steps[dict[tuple[str, str], Figures]]:
+def _figures(state: QuotaState) -> Steps[dict[tuple[str, str], GroupFigures]]:
     found = {
-        (ROOT, resource): Figures(
+        (ROOT, resource): GroupFigures(
             ROOT, resource, pool.runtime(), pool.capacity, pool.used - pool.unshared_used
         )
-        for resource, pool in books.tree.roots[""].accounts.items()
+        for resource, pool in state.tree.roots[""].accounts.items()
         if pool.capacity
     }
-    for group in list(books.tree):
+    for group in list(state.tree):
         for resource, ceiling in group.max.items():
             account = group.accounts[resource]
             runtime = account.runtime() if group.shares else ceiling
-            found[group.name, resource] = Figures(
+            found[group.name, resource] = GroupFigures(
                 group.name, resource, runtime, None if ceiling == UNLIMITED else ceiling, account.used
             )
             yield
@@ -140,8 +158,8 @@ def _only_in(
     first: list[PodOutcome] = []
     total = 0
     for uids in in_slices(list(these)):
-        fates = [these[uid] for uid in uids if uid not in those]
-        first = heapq.nsmallest(most, first + fates, key=lambda fate: fate.pod.key)
-        total += len(fates)
+        outcomes = [these[uid] for uid in uids if uid not in those]
+        first = heapq.nsmallest(most, first + outcomes, key=lambda outcome: outcome.pod.key)
+        total += len(outcomes)
         yield
     return Capped(first, total)

@@ -1,21 +1,30 @@
-"""How many of some pods that do not exist yet would start now. The books are the same at every pause."""
+"""How many of some pods that do not exist yet would start now. The state is as it was at every pause."""
 
 from __future__ import annotations
 
+import math
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
+from quota.elastic.admission.admit import Verdict, admit
+from quota.elastic.admission.ahead import Ahead
+from quota.elastic.admission.node_choice import pool_lacks
+from quota.elastic.admission.trial import Trial
+from quota.elastic.model.charge import Amounts, footprint
 from quota.elastic.model.decision import Decision
-from quota.elastic.model.pod import PodInfo, PodState, QuotaPod
-from quota.elastic.nodes.room import NodeRoom, pool_lacks
-from quota.elastic.nodes.table import footprint
-from quota.elastic.sharing.account import Account
-from quota.elastic.sharing.quota_info import QuotaInfo
+from quota.elastic.model.order import Tier, order_of
+from quota.elastic.model.pod import QuotaPod, charge_of
+from quota.elastic.model.workload import Workload
+from quota.elastic.nodes.amount_index import NodeSet
+from quota.elastic.queue.filter import Filter
 from quota.elastic.state.quota_state import QuotaState
 from quota.steps import Steps
+
+_NODES_IN_A_STEP = 256
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,138 +43,137 @@ class Start:
     """The resources that the pool lacks for the next pod, where nodes are not known."""
 
 
-def predict_starts(books: QuotaState, batches: Sequence[Replicas]) -> Steps[list[Start]]:
-    """All become demand at once, and then start in order. The work does not grow with their number."""
-    room = NodeRoom(books)
-    yield from room.add_nominees()
-    rehearsal = _Rehearsal(books, room)
-    demands = []
-    for batch in batches:
-        demands.append(rehearsal.ask(batch))
+@dataclass(eq=False, slots=True)
+class _Batch:
+    pod: QuotaPod
+    count: int
+    group: str
+    is_demand: bool = False
+    started: int = 0
+    stop: Start = field(default_factory=lambda: Start(0))
+    full_nodes: NodeSet = 0
+
+
+def predict_starts(state: QuotaState, filter_: Filter, replicas: Sequence[Replicas]) -> Steps[list[Start]]:
+    """All become demand at once, and then start in the queue's order. The work does not grow with their number."""
+    prediction = _Prediction(state, filter_)
+    for number, each in enumerate(replicas):
+        prediction.add(replace(each.pod, uid=f"{number:09}-{each.pod.uid}", created=math.inf), each.count)
         yield
-    starts = []
-    for batch, is_demand in zip(batches, demands, strict=True):
-        starts.append((yield from rehearsal.start(batch, is_demand)))
-        yield
-    return starts
-
-
-class _Rehearsal:
-    """Its amounts are by the names of group and resource, since accounts may come and go at any pause."""
-
-    def __init__(self, books: QuotaState, room: NodeRoom) -> None:
-        self._books, self._room = books, room
-        self._demand: Counter[tuple[str, str]] = Counter()
-        self._used: Counter[tuple[str, str]] = Counter()
-        self._non_preemptible: Counter[tuple[str, str]] = Counter()
-
-    def ask(self, batch: Replicas) -> bool:
-        """Count the pods as demand if the engine would, and return whether it would."""
-        info = self._info(batch.pod, False)
-        if batch.pod.node_name:
-            return False
-        with _leaving_no_accounts([(self._books.groups[info.group], name) for name in batch.pod.requests]):
-            self._books.pods.add(info)
-            is_demand = info.is_demand
-            self._books.pods.remove(info)
-        if is_demand:
-            _count(self._demand, info, batch.count)
-        return is_demand
-
-    def start(self, batch: Replicas, is_demand: bool) -> Steps[Start]:
-        info = self._info(batch.pod, is_demand)
-        if batch.pod.node_name:
-            self._room.add(batch.pod.node_name, batch.pod, batch.count)
-            start = Start(batch.count)
-        else:
-            with self._on_the_books(info):
-                start = self._admitted(info, batch.count)
-            if (
-                self._room.known
-                and (placed := (yield from self._place(batch.pod, start.count))) < start.count
-            ):
-                start = Start(placed)
-        _count(self._used, info, start.count)
-        if not is_demand:
-            _count(self._demand, info, start.count)
-        if batch.pod.non_preemptible:
-            _count(self._non_preemptible, info, start.count)
-        return start
-
-    def _info(self, pod: QuotaPod, is_demand: bool) -> PodInfo:
-        group, membership_refusal = self._books.membership.resolve(pod.quota, pod.namespace)
-        return PodInfo(pod, PodState.PENDING, None, group, membership_refusal, is_demand)
-
-    def _admitted(self, info: PodInfo, most: int) -> Start:
-        """As many as pass the quota and, where nodes are not known, fit in the pool."""
-        books, pod, group = self._books, info.pod, self._books.groups[info.group]
-
-        def stop(count: int) -> Start | None:
-            if pod.schedulable and not (decision := books.decide(info, exact=True)).fits:
-                return Start(count, decision)
-            lacking = () if self._room.known else tuple(pool_lacks(books, info))
-            return Start(count, lacking=lacking) if lacking else None
-
-        def stop_after(count: int) -> Start | None:
-            # Not in a `UsageDelta`, which moves no share: guaranteed use does, as does use outside the sharing.
-            group.add_use(pod, count)
-            try:
-                return stop(count)
-            finally:
-                group.add_use(pod, -count)
-
-        count = bisect_left(range(most), True, key=lambda ahead: stop_after(ahead) is not None)
-        return (stop_after(count) if count < most else None) or Start(count)
-
-    def _place(self, pod: QuotaPod, count: int) -> Steps[int]:
-        """Fill one node after another, and return how many found room."""
-        left, amounts = count, footprint(pod)
-        while left and (node := (yield from self._room.find(pod))):
-            # With all but one counted on the node, what the last one lacks tells how many are too many.
-            self._room.add(node, pod, left - 1)
-            lack = self._room.lack(node, pod)
-            excess = min(left, max((-(-short // amounts[name]) for name, short in lack.items()), default=0))
-            self._room.add(node, pod, 1 - excess)
-            left = excess
-            yield
-        return count - left
-
-    @contextmanager
-    def _on_the_books(self, info: PodInfo) -> Iterator[None]:
-        """Nothing inside may pause, or other calls would see these pods."""
-        groups = self._books.groups
-        asked = ((info.group, resource) for resource in info.pod.requests)
-        keys = [key for key in {*self._demand, *asked} if key[0] in groups]
-        with _leaving_no_accounts([(groups[name], resource) for name, resource in keys]):
-            accounts = {key: groups[key[0]].account(key[1]) for key in keys}
-            self._post(accounts, 1)
-            try:
+    batches, options = prediction.batches, state.options
+    tiers = [Tier.WITHIN_MIN] * options.queue + [Tier.WITHIN_RUNTIME] + [Tier.BACKFILL] * options.backfill
+    for tier in tiers:
+        unfinished: dict[str, _Batch] = {}
+        for batch in sorted(batches, key=lambda each: order_of(each.pod)) if options.queue else batches:
+            earlier = unfinished.get(batch.group) if options.queue else None
+            while not (earlier and tier is Tier.WITHIN_MIN) and prediction.start_some(batch, tier, earlier):
                 yield
-            finally:
-                self._post(accounts, -1)
-
-    def _post(self, accounts: dict[tuple[str, str], Account], sign: int) -> None:
-        for key, account in accounts.items():
-            account.add_demand(sign * self._demand[key])
-            if used := self._used[key]:
-                account.add_use(sign * used)
-            if used := self._non_preemptible[key]:
-                account.add_non_preemptible(0, sign * used)
+            if batch.started < batch.count and batch.is_demand:
+                unfinished.setdefault(batch.group, batch)
+            yield
+    return [Start(each.started, each.stop.refusal, each.stop.lacking) for each in batches]
 
 
-def _count(totals: Counter[tuple[str, str]], info: PodInfo, count: int) -> None:
-    for resource, amount in info.pod.requests.amounts.items():
-        totals[info.group, resource] += amount * count
+class _Prediction:
+    def __init__(self, state: QuotaState, filter_: Filter) -> None:
+        self._state, self._filter = state, filter_
+        self.batches: list[_Batch] = []
+        self._placed: dict[str, Counter[str]] = {}
+        """By node: what the pods that have started take of it."""
 
+    def add(self, pod: QuotaPod, count: int) -> None:
+        info = self._state.record_for(pod)
+        batch = _Batch(pod, count, info.group)
+        if pod.node_name:
+            batch.started = count
+            self._take(pod.node_name, footprint(pod.requests), count)
+        else:
+            with Trial(self._state) as trial:
+                trial.add_pod(info)
+                batch.is_demand = info.is_demand
+        self.batches.append(batch)
 
-@contextmanager
-def _leaving_no_accounts(wanted: list[tuple[QuotaInfo, str]]) -> Iterator[None]:
-    """Close whichever of these accounts, and of their roots', are opened inside."""
-    roots = [(group.root, resource) for group, resource in wanted]
-    new = [(group, resource) for group, resource in wanted + roots if resource not in group.accounts]
-    try:
-        yield
-    finally:
-        for group, resource in new:
-            if account := group.accounts.pop(resource, None):
-                account.unlink()
+    def start_some(self, batch: _Batch, worst: Tier, earlier: _Batch | None) -> bool:
+        """Start some that are in one tier, no later than `worst`. Returns whether more may start.
+
+        The next pod of this batch, and that of an `earlier` one of its group, really join the queue meanwhile.
+        """
+        state, left = self._state, batch.count - batch.started
+        if not left:
+            return False
+        info = state.record_for(batch.pod)
+        if batch.pod.schedulable and info.membership_refusal:
+            batch.stop = Start(0, self._filter.decide(info).decision)
+            return False
+        self._filter.catch_up(info.group)
+        with Trial(state) as trial:
+            is_blocking = earlier is not None and earlier.pod.priority > batch.pod.priority
+            self._post(trial, [batch, earlier] if earlier and is_blocking else [batch])
+            workload = Workload.of(state.pods.infos[batch.pod.uid])
+            trial.count_as_demand(workload.info)
+            trial.let_queue_see()
+            with self._filter.up_to_date(workload):
+                verdict = self._filter.admit(workload, exact=True) if batch.pod.schedulable else None
+                count = (
+                    self._admitted(workload, verdict, left) if verdict is None or verdict.tier <= worst else 0
+                )
+                batch.stop = Start(0, None if verdict is None or verdict.decision.fits else verdict.decision)
+                if not state.knows_nodes:
+                    lacking = () if batch.stop.refusal else pool_lacks(state, workload)
+                    batch.stop, batch.started = (
+                        Start(0, batch.stop.refusal, tuple(lacking)),
+                        batch.started + count,
+                    )
+                    go_on = count > 0
+                else:
+                    go_on = count > 0 and self._place(batch, workload, verdict, count)
+        if batch.started == batch.count:
+            batch.stop = Start(0)
+        return go_on
+
+    def _post(self, trial: Trial, joining: list[_Batch]) -> None:
+        state = self._state
+        for each in self.batches:
+            group = state.groups[state.membership.resolve(each.pod.quota, each.pod.namespace)[0]]
+            demand = each.count - (each in joining) if each.is_demand else each.started
+            trial.add_demand(group, charge_of(each.pod), demand)
+            trial.add_use(group, charge_of(each.pod), each.started)
+        for each in joining:
+            trial.add_pod(state.record_for(each.pod))
+
+    def _admitted(self, workload: Workload, first: Verdict | None, most: int) -> int:
+        """As many as are in the first one's tier, pass the quota and, where nodes are not known, fit in the pool."""
+        state = self._state
+
+        def is_stopped(started: int) -> bool:
+            with Trial(state) as trial:
+                trial.add_use(state.groups[workload.group], workload.charge, started)
+                if first is None:
+                    return not state.knows_nodes and bool(pool_lacks(state, workload))
+                verdict = admit(state, workload)
+            has_room = state.knows_nodes or verdict.node is not None
+            return not (
+                first.decision.fits and verdict.decision.fits and has_room and verdict.tier is first.tier
+            )
+
+        return bisect_left(range(most), True, key=is_stopped)
+
+    def _place(self, batch: _Batch, workload: Workload, verdict: Verdict | None, count: int) -> bool:
+        """Fill one node after another. Returns whether there are more nodes to try, or more pods to admit."""
+        state, nodes, size = self._state, self._state.nodes, workload.footprint
+        ahead = Ahead(state, workload, verdict.tier if verdict else Tier.CRITICAL)
+        roomy = state.room.nodes_for(size, nodes.usable_by(workload) & ~batch.full_nodes)
+        for _, node in zip(range(_NODES_IN_A_STEP), nodes.names(roomy), strict=False):
+            beside = Counter(ahead.room_on(node)) + self._placed.get(node, Counter())
+            placed = min(count, state.room.count(node, size, beside))
+            self._take(node, size, placed)
+            batch.started, count = batch.started + placed, count - placed
+            if not count:
+                return True
+            batch.full_nodes |= nodes.only(node)
+        return bool(roomy & ~batch.full_nodes)
+
+    def _take(self, node: str, size: Amounts, times: int) -> None:
+        self._placed.setdefault(node, Counter()).update(
+            {name: amount * times for name, amount in size.items()}
+        )

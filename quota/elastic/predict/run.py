@@ -1,4 +1,4 @@
-"""Lets a private engine run until nothing more starts or is evicted. No pod finishes, and none is created."""
+"""Plays the scheduler on a private state: whoever has a turn starts at once, on the node that the pass chose."""
 
 from __future__ import annotations
 
@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from quota.elastic.admission.backfill import plan_backfill
-from quota.elastic.manager import GroupQuotaManager, books_of
-from quota.elastic.model.pod import PodInfo, QuotaPod, most_important_first
-from quota.elastic.nodes.room import NodeRoom, pool_lacks
-from quota.elastic.reclaim.planner import Plan
+from quota.elastic.admission.admit import check_alone
+from quota.elastic.model.pod import QuotaPod, is_to_be_placed
+from quota.elastic.queue.queue import Queue
+from quota.elastic.reclaim.budgets import Budgets
+from quota.elastic.reclaim.plan import Plan
 from quota.elastic.reclaim.reclaimer import Reclaimer
-from quota.elastic.reclaim.victims import Budgets
+from quota.elastic.state.quota_state import QuotaState
 from quota.steps import Steps
 
 _SOME_NODE = "(any)"
@@ -27,7 +27,7 @@ class PodOutcome(msgspec.Struct, frozen=True, gc=False):
 
 
 @dataclass(slots=True)
-class Outcome:
+class RunOutcome:
     """By UID."""
 
     started: dict[str, PodOutcome] = field(default_factory=dict)
@@ -36,74 +36,56 @@ class Outcome:
     """Waiting pods that can never fit."""
 
 
-def settle(
-    manager: GroupQuotaManager, leaving: Collection[str], now: float, budgets: Budgets | None
-) -> Steps[Outcome]:
-    """With no `budgets` there is no reclaim. A budget that is spent stays spent."""
-    outcome, spent = Outcome(), Counter[str]()
-    reclaimer = Reclaimer(books_of(manager), after=0)
+def start_in_order(state: QuotaState, queue: Queue) -> Steps[list[PodOutcome]]:
+    """Bind pods until none has a turn. Each is returned as it was while it waited."""
+    started: list[PodOutcome] = []
+    while True:
+        yield from queue.run()
+        turn = next(queue.ready(), None)
+        if turn is None:
+            return started
+        started.append(PodOutcome(turn.workload.pod, turn.workload.group))
+        state.bind(turn.workload.info, turn.node or _SOME_NODE)
+        yield
+
+
+def run_until_stable(
+    state: QuotaState, queue: Queue, leaving: Collection[str], budgets: Budgets | None
+) -> Steps[RunOutcome]:
+    """No pod finishes, and none is created. With no `budgets` there is no reclaim; one that is spent stays spent."""
+    outcome, spent = RunOutcome(), Counter[str]()
+    reclaimer = Reclaimer(state, queue, after=0)
 
     def allowed(pod: QuotaPod) -> Mapping[str, int]:
         return {name: most - spent[name] for name, most in budgets(pod).items()} if budgets else {}
 
     while True:
-        for uid in leaving:
-            manager.delete_pod(uid)
+        for info in filter(None, map(state.pods.infos.get, leaving)):
+            state.pods.remove(info)
             yield
-        while (yield from _start_pods(manager, outcome)):
-            pass
+        outcome.started |= {each.pod.uid: each for each in (yield from start_in_order(state, queue))}
         victims: list[QuotaPod] = []
-        for plan in reclaimer.plans(now, allowed) if budgets else ():
-            if plan:
-                reclaimer.commit(plan)
-                victims += [victim.pod for victim in plan.victims]
-                yield from _note_victims(plan, outcome)
+        round_ = reclaimer.round(allowed)
+        while budgets and (plan := (yield from round_.next_plan())):
+            reclaimer.commit(plan)
+            victims += [victim.pod for victim in plan.victims]
+            _note_victims(plan, outcome)
             yield
         if not victims:
-            return outcome
+            break
         for pod in victims:
             spent.update(allowed(pod).keys())
             yield
         leaving = [pod.uid for pod in victims]
+    for info in list(state.pods.pending.values()):
+        if is_to_be_placed(info.pod) and (decision := check_alone(state, info)).reason.never:
+            outcome.stranded[info.pod.uid] = PodOutcome(info.pod, decision.quota, decision.message)
+        yield
+    return outcome
 
 
-def _note_victims(plan: Plan, outcome: Outcome) -> Steps[None]:
+def _note_victims(plan: Plan, outcome: RunOutcome) -> None:
     why = f"for {plan.claimant.key}" if plan.claimant else f"{plan.group} is above its max"
     for victim in plan.victims:
         if outcome.started.pop(victim.pod.uid, None) is None:
             outcome.evicted[victim.pod.uid] = PodOutcome(victim.pod, victim.group, why)
-        yield
-
-
-def _start_pods(manager: GroupQuotaManager, outcome: Outcome) -> Steps[bool]:
-    """Try each waiting pod once, the most important first. Returns whether any started."""
-    books, before = books_of(manager), len(outcome.started)
-    if books.options.backfill:
-        books.backfill_plan = yield from plan_backfill(books)
-    room = NodeRoom(books)
-    yield from room.add_nominees()
-    for info in (yield from most_important_first(list(books.pods.pending.values()))):
-        yield
-        pod = info.pod
-        if not pod.schedulable or pod.terminates_at is not None:
-            continue
-        decision = manager.pre_filter(pod)
-        if decision.reason.never:
-            outcome.stranded[pod.uid] = PodOutcome(pod, decision.quota, decision.message)
-        elif decision.fits and (node := (yield from _take_place(manager, room, info))):
-            manager.post_bind(pod.uid, node)
-            outcome.started[pod.uid] = PodOutcome(pod, info.group)
-    return len(outcome.started) > before
-
-
-def _take_place(manager: GroupQuotaManager, room: NodeRoom, info: PodInfo) -> Steps[str | None]:
-    books, pod = books_of(manager), info.pod
-    if not room.known:
-        return None if pool_lacks(books, info) else _SOME_NODE
-    if (nomination := books.nominations.by_uid.get(pod.uid)) is None:
-        return (yield from room.find(pod))
-    room.add(nomination.node, pod, -1)
-    node = (yield from room.find(pod)) if room.lack(nomination.node, pod) else nomination.node
-    if node is None:
-        room.add(nomination.node, pod)
-    return node

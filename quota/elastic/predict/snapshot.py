@@ -1,29 +1,32 @@
-"""A record of the truth at about one moment, and private engines that are built from it and taken apart again."""
+"""A record of the state at about one moment, from which private copies are built, and taken apart again."""
 
 from __future__ import annotations
 
-import math
+import copy
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from quota.elastic.manager import GroupQuotaManager, books_of
+from quota.elastic.model.node import NodeInfo
 from quota.elastic.model.options import Options
 from quota.elastic.model.pod import PodInfo
 from quota.elastic.model.spec import BUILT_IN, QuotaSpec
-from quota.elastic.nodes.table import NodeInfo
-from quota.elastic.reclaim.projection import STUCK_AFTER
+from quota.elastic.model.workload import Workload
+from quota.elastic.queue.queue import Queue
+from quota.elastic.reclaim.projection import is_expected_to_leave
 from quota.elastic.sharing.tree import ancestry
+from quota.elastic.specs.change import Change
 from quota.elastic.state.quota_state import QuotaState
-from quota.elastic.state.reservations import Nomination
+from quota.elastic.state.reservation import Kind, Reservation
 from quota.resources import ResourceList
 from quota.steps import Steps, in_slices, sort_in_steps
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Snapshot:
-    """It shares the immutable specs, nodes and pods with the books that it was taken of."""
+    """It shares the immutable specs, nodes and pods with the state that it was taken of."""
 
     options: Options
+    now: float
     specs: Mapping[str, QuotaSpec]
     spec_errors: Mapping[str, str]
     capacity: ResourceList | None
@@ -31,8 +34,51 @@ class Snapshot:
     pods: list[PodInfo]
     leaving: frozenset[str]
     """The UIDs of the pods that will go whatever happens."""
-    nominees: Mapping[str, str]
-    """By UID, the node whose room is kept."""
+    reservations: Mapping[str, Reservation]
+
+    def after(self, change: Change) -> Steps[Snapshot]:
+        """A new group is the youngest, and an edited one keeps its age."""
+        specs = {name: spec for name, spec in self.specs.items() if name not in change.deleted}
+        for spec in change.specs:
+            specs[spec.name] = replace(
+                spec, created=specs[spec.name].created if spec.name in specs else self.now
+            )
+            yield
+        errors = {
+            name: text for name, text in self.spec_errors.items() if specs.get(name) is self.specs[name]
+        }
+        capacity = self.capacity if change.capacity is None else change.capacity
+        return replace(self, specs=specs, spec_errors=errors, capacity=capacity)
+
+    def restore(self, state: QuotaState, queue: Queue) -> Steps[None]:
+        """Fill an empty state. Parents go first, so that no group is placed twice."""
+        state.now, specs = self.now, self.specs
+        for spec in (
+            yield from sort_in_steps(list(specs.values()), lambda it: len(ancestry(it, specs.get)[0]))
+        ):
+            state.put_quota(spec, self.spec_errors.get(spec.name, ""))
+            yield
+        if self.capacity is not None:
+            state.set_capacity(self.capacity)
+        for node in self.nodes:
+            state.put_node(node.name, node)
+            yield
+        for infos in in_slices(self.pods, 32):
+            for info in map(copy.copy, infos):
+                info.is_demand = False
+                state.pods.add(info)
+            yield
+        for uid, each in self.reservations.items():
+            held, workload = state.pods.infos.get(uid), queue.waiting.by_uid.get(uid)
+            if held and held.is_assigned and not held.pod.node_name:
+                state.reservations.put(replace(each, workload=Workload.of(held)))
+            elif (
+                workload
+                and each.kind is not Kind.HOLD
+                and (each.kind.is_nomination or workload.shape == each.workload.shape)
+            ):
+                state.reservations.put(replace(each, workload=workload))
+            yield
 
     def release(self) -> Steps[None]:
         """Free the pods bit by bit."""
@@ -41,67 +87,36 @@ class Snapshot:
             yield
 
 
-def take_snapshot(books: QuotaState, evicted: Collection[str], now: float) -> Steps[Snapshot]:
+def take_snapshot(state: QuotaState, evicted: Collection[str]) -> Steps[Snapshot]:
     """Which pods there are is read at once. Each is then read as it is when its turn comes."""
-    groups = [group for group in books.tree if group.name not in BUILT_IN]
-    infos, leaving = list(books.pods.infos.values()), set(evicted)
-    specs = {group.name: group.spec for group in groups}
-    spec_errors = {group.name: group.spec_error for group in groups if group.spec_error}
-    capacity, nodes = books.stated_capacity, list(books.nodes.nodes.values())
-    nominees = {uid: each.node for uid, each in books.nominations.by_uid.items()}
-    pods: list[PodInfo] = []
+    groups = [group for group in state.tree if group.name not in BUILT_IN]
+    nodes, infos, leaving = state.nodes, list(state.pods.infos.values()), set(evicted)
+    snapshot = Snapshot(
+        options=state.options,
+        now=state.now,
+        specs={group.name: group.spec for group in groups},
+        spec_errors={group.name: group.spec_error for group in groups if group.spec_error},
+        capacity=state.stated_capacity,
+        nodes=sorted(nodes.nodes.values(), key=lambda node: nodes.number(node.name) or 0),
+        pods=[],
+        leaving=frozenset(),
+        reservations=dict(state.reservations.by_uid),
+    )
     for some in in_slices(infos):
         yield
-        pods += [PodInfo(info.pod, info.state, info.applied) for info in some]
-        leaving.update(
-            info.pod.uid for info in some if now - STUCK_AFTER < (info.pod.terminates_at or -math.inf)
-        )
-    return Snapshot(
-        options=books.options,
-        specs=specs,
-        spec_errors=spec_errors,
-        capacity=capacity,
-        nodes=nodes,
-        pods=pods,
-        leaving=frozenset(leaving),
-        nominees=nominees,
-    )
+        snapshot.pods.extend(map(copy.copy, some))
+        leaving.update(info.pod.uid for info in some if is_expected_to_leave(state, info.pod))
+    return replace(snapshot, leaving=frozenset(leaving))
 
 
-def add_groups(manager: GroupQuotaManager, snapshot: Snapshot) -> Steps[None]:
-    """Parents first, so that no group is placed twice."""
-    books, specs = books_of(manager), snapshot.specs
-    for spec in (yield from sort_in_steps(list(specs.values()), lambda it: len(ancestry(it, specs.get)[0]))):
-        books.put_quota(spec, snapshot.spec_errors.get(spec.name, ""))
-        yield
-
-
-def add_nodes_and_pods(manager: GroupQuotaManager, snapshot: Snapshot) -> Steps[None]:
-    books = books_of(manager)
-    if snapshot.capacity is not None:
-        books.set_capacity(snapshot.capacity)
-    for node in snapshot.nodes:
-        books.put_node(node.name, node)
-        yield
-    for infos in in_slices(snapshot.pods, 64):
-        for info in infos:
-            books.pods.add(PodInfo(info.pod, info.state, info.applied))
-        yield
-    for uid, name in snapshot.nominees.items():
-        if (nominee := books.pods.pending.get(uid)) and nominee.is_demand:
-            books.nominations.add(Nomination(nominee, name, (), math.inf))
-        yield
-
-
-def dismantle(manager: GroupQuotaManager) -> Steps[None]:
-    """Free an engine bit by bit, and break its cycles. Left to the collector, it would all go in one long pause."""
-    books = books_of(manager)
-    infos = list(books.pods.infos.values())
+def dismantle(state: QuotaState, queue: Queue) -> Steps[None]:
+    """Free a copy bit by bit, and break its cycles. Left to the collector, it would all go in one long pause."""
+    infos = list(state.pods.infos.values())
     while infos:
-        books.pods.remove(infos.pop())
-        if not len(infos) % 64:
+        state.pods.remove(infos.pop())
+        if not len(infos) % 32:
             yield
-    for group in [*books.tree, *books.tree.roots.values()]:
+    for group in [*state.tree, *state.tree.roots.values()]:
         while group.accounts:
             _, account = group.accounts.popitem()
             account.parent, account.path = None, ()
@@ -109,5 +124,6 @@ def dismantle(manager: GroupQuotaManager) -> Steps[None]:
             if hasattr(account, "calculator"):
                 del account.calculator
         yield
-    # The pod cache calls back into the books.
-    vars(books.pods).clear()
+    # These call back into each other.
+    for part in (queue, state.pods, state.reservations, state.tree, state):
+        vars(part).clear()

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Iterable
 
-from quota.elastic.model.pod import PodInfo, PodState, least_important_first
+from quota.elastic.model.pod import PodInfo, PodState
 from quota.elastic.reclaim.projection import ProjectedUsage
+from quota.elastic.reclaim.victim_order import victim_order
 from quota.elastic.sharing.account import Account
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.state.quota_state import QuotaState
@@ -25,31 +25,14 @@ class Ranked:
 class Candidates:
     """Indexes for one round of planning, each built when it is first needed. An entry may be out of date."""
 
-    def __init__(self, books: QuotaState, outlook: ProjectedUsage) -> None:
-        self._books, self._outlook = books, outlook
-        self._lowest: dict[QuotaInfo, float] = {}
+    def __init__(self, state: QuotaState, projection: ProjectedUsage) -> None:
+        self._state, self._projection = state, projection
         self._of_group: dict[QuotaInfo, Ranked] = {}
         self._borrowers: dict[QuotaInfo, Ranked] = {}
         self._past_min: dict[Account, set[str]] = {}
         """The non-preemptible pods that min does not cover."""
-        self._non_preemptible_used: dict[Account, int] = {}
-        """As it was when that was worked out."""
-
-    def lowest_priority(self, group: QuotaInfo) -> Steps[float]:
-        """Of the pods that one of their own group could displace."""
-        if group not in self._lowest:
-            lowest = math.inf
-            for infos in in_slices(list(group.pods.values())):
-                pods = [info.pod for info in infos]
-                lowest = min(
-                    [
-                        lowest,
-                        *[p.priority for p in pods if p.node_name and p.evictable and not p.non_preemptible],
-                    ]
-                )
-                yield
-            self._lowest[group] = lowest
-        return self._lowest[group]
+        self._as_it_was: dict[Account, tuple[int, int]] = {}
+        """The non-preemptible use and the min when that was worked out."""
 
     def of_group(self, group: QuotaInfo) -> Steps[Ranked]:
         if group not in self._of_group:
@@ -59,7 +42,7 @@ class Candidates:
     def borrowers(self, above: QuotaInfo) -> Steps[Ranked]:
         """The pods of the groups that are over their runtime, at or below a group or a root."""
         if above not in self._borrowers:
-            tree, borrowing = self._books.tree, []
+            tree, borrowing = self._state.tree, []
             below = [above, *tree.descendants(above.name)] if above.parent else list(tree)
             for groups in in_slices(below, 16):
                 borrowing += [each for each in groups if each.root is above.root and self._borrows(each)]
@@ -69,10 +52,10 @@ class Candidates:
 
     def is_safe(self, info: PodInfo, account: Account) -> bool:
         """Whether the pod's use of a resource is non-preemptible and within min, or may have become so."""
-        return info.pod.non_preemptible and (
-            info.pod.uid not in self._past_min.get(account, ())
-            or account.non_preemptible_used < self._non_preemptible_used[account]
-        )
+        if not info.pod.non_preemptible or info.pod.uid not in self._past_min.get(account, ()):
+            return info.pod.non_preemptible
+        used, min_ = self._as_it_was[account]
+        return account.non_preemptible_used < used or account.min != min_
 
     def release(self) -> Steps[None]:
         for ranked in (*self._borrowers.values(), *self._of_group.values()):
@@ -83,7 +66,7 @@ class Candidates:
     def _borrows(self, group: QuotaInfo) -> bool:
         return bool(group.pods) and any(
             account.path
-            and ((used := self._outlook.used(account)) > account.max or not account.runtime_at_least(used))
+            and ((used := self._projection.used(account)) > account.max or not account.runtime_at_least(used))
             for account in group.accounts.values()
         )
 
@@ -98,7 +81,7 @@ class Candidates:
             if any(account.non_preemptible_used for account in group.accounts.values()):
                 yield from self._fill_min(group, bound)
         ranked = Ranked()
-        for infos in in_slices((yield from least_important_first(running))):
+        for infos in in_slices((yield from sort_in_steps(running, victim_order, reverse=True))):
             ranked.pods += infos
             for info in infos:
                 ranked.by_node.setdefault(info.pod.node_name, []).append(info)
@@ -107,17 +90,17 @@ class Candidates:
 
     def _fill_min(self, group: QuotaInfo, bound: list[PodInfo]) -> Steps[None]:
         """The oldest pods fill min first, so that relabelling cannot make borrowed use permanent."""
-        before = {account: account.non_preemptible_used for account in group.accounts.values()}
+        before = {account: (account.non_preemptible_used, account.min) for account in group.accounts.values()}
         past_min: dict[Account, set[str]] = {account: set() for account in before}
         filled = Counter[Account]()
         oldest_first = yield from sort_in_steps(bound, lambda info: (info.pod.created, info.pod.uid))
         for infos in in_slices(oldest_first, 256):
-            for pod in (info.pod for info in infos if info.pod.non_preemptible):
-                for account, amount in () if pod.uid in self._outlook.leaving else group.charges(pod):
+            for pod, charge in ((info.pod, info.charge) for info in infos if info.pod.non_preemptible):
+                for account, amount in () if pod.uid in self._projection.leaving else group.charges(charge):
                     if filled[account] + amount <= account.min:
                         filled[account] += amount
                     elif account in past_min:
                         past_min[account].add(pod.uid)
             yield
         self._past_min |= past_min
-        self._non_preemptible_used |= before
+        self._as_it_was |= before

@@ -1,247 +1,249 @@
-"""Plans that let one waiting pod run, or bring one group back under its max. Planning changes nothing."""
+"""Makes plans. The search may pause, so it only proposes: one last step, with no pause, checks and decides."""
 
 from __future__ import annotations
 
-import enum
+import math
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
 
-from quota.elastic.model.pod import PodInfo, QuotaPod
+from quota.elastic.admission.ahead import Ahead
+from quota.elastic.admission.trial import Trial
+from quota.elastic.model.order import Tier
+from quota.elastic.model.pod import PodInfo
+from quota.elastic.model.workload import Request, Shape, Workload
+from quota.elastic.nodes.room import Room
+from quota.elastic.reclaim.budgets import Budgets, no_budgets
 from quota.elastic.reclaim.candidates import Candidates
+from quota.elastic.reclaim.plan import Cause, Plan, Victim
 from quota.elastic.reclaim.projection import ProjectedUsage
 from quota.elastic.reclaim.search import Search
 from quota.elastic.reclaim.terminating import Place, places, resource_of
-from quota.elastic.reclaim.victims import Budgets, Round, Selection
+from quota.elastic.reclaim.victims import Round, Selection
 from quota.elastic.sharing.account import Account
-from quota.elastic.sharing.limits import over_min
+from quota.elastic.sharing.limits import (
+    excess_over_max,
+    fits_alone,
+    over_capacity,
+    over_min,
+    over_runtime,
+    quota_lack,
+)
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.sharing.usage_delta import UsageDelta
-from quota.elastic.state.pods import same_charge
 from quota.elastic.state.quota_state import QuotaState
-from quota.steps import Steps
-
-
-class Cause(enum.Enum):
-    BORROWED = "borrowed"
-    PREEMPTED = "preempted"
-    OVER_MAX = "over_max"
-
-
-@dataclass(frozen=True, slots=True)
-class Victim:
-    pod: QuotaPod
-    group: str
-    cause: Cause
-
-
-@dataclass(frozen=True, slots=True)
-class Plan:
-    group: str
-    claimant: QuotaPod | None
-    """None where the plan is for the group's use above its max."""
-    node: str
-    resources: tuple[str, ...]
-    """What is lacking."""
-    victims: tuple[Victim, ...]
-    """Empty where pods that are terminating anyway make the room."""
-    awaited: tuple[str, ...]
-    """The UIDs of the victims, and of the terminating pods whose room goes to this claimant."""
-    free_at: float
-    """When the last grace period that the plan depends on ends."""
-    leftover_at: float = 0.0
-    """The same for other claimants' pods, where this plan needs what they leave over."""
-
-
-def no_budgets(_: QuotaPod) -> dict[str, int]:
-    return {}
+from quota.elastic.state.reservation import Kind
+from quota.steps import Steps, finish
 
 
 class Planner:
     """One round of plans. Each counts on the earlier ones, so that together they free no room twice."""
 
     def __init__(
-        self, books: QuotaState, now: float, budgets: Budgets = no_budgets, evicted: Collection[str] = ()
+        self, state: QuotaState, budgets: Budgets = no_budgets, evicted: Collection[str] = ()
     ) -> None:
-        self._books, self._now, self._spec_version = books, now, books.spec_version
-        self._outlook = ProjectedUsage(books, now, evicted)
-        self._candidates = Candidates(books, self._outlook)
-        self._round = Round(books, self._outlook, self._candidates, budgets, Counter())
-        self.hopeless: dict[object, int] = {}
-        """The shapes of pod for which no victims were found, and how many pods it took looking at to tell."""
+        self._state = state
+        self.projection = ProjectedUsage(state, evicted)
+        self._candidates = Candidates(state, self.projection)
+        self._round = Round(state, self.projection, self._candidates, budgets, Counter())
+        self.hopeless: dict[Shape, int] = {}
+        """The shapes for which no victims were found, and how many pods it took looking at to tell."""
 
-    @property
-    def outdated(self) -> bool:
-        """Whether a spec has changed since the round began. It then makes no more plans."""
-        return self._spec_version != self._books.spec_version
-
-    def for_pod(self, info: PodInfo, may_evict: Callable[[], bool] = lambda: True) -> Steps[Plan | None]:
-        """A plan for a waiting pod, if it is blocked and evictions that are allowed would let it run.
-
-        `may_evict` is asked once the pod is known to be blocked and entitled, before victims are sought.
-        """
-        books, outlook, pod = self._books, self._outlook, info.pod
-        yield from outlook.catch_up()
-        if self.outdated or not books.is_waiting(info) or not (group := books.groups[info.group]).shares:
-            return None
-        if over_min(group, pod, outlook.arriving) or pod.uid in (books.backfill_plan or ()):
-            return None
-        preempts = not all(
-            account.runtime_at_least(
-                outlook.used(account) + outlook.arriving.used[account] + amount,
-                outlook.lost[account.resource],
-            )
-            for account, amount in group.charges(pod)
+    def may_claim(self, request: Request) -> bool:
+        """Whether it will fit its own group's runtime, or else could by displacing lower priorities of that group."""
+        state, projection, charge = self._state, self.projection, request.charge
+        group = state.groups.get(request.group)
+        if group is None or not group.shares or over_min(group, charge, projection.arriving):
+            return False
+        change = projection.change_for(group, charge)
+        if request.group in state.reservations.heads:
+            head = Ahead(state, request, Tier.WITHIN_RUNTIME).head
+            if head and head.workload.uid not in projection.planned_claimants:
+                change.add(head.quota)
+                return not over_min(group, charge, change) and not self._lacks_own_quota(
+                    group, request, change
+                )
+        if not self._lacks_own_quota(group, request, change):
+            return True
+        may_preempt = not isinstance(request, Workload) or request.shape.may_preempt
+        return (
+            may_preempt
+            and self.outranks_any(request)
+            and fits_alone(group, charge, state.options, own_only=True)
         )
-        if preempts and not (yield from self._outranks_any(group, pod)):
+
+    def outranks_any(self, request: Request) -> bool:
+        return request.priority > min(
+            self._state.groups[request.group].preemptible_priorities, default=math.inf
+        )
+
+    def for_workload(
+        self, workload: Workload, may_evict: Callable[[], bool] = lambda: True
+    ) -> Steps[Plan | None]:
+        """A plan for a waiting workload, if it is blocked and evictions that are allowed would let it run.
+
+        `may_evict` is asked once it is known to be blocked and to have a claim, before victims are sought.
+        """
+        projection = self.projection
+        yield from self._state.room.catch_up()
+        yield from projection.room.catch_up()
+        yield from projection.room_now.catch_up()
+        yield from projection.catch_up()
+        if not self._is_claimant(workload):
             return None
-        if not self._quota_lack(group, pod, now=True) and (yield from outlook.room_now.find(pod)) is not None:
+        group = self._state.groups[workload.group]
+        if (
+            not self._quota_lack(group, workload, now=True)
+            and self._find(projection.room_now, workload) is not None
+        ):
             return None
-        node, lack = (yield from outlook.room.find(pod)), self._quota_lack(group, pod)
+        node, lack = self._find(projection.room, workload), self._quota_lack(group, workload)
         if node is not None and not lack:
-            return (yield from self._confirm_for_pod(info, pod, node, []))
-        shape = (group.name, pod.requests, pod.placement, pod.priority if preempts else None)
-        if not may_evict() or shape in self.hopeless:
+            return self._confirm(workload, node, [])
+        if not may_evict() or workload.shape in self.hopeless:
             return None
-        search = Search(self._round, group, pod, lack)
+        search = Search(self._round, group, workload, lack)
         selection = yield from search.run(node)
         if selection is None:
-            self.hopeless[shape] = search.effort
+            self.hopeless[workload.shape] = search.effort
             return None
+        yield from projection.catch_up()
         # Room may have come free during the search.
-        yield from outlook.catch_up()
-        if node is None and (node := (yield from outlook.room.find(pod))) and not lack:
-            return (yield from self._confirm_for_pod(info, pod, node, []))
-        return (yield from self._confirm_for_pod(info, pod, selection.node, selection.victims))
+        if node is None and (node := self._find(projection.room, workload)) and not lack:
+            return self._confirm(workload, node, [])
+        return self._confirm(workload, selection.node, selection.victims)
 
-    def for_max(
-        self, group: QuotaInfo, may_evict: Callable[[], bool] = lambda: True, most: int | None = None
-    ) -> Steps[Plan | None]:
+    def for_max(self, group: QuotaInfo, may_evict: Callable[[], bool], most: int) -> Steps[Plan | None]:
         """A plan that takes away as much of a group's use above its max as may be taken, in `most` pods."""
-        yield from self._outlook.catch_up()
-        if self.outdated or not self._above_max(group) or not may_evict():
+        yield from self.projection.catch_up()
+        if not self._above_max(group) or not may_evict():
             return None
         candidates = (yield from self._candidates.borrowers(group)).pods
         first = yield from self._select(group, None, "", self._above_max(group), candidates)
-        yield from self._outlook.catch_up()
+        yield from self.projection.catch_up()
         lack = self._above_max(group)
-        victims = (yield from self._select(group, None, "", lack, first.victims)).victims[:most]
-        if self.outdated or not victims:
+        victims = finish(self._select(group, None, "", lack, first.victims[:most])).victims
+        if not victims:
             return None
-        named = yield from self._count_on(victims, lambda _: Cause.OVER_MAX)
+        named = self._count_on(victims, lambda _: Cause.OVER_MAX)
         uids = tuple(victim.pod.uid for victim in named)
-        free_at = self._now + max(victim.pod.grace_period for victim in named)
-        return Plan(group.name, None, "", _resources(lack), named, uids, free_at)
+        free_at = self._state.now + max(victim.pod.grace_period for victim in named)
+        return Plan(
+            group.name, None, "", _resources(lack), named, uids, free_at, 0.0, self._revisions(group, named)
+        )
 
     def release(self) -> Steps[None]:
         """End the round, freeing its indexes with pauses in between. Dropping the planner frees them at once."""
         yield from self._candidates.release()
-        yield from self._outlook.release()
+        yield from self.projection.release()
+
+    def _is_claimant(self, workload: Workload) -> bool:
+        own, info = self._state.reservations.by_uid.get(workload.uid), workload.info
+        if not self._state.is_waiting(info) or Shape.of(info) != workload.shape:
+            return False
+        return (own is None or own.kind is Kind.HEAD) and self.may_claim(workload)
+
+    def _lacks_own_quota(self, group: QuotaInfo, request: Request, change: UsageDelta) -> bool:
+        over = over_runtime(group, request.charge, self._state.options, change, lost=self.projection.lost)
+        return any(level.name == group.name for level, _ in over)
+
+    def _find(self, room: Room, workload: Workload) -> str | None:
+        nodes = self._state.nodes
+        if not self._state.knows_nodes:
+            return ""
+        return next(nodes.names(room.nodes_for(workload.footprint, nodes.usable_by(workload))), None)
 
     def _above_max(self, group: QuotaInfo) -> dict[Place, int]:
-        return {
-            account: excess
-            for account in group.accounts.values()
-            if account.path and (excess := self._outlook.used(account) - account.max) > 0
-        }
+        return dict(excess_over_max(group, self.projection.freed).items())
 
-    def _quota_lack(self, group: QuotaInfo, pod: QuotaPod, now: bool = False) -> dict[Account, int]:
+    def _quota_lack(self, group: QuotaInfo, workload: Workload, now: bool = False) -> dict[Account, int]:
         """How much must be freed in each account: once the leaving pods have gone, or `now`."""
-        outlook, lack = self._outlook, {}
-        for account, amount in group.charges(pod):
-            levels = account.path if self._books.options.check_parent else (account,)
+        state, projection, charge = self._state, self.projection, workload.charge
+        change = projection.arriving if now else projection.change_for(group, charge)
+        lost = Counter[str]() if now else projection.lost
+        lack = quota_lack(group, charge, state.options, change, lost)
+        for pool, short in over_capacity(group, charge, change, lost):
             # Where nodes are known it is they that fill up, and the pool binds only to keep nominees' room.
-            if not outlook.room.known or outlook.arriving.used[account.root]:
-                levels = (*levels, account.root)
-            lost = 0 if now else outlook.lost[account.resource]
-            for level in levels:
-                wanted = (level.used if now else outlook.used(level)) + outlook.arriving.used[level] + amount
-                if level.parent and level.runtime_at_least(wanted, lost):
-                    continue
-                limit = level.runtime(lost) if level.parent else level.capacity - lost
-                if wanted > limit:
-                    lack[level] = wanted - limit
+            if not state.knows_nodes or pool in projection.nominated.used:
+                lack[pool] = short.used + short.requested - short.limit
         return lack
 
-    def _lack(self, group: QuotaInfo, pod: QuotaPod, node: str, now: bool) -> dict[Place, int]:
-        lack: dict[Place, int] = dict(self._quota_lack(group, pod, now).items())
+    def _lack(self, group: QuotaInfo, workload: Workload, node: str, now: bool) -> dict[Place, int]:
+        lack: dict[Place, int] = dict(self._quota_lack(group, workload, now).items())
         if node:
-            room = self._outlook.room_now if now else self._outlook.room
-            lack |= {(node, resource): short for resource, short in room.lack(node, pod).items()}
+            room = self.projection.room_now if now else self.projection.room
+            lack |= {
+                (node, resource): short for resource, short in room.lack(node, workload.footprint).items()
+            }
         return lack
 
-    def _outranks_any(self, group: QuotaInfo, pod: QuotaPod) -> Steps[bool]:
-        if not pod.may_preempt or (yield from self._candidates.lowest_priority(group)) >= pod.priority:
-            return False
-        return all(account.runtime_at_least(amount) for account, amount in group.charges(pod))
-
-    def _rests_on(self, victims: list[PodInfo], group: QuotaInfo, pod: QuotaPod) -> bool:
+    def _rests_on(self, victims: list[PodInfo], group: QuotaInfo, workload: Workload) -> bool:
         """Whether the claimant's share would go with the victims' demand.
 
         A group with no weight has only its min, which is scaled down when its parent asks for less.
         """
-        if all(level.weight for account, _ in group.charges(pod) for level in account.path):
+        if all(level.weight for account, _ in group.charges(workload.charge) for level in account.path):
             return False
-        groups, gone = self._books.groups, UsageDelta()
-        leaving = [(groups[info.group], info.pod) for info in victims if info.is_demand]
-        for home, victim in leaving:
-            gone.add(home, victim)
-            home.add_demand(victim, -1)
-        lack = self._quota_lack(group, pod)
-        for home, victim in leaving:
-            home.add_demand(victim, 1)
-        return any(short > gone.used[account] for account, short in lack.items())
+        groups, gone = self._state.groups, UsageDelta()
+        with Trial(self._state) as trial:
+            for info in victims:
+                gone.add(UsageDelta.of(groups[info.group], info.charge))
+                trial.add_demand(groups[info.group], info.charge, -1)
+            lack = self._quota_lack(group, workload)
+        return any(short > gone.used.get(account, 0) for account, short in lack.items())
 
     def _select(
-        self, group: QuotaInfo, pod: QuotaPod | None, node: str, lack: dict[Place, int], among: list[PodInfo]
+        self,
+        group: QuotaInfo,
+        claimant: PodInfo | None,
+        node: str,
+        lack: dict[Place, int],
+        among: list[PodInfo],
     ) -> Steps[Selection]:
-        selection = Selection(self._round, group, pod, node, lack)
+        selection = Selection(self._round, group, claimant, node, lack)
         yield from selection.take(among)
         yield from selection.spare()
         return selection
 
-    def _confirm_for_pod(
-        self, info: PodInfo, pod: QuotaPod, node: str, victims: list[PodInfo]
-    ) -> Steps[Plan | None]:
-        """Choose again among these victims, since the books moved during the search. Only dozens make it pause."""
-        books, outlook = self._books, self._outlook
-
-        def still_stands() -> bool:
-            target = books.nodes.nodes.get(node)
-            usable = not node or (target is not None and target.accepts(pod))
-            return usable and not self.outdated and books.is_waiting(info) and same_charge(info.pod, pod)
-
-        yield from outlook.catch_up()
-        if not still_stands() or over_min(group := books.groups[info.group], pod, outlook.arriving):
+    def _confirm(self, workload: Workload, node: str, proposed: list[PodInfo]) -> Plan | None:
+        """Choose again among the proposed victims, by the state as it is now."""
+        state, projection = self._state, self.projection
+        if not self._is_claimant(workload) or (
+            node and not state.nodes.only(node) & state.nodes.usable_by(workload)
+        ):
             return None
-        lack, lack_now = self._lack(group, pod, node, now=False), self._lack(group, pod, node, now=True)
-        selection = yield from self._select(group, pod, node, lack, victims)
-        if selection.unmet() or not still_stands() or self._rests_on(selection.victims, group, pod):
+        group = state.groups[workload.group]
+        lack, lack_now = (
+            self._lack(group, workload, node, now=False),
+            self._lack(group, workload, node, now=True),
+        )
+        selection = finish(self._select(group, workload.info, node, lack, proposed))
+        if selection.unmet() or self._rests_on(selection.victims, group, workload):
             return None
-        named = yield from self._count_on(
+        named = self._count_on(
             selection.victims,
             lambda victim: Cause.PREEMPTED if victim.group == group.name else Cause.BORROWED,
         )
         uids = [victim.pod.uid for victim in named]
-        awaited, leftover_at, free_at = yield from outlook.departures.allot(
-            uids, lack_now, places(group, pod, node)
+        awaited, leftover_at, free_at = projection.terminating.allot(
+            uids, lack_now, places(group, workload.info, node)
         )
-        outlook.expect_claimant(pod.uid, node, leftover_at)
-        resources = _resources(lack or lack_now)
-        return Plan(group.name, pod, node, resources, named, awaited, max(free_at, self._now), leftover_at)
+        projection.expect_claimant(workload.uid, node, leftover_at)
+        resources, free_at = _resources(lack or lack_now), max(free_at, state.now)
+        revisions = self._revisions(group, named)
+        return Plan(
+            group.name, workload.pod, node, resources, named, awaited, free_at, leftover_at, revisions
+        )
 
-    def _count_on(
-        self, victims: list[PodInfo], cause: Callable[[PodInfo], Cause]
-    ) -> Steps[tuple[Victim, ...]]:
-        named = []
-        for count, info in enumerate(victims, 1):
-            named.append(Victim(info.pod, info.group, cause(info)))
+    def _count_on(self, victims: list[PodInfo], cause: Callable[[PodInfo], Cause]) -> tuple[Victim, ...]:
+        for info in victims:
             self._round.spent.update(self._round.budgets(info.pod).keys())
-            self._outlook.expect_victim(info.pod.uid)
-            if not count % 64:
-                yield
-        yield from self._outlook.catch_up()
-        return tuple(named)
+            self.projection.expect_victim(info.pod.uid)
+        finish(self.projection.catch_up())
+        return tuple(Victim(info.pod, info.group, cause(info)) for info in victims)
+
+    def _revisions(self, group: QuotaInfo, victims: Iterable[Victim]) -> dict[str, int]:
+        groups = {group, *(self._state.groups[victim.group] for victim in victims)}
+        return {level.name: level.revision for each in groups for level in each.lineage()}
 
 
 def _resources(lack: Iterable[Place]) -> tuple[str, ...]:

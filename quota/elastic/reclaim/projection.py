@@ -1,58 +1,90 @@
-"""The books as they will be once the terminating pods have gone and the nominees have started."""
+"""Use and room as they will be once the terminating pods have gone, and those with a reservation have started."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection
+from functools import cached_property
 from typing import NamedTuple
 
+from quota.elastic.model.charge import Charge, footprint
 from quota.elastic.model.pod import PodInfo, PodState, QuotaPod
-from quota.elastic.nodes.room import NodeRoom
-from quota.elastic.reclaim.terminating import TerminatingPods, places
+from quota.elastic.nodes.room import Room
+from quota.elastic.reclaim.terminating import Place, TerminatingPods, places
 from quota.elastic.sharing.account import Account
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.sharing.usage_delta import UsageDelta
 from quota.elastic.state.quota_state import QuotaState
+from quota.elastic.state.reservation import Kind
 from quota.steps import Steps, drain
 
 STUCK_AFTER = 60.0
 """Seconds past its grace period after which a terminating pod is no longer expected to leave."""
 
 
+def is_expected_to_leave(state: QuotaState, pod: QuotaPod) -> bool:
+    ends = pod.terminates_at
+    return ends is not None and state.now < ends + STUCK_AFTER and state.nodes.is_ready(pod.node_name)
+
+
 class _Move(NamedTuple):
     group: QuotaInfo
+    revision: int
     pod: QuotaPod
     node: str
     state: PodState
     """A bound pod is leaving; any other is arriving."""
     takes_capacity: bool = False
-    leftover_at: float = 0.0
+    leftover_at: float | None = None
+    """None unless it is a nominee."""
+
+
+class _Counted(NamedTuple):
+    """A move and what was counted for it, which is taken off exactly even if its group has been edited since."""
+
+    move: _Move
+    use: UsageDelta
+    places: dict[Place, int]
 
 
 class ProjectedUsage:
-    """Each leaving pod is taken off once and each nominee added once, so no room is promised twice."""
+    """Each leaving pod is taken off once and each arriving one added once, so no room is promised twice."""
 
-    def __init__(self, books: QuotaState, now: float, evicted: Collection[str]) -> None:
-        self._books, self._now, self._evicted = books, now, evicted
+    def __init__(self, state: QuotaState, evicted: Collection[str]) -> None:
+        self._state, self._evicted = state, evicted
         self.leaving: set[str] = set()
-        self.departures = TerminatingPods()
+        self.terminating = TerminatingPods()
         self.freed = UsageDelta()
         """What the leaving pods use."""
         self.lost = Counter[str]()
         """The capacity that they take with them."""
-        self.arriving = UsageDelta()
-        self.room = NodeRoom(books)
-        self.room_now = NodeRoom(books)
-        """With the nominees, but before anyone has left."""
+        self.arriving, self.nominated = UsageDelta(), UsageDelta()
+        """What all the arriving pods need, and what the nominees among them do."""
+        self.planned_claimants: dict[str, tuple[str, float]] = {}
         self._planned_victims: set[str] = set()
-        self._planned_claimants: dict[str, tuple[str, float]] = {}
-        self._moves: dict[str, _Move] = {}
+        self._counted: dict[str, _Counted] = {}
         self._unseen: list[str] = []
-        self._position = -1
+        self._position, self._spec_version = -1, state.spec_version
+
+    @cached_property
+    def room(self) -> Room:
+        return self._state.room.copy()
+
+    @cached_property
+    def room_now(self) -> Room:
+        """With the arriving pods, but before anyone has left."""
+        return self._state.room.copy()
 
     def used(self, account: Account) -> int:
         """What the pods that are staying use."""
         return account.used - self.freed.used.get(account, 0)
+
+    def change_for(self, group: QuotaInfo, charge: Charge) -> UsageDelta:
+        """How the use on a charge's path will have changed."""
+        change = self.arriving.on_path(group, charge)
+        if self.leaving:
+            change.add(self.freed.on_path(group, charge), -1)
+        return change
 
     def expect_victim(self, uid: str) -> None:
         """Count on an eviction, whether or not it is carried out."""
@@ -60,72 +92,85 @@ class ProjectedUsage:
         self._unseen.append(uid)
 
     def expect_claimant(self, uid: str, node: str, leftover_at: float) -> None:
-        self._planned_claimants[uid] = node, leftover_at
+        self.planned_claimants[uid] = node, leftover_at
         self._unseen.append(uid)
 
     def catch_up(self) -> Steps[None]:
-        """Follow the books. It pauses only over many changes, and then they may be ahead again."""
-        books = self._books
-        changes = books.pods.moves.since(self._position)
-        uids, self._unseen, self._position = self._unseen, [], books.pods.moves.position
-        if changes is None:
-            uids += [*self._moves, *books.pods.terminating, *self._evicted, *books.nominations.by_uid]
-        for count, (uid, node) in enumerate([*(changes or ()), *((uid, "") for uid in uids)], 1):
-            if node:
-                self.room.reopen(node)
-                self.room_now.reopen(node)
-            old, new = self._moves.pop(uid, None), self._move(uid)
-            if old != new:
-                self._apply(old, -1)
-                self._apply(new, 1)
-            if new:
-                self._moves[uid] = new
-            if not count % 64:
-                yield
+        """Follow the state. It pauses only over many changes, and is current when it returns."""
+        state = self._state
+        while self._unseen or (self._position, self._spec_version) != (
+            state.pods.moves.position,
+            state.spec_version,
+        ):
+            moved = state.pods.moves.since(self._position)
+            if moved is None:
+                moved = [*self._counted, *state.pods.terminating, *self._evicted, *state.reservations.by_uid]
+            elif self._spec_version != state.spec_version:
+                moved += [
+                    uid for uid, (move, *_) in self._counted.items() if move.revision != move.group.revision
+                ]
+            uids, self._unseen = dict.fromkeys(moved + self._unseen), []
+            self._position, self._spec_version = state.pods.moves.position, state.spec_version
+            for count, uid in enumerate(uids, 1):
+                self._follow(uid)
+                if not count % 64:
+                    yield
 
     def release(self) -> Steps[None]:
-        yield from self.departures.release()
-        yield from drain(self._moves)
+        yield from self.terminating.release()
+        yield from drain(self._counted)
 
-    def _move(self, uid: str) -> _Move | None:
-        books = self._books
-        info = books.pods.infos.get(uid)
-        if info is None:
-            return None
-        group, pod = books.groups[info.group], info.pod
+    def _follow(self, uid: str) -> None:
+        info, old = self._state.pods.infos.get(uid), self._counted.get(uid)
+        move = self._move(info) if info else None
+        if old and old.move != move:
+            self._apply(self._counted.pop(uid), -1)
+        if info and move and uid not in self._counted:
+            use = UsageDelta.of(move.group, info.charge)
+            self._counted[uid] = _Counted(move, use, places(move.group, info, move.node))
+            self._apply(self._counted[uid], 1)
+
+    def _move(self, info: PodInfo) -> _Move | None:
+        state, pod = self._state, info.pod
+        group = state.groups[info.group]
         if info.state is PodState.BOUND:
-            move = _Move(group, pod, pod.node_name, info.state, books.takes_capacity_along(pod))
-            return move if self._is_leaving(info) else None
-        nomination = books.nominations.by_uid.get(uid)
-        claim = (nomination.node, nomination.leftover_at) if nomination else self._planned_claimants.get(uid)
-        return _Move(group, pod, claim[0], info.state, leftover_at=claim[1]) if claim else None
+            is_victim = pod.terminates_at is None and (
+                pod.uid in self._planned_victims or pod.uid in self._evicted
+            )
+            if not (is_victim or is_expected_to_leave(state, pod)):
+                return None
+            return _Move(
+                group, group.revision, pod, pod.node_name, info.state, state.takes_capacity_along(pod)
+            )
+        own = state.reservations.by_uid.get(pod.uid)
+        claim: tuple[str, float | None] | None = self.planned_claimants.get(pod.uid)
+        if own and own.kind is not Kind.HEAD:
+            claim = own.node, own.leftover_at if own.kind.is_nomination else None
+        return (
+            _Move(group, group.revision, pod, claim[0], info.state, leftover_at=claim[1]) if claim else None
+        )
 
-    def _is_leaving(self, info: PodInfo) -> bool:
-        pod = info.pod
-        if pod.terminates_at is None:
-            return pod.uid in self._planned_victims or pod.uid in self._evicted
-        return self._now < pod.terminates_at + STUCK_AFTER and self._books.nodes.is_ready(pod.node_name)
-
-    def _apply(self, move: _Move | None, sign: int) -> None:
-        if move is None:
-            return
-        group, pod, node, state, takes_capacity, leftover_at = move
+    def _apply(self, counted: _Counted, sign: int) -> None:
+        (_, _, pod, node, state, takes_capacity, leftover_at), use, its_places = counted
+        size = footprint(pod.requests)
         if state is not PodState.BOUND:
+            if node:
+                self.room.take(node, size, sign)
+                self.room_now.take(node, size, sign)
             if state is PodState.PENDING:
-                self.arriving.add(group, pod, sign)
-            self.room.add(node, pod, sign)
-            self.room_now.add(node, pod, sign)
-            self.departures.add_nominee(places(group, pod, node), leftover_at, sign)
+                self.arriving.add(use, sign)
+            if leftover_at is not None:
+                self.terminating.add_nominee(its_places, leftover_at, sign)
+                self.nominated.add(use, sign if state is PodState.PENDING else 0)
             return
-        self.freed.add(group, pod, sign)
-        self.room.add(node, pod, -sign)
-        if takes_capacity and group.shares:
-            self.lost.update({name: sign * amount for name, amount in pod.requests.amounts.items()})
+        self.freed.add(use, sign)
+        self.room.take(node, size, -sign)
+        if takes_capacity:
+            self.lost.update({each.resource: sign * n for each, n in use.used.items() if len(each.path) == 1})
         if sign < 0:
             self.leaving.remove(pod.uid)
-            self.departures.remove(pod.uid)
+            self.terminating.remove(pod.uid)
         else:
             self.leaving.add(pod.uid)
-            ends = self._now + pod.grace_period if pod.terminates_at is None else pod.terminates_at
-            is_awaited = self._books.nominations.is_awaited(pod.uid)
-            self.departures.add(pod.uid, places(group, pod, node), ends, is_awaited)
+            ends = self._state.now + pod.grace_period if pod.terminates_at is None else pod.terminates_at
+            self.terminating.add(pod.uid, its_places, ends, self._state.reservations.is_awaited(pod.uid))

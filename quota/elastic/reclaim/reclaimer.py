@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
+from quota.elastic.admission.admit import admit
 from quota.elastic.model.decision import Reason
-from quota.elastic.model.pod import QuotaPod, most_important_first
-from quota.elastic.reclaim.planner import Plan, Planner, no_budgets
-from quota.elastic.reclaim.victims import Budgets
+from quota.elastic.model.order import Tier
+from quota.elastic.model.pod import PodInfo, QuotaPod
+from quota.elastic.model.workload import Request, Shape
+from quota.elastic.queue.queue import Queue
+from quota.elastic.queue.walk import Walk
+from quota.elastic.reclaim.budgets import Budgets, no_budgets
+from quota.elastic.reclaim.plan import Plan
+from quota.elastic.reclaim.planner import Planner
+from quota.elastic.sharing.limits import excess_over_max
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.state.quota_state import QuotaState
-from quota.elastic.state.reservations import Nomination
+from quota.elastic.state.reservation import TIME_TO_BIND, Kind, Reservation
 from quota.steps import Steps, in_slices
 
-TIME_TO_BIND = 60.0
-"""Seconds that a nomination lasts beyond its victims' grace period."""
 LONGEST_EXTENSION = 300.0
 FIRST_BACKOFF = 300.0
 LONGEST_BACKOFF = 4 * 3600.0
@@ -24,162 +29,218 @@ RETRY_AFTER = 10.0
 """Seconds until a plan whose evictions were refused is made again, and a long search that found nothing."""
 _LONG_SEARCH = 2000
 """In pods looked at."""
+_MOST_OVER_MAX = 128
+"""Victims in one plan for a max, whose last check cannot pause. A round makes as many such plans as it needs."""
+
+_Blocked = dict[Shape | str, tuple[float, float]]
+"""For each shape with a claim, and each group above its max: since when without a break, and when it is due."""
 
 
 class Reclaimer:
-    def __init__(self, books: QuotaState, after: float) -> None:
-        self._books, self.after = books, after
-        self._blocked_since: dict[tuple[str, str], float] = {}
-        """For each pod that is blocked and entitled, and each group above its max: since when, without a break."""
-        self._backoffs: dict[str, tuple[float, int]] = {}
+    def __init__(self, state: QuotaState, queue: Queue, after: float) -> None:
+        self.state, self.queue, self.after = state, queue, after
+        self.blocked: _Blocked = {}
+        self.backoffs: dict[str, tuple[float, int]] = {}
         """By UID: until when, and how many nominations have run out."""
-        self._fruitless: dict[object, float] = {}
-        """The shapes of pod that are not searched for, and until when."""
-        self._abandoned = 0
+        self.fruitless: dict[Shape, float] = {}
+        """The shapes that are not searched for, and until when."""
+        self.abandoned = 0
         self.evicted: set[str] = set()
         """The victims that are not yet seen to be terminating."""
 
-    def plans(
-        self, now: float, budgets: Budgets = no_budgets, allowance: float = math.inf
-    ) -> Iterator[Plan | None]:
-        """One round: the plans that are due, with None wherever the caller may pause.
-
-        No new plan evicts once `allowance` pods have been chosen. The round ends early if a plan is abandoned,
-        since the later ones would count on it.
-        """
-        books = self._books
-        self._forget_settled(now)
-        planner, abandoned = Planner(books, now, budgets, self.evicted), self._abandoned
-        planner.hopeless = dict.fromkeys(self._fruitless, 0)
-        blocked_since: dict[tuple[str, str], float] = {}
-
-        def is_due(kind: str, name: str) -> bool:
-            since = blocked_since[kind, name] = self._blocked_since.setdefault((kind, name), now)
-            return now >= since + self.after and allowance > 0
-
-        def is_cut_short() -> bool:
-            return planner.outdated or abandoned != self._abandoned
-
-        for group in (yield from _above_max(books)):
-            yield None
-            if is_cut_short():
-                break
-            most = None if allowance == math.inf else math.ceil(allowance)
-            if plan := (yield from planner.for_max(group, partial(is_due, "group", group.name), most)):
-                allowance -= len(plan.victims)
-                yield plan
-        settled: set[object] = set()
-        for info in (yield from most_important_first(list(books.pods.pending.values()))):
-            yield None
-            pod, uid = info.pod, info.pod.uid
-            if is_cut_short():
-                break
-            if uid in books.nominations.by_uid or now < self._backoffs.get(uid, (now, 0))[0]:
-                continue
-            # Until the next plan, replicas of a pod that is not blocked, or not entitled, are not either.
-            shape = (
-                info.group,
-                pod.requests,
-                pod.priority,
-                pod.non_preemptible,
-                pod.may_preempt,
-                pod.placement,
-            )
-            if shape in settled or not books.is_waiting(info) or uid in (books.backfill_plan or ()):
-                continue
-            if plan := (yield from planner.for_pod(info, partial(is_due, "pod", uid))):
-                allowance -= len(plan.victims)
-                settled.clear()
-                yield plan
-            elif ("pod", uid) not in blocked_since:
-                settled.add(shape)
-        if not is_cut_short():
-            self._blocked_since = blocked_since
-        self._fruitless |= {
-            shape: now + RETRY_AFTER for shape, effort in planner.hopeless.items() if effort > _LONG_SEARCH
+    def round(self, budgets: Budgets = no_budgets, allowance: float = math.inf) -> ReclaimRound:
+        """No new plan of the round evicts once `allowance` pods have been chosen."""
+        infos, now = self.state.pods.infos, self.state.now
+        self.fruitless = {shape: until for shape, until in self.fruitless.items() if now < until}
+        self.evicted.intersection_update(
+            [uid for uid in self.evicted if uid in infos and infos[uid].pod.terminates_at is None]
+        )
+        self.backoffs = {
+            uid: it for uid, it in self.backoffs.items() if uid in infos and not infos[uid].pod.node_name
         }
-        yield from planner.release()
+        return ReclaimRound(self, self.planner(budgets), allowance)
+
+    def planner(self, budgets: Budgets) -> Planner:
+        return Planner(self.state, budgets, self.evicted)
 
     def commit(self, plan: Plan) -> None:
         """Keep the room for the claimant. Call it before the first eviction."""
-        books = self._books
+        state = self.state
         for victim in plan.victims:
             self.evicted.add(victim.pod.uid)
-            books.pods.moves.note(victim.pod)
-        if plan.claimant and (info := books.pods.pending.get(plan.claimant.uid)):
-            expires = plan.free_at + TIME_TO_BIND
-            books.nominations.add(Nomination(info, plan.node, plan.awaited, expires, plan.leftover_at))
-        books.version += 1
-
-    def abandon(self, plan: Plan, spared: list[QuotaPod], now: float) -> None:
-        """Give up a plan, of whose victims `spared` could not be evicted."""
-        self.evicted.difference_update(pod.uid for pod in spared)
-        self._abandoned += 1
-        if plan.claimant:
-            self._books.nominations.drop(plan.claimant.uid)
-            self._backoffs[plan.claimant.uid] = (
-                now + RETRY_AFTER,
-                self._backoffs.get(plan.claimant.uid, (0, 0))[1],
+            state.pods.moves.note(victim.pod)
+        if plan.claimant and (workload := self.queue.waiting.by_uid.get(plan.claimant.uid)):
+            nomination = Reservation(
+                workload, Kind.RECLAIM, Tier.NOMINATED, plan.node, state.now, awaited=plan.awaited
             )
-        else:
-            self._blocked_since["group", plan.group] = now + RETRY_AFTER - self.after
-        self._books.version += 1
+            nomination.expires, nomination.leftover_at = plan.free_at + TIME_TO_BIND, plan.leftover_at
+            state.reservations.put(nomination)
 
-    def expire(self, now: float) -> list[QuotaPod]:
+    def still_wants(self, plan: Plan, has_begun: bool) -> bool:
+        """Whether to go on with a committed plan. Once one pod has gone for a claimant, stopping would waste that."""
+        state = self.state
+        if plan.claimant:
+            own = state.reservations.by_uid.get(plan.claimant.uid)
+            if own is None or own.kind is not Kind.RECLAIM or not own.awaited:
+                return False
+        return (has_begun and plan.claimant is not None) or all(
+            name in state.groups and state.groups[name].revision == revision
+            for name, revision in plan.revisions.items()
+        )
+
+    def abandon(self, plan: Plan, spared: list[QuotaPod]) -> None:
+        """Give up a plan, of whose victims `spared` could not be evicted."""
+        table, retry_at = self.state.reservations, self.state.now + RETRY_AFTER
+        self.evicted.difference_update(pod.uid for pod in spared)
+        self.abandoned += 1
+        if plan.claimant is None:
+            self.blocked[plan.group] = retry_at - self.after, retry_at
+            return
+        uid = plan.claimant.uid
+        if (own := table.by_uid.get(uid)) and own.kind is Kind.RECLAIM:
+            table.drop(uid)
+        self.backoffs[uid] = retry_at, self.backoffs.get(uid, (0, 0))[1]
+
+    def expire(self) -> list[QuotaPod]:
         """End the nominations whose pods did not bind in time. Each such pod waits twice as long as before."""
-        books = self._books
-        self._extend_for_terminating_pods(now)
-        expired = [each.info.pod for each in books.nominations.by_uid.values() if each.expires <= now]
-        for pod in expired:
-            books.nominations.drop(pod.uid)
-            failures = self._backoffs.get(pod.uid, (0, 0))[1]
-            self._backoffs[pod.uid] = (
+        table, now, expired = self.state.reservations, self.state.now, []
+        for each in table.all_nominees():
+            if each.expires > now:
+                continue
+            if until := self._extension(each):
+                table.put(replace(each, expires=until, extended=True))
+                continue
+            uid = each.workload.uid
+            table.drop(uid)
+            failures = self.backoffs.get(uid, (0, 0))[1]
+            self.backoffs[uid] = (
                 now + min(FIRST_BACKOFF * 2 ** min(failures, 32), LONGEST_BACKOFF),
                 failures + 1,
             )
-            books.version += 1
+            expired.append(each.workload.pod)
         return expired
 
-    def due_at(self, uid: str) -> float | None:
-        """When evictions may next be planned for a pod, if the last round found it blocked and entitled."""
-        since = self._blocked_since.get(("pod", uid))
-        return self._backoffs.get(uid, (None, 0))[0] if since is None else since + self.after
+    def due_at(self, info: PodInfo) -> float | None:
+        """When evictions may next be planned for a pod, if the last round found it blocked and with a claim."""
+        until = self.backoffs.get(info.pod.uid, (None, 0))[0]
+        workload = self.queue.waiting.by_uid.get(info.pod.uid)
+        if workload is None or workload.shape not in self.blocked or (until and until > self.state.now):
+            return until
+        return max(self.blocked[workload.shape][0], workload.joined) + self.after
 
-    def next_deadline(self, now: float) -> float:
-        """The next time at which a round could differ although the books have not changed."""
-        times = [since + self.after for since in self._blocked_since.values()]
-        times += [until for until, _ in self._backoffs.values()]
-        times += self._fruitless.values()
-        times += [nomination.expires for nomination in self._books.nominations.by_uid.values()]
-        return min((time for time in times if time > now), default=math.inf)
+    def next_deadline(self, with_searches: bool = True) -> float:
+        """The next time at which a round could differ although the state has not changed."""
+        times = [due for _, due in self.blocked.values()]
+        times += [until for until, _ in self.backoffs.values()]
+        times += self.fruitless.values() if with_searches else ()
+        times += [each.expires for each in self.state.reservations.all_nominees()]
+        return min((time for time in times if time > self.state.now), default=math.inf)
 
-    def _extend_for_terminating_pods(self, now: float) -> None:
+    def _extension(self, nomination: Reservation) -> float | None:
         """A terminating pod and its replacement are both demand, which can lower a nominee's runtime for a while."""
-        books = self._books
-        due = [
-            each for each in books.nominations.by_uid.values() if each.expires <= now and not each.extended
-        ]
-        ends = [info.pod.terminates_at or 0.0 for info in books.pods.terminating.values()] if due else []
-        until = min(max(ends, default=-math.inf) + TIME_TO_BIND, now + LONGEST_EXTENSION)
-        for info in (each.info for each in due if until > now and not each.info.is_assigned):
-            if books.decide(info).reason in (Reason.OVER_RUNTIME, Reason.KEPT_FOR_ANOTHER):
-                books.nominations.extend(info.pod.uid, until)
+        state = self.state
+        if nomination.extended or nomination.is_held:
+            return None
+        if admit(state, nomination.workload).decision.reason not in (
+            Reason.OVER_RUNTIME,
+            Reason.KEPT_FOR_ANOTHER,
+        ):
+            return None
+        last = max(
+            (info.pod.terminates_at or 0.0 for info in state.pods.terminating.values()), default=-math.inf
+        )
+        until = min(last + TIME_TO_BIND, state.now + LONGEST_EXTENSION)
+        return until if until > state.now else None
 
-    def _forget_settled(self, now: float) -> None:
-        infos = self._books.pods.infos
-        self._fruitless = {shape: until for shape, until in self._fruitless.items() if now < until}
-        self.evicted = {uid for uid in self.evicted if uid in infos and infos[uid].pod.terminates_at is None}
-        self._backoffs = {
-            uid: backoff
-            for uid, backoff in self._backoffs.items()
-            if uid in infos and not infos[uid].pod.node_name
+
+class ReclaimRound:
+    """The groups that are above their max, and then the waiting workloads, in the queue's order.
+
+    It goes on through edits of specs. It ends early if a plan is abandoned, since the later ones would count on that.
+    """
+
+    def __init__(self, reclaimer: Reclaimer, planner: Planner, allowance: float) -> None:
+        self._reclaimer, self._planner, self._allowance = reclaimer, planner, allowance
+        self._state, self._queue, self._abandoned = reclaimer.state, reclaimer.queue, reclaimer.abandoned
+        self._blocked: _Blocked = {}
+        self._above_max: list[QuotaInfo] | None = None
+        self._walk: Walk | None = None
+        planner.hopeless = dict.fromkeys(reclaimer.fruitless, 0)
+
+    def next_plan(self) -> Steps[Plan | None]:
+        """None once the round is over. A plan holds at the moment that it is returned: commit it before any pause."""
+        reclaimer, planner = self._reclaimer, self._planner
+        if self._abandoned == reclaimer.abandoned:
+            if plan := (yield from self._for_maxes()) or (yield from self._for_workloads()):
+                self._allowance -= len(plan.victims)
+                return plan
+            reclaimer.blocked = self._blocked
+        retry_at = self._state.now + RETRY_AFTER
+        reclaimer.fruitless |= {
+            shape: retry_at for shape, effort in planner.hopeless.items() if effort > _LONG_SEARCH
         }
+        # The walk calls back into the round, and that cycle would keep the planner until a collection.
+        self._walk = None
+        yield from planner.release()
+        return None
+
+    def _for_maxes(self) -> Steps[Plan | None]:
+        if self._above_max is None:
+            self._above_max = yield from _above_max(self._state)
+        while self._above_max:
+            group, most = self._above_max[-1], math.ceil(min(self._allowance, _MOST_OVER_MAX))
+            if plan := (
+                yield from self._planner.for_max(group, partial(self._is_due, group.name, -math.inf), most)
+            ):
+                return plan
+            self._above_max.pop()
+            yield
+        return None
+
+    def _for_workloads(self) -> Steps[Plan | None]:
+        if self._walk is None:
+            if self._state.options.queue:
+                yield from self._queue.run(rounds=2)
+            if groups := [name for name in self._queue.waiting.groups if self._may_have_claimant(name)]:
+                yield from self._planner.projection.catch_up()
+            self._walk = Walk(self._state, self._queue.waiting, self._may_claim, groups)
+        while workload := (yield from self._walk.next()):
+            if self._state.now < self._reclaimer.backoffs.get(workload.uid, (-math.inf, 0))[0]:
+                self._walk.follow_line()
+                continue
+            is_due = partial(self._is_due, workload.shape, workload.joined)
+            if plan := (yield from self._planner.for_workload(workload, is_due)):
+                self._walk.follow_line()
+                return plan
+            yield
+        return None
+
+    def _may_have_claimant(self, name: str) -> bool:
+        """The pass has already found which groups have quota, unless some is about to be freed."""
+        return (
+            self._queue.may_have_quota(name)
+            or bool(self._state.pods.terminating or self._reclaimer.evicted or self._blocked)
+            or self._planner.outranks_any(self._queue.waiting.groups[name].first())
+        )
+
+    def _may_claim(self, request: Request) -> bool:
+        state = self._state
+        if state.knows_nodes and not state.nodes.usable_by(request):
+            return False
+        return self._planner.may_claim(request)
+
+    def _is_due(self, key: Shape | str, not_before: float) -> bool:
+        reclaimer, now = self._reclaimer, self._state.now
+        since = reclaimer.blocked.get(key, (now, 0))[0]
+        due = max(since, not_before) + reclaimer.after
+        self._blocked[key] = reclaimer.blocked[key] = since, due
+        return now >= due and self._allowance > 0
 
 
-def _above_max(books: QuotaState) -> Steps[list[QuotaInfo]]:
-    """The deepest first, since what they give up may be all that an ancestor has to."""
-    over: dict[QuotaInfo, int] = {}
-    for groups in in_slices(list(books.tree), 512):
-        over |= {g: len(each.path) for g in groups for each in g.accounts.values() if each.used > each.max}
+def _above_max(state: QuotaState) -> Steps[list[QuotaInfo]]:
+    """The deepest last, to be taken first, since what they give up may be all that an ancestor has to."""
+    depths: dict[QuotaInfo, int] = {}
+    for groups in in_slices(list(state.tree), 256):
+        depths |= {group: len(each.path) for group in groups for each in excess_over_max(group)}
         yield
-    return sorted(over, key=lambda group: (-over[group], group.name))
+    return sorted(depths, key=lambda group: (-depths[group], group.name), reverse=True)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from itertools import islice, takewhile
 
 from quota.elastic.model.pod import PodInfo, QuotaPod
+from quota.elastic.model.workload import Workload
 from quota.elastic.reclaim.candidates import Ranked
 from quota.elastic.reclaim.terminating import Place
 from quota.elastic.reclaim.victims import Round, Selection
@@ -22,8 +23,16 @@ _PODS_ELSEWHERE = 32
 
 
 class Search:
-    def __init__(self, round_: Round, group: QuotaInfo, pod: QuotaPod, lack: Mapping[Account, int]) -> None:
-        self._round, self._group, self._pod, self._lack = round_, group, pod, lack
+    def __init__(
+        self, round_: Round, group: QuotaInfo, claimant: Workload, lack: Mapping[Account, int]
+    ) -> None:
+        self._round, self._group, self._claimant, self._pod, self._lack = (
+            round_,
+            group,
+            claimant,
+            claimant.pod,
+            lack,
+        )
         self._preempts = any(account.name == group.name for account in lack)
         self._borrows: dict[str, bool] = {}
         self.effort = 0
@@ -55,8 +64,11 @@ class Search:
     def _start(self, node: str) -> Selection:
         lack: dict[Place, int] = dict(self._lack.items())
         if node:
-            lack |= {(node, name): n for name, n in self._round.outlook.room.lack(node, self._pod).items()}
-        return Selection(self._round, self._group, self._pod, node, lack)
+            lack |= {
+                (node, name): n
+                for name, n in self._round.projection.room.lack(node, self._claimant.footprint).items()
+            }
+        return Selection(self._round, self._group, self._claimant.info, node, lack)
 
     def _ranked(self, above: QuotaInfo) -> Steps[Ranked]:
         candidates = self._round.candidates
@@ -65,35 +77,35 @@ class Search:
     def _plausible(self, info: PodInfo) -> bool:
         """A quick test that every pod which may be taken passes."""
         self.effort += 1
-        outlook = self._round.outlook
-        if info.pod.uid in outlook.leaving:
+        projection = self._round.projection
+        if info.pod.uid in projection.leaving:
             return False
         if self._preempts:
             return info.pod.priority < self._pod.priority
         if info.group not in self._borrows:
-            group = self._round.books.groups.get(info.group)
+            group = self._round.state.groups.get(info.group)
             accounts = [group.accounts.get(name) for name in self._pod.requests] if group else []
             self._borrows[info.group] = any(
-                a and a.path and not a.runtime_at_least(outlook.used(a)) for a in accounts
+                a and a.path and not a.runtime_at_least(projection.used(a)) for a in accounts
             )
         return self._borrows[info.group]
 
     def _worth_trying(self, name: str, pods: list[PodInfo]) -> list[PodInfo]:
         """The node's plausible victims, if the pod could run there without all of them."""
-        there = [info for info in pods if self._plausible(info)]
-        node = self._round.books.nodes.nodes.get(name)
-        if not there or node is None:
+        nodes = self._round.state.nodes
+        self.effort += 1
+        if not nodes.only(name) & nodes.usable_by(self._claimant):
             return []
-        for resource, short in self._round.outlook.room.lack(name, self._pod).items():
+        there = [info for info in pods if self._plausible(info)]
+        for resource, short in self._round.projection.room.lack(name, self._claimant.footprint).items():
             if resource != "pods" and sum([i.pod.requests.amounts.get(resource, 0) for i in there]) < short:
                 return []
-        return there if node.accepts(self._pod) else []
+        return there
 
     def _free_node(self, node: str, there: list[PodInfo]) -> Steps[Selection | None]:
         # One pod can end its group's borrowing, and so shield the others that were needed.
-        sizes = {info: _size(info.pod, self._pod) for info in there}
-        by_size = [sorted(there, key=sizes.__getitem__, reverse=reverse) for reverse in (True, False)]
-        for order in dict.fromkeys(map(tuple, (there, *by_size))):
+        for by_size in (0, -1, 1):
+            order = sorted(there, key=lambda info: by_size * _size(info.pod, self._pod)) if by_size else there
             selection = self._start(node)
             yield from selection.take(order, on_node=True)
             if not selection.unmet(on_node=True):

@@ -7,10 +7,11 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from quota.elastic.model.pod import QuotaPod
-from quota.elastic.nodes.table import footprint
+from quota.elastic.model.charge import footprint
+from quota.elastic.model.pod import PodInfo
 from quota.elastic.sharing.account import Account
 from quota.elastic.sharing.quota_info import QuotaInfo
+from quota.elastic.sharing.usage_delta import UsageDelta
 from quota.steps import Steps, drain
 
 Place = Account | tuple[str, str]
@@ -21,12 +22,10 @@ def resource_of(place: Place) -> str:
     return place[1] if isinstance(place, tuple) else place.resource
 
 
-def places(group: QuotaInfo, pod: QuotaPod, node: str) -> dict[Place, int]:
+def places(group: QuotaInfo, info: PodInfo, node: str) -> dict[Place, int]:
     """All that a pod takes up by running on a node, and gives back by leaving."""
-    taken: dict[Place, int] = {(node, name): amount for name, amount in footprint(pod).items() if amount}
-    for account, amount in group.charges(pod):
-        for level in account.lineage():
-            taken[level] = amount
+    taken: dict[Place, int] = {(node, name): amount for name, amount in footprint(info.pod.requests).items()}
+    taken.update(UsageDelta.of(group, info.charge).used.items())
     return taken
 
 
@@ -71,8 +70,13 @@ class TerminatingPods:
 
     def allot(
         self, victims: Iterable[str], lack: Mapping[Place, int], needs: Mapping[Place, int]
-    ) -> Steps[Allotment]:
-        """Promise a claimant its victims, then other pods until what it lacks today is covered."""
+    ) -> Allotment:
+        """Promise a claimant its victims, then other pods until what it lacks today is covered.
+
+        Say an 8-GPU pod is leaving a full node, and is promised to a nominee of 4. A second claimant of 4 lacks 8
+        today, counting the first. The 8 that are promised cover that, so it is given no pod of its own: it lives on
+        the leftover, which is due when the 8-GPU pod is.
+        """
         own: dict[str, float] = {}
         given = Counter[Place]()
         last_promised = {place: self._last_promised.get(place, 0.0) for place in lack}
@@ -83,21 +87,19 @@ class TerminatingPods:
             for place, short in lack.items()
         }
 
-        def take(uid: str) -> Steps[None]:
+        def take(uid: str) -> None:
             frees, own[uid] = self._pods[uid]
             self.remove(uid)
             self.add(uid, frees, own[uid], True)
             given.update(frees)
-            if not len(own) % 128:
-                yield
 
         for uid in victims:
             if uid in self._pods:
-                yield from take(uid)
+                take(uid)
         # The node first, then upwards from the group, since a pod that helps there often helps above too.
         for place in sorted(lack, key=lambda at: -len(at.path) if isinstance(at, Account) else -math.inf):
             while self._promised[place] < lack[place] and self._open.get(place):
-                yield from take(next(iter(self._open[place])))
+                take(next(iter(self._open[place])))
         leftover_at = max((last_promised[at] for at in lack if given[at] < owed[at]), default=0.0)
         # An earlier nominee that lives on leftovers may start in this one's room, and leave it to wait instead.
         earlier = [self._last_leftover.get(place, 0.0) for place in lack]

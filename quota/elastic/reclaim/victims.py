@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from quota.elastic.model.pod import PodInfo, PodState, QuotaPod, most_important_first
+from quota.elastic.model.pod import PodInfo, PodState
+from quota.elastic.reclaim.budgets import Budgets
 from quota.elastic.reclaim.candidates import Candidates
 from quota.elastic.reclaim.projection import ProjectedUsage
 from quota.elastic.reclaim.terminating import Place, places, resource_of
+from quota.elastic.reclaim.victim_order import victim_order
 from quota.elastic.sharing.account import Account
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.state.quota_state import QuotaState
 from quota.steps import Steps
-
-Budgets = Callable[[QuotaPod], Mapping[str, int]]
-"""The disruption budgets that evicting a pod draws on, by name, with the evictions that each allows now."""
 
 _BETWEEN_PAUSES = 64
 
@@ -25,8 +24,8 @@ _BETWEEN_PAUSES = 64
 class Round:
     """What all plans of one round share."""
 
-    books: QuotaState
-    outlook: ProjectedUsage
+    state: QuotaState
+    projection: ProjectedUsage
     candidates: Candidates
     budgets: Budgets
     spent: Counter[str]
@@ -37,10 +36,13 @@ class Selection:
 
     A claimant that lacks quota in its own group may only displace pods of that group. Any other may only take
     borrowed use. Were one to do both, two groups could take a node from each other for ever.
+
+    Say the claimant lacks 4 GPUs on a node where group a, which is 2 over its runtime, has pods of 1 and 3. Taking the
+    3 first would leave a within its runtime and the 1 safe. Taking the 1 first leaves a over, so both may go.
     """
 
     def __init__(
-        self, round_: Round, group: QuotaInfo, claimant: QuotaPod | None, node: str, lack: Mapping[Place, int]
+        self, round_: Round, group: QuotaInfo, claimant: PodInfo | None, node: str, lack: Mapping[Place, int]
     ) -> None:
         self._round, self._group, self._claimant, self.node = round_, group, claimant, node
         self._short = dict(lack)
@@ -100,7 +102,7 @@ class Selection:
 
     def spare(self) -> Steps[None]:
         """Give back, most important first, each victim that the rest can do without."""
-        for count, info in enumerate((yield from most_important_first(self.victims)), 1):
+        for count, info in enumerate(sorted(self.victims, key=victim_order), 1):
             gives = self._taken[info][0]
             if all(short + gives[place] <= 0 for place, short in self._short.items() if place in gives):
                 self._give_back(info)
@@ -108,14 +110,14 @@ class Selection:
                 yield
 
     def may_take(self, info: PodInfo) -> bool:
-        books, pod = self._round.books, info.pod
-        if pod.uid in self._round.outlook.leaving or books.pods.infos.get(pod.uid) is not info:
+        state, pod = self._round.state, info.pod
+        if pod.uid in self._round.projection.leaving or state.pods.infos.get(pod.uid) is not info:
             return False
         if info.state is not PodState.BOUND or pod.terminates_at is not None or not pod.evictable:
             return False
-        if not books.nodes.is_ready(pod.node_name):
+        if not state.nodes.is_ready(pod.node_name):
             return False
-        group, claimant = books.groups[info.group], self._claimant
+        group, claimant = state.groups[info.group], self._claimant and self._claimant.pod
         if claimant and (self._preempts or group is self._group):
             outranks = claimant.may_preempt and pod.priority < claimant.priority and not pod.non_preemptible
             return self._preempts and group is self._group and outranks
@@ -124,20 +126,20 @@ class Selection:
             and account.resource in self._resources
             and not self._round.candidates.is_safe(info, account)
             and (group is self._group or self._is_over(account))
-            for account, _ in group.charges(pod)
+            for account, _ in group.charges(info.charge)
         )
 
     def _add(self, info: PodInfo, unmet: list[Place]) -> bool:
-        books, pod = self._round.books, info.pod
+        state, pod = self._round.state, info.pod
         if info in self._taken or not self.may_take(info):
             return False
-        gives = places(books.groups[info.group], pod, pod.node_name)
+        gives = places(state.groups[info.group], info, pod.node_name)
         if not any(place in gives for place in unmet):
             return False
         budgets = self._round.budgets(pod)
         if any(self._round.spent[name] + self._spent[name] >= allowed for name, allowed in budgets.items()):
             return False
-        lost = pod.requests.amounts if books.takes_capacity_along(pod) else {}
+        lost = pod.requests.amounts if state.takes_capacity_along(pod) else {}
         if lost and self._shrinks_a_needed_share(lost):
             return False
         self._taken[info] = gives, list(budgets), lost
@@ -162,7 +164,7 @@ class Selection:
     def _is_over(self, account: Account) -> bool:
         """Whether the group, and each ancestor that it does not share with the claimant, is over its runtime."""
         return not any(
-            level.runtime_at_least(self._round.outlook.used(level) - self._given[level])
+            level.runtime_at_least(self._round.projection.used(level) - self._given[level])
             for level in reversed(account.path)
             if level is account or level.name not in self._shared
         )
@@ -171,11 +173,11 @@ class Selection:
         """Whether losing this much capacity lowers a runtime of the claimant's, or might a nominee's."""
         if self._claimant is None:
             return False
-        outlook, pools = self._round.outlook, self._group.root.accounts
-        if any(outlook.arriving.used[pools[name]] for name in lost if name in pools):
+        projection, pools = self._round.projection, self._group.root.accounts
+        if any(pools.get(name) in projection.arriving.used for name in lost):
             return True
-        for account, _ in self._group.charges(self._claimant):
-            before = outlook.lost[account.resource]
+        for account, _ in self._group.charges(self._claimant.charge):
+            before = projection.lost[account.resource]
             after = before + self._lost[account.resource] + lost.get(account.resource, 0)
             if not all(level.runtime_at_least(level.runtime(before), after) for level in account.path):
                 return True

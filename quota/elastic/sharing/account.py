@@ -1,4 +1,4 @@
-"""One group's books for one resource. Resources never meet, so each has its own tree of accounts."""
+"""One group's totals for one resource. Resources never meet, so each has its own tree of accounts."""
 
 from __future__ import annotations
 
@@ -104,6 +104,27 @@ class Account:
                 return False
             above = account
         return True
+
+    def scaled_min(self, scale: bool) -> int:
+        """The min, less its part of what the parent's runtime lacks to cover all its children's."""
+        return self._part_of(self.parent.runtime()) if scale and self.parent and self.path else self.min
+
+    def effective_min(self, scale: bool) -> int:
+        """The min, scaled from the top only where the pool cannot cover the mins. Demand plays no part in it.
+
+        With a pool of 12 and top-level mins of 12 and 4, those become 9 and 3. Two children of the first, with
+        mins of 6 each, get 4 each.
+        """
+        if not scale:
+            return self.min
+        total = self.root.runtime()
+        for account in self.path:
+            total = account._part_of(total)
+        return total if self.path else 0
+
+    def _part_of(self, total: int) -> int:
+        mins = self.parent.calculator.mins if self.parent else 0
+        return self.min * total // mins if total < mins else self.min
 
     def lineage(self) -> Iterator[Account]:
         """This account, then each ancestor up to the root."""

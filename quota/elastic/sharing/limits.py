@@ -1,117 +1,176 @@
-"""The rules that a pod must pass, in order: its group's runtime, min if non-preemptible, each ancestor."""
+"""Does a charge fit its group's limits? This is the only place that compares use with a min, runtime or max.
+
+Each function takes an optional `extra`: use that is not in the accounts but must be counted, such as reservations.
+"""
 
 from __future__ import annotations
 
+from quota.elastic.model.charge import Amounts, Charge
 from quota.elastic.model.decision import Decision, Reason, Shortfall
 from quota.elastic.model.options import Options
-from quota.elastic.model.pod import QuotaPod
-from quota.elastic.model.spec import SYSTEM
 from quota.elastic.sharing.account import Account
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.sharing.usage_delta import UsageDelta
-from quota.elastic.state.reservations import Nominations
+
+Exceeded = list[tuple[Account, Shortfall]]
 
 
 def check_quota(
-    group: QuotaInfo, pod: QuotaPod, options: Options, extra: UsageDelta | None = None, exact: bool = False
+    group: QuotaInfo, charge: Charge, options: Options, extra: UsageDelta | None = None, exact: bool = False
 ) -> Decision:
-    """Decide for a pod that is counted as demand and not as used. `extra` counts as used too."""
+    """Decide for a charge that is counted as demand and not as used.
+
+    The rules, in order: its group's runtime, min if it is non-preemptible, and each ancestor's runtime.
+    """
+    over = over_runtime(group, charge, options, extra, exact)
+    if over or charge.non_preemptible:
+        return _first_refusal(group, charge, options, over, extra)
+    return group.fits
+
+
+def over_runtime(
+    group: QuotaInfo,
+    charge: Charge,
+    options: Options,
+    extra: UsageDelta | None = None,
+    exact: bool = False,
+    lost: Amounts | None = None,
+) -> Exceeded:
+    """Where on its path the charge would pass a runtime, if the pool were smaller by `lost`.
+
+    It walks down from the root with bounds on each runtime, and works one out only where they leave the answer
+    open, or for `exact` figures. A group outside the sharing has its max for a runtime.
+    """
     accounts = group.accounts
-    over: list[tuple[Account, Shortfall]] = []
-    for resource, amount in pod.requests.amounts.items():
+    over: Exceeded = []
+    for resource, amount in charge.amounts.items():
         account = accounts.get(resource)
         if account is None or not amount:
             continue
         if not account.path:
-            used = account.used + extra.used[account] if extra else account.used
+            used = account.used + extra.used.get(account, 0) if extra else account.used
             if used + amount > account.max:
                 over.append((account, Shortfall(resource, amount, used, account.max, "max")))
             continue
-        above = account.root
-        low = high = above.capacity - above.unshared_used if above.capacity > above.unshared_used else 0
+        above, less = account.root, lost.get(resource, 0) if lost else 0
+        pool = above.capacity - above.unshared_used - less
+        low = high = pool if pool > 0 else 0
         for level in account.path:
             low, high = above.calculator.bounds(level, low, high)
             above = level
-            used = level.used + extra.used[level] if extra else level.used
+            used = level.used + extra.used.get(level, 0) if extra else level.used
             if used + amount <= low or not (options.check_parent or level is account):
                 continue
             if used + amount > level.max and high <= level.max:
                 over.append((level, Shortfall(resource, amount, used, level.max, "max")))
                 continue
             if low != high and (exact or used + amount <= high):
-                low = high = level.runtime()
+                low = high = level.runtime(less)
             if used + amount > high:
                 over.append((level, Shortfall(resource, amount, used, high, "runtime", low != high)))
-    if over or pod.non_preemptible:
-        return _first_refusal(group, pod, options, over, extra)
-    return group.fits
+    return over
 
 
-def check_reservations(
-    group: QuotaInfo, pod: QuotaPod, options: Options, nominations: Nominations, extra: UsageDelta | None
-) -> Decision:
-    """Decide for a pod that fits as things are, given the room that is kept for nominees."""
-    if group.name == SYSTEM:
-        return group.fits
-    kept = taken = nominations.kept_from(pod.uid)
-    root = group.root
-    if extra:
-        levels = [level for account, _ in group.charges(pod) for level in account.lineage()]
-        taken = UsageDelta.within([*levels, *root.accounts.values()], [kept, extra])
-    decision = check_quota(group, pod, options, taken)
-    if not decision.fits:
-        return Decision(False, Reason.KEPT_FOR_ANOTHER, group.name, decision.limited_by, decision.shortfalls)
-    short = tuple(
-        Shortfall(resource, amount, pool.used + taken.used[pool], pool.capacity, "capacity")
-        for resource, amount in pod.requests.amounts.items()
-        if amount
-        and (resource in group.max or not group.shares)
-        and (pool := root.accounts.get(resource))
-        and (
-            (kept.used[pool] and pool.used + taken.used[pool] + amount > pool.capacity)
-            or (not group.shares and _squeezes_a_nominee(nominations, pool, amount))
-        )
-    )
-    return Decision(False, Reason.KEPT_FOR_ANOTHER, group.name, root.name, short) if short else decision
-
-
-def _squeezes_a_nominee(nominations: Nominations, pool: Account, amount: int) -> bool:
-    """Whether taking this much off the pool would leave a nominee without the runtime that it was promised."""
-    squeezed = {
-        account: account.runtime(amount)
-        for account, growth in nominations.growth.items()
-        if account.path
-        and account.root is pool
-        and not account.runtime_at_least(account.used + growth, amount)
+def quota_lack(
+    group: QuotaInfo, charge: Charge, options: Options, extra: UsageDelta, lost: Amounts
+) -> dict[Account, int]:
+    """How much must be freed in each account on the path, for the charge to be within its runtime."""
+    return {
+        level: short.used + short.requested - level.runtime(lost.get(level.resource, 0))
+        for level, short in over_runtime(group, charge, options, extra, lost=lost)
     }
-    return any(account.runtime_at_least(runtime + 1) for account, runtime in squeezed.items())
 
 
-def over_min(group: QuotaInfo, pod: QuotaPod, extra: UsageDelta | None) -> tuple[Shortfall, ...]:
-    """Where a non-preemptible pod would take its group past min. Resources that min omits are free."""
-    if not pod.non_preemptible:
+def over_min(group: QuotaInfo, charge: Charge, extra: UsageDelta | None = None) -> tuple[Shortfall, ...]:
+    """Where a non-preemptible charge would take its group past min. Resources that min omits are free."""
+    if not charge.non_preemptible:
         return ()
+    more = extra.non_preemptible if extra else {}
     return tuple(
         Shortfall(account.resource, amount, used, account.min, "min")
-        for account, amount in group.charges(pod)
+        for account, amount in group.charges(charge)
         if account.resource in group.spec.min
-        and (used := account.non_preemptible_used + (extra.non_preemptible[account] if extra else 0)) + amount
-        > account.min
+        and (used := account.non_preemptible_used + more.get(account, 0)) + amount > account.min
     )
+
+
+def over_max(
+    group: QuotaInfo, charge: Charge, extra: UsageDelta | None = None, is_used: bool = False
+) -> bool:
+    """Whether the charge would pass a max on its path; or does, if it is counted as used already."""
+    more = extra.used if extra else {}
+    return any(
+        level.used + more.get(level, 0) + (0 if is_used else amount) > level.max
+        for account, amount in group.charges(charge)
+        for level in account.lineage()
+    )
+
+
+def excess_over_max(group: QuotaInfo, freed: UsageDelta | None = None) -> dict[Account, int]:
+    """By how much a group that shares is above its max, once so much is freed."""
+    return {
+        account: excess
+        for account in group.accounts.values()
+        if account.used > account.max
+        and account.path
+        and (excess := account.used - (freed.used.get(account, 0) if freed else 0) - account.max) > 0
+    }
+
+
+def over_capacity(
+    group: QuotaInfo, charge: Charge, extra: UsageDelta | None = None, lost: Amounts | None = None
+) -> Exceeded:
+    """Where the charge would take more than its tree has in all, less `lost`."""
+    pools, more = group.root.accounts, extra.used if extra else {}
+    return [
+        (pool, Shortfall(resource, amount, used, capacity, "capacity"))
+        for resource, amount in charge.amounts.items()
+        if amount
+        and (resource in group.max or not group.shares)
+        and (pool := pools.get(resource))
+        and (used := pool.used + more.get(pool, 0)) + amount
+        > (capacity := pool.capacity - (lost or {}).get(resource, 0))
+    ]
+
+
+def within_min(group: QuotaInfo, charge: Charge, options: Options, extra: UsageDelta | None = None) -> bool:
+    """Whether the group's effective min covers the charge, on the resources that its min names."""
+    more, named = extra.used if extra else {}, group.spec.min
+    covered = False
+    for account, amount in group.charges(charge):
+        if account.resource in named:
+            wanted = account.used + more.get(account, 0) + amount
+            if wanted > account.min or wanted > account.effective_min(options.scale_min):
+                return False
+            covered = True
+    return covered
+
+
+def fits_alone(group: QuotaInfo, charge: Charge, options: Options, own_only: bool = False) -> bool:
+    """Whether the charge would fit today's runtimes, or just its own group's, if all the pods on its path ended."""
+    return not _outgrown(group, charge, options) and all(
+        level.runtime_at_least(amount)
+        for account, amount in group.charges(charge)
+        for level in account.path[0 if options.check_parent and not own_only else -1 :]
+    )
+
+
+def larger_than_max(group: QuotaInfo, charge: Charge, options: Options) -> bool:
+    return any(each.limit_kind == "max" for _, each in _outgrown(group, charge, options))
 
 
 def _first_refusal(
     group: QuotaInfo,
-    pod: QuotaPod,
+    charge: Charge,
     options: Options,
-    over: list[tuple[Account, Shortfall]],
+    over: Exceeded,
     extra: UsageDelta | None,
 ) -> Decision:
     """The figures come from the first rule that fails, but a limit that can never be met sets the reason."""
     name = limited_by = group.name
     short = tuple([shortfall for level, shortfall in over if level.name == name])
     reason = Reason.OVER_RUNTIME
-    if not short and (short := over_min(group, pod, extra)):
+    if not short and (short := over_min(group, charge, extra)):
         reason = Reason.OVER_MIN
     elif not short:
         if not over:
@@ -122,39 +181,38 @@ def _first_refusal(
     for shortfall in short:
         if shortfall.limit_kind == "max":
             reason = Reason.OVER_MAX
-    return _never(group, pod, options, short) or Decision(False, reason, name, limited_by, short)
+    if outgrown := _outgrown(group, charge, options):
+        return _never(group, charge, outgrown, short)
+    return Decision(False, reason, name, limited_by, short)
 
 
-def _never(
-    group: QuotaInfo, pod: QuotaPod, options: Options, short: tuple[Shortfall, ...]
-) -> Decision | None:
-    """The refusal of a pod that would not fit even if it were alone: by a max, else by a min."""
-    by_max: list[tuple[Account, int]] = []
-    by_min: list[tuple[Account, int]] = []
-    promised = group.spec.min if pod.non_preemptible else ()
-    for resource, amount in pod.requests.amounts.items():
+def _outgrown(group: QuotaInfo, charge: Charge, options: Options) -> Exceeded:
+    """The limits that the charge passes by itself, whatever the runtimes: the maxes, else the mins that bind it."""
+    by_max: Exceeded = []
+    by_min: Exceeded = []
+    promised = group.spec.min if charge.non_preemptible else ()
+    for resource, amount in charge.amounts.items():
         level = own = group.accounts.get(resource)
         while level is not None:
             if amount > level.max:
-                by_max.append((level, amount))
+                by_max.append((level, Shortfall(resource, amount, level.used, level.max, "max")))
             elif (promised or not level.weight) and level.path and amount > level.min:
-                cannot_borrow = not level.weight and (pod.non_preemptible or not options.backfill)
+                cannot_borrow = not level.weight and (charge.non_preemptible or not options.backfill)
                 if cannot_borrow or (level is own and resource in promised):
-                    by_min.append((level, amount))
+                    by_min.append(
+                        (level, Shortfall(resource, amount, level.non_preemptible_used, level.min, "min"))
+                    )
             level = level.parent
-    if not by_max and not by_min:
-        return None
-    name = next(
-        each.name for each in group.lineage() if any(a.name == each.name for a, _ in by_max or by_min)
-    )
-    outgrown = {
-        level.resource: Shortfall(level.resource, amount, level.used, level.max, "max")
-        if by_max
-        else Shortfall(level.resource, amount, level.non_preemptible_used, level.min, "min")
-        for level, amount in by_max or by_min
-        if level.name == name
-    }
-    weightless = not by_max and not (name == group.name and any(each in promised for each in outgrown))
+    return by_max or by_min
+
+
+def _never(group: QuotaInfo, charge: Charge, limits: Exceeded, short: tuple[Shortfall, ...]) -> Decision:
+    """The refusal of a charge that has outgrown these limits. It names the nearest group that has one."""
+    name = next(each.name for each in group.lineage() if any(level.name == each.name for level, _ in limits))
+    outgrown = {level.resource: shortfall for level, shortfall in limits if level.name == name}
+    by_max = limits[0][1].limit_kind == "max"
+    promised = group.spec.min if charge.non_preemptible and name == group.name else ()
+    weightless = not by_max and not any(each in promised for each in outgrown)
     return Decision(
         False,
         Reason.LARGER_THAN_MAX if by_max else Reason.LARGER_THAN_MIN,

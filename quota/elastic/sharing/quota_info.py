@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from quota.elastic.model.charge import Charge
 from quota.elastic.model.decision import Decision, Reason
 from quota.elastic.model.options import Options
-from quota.elastic.model.pod import PodInfo, QuotaPod
+from quota.elastic.model.pod import PodInfo
 from quota.elastic.model.spec import QuotaSpec
 from quota.elastic.sharing.account import UNLIMITED, Account
 
@@ -22,6 +23,8 @@ class QuotaInfo:
         "parent",
         "placement_error",
         "pods",
+        "preemptible_priorities",
+        "revision",
         "runtime_version",
         "shares",
         "spec",
@@ -43,7 +46,11 @@ class QuotaInfo:
         """The spec's max on top of the parent's. For a group that shares, the resources that count."""
         self.accounts: dict[str, Account] = {}
         self.pods: dict[str, PodInfo] = {}
+        self.preemptible_priorities: dict[int, int] = {}
+        """How many of its bound pods that one of its own could displace have each priority."""
         self.fits = Decision(True, Reason.FITS, self.name)
+        self.revision = 0
+        """Goes up whenever the group is placed anew: its spec, or what it inherits, has changed."""
         self.runtime_version = 0
         self.last_runtime: dict[str, int] = {}
 
@@ -66,28 +73,28 @@ class QuotaInfo:
     def root(self) -> QuotaInfo:
         return self if self.parent is None else self.parent.root
 
-    def charges(self, pod: QuotaPod) -> list[tuple[Account, int]]:
-        """What the pod asks for, of the resources that count here."""
+    def charges(self, charge: Charge) -> list[tuple[Account, int]]:
+        """The part of a charge that counts here, by account."""
         return [
             (account, amount)
-            for resource, amount in pod.requests.amounts.items()
+            for resource, amount in charge.amounts.items()
             if amount and (account := self.accounts.get(resource)) and account.parent
         ]
 
-    def add_demand(self, pod: QuotaPod, sign: int) -> None:
+    def add_demand(self, charge: Charge, times: int) -> None:
         accounts = self.accounts
-        for resource, amount in pod.requests.amounts.items():
+        for resource, amount in charge.amounts.items():
             account = accounts.get(resource) or self.account(resource)
-            account.add_demand(sign * amount)
-            if pod.non_preemptible:
-                account.add_non_preemptible(sign * amount, 0)
+            account.add_demand(times * amount)
+            if charge.non_preemptible:
+                account.add_non_preemptible(times * amount, 0)
 
-    def add_use(self, pod: QuotaPod, sign: int) -> None:
+    def add_use(self, charge: Charge, times: int) -> None:
         accounts = self.accounts
-        for resource, amount in pod.requests.amounts.items():
-            accounts[resource].add_use(sign * amount)
-            if pod.non_preemptible:
-                accounts[resource].add_non_preemptible(0, sign * amount)
+        for resource, amount in charge.amounts.items():
+            accounts[resource].add_use(times * amount)
+            if charge.non_preemptible:
+                accounts[resource].add_non_preemptible(0, times * amount)
 
     def join_sharing(self, parent: QuotaInfo) -> None:
         """Take a place under `parent`. Of a spec that breaks a rule, whatever can be computed is."""
@@ -117,3 +124,4 @@ class QuotaInfo:
         for account in self.accounts.values():
             account.unlink()
         self.parent = None
+        self.revision += 1

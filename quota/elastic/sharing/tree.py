@@ -45,6 +45,8 @@ class QuotaTree:
         """By tree id. The default tree's is empty."""
         self.tree_tops: dict[str, QuotaSpec] = {}
         """The specs that give a tree its capacity, by name."""
+        self.non_lending: dict[str, QuotaInfo] = {}
+        """The groups that keep their min for themselves."""
         self._children: dict[str, dict[str, QuotaInfo]] = {}
         """By the parent that they name, whether it exists or not."""
         self._capacity: Mapping[str, int] = {}
@@ -80,6 +82,9 @@ class QuotaTree:
         self._children.setdefault(spec.parent, {})[spec.name] = group
         for each in moved:
             self._place(each)
+        self.non_lending.pop(spec.name, None)
+        if self._options.guarantee_usage or not spec.allow_lent_resource:
+            self.non_lending[spec.name] = group
         self._note_tree_top(spec.name, None if spec_error else spec)
         return moved
 
@@ -87,6 +92,7 @@ class QuotaTree:
         """Drop a group that has no pods left. Returns the descendants, which now stand apart."""
         orphans = self.descendants(name)
         group = self.groups.pop(name)
+        self.non_lending.pop(name, None)
         for each in (*reversed(orphans), group):
             each.leave()
         self._forget_parent(group)

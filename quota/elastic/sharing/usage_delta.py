@@ -1,38 +1,65 @@
-"""Pods counted on the side: what the books would say if they were running, or were gone."""
+"""Use that is counted beside the accounts: that of pods which are about to start or, if negative, to go."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
-
-from quota.elastic.model.pod import QuotaPod
+from quota.elastic.model.charge import Charge
 from quota.elastic.sharing.account import Account
 from quota.elastic.sharing.quota_info import QuotaInfo
 
 
 class UsageDelta:
+    """It moves no runtime. To ask what a real change would do to the runtimes, use a `Trial`."""
+
     __slots__ = ("non_preemptible", "used")
 
-    def __init__(self, *parts: UsageDelta | None) -> None:
-        self.used: Counter[Account] = Counter()
-        self.non_preemptible: Counter[Account] = Counter()
-        for part in parts:
-            if part is not None:
-                self.used.update(part.used)
-                self.non_preemptible.update(part.non_preemptible)
+    def __init__(self) -> None:
+        self.used: dict[Account, int] = {}
+        """At the group's own accounts and at each ancestor's. No entry is zero."""
+        self.non_preemptible: dict[Account, int] = {}
 
     @classmethod
-    def within(cls, accounts: Iterable[Account], parts: Sequence[UsageDelta]) -> UsageDelta:
-        """The sum of the parts, in these accounts only."""
-        total = cls()
-        for account in accounts:
-            total.used[account] = sum([part.used.get(account, 0) for part in parts])
-            total.non_preemptible[account] = sum([part.non_preemptible.get(account, 0) for part in parts])
-        return total
+    def of(cls, group: QuotaInfo, charge: Charge) -> UsageDelta:
+        delta = cls()
+        for account, amount in group.charges(charge):
+            level: Account | None = account
+            while level is not None:
+                delta.used[level] = amount
+                level = level.parent
+        if charge.non_preemptible:
+            delta.non_preemptible = dict(delta.used)
+        return delta
 
-    def add(self, group: QuotaInfo, pod: QuotaPod, sign: int = 1) -> None:
-        for account, amount in group.charges(pod):
-            for level in account.lineage():
-                self.used[level] += sign * amount
-                if pod.non_preemptible:
-                    self.non_preemptible[level] += sign * amount
+    def add(self, other: UsageDelta, times: int = 1) -> None:
+        _add(self.used, other.used, times)
+        if other.non_preemptible:
+            _add(self.non_preemptible, other.non_preemptible, times)
+
+    def on_path(self, group: QuotaInfo, charge: Charge) -> UsageDelta:
+        """A copy of just the part that bears on this charge."""
+        part = UsageDelta()
+        if self.used or self.non_preemptible:
+            for resource in charge.amounts:
+                level = group.accounts.get(resource) or (
+                    None if group.shares else group.root.accounts.get(resource)
+                )
+                while level is not None:
+                    if level in self.used:
+                        part.used[level] = self.used[level]
+                    if level in self.non_preemptible:
+                        part.non_preemptible[level] = self.non_preemptible[level]
+                    level = level.parent
+        return part
+
+    def positive(self) -> UsageDelta:
+        part = UsageDelta()
+        part.used = {account: amount for account, amount in self.used.items() if amount > 0}
+        part.non_preemptible = {account: n for account, n in self.non_preemptible.items() if n > 0}
+        return part
+
+
+def _add(totals: dict[Account, int], amounts: dict[Account, int], times: int) -> None:
+    for account, amount in amounts.items():
+        if total := totals.get(account, 0) + times * amount:
+            totals[account] = total
+        else:
+            totals.pop(account, None)

@@ -9,10 +9,10 @@ from difflib import get_close_matches
 from functools import lru_cache
 
 from quota.elastic.model.errors import SpecError
+from quota.elastic.model.node import NodeInfo
 from quota.elastic.model.placement import Placement
 from quota.elastic.model.pod import QuotaPod
 from quota.elastic.model.spec import QuotaSpec
-from quota.elastic.nodes.table import NodeInfo
 from quota.objects import ElasticQuota, Node, ObjectError, Pod, pod_requests
 from quota.objects.decode import decode
 from quota.objects.kinds import PLUGIN_ELASTIC_QUOTAS
@@ -126,6 +126,7 @@ def pod_from_object(pod: Pod, schedulers: Container[str] | None = None) -> Quota
         and "kubernetes.io/config.mirror" not in meta.annotations,
         grace_period=spec.termination_grace_period_seconds,
         terminates_at=_seconds(meta.deletion_timestamp),
+        nominated_node="" if spec.node_name else pod.status.nominated_node_name,
         placement=None if spec.node_name else _placement(spec.node_selector, spec.affinity, spec.tolerations),
     )
 

@@ -1,131 +1,225 @@
-"""The rules that a set of specs must keep."""
+"""The rules that specs must keep. ApplyQuota, lint, what-if and the Events on invalid objects all come from here."""
 
 from __future__ import annotations
 
+import enum
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from quota.elastic.model.errors import SpecError
 from quota.elastic.model.spec import BUILT_IN, ROOT, QuotaSpec
-from quota.elastic.sharing.tree import QuotaTree, ancestry, reshapes
-from quota.elastic.state.membership import Membership
+from quota.elastic.sharing.tree import ancestry, reshapes
+from quota.elastic.specs.change import Change
+from quota.elastic.state.quota_state import QuotaState
 from quota.resources import NO_RESOURCES, ResourceList
+from quota.steps import Steps, in_slices
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,252}")
 
 
-class Validator:
-    """Judges the tree as it would be with `changed` applied."""
+class Rule(enum.Enum):
+    EXISTS = enum.auto()
+    """`subject` is the name that no group has."""
+    MINS_FIT_PARENT = enum.auto()
+    """`subject` is the parent."""
+    OTHER = enum.auto()
 
-    def __init__(self, tree: QuotaTree, membership: Membership, changed: Iterable[QuotaSpec]) -> None:
-        self._tree, self._membership = tree, membership
-        self._given = list(changed)
-        self._changed = {spec.name: spec for spec in self._given}
+
+@dataclass(frozen=True, slots=True)
+class Violation:
+    group: str
+    field: str
+    problem: str
+    rule: Rule = Rule.OTHER
+    subject: str = ""
+    excess: int = 0
+    """By how much an amount is out of range."""
+    is_new: bool = True
+    """False if the rule was broken already, and no less so. A change with only such violations is a repair."""
+
+    @classmethod
+    def of(cls, error: SpecError) -> Violation:
+        return cls(error.group, error.field, error.problem)
+
+    def error(self) -> SpecError:
+        return SpecError(self.group, self.field, self.problem)
+
+
+def review(state: QuotaState, change: Change) -> Steps[list[Violation]]:
+    """The rules that the groups which the change touches would break after it. It changes nothing.
+
+    Causes come before their effects, so the first is the one to fix. Say a parent's min is 10 and its children's are 8,
+    8 and 8. Lowering one to 2 still breaks the rule on their sum, but by 8 and not 14, so that violation is not new.
+    """
+    violations = [*_deletion_violations(state, change), *_names_taken(state, change)]
+    names = list(dict.fromkeys(spec.name for spec in change.specs))
+    after = yield from _View(state, change).violations(names)
+    if not after:
+        return violations
+    existing = [name for name in {*names, *(each.group for each in after)} if name in state.groups]
+    before = yield from _View(state, Change()).violations([name for name in existing if name not in BUILT_IN])
+    old = {_identity(each): each.excess for each in before}
+    return violations + [replace(each, is_new=each.excess > old.get(_identity(each), -1)) for each in after]
+
+
+def review_all(state: QuotaState) -> Steps[list[Violation]]:
+    """The rules that the groups which have a place in the tree break as they are."""
+    return _View(state, Change()).violations([group.name for group in state.tree if group.shares])
+
+
+def _identity(violation: Violation) -> tuple[str, ...]:
+    if violation.rule is Rule.MINS_FIT_PARENT:
+        return violation.subject, violation.field, violation.rule.name
+    return violation.group, violation.field, "" if violation.excess else violation.problem
+
+
+def _deletion_violations(state: QuotaState, change: Change) -> Iterator[Violation]:
+    given = {spec.name for spec in change.specs}
+    for name in sorted(change.deleted):
+        children = {child.name for child in state.tree.children(name)} - change.deleted - given
+        if name in (*BUILT_IN, "root"):
+            yield Violation(name, "delete", "it is built in")
+        elif name not in state.groups:
+            yield Violation(name, "delete", "there is no such group", Rule.EXISTS, name)
+        elif children and name not in given:
+            yield Violation(name, "delete", f"it has children: {', '.join(sorted(children)[:10])}")
+
+
+def repeated_names(specs: Sequence[QuotaSpec]) -> dict[int, int]:
+    """By position: the specs whose name an earlier one has, and where that is. The first keeps the name."""
+    first: dict[str, int] = {}
+    return {at: first[spec.name] for at, spec in enumerate(specs) if first.setdefault(spec.name, at) != at}
+
+
+def _names_taken(state: QuotaState, change: Change) -> Iterator[Violation]:
+    for at in repeated_names(change.specs):
+        yield Violation(
+            change.specs[at].name, "name", "two groups have this name; it must be unique in the cluster"
+        )
+    for spec in change.specs if change.is_of_objects else ():
+        old = None if spec.name in change.deleted or spec.name in BUILT_IN else state.tree.spec(spec.name)
+        if old and old.namespace != spec.namespace:
+            yield Violation(spec.name, "name", f"an ElasticQuota in namespace {old.namespace} has this name")
+
+
+class _View:
+    """The specs as they would be after a change. Of two with one name, the first counts."""
+
+    def __init__(self, state: QuotaState, change: Change) -> None:
+        self._tree, self._membership, self._deleted = state.tree, state.membership, change.deleted
+        self._changed = {spec.name: spec for spec in reversed(change.specs)}
         self._new_children: dict[str, list[QuotaSpec]] = {}
-        for spec in self._changed.values():
+        for spec in reversed(self._changed.values()):
             self._new_children.setdefault(spec.parent, []).append(spec)
 
-    def errors(self) -> Iterator[SpecError]:
-        """Causes come before their effects, so the first error is the one to fix."""
-        return filter(None, self.errors_in_steps())
-
-    def errors_in_steps(self) -> Iterator[SpecError | None]:
-        """The same, with None wherever the caller may pause."""
-        seen: set[str] = set()
-        for spec in self._given:
-            if spec.name in seen:
-                yield SpecError(
-                    spec.name, "name", "two groups have this name; it must be unique in the cluster"
-                )
-            seen.add(spec.name)
-            yield from _own_errors(spec)
-            yield None
+    def violations(self, names: list[str]) -> Steps[list[Violation]]:
+        specs = {name: spec for name in names if (spec := self._find(name))}
+        found: list[Violation] = []
+        for spec in specs.values():
+            found += _own_violations(spec)
+            yield
         placed = []
-        for spec in self._affected():
+        for spec in self._affected(specs):
             placed.append((spec, *ancestry(spec, self._find)))
-            yield None
+            yield
         for spec, chain, problem in sorted(placed, key=lambda entry: len(entry[1])):
-            if problem:
-                yield SpecError(spec.name, "parent", problem)
+            if not problem:
+                found += [*self._tree_violations(chain), *_ceiling_violations(chain)]
+            elif self._find(missing := chain[-1].parent):
+                found.append(Violation(spec.name, "parent", problem))
             else:
-                yield from self._tree_errors(chain)
-                yield from _ceiling_errors(chain)
-            yield None
-        yield from self._min_sum_errors()
-        yield from self._claim_errors()
+                found.append(Violation(spec.name, "parent", problem, Rule.EXISTS, missing))
+            yield
+        for name in dict.fromkeys([*(spec.parent for spec in specs.values()), *specs]):
+            found += yield from self._min_sum_violations(name, specs)
+        return [*found, *self._claim_violations(specs)]
+
+    def _is_replaced(self, name: str) -> bool:
+        return name in self._changed or name in self._deleted
 
     def _find(self, name: str) -> QuotaSpec | None:
-        return self._changed.get(name) or self._tree.spec(name)
+        return self._changed.get(name) if self._is_replaced(name) else self._tree.spec(name)
 
-    def _children(self, name: str) -> list[QuotaSpec]:
-        unchanged = [child.spec for child in self._tree.children(name) if child.name not in self._changed]
-        return unchanged + self._new_children.get(name, [])
-
-    def _affected(self) -> Iterable[QuotaSpec]:
-        affected = dict(self._changed)
+    def _affected(self, specs: Mapping[str, QuotaSpec]) -> Iterable[QuotaSpec]:
+        affected = dict(specs)
         for spec in self._changed.values():
             old = self._tree.spec(spec.name)
             if old and (reshapes(old, spec) or old.is_parent != spec.is_parent):
-                for group in self._tree.descendants(spec.name):
-                    affected.setdefault(group.name, group.spec)
+                below = (self._find(group.name) for group in self._tree.descendants(spec.name))
+                affected |= {each.name: each for each in below if each}
         return affected.values()
 
-    def _tree_errors(self, chain: list[QuotaSpec]) -> Iterator[SpecError]:
+    def _tree_violations(self, chain: list[QuotaSpec]) -> Iterator[Violation]:
         spec, tree = chain[0], chain[-1].tree
         if chain[1:] and not chain[1].is_parent:
-            yield SpecError(spec.name, "parent", f"{spec.parent} cannot have children: is-parent is not true")
+            yield Violation(spec.name, "parent", f"{spec.parent} cannot have children: is-parent is not true")
         if spec.tree and spec.tree != tree:
-            yield SpecError(spec.name, "tree-id", f"it is {spec.tree!r}, but its parent's is {tree!r}")
-        old = self._tree.groups.get(spec.name)
+            yield Violation(spec.name, "tree-id", f"it is {spec.tree!r}, but its parent's is {tree!r}")
+        old = None if spec.name in self._deleted else self._tree.groups.get(spec.name)
         if old and not old.placement_error and old.tree != tree:
-            yield SpecError(spec.name, "tree-id", f"it cannot change from {old.tree!r} to {tree!r}")
+            yield Violation(spec.name, "tree-id", f"it cannot change from {old.tree!r} to {tree!r}")
         if spec.tree_capacity is None:
             return
         if not spec.tree or spec.parent != ROOT:
-            yield SpecError(spec.name, "is-root", "a tree's root needs a tree-id, and cannot have a parent")
-        for other in (self._tree.tree_tops | self._changed).values():
+            yield Violation(spec.name, "is-root", "a tree's root needs a tree-id, and cannot have a parent")
+        for other in filter(None, map(self._find, {**self._tree.tree_tops, **self._changed})):
             if other.tree == spec.tree and other.tree_capacity is not None and other.name != spec.name:
-                yield SpecError(spec.name, "is-root", f"{other.name} is also the root of tree {spec.tree!r}")
+                yield Violation(spec.name, "is-root", f"{other.name} is also the root of tree {spec.tree!r}")
 
-    def _min_sum_errors(self) -> Iterator[SpecError | None]:
-        for name in dict.fromkeys([*self._new_children, *self._changed]):
-            parent, edited = self._find(name), self._new_children.get(name, [])
-            # A tree's root follows its nodes, so it may shrink below its children.
-            if parent is None or parent.force or (parent.tree_capacity is not None and not edited):
-                continue
-            total = NO_RESOURCES
-            for child in self._children(name):
-                total += NO_RESOURCES if child.force else child.min
-                yield None
-            yield None
-            for resource in total.exceeded(total * 0 + parent.min):
-                blamed = [child for child in edited if resource in child.min and not child.force]
-                if blamed or name in self._changed:
-                    yield SpecError(
-                        blamed[-1].name if blamed else name,
-                        f"min.{resource}",
-                        f"the mins of {name}'s children add up to {total[resource]}, "
-                        f"more than its own min of {parent.min.get(resource, 0)}",
+    def _min_sum_violations(self, name: str, specs: Mapping[str, QuotaSpec]) -> Steps[list[Violation]]:
+        parent = self._find(name)
+        if parent is None or parent.force:
+            return []
+        children = [child.spec for child in self._tree.children(name) if not self._is_replaced(child.name)]
+        children += self._new_children.get(name, [])
+        edited = [child for child in children if child.name in specs]
+        # A tree's root follows its nodes, so it may shrink below its children.
+        if parent.tree_capacity is not None and not edited:
+            return []
+        total = NO_RESOURCES
+        for some in in_slices(children, 64):
+            total = sum((child.min for child in some if not child.force), total)
+            yield
+        found = []
+        for resource in total.exceeded(total * 0 + parent.min):
+            blamed = [child.name for child in edited if resource in child.min and not child.force]
+            if blamed or name in specs:
+                problem = (
+                    f"the mins of {name}'s children add up to {total[resource]}, "
+                    f"more than its own min of {parent.min.get(resource, 0)}"
+                )
+                excess = _excess(total, parent.min, resource)
+                found.append(
+                    Violation(
+                        [name, *blamed][-1], f"min.{resource}", problem, Rule.MINS_FIT_PARENT, name, excess
                     )
+                )
+        return found
 
-    def _claim_errors(self) -> Iterator[SpecError]:
+    def _claim_violations(self, specs: Mapping[str, QuotaSpec]) -> Iterator[Violation]:
+        """A group that claims a namespace already keeps it, and of several that do, the one that has its pods."""
         owners: dict[str, str] = {}
-        for spec in self._changed.values():
+        for spec in specs.values():
             for namespace in spec.namespaces:
-                others = [name for name in self._membership.claimants(namespace) if name not in self._changed]
-                owner = owners.setdefault(namespace, others[0] if others else spec.name)
-                if owner != spec.name:
-                    yield SpecError(spec.name, "namespaces", f"{owner} also claims {namespace}")
+                claimants = map(self._find, self._membership.claimants(namespace))
+                earlier = next(
+                    (each.name for each in claimants if each and namespace in each.namespaces), spec.name
+                )
+                if (owner := owners.setdefault(namespace, earlier)) != spec.name:
+                    yield Violation(spec.name, "namespaces", f"{owner} also claims {namespace}")
 
 
-def _own_errors(spec: QuotaSpec) -> Iterator[SpecError]:
+def _excess(amounts: ResourceList, limits: ResourceList, resource: str) -> int:
+    return max(1, amounts.amounts[resource] - limits.amounts.get(resource, 0))
+
+
+def _own_violations(spec: QuotaSpec) -> Iterator[Violation]:
     if spec.name in (*BUILT_IN, "root"):
-        yield SpecError(spec.name, "name", "it is reserved for a built-in group")
+        yield Violation(spec.name, "name", "it is reserved for a built-in group")
     elif not _NAME.fullmatch(spec.name):
-        yield SpecError(
-            spec.name,
-            "name",
-            "a name is 1 to 253 letters, digits, '-', '_' and '.', from a letter or digit",
+        yield Violation(
+            spec.name, "name", "a name is 1 to 253 letters, digits, '-', '_' and '.', from a letter or digit"
         )
     lists: dict[str, ResourceList] = {
         "min": spec.min,
@@ -135,21 +229,22 @@ def _own_errors(spec: QuotaSpec) -> Iterator[SpecError]:
     }
     for field, resources in lists.items():
         for resource in resources.negative_names():
-            yield SpecError(spec.name, f"{field}.{resource}", f"{resources[resource]} is negative")
+            yield Violation(spec.name, f"{field}.{resource}", f"{resources[resource]} is negative")
     if "" in spec.namespaces:
-        yield SpecError(spec.name, "namespaces", "a namespace cannot be empty")
+        yield Violation(spec.name, "namespaces", "a namespace cannot be empty")
 
 
-def _ceiling_errors(chain: list[QuotaSpec]) -> Iterator[SpecError]:
+def _ceiling_violations(chain: list[QuotaSpec]) -> Iterator[Violation]:
     spec = chain[0]
     for resource in spec.max if chain[1:] else ():
         if not any(resource in ancestor.max for ancestor in chain[1:]):
-            yield SpecError(
+            yield Violation(
                 spec.name, f"max.{resource}", f"the max of its parent {spec.parent} does not name it"
             )
     for resource, guarantee in spec.min.items():
-        ceiling = next((each.max[resource] for each in chain if resource in each.max), None)
-        if ceiling is None and resource not in spec.no_ceiling:
-            yield SpecError(spec.name, f"min.{resource}", "max does not name it")
-        elif ceiling is not None and ceiling < guarantee:
-            yield SpecError(spec.name, f"min.{resource}", f"{guarantee} is more than the max of {ceiling}")
+        limits = next((each.max for each in chain if resource in each.max), None)
+        if limits is None and resource not in spec.no_ceiling:
+            yield Violation(spec.name, f"min.{resource}", "max does not name it")
+        elif limits is not None and limits[resource] < guarantee:
+            problem = f"{guarantee} is more than the max of {limits[resource]}"
+            yield Violation(spec.name, f"min.{resource}", problem, excess=_excess(spec.min, limits, resource))

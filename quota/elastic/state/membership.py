@@ -26,8 +26,8 @@ class Membership:
         return self._homes.get(namespace, DEFAULT)
 
     def claimants(self, namespace: str) -> list[str]:
-        """The groups that list the namespace."""
-        names = self._claims.get(namespace, ())
+        """The groups that list the namespace, the one with the best right to it first."""
+        names = [rank[-1] for rank in sorted(self._claims.get(namespace, {}).values())]
         return [name for name in names if namespace in self._groups[name].spec.namespaces]
 
     def update(self, old: QuotaSpec | None, new: QuotaSpec | None, faulty: bool = False) -> set[str]:

@@ -1,4 +1,4 @@
-"""The pods whose leaving or arriving has changed lately, so that a planner can follow the books cheaply."""
+"""The pods whose leaving or arriving has changed lately, so that a planner can follow them cheaply."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ _KEPT = 2048
 
 class RecentMoves:
     def __init__(self) -> None:
-        self._entries: list[tuple[str, str]] = []
+        self._entries: list[str] = []
         self._dropped = 0
 
     @property
@@ -17,11 +17,11 @@ class RecentMoves:
         return self._dropped + len(self._entries)
 
     def note(self, pod: QuotaPod) -> None:
-        self._entries.append((pod.uid, pod.node_name))
+        self._entries.append(pod.uid)
         if len(self._entries) > 2 * _KEPT:
             del self._entries[:_KEPT]
             self._dropped += _KEPT
 
-    def since(self, position: int) -> list[tuple[str, str]] | None:
-        """Each pod's UID and node; None if that is too long ago."""
+    def since(self, position: int) -> list[str] | None:
+        """Their UIDs; None if that is too long ago."""
         return self._entries[position - self._dropped :] if position >= self._dropped else None

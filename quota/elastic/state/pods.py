@@ -1,12 +1,15 @@
-"""One record per pod, and the only place where a pod is put on the books or taken off."""
+"""One record per pod, and the only place where a pod is added to its group's totals or taken off."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 
+from quota.elastic.model.charge import Charge
 from quota.elastic.model.options import Options
-from quota.elastic.model.pod import PodInfo, PodState, QuotaPod
+from quota.elastic.model.pod import PodInfo, PodState, QuotaPod, charge_of, is_to_be_placed, same_charge
 from quota.elastic.nodes.table import NodeTable
+from quota.elastic.sharing.limits import larger_than_max
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.sharing.tree import QuotaTree
 from quota.elastic.state.membership import Membership
@@ -14,16 +17,6 @@ from quota.elastic.state.moves import RecentMoves
 from quota.resources import ResourceList
 
 _PENDING, _BOUND = PodState.PENDING, PodState.BOUND
-
-
-def same_charge(one: QuotaPod, other: QuotaPod) -> bool:
-    """Whether two versions of a pod count for the same, in the same group."""
-    return (
-        (one.requests is other.requests or one.requests == other.requests)
-        and one.quota == other.quota
-        and one.namespace == other.namespace
-        and one.non_preemptible == other.non_preemptible
-    )
 
 
 class PodCache:
@@ -34,9 +27,10 @@ class PodCache:
         nodes: NodeTable,
         options: Options,
         on_capacity_change: Callable[[], None],
+        on_change: Callable[[PodInfo, str, Charge | None, PodState | None, str], None],
     ) -> None:
         self._groups, self._membership, self._nodes, self._options = tree.groups, membership, nodes, options
-        self._on_capacity_change = on_capacity_change
+        self._on_capacity_change, self._on_change = on_capacity_change, on_change
         self.infos: dict[str, PodInfo] = {}
         self.pending: dict[str, PodInfo] = {}
         self.terminating: dict[str, PodInfo] = {}
@@ -49,6 +43,83 @@ class PodCache:
         self._namespaces_naming: dict[str, set[str]] = {}
 
     def add(self, info: PodInfo) -> None:
+        self._insert(info)
+        self._on_change(info, "", None, None, "")
+
+    def remove(self, info: PodInfo) -> None:
+        was = info.state if info.is_demand else None
+        self._delete(info)
+        self._on_change(info, info.group, info.charge, was, info.pod.node_name)
+
+    def update(self, info: PodInfo, pod: QuotaPod, state: PodState) -> None:
+        name, charge, was_on = info.group, info.charge, info.pod.node_name
+        was = info.state if info.is_demand else None
+        if pod is not info.pod and not same_charge(pod, info.pod):
+            self._delete(info)
+            info.pod, info.state, info.charge = pod, state, charge_of(pod)
+            self._insert(info)
+        else:
+            group, was_assigned = self._groups[name], info.state is not _PENDING
+            self._unindex(info)
+            info.pod, info.state = pod, state
+            self._index(info)
+            if was_assigned and state is _PENDING:
+                group.add_use(info.charge, -1)
+            self._settle_demand(info, group)
+            if not was_assigned and state is not _PENDING:
+                group.add_use(info.charge, 1)
+        self._on_change(info, name, charge, was, was_on)
+
+    def refresh(self, info: PodInfo) -> None:
+        """Call it after changing what the record says of a back-off or an unknown node."""
+        self.update(info, info.pod, info.state)
+
+    def in_namespace(self, namespace: str) -> list[PodInfo]:
+        return [info for pods in self._by_namespace.get(namespace, {}).values() for info in pods.values()]
+
+    def regroup(self, names: Iterable[str], namespaces: Iterable[str]) -> None:
+        """Move the pods that name these groups, or are in these namespaces, to where they now belong."""
+        cells = {(name, namespace) for name in names for namespace in self._namespaces_naming.get(name, ())}
+        cells |= {
+            (name, namespace) for namespace in namespaces for name in self._by_namespace.get(namespace, ())
+        }
+        for name, namespace in sorted(cells):
+            pods = self._by_namespace[namespace][name].values()
+            first = next(iter(pods))
+            if (first.group, first.membership_refusal) != self._membership.resolve(name, namespace):
+                for info in pods:
+                    old_group, was = info.group, info.state if info.is_demand else None
+                    self._refund(info)
+                    self._charge(info)
+                    self._on_change(info, old_group, info.charge, was, info.pod.node_name)
+
+    def recount_demand(self, infos: Iterable[PodInfo]) -> None:
+        """Ask again which of these pods are demand, after a max or the nodes changed."""
+        for info in infos:
+            if info.state is _PENDING:
+                was_demand = info.is_demand
+                self._settle_demand(info, self._groups[info.group])
+                if info.is_demand != was_demand:
+                    self._on_change(info, info.group, info.charge, _PENDING if was_demand else None, "")
+
+    def recount_oversized(self) -> None:
+        """The same, for just the pods that a larger node can turn into demand."""
+        for requests in [each for each in self._oversized if self._nodes.any_large_enough(each)]:
+            self.recount_demand(self._oversized.pop(requests).values())
+
+    @contextmanager
+    def rehoming(self, group: QuotaInfo) -> Iterator[None]:
+        """Take a group's pods out while it is deleted, and then put them wherever they belong."""
+        before = {info: info.state if info.is_demand else None for info in group.pods.values()}
+        for info in before:
+            self._delete(info)
+        yield
+        for info in before:
+            self._insert(info)
+        for info, was in before.items():
+            self._on_change(info, group.name, info.charge, was, info.pod.node_name)
+
+    def _insert(self, info: PodInfo) -> None:
         pod = info.pod
         self.infos[pod.uid] = info
         try:
@@ -58,7 +129,7 @@ class PodCache:
             self._namespaces_naming.setdefault(pod.quota, set()).add(pod.namespace)
         self._charge(info)
 
-    def remove(self, info: PodInfo) -> None:
+    def _delete(self, info: PodInfo) -> None:
         pod = info.pod
         self._refund(info)
         del self.infos[pod.uid]
@@ -72,57 +143,6 @@ class PodCache:
             if not self._namespaces_naming[pod.quota]:
                 del self._namespaces_naming[pod.quota]
 
-    def update(self, info: PodInfo, pod: QuotaPod, state: PodState) -> None:
-        if pod is not info.pod and not same_charge(pod, info.pod):
-            self.remove(info)
-            info.pod, info.state = pod, state
-            self.add(info)
-            return
-        group, was_assigned = self._groups[info.group], info.state is not _PENDING
-        self._unindex(info)
-        info.pod, info.state = pod, state
-        self._index(info)
-        if was_assigned and state is _PENDING:
-            group.add_use(pod, -1)
-        self._settle_demand(info, group)
-        if not was_assigned and state is not _PENDING:
-            group.add_use(pod, 1)
-
-    def in_namespace(self, namespace: str) -> list[PodInfo]:
-        return [info for pods in self._by_namespace.get(namespace, {}).values() for info in pods.values()]
-
-    def regroup(self, names: Iterable[str], namespaces: Iterable[str]) -> None:
-        """Move the pods that name these groups, or are in these namespaces, to where they now belong."""
-        cells = {(name, namespace) for name in names for namespace in self._namespaces_naming.get(name, ())}
-        cells |= {
-            (name, namespace) for namespace in namespaces for name in self._by_namespace.get(namespace, ())
-        }
-        for name, namespace in cells:
-            pods = self._by_namespace[namespace][name].values()
-            first = next(iter(pods))
-            if (first.group, first.membership_refusal) != self._membership.resolve(name, namespace):
-                for info in pods:
-                    self._refund(info)
-                    self._charge(info)
-
-    def recount_demand(self, infos: Iterable[PodInfo]) -> None:
-        """Ask again which of these pods are demand, after a max or the nodes changed."""
-        for info in infos:
-            if info.state is _PENDING:
-                self._settle_demand(info, self._groups[info.group])
-
-    def recount_oversized(self) -> None:
-        """The same, for just the pods that a larger node can turn into demand."""
-        for requests in [each for each in self._oversized if self._nodes.any_large_enough(each)]:
-            self.recount_demand(self._oversized.pop(requests).values())
-
-    def take_out(self, group: QuotaInfo) -> list[PodInfo]:
-        """Take a group's pods off the books, for `add` to put them back elsewhere."""
-        infos = list(group.pods.values())
-        for info in infos:
-            self.remove(info)
-        return infos
-
     def _charge(self, info: PodInfo) -> None:
         pod = info.pod
         name, info.membership_refusal = self._membership.resolve(pod.quota, pod.namespace)
@@ -132,16 +152,16 @@ class PodCache:
         self._index(info)
         self._settle_demand(info, group)
         if info.state is not _PENDING:
-            group.add_use(pod, 1)
+            group.add_use(info.charge, 1)
 
     def _refund(self, info: PodInfo) -> None:
         group = self._groups[info.group]
         del group.pods[info.pod.uid]
         self._unindex(info)
         if info.state is not _PENDING:
-            group.add_use(info.pod, -1)
+            group.add_use(info.charge, -1)
         if info.is_demand:
-            group.add_demand(info.pod, -1)
+            group.add_demand(info.charge, -1)
             info.is_demand = False
 
     def _index(self, info: PodInfo) -> None:
@@ -151,6 +171,7 @@ class PodCache:
             if info.pod.terminates_at is not None:
                 self.terminating[info.pod.uid] = info
                 self.moves.note(info.pod)
+            self._count_priority(info, 1)
             if self._nodes.add_pod(info):
                 self._on_capacity_change()
 
@@ -164,26 +185,33 @@ class PodCache:
         elif info.state is _BOUND:
             self.terminating.pop(info.pod.uid, None)
             self.moves.note(info.pod)
+            self._count_priority(info, -1)
             if self._nodes.remove_pod(info):
                 self._on_capacity_change()
+
+    def _count_priority(self, info: PodInfo, sign: int) -> None:
+        pod, counts = info.pod, self._groups[info.group].preemptible_priorities
+        if pod.evictable and not pod.non_preemptible:
+            if count := counts.get(pod.priority, 0) + sign:
+                counts[pod.priority] = count
+            else:
+                del counts[pod.priority]
 
     def _settle_demand(self, info: PodInfo, group: QuotaInfo) -> None:
         pod = info.pod
         is_demand = info.state is not _PENDING or (
             info.membership_refusal is None
-            and pod.schedulable
-            and pod.terminates_at is None
+            and is_to_be_placed(pod)
+            and (info.backoff is None or info.backoff.until is None)
             and not (self._options.in_cluster and self._hopeless(info, group))
         )
         if is_demand != info.is_demand:
             info.is_demand = is_demand
-            group.add_demand(pod, 1 if is_demand else -1)
+            group.add_demand(info.charge, 1 if is_demand else -1)
 
     def _hopeless(self, info: PodInfo, group: QuotaInfo) -> bool:
         pod = info.pod
-        if not self._nodes.any_large_enough(pod.requests):
+        if not info.has_unknown_node and not self._nodes.any_large_enough(pod.requests):
             self._oversized.setdefault(pod.requests, {})[pod.uid] = info
             return True
-        return any(
-            amount > level.max for account, amount in group.charges(pod) for level in account.lineage()
-        )
+        return larger_than_max(group, info.charge, self._options)

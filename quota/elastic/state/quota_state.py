@@ -1,20 +1,42 @@
-"""The state of the engine, whole: what the manager edits, and what planners and reports read."""
+"""The state of the engine, whole: what the manager edits, and what the queue, reclaim and reports read."""
 
 from __future__ import annotations
 
-from quota.elastic.model.decision import Decision, Reason
+from collections.abc import Collection
+from typing import Protocol
+
+from msgspec.structs import replace
+
+from quota.elastic.model.charge import Charge
+from quota.elastic.model.node import NodeInfo
 from quota.elastic.model.options import Options
-from quota.elastic.model.pod import PodInfo, QuotaPod
+from quota.elastic.model.pod import PodInfo, PodState, QuotaPod, charge_of
 from quota.elastic.model.spec import QuotaSpec
-from quota.elastic.nodes.table import NodeInfo, NodeTable
-from quota.elastic.sharing.limits import check_quota, check_reservations
+from quota.elastic.nodes.room import Room
+from quota.elastic.nodes.table import NodeTable
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.sharing.tree import QuotaTree
-from quota.elastic.sharing.usage_delta import UsageDelta
 from quota.elastic.state.membership import Membership, own_namespace
 from quota.elastic.state.pods import PodCache
-from quota.elastic.state.reservations import Nominations
+from quota.elastic.state.reservations import Reservations
 from quota.resources import ResourceList
+
+
+class Observer(Protocol):
+    """The queue, which must know what each change can affect."""
+
+    def pod_changed(
+        self, info: PodInfo, old_group: str, old: Charge | None, was: PodState | None, was_on: str
+    ) -> None:
+        """The pod came, went or changed. The rest is what it had: `was` is None if it was no demand.
+
+        The observer must have the reservations follow the pod, which lets it see them as they were first.
+        """
+
+    def node_changed(self, name: str) -> None: ...
+
+    def groups_changed(self, names: Collection[str]) -> None:
+        """Their specs or totals have; with no names, only the capacity has."""
 
 
 class QuotaState:
@@ -25,19 +47,32 @@ class QuotaState:
 
     def __init__(self, options: Options) -> None:
         self.options = options
+        self.now = 0.0
+        """The one clock, as the caller last gave it."""
         self.tree = QuotaTree(options)
         self.groups = self.tree.groups
         self.membership = Membership(self.tree, options)
         self.nodes = NodeTable()
-        self.pods = PodCache(self.tree, self.membership, self.nodes, options, self._follow_nodes)
-        self.nominations = Nominations(self.tree, self.nodes, self.pods)
+        self.room = Room(self.nodes)
+        self.pods = PodCache(
+            self.tree, self.membership, self.nodes, options, self._follow_nodes, self._follow_pod
+        )
+        self.reservations = Reservations(self.tree, self.nodes, self.pods, options.hold_time)
         self.stated_capacity: ResourceList | None = None
         """None while the capacity follows the nodes."""
         self.version = 0
-        """Goes up with every change, so that a reader can tell when to look again."""
+        """Goes up with every change to a spec, the capacity, a node or a pod."""
         self.spec_version = 0
-        self.backfill_plan: frozenset[str] | None = None
-        """The pods that may backfill, where a background task plans that. None plans on each call."""
+        self.observer: Observer | None = None
+        self.hidden_edits = False
+        """Whether a `Trial` has made edits that the observer has not been told of."""
+        self.memo: dict[object, object] = {}
+        """For what is dear to work out from the totals. Each change of a total empties it."""
+
+    @property
+    def knows_nodes(self) -> bool:
+        """Without nodes there is one pool, and any room in it will do."""
+        return self.options.in_cluster or bool(self.nodes.nodes)
 
     def put_quota(self, spec: QuotaSpec, spec_error: str = "") -> None:
         """Add or replace a group. With a `spec_error` it stands apart, and its pods wait for that reason."""
@@ -51,62 +86,47 @@ class QuotaState:
         ):
             for group in moved:
                 self.pods.recount_demand(group.pods.values())
-        self.nominations.follow_groups({group.name for group in moved})
 
     def remove_quota(self, name: str) -> None:
         group = self.groups[name]
-        homeless = self.pods.take_out(group)
-        namespaces = self.membership.update(group.spec, None)
-        orphans = self.tree.remove(name)
+        with self.pods.rehoming(group):
+            namespaces = self.membership.update(group.spec, None)
+            orphans = self.tree.remove(name)
         self._regroup([group, *orphans], namespaces)
-        for info in homeless:
-            self.pods.add(info)
-        self.nominations.follow_groups({name, *(orphan.name for orphan in orphans)})
 
     def set_capacity(self, total: ResourceList) -> None:
         self.stated_capacity = total
         self.tree.set_capacity(total.amounts)
-        self.version += 1
+        self.note_groups(())
 
     def put_node(self, name: str, node: NodeInfo | None) -> None:
         """Add, replace or, with None, drop a node."""
-        if self.nodes.nodes.get(name) == node:
+        nodes, old = self.nodes, self.nodes.nodes.get(name)
+        if old == node:
             return
-        grew, shrank = self.nodes.put(name, node)
+        grew = node and node.in_service and not nodes.any_large_enough(node.allocatable)
+        nodes.put(name, node)
         if grew:
             self.pods.recount_oversized()
-        if shrank and self.options.in_cluster:
+        if self.options.in_cluster and old and old.in_service and not nodes.any_large_enough(old.allocatable):
             self.pods.recount_demand(self.pods.pending.values())
         self._follow_nodes()
-        self.version += 1
+        self.note_groups(())
+        if self.observer:
+            self.observer.node_changed(name)
 
-    def decide(self, info: PodInfo, extra: UsageDelta | None = None, exact: bool = False) -> Decision:
-        """Whether a pod that is not assigned fits in its share, if `extra` were used too.
+    def bind(self, info: PodInfo, node: str) -> None:
+        info.applied = replace(info.pod, node_name=node)
+        self.pods.update(info, info.applied, PodState.BOUND)
 
-        A pod that is no demand, or is not on the books at all, is judged as if it were.
-        """
-        group, pod = self.groups[info.group], info.pod
-        if info.membership_refusal:
-            return Decision(
-                False, info.membership_refusal, pod.quota or group.name, detail=group.placement_error
-            )
-        if info.is_demand:
-            return self._judge(group, pod, extra, exact)
-        accounts = group.accounts
-        charges = [
-            (account, amount)
-            for resource, amount in pod.requests.amounts.items()
-            if (account := accounts.get(resource)) and not account.is_underserved()
-        ]
-        for account, amount in charges:
-            account.add_demand(amount)
-        decision = self._judge(group, pod, extra, exact)
-        for account, amount in charges:
-            account.add_demand(-amount)
-        return decision
+    def record_for(self, pod: QuotaPod) -> PodInfo:
+        """The record that the pod would have if it were waiting. It is not added."""
+        return PodInfo(
+            pod, PodState.PENDING, None, charge_of(pod), *self.membership.resolve(pod.quota, pod.namespace)
+        )
 
     def is_waiting(self, info: PodInfo) -> bool:
-        """Whether the pod is still on the books, pending and demand."""
+        """Whether the pod is still known, pending and demand."""
         return info.is_demand and self.pods.pending.get(info.pod.uid) is info
 
     def takes_capacity_along(self, pod: QuotaPod) -> bool:
@@ -114,19 +134,34 @@ class QuotaState:
         node = self.nodes.nodes.get(pod.node_name)
         return node is not None and not node.in_service and self.stated_capacity is None
 
-    def _judge(self, group: QuotaInfo, pod: QuotaPod, extra: UsageDelta | None, exact: bool) -> Decision:
-        decision = check_quota(group, pod, self.options, extra, exact)
-        if self.nominations.by_uid and decision.reason is Reason.FITS:
-            return check_reservations(group, pod, self.options, self.nominations, extra)
-        return decision
+    def note_groups(self, names: Collection[str]) -> None:
+        """Tell of a change to these groups' specs or totals; with none, to the capacity."""
+        self.version += 1
+        self.memo.clear()
+        if self.observer:
+            self.observer.groups_changed(names)
 
     def _regroup(self, groups: list[QuotaInfo], namespaces: set[str]) -> None:
+        names = [group.name for group in groups]
         for group in groups:
             namespaces.update(group.spec.namespaces, own_namespace(group.spec))
-        self.pods.regroup((group.name for group in groups), namespaces)
+        self.pods.regroup(names, namespaces)
+        self.reservations.follow_groups(names)
         self.spec_version += 1
-        self.version += 1
+        self.note_groups(names)
 
     def _follow_nodes(self) -> None:
         if self.stated_capacity is None:
             self.tree.set_capacity(self.nodes.capacity)
+
+    def _follow_pod(
+        self, info: PodInfo, old_group: str, old: Charge | None, was: PodState | None, was_on: str
+    ) -> None:
+        self.version += 1
+        reservations = self.reservations
+        if was is PodState.HELD and (info.state is not was or not info.is_demand):
+            reservations.holds.times.pop(info.pod.uid, None)
+        if self.memo:
+            self.memo.clear()
+        if self.observer:
+            self.observer.pod_changed(info, old_group, old, was, was_on)

@@ -1,163 +1,247 @@
-"""Room that was freed for a waiting pod, and is kept for it until it binds, goes or times out."""
+"""The one table of all that is set aside: holds, turns, the heads of queues, and nominations."""
 
 from __future__ import annotations
 
+import math
+from bisect import bisect_left, insort
 from collections import Counter
-from collections.abc import Container, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from operator import attrgetter
 
+from quota.elastic.model.charge import footprint
+from quota.elastic.model.order import Order, Rank, Tier
 from quota.elastic.model.pod import PodInfo, PodState, QuotaPod
-from quota.elastic.nodes.table import NodeTable, footprint
+from quota.elastic.model.workload import Workload
+from quota.elastic.nodes.amount_index import NodeSet
+from quota.elastic.nodes.room import Room
+from quota.elastic.nodes.table import NodeTable
 from quota.elastic.sharing.account import Account
 from quota.elastic.sharing.tree import QuotaTree
 from quota.elastic.sharing.usage_delta import UsageDelta
+from quota.elastic.state.deadlines import Deadlines
 from quota.elastic.state.pods import PodCache
+from quota.elastic.state.reservation import Kind, Reservation
+
+CLAIMS_HOLD_TIME = 660.0
+"""kube-scheduler waits up to ten minutes for a pod's volumes and devices before it binds."""
+
+_by_rank = attrgetter("rank")
+_by_order = attrgetter("workload.order")
 
 
-@dataclass(frozen=True, slots=True)
-class Nomination:
-    info: PodInfo
-    node: str
-    """Empty where nodes are not known."""
-    awaited: tuple[str, ...]
-    """The UIDs of the pods that are leaving to make the room. What they still hold need not be kept twice."""
-    expires: float
-    leftover_at: float = 0.0
-    extended: bool = False
+class Reservations:
+    """It keeps running totals, so that a check costs the same however many there are, and follows the pods."""
 
+    def __init__(self, tree: QuotaTree, nodes: NodeTable, pods: PodCache, hold_time: float) -> None:
+        self._groups, self._nodes, self._pods, self._hold_time = tree.groups, nodes, pods, hold_time
+        self.by_uid: dict[str, Reservation] = {}
+        self.holds = Deadlines()
+        """When each hold ends. Where no node is known, a hold needs no other entry."""
+        self.on_change: Callable[[Reservation | None, Reservation | None], None] = lambda old, new: None
+        self.revision = 0
+        """Goes up with every change."""
 
-@dataclass(frozen=True, slots=True)
-class _Claim:
-    """A nomination's part of the running totals."""
-
-    growth: dict[Account, int]
-    """For each account of the nominee: what it asks for, less what the awaited pods still use."""
-    kept: UsageDelta
-    pods: dict[PodInfo, str]
-    """The nominee and the awaited pods that have not gone, with their groups."""
-
-
-class Nominations:
-    def __init__(self, tree: QuotaTree, nodes: NodeTable, pods: PodCache) -> None:
-        self._groups, self._nodes, self._pods = tree.groups, nodes, pods
-        self.by_uid: dict[str, Nomination] = {}
-        self.growth: dict[Account, int] = {}
-        """For each account with a waiting nominee, how its use changes once all its nominees have started."""
-        self._waiting_in = Counter[Account]()
-        self._kept = UsageDelta()
-        self._claims: dict[str, _Claim] = {}
+        self.ranked: list[Reservation] = []
+        """Those that keep quota from other groups, by rank."""
+        self.quota = UsageDelta()
+        """What all of `ranked` keep; then what its nominees keep, and what those that will backfill do."""
+        self.nominated, self.backfilling = UsageDelta(), UsageDelta()
+        self.needing_runtime = Counter[Account]()
+        """How many of `ranked` could not start if this account's runtime were used up."""
+        self.nominees: dict[str, dict[str, Reservation]] = {}
+        self.heads: dict[str, Reservation] = {}
+        self.turns: dict[str, dict[object, list[Reservation]]] = {}
+        """All three by group. Turns that are alike in tier and resources are in one list, by order."""
+        self.on_node: dict[str, dict[str, Reservation]] = {}
+        self.room = Room(nodes)
+        """Less all reservations but the heads', which wait for more than is free."""
+        self.draining: dict[str, Reservation] = {}
+        """By node: the head that keeps it from other groups."""
+        self._draining_nodes: tuple[int, NodeSet] = (-1, 0)
         self._awaited_by: dict[str, str] = {}
-        self._rooms: dict[str, dict[str, Mapping[str, int]]] = {}
-        """What is kept on each node, by nominee, the earliest first."""
+        self._replaced: list[dict[str, Reservation | None]] = []
+        """For each checkpoint: what those that have changed since had then."""
 
-    def add(self, nomination: Nomination) -> None:
-        uid = nomination.info.pod.uid
-        self.drop(uid)
-        self.by_uid[uid] = nomination
-        self._awaited_by |= dict.fromkeys(nomination.awaited, uid)
-        self._count(uid)
+    def start_hold(self, pod: QuotaPod, now: float | None) -> None:
+        duration = max(self._hold_time, CLAIMS_HOLD_TIME) if pod.has_claims else self._hold_time
+        self.holds.set(pod.uid, math.inf if now is None else now + duration)
 
-    def extend(self, uid: str, expires: float) -> None:
-        self.by_uid[uid] = replace(self.by_uid[uid], expires=expires, extended=True)
+    def put(self, reservation: Reservation) -> None:
+        """Add it, in place of any that its workload has."""
+        old = self.by_uid.get(uid := reservation.workload.uid)
+        for replaced in self._replaced:
+            replaced.setdefault(uid, old)
+        if old:
+            self._index(old, -1)
+        self.by_uid[uid] = reservation
+        self._measure(reservation)
+        self._index(reservation, 1)
+        self.on_change(old, reservation)
 
     def drop(self, uid: str) -> None:
-        if nomination := self.by_uid.pop(uid, None):
-            for awaited in nomination.awaited:
-                self._awaited_by.pop(awaited, None)
-            self._total(self._claims.pop(uid), -1)
-            del self._rooms[nomination.node][uid]
-            if not self._rooms[nomination.node]:
-                del self._rooms[nomination.node]
-            self._pods.moves.note(nomination.info.pod)
+        if old := self.by_uid.pop(uid, None):
+            for replaced in self._replaced:
+                replaced.setdefault(uid, old)
+            self._index(old, -1)
+            self.on_change(old, None)
 
-    def follow_pod(self, uid: str) -> None:
+    def checkpoint(self) -> None:
+        self._replaced.append({})
+
+    def roll_back(self) -> None:
+        """Put the table back as it was at the last checkpoint."""
+        replaced = self._replaced.pop()
+        for uid in replaced:
+            self.drop(uid)
+        for each in filter(None, replaced.values()):
+            self.put(replace(each))
+
+    def follow_pod(self, info: PodInfo) -> None:
         """Call it when a pod has changed or gone."""
-        if uid in self.by_uid:
-            info = self._pods.infos.get(uid)
-            if info and info.is_demand and info.state is not PodState.BOUND:
-                self._count(uid)
+        uid = info.pod.uid
+        if own := self.by_uid.get(uid):
+            if self._pods.infos.get(uid) is not info or info.state is PodState.BOUND or not info.is_demand:
+                return self.drop(uid)
+            workload = Workload.of(info, own.workload.joined)
+            is_same = (workload.shape, workload.order) == (own.workload.shape, own.workload.order)
+            if own.kind.is_nomination or info.is_assigned or (is_same and own.kind is not Kind.HOLD):
+                if not is_same or own.is_held != info.is_assigned:
+                    self.put(replace(own, workload=own.workload if is_same else workload))
             else:
                 self.drop(uid)
         elif uid in self._awaited_by:
-            self._count(self._awaited_by[uid])
+            self.put(replace(self.by_uid[self._awaited_by[uid]]))
+        return None
 
-    def follow_groups(self, edited: Container[str]) -> None:
-        """Call it when groups have been placed anew, and pods may have changed group."""
-        for uid, claim in list(self._claims.items()):
-            if any(name in edited or name != info.group for info, name in claim.pods.items()):
-                self.follow_pod(uid)
+    def follow_groups(self, names: Iterable[str]) -> None:
+        """Call it when groups have been placed anew, since their accounts may have other parents now."""
+        moved, infos = set(names), self._pods.infos
+        stale = [each for name in moved for each in self.of_group(name) if not each.kind.is_nomination]
+        for each in self.all_nominees():
+            if each.workload.group in moved or any(
+                infos[uid].group in moved for uid in each.awaited if uid in infos
+            ):
+                stale.append(each)
+        for each in stale:
+            self.put(replace(each))
 
     def is_awaited(self, uid: str) -> bool:
         return uid in self._awaited_by
 
-    def kept_from(self, uid: str) -> UsageDelta:
-        """The quota that is kept from this pod. Do not change it.
+    def all_nominees(self) -> list[Reservation]:
+        return [each for in_group in self.nominees.values() for each in in_group.values()]
 
-        A nominee whose own room is free gives way only to earlier ones, so that two never block each other.
-        """
-        own = self._claims.get(uid)
-        if own is None:
-            return self._kept
-        ahead = []
-        for claim in self._claims.values():
-            if claim is not own:
-                ahead.append(claim.kept)
-            elif len(own.pods) == 1:
-                break
-        return UsageDelta.within(own.growth, ahead)
+    def of_group(self, name: str) -> list[Reservation]:
+        """Its nominees, turns and head."""
+        turns = [each for alike in self.turns.get(name, {}).values() for each in alike]
+        return [*self.nominees.get(name, {}).values(), *turns, *filter(None, [self.heads.get(name)])]
 
-    def nodes_kept_from(self, pod: QuotaPod) -> list[str]:
-        """The nodes on which this pod would take a nominee's room.
+    def turns_from(self, group: str, order: Order, tier: Tier = Tier.BACKING_OFF) -> Iterator[Reservation]:
+        """The group's turns that are at this order or behind it, or are in a later tier than this."""
+        for alike in self.turns.get(group, {}).values():
+            yield from alike if alike[0].tier > tier else alike[bisect_left(alike, order, key=_by_order) :]
 
-        The scheduler may see a victim go first. A node that has no room here is kept too, as any room that the
-        scheduler sees on it is the victim's.
-        """
-        needs, kept_nodes = footprint(pod), []
-        for node, rooms in self._rooms.items():
-            if node not in self._nodes.nodes:
-                continue
-            kept: dict[str, int] = {}
-            for uid, room in rooms.items():
-                if uid != pod.uid:
-                    kept |= {name: kept.get(name, 0) + amount for name, amount in room.items()}
-                elif len(self._claims[uid].pods) == 1:
-                    break
-            free = self._nodes.free(node)
-            for name, amount in kept.items():
-                if needs.get(name) and needs[name] + amount > free.get(name, 0):
-                    kept_nodes.append(node)
-                    break
-        return sorted(kept_nodes)
+    def ranked_from(self, rank: Rank) -> list[Reservation]:
+        return self.ranked[bisect_left(self.ranked, rank, key=_by_rank) :]
 
-    def _count(self, uid: str) -> None:
-        nomination, infos = self.by_uid[uid], self._pods.infos
-        nominee, awaited = nomination.info, [infos[each] for each in nomination.awaited if each in infos]
-        kept, room = UsageDelta(), Counter(footprint(nominee.pod))
-        # A nominee with a hold counts as used already.
-        if nominee.state is PodState.PENDING:
-            kept.add(self._groups[nominee.group], nominee.pod)
-        accounts = list(kept.used)
-        for info in awaited:
-            kept.add(self._groups[info.group], info.pod, -1)
-            if info.pod.node_name == nomination.node:
-                room.subtract(footprint(info.pod))
-        growth = {account: kept.used[account] for account in accounts}
-        kept.used, kept.non_preemptible = +kept.used, +kept.non_preemptible
-        if uid in self._claims:
-            self._total(self._claims[uid], -1)
-        self._claims[uid] = _Claim(growth, kept, {info: info.group for info in (nominee, *awaited)})
-        self._total(self._claims[uid], 1)
-        self._rooms.setdefault(nomination.node, {})[uid] = {
-            name: max(0, room[name]) for name, amount in footprint(nominee.pod).items() if amount
-        }
-        self._pods.moves.note(nominee.pod)
+    def draining_nodes(self) -> NodeSet:
+        if self._draining_nodes[0] != self._nodes.revision:
+            self._draining_nodes = self._nodes.revision, sum(map(self._nodes.only, self.draining))
+        return self._draining_nodes[1]
 
-    def _total(self, claim: _Claim, sign: int) -> None:
-        for account, amount in claim.growth.items():
-            self._waiting_in[account] += sign
-            self.growth[account] = self.growth.get(account, 0) + sign * amount
-            self._kept.used[account] += sign * claim.kept.used[account]
-            self._kept.non_preemptible[account] += sign * claim.kept.non_preemptible[account]
-            if not self._waiting_in[account]:
-                del self._waiting_in[account], self.growth[account]
-                del self._kept.used[account], self._kept.non_preemptible[account]
+    def _measure(self, each: Reservation) -> None:
+        workload, infos = each.workload, self._pods.infos
+        awaited = [infos[uid] for uid in each.awaited if uid in infos]
+        each.is_held, each.is_free = workload.info.is_assigned, not awaited
+        own = workload.info
+        each.needs = UsageDelta() if each.is_held else UsageDelta.of(self._groups[own.group], own.charge)
+        if each.awaits_min:
+            each.needs.used.clear()
+        each.growth = each.quota = each.needs
+        each.room = workload.footprint
+        if awaited and not each.is_held:
+            each.growth, room = UsageDelta(), Counter(workload.footprint)
+            each.growth.add(each.needs)
+            for info in awaited:
+                each.growth.add(UsageDelta.of(self._groups[info.group], info.charge), -1)
+                if info.pod.node_name == each.node:
+                    room.subtract(footprint(info.pod.requests))
+            each.quota, each.room = each.growth.positive(), dict(+room)
+
+    def _index(self, each: Reservation, sign: int) -> None:
+        """Add it to every total and index or, with -1, take it out."""
+        uid, group = each.workload.uid, each.workload.group
+        self.revision += 1
+        self._pods.moves.note(each.workload.pod)
+        for awaited in each.awaited:
+            if sign > 0:
+                self._awaited_by[awaited] = uid
+            elif self._awaited_by.get(awaited) == uid:
+                del self._awaited_by[awaited]
+        if each.node:
+            self._index_node(each, sign)
+        if each.kind.is_nomination:
+            _toggle(self.nominees, group, each, sign)
+        if each.is_held:
+            return
+        if each.kind is Kind.HEAD:
+            if sign > 0:
+                self.heads[group] = each
+            else:
+                del self.heads[group]
+        elif each.kind is Kind.TURN:
+            self._index_turn(each, sign)
+        if not each.is_own_group_only:
+            self._index_quota(each, sign)
+
+    def _index_node(self, each: Reservation, sign: int) -> None:
+        _toggle(self.on_node, each.node, each, sign)
+        if each.kind is not Kind.HEAD or each.is_held:
+            self.room.take(each.node, each.room, sign)
+        elif not each.is_own_group_only:
+            self._draining_nodes = self._nodes.revision, self.draining_nodes() ^ self._nodes.only(each.node)
+            if sign > 0:
+                self.draining[each.node] = each
+            else:
+                del self.draining[each.node]
+
+    def _index_turn(self, each: Reservation, sign: int) -> None:
+        workload = each.workload
+        key = (each.tier, workload.charge.non_preemptible, *workload.footprint)
+        of_group = self.turns.setdefault(workload.group, {})
+        alike = of_group.setdefault(key, [])
+        if sign > 0:
+            insort(alike, each, key=_by_order)
+            return
+        del alike[bisect_left(alike, workload.order, key=_by_order)]
+        if not alike:
+            del of_group[key]
+        if not of_group:
+            del self.turns[workload.group]
+
+    def _index_quota(self, each: Reservation, sign: int) -> None:
+        if sign > 0:
+            insort(self.ranked, each, key=_by_rank)
+        else:
+            del self.ranked[bisect_left(self.ranked, each.rank, key=_by_rank)]
+        self.quota.add(each.quota, sign)
+        if each.kind.is_nomination:
+            self.nominated.add(each.quota, sign)
+        if each.tier.backfills:
+            self.backfilling.add(each.quota, sign)
+            return
+        for account in each.needs.used:
+            if count := self.needing_runtime.get(account, 0) + sign:
+                self.needing_runtime[account] = count
+            else:
+                del self.needing_runtime[account]
+
+
+def _toggle(index: dict[str, dict[str, Reservation]], key: str, each: Reservation, sign: int) -> None:
+    if sign > 0:
+        index.setdefault(key, {})[each.workload.uid] = each
+        return
+    del index[key][each.workload.uid]
+    if not index[key]:
+        del index[key]

@@ -50,14 +50,6 @@ class QuotaInfoSummary:
     """By `namespace/name`; empty unless it was asked for."""
 
 
-def scaled_min(account: Account, options: Options) -> int:
-    """The account's min, less its part of what the parent lacks to cover all its children's."""
-    if account.parent is None or not account.path or not options.scale_min:
-        return account.min
-    total, mins = account.parent.runtime(), account.parent.calculator.mins
-    return account.min * total // mins if total < mins else account.min
-
-
 def summarise(group: QuotaInfo, options: Options, include_pods: bool = False) -> QuotaInfoSummary:
     spec, is_root = group.spec, group.parent is None
     counted = [account for account in group.accounts.values() if is_root or account.parent]
@@ -91,7 +83,7 @@ def summarise(group: QuotaInfo, options: Options, include_pods: bool = False) ->
         problem=group.placement_error,
         max=spec.max if group.placement_error else ResourceList.from_amounts(ceilings),
         min=spec.min if group.placement_error else each(guarantees, lambda account: account.min),
-        auto_scale_min=each(guarantees, lambda account: scaled_min(account, options)),
+        auto_scale_min=each(guarantees, lambda account: account.scaled_min(options.scale_min)),
         used=total("used"),
         non_preemptible_used=total("non_preemptible_used"),
         request=total("request"),

@@ -177,6 +177,37 @@ class ExplainResponse(_message.Message):
     STAGE_NO_VICTIMS: ExplainResponse.Stage.ValueType  # 4
     """The pod may claim room, but no evictions that are allowed would make it."""
 
+    class _ReservationKind:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _ReservationKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[ExplainResponse._ReservationKind.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        RESERVATION_KIND_UNSPECIFIED: ExplainResponse._ReservationKind.ValueType  # 0
+        RESERVATION_KIND_HOLD: ExplainResponse._ReservationKind.ValueType  # 1
+        """The pod has passed Reserve, and is not yet bound."""
+        RESERVATION_KIND_TURN: ExplainResponse._ReservationKind.ValueType  # 2
+        """It may start now."""
+        RESERVATION_KIND_HEAD: ExplainResponse._ReservationKind.ValueType  # 3
+        """It is the first of its group that does not fit yet, and what is freed is kept for it."""
+        RESERVATION_KIND_RECLAIM: ExplainResponse._ReservationKind.ValueType  # 4
+        """Reclaim has nominated it."""
+        RESERVATION_KIND_PREEMPTION: ExplainResponse._ReservationKind.ValueType  # 5
+        """The scheduler has nominated it."""
+
+    class ReservationKind(_ReservationKind, metaclass=_ReservationKindEnumTypeWrapper): ...
+    RESERVATION_KIND_UNSPECIFIED: ExplainResponse.ReservationKind.ValueType  # 0
+    RESERVATION_KIND_HOLD: ExplainResponse.ReservationKind.ValueType  # 1
+    """The pod has passed Reserve, and is not yet bound."""
+    RESERVATION_KIND_TURN: ExplainResponse.ReservationKind.ValueType  # 2
+    """It may start now."""
+    RESERVATION_KIND_HEAD: ExplainResponse.ReservationKind.ValueType  # 3
+    """It is the first of its group that does not fit yet, and what is freed is kept for it."""
+    RESERVATION_KIND_RECLAIM: ExplainResponse.ReservationKind.ValueType  # 4
+    """Reclaim has nominated it."""
+    RESERVATION_KIND_PREEMPTION: ExplainResponse.ReservationKind.ValueType  # 5
+    """The scheduler has nominated it."""
+
     @_typing.final
     class Share(_message.Message):
         """How one group's runtime for one resource arose."""
@@ -379,6 +410,112 @@ class ExplainResponse(_message.Message):
         _WhichOneofArgType__due_in_seconds: _TypeAlias = _typing.Literal["_due_in_seconds", b"_due_in_seconds"]  # noqa: Y015
         def WhichOneof(self, oneof_group: _WhichOneofArgType__due_in_seconds) -> _WhichOneofReturnType__due_in_seconds | None: ...
 
+    @_typing.final
+    class Reservation(_message.Message):
+        """Quota, and perhaps room on a node, that is set aside for one pod."""
+
+        DESCRIPTOR: _descriptor.Descriptor
+
+        @_typing.final
+        class RequestsEntry(_message.Message):
+            DESCRIPTOR: _descriptor.Descriptor
+
+            KEY_FIELD_NUMBER: _builtins.int
+            VALUE_FIELD_NUMBER: _builtins.int
+            key: _builtins.str
+            value: _builtins.str
+            def __init__(
+                self,
+                *,
+                key: _builtins.str = ...,
+                value: _builtins.str = ...,
+            ) -> None: ...
+            _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+            def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+            _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+            def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+            def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+        KIND_FIELD_NUMBER: _builtins.int
+        POD_FIELD_NUMBER: _builtins.int
+        QUOTA_FIELD_NUMBER: _builtins.int
+        REQUESTS_FIELD_NUMBER: _builtins.int
+        NODE_NAME_FIELD_NUMBER: _builtins.int
+        kind: Global___ExplainResponse.ReservationKind.ValueType
+        pod: _builtins.str
+        """"namespace/name"."""
+        quota: _builtins.str
+        node_name: _builtins.str
+        """Empty for quota alone."""
+        @_builtins.property
+        def requests(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
+        def __init__(
+            self,
+            *,
+            kind: Global___ExplainResponse.ReservationKind.ValueType = ...,
+            pod: _builtins.str = ...,
+            quota: _builtins.str = ...,
+            requests: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+            node_name: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "node_name", b"node_name", "pod", b"pod", "quota", b"quota", "requests", b"requests"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class Queue(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        POSITION_FIELD_NUMBER: _builtins.int
+        LENGTH_FIELD_NUMBER: _builtins.int
+        AHEAD_FIELD_NUMBER: _builtins.int
+        RESERVED_FOR_FIELD_NUMBER: _builtins.int
+        RESERVED_AGAINST_FIELD_NUMBER: _builtins.int
+        RESERVES_IN_SECONDS_FIELD_NUMBER: _builtins.int
+        BACKOFF_SECONDS_FIELD_NUMBER: _builtins.int
+        position: _builtins.int
+        """The pod's place among its group's waiting pods, from 1. It is 0 while the pod backs off."""
+        length: _builtins.int
+        reserves_in_seconds: _builtins.float
+        """For the head of a queue: until it holds back all the pods behind it, and not just lower priorities."""
+        backoff_seconds: _builtins.float
+        """For a pod that has missed its turn: until it is in the queue again."""
+        @_builtins.property
+        def ahead(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+            """The first few that are ahead of it, each as "namespace/name"."""
+
+        @_builtins.property
+        def reserved_for(self) -> Global___ExplainResponse.Reservation: ...
+        @_builtins.property
+        def reserved_against(self) -> _containers.RepeatedCompositeFieldContainer[Global___ExplainResponse.Reservation]:
+            """The first few reservations that keep from the pod what it needs."""
+
+        def __init__(
+            self,
+            *,
+            position: _builtins.int = ...,
+            length: _builtins.int = ...,
+            ahead: _abc.Iterable[_builtins.str] | None = ...,
+            reserved_for: Global___ExplainResponse.Reservation | None = ...,
+            reserved_against: _abc.Iterable[Global___ExplainResponse.Reservation] | None = ...,
+            reserves_in_seconds: _builtins.float | None = ...,
+            backoff_seconds: _builtins.float | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["_backoff_seconds", b"_backoff_seconds", "_reserves_in_seconds", b"_reserves_in_seconds", "backoff_seconds", b"backoff_seconds", "reserved_for", b"reserved_for", "reserves_in_seconds", b"reserves_in_seconds"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["_backoff_seconds", b"_backoff_seconds", "_reserves_in_seconds", b"_reserves_in_seconds", "ahead", b"ahead", "backoff_seconds", b"backoff_seconds", "length", b"length", "position", b"position", "reserved_against", b"reserved_against", "reserved_for", b"reserved_for", "reserves_in_seconds", b"reserves_in_seconds"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        _WhichOneofReturnType__backoff_seconds: _TypeAlias = _typing.Literal["backoff_seconds"]  # noqa: Y015
+        _WhichOneofArgType__backoff_seconds: _TypeAlias = _typing.Literal["_backoff_seconds", b"_backoff_seconds"]  # noqa: Y015
+        _WhichOneofReturnType__reserves_in_seconds: _TypeAlias = _typing.Literal["reserves_in_seconds"]  # noqa: Y015
+        _WhichOneofArgType__reserves_in_seconds: _TypeAlias = _typing.Literal["_reserves_in_seconds", b"_reserves_in_seconds"]  # noqa: Y015
+        @_typing.overload
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__backoff_seconds) -> _WhichOneofReturnType__backoff_seconds | None: ...
+        @_typing.overload
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__reserves_in_seconds) -> _WhichOneofReturnType__reserves_in_seconds | None: ...
+
     HEADLINE_FIELD_NUMBER: _builtins.int
     LINES_FIELD_NUMBER: _builtins.int
     DECISION_FIELD_NUMBER: _builtins.int
@@ -391,6 +528,7 @@ class ExplainResponse(_message.Message):
     RECLAIM_FIELD_NUMBER: _builtins.int
     RECLAIM_MODE_FIELD_NUMBER: _builtins.int
     PODS_AHEAD_FIELD_NUMBER: _builtins.int
+    QUEUE_FIELD_NUMBER: _builtins.int
     headline: _builtins.str
     """For people. The wording may change."""
     standing: Global___ExplainResponse.Standing.ValueType
@@ -398,7 +536,7 @@ class ExplainResponse(_message.Message):
     reclaim_mode: _builtins.str
     """"on", "dry-run" or "off". A standalone or shadow server never evicts, and so is never "on"."""
     pods_ahead: _builtins.int
-    """How many of the group's waiting pods are more important."""
+    """How many of the group's waiting pods are ahead of it: of higher priority, or else older."""
     @_builtins.property
     def lines(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -425,6 +563,10 @@ class ExplainResponse(_message.Message):
     def reclaim(self) -> Global___ExplainResponse.Reclaim:
         """Absent if the pod has no claim on other pods' room."""
 
+    @_builtins.property
+    def queue(self) -> Global___ExplainResponse.Queue:
+        """Absent unless the server enforces the queue, and the pod is waiting for something that can come."""
+
     def __init__(
         self,
         *,
@@ -440,10 +582,11 @@ class ExplainResponse(_message.Message):
         reclaim: Global___ExplainResponse.Reclaim | None = ...,
         reclaim_mode: _builtins.str = ...,
         pods_ahead: _builtins.int = ...,
+        queue: Global___ExplainResponse.Queue | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "reclaim", b"reclaim"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "queue", b"queue", "reclaim", b"reclaim"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "headline", b"headline", "holders", b"holders", "lines", b"lines", "path", b"path", "pods_ahead", b"pods_ahead", "reclaim", b"reclaim", "reclaim_mode", b"reclaim_mode", "remedies", b"remedies", "route", b"route", "shares", b"shares", "standing", b"standing"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "headline", b"headline", "holders", b"holders", "lines", b"lines", "path", b"path", "pods_ahead", b"pods_ahead", "queue", b"queue", "reclaim", b"reclaim", "reclaim_mode", b"reclaim_mode", "remedies", b"remedies", "route", b"route", "shares", b"shares", "standing", b"standing"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -524,20 +667,24 @@ class WhatIfResponse(_message.Message):
         QUOTA_FIELD_NUMBER: _builtins.int
         FIELD_FIELD_NUMBER: _builtins.int
         PROBLEM_FIELD_NUMBER: _builtins.int
+        MISSING_QUOTA_FIELD_NUMBER: _builtins.int
         quota: _builtins.str
         field: _builtins.str
         """Such as "min.cpu" or "parent"; "delete" for a group that cannot be deleted."""
         problem: _builtins.str
+        missing_quota: _builtins.str
+        """The name that no group has, where that is the problem."""
         def __init__(
             self,
             *,
             quota: _builtins.str = ...,
             field: _builtins.str = ...,
             problem: _builtins.str = ...,
+            missing_quota: _builtins.str = ...,
         ) -> None: ...
         _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["field", b"field", "problem", b"problem", "quota", b"quota"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["field", b"field", "missing_quota", b"missing_quota", "problem", b"problem", "quota", b"quota"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 

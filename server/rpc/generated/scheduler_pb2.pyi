@@ -46,6 +46,8 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     """Non-preemptible pods must stay within min."""
     REASON_KEPT_FOR_ANOTHER: _Reason.ValueType  # 13
     """The room was freed for a nominated pod."""
+    REASON_QUEUED: _Reason.ValueType  # 14
+    """The quota or the room is due to a pod that is ahead in the queue. Only in a cluster, or with --queue."""
     REASON_LARGER_THAN_MAX: _Reason.ValueType  # 20
     """Never, unless the pod or a spec changes."""
     REASON_LARGER_THAN_MIN: _Reason.ValueType  # 21
@@ -72,6 +74,8 @@ REASON_OVER_MIN: Reason.ValueType  # 12
 """Non-preemptible pods must stay within min."""
 REASON_KEPT_FOR_ANOTHER: Reason.ValueType  # 13
 """The room was freed for a nominated pod."""
+REASON_QUEUED: Reason.ValueType  # 14
+"""The quota or the room is due to a pod that is ahead in the queue. Only in a cluster, or with --queue."""
 REASON_LARGER_THAN_MAX: Reason.ValueType  # 20
 """Never, unless the pod or a spec changes."""
 REASON_LARGER_THAN_MIN: Reason.ValueType  # 21
@@ -198,7 +202,7 @@ class Decision(_message.Message):
 
     @_builtins.property
     def kept_nodes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Nodes that the pod must keep off, because their room was freed for another pod."""
+        """Nodes that the pod must keep off, because their room is reserved for another pod."""
 
     def __init__(
         self,

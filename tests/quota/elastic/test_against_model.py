@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from quota import ResourceList
 from quota.elastic import DEFAULT, ROOT, SYSTEM, GroupQuotaManager, Options, QuotaError, QuotaPod, QuotaSpec
-from quota.elastic.manager import books_of
-from quota.elastic.nodes.table import NodeInfo
+from quota.elastic.model.node import NodeInfo
+from tests.support.inside import state_of
 from tests.support.naive_model import FIELDS, NaiveModel
 
 GROUPS, NODES, NAMESPACES = "abcdef", ("n1", "n2", "n3"), ("a", "b", "x", "kube-system")
@@ -95,7 +95,7 @@ class Standalone(RuleBasedStateMachine):
     def start(self, rng):
         options = random_options(rng, self.in_cluster)
         self.manager, self.model = GroupQuotaManager(options), NaiveModel(options)
-        self.books = books_of(self.manager)
+        self.state = state_of(self.manager)
         for _ in range(3):
             self.change_capacity(rng)
         for name in GROUPS * (1 if self.in_cluster else 3):
@@ -130,7 +130,7 @@ class Standalone(RuleBasedStateMachine):
     @rule(name=st.sampled_from(GROUPS))
     def delete_group(self, name):
         try:
-            (self.books.remove_quota if self.in_cluster else self.manager.delete_quota)(name)
+            (self.state.remove_quota if self.in_cluster else self.manager.delete_quota)(name)
         except (QuotaError, KeyError):
             assert name not in self.model.specs or any(s.parent == name for s in self.model.specs.values())
             return
@@ -197,7 +197,7 @@ class Standalone(RuleBasedStateMachine):
     @rule(rng=dice)
     def rebuild_in_another_order(self, rng):
         other, model = GroupQuotaManager(self.model.options), self.model
-        books = books_of(other)
+        books = state_of(other)
         events = [(books.put_quota, s, "bad" * (s.name in model.faulty)) for s in model.specs.values()]
         events += [(books.put_node, name, node) for name, node in model.nodes.items()]
         events += [(other.set_capacity, model.capacity)] * (model.capacity is not None)
@@ -231,7 +231,7 @@ class Standalone(RuleBasedStateMachine):
 
     @invariant()
     def no_unit_is_lost_or_made(self):
-        options, accounts = self.model.options, [a for g in self.books.tree for a in g.accounts.values()]
+        options, accounts = self.model.options, [a for g in self.state.tree for a in g.accounts.values()]
         for parent in {account.parent for account in accounts if account.path}:
             children = [account for account in accounts if account.path and account.parent is parent]
             dealt = sum(child.runtime() for child in children)
@@ -247,7 +247,7 @@ class InCluster(Standalone):
     in_cluster = True
 
     def put(self, spec, fault=""):
-        self.books.put_quota(spec, fault)
+        self.state.put_quota(spec, fault)
         self.model.specs[spec.name] = spec
         (self.model.faulty.add if fault else self.model.faulty.discard)(spec.name)
 
@@ -263,7 +263,7 @@ class InCluster(Standalone):
         self.model.nodes[name] = node
         if rng.random() < 0.15:
             del self.model.nodes[name]
-        self.books.put_node(name, self.model.nodes.get(name))
+        self.state.put_node(name, self.model.nodes.get(name))
 
 
 TestStandalone, TestInCluster = Standalone.TestCase, InCluster.TestCase

@@ -1,21 +1,26 @@
 import pytest
 
-from quota.elastic.admission.backfill import plan_backfill
-from quota.steps import finish
+from quota.elastic import Reason
 from tests.support.reclaim_world import World, group, node
 
 
-def cluster(*specs, gpu=8, backfill=True, **more):
-    return World(*specs, nodes=[node("n", gpu=gpu)], backfill=backfill, **more)
+@pytest.fixture(params=["in order", "first come"])
+def cluster(request):
+    def make(*specs, gpu=8, backfill=True, **more):
+        return World(
+            *specs, nodes=[node("n", gpu=gpu)], backfill=backfill, queue=request.param == "in order", **more
+        )
+
+    return make
 
 
 def chosen(world):
-    return finish(plan_backfill(world.books))
+    return {pod.uid for pod in world.waiting() if world.manager.pre_filter(pod).reason is Reason.BACKFILL}
 
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("backfill", [False, True])
-def test_of_two_pods_too_large_for_their_shares_the_older_runs_and_is_left_alone(backfill, seed):
+def test_of_two_pods_too_large_for_their_shares_the_older_runs_and_is_left_alone(cluster, backfill, seed):
     world = cluster(group("a"), group("b"), backfill=backfill, seed=seed)
     [older], _ = world.add("b", gpu=8), world.add("a", gpu=8)
     assert [world.manager.get_quota(name).runtime["gpu"].value for name in "ab"] == [4, 4]
@@ -24,7 +29,7 @@ def test_of_two_pods_too_large_for_their_shares_the_older_runs_and_is_left_alone
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_a_victims_replacement_does_not_backfill_into_the_room_that_it_left(seed):
+def test_a_victims_replacement_does_not_backfill_into_the_room_that_it_left(cluster, seed):
     specs = group("p", 1, 1, is_parent=True), group("x", 0, 1, parent="p"), group("y", 1, 1, parent="p")
     world = cluster(*specs, gpu=2, seed=seed)
     [victim] = world.add("x", gpu=1, on="n", priority=1)
@@ -33,7 +38,7 @@ def test_a_victims_replacement_does_not_backfill_into_the_room_that_it_left(seed
     assert (world.evicted, world.has_run) == ([victim.uid], {claimant.uid})
 
 
-def test_backfilled_use_is_reclaimed():
+def test_backfilled_use_is_reclaimed(cluster):
     world = cluster(group("a"), group("b"))
     world.add("a", gpu=8)
     [urgent] = world.add("b", gpu=8, priority=1)
@@ -43,7 +48,7 @@ def test_backfilled_use_is_reclaimed():
     assert (world.evicted, world.has_run) == ([urgent.uid], {urgent.uid, small.uid})
 
 
-def test_room_that_a_waiting_pod_can_use_within_its_share_is_not_backfilled():
+def test_room_that_a_waiting_pod_can_use_within_its_share_is_not_backfilled(cluster):
     world = cluster(group("a"), group("b"))
     [large], _ = world.add("a", gpu=6, priority=9), world.add("b", gpu=8)
     assert chosen(world) == {large.uid}
@@ -51,14 +56,14 @@ def test_room_that_a_waiting_pod_can_use_within_its_share_is_not_backfilled():
     assert chosen(world) == set()
 
 
-def test_backfill_never_passes_a_max_on_the_path():
+def test_backfill_never_passes_a_max_on_the_path(cluster):
     world = cluster(group("p", 0, 6, is_parent=True), group("a", parent="p"), group("b", parent="p"), gpu=99)
     [first], _ = world.add("a", gpu=4), world.add("b", gpu=4)
     world.settle()
     assert world.has_run == {first.uid}
 
 
-def test_a_non_preemptible_pod_never_backfills():
+def test_a_non_preemptible_pod_never_backfills(cluster):
     world = cluster(group("a", 8), group("b", 8))
     world.add("a", gpu=8, non_preemptible=True, priority=9)
     [other] = world.add("b", gpu=8)
@@ -66,14 +71,14 @@ def test_a_non_preemptible_pod_never_backfills():
     assert world.has_run == {other.uid}
 
 
-def test_a_min_that_is_not_lent_is_not_backfilled_by_others():
+def test_a_min_that_is_not_lent_is_not_backfilled_by_others(cluster):
     world = cluster(group("a"), group("b"), group("keeper", 2, allow_lent_resource=False))
     world.add("a", gpu=7)
     [smaller] = world.add("b", gpu=6)
     assert chosen(world) == {smaller.uid}
 
 
-def test_a_group_that_does_not_lend_may_backfill_into_its_own_min():
+def test_a_group_that_does_not_lend_may_backfill_into_its_own_min(cluster):
     keeper = group("p", 8, is_parent=True, allow_lent_resource=False)
     world = cluster(keeper, group("a", parent="p"), group("b", parent="p"), group("c"))
     world.add("c", gpu=1, priority=9)

@@ -2,10 +2,17 @@ import pytest
 
 from quota import ResourceList as R
 from quota.elastic import ROOT, QuotaPod, QuotaSpec, SpecError, pod_from_object, spec_from_object
+from quota.elastic.nodes.table import NodeTable
 from quota.elastic.specs.readers import PREFIX, node_from_object, read_spec
 from quota.objects import decode_object
 
 EPOCH = "1970-01-01T00:01:40Z"
+
+
+def accepts(node, pod):
+    table = NodeTable()
+    table.put(node.name, node)
+    return bool(table.accepting(pod))
 
 
 def prefixed(entries):
@@ -142,7 +149,7 @@ def test_a_node_leaves_service_when_cordoned_or_five_minutes_unready():
         (False, False),
         (True, False),
     ]
-    assert [each.accepts(pod()) for each in nodes] == [True, False, False, False]
+    assert [accepts(each, pod()) for each in nodes] == [True, False, False, False]
 
 
 def requiring(*terms):
@@ -169,7 +176,7 @@ def term(key, operator, *values, kind="matchExpressions"):
     ],
 )
 def test_a_node_accepts_by_selector_affinity_and_size(spec, accepted):
-    assert node().accepts(pod(**spec)) == accepted
+    assert accepts(node(), pod(**spec)) == accepted
 
 
 @pytest.mark.parametrize(
@@ -186,4 +193,4 @@ def test_a_node_accepts_by_selector_affinity_and_size(spec, accepted):
 )
 def test_a_tainted_node_accepts_only_pods_that_tolerate_it(effect, tolerations, accepted):
     tainted = node(taints=[{"key": "k", "value": "v", "effect": effect}])
-    assert tainted.accepts(pod(tolerations=tolerations)) == accepted
+    assert accepts(tainted, pod(tolerations=tolerations)) == accepted

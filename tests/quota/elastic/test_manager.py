@@ -15,7 +15,7 @@ from quota.elastic import (
     QuotaSpec,
     Reason,
 )
-from quota.elastic.manager import books_of
+from tests.support.inside import state_of
 from tests.support.reclaim_world import group, node
 
 
@@ -90,7 +90,7 @@ def test_dropping_a_resource_from_a_child_does_not_hide_its_use():
 def test_an_enormous_request_is_refused_and_takes_no_share():
     specs = group("a", 0, 4), QuotaSpec("b", max=R(gpu=4, cpu="2E"))
     manager = managing(R(gpu=4, cpu=8), *specs, in_cluster=True)
-    books_of(manager).put_node("n", node("n", gpu=4, cpu=8))
+    state_of(manager).put_node("n", node("n", gpu=4, cpu=8))
     huge = QuotaPod("huge", quota="a", requests=R(gpu="5E") * 2)
     manager.apply_pod(huge)
     assert manager.reserve(huge).reason is Reason.LARGER_THAN_MAX

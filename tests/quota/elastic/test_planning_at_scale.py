@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from quota import ResourceList
 from quota.elastic import DEFAULT, GroupQuotaManager, QuotaPod, QuotaSpec
-from quota.elastic.admission.backfill import plan_backfill
 from quota.steps import finish
+from tests.support.inside import queue_of, round_steps
 from tests.support.reclaim_world import World, group, node
 
 MOST_CALLS = 25_000
@@ -54,7 +54,7 @@ def test_planning_on_a_large_cluster_pauses_often():
         world.add(f"g{n % 500}", gpu=60)
         world.add(f"g{n % 500}", gpu=1)
     world.add("g999", gpu=10, schedulable=False)
-    counts, plans = calls_between_pauses(world.reclaimer.plans(0))
+    counts, plans = calls_between_pauses(round_steps(world.manager, 0))
     assert plans == []
     assert sum(counts) < 150 * len(world.waiting()), "a quiet round must not look at running pods"
 
@@ -64,16 +64,16 @@ def test_planning_on_a_large_cluster_pauses_often():
         world.add(f"g{500 + n % 500}", gpu=10 if n % 10 == 0 else 2)
     for n in range(0, 50_000, 10):
         world.terminate(world.pods[f"p{n}"])
-    counts, plans = calls_between_pauses(world.reclaimer.plans(0, allowance=300))
+    counts, plans = calls_between_pauses(round_steps(world.manager, 0, allowance=300))
     assert max(counts) < MOST_CALLS
     assert sum(bool(plan.victims) for plan in plans) > 20
     for plan in plans:
         world.carry_out(plan)
-    assert max(calls_between_pauses(plan_backfill(world.books))[0]) < MOST_CALLS
+    assert max(calls_between_pauses(queue_of(world.manager).run())[0]) < MOST_CALLS
 
 
 def disturb(world, rng):
-    manager, books, name = world.manager, world.books, f"g{rng.randrange(6)}"
+    manager, books, name = world.manager, world.state, f"g{rng.randrange(6)}"
     pod, place, roll = rng.choice(list(world.pods.values())), f"n{rng.randrange(8)}", rng.random()
     if roll < 0.25:
         world.delete(pod)
@@ -119,8 +119,12 @@ def test_plans_hold_when_they_are_made_although_the_books_change_at_any_pause(ba
             world.add(f"g{rng.randrange(3)}", gpu=1, on=f"n{n // 6}", non_preemptible=rng.random() < 0.2)
         for _ in range(12):
             world.add(f"g{rng.randrange(6)}", gpu=rng.randint(1, 4), priority=rng.randrange(2))
-        books, chance = world.books, rng.choice([0.05, 0.3, 1])
-        for steps in (world.reclaimer.plans(0), plan_backfill(books), world.reclaimer.plans(0)):
+        books, chance = world.state, rng.choice([0.05, 0.3, 1])
+        for steps in (
+            round_steps(world.manager, 0),
+            queue_of(world.manager).run(),
+            round_steps(world.manager, 0),
+        ):
             for plan in steps:
                 if plan:
                     assert not plan.claimant or books.is_waiting(books.pods.infos[plan.claimant.uid])
@@ -133,9 +137,10 @@ def test_plans_hold_when_they_are_made_although_the_books_change_at_any_pause(ba
                 if rng.random() < chance:
                     disturb(world, rng)
         evictions += len(world.evicted)
-        finish(plan_backfill(books))
-        world.reclaimer.expire(1e9)
-        assert (books.nominations.growth, books.nominations.kept_from("").used) == ({}, {})
+        finish(queue_of(world.manager).run())
+        world.expire(1e9)
+        queue_of(world.manager).start_over()
+        assert (books.reservations.needing_runtime, books.reservations.quota.used) == ({}, {})
     assert evictions > 100
 
 
@@ -145,7 +150,7 @@ def test_plans_hold_when_they_are_made_although_the_books_change_at_any_pause(ba
 def test_loading_takes_work_in_proportion_to_the_cluster(order):
     def work(size):
         world, requests = World(nodes=[node("first", gpu=0)]), ResourceList(gpu=1)
-        books = world.books
+        books = world.state
         events = [(books.put_quota, group(f"p{n}", is_parent=True)) for n in range(size // 10)]
         events += [(books.put_quota, group(f"g{n}", parent=f"p{n // 10}")) for n in range(size)]
         events += [(books.put_node, f"n{n}", node(f"n{n}", gpu=size - n)) for n in range(size)]

@@ -3,7 +3,6 @@
 from quota import ResourceList
 from quota.elastic import DEFAULT, QuotaPod
 from quota.elastic.model.pod import SYSTEM_CRITICAL_PRIORITY
-from quota.elastic.reclaim.preemption import acceptable_nodes
 from tests.support.reclaim_world import World, group, node
 
 
@@ -12,7 +11,9 @@ def cluster(*specs):
 
 
 def accepted(world, pod, **victims):
-    return acceptable_nodes(world.books, pod, {name: [v.uid for v in pods] for name, pods in victims.items()})
+    return world.manager.acceptable_nodes(
+        pod, {name: [v.uid for v in pods] for name, pods in victims.items()}
+    )
 
 
 def test_a_node_is_dropped_where_quota_would_refuse_the_pod_anyway():

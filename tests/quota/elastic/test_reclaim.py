@@ -4,13 +4,13 @@ import pytest
 from msgspec.structs import replace
 
 from quota import ResourceList as R
-from quota.elastic import DEFAULT, SYSTEM, GroupQuotaManager, QuotaPod, QuotaSpec, Reason
-from quota.elastic.manager import books_of
+from quota.elastic import DEFAULT, SYSTEM, QuotaPod, QuotaSpec, Reason
+from quota.elastic.engine import Engine
 from quota.elastic.model.placement import Placement
-from quota.elastic.reclaim.planner import Cause
-from quota.elastic.reclaim.reclaimer import Reclaimer
+from quota.elastic.reclaim.plan import Cause
 from quota.objects.meta import Labels
 from quota.objects.node import Taint
+from tests.support.inside import plans_of, state_of
 from tests.support.reclaim_world import World, group, node
 
 
@@ -273,14 +273,13 @@ def test_a_pod_on_a_cordoned_node_goes_only_if_the_share_does_not_go_with_it():
 
 
 def test_a_node_is_kept_from_the_moment_of_the_plan_since_the_scheduler_may_see_the_victim_go_first():
-    manager = GroupQuotaManager()
-    books = books_of(manager)
+    manager = Engine(reclaim_after=0)
+    books = state_of(manager)
     manager.apply_quotas([group("a"), group("b", 2)])
     books.put_node("n", node("n", gpu=2))
     for uid, name, bound in (("a1", "a", "n"), ("a2", "a", "n"), ("b1", "b", ""), ("b2", "b", "")):
         manager.apply_pod(QuotaPod(uid, quota=name, requests=R(gpu=1), node_name=bound))
-    reclaimer = Reclaimer(books, after=0)
-    [plan] = filter(None, reclaimer.plans(0, allowance=1))
-    reclaimer.commit(plan)
-    kept = {uid: books.nominations.nodes_kept_from(books.pods.infos[uid].pod) for uid in ("b1", "b2")}
+    [plan] = plans_of(manager, 0, allowance=1)
+    manager.commit(plan)
+    kept = {uid: manager.kept_nodes(books.pods.infos[uid].pod) for uid in ("b1", "b2")}
     assert (plan.claimant.uid, kept) == ("b1", {"b1": [], "b2": ["n"]})

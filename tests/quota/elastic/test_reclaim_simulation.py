@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from quota import ResourceList
 from quota.elastic import DEFAULT, ROOT, QuotaSpec
 from quota.elastic.model.placement import Placement
+from quota.elastic.state.reservation import Kind
 from quota.objects.meta import Labels
 from tests.support.reclaim_world import World, node
 
@@ -26,7 +27,7 @@ class JudgedWorld(World):
         return [name, *self.path(self.specs[name].parent)] if name in self.specs else []
 
     def runtime(self, name, resource):
-        return self.books.groups[name].accounts[resource].runtime()
+        return self.state.groups[name].accounts[resource].runtime()
 
     def use(self, pods):
         """By group or place, and resource."""
@@ -44,7 +45,7 @@ class JudgedWorld(World):
         limits |= {(place, each): self.size(place)[each] for each in pod.requests}
         if whole_pool:
             limits |= {
-                (ROOT, each): self.books.tree.roots[""].accounts[each].capacity for each in pod.requests
+                (ROOT, each): self.state.tree.roots[""].accounts[each].capacity for each in pod.requests
             }
         return {key for key, limit in limits.items() if used[key] > limit}
 
@@ -77,8 +78,8 @@ class JudgedWorld(World):
 
     def plan(self, *arguments):
         plans, staying = super().plan(*arguments), self.staying()
-        nominees = self.books.nominations.by_uid.values()
-        arriving = [replace(each.info.pod, node_name=each.node or "pool") for each in nominees]
+        nominees = [each for each in self.state.reservations.ranked if each.kind is not Kind.HEAD]
+        arriving = [replace(each.workload.pod, node_name=each.node or "pool") for each in nominees]
         for plan in plans:
             victims, claimant, place = (
                 [victim.pod for victim in plan.victims],
@@ -134,7 +135,7 @@ class JudgedWorld(World):
                 self.use([*kept, pod]),
                 self.specs[pod.quota].min.amounts if pod.quota in self.specs else None,
             )
-            if promised is None or self.budgets or not self.books.is_waiting(self.books.pods.infos[pod.uid]):
+            if promised is None or self.budgets or not self.state.is_waiting(self.state.pods.infos[pod.uid]):
                 continue
             if pod.non_preemptible and any(
                 used[pod.quota, r] > promised[r] for r in pod.requests if r in promised
@@ -193,7 +194,7 @@ def random_world(rng):
         check_parent=rng.random() < 0.85,
         scale_min=rng.random() < 0.85,
     )
-    world.recreates, world.plans_backfill = rng.random() < 0.85, world.options.backfill and rng.random() < 0.5
+    world.recreates = rng.random() < 0.85
     world.budgets = {name: rng.randint(0, 2) for name in leaves if rng.random() < 0.03}
     return world, leaves, resources
 
@@ -226,7 +227,7 @@ def simulate(seed):
         if rng.random() < 0.05 and len(world.nodes) > 1:
             cordoned = replace(rng.choice(list(world.nodes.values())), in_service=False)
             world.nodes[cordoned.name] = cordoned
-            world.books.put_node(cordoned.name, cordoned)
+            world.state.put_node(cordoned.name, cordoned)
     return len(world.evicted)
 
 

@@ -5,7 +5,9 @@ from msgspec.structs import replace
 
 from quota import ResourceList
 from quota.elastic import DEFAULT, SYSTEM, QuotaPod, Reason
-from quota.elastic.reclaim.reclaimer import FIRST_BACKOFF, RETRY_AFTER, TIME_TO_BIND
+from quota.elastic.reclaim.reclaimer import FIRST_BACKOFF, RETRY_AFTER
+from quota.elastic.state.reservation import TIME_TO_BIND
+from tests.support.inside import round_steps
 from tests.support.reclaim_world import World, group, node
 
 
@@ -23,14 +25,18 @@ def outsider(quota, gpu=1):
 
 def test_planning_changes_nothing_and_gives_the_same_plans_again(world):
     world.add("b", 2, gpu=1)
-    version, plans = world.books.version, world.plan()
-    assert (len(plans), world.plan(), world.books.version) == (2, plans, version)
+    version, plans = world.state.version, world.plan()
+    assert (len(plans), world.plan(), world.state.version) == (2, plans, version)
 
 
 def test_a_pod_must_be_blocked_without_a_break_before_anything_goes(world):
     world.reclaimer.after = 30
     [pod] = world.add("b", gpu=1)
-    assert (world.plan(), world.reclaimer.due_at(pod.uid), world.reclaimer.next_deadline(0)) == ([], 30, 30)
+    assert (
+        world.plan(),
+        world.reclaimer.due_at(world.state.pods.infos[pod.uid]),
+        world.reclaimer.next_deadline(),
+    ) == ([], 30, 30)
     world.advance(20)
     world.put(replace(pod, schedulable=False))
     world.plan()
@@ -79,7 +85,7 @@ def test_a_nomination_outlasts_the_grace_period_and_never_passes_filter():
     world.add("a", gpu=1, on="n", grace_period=3600)
     [pod] = world.add("a", gpu=1, priority=1)
     world.reclaim()
-    assert world.reclaimer.expire(3600 + TIME_TO_BIND - 1) == []
+    assert world.expire(3600 + TIME_TO_BIND - 1) == []
     assert world.manager.pre_filter(pod).reason is Reason.OVER_MAX
 
 
@@ -90,15 +96,15 @@ def test_freed_room_is_kept_until_the_claimant(world, end):
     world.advance(30)
     assert world.manager.pre_filter(outsider(DEFAULT)).reason is Reason.KEPT_FOR_ANOTHER
     assert world.manager.pre_filter(outsider(SYSTEM)).fits
-    assert [world.books.nominations.nodes_kept_from(each) for each in (outsider("b"), pod)] == [["n"], []]
+    assert [world.manager.kept_nodes(each) for each in (outsider("b"), pod)] == [["n"], []]
     {
         "binds": world.schedule,
         "is deleted": lambda: world.delete(pod),
-        "times out": lambda: world.reclaimer.expire(30 + TIME_TO_BIND),
+        "times out": lambda: world.expire(30 + TIME_TO_BIND),
         "is gated": lambda: world.put(replace(pod, schedulable=False)),
     }[end]()
     assert world.manager.pre_filter(outsider(DEFAULT)).fits
-    assert world.books.nominations.nodes_kept_from(outsider("b")) == []
+    assert world.manager.kept_nodes(outsider("b")) == []
 
 
 def test_freed_room_is_kept_at_every_ancestor():
@@ -128,7 +134,7 @@ def test_a_nominee_keeps_off_a_later_nominees_node():
     pods = world.add("b", 2, gpu=2)
     assert [plan.node for plan in world.reclaim()] == ["m", "n"]
     world.advance(30)
-    assert [world.books.nominations.nodes_kept_from(pod) for pod in pods] == [["n"], ["m"]]
+    assert [world.manager.kept_nodes(pod) for pod in pods] == [["n"], ["m"]]
 
 
 def test_a_claimant_that_does_not_bind_backs_off_for_twice_as_long_each_time():
@@ -156,10 +162,10 @@ def test_a_nomination_waits_out_the_double_demand_of_a_terminating_pod():
 
 def test_an_abandoned_plan_ends_its_round_and_is_made_again_later(world):
     pods = world.add("b", 2, gpu=1)
-    plans = filter(None, world.reclaimer.plans(0))
+    plans = filter(None, round_steps(world.manager, 0))
     world.reclaimer.commit(plan := next(plans))
-    world.reclaimer.abandon(plan, [plan.victims[0].pod], 0)
-    assert (list(plans), world.books.nominations.by_uid) == ([], {})
+    world.reclaimer.abandon(plan, [plan.victims[0].pod])
+    assert (list(plans), world.state.reservations.by_uid) == ([], {})
     assert [(each.claimant, each.victims) for each in world.plan()] == [(pods[1], plan.victims)]
     world.advance(RETRY_AFTER)
     assert len(world.plan()) == 2

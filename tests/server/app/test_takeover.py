@@ -15,6 +15,7 @@ from server.app.serve import cluster_state, serving
 from server.cluster.client import ApiError, path_of
 from server.controllers.leader import LEASES
 from server.service.settings import LeaseSettings, Settings
+from tests.support.inside import state_of
 from tests.support.sandbox_objects import SandboxObjects
 from tests.support.scripted_api import ScriptedApi
 from tests.support.scripted_faults import SILENCE, Refuse
@@ -73,7 +74,7 @@ async def test_it_takes_over_only_after_a_consistent_read(api, replica):
     assert state.standby
     api.always(PODS, "list", None)
     await eventually(lambda: state.standby, equals=None)
-    assert list(state.books.pods.infos) == ["uid-team-unseen"]
+    assert list(state_of(state.engine).pods.infos) == ["uid-team-unseen"]
 
 
 async def test_no_write_outlives_the_term_and_silence_ends_it(api, replica):

@@ -30,7 +30,7 @@ async def follow(api):
     async with AsyncExitStack() as stack:
 
         async def start(hold_time=30.0, ready=True, **settings):
-            options = Options(in_cluster=True, hold_time=hold_time)
+            options = Options(in_cluster=True, queue=True, hold_time=hold_time)
             settings = Settings(options=options, kubeconfig=api.kubeconfig, resource_quotas=False, **settings)
             state = await stack.enter_async_context(cluster_state(settings))
             server = await stack.enter_async_context(local_server(state))

@@ -10,6 +10,7 @@ from quota.objects.kinds import PODS
 from server.rpc.generated.quota_pb2 import GetQuotaRequest, SetCapacityRequest
 from server.rpc.generated.scheduler_pb2 import BindRequest, Pod, PreFilterRequest, ReserveRequest
 from server.service.settings import ReclaimMode
+from tests.support.inside import reclaimer_of, state_of
 from tests.support.realistic_pods import load_pods
 from tests.support.scripted_faults import SILENCE, Refuse, Reply, Stream
 from tests.support.waiting import eventually
@@ -18,7 +19,7 @@ POD_PATH = "/api/v1/namespaces/ml/pods/a"
 
 
 def used(server, name="team"):
-    return server.state.manager.get_quota(name).used.amounts.get("cpu", 0) // 1000
+    return server.state.engine.get_quota(name).used.amounts.get("cpu", 0) // 1000
 
 
 def reserve(server, name, cpu):
@@ -180,7 +181,7 @@ async def test_nobody_is_evicted_for_a_plan_of_which_a_part_is_refused(api, make
     server = await follow(reclaim=ReclaimMode.ON, reclaim_after=0)
     await eventually(lambda: server.state.journal.evictions, equals={("preempted", "failed"): 1})
     assert evictions(api) == []
-    assert not server.state.books.nominations.by_uid
+    assert not state_of(server.state.engine).reservations.nominees
 
 
 async def test_evictions_are_capped_and_not_repeated_while_the_watch_lags(api, make, follow):
@@ -191,7 +192,12 @@ async def test_evictions_are_capped_and_not_repeated_while_the_watch_lags(api, m
     server = await follow(reclaim=ReclaimMode.ON, reclaim_after=0, eviction_rate=1)
     await eventually(lambda: server.state.journal.evictions, equals={("preempted", "evicted"): 2})
     api.put(make.pod("least-urgent", quota="other", priority=1))
-    await eventually(lambda: server.state.reclaimer.due_at("uid-ml-least-urgent"))
+    await eventually(
+        lambda: (
+            "uid-ml-least-urgent" in (pods := server.state.engine.view.pods)
+            and reclaimer_of(server.state.engine).due_at(pods["uid-ml-least-urgent"])
+        )
+    )
     assert evictions(api) == ["uid-ml-a", "uid-ml-b"]
 
 
@@ -203,12 +209,12 @@ async def test_evictions_stop_when_the_claimant_goes(api, make, follow, monkeypa
 
     async def deleting_the_claimant(method, path, *arguments, **options):
         if path.endswith("/eviction"):
-            state.manager.delete_pod("uid-ml-urgent")
+            state.engine.delete_pod("uid-ml-urgent")
         return await request(method, path, *arguments, **options)
 
     monkeypatch.setattr(state.cluster.client, "request", deleting_the_claimant)
     api.always(PODS, "list", None)
-    await eventually(lambda: api.calls(verb="POST") and not state.reclaimer.evicted)
+    await eventually(lambda: api.calls(verb="POST") and not reclaimer_of(state.engine).evicted)
     assert evictions(api) == []
 
 
@@ -232,7 +238,7 @@ async def test_a_pod_that_may_not_be_patched_is_reported_and_leaves_its_turn_to_
     for name in "ab":
         api.put(make.pod(name, {"cpu": "2"}, quota="team"))
         await reserve(server, name, 2)
-    await eventually(lambda: len(server.state.books.pods.pending), equals=2)
+    await eventually(lambda: len(state_of(server.state.engine).pods.pending), equals=2)
     api.put(make.quota("team", max={"cpu": "2"}))
     await eventually(
         lambda: (woken(api), server.state.journal.failed_writes), equals=(["a", "b"], {"wake": 1})

@@ -18,11 +18,11 @@ def dated(obj, year):
 
 
 def decide(server, **fields):
-    return server.state.manager.pre_filter(QuotaPod("new", requests=ResourceList(cpu=1), **fields))
+    return server.state.engine.pre_filter(QuotaPod("new", requests=ResourceList(cpu=1), **fields))
 
 
 def pool(server):
-    return server.state.manager.get_quota(ROOT).runtime["cpu"].value
+    return server.state.engine.get_quota(ROOT).runtime["cpu"].value
 
 
 def warnings(api):
@@ -37,7 +37,7 @@ async def test_the_older_of_two_objects_has_the_name_until_it_goes(api, make, fo
         api.put(quota)
     api.put(make.pod("running", {"cpu": "5"}, namespace="mine", nodeName="ml-node"))
     server = await follow()
-    manager = server.state.manager
+    manager = server.state.engine
     assert manager.get_quota("team").max == ResourceList(cpu=4)
     assert (
         decide(server, namespace="mine").message
@@ -72,7 +72,7 @@ async def test_mins_that_add_up_to_too_much_are_scaled_and_warned_of_once(api, m
         api.put(make.quota(name, parent="department", min={"cpu": least}))
         api.put(make.pod(name, {"cpu": "10"}, quota=name))
     server = await follow()
-    assert [server.state.manager.get_quota(name).runtime for name in "ab"] == [ResourceList(cpu=5)] * 2
+    assert [server.state.engine.get_quota(name).runtime for name in "ab"] == [ResourceList(cpu=5)] * 2
     first = "min.cpu: the mins of department's children add up to 20, more than its own min of 10"
     await eventually(lambda: warnings(api), equals=[first])
 
@@ -92,7 +92,7 @@ async def test_a_tree_takes_its_capacity_out_of_the_default_trees(api, make, fol
     api.put(make.quota("top", max={"cpu": "1000"}, is_parent=True, labels=labels, annotations=total))
     api.put(make.pod("wants-more", {"cpu": "50"}, quota="leaf"))
     server = await follow()
-    leaf = server.state.manager.get_quota("leaf")
+    leaf = server.state.engine.get_quota("leaf")
     assert (leaf.tree, leaf.runtime, pool(server)) == ("zone", ResourceList(cpu=30), 70)
 
 

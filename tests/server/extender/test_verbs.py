@@ -1,17 +1,18 @@
 """The verbs, answered in the server's process and through gRPC alike."""
 
 import math
-import time
 from contextlib import AsyncExitStack
 
 import pytest
 
 from quota import ResourceList
 from quota.elastic import ROOT, QuotaPod, QuotaSpec
-from quota.elastic.nodes.table import NodeInfo
-from quota.elastic.state.reservations import Nomination
+from quota.elastic.engine import Plan
+from quota.elastic.model.node import NodeInfo
 from server.app.address import Address
 from server.app.extender import serving_extender
+from server.service import clock
+from tests.support.inside import state_of
 from tests.support.local_server import local_server, state_with
 from tests.support.sandbox_objects import QUOTA_PREFIX
 
@@ -55,7 +56,7 @@ def pod(uid, cpu, **spec):
 
 
 def run(state, uid, quota, cpu, node="n1", **fields):
-    state.manager.apply_pod(
+    state.engine.apply_pod(
         QuotaPod(uid, quota=quota, requests=ResourceList(cpu=cpu), node_name=node, **fields)
     )
 
@@ -68,7 +69,7 @@ async def test_filter_reserves_once_and_refuses_with_a_message_that_does_not_cha
     post, state = await start()
     for _ in range(2):
         assert await post("filter", Pod=pod("a", 4), Nodes=None, NodeNames=NODES) == {"NodeNames": NODES}
-    assert state.manager.get_quota("team").used == ResourceList(cpu=4)
+    assert state.engine.get_quota("team").used == ResourceList(cpu=4)
 
     message = "fairweir: quota group team would exceed its max for cpu (6)"
     refusal = {"NodeNames": [], "FailedAndUnresolvableNodes": dict.fromkeys(NODES, message)}
@@ -93,7 +94,7 @@ async def test_a_pod_with_a_claim_is_held_for_as_long_as_the_scheduler_may_wait(
         Pod=pod("claim", 1, volumes=[{"persistentVolumeClaim": {"claimName": "c"}}]),
         NodeNames=NODES,
     )
-    assert [each.uid for each in state.manager.expire_holds(time.monotonic() + 600)] == ["plain"]
+    assert [each.uid for each in state.engine.expire_holds(clock.now() + 600)] == ["plain"]
 
 
 async def test_a_pod_that_cannot_be_read_is_refused_since_an_error_could_be_ignored(start):
@@ -171,24 +172,24 @@ async def test_preempt_counts_what_a_default_group_victim_gives_back_to_the_pool
     run(state, "unlabelled", "", 8)
     reply = await post("preempt", Pod=pod("a", 4, priority=9), NodeNameToMetaVictims=victims(n1="unlabelled"))
     assert reply == {"NodeNameToMetaVictims": victims(n1="unlabelled")}
-    assert state.manager.get_quota(ROOT).runtime.is_zero()
+    assert state.engine.get_quota(ROOT).runtime.is_zero()
 
 
 async def test_a_pod_keeps_off_a_node_that_was_freed_for_another_and_holds_nothing_if_none_is_left(start):
     post, state = await start()
     for name in NODES:
-        state.books.put_node(name, NodeInfo(name, ResourceList(cpu=4)))
+        state_of(state.engine).put_node(name, NodeInfo(name, ResourceList(cpu=4)))
     run(state, "nominee", "other", 4, node="")
-    state.books.nominations.add(Nomination(state.books.pods.infos["nominee"], "n1", (), math.inf))
+    state.engine.commit(Plan("other", state.engine.view.pods["nominee"].pod, "n1", (), (), (), math.inf))
     assert (await post("filter", Pod=pod("a", 1), NodeNames=NODES))["NodeNames"] == ["n2"]
     reply = await post("filter", Pod=pod("a", 1), NodeNames=["n1"])
     assert "kept for another pod" in reply["FailedAndUnresolvableNodes"]["n1"]
-    assert not state.manager.get_quota("team").used
+    assert not state.engine.get_quota("team").used
 
 
 async def test_a_hold_that_is_relabelled_past_a_max_does_not_pass_again(start):
     post, state = await start()
     run(state, "running", "team", 6)
-    state.manager.reserve(QuotaPod("a", namespace="ml", quota="other", requests=ResourceList(cpu=1)))
+    state.engine.reserve(QuotaPod("a", namespace="ml", quota="other", requests=ResourceList(cpu=1)))
     run(state, "a", "team", 1, node="", namespace="ml")
     assert (await post("filter", Pod=pod("a", 1), NodeNames=NODES))["NodeNames"] == []

@@ -253,7 +253,7 @@ def test_a_bad_call_names_its_cause_and_changes_nothing(call, method, fields, co
 
 def test_editing_a_group_from_a_manifest_keeps_its_namespace_and_tree(call):
     spec = QuotaSpec("ops", namespace="ops", max={"cpu": 4}, tree="zone", tree_capacity={"cpu": 9})
-    call.state.manager.apply_quota(spec)
+    call.state.engine.apply_quota(spec)
     call("Reserve", pod=pod("a", 3, namespace="ops"))
     call("ApplyQuota", quota={"name": "ops", "max": {"cpu": "6"}})
     summary = call("GetQuota", name="ops").quota

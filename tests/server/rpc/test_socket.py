@@ -34,7 +34,7 @@ async def test_a_hold_expires_and_a_later_bind_is_still_counted():
     async with local_server(state) as server:
         assert (await server.scheduler.Reserve(reserve("slow", 4))).decision.fits
         await eventually(lambda: state.journal.expired_holds, equals=1)
-        assert not state.manager.get_quota("team").request
+        assert not state.engine.get_quota("team").request
         await server.scheduler.PostBind(PostBindRequest(uid="slow", node_name="n1"))
         assert not (await server.scheduler.Reserve(reserve("next", 1))).decision.fits
 

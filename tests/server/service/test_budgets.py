@@ -1,7 +1,7 @@
 import pytest
 
+from quota.elastic.reclaim.budgets import allowed_evictions
 from quota.objects import decode_object
-from server.service.budgets import allowed_evictions
 
 
 def budget(name="web", selector=None, healthy=3, policy=""):

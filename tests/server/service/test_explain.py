@@ -11,15 +11,16 @@ from msgspec import structs
 
 from quota import ResourceList
 from quota.elastic import DEFAULT, ROOT, NotFoundError, Options, QuotaPod, QuotaSpec
-from quota.elastic.explain.explainer import Explainer
-from quota.elastic.explain.findings import Action, PodStatus, Stage, Workload
+from quota.elastic.engine import no_budgets
+from quota.elastic.explain.findings import Action, Owner, PodStatus, Stage
+from quota.elastic.model.node import NodeInfo
 from quota.elastic.model.placement import Placement
-from quota.elastic.nodes.table import NodeInfo
 from quota.objects.meta import Labels
 from server.rpc.insight_replies import write_explanation
 from server.service.explain import explain, explain_named
 from server.service.settings import ReclaimMode
 from tests.support.generated_states import everything, generated_specs, generated_state
+from tests.support.inside import plans_of, state_of
 from tests.support.local_server import state_with
 
 SEEDS = 60
@@ -33,7 +34,7 @@ def add(state, quota, name, cpu, node="", **fields):
     pod = QuotaPod(
         name, namespace="ns", name=name, quota=quota, requests=ResourceList(cpu=cpu), node_name=node, **fields
     )
-    state.manager.apply_pod(pod)
+    state.engine.apply_pod(pod)
     return pod
 
 
@@ -106,10 +107,10 @@ async def test_freeing_is_not_offered_where_the_runtime_would_fall_with_the_dema
     )
     add(state, "team", "runs", 4, "n")
     waits = add(state, "team", "waits", 2)
-    remedies = (await explain_named(state, "ns", "waits")).findings.remedies
+    remedies = (await explain_named(state, "ns", "waits")).found.remedies
     assert not [step for remedy in remedies for step in remedy.steps if step.action is Action.FREE]
-    state.manager.delete_pod("runs")
-    assert not state.manager.pre_filter(waits).fits
+    state.engine.delete_pod("runs")
+    assert not state.engine.pre_filter(waits).fits
 
 
 async def test_a_pod_larger_than_max_is_told_that_waiting_cannot_help():
@@ -156,18 +157,18 @@ async def test_a_label_that_names_no_group_stays_text():
 )
 async def test_quota_is_not_blamed_for_what_else_is_in_the_way(cpu, fields, standing):
     state = state_with(group("a", 50), options=Options(in_cluster=True))
-    state.books.put_node("n", NodeInfo("n", ResourceList(cpu=4)))
+    state_of(state.engine).put_node("n", NodeInfo("n", ResourceList(cpu=4)))
     add(state, "a", "runs", 2, "n")
     add(state, "a", "pod", cpu, **fields)
-    found = (await explain_named(state, "ns", "pod")).findings
-    assert (found.standing, found.decision.fits, found.remedies) == (standing, True, ())
+    found = (await explain_named(state, "ns", "pod")).found
+    assert (found.status, found.decision.fits, found.remedies) == (standing, True, ())
 
 
 async def test_a_pod_known_only_by_its_hold_is_found_until_the_hold_ends():
     state = state_with()
-    state.manager.reserve(QuotaPod("uid", namespace="ns", name="held", requests=ResourceList(cpu=1)))
-    assert (await explain_named(state, "ns", "held")).findings.standing is PodStatus.HELD
-    state.manager.unreserve("uid")
+    state.engine.reserve(QuotaPod("uid", namespace="ns", name="held", requests=ResourceList(cpu=1)))
+    assert (await explain_named(state, "ns", "held")).found.status is PodStatus.HELD
+    state.engine.unreserve("uid")
     with pytest.raises(NotFoundError, match="there is no pod ns/held"):
         await explain_named(state, "ns", "held")
 
@@ -177,31 +178,31 @@ async def test_a_reclaim_is_followed_from_due_to_done():
         group("a", 5), group("b", 5), cpu=10, options=Options(in_cluster=True), reclaim=ReclaimMode.ON,
         reclaim_after=3600.0,
     )  # fmt: skip
-    state.books.put_node("n", NodeInfo("n", ResourceList(cpu=10)))
+    state_of(state.engine).put_node("n", NodeInfo("n", ResourceList(cpu=10)))
     add(state, "b", "hog", 10, "n")
     add(state, "a", "owed", 2)
     add(state, "b", "greedy", 1)
     now = time.time()
-    assert not any(state.reclaimer.plans(now))
+    assert not plans_of(state.engine, now)
     due = await explain_named(state, "ns", "owed")
-    assert due.findings.reclaim.due_in == pytest.approx(3600, abs=300)
+    assert due.found.reclaim.due_in == pytest.approx(3600, abs=300)
     assert due.lines[-1].startswith("Reclaim: it is due in 3")
     assert due.lines[-1].endswith("s, and will evict ns/hog on node n.")
-    assert (await explain_named(state, "ns", "greedy")).findings.reclaim is None
+    assert (await explain_named(state, "ns", "greedy")).found.reclaim is None
 
-    state.reclaimer.commit(next(filter(None, state.reclaimer.plans(now + 3601))))
+    state.engine.commit(plans_of(state.engine, now + 3601)[0])
     assert (await said(state, "owed"))[-1] == (
         "Reclaim: room on node n is kept for this pod, which waits for ns/hog to go."
     )
-    state.manager.delete_pod("hog")
-    assert (await explain_named(state, "ns", "owed")).findings.standing is PodStatus.FITS
+    state.engine.delete_pod("hog")
+    assert (await explain_named(state, "ns", "owed")).found.status is PodStatus.FITS
 
 
 async def test_a_claim_with_nothing_to_evict_says_so():
     state = state_with(group("a", 5), group("b", 5), cpu=10)
     add(state, "b", "daemon", 10, "n", evictable=False)
     add(state, "a", "owed", 2)
-    assert (await explain_named(state, "ns", "owed")).findings.reclaim.stage is Stage.NO_VICTIMS
+    assert (await explain_named(state, "ns", "owed")).found.reclaim.stage is Stage.NO_VICTIMS
 
 
 async def test_a_shadow_server_says_what_it_would_refuse_and_that_the_pod_passes():
@@ -214,7 +215,7 @@ async def test_a_shadow_server_says_what_it_would_refuse_and_that_the_pod_passes
 
 def test_the_state_may_change_at_any_pause_and_no_trial_is_left_on_the_books():
     def disturb(state, seed):
-        rng, books = random.Random(seed), state.books
+        rng, books = random.Random(seed), state_of(state.engine)
         if (roll := rng.random()) < 0.1 and (
             name := rng.choice(["a", "b", "p", "p2", "p21"])
         ) in books.groups:
@@ -222,13 +223,13 @@ def test_the_state_may_change_at_any_pause_and_no_trial_is_left_on_the_books():
         elif roll < 0.3:
             books.put_quota(rng.choice(generated_specs(rng)))
         elif roll < 0.4:
-            state.manager.delete_pod(f"u{rng.randrange(30)}")
+            state.engine.delete_pod(f"u{rng.randrange(30)}")
 
     for seed in range(SEEDS):
         state, twin, pauses = generated_state(seed), generated_state(seed), itertools.count(seed * 1000)
-        explainer = Explainer(state.books, lambda pod: Workload("Pod", pod.key))
-        for info in list(state.books.pods.pending.values())[:3]:
-            for _, pause in zip(explainer.explain(info), pauses, strict=False):
+        explainer = state.engine.explainer(lambda pod: Owner("Pod", pod.key))
+        for info in list(state_of(state.engine).pods.pending.values())[:3]:
+            for _, pause in zip(explainer.explain(info.pod, None, no_budgets, 50), pauses, strict=False):
                 disturb(state, pause)
                 disturb(twin, pause)
         assert everything(state) == everything(twin), seed
@@ -236,7 +237,7 @@ def test_the_state_may_change_at_any_pause_and_no_trial_is_left_on_the_books():
 
 def follow(state, remedy):
     """Through the manager's own calls, so that a spec that is not valid fails."""
-    manager, books, specs = state.manager, state.books, {}
+    manager, books, specs = state.engine, state_of(state.engine), {}
     for step in remedy.steps:
         amount = ResourceList.from_amounts({step.resource: step.amount})
         if step.action is Action.ADD_CAPACITY:
@@ -262,10 +263,10 @@ async def test_following_any_remedy_makes_the_pod_fit_and_explaining_changes_not
     for seed in range(SEEDS):
         state = generated_state(seed)
         before = everything(state)
-        for uid, info in list(state.books.pods.pending.items())[-5:]:
-            found = (await explain(state, info)).findings
-            assert found.decision.fits == state.manager.pre_filter(info.pod).fits
-            if found.standing is PodStatus.REFUSED:
+        for uid, info in list(state_of(state.engine).pods.pending.items())[-5:]:
+            found = (await explain(state, info.pod)).found
+            assert found.decision.fits == state.engine.pre_filter(info.pod).fits
+            if found.status is PodStatus.REFUSED:
                 followed["refused"] += 1
                 followed["helpless"] += not found.remedies
             for remedy in found.remedies:
@@ -273,7 +274,7 @@ async def test_following_any_remedy_makes_the_pod_fit_and_explaining_changes_not
                     continue  # It takes a restart.
                 copy = generated_state(seed)
                 follow(copy, remedy)
-                decision = copy.manager.pre_filter(copy.books.pods.infos[uid].pod)
+                decision = copy.engine.pre_filter(state_of(copy.engine).pods.infos[uid].pod)
                 assert decision.fits if remedy.sufficient else not decision.reason.never, (seed, uid, remedy)
                 followed.update({step.action for step in remedy.steps})
         assert everything(state) == before, seed

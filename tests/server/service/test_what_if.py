@@ -9,18 +9,21 @@ from collections import Counter
 import pytest
 
 from quota import ResourceList
-from quota.elastic import ROOT, GroupQuotaManager, Options, QuotaPod, QuotaSpec
-from quota.elastic.admission.backfill import plan_backfill
-from quota.elastic.model.pod import importance
-from quota.elastic.nodes.room import NodeRoom
-from quota.elastic.reclaim.reclaimer import Reclaimer
+from quota.elastic import ROOT, Options, QuotaPod, QuotaSpec
+from quota.elastic.predict import forecast as forecasting
 from quota.elastic.sharing.account import Account
 from quota.elastic.specs.change import Change
+from quota.elastic.state.quota_state import QuotaState
 from quota.steps import finish
-from server.service import what_if
 from server.service.settings import ReclaimMode
 from server.service.what_if import WhatIf
-from tests.support.generated_states import RESOURCES, everything, generated_specs, generated_state
+from tests.support.generated_states import (
+    RESOURCES,
+    everything,
+    generated_specs,
+    generated_state,
+)
+from tests.support.inside import queue_of, reclaimer_of, state_of, turns
 from tests.support.local_server import state_with
 
 SEEDS = 60
@@ -32,7 +35,7 @@ def group(name, min=0, max=100, **fields):
 
 def add(state, quota, count, node="", **fields):
     for _ in range(count):
-        number = len(state.books.pods.infos)
+        number = len(state_of(state.engine).pods.infos)
         pod = QuotaPod(
             f"{quota}{number}",
             quota=quota,
@@ -41,7 +44,7 @@ def add(state, quota, count, node="", **fields):
             created=number,
             **fields,
         )
-        state.manager.apply_pod(pod)
+        state.engine.apply_pod(pod)
 
 
 def uids(fates):
@@ -108,13 +111,13 @@ async def test_an_invalid_change_is_refused_with_its_cause(specs, deleted, wante
     state = state_with(
         group("org", 8, is_parent=True), group("team", parent="org"), options=Options(in_cluster=True)
     )
-    errors = await forecast(state, *specs, deleted=frozenset(deleted))
-    assert str(errors[0]).startswith(f"group {wanted}")
+    errors = await forecast(state, *specs, deleted=frozenset(deleted), is_of_objects=True)
+    assert str(errors[0].error()).startswith(f"group {wanted}")
 
 
 async def test_a_group_that_is_invalid_already_does_not_block_other_changes():
     state = state_with(group("a"), options=Options(in_cluster=True))
-    state.books.put_quota(orphan := group("orphan", parent="gone"))
+    state_of(state.engine).put_quota(orphan := group("orphan", parent="gone"))
     result = await forecast(state, orphan, capacity=ResourceList(cpu=7))
     assert [(each.group, each.after) for each in result.runtimes.first] == [(ROOT, 7000)]
 
@@ -127,9 +130,9 @@ async def test_copies_exist_one_at_a_time_and_need_no_collector_even_if_a_caller
 
     def counting_first(options):
         alive.append(accounts())
-        return GroupQuotaManager(options)
+        return QuotaState(options)
 
-    monkeypatch.setattr(what_if, "GroupQuotaManager", counting_first)
+    monkeypatch.setattr(forecasting, "QuotaState", counting_first)
     service, change = WhatIf(state), Change((group("a", 8), group("b", 2)))
     gc.disable()
     try:
@@ -139,7 +142,7 @@ async def test_copies_exist_one_at_a_time_and_need_no_collector_even_if_a_caller
             await asyncio.sleep(0)
         impatient.cancel()
         assert (await patient).evicted.total == 2
-        assert [*alive, accounts()] == [before] * 7
+        assert [*alive, accounts()] == [before] * 5
     finally:
         gc.enable()
 
@@ -151,39 +154,23 @@ def runtimes(manager):
 
 def run_on(state):
     """A plain scheduler and evictor, on the live state. Returns who started and who was evicted."""
-    manager, books = state.manager, state.books
-    reclaimer, ran = Reclaimer(books, 0), {uid for uid, info in books.pods.infos.items() if info.is_assigned}
-
-    def place(info):
-        pod, room = info.pod, NodeRoom(books)
-        if not room.known:
-            pool = manager.get_quota(ROOT)
-            return (
-                None
-                if (pool.used + pod.requests).mask(pod.requests.without_zeros()).exceeded(pool.max)
-                else "n"
-            )
-        for uid, nomination in books.nominations.by_uid.items():
-            if uid != pod.uid:
-                room.add(nomination.node, nomination.info.pod)
-        own = books.nominations.by_uid.get(pod.uid)
-        return own.node if own and not room.lack(own.node, pod) else finish(room.find(pod))
-
+    engine, books = state.engine, state_of(state.engine)
+    reclaimer, ran = reclaimer_of(engine), {uid for uid, info in books.pods.infos.items() if info.is_assigned}
+    reclaimer.after = 0
     while True:
-        waiting = len(books.pods.pending)
-        books.backfill_plan = finish(plan_backfill(books)) if books.options.backfill else None
-        for info in sorted(books.pods.pending.values(), key=lambda info: importance(info.pod)):
-            if (node := place(info)) and manager.reserve(info.pod).fits:
-                manager.post_bind(info.pod.uid, node)
-        if len(books.pods.pending) < waiting:
-            continue
-        for plan in filter(None, reclaimer.plans(0) if state.settings.reclaim is ReclaimMode.ON else ()):
-            reclaimer.commit(plan)
+        while ready := turns(engine):
+            uid, node = next(iter(ready.items()))
+            queue_of(engine).start_over()
+            assert engine.reserve(books.pods.infos[uid].pod).fits
+            engine.post_bind(uid, node or "n")
+        round_ = engine.reclaim_round()
+        while state.settings.reclaim is ReclaimMode.ON and (plan := finish(round_.next_plan())):
+            engine.commit(plan)
         if not (victims := reclaimer.evicted & books.pods.infos.keys()):
             runs = {uid for uid, info in books.pods.infos.items() if info.is_assigned}
             return runs - ran, ran - runs
         for uid in victims:
-            manager.delete_pod(uid)
+            engine.delete_pod(uid)
 
 
 async def test_a_forecast_equals_what_applying_the_change_then_does():
@@ -193,16 +180,16 @@ async def test_a_forecast_equals_what_applying_the_change_then_does():
         deleted = frozenset(rng.sample(["a", "p22"], rng.choice([0, 0, 1])))
         specs = tuple(spec for spec in generated_specs(rng) if spec.name not in deleted)
         capacity = ResourceList({each: rng.randint(8, 30) for each in RESOURCES}) if seed % 3 == 0 else None
-        before, old = everything(state), runtimes(state.manager)
+        before, old = everything(state), runtimes(state.engine)
         result = await forecast(state, *specs, deleted=deleted, capacity=capacity)
         assert everything(state) == before, seed
 
         for name in deleted:
-            state.manager.delete_quota(name)
-        state.manager.apply_quotas(specs)
+            state.engine.delete_quota(name)
+        state.engine.apply_quotas(specs)
         if capacity:
-            state.manager.set_capacity(capacity)
-        new = runtimes(state.manager)
+            state.engine.set_capacity(capacity)
+        new = runtimes(state.engine)
         assert {(each.group, each.resource): (each.before, each.after) for each in result.runtimes.first} == {
             key: (old.get(key), new.get(key)) for key in old | new if old.get(key) != new.get(key)
         }, seed

@@ -4,11 +4,10 @@ from collections import defaultdict
 
 import pytest
 
-from server.simulator import replay as replay_module
+from quota.elastic.queue.triggers import Triggers
+from quota.elastic.reclaim.reclaimer import ReclaimRound
 from server.simulator.policy import Policy
-from server.simulator.pool import Pool
 from server.simulator.replay import replay
-from server.simulator.waiting import Waiting
 from tests.support.simulated import seeded
 
 SEEDS = range(12)
@@ -59,12 +58,17 @@ def test_no_job_and_no_time_is_lost_and_no_limit_is_passed(seed):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_the_shortcuts_change_no_outcome(seed, monkeypatch):
-    """Against trying every pod, planning backfill and running a round of reclaim at every event."""
+    """Against looking at every group, in the queue's pass and in reclaim, at every event."""
     case = seeded(seed)
     quick = [replay(case, policy, reclaim_after(seed)) for policy in Policy]
-    monkeypatch.setattr(Waiting, "offer", lambda self, start: [*map(start, sorted(self.by_uid.values()))])
-    monkeypatch.setattr(Pool, "_backfill_matters", lambda self: True)
-    monkeypatch.setattr(replay_module._Replay, "_round_matters", lambda self: True)
+    collect = Triggers.collect
+
+    def waking_every_group(self):
+        self.groups |= dict.fromkeys(self._waiting.groups)
+        return collect(self)
+
+    monkeypatch.setattr(Triggers, "collect", waking_every_group)
+    monkeypatch.setattr(ReclaimRound, "_may_have_claimant", lambda self, name: True)
     assert [replay(case, policy, reclaim_after(seed)) for policy in Policy] == quick
 
 

@@ -15,7 +15,7 @@ class Site:
     """The web app on a real socket, in the test's own loop so that the test can reach its state."""
 
     def __init__(self, state, client):
-        self.state, self.manager, self.client = state, state.manager, client
+        self.state, self.manager, self.client = state, state.engine, client
 
     def add(self, uid, quota, *, bound=True, priority=0, **requests):
         pod = QuotaPod(

@@ -6,14 +6,15 @@ import pytest
 
 from quota import ResourceList
 from quota.elastic import DEFAULT, QuotaPod, QuotaSpec
+from quota.elastic.engine import FigureReader
 from quota.steps import finish
 from server.app.serve import cluster_state
 from server.controllers.reclaim import DryRun
 from server.service.scheduling import Scheduling
 from server.service.settings import Settings
 from server.service.state import UnavailableError
-from server.web.figures import Reading
 from server.web.group_metrics import group_metrics
+from tests.support.inside import plans_of, state_of
 from tests.support.scripted_api import ScriptedApi
 from tests.support.tools import require
 
@@ -49,7 +50,7 @@ async def test_figures_agree_with_the_summaries_when_mins_are_scaled(site):
 
 
 async def test_children_divide_the_runtime_that_was_read_for_their_parent(site):
-    reading, groups = Reading(), site.state.books.groups
+    reading, groups = FigureReader(), state_of(site.state.engine).groups
     before = {each.resource: each.runtime for each in reading.figures(groups["research"])}
     site.manager.delete_pod("api")
     assert {each.resource: each.runtime for each in reading.figures(groups["vision"])} == before
@@ -83,7 +84,7 @@ async def test_series_go_with_their_group_tree_and_resource(site):
 
 
 async def test_a_group_that_is_deleted_during_a_scrape_is_left_out(site):
-    steps = group_metrics(site.state.books)
+    steps = group_metrics(site.state.engine.view)
     for _ in range(4):
         next(steps)
     site.manager.delete_quota("speech")
@@ -93,7 +94,7 @@ async def test_a_group_that_is_deleted_during_a_scrape_is_left_out(site):
 
 
 async def test_an_invalid_group_reports_its_use_and_no_share(site):
-    site.state.books.put_quota(QuotaSpec("orphan", parent="gone", min={"cpu": 1}, max={"cpu": 2}))
+    state_of(site.state.engine).put_quota(QuotaSpec("orphan", parent="gone", min={"cpu": 1}, max={"cpu": 2}))
     site.add("running", "orphan", cpu=1)
     scraped = await site.scrape()
     assert scraped["invalid_groups",] == scraped["group_info", "orphan", "gone", "invalid", ""] == 1
@@ -115,7 +116,7 @@ async def test_decisions_holds_and_evictions_are_counted_from_zero(site):
     assert {key: value for key, value in (await site.scrape()).items() if key in counted} == dict.fromkeys(
         counted, 0
     )
-    list(state.reclaimer.plans(time.time() - 3600))
+    plans_of(state.engine, time.time() - 3600)
     await DryRun(state).round()
     scheduling.reserve(held := QuotaPod("small", quota="speech", requests=ResourceList(memory="1Mi")))
     scheduling.pre_filter(QuotaPod("huge", quota="speech", requests=ResourceList(cpu=99)))
@@ -152,13 +153,13 @@ async def test_group_figures_are_absent_until_the_cache_is_synced(open_site, tmp
 
 
 async def test_a_name_stays_one_label(site):
-    site.state.books.put_quota(QuotaSpec(ODD_NAME, max={'we"ird': 1}))
+    state_of(site.state.engine).put_quota(QuotaSpec(ODD_NAME, max={'we"ird': 1}))
     scraped = await site.scrape()
     assert scraped["group_max", ODD_NAME, 'we"ird'] == scraped["ready",] == 1
 
 
 async def test_promtool_accepts_a_scrape(site):
-    site.state.books.put_quota(QuotaSpec(ODD_NAME, max={"cpu": 1}))
+    state_of(site.state.engine).put_quota(QuotaSpec(ODD_NAME, max={"cpu": 1}))
     assert all(sample.name.startswith("fairweir_") for sample in await site.samples())
     command, text = [require("promtool"), "check", "metrics"], await site.text("/metrics")
     done = await asyncio.to_thread(subprocess.run, command, input=text, capture_output=True, text=True)

@@ -5,6 +5,7 @@ import pytest
 from quota.elastic import QuotaSpec
 from server.controllers.reclaim import DryRun
 from server.service.settings import ReclaimMode
+from tests.support.inside import plans_of, state_of
 
 
 async def labels(site, **query):
@@ -42,7 +43,7 @@ async def test_only_what_is_asked_for_is_sent_with_the_way_to_it(site, query, sh
 
 
 async def test_invalid_groups_and_named_trees_have_a_place(site):
-    books = site.state.books
+    books = state_of(site.state.engine)
     books.put_quota(QuotaSpec("hen", parent="egg"))
     books.put_quota(QuotaSpec("egg", parent="hen"))
     books.put_quota(QuotaSpec("lab", is_parent=True, max={"cpu": 2}, tree="edge", tree_capacity={"cpu": 2}))
@@ -53,7 +54,7 @@ async def test_invalid_groups_and_named_trees_have_a_place(site):
 
 async def test_five_thousand_groups_come_a_page_at_a_time(site):
     for number in range(5000):
-        site.state.books.put_quota(QuotaSpec(f"team-{number:04}", parent="research"))
+        state_of(site.state.engine).put_quota(QuotaSpec(f"team-{number:04}", parent="research"))
     assert await labels(site) == ["(cluster)", "research", "serving"]
     teams = [f"team-{number:04}" for number in range(47, 97)]
     assert await labels(site, expanded="true", offset=50) == ["(cluster)", "research", *teams]
@@ -76,7 +77,7 @@ async def test_the_most_important_pods_are_listed_and_the_open_one_stays(site):
 
 
 async def test_an_eviction_names_the_pod_that_it_is_for(site):
-    list(site.state.reclaimer.plans(time.time() - 3600))
+    plans_of(site.state.engine, time.time() - 3600)
     await DryRun(site.state).round()
     [eviction] = (await site.view())["evictions"]
     assert (eviction["pod"], eviction["outcome"]) == ("work/train", "dry run")

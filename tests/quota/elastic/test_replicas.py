@@ -1,4 +1,4 @@
-"""A rehearsal says what adding and reserving the pods one by one would do, and leaves the books alone."""
+"""A prediction says what adding and reserving the pods one by one would do, and leaves the state alone."""
 
 import random
 
@@ -6,11 +6,12 @@ import pytest
 from msgspec.structs import replace
 
 from quota import ResourceList as R
-from quota.elastic import GroupQuotaManager, Options, QuotaPod, QuotaSpec, Reason
-from quota.elastic.manager import books_of
-from quota.elastic.nodes.table import NodeInfo
-from quota.elastic.predict.replicas import Replicas, predict_starts
+from quota.elastic import Options, QuotaPod, QuotaSpec, Reason
+from quota.elastic.engine import Engine
+from quota.elastic.model.node import NodeInfo
+from quota.elastic.predict.replicas import Replicas
 from quota.steps import finish
+from tests.support.inside import state_of
 
 
 def pod(uid, group, cpu=1, **fields):
@@ -19,7 +20,7 @@ def pod(uid, group, cpu=1, **fields):
 
 def world(seed):
     pick = random.Random(seed)
-    manager = GroupQuotaManager(Options(guarantee_usage=seed % 4 == 0))
+    manager = Engine(Options(guarantee_usage=seed % 4 == 0))
     manager.set_capacity(R({"cpu": 30}))
     specs = [QuotaSpec("org", is_parent=True, min=R({"cpu": 12}), max=R({"cpu": 24}))]
     for name, parent in (("a", "org"), ("b", "org"), ("c", "")):
@@ -46,7 +47,7 @@ def world(seed):
 
 
 def snapshot(manager):
-    books = books_of(manager)
+    books = state_of(manager)
     summaries = [manager.get_quota(name, include_pods=True) for name in manager.quota_names()]
     accounts = [sorted(group.accounts) for group in (*books.groups.values(), *books.tree.roots.values())]
     return summaries, accounts, list(books.pods.infos), books.version
@@ -57,7 +58,7 @@ def one_by_one(manager, batches):
     for pods in replicas:
         for each in pods:
             manager.apply_pod(each)
-    pool = books_of(manager).tree.roots[""].accounts["cpu"]
+    pool = state_of(manager).tree.roots[""].accounts["cpu"]
     return [
         sum(
             pool.used + each.requests.amounts["cpu"] <= pool.capacity and manager.reserve(each).fits
@@ -72,38 +73,38 @@ def test_it_agrees_with_real_pods_and_is_unseen_at_every_pause(first_seed):
     for seed in range(first_seed, first_seed + 50):
         manager, batches = world(seed)
         before = snapshot(manager)
-        for _ in predict_starts(books_of(manager), batches):
+        for _ in manager.predict_starts(batches):
             assert snapshot(manager) == before
-        starts = finish(predict_starts(books_of(manager), batches))
+        starts = finish(manager.predict_starts(batches))
         assert snapshot(manager) == before
         assert [start.count for start in starts] == one_by_one(manager, batches), seed
 
 
 def on_nodes(*sizes):
-    books = books_of(GroupQuotaManager())
+    engine = Engine()
     for number, size in enumerate(sizes):
-        books.put_node(f"n{number}", NodeInfo(f"n{number}", R({"memory": 1000, **size})))
-    return books
+        engine.put_node(f"n{number}", NodeInfo(f"n{number}", R({"memory": 1000, **size})))
+    return engine
 
 
 def test_room_that_is_split_among_nodes_is_of_no_use_to_a_large_pod():
-    books = on_nodes({"cpu": 5}, {"cpu": 5}, {"cpu": 5, "pods": 1})
-    starts = finish(predict_starts(books, [Replicas(pod("large", "", 3), 5), Replicas(pod("small", ""), 9)]))
+    engine = on_nodes({"cpu": 5}, {"cpu": 5}, {"cpu": 5, "pods": 1})
+    starts = finish(engine.predict_starts([Replicas(pod("large", "", 3), 5), Replicas(pod("small", ""), 9)]))
     assert [(start.count, start.refusal) for start in starts] == [(3, None), (4, None)]
 
 
 def test_the_work_does_not_grow_with_the_replicas():
-    books, batches = on_nodes({"cpu": 1}), [Replicas(QuotaPod("empty"), 2_000_000_000)]
-    assert sum(1 for _ in predict_starts(books, batches)) < 10
-    assert finish(predict_starts(books, batches))[0].count == 2_000_000_000
+    engine, batches = on_nodes({"cpu": 1}), [Replicas(QuotaPod("empty"), 2_000_000_000)]
+    assert sum(1 for _ in engine.predict_starts(batches)) < 10
+    assert finish(engine.predict_starts(batches))[0].count == 2_000_000_000
 
 
 def test_a_pod_that_names_its_node_or_another_scheduler_asks_no_quota_but_uses_it():
-    manager = GroupQuotaManager()
+    manager = Engine()
     manager.set_capacity(R({"cpu": 30}))
     manager.apply_quota(QuotaSpec("a", max=R({"cpu": 2})))
     pods = pod("pinned", "a", node_name="n"), pod("foreign", "a", schedulable=False), pod("plain", "a")
-    starts = finish(predict_starts(books_of(manager), [Replicas(each, 3) for each in pods]))
+    starts = finish(manager.predict_starts([Replicas(each, 3) for each in pods]))
     assert [start.count for start in starts] == [3, 3, 0]
     assert starts[2].refusal.reason is Reason.OVER_MAX
 
@@ -112,7 +113,7 @@ def test_a_group_may_be_deleted_at_any_pause():
     for pause in range(8):
         manager, batches = world(1)
         untouched, _ = world(1)
-        for count, _ in enumerate(predict_starts(books_of(manager), [Replicas(pod("x", "c"), 5), *batches])):
+        for count, _ in enumerate(manager.predict_starts([Replicas(pod("x", "c"), 5), *batches])):
             if count == pause:
                 manager.delete_quota("c")
         untouched.delete_quota("c")

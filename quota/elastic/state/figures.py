@@ -1,16 +1,13 @@
-"""What the page and the metrics read from the books, at a small part of the cost of whole summaries."""
+"""A group's figures for the page, the metrics and the status, at a small part of the cost of whole summaries."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple, cast
 
-from quota.elastic.model.pod import PodInfo
+from quota.elastic.model.views import GroupView
 from quota.elastic.sharing.account import UNLIMITED, Account
 from quota.elastic.sharing.quota_info import QuotaInfo
-from quota.elastic.state.quota_state import QuotaState
-from quota.steps import Steps, in_slices
 
 
 class Figures(NamedTuple):
@@ -26,7 +23,7 @@ class Figures(NamedTuple):
     used: int
 
 
-class Reading:
+class FigureReader:
     """One pass over the groups, with pauses.
 
     A parent's runtime is read once, and it is that which its children divide. Where mins are scaled, each new
@@ -36,8 +33,9 @@ class Reading:
     def __init__(self) -> None:
         self._runtimes: dict[Account, int] = {}
 
-    def figures(self, group: QuotaInfo) -> Iterator[Figures]:
+    def figures(self, view: GroupView) -> Iterator[Figures]:
         """The resources that count in the group. Accounts outlive the pods that made them; those are left out."""
+        group = cast("QuotaInfo", view)
         for resource, account in group.accounts.items():
             request, used = account.request, account.used
             ceiling = None if account.max == UNLIMITED else account.max
@@ -58,26 +56,3 @@ class Reading:
             )
             self._runtimes[account] = runtime
         return runtime
-
-
-def roots(books: QuotaState) -> list[QuotaInfo]:
-    """The default tree's root, then those of the named trees that still have a group."""
-    trees = {"", *(group.tree for group in books.tree)}
-    return [root for tree, root in sorted(books.tree.roots.items()) if tree in trees]
-
-
-def waiting_pods(books: QuotaState) -> Steps[list[PodInfo]]:
-    """The pods that a scheduler is trying to place, whether it is quota that stops them or not."""
-    waiting: list[PodInfo] = []
-    for infos in in_slices(list(books.pods.pending.values())):
-        yield
-        waiting += [info for info in infos if info.pod.schedulable and info.pod.terminates_at is None]
-    return waiting
-
-
-def count_by_group(infos: Sequence[PodInfo]) -> Steps[Counter[str]]:
-    counts = Counter[str]()
-    for some in in_slices(infos):
-        yield
-        counts.update([info.group for info in some])
-    return counts

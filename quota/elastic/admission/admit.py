@@ -1,0 +1,168 @@
+"""May this start now? The filter, the queue's pass, explain and every prediction all ask `admit`."""
+
+from __future__ import annotations
+
+import msgspec
+
+from quota.elastic.admission.ahead import Ahead
+from quota.elastic.admission.backfill import is_idle, may_backfill
+from quota.elastic.admission.node_choice import find_node
+from quota.elastic.admission.trial import Trial
+from quota.elastic.model.decision import Decision, Reason, Shortfall
+from quota.elastic.model.order import Rank, Tier
+from quota.elastic.model.pod import SYSTEM_CRITICAL_PRIORITY, PodInfo
+from quota.elastic.model.spec import SYSTEM
+from quota.elastic.model.workload import Request
+from quota.elastic.nodes.amount_index import NodeSet
+from quota.elastic.sharing.account import Account
+from quota.elastic.sharing.limits import check_quota, over_capacity, within_min
+from quota.elastic.sharing.quota_info import QuotaInfo
+from quota.elastic.sharing.usage_delta import UsageDelta
+from quota.elastic.state.quota_state import QuotaState
+from quota.elastic.state.reservation import Kind
+
+
+class Verdict(msgspec.Struct, frozen=True, gc=False):
+    decision: Decision
+    """Quota's answer. It may be yes although no node has room."""
+    rank: Rank | None = None
+    """None where it would not fit its quota even with nothing reserved."""
+    node: str | None = None
+    """Where it can start; the empty name if that is not on a known node. None if it cannot start."""
+    displaces: bool = False
+    """Whether it needs quota that is reserved for others, which are behind it."""
+
+    @property
+    def tier(self) -> Tier:
+        return self.rank[0] if self.rank else Tier.BACKFILL
+
+
+def admit(
+    state: QuotaState,
+    request: Request,
+    *,
+    backfill: bool = True,
+    exact: bool = False,
+    is_queued: bool = True,
+    avoid: NodeSet = 0,
+) -> Verdict:
+    """The request must be counted as demand. It must pass three tests:
+
+    1. It fits its quota, or may backfill.
+    2. It still does beside the reservations that are ahead of it.
+    3. A node, outside `avoid`, has room for it beside those reservations.
+    """
+    group, charge = state.groups[request.group], request.charge
+    plain = check_quota(group, charge, state.options, exact=exact)
+    if not plain.fits and not (backfill and may_backfill(state, charge, plain)):
+        return Verdict(plain)
+    ahead = Ahead(state, request, tier_of(state, request, plain) if is_queued else Tier.BACKING_OFF)
+    decision, displaces = check_reservations(state, group, request, plain, ahead), False
+    if not decision.fits and ahead.exempt(ahead.behind_in_group()):
+        decision, displaces = check_reservations(state, group, request, plain, ahead), True
+    # Other groups' reservations count only above the request's own group.
+    is_own_limit = plain.fits and decision.limited_by == group.name and not group.spec.is_parent
+    if (
+        not decision.fits
+        and (not is_own_limit or ahead.tier <= Tier.NOMINATED)
+        and ahead.exempt(ahead.behind())
+    ):
+        decision, displaces = check_reservations(state, group, request, plain, ahead), True
+    if not decision.fits:
+        return Verdict(decision, ahead.rank)
+    node = find_node(state, request, ahead, avoid)
+    return Verdict(plain if node is None else decision, ahead.rank, node, displaces)
+
+
+def check_alone(state: QuotaState, info: PodInfo, exact: bool = False) -> Decision:
+    """Quota's answer for a pod that is not assigned, with nothing reserved. It is judged as if it were demand."""
+    group = state.groups[info.group]
+    if info.is_demand:
+        return check_quota(group, info.charge, state.options, None, exact)
+    if info.membership_refusal:
+        return Decision(
+            False, info.membership_refusal, info.pod.quota or group.name, detail=group.placement_error
+        )
+    with Trial(state) as trial:
+        trial.count_as_demand(info)
+        return check_quota(group, info.charge, state.options, None, exact)
+
+
+def tier_of(state: QuotaState, request: Request, plain: Decision) -> Tier:
+    """`plain` is quota's answer with nothing reserved."""
+    table, group = state.reservations, state.groups[request.group]
+    own = table.by_uid.get(request.uid)
+    if not plain.fits:
+        return Tier.BACKFILL if plain.limited_by == group.name else Tier.BACKFILL_PAST_ANCESTOR
+    if group.name == SYSTEM or request.priority >= SYSTEM_CRITICAL_PRIORITY:
+        return Tier.CRITICAL
+    if own and own.kind.is_nomination:
+        return Tier.NOMINATED
+    if not within_min(group, request.charge, state.options):
+        return Tier.WITHIN_RUNTIME
+    has_turn = own is not None and own.kind is Kind.TURN
+    if not table.quota.used or (own and has_turn and own.tier is Tier.WITHIN_MIN):
+        return Tier.WITHIN_MIN
+    # The group's earlier turns use its min first. A turn that is past the min is spared the search for later ones.
+    earlier = table.quota.on_path(group, request.charge)
+    later = [own] if has_turn else [*table.turns_from(group.name, request.order), table.heads.get(group.name)]
+    for each in later:
+        if each and not each.is_own_group_only and each.workload.order >= request.order:
+            earlier.add(each.quota, -1)
+    return (
+        Tier.WITHIN_MIN if within_min(group, request.charge, state.options, earlier) else Tier.WITHIN_RUNTIME
+    )
+
+
+def check_reservations(
+    state: QuotaState, group: QuotaInfo, request: Request, plain: Decision, ahead: Ahead
+) -> Decision:
+    """Quota's answer beside what is reserved, for a request that fits, or may backfill, as things are."""
+    table, charge = state.reservations, request.charge
+    if not plain.fits:
+        return Decision(True, Reason.BACKFILL, group.name) if is_idle(state, group, charge, ahead) else plain
+    if group.name == SYSTEM or not (table.ranked or ahead.head):
+        return plain
+    decision = check_quota(group, charge, state.options, ahead.quota)
+    limited_by, short = decision.limited_by, decision.shortfalls
+    if decision.fits:
+        # Where nodes are known it is they that fill up, and the pool binds only to keep nominees' room.
+        limited_by = group.root.name
+        short = tuple(
+            shortfall
+            for pool, shortfall in over_capacity(group, charge, ahead.quota)
+            if pool.capacity
+            and pool in ahead.quota.used
+            and (pool in table.nominated.used or not state.knows_nodes)
+        )
+        may_squeeze = not group.shares and table.nominees and ahead.tier > Tier.NOMINATED
+        if not short and may_squeeze and (short := _squeezing_nominees(state, group, request)):
+            return Decision(False, Reason.KEPT_FOR_ANOTHER, group.name, limited_by, short)
+        if not short:
+            return plain
+    limit = state.groups.get(limited_by, group.root)
+    nominated = any(limit.accounts.get(each.resource) in table.nominated.used for each in short)
+    return Decision(
+        False, Reason.KEPT_FOR_ANOTHER if nominated else Reason.QUEUED, group.name, limited_by, short
+    )
+
+
+def _squeezing_nominees(state: QuotaState, group: QuotaInfo, request: Request) -> tuple[Shortfall, ...]:
+    """Use outside the sharing comes off the pool. Where would that leave a nominee without its runtime?"""
+    growth, needed = UsageDelta(), set[Account]()
+    for each in state.reservations.all_nominees():
+        growth.add(each.growth)
+        needed.update(each.needs.used)
+    return tuple(
+        Shortfall(resource, amount, pool.used + growth.used.get(pool, 0), pool.capacity, "capacity")
+        for resource, amount in request.charge.amounts.items()
+        if amount
+        and (pool := group.root.accounts.get(resource))
+        and any(
+            each.path
+            and each.root is pool
+            and not each.runtime_at_least(each.used + growth.used.get(each, 0), amount)
+            and each.runtime_at_least(each.runtime(amount) + 1)
+            for each in needed
+        )
+    )

@@ -1,0 +1,90 @@
+"""The reservations that one request must leave alone."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from quota.elastic.model.charge import Amounts
+from quota.elastic.model.order import NOT_RESERVING, Tier, rank
+from quota.elastic.model.workload import Request
+from quota.elastic.sharing.account import Account
+from quota.elastic.state.quota_state import QuotaState
+from quota.elastic.state.reservation import Kind, Reservation
+
+
+class Ahead:
+    """It starts from the table's totals, as if every other reservation were ahead, which takes no search.
+
+    Only if the request does not fit beside those does the caller `exempt` the ones that are behind it.
+    """
+
+    __slots__ = ("_enforced", "_exempt", "_request", "_table", "head", "own", "quota", "rank", "tier")
+
+    def __init__(self, state: QuotaState, request: Request, tier: Tier) -> None:
+        self._table, self._request, self._enforced = state.reservations, request, state.options.queue
+        self.own = self._table.by_uid.get(request.uid)
+        self.tier = tier
+        self.rank = rank(tier, request.order, self.own.since if self.own else NOT_RESERVING)
+        self.quota = self._table.quota.on_path(state.groups[request.group], request.charge)
+        self._exempt: set[Reservation] = set()
+        self.head: Reservation | None = None
+        """The head of its own group, if that binds it."""
+        if self.own and not self.own.is_own_group_only:
+            self.exempt([self.own])
+        if head := self._table.heads.get(request.group):
+            if self.binds(head):
+                self.head = head
+                if head.is_own_group_only:
+                    self.quota.add(head.quota)
+            elif not head.is_own_group_only:
+                self.exempt([head])
+
+    def binds(self, each: Reservation) -> bool:
+        if each.kind is Kind.HEAD and not self._enforced:
+            # Where no order is enforced, a head only keeps its share from being backfilled.
+            return self.tier.backfills and each is not self.own and each.tier < self.tier
+        return each.binds(self._request, self.rank, self.own)
+
+    def binds_on_node(self, each: Reservation) -> bool:
+        """A nominee has a node of its own, and keeps off every other nominee's."""
+        own = self.own
+        if own and own.kind.is_nomination and each.kind.is_nomination and each.node != own.node:
+            return True
+        return self.binds(each)
+
+    def exempt(self, candidates: Iterable[Reservation]) -> bool:
+        """Take off the quota of those that do not bind. Returns whether there were any."""
+        before = len(self._exempt)
+        for each in candidates:
+            if each not in self._exempt and not self.binds(each):
+                self._exempt.add(each)
+                self.quota.add(each.quota, -1)
+        return len(self._exempt) > before
+
+    def behind_in_group(self) -> Iterator[Reservation]:
+        return self._table.turns_from(self._request.group, self._request.order, self.tier)
+
+    def behind(self) -> list[Reservation]:
+        """Every reservation that may not bind, and some that do."""
+        heads = (
+            ()
+            if self._enforced
+            else [each for each in self._table.heads.values() if not each.is_own_group_only]
+        )
+        return [*self.behind_in_group(), *heads, *self._table.ranked_from(self.rank)]
+
+    def needs_runtime(self, account: Account) -> bool:
+        """Whether one of those ahead could not start if this account's runtime were used up."""
+        count = self._table.needing_runtime.get(account, 0)
+        count -= sum(account in each.needs.used for each in self._exempt if not each.tier.backfills)
+        head = self.head
+        return count > 0 or bool(head and not head.tier.backfills and account in head.needs.used)
+
+    def room_on(self, node: str, holds: bool = True) -> Amounts:
+        """What they keep on a node."""
+        kept: dict[str, int] = {}
+        for each in self._table.on_node.get(node, {}).values():
+            if (holds or not each.is_held) and self.binds_on_node(each):
+                for resource, amount in each.room.items():
+                    kept[resource] = kept.get(resource, 0) + amount
+        return kept

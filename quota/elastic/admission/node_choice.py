@@ -1,0 +1,112 @@
+"""Where a request can start, and which nodes it must keep off, given what is reserved on them."""
+
+from __future__ import annotations
+
+from itertools import chain, islice
+
+from quota.elastic.admission.ahead import Ahead
+from quota.elastic.model.order import Rank
+from quota.elastic.model.workload import LeastRequest, Request, Workload
+from quota.elastic.nodes.amount_index import NodeSet
+from quota.elastic.sharing.limits import over_capacity
+from quota.elastic.sharing.usage_delta import UsageDelta
+from quota.elastic.state.quota_state import QuotaState
+from quota.elastic.state.reservation import Kind, Reservation
+
+_TURNS_KEPT = 32
+"""More turns than this are a burst, in which the scheduler brings pods about in order anyway."""
+
+
+def find_node(state: QuotaState, request: Request, ahead: Ahead, avoid: NodeSet = 0) -> str | None:
+    """Its own node if that will do; else one with room to spare; else the room of the last reservation behind it.
+
+    The empty name stands for the pool where nodes are not known, and for a node that only the scheduler can see.
+    """
+    if not state.knows_nodes:
+        return None if pool_lacks(state, request, ahead.quota) else ""
+    nodes, table, footprint, own = state.nodes, state.reservations, request.footprint, ahead.own
+    usable = nodes.usable_by(request)
+    if _has_unknown_node(request, usable):
+        return ""
+    draining = table.draining_nodes() | (nodes.only(ahead.head.node) if ahead.head else 0)
+    if own and nodes.only(own.node) & usable:
+        is_certain = own.kind is Kind.TURN and not nodes.only(own.node) & draining
+        if is_certain and not table.room.is_overcommitted(own.node):
+            return own.node
+        if not state.room.lack(own.node, footprint, ahead.room_on(own.node)):
+            return own.node
+    roomy = state.room.nodes_for(footprint, usable & ~avoid)
+    if not roomy:
+        return None
+    unreserved = table.room.nodes_for(footprint, roomy)
+    if spare := unreserved & ~draining:
+        return next(nodes.names(spare))
+    behind = (each.node for each in reversed(ahead.behind()) if nodes.only(each.node) & roomy)
+    tried = set()
+    for node in chain(nodes.names(unreserved), behind):
+        if node not in tried and not state.room.lack(node, footprint, ahead.room_on(node)):
+            return node
+        tried.add(node)
+    return None
+
+
+def might_find_node(state: QuotaState, request: Request, rank: Rank) -> bool:
+    """A quick test that is False only if `find_node` would find none, for any request that ranks no better."""
+    if not state.knows_nodes:
+        return not pool_lacks(state, request)
+    table, usable = state.reservations, state.nodes.usable_by(request)
+    if _has_unknown_node(request, usable):
+        return True
+    roomy = state.room.nodes_for(request.footprint, usable)
+    if not roomy or table.room.nodes_for(request.footprint, roomy):
+        return bool(roomy)
+    return request.group in table.turns or any(each.kind is Kind.TURN for each in table.ranked_from(rank))
+
+
+def pool_lacks(state: QuotaState, request: Request, reserved: UsageDelta | None = None) -> list[str]:
+    """The resources of which less is free, over all nodes, than the request needs."""
+    lacking = over_capacity(state.groups[request.group], request.charge, reserved)
+    return [pool.resource for pool, _ in lacking if pool.capacity]
+
+
+def kept_nodes(state: QuotaState, workload: Workload, ahead: Ahead) -> NodeSet:
+    """The nodes on which the workload would take room that is reserved for one ahead of it.
+
+    A turn keeps its node only if it has no other, so that the scheduler's scoring mostly has a free hand. A reserved
+    node that has no room here is kept too: any room that the scheduler sees on it is that of a pod which has just left.
+    """
+    nodes, table, footprint = state.nodes, state.reservations, workload.footprint
+    reserved = table.draining_nodes() | (nodes.only(ahead.head.node) if ahead.head else 0)
+    for each in table.all_nominees():
+        if not each.is_held and ahead.binds_on_node(each):
+            reserved |= nodes.only(each.node)
+    has_other: dict[object, bool] = {}
+    for each in islice((each for each in table.ranked if each.kind is Kind.TURN), _TURNS_KEPT):
+        if each.node and ahead.binds(each) and not _has_other_node(state, each, has_other):
+            reserved |= nodes.only(each.node)
+    if not reserved:
+        return 0
+    if ahead.own and (ahead.own.is_held or ahead.own.kind is Kind.TURN):
+        reserved &= ~nodes.only(ahead.own.node)
+    roomy = state.room.nodes_for(footprint, reserved)
+    kept = reserved & ~roomy
+    if ahead.own and ahead.own.is_free:
+        kept &= ~nodes.only(ahead.own.node)
+    for node in nodes.names(roomy):
+        if state.room.lack(node, footprint, ahead.room_on(node, holds=False)):
+            kept |= nodes.only(node)
+    return kept
+
+
+def _has_other_node(state: QuotaState, turn: Reservation, known: dict[object, bool]) -> bool:
+    workload, table = turn.workload, state.reservations
+    if (key := (id(workload.footprint), id(workload.shape.placement))) not in known:
+        usable = state.nodes.usable_by(workload) & ~table.draining_nodes()
+        known[key] = bool(table.room.nodes_for(workload.footprint, usable))
+    return known[key]
+
+
+def _has_unknown_node(request: Request, usable: NodeSet) -> bool:
+    if isinstance(request, Workload):
+        return request.shape.has_unknown_node and not usable
+    return isinstance(request, LeastRequest) and request.has_unknown_node

@@ -1,0 +1,237 @@
+"""The server's only door: the public manager's calls, and those that fairweir's own server and simulator need.
+
+It also offers every type that these calls take or return, so that the server imports no other part of the engine.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from quota.elastic.admission.admit import check_alone
+from quota.elastic.admission.trial import as_if_added
+from quota.elastic.explain import findings, wording
+from quota.elastic.explain.explainer import Explainer
+from quota.elastic.explain.holders import OwnerOf
+from quota.elastic.manager import GroupQuotaManager
+from quota.elastic.model.decision import Decision
+from quota.elastic.model.node import NodeInfo
+from quota.elastic.model.options import Options
+from quota.elastic.model.order import order_of
+from quota.elastic.model.pod import QuotaPod
+from quota.elastic.model.spec import BUILT_IN
+from quota.elastic.model.views import GroupView, PodView
+from quota.elastic.model.workload import Workload
+from quota.elastic.predict.forecast import ChangeForecast, simulate_change
+from quota.elastic.predict.replicas import Replicas, Start, predict_starts
+from quota.elastic.predict.run import PodOutcome, start_in_order
+from quota.elastic.queue.queue import Queue
+from quota.elastic.reclaim.budgets import Budgets, allowed_evictions, no_budgets
+from quota.elastic.reclaim.plan import Cause, Plan, Victim
+from quota.elastic.reclaim.preemption import acceptable_nodes
+from quota.elastic.reclaim.reclaimer import Reclaimer, ReclaimRound
+from quota.elastic.specs import readers
+from quota.elastic.specs.change import Change
+from quota.elastic.specs.objects import QuotaObject, QuotaObjects
+from quota.elastic.specs.review import Rule, Violation, repeated_names, review
+from quota.elastic.state.figures import FigureReader, Figures
+from quota.elastic.state.reservation import Kind as ReservationKind
+from quota.elastic.view import StateView
+from quota.steps import Steps
+
+__all__ = [
+    "BUILT_IN",
+    "Budgets",
+    "Cause",
+    "Change",
+    "ChangeForecast",
+    "Engine",
+    "Explainer",
+    "FigureReader",
+    "Figures",
+    "GroupView",
+    "NodeInfo",
+    "Plan",
+    "PodView",
+    "QuotaObject",
+    "ReclaimRound",
+    "Replicas",
+    "ReservationKind",
+    "Rule",
+    "Start",
+    "StateView",
+    "Victim",
+    "Violation",
+    "allowed_evictions",
+    "findings",
+    "no_budgets",
+    "order_of",
+    "readers",
+    "repeated_names",
+    "wording",
+]
+
+
+class Elapsed(NamedTuple):
+    missed_turns: list[QuotaPod]
+    expired_nominees: list[QuotaPod]
+
+
+class Engine(GroupQuotaManager):
+    """Long calls return `Steps`, and other calls may be made between any two steps."""
+
+    _queue: Queue
+
+    def __init__(self, options: Options | None = None, reclaim_after: float = 30.0, now: float = 0.0) -> None:
+        super().__init__(options)
+        self._state.now = now
+        self._reclaimer = Reclaimer(self._state, self._queue, reclaim_after)
+        self.view = StateView(self._state)
+        self.quota_objects = QuotaObjects(self._state)
+
+    def _make_queue(self) -> Queue:
+        return Queue(self._state)
+
+    def put_node(self, name: str, node: NodeInfo | None) -> None:
+        """Add, replace or, with None, drop a node."""
+        self._state.put_node(name, node)
+
+    def review(self, change: Change) -> Steps[list[Violation]]:
+        """The rules that the change would break, leaving out those that are broken as badly already."""
+        return [each for each in (yield from review(self._state, change)) if each.is_new]
+
+    # Time
+
+    def set_time(self, now: float) -> None:
+        """Move the clock and do nothing else, as a standby must."""
+        self._state.now = now
+
+    def advance(self, now: float) -> Steps[Elapsed]:
+        """Do what is due: end turns, back-offs and nominations. Holds have their own calls."""
+        self._state.now = now
+        expired = self._reclaimer.expire()
+        return Elapsed((yield from self._queue.advance()), expired)
+
+    def next_deadline(self, with_searches: bool = True) -> float:
+        """When `advance` or a round of reclaim may next do something, although nothing else has changed.
+
+        Without `with_searches`, that leaves out repeating a long search for victims that found none.
+        """
+        return min(self._queue.next_deadline(), self._reclaimer.next_deadline(with_searches))
+
+    def holds_due(self, now: float) -> list[QuotaPod]:
+        return [self._pods.infos[uid].pod for uid in self._reservations.holds.due(now)]
+
+    def renew_hold(self, uid: str, now: float) -> None:
+        if uid in self._reservations.holds.times:
+            self._reservations.start_hold(self._pods.infos[uid].pod, now)
+
+    def end_holds(self, now: float) -> list[QuotaPod]:
+        return self._end_holds(now)
+
+    def forget_promises(self) -> Steps[None]:
+        """Another scheduler leads, so no hold, turn or nomination of this one's will be used."""
+        for uid in [*self._reservations.by_uid, *self._reservations.holds.times]:
+            self._reservations.drop(uid)
+            self.unreserve(uid)
+            yield
+
+    # The scheduler
+
+    def check_alone(self, pod: QuotaPod) -> Decision:
+        """Quota's answer for a pod that is not known, as if no other were waiting its turn."""
+        return check_alone(self._state, self._state.record_for(pod))
+
+    def kept_nodes(self, pod: QuotaPod) -> list[str]:
+        """The nodes that a pod which fits must keep off."""
+        state = self._state
+        if not state.nodes.nodes:
+            return []
+        return sorted(
+            state.nodes.names(self._filter.kept_nodes(state.pods.infos.get(pod.uid) or state.record_for(pod)))
+        )
+
+    def acceptable_nodes(self, pod: QuotaPod, victims_by_node: Mapping[str, Iterable[str]]) -> list[str]:
+        """Of the nodes on which the scheduler would preempt, those where it may."""
+        return acceptable_nodes(self._state, self._filter, pod, victims_by_node)
+
+    def note_refusal(self, uid: str, parks: bool) -> None:
+        """With `parks`, the scheduler will not ask again by itself, and the pod is woken when its turn comes."""
+        if self._state.options.queue:
+            self._queue.turns.note_refusal(uid, parks)
+
+    def note_unschedulable(self, uid: str, at_first_sight: bool) -> None:
+        if self._state.options.queue:
+            self._queue.turns.note_unschedulable(uid, at_first_sight)
+
+    # The queue
+
+    @property
+    def is_queue_settled(self) -> bool:
+        return self._queue.is_settled
+
+    def run_queue(self) -> Steps[None]:
+        """One round of the admission pass."""
+        return self._queue.run(rounds=1)
+
+    def restart_turns(self) -> None:
+        """Call it after a time in which no pod could have used its turn."""
+        self._queue.start_over()
+
+    def take_wake_ups(self, most: int) -> list[QuotaPod]:
+        """The refused pods whose turn has come, in order. Each is returned once."""
+        return self._queue.turns.take_wake_ups(most)
+
+    def wake_up_failed(self, uid: str, retry_after: float | None) -> None:
+        self._queue.turns.wake_up_failed(uid, retry_after)
+
+    def start_in_order(self) -> Steps[list[PodOutcome]]:
+        """Play the scheduler: bind each pod as it gets its turn."""
+        return start_in_order(self._state, self._queue)
+
+    # Reclaim
+
+    def reclaim_round(self, budgets: Budgets = no_budgets, allowance: float = math.inf) -> ReclaimRound:
+        return self._reclaimer.round(budgets, allowance)
+
+    def next_reclaim_deadline(self) -> float:
+        return self._reclaimer.next_deadline()
+
+    @property
+    def needs_reclaim_rounds(self) -> bool:
+        """Whether a round could make a plan just because a disruption budget or the allowance has changed."""
+        return bool(self._pods.pending or self._reclaimer.blocked)
+
+    def commit(self, plan: Plan) -> None:
+        self._reclaimer.commit(plan)
+
+    def still_wants(self, plan: Plan, has_begun: bool) -> bool:
+        return self._reclaimer.still_wants(plan, has_begun)
+
+    def abandon(self, plan: Plan, spared: list[QuotaPod]) -> None:
+        self._reclaimer.abandon(plan, spared)
+
+    def plan_for(self, pod: QuotaPod, budgets: Budgets) -> Steps[Plan | None]:
+        """The evictions that would let a pod run, known or not. Nothing is committed."""
+        state, planner = self._state, self._reclaimer.planner(budgets)
+        if info := state.pods.infos.get(pod.uid):
+            plan = yield from planner.for_workload(Workload.of(info))
+        else:
+            info = state.record_for(replace(pod, node_name=""))
+            plan = yield from as_if_added(state, info, planner.for_workload(Workload.of(info)))
+        yield from planner.release()
+        return plan
+
+    # Explaining and predicting
+
+    def explainer(self, owner_of: OwnerOf) -> Explainer:
+        return Explainer(self._state, self._filter, self._reclaimer, owner_of)
+
+    def predict_starts(self, replicas: Sequence[Replicas]) -> Steps[list[Start]]:
+        return predict_starts(self._state, self._filter, replicas)
+
+    def simulate_change(self, change: Change, budgets: Budgets | None, most: int) -> Steps[ChangeForecast]:
+        return simulate_change(self._state, self._reclaimer.evicted, change, budgets, most)

@@ -1,0 +1,26 @@
+"""The two things that a pod takes up: its charge in its quota group, and its footprint on a node."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import lru_cache
+
+import msgspec
+
+from quota.resources import ResourceList
+
+Amounts = Mapping[str, int]
+"""By resource: millicores for cpu, and whole units otherwise."""
+
+
+class Charge(msgspec.Struct, frozen=True, gc=False):
+    """What counts against a quota. Limits and shares look at this, and never at a pod's requests."""
+
+    amounts: Amounts
+    non_preemptible: bool = False
+
+
+@lru_cache(maxsize=4096)
+def footprint(requests: ResourceList) -> Amounts:
+    """What a node must have free for a pod: its requests, and one of the node's `pods`."""
+    return {name: amount for name, amount in requests.amounts.items() if amount} | {"pods": 1}

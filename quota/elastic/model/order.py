@@ -1,0 +1,50 @@
+"""The order in which waiting work goes. Every "who is next" in the engine compares these keys."""
+
+from __future__ import annotations
+
+import enum
+import math
+
+from quota.elastic.model.pod import QuotaPod
+
+Order = tuple[int, float, str]
+"""A workload's place in its own group's queue."""
+
+NOT_RESERVING = math.inf
+
+
+class Tier(enum.IntEnum):
+    """On what right a workload starts. A lower tier goes first, whatever the priorities."""
+
+    CRITICAL = enum.auto()
+    """It is in the system group, or has a system-critical priority."""
+    NOMINATED = enum.auto()
+    """Pods were evicted or preempted for it."""
+    WITHIN_MIN = enum.auto()
+    WITHIN_RUNTIME = enum.auto()
+    BACKFILL_PAST_ANCESTOR = enum.auto()
+    """It is within its own group's runtime, but not within an ancestor's."""
+    BACKFILL = enum.auto()
+    BACKING_OFF = enum.auto()
+    """It has no place in the queue for now, and may only take what nobody else is due."""
+
+    @property
+    def backfills(self) -> bool:
+        return self is Tier.BACKFILL or self is Tier.BACKFILL_PAST_ANCESTOR
+
+
+Rank = tuple[Tier, float, Order]
+"""A workload's place among all groups."""
+
+
+def order_of(pod: QuotaPod) -> Order:
+    """The highest priority first, then the oldest."""
+    return -pod.priority, pod.created, pod.uid
+
+
+def rank(tier: Tier, order: Order, reserving_since: float = NOT_RESERVING) -> Rank:
+    """By tier. Within one, those that reserve against other groups go first, in the order in which they began.
+
+    Priority does not count among those, or a stream of higher priorities could pass one of them for ever.
+    """
+    return tier, reserving_since, order

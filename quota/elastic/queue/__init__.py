@@ -1,0 +1,1 @@
+"""Who goes next. One pass gives out turns, and the filter, the waker, reclaim and predictions all follow it."""

@@ -1,0 +1,188 @@
+"""The admission pass: the one answer to "who goes next"."""
+
+from __future__ import annotations
+
+import heapq
+from dataclasses import replace
+
+from quota.elastic.admission.admit import Verdict, admit
+from quota.elastic.admission.ahead import Ahead
+from quota.elastic.admission.node_choice import find_node, might_find_node
+from quota.elastic.model.order import Rank, Tier
+from quota.elastic.model.workload import Request, Workload
+from quota.elastic.nodes.amount_index import NodeSet
+from quota.elastic.queue.heads import Heads
+from quota.elastic.queue.triggers import Triggers
+from quota.elastic.queue.waiting import Waiting
+from quota.elastic.state.quota_state import QuotaState
+from quota.elastic.state.reservation import Kind, Reservation
+from quota.steps import Steps
+
+_Offer = tuple[Rank, str, Workload | None]
+"""A group's next workload and its rank. With no workload, the best rank that one of the group could have."""
+
+
+class AdmissionPass:
+    """Each group offers its first workload that can start. The best offer gets a turn, and its group offers again.
+
+    Say one GPU comes free. Group a offers a pod of priority 100 that is within its runtime, and group b one of
+    priority 0 that is within its min. b's has the better tier, and gets the turn. a's offer is then checked again,
+    has no room, and a goes to sleep until more is freed.
+
+    A turn is not final until it is used. A workload that ranks ahead of it can be given the same quota or room, and
+    the turn is taken back when it is next checked. So the pass can pause anywhere, and a later round mends the result.
+    """
+
+    def __init__(self, state: QuotaState, waiting: Waiting, triggers: Triggers) -> None:
+        self._state, self._table, self._waiting, self._triggers = state, state.reservations, waiting, triggers
+        self.heads = Heads(state, triggers.alarms)
+        self.offering: NodeSet = 0
+        """The fresh nodes that the round under way has not finished offering."""
+
+    def round(self) -> Steps[None]:
+        """Deal with what has changed until now. What the round itself displaces is left for the next."""
+        triggers = self._triggers
+        freed, self.offering = triggers.freed, triggers.fresh_nodes
+        triggers.freed, triggers.fresh_nodes = False, 0
+        yield from self._state.room.catch_up()
+        yield from self._table.room.catch_up()
+        for node in sorted(triggers.nodes):
+            self._check_node(node, triggers.nodes.pop(node, False))
+            yield
+        yield from triggers.collect()
+        due = dict(triggers.groups)
+        if freed:
+            due |= {name: None for name, wait in triggers.waits_for_room.items() if wait.is_eager}
+        offers: list[_Offer] = [
+            (wait.rank, name, None)
+            for name, wait in triggers.waits_for_room.items()
+            if freed and name not in due
+        ]
+        heapq.heapify(offers)
+        for name in sorted(due):
+            triggers.groups.pop(name, None)
+            if offer := (yield from self._offer(name)):
+                heapq.heappush(offers, offer)
+            yield
+        while offers:
+            rank, name, workload = heapq.heappop(offers)
+            if workload:
+                self._give_turn(workload, rank)
+            elif not self._might_start(name, rank):
+                if not len(offers) % 16:
+                    yield
+                continue
+            if offer := (yield from self._offer(name)):
+                heapq.heappush(offers, offer)
+            yield
+        self.offering = 0
+
+    def for_group(self, name: str, avoid: NodeSet) -> Steps[None]:
+        """The same for one group, ahead of the others. It keeps off the nodes that they have yet to be offered."""
+        self._triggers.groups[name] = None
+        while offer := (yield from self._offer(name, avoid)):
+            if offer[2]:
+                self._give_turn(offer[2], offer[0], avoid)
+            yield
+
+    def check_turn(self, turn: Reservation) -> bool:
+        """Take the turn back if its workload can no longer start, or move it. Returns whether it is unchanged."""
+        verdict = admit(self._state, turn.workload)
+        if verdict.node is None:
+            self._table.drop(turn.workload.uid)
+        elif (verdict.tier, verdict.node) != (turn.tier, turn.node):
+            self._put_turn(turn.workload, verdict)
+        return self._table.by_uid.get(turn.workload.uid) is turn
+
+    def _offer(self, name: str, avoid: NodeSet = 0) -> Steps[_Offer | None]:
+        """Bring the group's reservations up to date, and find its first workload that can start."""
+        state, waiting, settling = self._state, self._waiting, self._triggers.settling
+        verdicts: dict[Request, Verdict] = {}
+
+        def verdict_on(request: Request, backfill: bool = True) -> Verdict:
+            if isinstance(request, Workload):
+                return verdicts.get(request) or verdicts.setdefault(
+                    request, admit(state, request, avoid=avoid)
+                )
+            return admit(state, request, backfill=backfill, avoid=avoid)
+
+        def starts_in_share(request: Request) -> bool:
+            return request.group in state.groups and (
+                (verdict := verdict_on(request, False)).node is not None and not verdict.tier.backfills
+            )
+
+        def starts(request: Request) -> bool:
+            return request.group in state.groups and verdict_on(request).node is not None
+
+        with settling(name):
+            self._check_nominees(name)
+            self._check_turns(name)
+        found = waiting.groups[name].first() if name in waiting.groups else None
+        if found and not starts_in_share(found):
+            head = yield from waiting.find(name, self.heads.may_reserve)
+            with settling(name):
+                if head is None or starts_in_share(head):
+                    changed = self.heads.clear(name, before=head)
+                else:
+                    changed = self.heads.reserve(head, verdict_on(head))
+                if changed:
+                    self._check_turns(name)
+                    verdicts.clear()
+            for test in (starts_in_share, starts) if state.options.backfill else (starts_in_share,):
+                # A head may rank ahead of its place in the order, which the index does not know.
+                candidates = [(yield from waiting.find(name, test)), head if head and test(head) else None]
+                if found := min(filter(None, candidates), key=lambda each: each.order, default=None):
+                    break
+        if found and (rank := verdict_on(found).rank):
+            return rank, name, found
+        self._triggers.put_to_sleep(name)
+        return None
+
+    def _might_start(self, name: str, rank: Rank) -> bool:
+        index = self._waiting.groups.get(name)
+        return index is not None and any(might_find_node(self._state, each, rank) for each in index.least())
+
+    def _give_turn(self, workload: Workload, rank: Rank, avoid: NodeSet = 0) -> None:
+        """If the offer still stands: others may have been given turns since, and the state may have changed."""
+        if self._waiting.is_in_line(workload):
+            verdict = admit(self._state, workload, avoid=avoid)
+            if verdict.node is not None and verdict.rank == rank:
+                with self._triggers.settling(workload.group):
+                    self._put_turn(workload, verdict)
+
+    def _put_turn(self, workload: Workload, verdict: Verdict) -> None:
+        turn = Reservation(workload, Kind.TURN, verdict.tier, verdict.node or "")
+        if old := self._table.by_uid.get(workload.uid):
+            turn = replace(turn, since=old.since, leads_group=old.leads_group, is_overdue=old.is_overdue)
+        self._table.put(turn)
+        if verdict.displaces:
+            self._triggers.doubt_turns()
+
+    def _check_turns(self, name: str) -> None:
+        """If the last of some alike turns still fits its quota, so do those before it."""
+        while not all(self.check_turn(alike[-1]) for alike in list(self._table.turns.get(name, {}).values())):
+            pass
+
+    def _check_nominees(self, name: str) -> None:
+        for each in list(self._table.nominees.get(name, {}).values()):
+            node = None if each.is_held else admit(self._state, each.workload).node
+            if node is None and each.can_start and not each.is_held:
+                self._table.put(replace(each, can_start=False))
+            elif node is not None and (not each.can_start or (node and node != each.node)):
+                self._table.put(replace(each, can_start=True, node=node or each.node, awaited=()))
+
+    def _check_node(self, node: str, each_one: bool) -> None:
+        """Move what no longer fits on the node, the last first. The scheduler often chooses other nodes than these."""
+        table = self._table
+        on_node = sorted(table.on_node.get(node, {}).values(), key=lambda each: (not each.is_held, each.rank))
+        for each in reversed(on_node):
+            if not each.is_held and each.kind is not Kind.TURN:
+                self._triggers.groups[each.workload.group] = None
+            elif not (each_one or table.room.is_overcommitted(node)):
+                continue
+            elif not each.is_held:
+                self.check_turn(each)
+            else:
+                ahead = Ahead(self._state, each.workload, Tier.CRITICAL)
+                if (other := find_node(self._state, each.workload, ahead)) and other != node:
+                    table.put(replace(each, node=other))

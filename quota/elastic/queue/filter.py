@@ -1,0 +1,141 @@
+"""The answer to a scheduler that asks about one pod. It is `admit`'s, once the pass has caught up."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+
+from quota.elastic.admission.admit import Verdict, admit, check_alone, tier_of
+from quota.elastic.admission.ahead import Ahead
+from quota.elastic.admission.backfill import may_backfill
+from quota.elastic.admission.node_choice import find_node, kept_nodes
+from quota.elastic.admission.trial import Trial
+from quota.elastic.model.decision import Decision, Reason
+from quota.elastic.model.order import Tier
+from quota.elastic.model.pod import SYSTEM_CRITICAL_PRIORITY, PodInfo
+from quota.elastic.model.workload import Workload
+from quota.elastic.nodes.amount_index import NodeSet
+from quota.elastic.queue.queue import Queue
+from quota.elastic.state.quota_state import QuotaState
+from quota.elastic.state.reservation import Kind, Reservation
+
+
+class Filter:
+    def __init__(self, state: QuotaState, queue: Queue | None) -> None:
+        """There is no queue where neither order nor backfill needs one."""
+        self._state, self._queue, self._table, self._options = state, queue, state.reservations, state.options
+
+    def decide(self, info: PodInfo, exact: bool = False) -> Verdict:
+        """For a pod that is not assigned. One that is no demand, or is not known, is judged as if it were.
+
+        Where the order is not enforced and nothing is reserved, quota alone decides, and no node is looked for.
+        """
+        state = self._state
+        if self._options.queue and (info.is_demand or not info.membership_refusal):
+            return self._passes_behind_all(info, exact) or self.verdict(info, exact)
+        decision = check_alone(state, info, exact)
+        if self._table.ranked if decision.fits else may_backfill(state, info.charge, decision):
+            return self.verdict(info, exact)
+        return Verdict(decision)
+
+    def verdict(self, info: PodInfo, exact: bool = False) -> Verdict:
+        """The same in full: with its place in the order, and the node that it could start on."""
+        state = self._state
+        self.catch_up(info.group)
+        if info.is_demand and self._options.queue:
+            return self.admit(self._workload(info), exact)
+        is_new = self._queue is not None and info.pod.uid not in state.pods.infos
+        with Trial(state) as trial:
+            if is_new:
+                trial.add_pod(info)
+            trial.count_as_demand(info)
+            if is_new:
+                trial.let_queue_see()
+            workload = self._workload(info)
+            with self.up_to_date(workload):
+                return self.admit(workload, exact)
+
+    def catch_up(self, group: str) -> None:
+        if self._queue and self._options.queue:
+            self._queue.catch_up(group)
+
+    @contextmanager
+    def up_to_date(self, workload: Workload) -> Iterator[None]:
+        """Inside, the reservations that bear on the workload are current."""
+        state, queue = self._state, self._queue
+        self.catch_up(workload.group)
+        needs_plan = (
+            queue and not self._options.queue and admit(state, workload).decision.reason is Reason.BACKFILL
+        )
+        with queue.planned() if queue and needs_plan else nullcontext():
+            yield
+
+    def admit(self, workload: Workload, exact: bool = False) -> Verdict:
+        """Where the order is enforced, it is a refusal too if all the room for the pod is due to others."""
+        state, queue = self._state, self._queue
+        if not (queue and self._options.queue):
+            return admit(state, workload, exact=exact)
+        is_queued = state.is_waiting(workload.info)
+        verdict = admit(state, workload, exact=exact, is_queued=is_queued, avoid=queue.unoffered_nodes)
+        if verdict.node is not None or not verdict.decision.fits or verdict.tier is Tier.CRITICAL:
+            return verdict
+        nodes, pod = state.nodes, workload.pod
+        roomy = state.room.nodes_for(
+            workload.footprint, nodes.suiting(pod.requests, pod.placement) & nodes.ready
+        )
+        # The scheduler may use a node that is out of service here, such as one outside --node-selector.
+        if not roomy or roomy & ~nodes.in_service:
+            return verdict
+        first = self._table.on_node.get(next(nodes.names(roomy)), {}).values()
+        reason = Reason.KEPT_FOR_ANOTHER if any(each.kind.is_nomination for each in first) else Reason.QUEUED
+        return Verdict(Decision(False, reason, workload.group), verdict.rank)
+
+    def note_hold(self, info: PodInfo, verdict: Verdict) -> None:
+        """A pod that has just passed takes room on some node, until the watch shows which."""
+        state, own = self._state, self._table.by_uid.get(info.pod.uid)
+        if (own and own.kind is not Kind.HEAD) or not (own or state.knows_nodes):
+            return
+        workload, node = Workload.of(info, state.now), verdict.node
+        if verdict.rank is None:
+            node = find_node(state, workload, Ahead(state, workload, Tier.WITHIN_RUNTIME))
+        tier = Tier.WITHIN_RUNTIME if verdict.rank is None else verdict.tier
+        self._table.put(Reservation(workload, Kind.HOLD, tier, node or ""))
+
+    def kept_nodes(self, info: PodInfo, passed: bool = True) -> NodeSet:
+        """The nodes that the pod must keep off, once it has `passed`, or else if it preempts."""
+        state, queue = self._state, self._queue if self._options.queue and passed else None
+        if not state.nodes.nodes or info.pod.priority >= SYSTEM_CRITICAL_PRIORITY:
+            return 0
+        others_wait = queue is not None and any(uid != info.pod.uid for uid in queue.waiting.by_uid)
+        if not (self._table.ranked or self._table.heads or others_wait):
+            return 0
+        workload, own = self._workload(info), self._table.by_uid.get(info.pod.uid)
+        is_placed = own is not None and (own.is_held or own.kind is Kind.TURN)
+        tier = own.tier if own and is_placed else tier_of(state, workload, state.groups[info.group].fits)
+        ahead = Ahead(state, workload, tier)
+        kept = kept_nodes(state, workload, ahead)
+        if queue and others_wait:
+            node = own.node if own and is_placed else find_node(state, workload, ahead)
+            # With no node here, any room that the scheduler sees is due to others, or is that of a pod which it has
+            # seen leave first. That room is given out in order once the watch shows it too.
+            kept |= (
+                queue.unoffered_nodes & ~state.nodes.only(node) if node else state.nodes.usable_by(workload)
+            )
+        return kept
+
+    def _passes_behind_all(self, info: PodInfo, exact: bool) -> Verdict | None:
+        """A new pod often reaches the filter before the watch shows it. Mostly it needs no place in the queue."""
+        if info.is_demand:
+            return None
+        self.catch_up(info.group)
+        with Trial(self._state) as trial:
+            trial.count_as_demand(info)
+            verdict = self.admit(self._workload(info), exact)
+        is_certain = verdict.rank is None or (
+            verdict.node is not None and verdict.decision.reason is Reason.FITS
+        )
+        return verdict if is_certain else None
+
+    def _workload(self, info: PodInfo) -> Workload:
+        known = self._queue.waiting.by_uid.get(info.pod.uid) if self._queue else None
+        return known if known and known.info is info else Workload.of(info, self._state.now)

@@ -1,0 +1,169 @@
+"""The queue as the rest of the engine sees it. It follows the state, and runs the pass when it is asked to."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from itertools import islice
+
+from quota.elastic.model.charge import Charge
+from quota.elastic.model.order import order_of
+from quota.elastic.model.pod import PodInfo, PodState, QuotaPod
+from quota.elastic.model.workload import Shape, Workload
+from quota.elastic.nodes.amount_index import NodeSet
+from quota.elastic.queue.admission_pass import AdmissionPass
+from quota.elastic.queue.preemptors import Preemptors
+from quota.elastic.queue.triggers import Triggers
+from quota.elastic.queue.turns import Turns
+from quota.elastic.queue.waiting import Waiting
+from quota.elastic.state.quota_state import QuotaState
+from quota.elastic.state.reservation import Kind, Reservation
+from quota.steps import Steps, finish
+
+_GROUPS_IN_A_CALL = 128
+_STEPS_IN_A_CALL = 256
+"""A filter call does this much of the pass itself. The rest is left to `run`."""
+
+
+class Queue:
+    """Make it before the state has any pods."""
+
+    def __init__(self, state: QuotaState) -> None:
+        self._state, self._table = state, state.reservations
+        self.waiting = Waiting(state.nodes)
+        self._triggers = Triggers(state, self.waiting)
+        self.admission = AdmissionPass(state, self.waiting, self._triggers)
+        self.turns = Turns(state, self.waiting, self.admission)
+        self._preemptors = Preemptors(state)
+        self._round: Steps[None] | None = None
+        state.observer, self._table.on_change = self, self._reservation_changed
+
+    @property
+    def is_settled(self) -> bool:
+        return self._round is None and not self._triggers.any
+
+    @property
+    def unoffered_nodes(self) -> NodeSet:
+        """Where room has come free that groups which wait for room have yet to be offered."""
+        return self._triggers.fresh_nodes | self.admission.offering if self._triggers.waits_for_room else 0
+
+    def may_have_quota(self, group: str) -> bool:
+        """False only if the pass has found that none of the group's waiting workloads fits its runtime."""
+        wait = self._triggers.waits_for_room.get(group)
+        return not self.is_settled or (wait is not None and wait.has_quota)
+
+    def run(self, rounds: float = math.inf) -> Steps[None]:
+        """Until nothing changes, or for so many rounds. All callers drive one pass, whichever of them began it."""
+        while rounds > 0 and not self.is_settled:
+            self._round = this = self._round or self.admission.round()
+            for _ in this:
+                yield
+            if self._round is this:
+                self._round = None
+            rounds -= 1
+
+    def catch_up(self, group: str) -> None:
+        """Do as much of the pass as a filter call for this group needs, and can afford."""
+        if self.is_settled or self._state.hidden_edits:
+            return
+        if self._triggers.breadth <= _GROUPS_IN_A_CALL:
+            _take(self.run(), _STEPS_IN_A_CALL)
+        if not self.is_settled:
+            _take(self.admission.for_group(group, self.unoffered_nodes), _STEPS_IN_A_CALL)
+
+    @contextmanager
+    def planned(self) -> Iterator[None]:
+        """Where the order is not enforced, turns exist only inside this, to tell what is left for backfill."""
+        finish(self.run())
+        try:
+            yield
+        finally:
+            self.start_over()
+
+    def start_over(self) -> None:
+        """Drop all turns and heads, for the next pass to give afresh."""
+        for uid, each in list(self._table.by_uid.items()):
+            if each.kind in (Kind.TURN, Kind.HEAD) and not each.is_held:
+                self._table.drop(uid)
+        self.turns.restart_clocks()
+        self._triggers.groups_changed(self.waiting.groups)
+
+    def ready(self) -> Iterator[Reservation]:
+        """The workloads that may start now, in order."""
+        return (each for each in self._table.ranked if each.is_ready)
+
+    def advance(self) -> Steps[list[QuotaPod]]:
+        """Do what the clock has made due. Returns the pods that have missed their turn."""
+        for uid in self._triggers.alarms.take_due(self._state.now):
+            if workload := self.waiting.by_uid.get(uid):
+                self._triggers.groups[workload.group] = None
+        self._preemptors.advance()
+        return self.turns.advance()
+
+    def next_deadline(self) -> float:
+        """No later than when `advance` next has something to do."""
+        timers = (self._triggers.alarms, self._preemptors.ends)
+        return min([self.turns.next_deadline(), *(each.earliest for each in timers if each.times)])
+
+    def pod_changed(
+        self, info: PodInfo, old_group: str, old: Charge | None, was: PodState | None, was_on: str
+    ) -> None:
+        self._triggers.pod_changed(info, old_group, old, was, was_on)
+        pod, is_known = info.pod, self._state.pods.infos.get(info.pod.uid) is info
+        self._table.follow_pod(info)
+        workload = self._follow(info)
+        if not self._state.options.queue:
+            return
+        if workload:
+            self._preemptors.follow(workload)
+        if is_known and info.state is not PodState.BOUND:
+            if old is None:
+                self.turns.note_arrival(info)
+        else:
+            self.turns.forget(pod.uid, is_trial=info.applied is None and not info.is_assigned)
+            self._preemptors.forget(pod.uid)
+        if is_known and pod.terminates_at is not None:
+            self._preemptors.note_terminating(pod.node_name)
+
+    def node_changed(self, name: str) -> None:
+        self._triggers.node_changed(name)
+
+    def groups_changed(self, names: Collection[str]) -> None:
+        self._triggers.groups_changed(names)
+
+    def _reservation_changed(self, old: Reservation | None, new: Reservation | None) -> None:
+        self._triggers.reservation_changed(old, new)
+        if self._state.options.queue:
+            self.turns.reservation_changed(old, new)
+        if either := new or old:
+            self._follow(either.workload.info)
+
+    def _follow(self, info: PodInfo) -> Workload | None:
+        """A waiting pod has a workload, which stands in line unless it has a turn or a nomination."""
+        waiting, uid, is_waiting = self.waiting, info.pod.uid, self._state.is_waiting(info)
+        workload = waiting.by_uid.get(uid)
+        if workload and not (
+            is_waiting and workload.shape == Shape.of(info) and workload.order == order_of(info.pod)
+        ):
+            waiting.leave_line(uid)
+            self._triggers.alarms.times.pop(uid, None)
+            del waiting.by_uid[uid]
+            workload = None
+        if not is_waiting:
+            return None
+        if workload is None:
+            workload = waiting.by_uid[uid] = Workload.of(info, self._state.now)
+            if workload.shape.reserves_from > self._state.now:
+                self._triggers.alarms.set(uid, workload.shape.reserves_from)
+        own = self._table.by_uid.get(uid)
+        if own is None or own.kind is Kind.HEAD:
+            waiting.join_line(workload)
+        else:
+            waiting.leave_line(uid)
+        return workload
+
+
+def _take(steps: Steps[None], most: int) -> None:
+    for _ in islice(steps, most):
+        pass

@@ -1,0 +1,230 @@
+"""Which groups a change can affect, so that the pass looks at those alone."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from quota.elastic.admission.admit import tier_of
+from quota.elastic.model.charge import Charge
+from quota.elastic.model.order import Rank, Tier, rank
+from quota.elastic.model.pod import PodInfo, PodState
+from quota.elastic.nodes.amount_index import NodeSet
+from quota.elastic.queue.waiting import Waiting
+from quota.elastic.sharing.account import UNLIMITED, Account
+from quota.elastic.sharing.limits import over_runtime
+from quota.elastic.state.deadlines import Deadlines
+from quota.elastic.state.quota_state import QuotaState
+from quota.elastic.state.reservation import Kind, Reservation
+from quota.steps import Steps, in_slices
+
+
+class RoomWait(NamedTuple):
+    rank: Rank
+    """The best that any of the group's workloads could have."""
+    has_quota: bool
+    """Whether one of them may fit its group's runtime, and not just backfill."""
+    is_eager: bool
+    """Whether the group is looked at even if no node has room, because a reservation of its may move on."""
+
+
+class Triggers:
+    """A group that the pass has looked at sleeps until its own pods change, or what it waits for does.
+
+    A group at its max waits for nothing else. One that uses 6 of a runtime of 7, and whose smallest pod asks for 2,
+    waits for its runtime to reach 8. One that has quota waits for room: it is looked at when something is freed, and
+    then only if its least request has a node.
+    """
+
+    def __init__(self, state: QuotaState, waiting: Waiting) -> None:
+        self._state, self._waiting = state, waiting
+        self.groups: dict[str, None] = {}
+        """Those to look at."""
+        self.nodes: dict[str, bool] = {}
+        """Those whose reservations may no longer fit; True if each must be checked, and not just their sum."""
+        self.alarms = Deadlines()
+        """By UID: when the workload's group is to be looked at."""
+        self.waits_for_room: dict[str, RoomWait] = {}
+        self.fresh_nodes: NodeSet = 0
+        """Where room has come free that the waiting groups have not been offered yet."""
+        self.freed = False
+        self._runtimes: dict[str, list[tuple[Account, int, int]]] = {}
+        """By group: the range that each runtime is in, from the least to just past the most."""
+        self._runtimes_moved = self._turns_doubtful = self._nodes_changed = False
+
+    @property
+    def any(self) -> bool:
+        return bool(
+            self.groups
+            or self.nodes
+            or self._runtimes_moved
+            or self.freed
+            or self._turns_doubtful
+            or self._nodes_changed
+        )
+
+    @property
+    def breadth(self) -> int:
+        """About how many groups the next round has to consider."""
+        asleep = len(self._runtimes) if self._runtimes_moved else 0
+        return len(self.groups) + max(asleep, len(self.waits_for_room) if self.freed else 0)
+
+    def pod_changed(
+        self, info: PodInfo, old_group: str, old: Charge | None, was: PodState | None, was_on: str
+    ) -> None:
+        state, table = self._state, self._state.reservations
+        own = table.by_uid.get(info.pod.uid)
+        now = info.state if info.is_demand else None
+        is_on = info.pod.node_name if now is PodState.BOUND else ""
+        if was is None and now is None:
+            return
+        is_same_demand = (
+            was is not None and now is not None and old is info.charge and old_group == info.group
+        )
+        was_used, is_used = was not in (None, PodState.PENDING), now not in (None, PodState.PENDING)
+        uses_turn = own is not None and own.is_ready and info.group not in self.groups
+        keeps_its_word = is_same_demand and is_used and (was_used or uses_turn)
+        if (
+            keeps_its_word
+            and own
+            and own.is_ready
+            and own.tier is not Tier.WITHIN_MIN
+            and self._counts_on_min(info)
+        ):
+            # It uses up some of the min, which the group's other reservations may have been given on.
+            self.groups[info.group] = None
+        if not keeps_its_word:
+            self.groups |= dict.fromkeys(filter(None, (old_group, info.group)))
+            self._turns_doubtful |= is_used
+        group = state.groups.get(info.group)
+        use_moves_shares = state.options.guarantee_usage or not (group and group.shares)
+        if not is_same_demand or (was_used != is_used and use_moves_shares):
+            self._move_runtimes(can_rise=was is not None)
+        if was_used and not (is_same_demand and is_used and was_on in ("", is_on)):
+            self._free(was_on)
+        if is_on in state.reservations.on_node:
+            self.nodes.setdefault(is_on, False)
+        if (was_on or is_on) and not info.pod.evictable:
+            self._nodes_changed = True
+        if was_on != is_on and state.stated_capacity is None:
+            for node in filter(None, map(state.nodes.nodes.get, (was_on, is_on))):
+                self._runtimes_moved |= not node.in_service
+
+    def reservation_changed(self, old: Reservation | None, new: Reservation | None) -> None:
+        table, is_used = self._state.reservations, False
+        if old:
+            info = old.workload.info
+            is_used = info.is_assigned and info.is_demand and old.kind is not Kind.HEAD
+            went_to = new.node if new else info.pod.node_name
+            if not old.is_own_group_only and (not is_used or old.node not in ("", went_to)):
+                self._free("" if went_to == old.node else old.node)
+            elif self._state.options.backfill and not old.is_held:
+                # A backfill that would have used up this one's runtime, or an ancestor's, may go now.
+                self.groups[old.workload.group] = None
+                self.freed |= bool(self._state.tree.non_lending) or any(
+                    each.path[1:] for each in old.needs.used
+                )
+        if not is_used and (either := new or old):
+            self.groups[either.workload.group] = None
+        is_shared = new is not None and len(table.on_node.get(new.node, ())) > 1
+        if new and is_shared and (new.kind is Kind.HEAD or table.room.is_overcommitted(new.node)):
+            self.nodes[new.node] = self.nodes.get(new.node, False) or new.kind is Kind.HEAD
+        if new and not new.is_held and not new.is_own_group_only:
+            self._turns_doubtful |= new.kind is not Kind.TURN or bool(table.backfilling.used)
+
+    def node_changed(self, name: str) -> None:
+        self._nodes_changed = True
+        self._free(name)
+        if name in self._state.reservations.on_node:
+            self.nodes[name] = True
+
+    def groups_changed(self, names: Collection[str]) -> None:
+        self.groups |= dict.fromkeys(names)
+        self._move_runtimes(can_rise=True)
+        self._turns_doubtful = True
+
+    def doubt_turns(self) -> None:
+        self._turns_doubtful = True
+
+    @contextmanager
+    def settling(self, group: str) -> Iterator[None]:
+        """What the pass does to a group's reservations while it looks at it is no reason to look again."""
+        was_due = group in self.groups
+        yield
+        if not was_due:
+            self.groups.pop(group, None)
+
+    def collect(self) -> Steps[None]:
+        """Add to `groups` those that changes elsewhere have woken."""
+        table = self._state.reservations
+        if self._turns_doubtful:
+            self.groups |= dict.fromkeys([*table.turns, *table.nominees])
+        if self._nodes_changed:
+            self.groups |= dict.fromkeys(self.waits_for_room)
+        moved = self._runtimes_moved
+        self._runtimes_moved = self._turns_doubtful = self._nodes_changed = False
+        for some in in_slices(list(self._runtimes.items()) if moved else [], 32):
+            for name, ranges in some:
+                for account, least, past in ranges:
+                    if (least and not account.runtime_at_least(least)) or (
+                        past <= account.max and account.runtime_at_least(past)
+                    ):
+                        self.groups[name] = None
+                        break
+            yield
+
+    def put_to_sleep(self, name: str) -> None:
+        """Note what the group waits for, now that nothing in it can start."""
+        state, table = self._state, self._state.reservations
+        self._runtimes.pop(name, None)
+        self.waits_for_room.pop(name, None)
+        group, index, head = state.groups.get(name), self._waiting.groups.get(name), table.heads.get(name)
+        if group is None:
+            return
+        ranges: list[tuple[Account, int, int]] = []
+        tiers: list[Tier] = []
+        for least in index.least() if index else ():
+            own = [each for each in over_runtime(group, least.charge, state.options) if each[0].name == name]
+            if not own:
+                tiers.append(tier_of(state, least, group.fits))
+                continue
+            account, short = max(own, key=lambda each: each[1].used + each[1].requested > each[0].max)
+            if short.used + short.requested <= account.max:
+                ranges.append((account, 0, short.used + short.requested))
+                tiers += [Tier.BACKFILL] if state.options.backfill else []
+        nominees = table.nominees.get(name, {}).values()
+        has_quota = any(not tier.backfills for tier in tiers)
+        if name in table.turns or nominees or has_quota:
+            levels = [level for account in group.accounts.values() for level in account.path]
+            ranges = [(level, runtime := level.runtime(), runtime + 1) for level in levels]
+        elif head and tiers:
+            charges = group.charges(head.workload.charge)
+            ranges += [
+                (level, amount, UNLIMITED + 1) for account, amount in charges for level in account.path
+            ]
+        if ranges:
+            self._runtimes[name] = ranges
+        ranks = [each.rank for each in nominees if not (each.can_start or each.is_held)]
+        is_eager = bool(ranks) or bool(head and has_quota and not head.node and state.knows_nodes)
+        if index and tiers:
+            ranks += [rank(min(tiers), index.first().order), *([head.rank] if head else ())]
+        if ranks:
+            self.waits_for_room[name] = RoomWait(min(ranks), has_quota, is_eager)
+
+    def _move_runtimes(self, can_rise: bool) -> None:
+        state = self._state
+        self._runtimes_moved = True
+        # What may be backfilled depends on other groups' runtimes only in these cases.
+        if state.options.backfill and (state.tree.non_lending or state.reservations.needing_runtime):
+            self.freed = True
+        self.freed |= can_rise
+
+    def _counts_on_min(self, info: PodInfo) -> bool:
+        table = self._state.reservations
+        firsts = [alike[0] for alike in table.turns.get(info.group, {}).values()]
+        return any(each and each.tier is Tier.WITHIN_MIN for each in (*firsts, table.heads.get(info.group)))
+
+    def _free(self, node: str) -> None:
+        self.freed = True
+        self.fresh_nodes |= self._state.nodes.only(node)

@@ -1,0 +1,245 @@
+"""What becomes of a turn once it is given: the pod is woken, and uses the turn in time or backs off."""
+
+from __future__ import annotations
+
+import heapq
+import math
+from dataclasses import dataclass
+
+from quota.elastic.model.pod import Backoff, PodInfo, QuotaPod
+from quota.elastic.queue.admission_pass import AdmissionPass
+from quota.elastic.queue.waiting import Waiting
+from quota.elastic.state.deadlines import Deadlines
+from quota.elastic.state.quota_state import QuotaState
+from quota.elastic.state.reservation import Kind, Reservation
+from quota.steps import Steps
+
+TURN_TIME = 15.0
+"""Seconds in which a pod must reach the filter. kube-scheduler's own longest back-off is 10."""
+UNTRIED_TURN_TIME = 120.0
+"""For a pod that the scheduler has not tried yet, which may be far down the scheduler's own queue."""
+FIRST_BACKOFF = 30.0
+LONGEST_BACKOFF = 1800.0
+_WAKE_AGAIN_AFTER = 1.0
+_TIME_TO_APPEAR = 60.0
+"""Seconds for which a refused pod that the watch has not shown is remembered."""
+
+
+@dataclass(slots=True)
+class _Attempts:
+    """What the scheduler has done with a pod that it has tried."""
+
+    is_parked: bool = False
+    """It has put the pod aside, and will not try it again because of quota."""
+    reached_filter: bool = False
+    was_held: bool = False
+    """It has passed the filter since it last backed off, and yet is not bound."""
+
+
+class Turns:
+    """A turn's time starts when the pod is woken or, if it needs no waking, at the next `advance`."""
+
+    def __init__(self, state: QuotaState, waiting: Waiting, admission: AdmissionPass) -> None:
+        self._state, self._table, self._waiting, self._admission = (
+            state,
+            state.reservations,
+            waiting,
+            admission,
+        )
+        self._attempts: dict[str, _Attempts] = {}
+        self._unstarted: dict[str, None] = {}
+        self._ends, self._backoffs, self._unseen = Deadlines(), Deadlines(), Deadlines()
+        self._wake_at: dict[str, float] = {}
+        self._probes: dict[str, None] = {}
+        """Pods that an earlier process may have refused, which get no turn if no known node accepts them."""
+        self._taken_back: dict[str, float] = {}
+        """Until the next `advance`: when each turn that was taken back would have ended, in case it is given again."""
+
+    def next_deadline(self) -> float:
+        if self._unstarted:
+            return -math.inf
+        return min(self._ends.earliest if self._ends.times else math.inf, self._backoffs.earliest)
+
+    def next_wake_up(self) -> float:
+        return -math.inf if self._probes else min(self._wake_at.values(), default=math.inf)
+
+    def reservation_changed(self, old: Reservation | None, new: Reservation | None) -> None:
+        if new and new.is_ready:
+            uid = new.workload.uid
+            if not (old and old.is_ready) and uid in self._attempts and self._attempts[uid].is_parked:
+                self._wake_at.setdefault(uid, -math.inf)
+            if new.kind is not Kind.TURN or uid in self._ends.times:
+                return
+            if uid in self._taken_back:
+                self._ends.set(uid, self._taken_back.pop(uid))
+            elif old and old.is_held:
+                self._ends.set(uid, -math.inf)
+            else:
+                self._unstarted[uid] = None
+        elif old:
+            uid = old.workload.uid
+            self._wake_at.pop(uid, None)
+            self._unstarted.pop(uid, None)
+            if new and new.is_held:
+                self._attempts.setdefault(uid, _Attempts()).was_held = True
+                self._start_clock(uid)
+            elif (end := self._ends.times.pop(uid, None)) is not None and not old.workload.info.is_assigned:
+                self._taken_back[uid] = end
+
+    def restart_clocks(self) -> None:
+        self._taken_back.clear()
+
+    def forget(self, uid: str, is_trial: bool = False) -> None:
+        """The pod is bound or gone. One that was only tried may have been refused, and may yet be seen."""
+        for table in (
+            self._backoffs.times,
+            self._probes,
+            self._taken_back,
+            {} if is_trial else self._attempts,
+        ):
+            table.pop(uid, None)
+
+    def reach_filter(self, info: PodInfo) -> None:
+        """The scheduler has a node for the pod, so whatever made it miss a turn unseen has gone."""
+        uid = info.pod.uid
+        if attempts := self._attempts.get(uid):
+            attempts.is_parked, attempts.reached_filter = False, True
+        self._wake_at.pop(uid, None)
+        if info.backoff and info.backoff.ends_at_filter:
+            self._backoffs.times.pop(uid, None)
+            self._set_backoff(info, None)
+
+    def note_refusal(self, uid: str, parks: bool) -> None:
+        """With `parks`, the pod will be woken when its turn comes."""
+        state, info = self._state, self._state.pods.infos.get(uid)
+        info = info if info and info.applied else None
+        if info is None and not parks:
+            return
+        if info is None:
+            self._unseen.set(uid, state.now + _TIME_TO_APPEAR)
+        attempts = self._attempts.setdefault(uid, _Attempts())
+        attempts.is_parked, attempts.reached_filter = parks, True
+        if parks and (own := self._table.by_uid.get(uid)) and own.is_ready:
+            self._wake_at[uid] = state.now + _WAKE_AGAIN_AFTER
+        if info:
+            self.note_arrival(info)
+
+    def note_arrival(self, info: PodInfo) -> None:
+        """A pod that reached the filter has a node, even if no known node accepts it."""
+        attempts, state = self._attempts.get(info.pod.uid), self._state
+        if not (attempts and attempts.reached_filter and state.knows_nodes):
+            return
+        if not (info.has_unknown_node or info.is_assigned or state.nodes.accepting(info.pod)):
+            info.has_unknown_node = True
+            state.pods.refresh(info)
+
+    def note_unschedulable(self, uid: str, at_first_sight: bool) -> None:
+        """The scheduler has marked the pod. If that was so at first sight, an earlier process may have refused it."""
+        if uid in self._attempts or uid not in self._state.pods.pending:
+            return
+        self._attempts[uid] = _Attempts(is_parked=at_first_sight)
+        if at_first_sight:
+            self._probes[uid] = None
+            if (own := self._table.by_uid.get(uid)) and own.is_ready:
+                self._wake_at[uid] = -math.inf
+        if uid in self._ends.times:
+            self._ends.set(uid, min(self._ends.times[uid], self._state.now + TURN_TIME))
+
+    def take_wake_ups(self, most: int) -> list[QuotaPod]:
+        """The parked pods whose turn it is, in order."""
+        now, table, pods = self._state.now, self._table, self._state.pods
+        due = [table.by_uid[uid] for uid, time in self._wake_at.items() if time <= now]
+        woken = [each.workload.pod for each in heapq.nsmallest(most, due, key=lambda each: each.rank)]
+        for pod in woken:
+            del self._wake_at[pod.uid]
+            self._attempts[pod.uid].is_parked = False
+            self._start_clock(pod.uid)
+        for _ in range(min(most, len(self._probes))):
+            info = pods.pending.get(self._probes.popitem()[0])
+            if info and not self._state.nodes.accepting(info.pod) and info.pod.terminates_at is None:
+                woken.append(info.pod)
+        return woken
+
+    def wake_up_failed(self, uid: str, retry_after: float | None) -> None:
+        """With no time to try again after, the pod cannot be woken, and loses its turn."""
+        own = self._table.by_uid.get(uid)
+        if uid in self._attempts:
+            self._attempts[uid].is_parked = True
+        if own and own.is_ready and retry_after is None and own.kind is Kind.TURN:
+            self.back_off(own.workload.info)
+        elif own and own.is_ready:
+            self._wake_at[uid] = self._state.now + (retry_after or TURN_TIME)
+
+    def advance(self) -> Steps[list[QuotaPod]]:
+        """Start and end turns and back-offs by the clock. Returns the pods that have missed their turn."""
+        state, missed = self._state, list[QuotaPod]()
+        self._taken_back.clear()
+        for uid in list(self._unstarted):
+            if uid not in self._wake_at:
+                self._start_clock(uid)
+        self._unstarted.clear()
+        for uid in self._unseen.take_due(state.now):
+            if uid not in state.pods.pending:
+                self.forget(uid)
+        for uid in self._backoffs.take_due(state.now):
+            if (info := state.pods.infos.get(uid)) and (backoff := info.backoff):
+                self._set_backoff(
+                    info, Backoff(backoff.misses, None, backoff.reserves_from, backoff.ends_at_filter)
+                )
+            yield
+        for uid in self._ends.take_due(state.now):
+            turn = self._table.by_uid.get(uid)
+            if turn and turn.is_ready and turn.kind is Kind.TURN:
+                self._admission.check_turn(turn)
+                if uid in self._table.by_uid:
+                    missed.append(turn.workload.pod)
+                    yield from self._miss(turn)
+            yield
+        return missed
+
+    def back_off(self, info: PodInfo) -> None:
+        """Take the pod out of the queue for a while: twice as long as the last time. It is no demand meanwhile."""
+        state, uid = self._state, info.pod.uid
+        misses = min(info.backoff.misses + 1, 32) if info.backoff else 1
+        until = state.now + min(math.ldexp(FIRST_BACKOFF, misses - 1), LONGEST_BACKOFF)
+        reserves_from = until + math.ldexp(state.options.reserve_after, misses - 1)
+        attempts = self._attempts.get(uid)
+        if state.options.in_cluster:
+            self._attempts[uid] = _Attempts(is_parked=True)
+        else:
+            self._attempts.pop(uid, None)
+        self._backoffs.set(uid, until)
+        info.has_unknown_node &= misses < 2
+        self._set_backoff(info, Backoff(misses, until, reserves_from, not (attempts and attempts.was_held)))
+        self._taken_back.pop(uid, None)
+
+    def hold_expired(self, info: PodInfo) -> None:
+        self._attempts.setdefault(info.pod.uid, _Attempts()).was_held = True
+        self.back_off(info)
+
+    def _miss(self, turn: Reservation) -> Steps[None]:
+        """The room stood free for the whole turn. An alike pod that the scheduler never brought cannot use it either.
+
+        Without this, a Job of 1,000 pods with a missing volume would hold up its group for 1,000 turns.
+        """
+        attempts = self._attempts.get(turn.workload.uid)
+        self.back_off(turn.workload.info)
+        if attempts and attempts.was_held:
+            return
+        for each in reversed(self._waiting.line(turn.workload.shape)):
+            its = self._attempts.get(each.uid)
+            is_as_doubtful = (
+                not its.reached_filter if its else not (attempts and self._state.options.in_cluster)
+            )
+            if is_as_doubtful and self._state.is_waiting(each.info):
+                self.back_off(each.info)
+            yield
+
+    def _start_clock(self, uid: str) -> None:
+        if uid not in self._ends.times and self._table.by_uid[uid].kind is Kind.TURN:
+            is_untried = self._state.options.in_cluster and uid not in self._attempts
+            self._ends.set(uid, self._state.now + (UNTRIED_TURN_TIME if is_untried else TURN_TIME))
+
+    def _set_backoff(self, info: PodInfo, backoff: Backoff | None) -> None:
+        info.backoff = backoff
+        self._state.pods.refresh(info)

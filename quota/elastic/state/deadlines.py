@@ -1,0 +1,33 @@
+"""A time for each of some names."""
+
+from __future__ import annotations
+
+import math
+
+
+class Deadlines:
+    """Setting one costs a dict write. They are only scanned once the earliest has come."""
+
+    def __init__(self) -> None:
+        self.times: dict[str, float] = {}
+        """Remove entries freely, but add them with `set`."""
+        self.earliest = math.inf
+        """No deadline is before this."""
+
+    def set(self, name: str, time: float) -> None:
+        self.times[name] = time
+        if time < self.earliest:
+            self.earliest = time
+
+    def due(self, now: float) -> list[str]:
+        if now < self.earliest:
+            return []
+        self.earliest = min(self.times.values(), default=math.inf)
+        return [name for name, time in self.times.items() if time <= now]
+
+    def take_due(self, now: float) -> list[str]:
+        if names := self.due(now):
+            for name in names:
+                del self.times[name]
+            self.earliest = min(self.times.values(), default=math.inf)
+        return names

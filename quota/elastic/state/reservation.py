@@ -1,0 +1,115 @@
+"""Quota and room that are set aside for one workload, and whom that holds back."""
+
+from __future__ import annotations
+
+import enum
+import math
+from dataclasses import dataclass, field
+
+from quota.elastic.model.charge import Amounts
+from quota.elastic.model.order import NOT_RESERVING, Rank, Tier, rank
+from quota.elastic.model.workload import Request, Workload
+from quota.elastic.sharing.usage_delta import UsageDelta
+
+TIME_TO_BIND = 60.0
+"""Seconds that a nomination lasts beyond its victims' grace period."""
+
+
+class Kind(enum.Enum):
+    HOLD = enum.auto()
+    """The pod passed the filter with no turn, and is not bound yet."""
+    TURN = enum.auto()
+    """It may start now, and the scheduler has yet to bring it."""
+    HEAD = enum.auto()
+    """It is the first of its group that does not fit yet, but will once other pods end."""
+    RECLAIM = enum.auto()
+    """Reclaim has nominated it."""
+    PREEMPTION = enum.auto()
+    """The scheduler has nominated it."""
+
+    @property
+    def is_nomination(self) -> bool:
+        return self is Kind.RECLAIM or self is Kind.PREEMPTION
+
+
+@dataclass(eq=False, slots=True)
+class Reservation:
+    """To change one that is in the table, `put` a copy."""
+
+    workload: Workload
+    kind: Kind
+    tier: Tier
+    node: str = ""
+    """Empty for quota alone. Of a pod that has passed the filter it is a guess, since the scheduler chooses."""
+    since: float = NOT_RESERVING
+    """When it began to hold back other groups. A head for which that has not begun binds only its own group."""
+
+    leads_group: bool = False
+    """It is its group's head, or was when it got its turn, and so holds back the pods behind it in that group."""
+    is_overdue: bool = False
+    """Of a head: it has waited for `reserve_after`, and so binds its own priority too, and not just lower ones."""
+    awaits_min: bool = False
+    """Of a head: it lacks non-preemptible quota, and reserves nothing else."""
+    nodes_tried: tuple[str, ...] = ()
+    """Of a head: the nodes that it has given up on."""
+    progress: tuple[float, float] = (math.inf, 0.0)
+    """Of a head: the least part of its footprint that its node has lacked, and since when."""
+
+    awaited: tuple[str, ...] = ()
+    """Of a nominee: the UIDs of the pods that leave to make its room. What they hold need not be kept twice."""
+    can_start: bool = False
+    """Of a nominee: nothing is in its way any more."""
+    expires: float = math.inf
+    leftover_at: float = 0.0
+    """Of a nominee that needs what other nominees' victims leave over: when those are due to have gone."""
+    extended: bool = False
+
+    # The table works these out.
+    rank: Rank = field(init=False)
+    is_held: bool = field(init=False)
+    """Whether the pod has passed the filter. Its quota then counts as used, and only its room is reserved."""
+    is_free: bool = field(init=False)
+    """Whether all the awaited pods have gone."""
+    needs: UsageDelta = field(init=False)
+    growth: UsageDelta = field(init=False)
+    """`needs`, less what the awaited pods still use. It may be negative."""
+    quota: UsageDelta = field(init=False)
+    """What is kept: the positive part of `growth`."""
+    room: Amounts = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.rank = rank(self.tier, self.workload.order, self.since)
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether the pod only waits for the scheduler."""
+        return not self.is_held and (self.kind is Kind.TURN or self.can_start)
+
+    @property
+    def is_own_group_only(self) -> bool:
+        return self.kind is Kind.HEAD and self.since == NOT_RESERVING
+
+    def binds(self, other: Request, its_rank: Rank, its_own: Reservation | None) -> bool:
+        """Whether the other must leave this alone. Mostly that is so if it ranks behind.
+
+        Say a group at its max of 4 has a head of 4 GPUs at priority 10, and a pod ends. A 1-GPU pod at priority 0 is
+        bound at once, and one at priority 10 once the head is overdue. One at priority 20 is never bound. Other groups
+        are bound only when the head is overdue and its group's quota is free.
+        """
+        if self is its_own:
+            return False
+        if self.is_held:
+            return True
+        if self.kind.is_nomination and its_own is not None and its_own.kind.is_nomination:
+            # One whose room is free gives way only to earlier ones, so that two never block each other.
+            return self.rank < its_rank or not its_own.is_free
+        mine = self.workload
+        if mine.group == other.group and min(self.tier, its_rank[0]) > Tier.NOMINATED:
+            is_earlier = mine.order < other.order or its_rank[0] is Tier.BACKING_OFF
+            if self.leads_group and is_earlier and (self.is_overdue or mine.priority > other.priority):
+                return True
+            if self.kind is Kind.HEAD:
+                return False
+            if is_earlier and its_own is not None and its_own.kind is Kind.HEAD and not self.tier.backfills:
+                return True
+        return self.rank < its_rank and not self.is_own_group_only

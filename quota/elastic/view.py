@@ -1,0 +1,82 @@
+"""The engine's state, read-only. What it returns is live, and may change at any pause."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+from quota.elastic.model.pod import QuotaPod, is_to_be_placed
+from quota.elastic.model.views import GroupView, PodView
+from quota.elastic.specs import advice
+from quota.elastic.state.quota_state import QuotaState
+from quota.elastic.state.reservation import Kind
+from quota.resources import ResourceList
+from quota.steps import Steps, in_slices
+
+
+class StateView:
+    def __init__(self, state: QuotaState) -> None:
+        self._state = state
+        self.groups: Mapping[str, GroupView] = state.groups
+        """All but the roots."""
+        self.pods: Mapping[str, PodView] = state.pods.infos
+        self.pending: Mapping[str, PodView] = state.pods.pending
+
+    @property
+    def version(self) -> int:
+        """Goes up with every change to a spec, the capacity, a node or a pod."""
+        return self._state.version
+
+    @property
+    def has_capacity(self) -> bool:
+        return self._state.stated_capacity is not None or bool(self._state.nodes.nodes)
+
+    @property
+    def capacity_of_nodes(self) -> ResourceList:
+        return ResourceList.from_amounts(self._state.nodes.capacity)
+
+    def capacity(self, group: GroupView, resource: str) -> int:
+        """All that the group's tree has."""
+        pool = self._state.tree.roots[group.tree].accounts.get(resource)
+        return pool.capacity if pool else 0
+
+    def roots(self) -> list[GroupView]:
+        """The default tree's root, then those of the named trees that still have a group."""
+        trees = {"", *(group.tree for group in self._state.tree)}
+        return [root for tree, root in sorted(self._state.tree.roots.items()) if tree in trees]
+
+    def group_of_namespace(self, namespace: str) -> str:
+        return self._state.membership.home(namespace)
+
+    def group_for(self, pod: QuotaPod) -> str:
+        """The group that the pod would start in; empty if it may start in none."""
+        group, refusal = self._state.membership.resolve(pod.quota, pod.namespace)
+        return "" if refusal else group
+
+    def pods_in(self, namespace: str) -> Sequence[PodView]:
+        return self._state.pods.in_namespace(namespace)
+
+    def unplaced_pods(self) -> Steps[list[PodView]]:
+        """The pods that a scheduler is trying to place, whether it is quota that stops them or not."""
+        waiting: list[PodView] = []
+        for infos in in_slices(list(self.pending.values())):
+            yield
+            waiting += [info for info in infos if is_to_be_placed(info.pod)]
+        return waiting
+
+    def reservation_counts(self) -> Counter[Kind]:
+        table = self._state.reservations
+        counts = Counter(
+            each.kind for each in table.by_uid.values() if each.kind.is_nomination or not each.is_held
+        )
+        counts[Kind.HOLD] = len(table.holds.times)
+        return counts
+
+    def advice_on_group(self, name: str) -> Iterator[str]:
+        return advice.about_group(self._state, self._state.groups[name])
+
+    def advice_on_pod(self, uid: str) -> Iterator[str]:
+        return advice.about_pod(self._state, self._state.pods.infos[uid])
+
+    def advice_on_capacity(self) -> Iterator[str]:
+        return advice.about_capacity(self._state)

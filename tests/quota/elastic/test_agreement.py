@@ -1,0 +1,214 @@
+"""The filter, the waker, explain, check, what-if and the simulator give one answer on the same state.
+
+FAIRWEIR_TEST_STATES=20000 runs more states.
+"""
+
+import math
+import os
+import random
+from collections import Counter
+from contextlib import contextmanager
+
+import pytest
+from msgspec.structs import replace
+
+from quota.elastic import Reason
+from quota.elastic.engine import Change, Replicas, ReservationKind, findings, no_budgets
+from quota.steps import finish
+from server.simulator.policy import Policy
+from server.simulator.replay import replay
+from tests.support.generated_states import generated_specs
+from tests.support.inside import turns
+from tests.support.reclaim_world import World, node
+from tests.support.simulated import seeded
+from tests.support.untidy import UntidyWorld, random_pod, untidy_world
+
+STATES = int(os.environ.get("FAIRWEIR_TEST_STATES", "300"))
+BATCH = 150
+batches = pytest.mark.parametrize("seeds", [range(n, n + BATCH) for n in range(0, STATES, BATCH)], ids=str)
+
+
+@contextmanager
+def noting(seed):
+    try:
+        yield
+    except Exception as error:
+        error.add_note(f"seed {seed}")
+        raise
+
+
+def pending(world):
+    return [world.pods[uid] for uid in world.state.pods.pending]
+
+
+def scheduler_would_start(world, pod):
+    """The scheduler knows where it has put the pods that passed, and asks only if some node has room."""
+    held = [each for each in world.state.reservations.by_uid.values() if each.is_held and each.node]
+    assumed = {each.workload.uid: replace(each.workload.pod, node_name=each.node) for each in held}
+    pods, world.pods = world.pods, world.pods | assumed
+    roomy, world.pods = world.roomy(pod), pods
+    return world.manager.pre_filter(pod).fits and bool(set(roomy) - set(world.manager.kept_nodes(pod)))
+
+
+def reservations(world):
+    table = world.state.reservations.by_uid
+    return {uid: (each.kind, each.node, each.is_ready, each.is_own_group_only) for uid, each in table.items()}
+
+
+@batches
+def test_the_filter_the_waker_and_explain_agree(seeds):
+    seen = Counter()
+    for seed in seeds:
+        with noting(seed):
+            world = untidy_world(seed)
+            engine, queued = (
+                world.manager,
+                [pod for pod in pending(world) if world.state.pods.infos[pod.uid].is_demand],
+            )
+            starting = {pod.uid for pod in queued if scheduler_would_start(world, pod)}
+            explainer = engine.explainer(lambda pod: findings.Owner("Pod", pod.key))
+            for pod in queued:
+                found = finish(explainer.explain(pod, None, no_budgets, 0))
+                assert (found.status is findings.PodStatus.FITS) == (pod.uid in starting)
+                assert found.decision.reason is engine.pre_filter(pod).reason
+                if (
+                    found.decision.reason in (Reason.QUEUED, Reason.KEPT_FOR_ANOTHER)
+                    and pod.quota in world.specs
+                ):
+                    assert found.queue.against, "it must name whom it waits for"
+                seen[found.decision.reason] += 1
+            seen.update(each.kind for each in world.state.reservations.by_uid.values())
+            seen["hold"] += len(world.state.reservations.holds.times)
+
+            assert set(turns(engine)) == starting
+            for pod in queued:
+                engine.note_refusal(pod.uid, parks=world.places(pod) != []) if world.places(pod) else None
+            engine.set_time(world.now + 1)
+            assert {pod.uid for pod in engine.take_wake_ups(1000)} == starting
+    kinds = ReservationKind.TURN, ReservationKind.HEAD, ReservationKind.RECLAIM, ReservationKind.PREEMPTION
+    assert all(
+        seen[each] for each in (*kinds, "hold", Reason.QUEUED, Reason.KEPT_FOR_ANOTHER, Reason.BACKFILL)
+    )
+
+
+@batches
+def test_looking_only_at_what_changed_misses_nothing(seeds):
+    for seed in seeds:
+        with noting(seed):
+            world = UntidyWorld(seed)
+            for _ in range(25):
+                for _ in range(world.rng.randint(1, 4)):
+                    world.step()
+                world.run_pass()
+                before = set(turns(world.manager))
+                world.state.note_groups(list(world.state.groups))
+                world.run_pass()
+                assert set(turns(world.manager)) == before
+
+
+@batches
+def test_all_the_turns_can_be_used_together_in_any_order(seeds):
+    for seed in seeds:
+        with noting(seed):
+            world = untidy_world(seed)
+            ready = list(turns(world.manager).items())
+            world.rng.shuffle(ready)
+            for uid, place in ready:
+                pod = world.pods[uid]
+                assert place in world.roomy(pod)
+                world.bind(pod, place)
+                group = world.state.groups[pod.quota]
+                assert world.options.guarantee_usage or all(
+                    level.used <= level.max
+                    for account, _ in group.charges(world.state.pods.infos[uid].charge)
+                    for level in (account.lineage() if world.options.check_parent else [account])
+                )
+
+
+@batches
+def test_check_says_of_a_new_pod_what_the_filter_does(seeds):
+    outcomes = Counter()
+    for seed in seeds:
+        with noting(seed):
+            world = untidy_world(seed)
+            for number in range(4):
+                pod, before = random_pod(world.rng, f"-new-{number}", math.inf), turns(world.manager)
+                [start] = finish(world.manager.predict_starts([Replicas(pod, 1)]))
+                assert turns(world.manager).keys() == before.keys()
+                world.put(pod)
+                assert bool(start.count) == scheduler_would_start(world, pod)
+                if start.refusal:
+                    assert start.refusal.reason is world.manager.pre_filter(pod).reason
+                outcomes[start.count] += 1
+    assert outcomes[0] and outcomes[1]
+
+
+@batches
+def test_check_counts_the_replicas_that_then_start(seeds):
+    counts = Counter()
+    for seed in seeds:
+        with noting(seed):
+            world = untidy_world(seed)
+            world.follow_turns()
+            pod = random_pod(world.rng, "new", math.inf)
+            [start] = finish(world.manager.predict_starts([Replicas(pod, 6)]))
+            for number in range(6):
+                world.put(replace(pod, uid=f"new-{number}"))
+            started = world.follow_turns()
+            if all(uid.startswith("new") for uid in started):
+                assert start.count == len(started)
+                counts[start.count] += 1
+    assert len(counts) > 3 and counts.total() > BATCH * 0.8
+
+
+@batches
+def test_what_if_says_who_then_starts(seeds):
+    changed = 0
+    for seed in seeds:
+        with noting(seed):
+            world, unchanged = untidy_world(seed), untidy_world(seed)
+            specs = tuple(generated_specs(random.Random(-seed - 1)))
+            forecast = finish(world.manager.simulate_change(Change(specs), None, 1000))
+            for spec in specs:
+                world.state.put_quota(spec)
+            started = []
+            for each in (world, unchanged):
+                for pod in list(each.pods.values()):
+                    leaves = pod.terminates_at is not None or pod.uid in each.reclaimer.evicted
+                    each.delete(pod) if leaves else None
+                started.append(set(each.follow_turns()))
+            assert {each.pod.uid for each in forecast.started.first} == started[0] - started[1]
+            assert {each.pod.uid for each in forecast.held_back.first} == started[1] - started[0]
+            changed += forecast.started.total > 0
+    assert changed > BATCH / 10
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_simulator_starts_each_job_when_the_filter_would(seed):
+    """A scheduler that knows nothing of turns tries every pod, in any order, whenever anything has happened."""
+    case, reserve_after = seeded(seed), (0, 20, 600)[seed % 3]
+    simulated = replay(case, Policy.ELASTIC, 30, reserve_after=reserve_after)
+    world = World(
+        *case.specs, nodes=[node("pool", **case.capacity)], queue=True, reserve_after=reserve_after, seed=seed
+    )
+    jobs, starts = {f"{job.line:010}": job for job in case.jobs if job.requests}, {}
+    hopeless = {each.job.line for each in simulated.never_ran if each.queued is None}
+    events = {time for job in jobs.values() for time in (job.submit, job.submit + reserve_after * 1000)}
+    while events:
+        events.remove(now := min(events))
+        world.advance(now / 1000)
+        world.expire(world.now)
+        for uid, job in jobs.items():
+            if uid in starts and uid in world.pods and starts[uid] + job.duration <= now:
+                world.delete(world.pods[uid])
+        for uid, job in jobs.items():
+            if job.submit == now and uid not in starts and uid not in world.pods and job.line not in hopeless:
+                pod = random_pod(world.rng, uid, world.now)
+                fields = {"quota": job.quota, "requests": job.requests, "priority": job.priority}
+                world.put(replace(pod, **fields, placement=None, non_preemptible=False))
+        while world.schedule():
+            pass
+        for uid in world.has_run - starts.keys():
+            starts[uid] = now
+            events.add(now + jobs[uid].duration)
+    assert starts == {f"{run.job.line:010}": run.start for run in simulated.runs if run.job.requests}
