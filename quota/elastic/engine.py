@@ -36,7 +36,7 @@ from quota.elastic.reclaim.reclaimer import Reclaimer, ReclaimRound
 from quota.elastic.specs import readers
 from quota.elastic.specs.change import Change
 from quota.elastic.specs.objects import QuotaObject, QuotaObjects
-from quota.elastic.specs.review import Rule, Violation, repeated_names, review
+from quota.elastic.specs.review import Rule, Violation, names_given_twice, repeated_names, review
 from quota.elastic.state.figures import FigureReader, Figures
 from quota.elastic.state.reservation import Kind as ReservationKind
 from quota.elastic.view import StateView
@@ -67,6 +67,7 @@ __all__ = [
     "Violation",
     "allowed_evictions",
     "findings",
+    "names_given_twice",
     "no_budgets",
     "order_of",
     "readers",

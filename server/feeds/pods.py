@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from msgspec.structs import replace
+
 from quota.elastic import pod_from_object
 from quota.objects import Pod
 from quota.objects.kinds import PODS
@@ -13,6 +15,7 @@ class PodFeed:
     def __init__(self, state: State, cache: ClusterCache) -> None:
         self._engine, self._pods, self._changed = state.engine, state.engine.view.pods, state.changed
         self._schedulers, self._shadow = state.settings.scheduler_names, state.settings.shadow
+        self._second, self._arrivals = 0.0, 0
         cache.subscribe(PODS, self._on_pod)
 
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
@@ -23,9 +26,19 @@ class PodFeed:
             return
         pod = pod_from_object(new, self._schedulers)
         known = self._pods.get(pod.uid)
+        if known and known.applied:
+            pod = replace(pod, created=known.applied.created)
+        elif not pod.node_name:
+            pod = replace(pod, created=self._in_order_of_arrival(pod.created))
         if known is None or known.applied != pod:
             self._engine.apply_pod(pod)
         if not pod.node_name and pod.schedulable and not self._shadow:
             scheduled = new.status.condition("PodScheduled")
             if scheduled and scheduled.reason == "Unschedulable":
                 self._engine.note_unschedulable(pod.uid, at_first_sight=old is None)
+
+    def _in_order_of_arrival(self, created: float) -> float:
+        """A creationTimestamp has whole seconds. The watch shows in which order the pods of one second came."""
+        self._arrivals = self._arrivals + 1 if created == self._second else 0
+        self._second = created
+        return created + self._arrivals * 1e-6

@@ -6,7 +6,7 @@ import asyncio
 from collections.abc import Sequence
 
 from quota.elastic import InvalidError, QuotaSpec
-from quota.elastic.engine import Change, Violation, readers
+from quota.elastic.engine import Change, Violation, names_given_twice, readers
 from quota.objects import ElasticQuota, ObjectError
 from quota.objects.decode import decode_object
 from server.rpc.convert import read_resources, read_text
@@ -71,4 +71,4 @@ async def _read_specs(texts: Sequence[str]) -> tuple[tuple[QuotaSpec, ...], list
         reading = readers.read_spec(quota)
         errors += map(Violation.of, reading.errors)
         specs.append(reading.spec)
-    return tuple(specs), errors
+    return tuple(specs), errors + names_given_twice(specs)

@@ -46,23 +46,11 @@ def random_pod(rng, uid="", created=0.0):
     )
 
 
-class UntidyWorld(World):
-    """Its pods' ages are on the world's clock, so that heads become overdue."""
+class QueueWorld(World):
+    """The order is enforced. Its pods' ages are on the world's clock, so that heads become overdue."""
 
-    def __init__(self, seed):
-        rng = random.Random(seed)
-        super().__init__(
-            *generated_specs(rng),
-            nodes=[random_node(rng, f"n{number}") for number in range(rng.randint(1, 5))],
-            seed=seed,
-            queue=True,
-            backfill=rng.random() < 0.5,
-            check_parent=rng.random() < 0.85,
-            guarantee_usage=rng.random() < 0.1,
-            reserve_after=rng.choice([0, 5, 5, 600]),
-            hold_time=rng.choice([30, 1000]),
-            default_max=ResourceList(cpu=4),
-        )
+    def __init__(self, *specs, **more):
+        super().__init__(*specs, queue=True, **more)
 
     def create(self, template):
         uid = f"{template.quota}-{next(self._serial)}"
@@ -73,6 +61,40 @@ class UntidyWorld(World):
 
     def roomy(self, pod):
         return [place for place in self.places(pod) if self.has_room(place, pod)]
+
+    def run_pass(self):
+        """It must come to an end."""
+        for steps, _ in enumerate(queue_of(self.manager).run()):
+            assert steps < 20_000, "the pass does not settle"
+
+    def follow_turns(self):
+        """Play a scheduler that is woken for each turn, and asks the filter. Returns who started."""
+        started = []
+        while ready := turns(self.manager):
+            uid, place = next(iter(ready.items()))
+            pod = self.pods[uid]
+            assert self.manager.reserve(pod, self.now).fits
+            assert place in self.roomy(pod) and place not in self.manager.kept_nodes(pod)
+            self.bind(pod, place)
+            started.append(uid)
+        finish(queue_of(self.manager).run())
+        return started
+
+
+class UntidyWorld(QueueWorld):
+    def __init__(self, seed):
+        rng = random.Random(seed)
+        super().__init__(
+            *generated_specs(rng),
+            nodes=[random_node(rng, f"n{number}") for number in range(rng.randint(1, 5))],
+            seed=seed,
+            backfill=rng.random() < 0.5,
+            check_parent=rng.random() < 0.85,
+            guarantee_usage=rng.random() < 0.1,
+            reserve_after=rng.choice([0, 5, 5, 600]),
+            hold_time=rng.choice([30, 1000]),
+            default_max=ResourceList(cpu=4),
+        )
 
     def step(self):
         """One thing happens. The pass may be anywhere, or not have begun."""
@@ -115,24 +137,6 @@ class UntidyWorld(World):
         else:
             for _ in zip(range(rng.randrange(8)), queue_of(engine).run(), strict=False):
                 pass
-
-    def run_pass(self):
-        """It must come to an end."""
-        for steps, _ in enumerate(queue_of(self.manager).run()):
-            assert steps < 20_000, "the pass does not settle"
-
-    def follow_turns(self):
-        """Play a scheduler that is woken for each turn, and asks the filter. Returns who started."""
-        started = []
-        while ready := turns(self.manager):
-            uid, place = next(iter(ready.items()))
-            pod = self.pods[uid]
-            assert self.manager.reserve(pod, self.now).fits
-            assert place in self.roomy(pod) and place not in self.manager.kept_nodes(pod)
-            self.bind(pod, place)
-            started.append(uid)
-        finish(queue_of(self.manager).run())
-        return started
 
 
 def untidy_world(seed, steps=60):

@@ -15,9 +15,8 @@ from quota.elastic.model.spec import SYSTEM
 from quota.elastic.model.workload import Request
 from quota.elastic.nodes.amount_index import NodeSet
 from quota.elastic.sharing.account import Account
-from quota.elastic.sharing.limits import check_quota, over_capacity, within_min
+from quota.elastic.sharing.limits import Exceeded, check_quota, over_capacity, within_min
 from quota.elastic.sharing.quota_info import QuotaInfo
-from quota.elastic.sharing.usage_delta import UsageDelta
 from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.reservation import Kind
 
@@ -61,7 +60,11 @@ def admit(
     if not decision.fits and ahead.exempt(ahead.behind_in_group()):
         decision, displaces = check_reservations(state, group, request, plain, ahead), True
     # Other groups' reservations count only above the request's own group.
-    is_own_limit = plain.fits and decision.limited_by == group.name and not group.spec.is_parent
+    is_own_limit = (
+        plain.fits
+        and decision.limited_by == group.name
+        and not (group.spec.is_parent or ahead.off_the_pool())
+    )
     if (
         not decision.fits
         and (not is_own_limit or ahead.tier <= Tier.NOMINATED)
@@ -98,10 +101,13 @@ def tier_of(state: QuotaState, request: Request, plain: Decision) -> Tier:
         return Tier.CRITICAL
     if own and own.kind.is_nomination:
         return Tier.NOMINATED
+    has_turn = own is not None and own.kind is Kind.TURN
+    if own and has_turn and own.tier is Tier.WITHIN_MIN:
+        # It stays so even if the scheduler brings a later pod of its group first, and that uses up the min.
+        return Tier.WITHIN_MIN
     if not within_min(group, request.charge, state.options):
         return Tier.WITHIN_RUNTIME
-    has_turn = own is not None and own.kind is Kind.TURN
-    if not table.quota.used or (own and has_turn and own.tier is Tier.WITHIN_MIN):
+    if not table.quota.used:
         return Tier.WITHIN_MIN
     # The group's earlier turns use its min first. A turn that is past the min is spared the search for later ones.
     earlier = table.quota.on_path(group, request.charge)
@@ -123,7 +129,7 @@ def check_reservations(
         return Decision(True, Reason.BACKFILL, group.name) if is_idle(state, group, charge, ahead) else plain
     if group.name == SYSTEM or not (table.ranked or ahead.head):
         return plain
-    decision = check_quota(group, charge, state.options, ahead.quota)
+    decision = check_quota(group, charge, state.options, ahead.quota, lost=ahead.off_the_pool())
     limited_by, short = decision.limited_by, decision.shortfalls
     if decision.fits:
         # Where nodes are known it is they that fill up, and the pool binds only to keep nominees' room.
@@ -135,9 +141,10 @@ def check_reservations(
             and pool in ahead.quota.used
             and (pool in table.nominated.used or not state.knows_nodes)
         )
-        may_squeeze = not group.shares and table.nominees and ahead.tier > Tier.NOMINATED
-        if not short and may_squeeze and (short := _squeezing_nominees(state, group, request)):
-            return Decision(False, Reason.KEPT_FOR_ANOTHER, group.name, limited_by, short)
+        if not (short or group.shares) and (squeezed := _squeezed(state, group, request, ahead)):
+            is_nominated = any(each in table.nominated.used for each, _ in squeezed)
+            reason = Reason.KEPT_FOR_ANOTHER if is_nominated else Reason.QUEUED
+            return Decision(False, reason, group.name, limited_by, tuple(each for _, each in squeezed))
         if not short:
             return plain
     limit = state.groups.get(limited_by, group.root)
@@ -147,22 +154,19 @@ def check_reservations(
     )
 
 
-def _squeezing_nominees(state: QuotaState, group: QuotaInfo, request: Request) -> tuple[Shortfall, ...]:
-    """Use outside the sharing comes off the pool. Where would that leave a nominee without its runtime?"""
-    growth, needed = UsageDelta(), set[Account]()
-    for each in state.reservations.all_nominees():
-        growth.add(each.growth)
-        needed.update(each.needs.used)
-    return tuple(
-        Shortfall(resource, amount, pool.used + growth.used.get(pool, 0), pool.capacity, "capacity")
-        for resource, amount in request.charge.amounts.items()
-        if amount
-        and (pool := group.root.accounts.get(resource))
-        and any(
-            each.path
-            and each.root is pool
-            and not each.runtime_at_least(each.used + growth.used.get(each, 0), amount)
-            and each.runtime_at_least(each.runtime(amount) + 1)
-            for each in needed
-        )
-    )
+def _squeezed(state: QuotaState, group: QuotaInfo, request: Request, ahead: Ahead) -> Exceeded:
+    """Use outside the sharing comes off the pool. Which runtimes that are needed ahead would it make too small?"""
+    squeezed: dict[Account, tuple[Account, Shortfall]] = {}
+    for each in state.reservations.needing_runtime:
+        pool, amount = each.root, request.charge.amounts.get(each.resource, 0)
+        if not (amount and each.path and pool is group.root.accounts.get(each.resource)) or pool in squeezed:
+            continue
+        lost = ahead.reserved_in(own) if (own := group.accounts.get(each.resource)) else 0
+        if (
+            ahead.needs_runtime(each)
+            and not each.runtime_at_least(each.used + ahead.reserved_in(each), lost + amount)
+            and each.runtime(lost) > each.runtime(lost + amount)
+        ):
+            used = pool.used + ahead.reserved_in(pool)
+            squeezed[pool] = each, Shortfall(each.resource, amount, used, pool.capacity, "capacity")
+    return list(squeezed.values())

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from quota.elastic.model.charge import Amounts
 from quota.elastic.model.order import NOT_RESERVING, Tier, rank
+from quota.elastic.model.spec import DEFAULT
 from quota.elastic.model.workload import Request
 from quota.elastic.sharing.account import Account
 from quota.elastic.state.quota_state import QuotaState
@@ -18,12 +19,23 @@ class Ahead:
     Only if the request does not fit beside those does the caller `exempt` the ones that are behind it.
     """
 
-    __slots__ = ("_enforced", "_exempt", "_request", "_table", "head", "own", "quota", "rank", "tier")
+    __slots__ = (
+        "_default",
+        "_enforced",
+        "_exempt",
+        "_request",
+        "_table",
+        "head",
+        "own",
+        "quota",
+        "rank",
+        "tier",
+    )
 
     def __init__(self, state: QuotaState, request: Request, tier: Tier) -> None:
         self._table, self._request, self._enforced = state.reservations, request, state.options.queue
         self.own = self._table.by_uid.get(request.uid)
-        self.tier = tier
+        self.tier, self._default = tier, state.groups[DEFAULT]
         self.rank = rank(tier, request.order, self.own.since if self.own else NOT_RESERVING)
         self.quota = self._table.quota.on_path(state.groups[request.group], request.charge)
         self._exempt: set[Reservation] = set()
@@ -79,6 +91,23 @@ class Ahead:
         count -= sum(account in each.needs.used for each in self._exempt if not each.tier.backfills)
         head = self.head
         return count > 0 or bool(head and not head.tier.backfills and account in head.needs.used)
+
+    def reserved_in(self, account: Account) -> int:
+        """What they keep of any account, where the request is outside the sharing and so has a path of one."""
+        if account.name in (self._request.group, account.root.name):
+            return self.quota.used.get(account, 0)
+        return self._table.quota.used.get(account, 0) + self.quota.used.get(account, 0)
+
+    def off_the_pool(self) -> Amounts:
+        """What those of the default group will take from the pool that the other groups share."""
+        reserved = self._table.quota.used
+        if not reserved or self._request.group == DEFAULT:
+            return {}
+        return {
+            resource: amount
+            for resource, account in self._default.accounts.items()
+            if account in reserved and (amount := reserved[account] + self.quota.used.get(account, 0))
+        }
 
     def room_on(self, node: str, holds: bool = True) -> Amounts:
         """What they keep on a node."""

@@ -11,6 +11,7 @@ from quota.elastic.admission.ahead import Ahead
 from quota.elastic.explain.findings import QueuePlace, Reserved
 from quota.elastic.model.order import Order, order_of
 from quota.elastic.model.pod import PodInfo
+from quota.elastic.model.spec import DEFAULT
 from quota.elastic.model.workload import Workload
 from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.reservation import Kind, Reservation
@@ -47,6 +48,8 @@ def _against(state: QuotaState, workload: Workload, verdict: Verdict) -> Iterato
     limits = [state.groups.get(decision.limited_by, group.root)]
     if verdict.rank and verdict.tier.backfills:
         limits += [*group.lineage(), group.root]
+    if ahead.off_the_pool():
+        limits.append(state.groups[DEFAULT])
     lacking = {limit.accounts.get(resource) for limit in limits for resource in decision.exceeded}
     held = (each for node in islice(nodes.names(roomy), 64) for each in table.on_node.get(node, {}).values())
     candidates = chain([ahead.head] if ahead.head else (), table.ranked, held)

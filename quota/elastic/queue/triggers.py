@@ -10,6 +10,7 @@ from quota.elastic.admission.admit import tier_of
 from quota.elastic.model.charge import Charge
 from quota.elastic.model.order import Rank, Tier, rank
 from quota.elastic.model.pod import PodInfo, PodState
+from quota.elastic.model.spec import DEFAULT
 from quota.elastic.nodes.amount_index import NodeSet
 from quota.elastic.queue.waiting import Waiting
 from quota.elastic.sharing.account import UNLIMITED, Account
@@ -85,14 +86,8 @@ class Triggers:
         was_used, is_used = was not in (None, PodState.PENDING), now not in (None, PodState.PENDING)
         uses_turn = own is not None and own.is_ready and info.group not in self.groups
         keeps_its_word = is_same_demand and is_used and (was_used or uses_turn)
-        if (
-            keeps_its_word
-            and own
-            and own.is_ready
-            and own.tier is not Tier.WITHIN_MIN
-            and self._counts_on_min(info)
-        ):
-            # It uses up some of the min, which the group's other reservations may have been given on.
+        if keeps_its_word and (head := table.heads.get(info.group)) and head.tier is Tier.WITHIN_MIN:
+            # It uses up some of the min, which the head's place may rest on.
             self.groups[info.group] = None
         if not keeps_its_word:
             self.groups |= dict.fromkeys(filter(None, (old_group, info.group)))
@@ -103,6 +98,8 @@ class Triggers:
             self._move_runtimes(can_rise=was is not None)
         if was_used and not (is_same_demand and is_used and was_on in ("", is_on)):
             self._free(was_on)
+        if was_used or is_used:
+            self._wake_ancestors(old_group or info.group)
         if is_on in state.reservations.on_node:
             self.nodes.setdefault(is_on, False)
         if (was_on or is_on) and not info.pod.evictable:
@@ -131,7 +128,11 @@ class Triggers:
         if new and is_shared and (new.kind is Kind.HEAD or table.room.is_overcommitted(new.node)):
             self.nodes[new.node] = self.nodes.get(new.node, False) or new.kind is Kind.HEAD
         if new and not new.is_held and not new.is_own_group_only:
-            self._turns_doubtful |= new.kind is not Kind.TURN or bool(table.backfilling.used)
+            may_be_backfill = self._state.options.backfill and bool(table.backfilling.used or table.nominees)
+            self._turns_doubtful |= (
+                new.kind is not Kind.TURN or may_be_backfill or new.workload.group == DEFAULT
+            )
+        self._wake_default_group()
 
     def node_changed(self, name: str) -> None:
         self._nodes_changed = True
@@ -218,12 +219,23 @@ class Triggers:
         # What may be backfilled depends on other groups' runtimes only in these cases.
         if state.options.backfill and (state.tree.non_lending or state.reservations.needing_runtime):
             self.freed = True
+        if not state.reservations.quota.used.keys().isdisjoint(state.groups[DEFAULT].accounts.values()):
+            # The runtimes that count are then those of a smaller pool, which no sleeping group follows.
+            self.freed = self._turns_doubtful = True
         self.freed |= can_rise
+        self._wake_default_group()
 
-    def _counts_on_min(self, info: PodInfo) -> bool:
-        table = self._state.reservations
-        firsts = [alike[0] for alike in table.turns.get(info.group, {}).values()]
-        return any(each and each.tier is Tier.WITHIN_MIN for each in (*firsts, table.heads.get(info.group)))
+    def _wake_default_group(self) -> None:
+        """Its use lowers every runtime, so what it may start depends on all of them, and on all that is reserved."""
+        if DEFAULT in self._waiting.groups or DEFAULT in self._state.reservations.turns:
+            self.groups[DEFAULT] = None
+
+    def _wake_ancestors(self, name: str) -> None:
+        """A parent's own pods share its runtime with its children's."""
+        group = self._state.groups.get(name)
+        while group and (group := group.parent):
+            if group.name in self._waiting.groups or group.name in self._state.reservations.turns:
+                self.groups[group.name] = None
 
     def _free(self, node: str) -> None:
         self.freed = True

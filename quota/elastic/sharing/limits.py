@@ -16,13 +16,18 @@ Exceeded = list[tuple[Account, Shortfall]]
 
 
 def check_quota(
-    group: QuotaInfo, charge: Charge, options: Options, extra: UsageDelta | None = None, exact: bool = False
+    group: QuotaInfo,
+    charge: Charge,
+    options: Options,
+    extra: UsageDelta | None = None,
+    exact: bool = False,
+    lost: Amounts | None = None,
 ) -> Decision:
     """Decide for a charge that is counted as demand and not as used.
 
     The rules, in order: its group's runtime, min if it is non-preemptible, and each ancestor's runtime.
     """
-    over = over_runtime(group, charge, options, extra, exact)
+    over = over_runtime(group, charge, options, extra, exact, lost)
     if over or charge.non_preemptible:
         return _first_refusal(group, charge, options, over, extra)
     return group.fits

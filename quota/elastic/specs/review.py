@@ -92,11 +92,13 @@ def repeated_names(specs: Sequence[QuotaSpec]) -> dict[int, int]:
     return {at: first[spec.name] for at, spec in enumerate(specs) if first.setdefault(spec.name, at) != at}
 
 
+def names_given_twice(specs: Sequence[QuotaSpec]) -> list[Violation]:
+    problem = "two groups have this name; it must be unique in the cluster"
+    return [Violation(specs[at].name, "name", problem) for at in repeated_names(specs)]
+
+
 def _names_taken(state: QuotaState, change: Change) -> Iterator[Violation]:
-    for at in repeated_names(change.specs):
-        yield Violation(
-            change.specs[at].name, "name", "two groups have this name; it must be unique in the cluster"
-        )
+    yield from names_given_twice(change.specs)
     for spec in change.specs if change.is_of_objects else ():
         old = None if spec.name in change.deleted or spec.name in BUILT_IN else state.tree.spec(spec.name)
         if old and old.namespace != spec.namespace:

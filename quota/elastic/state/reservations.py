@@ -208,7 +208,7 @@ class Reservations:
 
     def _index_turn(self, each: Reservation, sign: int) -> None:
         workload = each.workload
-        key = (each.tier, workload.charge.non_preemptible, *workload.footprint)
+        key = (each.tier, each.since, workload.charge.non_preemptible, *workload.footprint)
         of_group = self.turns.setdefault(workload.group, {})
         alike = of_group.setdefault(key, [])
         if sign > 0:

@@ -12,16 +12,16 @@ from contextlib import contextmanager
 import pytest
 from msgspec.structs import replace
 
-from quota.elastic import Reason
+from quota.elastic import QuotaPod, Reason
 from quota.elastic.engine import Change, Replicas, ReservationKind, findings, no_budgets
 from quota.steps import finish
 from server.simulator.policy import Policy
 from server.simulator.replay import replay
 from tests.support.generated_states import generated_specs
 from tests.support.inside import turns
-from tests.support.reclaim_world import World, node
+from tests.support.reclaim_world import node
 from tests.support.simulated import seeded
-from tests.support.untidy import UntidyWorld, random_pod, untidy_world
+from tests.support.untidy import QueueWorld, UntidyWorld, random_pod, untidy_world
 
 STATES = int(os.environ.get("FAIRWEIR_TEST_STATES", "300"))
 BATCH = 150
@@ -183,32 +183,32 @@ def test_what_if_says_who_then_starts(seeds):
     assert changed > BATCH / 10
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(STATES // 10))
 def test_the_simulator_starts_each_job_when_the_filter_would(seed):
-    """A scheduler that knows nothing of turns tries every pod, in any order, whenever anything has happened."""
+    """The same jobs as pods, for a scheduler that asks the filter about each whenever anything has happened."""
     case, reserve_after = seeded(seed), (0, 20, 600)[seed % 3]
     simulated = replay(case, Policy.ELASTIC, 30, reserve_after=reserve_after)
-    world = World(
-        *case.specs, nodes=[node("pool", **case.capacity)], queue=True, reserve_after=reserve_after, seed=seed
-    )
-    jobs, starts = {f"{job.line:010}": job for job in case.jobs if job.requests}, {}
+    world = QueueWorld(*case.specs, nodes=[node("pool", **case.capacity)], reserve_after=reserve_after)
     hopeless = {each.job.line for each in simulated.never_ran if each.queued is None}
-    events = {time for job in jobs.values() for time in (job.submit, job.submit + reserve_after * 1000)}
-    while events:
-        events.remove(now := min(events))
+    jobs = {f"{job.line:010}": job for job in case.jobs if job.requests and job.line not in hopeless}
+    starts, ends, submits = {}, {}, {uid: job.submit for uid, job in jobs.items()}
+    while (now := min([*submits.values(), *ends.values(), world.manager.next_deadline() * 1000])) < math.inf:
         world.advance(now / 1000)
         world.expire(world.now)
-        for uid, job in jobs.items():
-            if uid in starts and uid in world.pods and starts[uid] + job.duration <= now:
-                world.delete(world.pods[uid])
-        for uid, job in jobs.items():
-            if job.submit == now and uid not in starts and uid not in world.pods and job.line not in hopeless:
-                pod = random_pod(world.rng, uid, world.now)
-                fields = {"quota": job.quota, "requests": job.requests, "priority": job.priority}
-                world.put(replace(pod, **fields, placement=None, non_preemptible=False))
-        while world.schedule():
-            pass
-        for uid in world.has_run - starts.keys():
-            starts[uid] = now
-            events.add(now + jobs[uid].duration)
+        for uid in [uid for uid, end in ends.items() if end == now]:
+            world.delete(world.pods[uid])
+            del ends[uid]
+        for uid in [uid for uid, submit in submits.items() if submit == now]:
+            job = jobs[uid]
+            world.put(
+                QuotaPod(
+                    uid, quota=job.quota, requests=job.requests, priority=job.priority, created=world.now
+                )
+            )
+            del submits[uid]
+        assert {pod.uid for pod in world.waiting() if scheduler_would_start(world, pod)} == set(
+            turns(world.manager)
+        )
+        for uid in world.follow_turns():
+            starts[uid], ends[uid] = now, now + jobs[uid].duration
     assert starts == {f"{run.job.line:010}": run.start for run in simulated.runs if run.job.requests}

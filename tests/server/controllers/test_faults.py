@@ -1,6 +1,7 @@
 """The whole server, while its API server misbehaves."""
 
 import json
+import math
 
 import grpc
 import pytest
@@ -254,6 +255,6 @@ async def test_only_a_pod_with_a_node_and_a_served_scheduler_is_woken(api, make,
         api.put(
             make.pod(name, {"cpu": cpu}, quota="team", schedulerName=scheduler) | {"status": unschedulable}
         )
-    server = await follow(write_status=False, scheduler_names=frozenset(["ml"]))
+    server = await follow(write_status=False, scheduler_names=frozenset(["ml"]), reserve_after=math.inf)
     await eventually(lambda: server.state.journal.wake_ups)
     assert woken(api) == ["c"]

@@ -5,7 +5,8 @@ from aiohttp.test_utils import TestClient, TestServer
 from prometheus_client.parser import text_string_to_metric_families
 
 from quota import ResourceList
-from quota.elastic import GroupQuotaManager, QuotaPod, QuotaSpec
+from quota.elastic import QuotaPod, QuotaSpec
+from quota.elastic.engine import Engine
 from server.service.settings import Settings
 from server.service.state import State
 from server.web.app import web_app
@@ -57,7 +58,7 @@ async def open_site():
     async with AsyncExitStack() as stack:
 
         async def start(state=None, page=True, **settings):
-            state = state or State(Settings(**settings), GroupQuotaManager())
+            state = state or State(Settings(**settings), Engine())
             return Site(
                 state, await stack.enter_async_context(TestClient(TestServer(web_app(state, page=page))))
             )
