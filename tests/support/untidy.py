@@ -63,9 +63,9 @@ class QueueWorld(World):
         return [place for place in self.places(pod) if self.has_room(place, pod)]
 
     def run_pass(self):
-        """It must come to an end."""
-        for steps, _ in enumerate(queue_of(self.manager).run()):
-            assert steps < 20_000, "the pass does not settle"
+        """It must come to an end by itself."""
+        finish(queue_of(self.manager).run())
+        assert not queue_of(self.manager).circles, "the pass does not settle"
 
     def follow_turns(self):
         """Play a scheduler that is woken for each turn, and asks the filter. Returns who started."""

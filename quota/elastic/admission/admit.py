@@ -107,14 +107,16 @@ def tier_of(state: QuotaState, request: Request, plain: Decision) -> Tier:
         return Tier.WITHIN_MIN
     if not within_min(group, request.charge, state.options):
         return Tier.WITHIN_RUNTIME
-    if not table.quota.used:
+    head = table.heads.get(group.name)
+    if not (table.quota.used or head):
         return Tier.WITHIN_MIN
-    # The group's earlier turns use its min first. A turn that is past the min is spared the search for later ones.
+    # The group's earlier turns and head use its min first. A turn is spared the search for later ones.
     earlier = table.quota.on_path(group, request.charge)
-    later = [own] if has_turn else [*table.turns_from(group.name, request.order), table.heads.get(group.name)]
-    for each in later:
+    for each in [own] if has_turn else [*table.turns_from(group.name, request.order), head]:
         if each and not each.is_own_group_only and each.workload.order >= request.order:
             earlier.add(each.quota, -1)
+    if head and head.is_own_group_only and head.holds_back(request):
+        earlier.add(head.quota)
     return (
         Tier.WITHIN_MIN if within_min(group, request.charge, state.options, earlier) else Tier.WITHIN_RUNTIME
     )
@@ -165,7 +167,7 @@ def _squeezed(state: QuotaState, group: QuotaInfo, request: Request, ahead: Ahea
         if (
             ahead.needs_runtime(each)
             and not each.runtime_at_least(each.used + ahead.reserved_in(each), lost + amount)
-            and each.runtime(lost) > each.runtime(lost + amount)
+            and each.runtime() > each.runtime(lost + amount)
         ):
             used = pool.used + ahead.reserved_in(pool)
             squeezed[pool] = each, Shortfall(each.resource, amount, used, pool.capacity, "capacity")

@@ -20,10 +20,10 @@ class Ahead:
     """
 
     __slots__ = (
-        "_default",
         "_enforced",
         "_exempt",
         "_request",
+        "_state",
         "_table",
         "head",
         "own",
@@ -35,7 +35,7 @@ class Ahead:
     def __init__(self, state: QuotaState, request: Request, tier: Tier) -> None:
         self._table, self._request, self._enforced = state.reservations, request, state.options.queue
         self.own = self._table.by_uid.get(request.uid)
-        self.tier, self._default = tier, state.groups[DEFAULT]
+        self.tier, self._state = tier, state
         self.rank = rank(tier, request.order, self.own.since if self.own else NOT_RESERVING)
         self.quota = self._table.quota.on_path(state.groups[request.group], request.charge)
         self._exempt: set[Reservation] = set()
@@ -99,13 +99,17 @@ class Ahead:
         return self._table.quota.used.get(account, 0) + self.quota.used.get(account, 0)
 
     def off_the_pool(self) -> Amounts:
-        """What those of the default group will take from the pool that the other groups share."""
-        reserved = self._table.quota.used
-        if not reserved or self._request.group == DEFAULT:
+        """What those of the default group will take from the pool that the other groups share.
+
+        With backfill that is of no account, since a smaller runtime stops no pod that has room.
+        """
+        reserved, request = self._table.quota.used, self._request
+        backfills = self._state.options.backfill and not request.charge.non_preemptible
+        if not reserved or backfills or request.group == DEFAULT:
             return {}
         return {
             resource: amount
-            for resource, account in self._default.accounts.items()
+            for resource, account in self._state.groups[DEFAULT].accounts.items()
             if account in reserved and (amount := reserved[account] + self.quota.used.get(account, 0))
         }
 

@@ -24,6 +24,8 @@ from quota.steps import Steps, finish
 _GROUPS_IN_A_CALL = 128
 _STEPS_IN_A_CALL = 256
 """A filter call does this much of the pass itself. The rest is left to `run`."""
+_MOST_ROUNDS = 64
+"""On one state. Turns that still displace each other after so many go round in a circle, and any of them will do."""
 
 
 class Queue:
@@ -37,6 +39,10 @@ class Queue:
         self.turns = Turns(state, self.waiting, self.admission)
         self._preemptors = Preemptors(state)
         self._round: Steps[None] | None = None
+        self._rounds = (state.version, 0)
+        """How many rounds have been run on this version of the state."""
+        self.circles = 0
+        """How often the pass had to be stopped, because it did not settle."""
         state.observer, self._table.on_change = self, self._reservation_changed
 
     @property
@@ -61,6 +67,7 @@ class Queue:
                 yield
             if self._round is this:
                 self._round = None
+                self._count_round()
             rounds -= 1
 
     def catch_up(self, group: str) -> None:
@@ -131,6 +138,14 @@ class Queue:
 
     def groups_changed(self, names: Collection[str]) -> None:
         self._triggers.groups_changed(names)
+
+    def _count_round(self) -> None:
+        version, rounds = self._rounds
+        rounds = rounds + 1 if version == self._state.version and self._triggers.any else 0
+        if rounds == _MOST_ROUNDS:
+            self._triggers.clear()
+            self.circles, rounds = self.circles + 1, 0
+        self._rounds = self._state.version, rounds
 
     def _reservation_changed(self, old: Reservation | None, new: Reservation | None) -> None:
         self._triggers.reservation_changed(old, new)

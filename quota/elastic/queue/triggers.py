@@ -145,6 +145,12 @@ class Triggers:
         self._move_runtimes(can_rise=True)
         self._turns_doubtful = True
 
+    def clear(self) -> None:
+        self.groups.clear()
+        self.nodes.clear()
+        self.fresh_nodes = 0
+        self.freed = self._runtimes_moved = self._turns_doubtful = self._nodes_changed = False
+
     def doubt_turns(self) -> None:
         self._turns_doubtful = True
 

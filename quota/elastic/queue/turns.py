@@ -60,9 +60,6 @@ class Turns:
             return -math.inf
         return min(self._ends.earliest if self._ends.times else math.inf, self._backoffs.earliest)
 
-    def next_wake_up(self) -> float:
-        return -math.inf if self._probes else min(self._wake_at.values(), default=math.inf)
-
     def reservation_changed(self, old: Reservation | None, new: Reservation | None) -> None:
         if new and new.is_ready:
             uid = new.workload.uid

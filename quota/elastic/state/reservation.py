@@ -89,6 +89,15 @@ class Reservation:
     def is_own_group_only(self) -> bool:
         return self.kind is Kind.HEAD and self.since == NOT_RESERVING
 
+    def holds_back(self, other: Request) -> bool:
+        """Whether it keeps a workload of its own group waiting, whatever their tiers."""
+        mine = self.workload
+        return (
+            self.leads_group
+            and mine.order < other.order
+            and (self.is_overdue or mine.priority > other.priority)
+        )
+
     def binds(self, other: Request, its_rank: Rank, its_own: Reservation | None) -> bool:
         """Whether the other must leave this alone. Mostly that is so if it ranks behind.
 
@@ -105,9 +114,9 @@ class Reservation:
             return self.rank < its_rank or not its_own.is_free
         mine = self.workload
         if mine.group == other.group and min(self.tier, its_rank[0]) > Tier.NOMINATED:
-            is_earlier = mine.order < other.order or its_rank[0] is Tier.BACKING_OFF
-            if self.leads_group and is_earlier and (self.is_overdue or mine.priority > other.priority):
+            if self.holds_back(other) or (self.leads_group and its_rank[0] is Tier.BACKING_OFF):
                 return True
+            is_earlier = mine.order < other.order
             if self.kind is Kind.HEAD:
                 return False
             if is_earlier and its_own is not None and its_own.kind is Kind.HEAD and not self.tier.backfills:
