@@ -64,10 +64,15 @@ class AdmissionPass:
             if offer := (yield from self._offer(name)):
                 heapq.heappush(offers, offer)
             yield
+        given: set[Workload] = set()
         while offers:
             rank, name, workload = heapq.heappop(offers)
+            if workload in given:
+                triggers.groups[name] = None
+                continue
             if workload:
-                self._give_turn(workload, rank)
+                if self._give_turn(workload, rank):
+                    given.add(workload)
             elif not self._might_start(name, rank):
                 if not len(offers) % 16:
                     yield
@@ -142,13 +147,15 @@ class AdmissionPass:
         index = self._waiting.groups.get(name)
         return index is not None and any(might_find_node(self._state, each, rank) for each in index.least())
 
-    def _give_turn(self, workload: Workload, rank: Rank, avoid: NodeSet = 0) -> None:
+    def _give_turn(self, workload: Workload, rank: Rank, avoid: NodeSet = 0) -> bool:
         """If the offer still stands: others may have been given turns since, and the state may have changed."""
         if self._waiting.is_in_line(workload):
             verdict = admit(self._state, workload, avoid=avoid)
             if verdict.node is not None and verdict.rank == rank:
                 with self._triggers.settling(workload.group):
                     self._put_turn(workload, verdict)
+                return True
+        return False
 
     def _put_turn(self, workload: Workload, verdict: Verdict) -> None:
         turn = Reservation(workload, Kind.TURN, verdict.tier, verdict.node or "")

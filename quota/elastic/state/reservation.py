@@ -116,9 +116,10 @@ class Reservation:
         if mine.group == other.group and min(self.tier, its_rank[0]) > Tier.NOMINATED:
             if self.holds_back(other) or (self.leads_group and its_rank[0] is Tier.BACKING_OFF):
                 return True
-            is_earlier = mine.order < other.order
             if self.kind is Kind.HEAD:
                 return False
-            if is_earlier and its_own is not None and its_own.kind is Kind.HEAD and not self.tier.backfills:
+            # A head does not pass its own group's earlier turns, although those behind it may.
+            is_head = its_own is not None and its_own.kind is Kind.HEAD and isinstance(other, Workload)
+            if is_head and mine.order < other.order and not self.tier.backfills:
                 return True
         return self.rank < its_rank and not self.is_own_group_only
