@@ -13,12 +13,14 @@ from bench.scale import scale_rows
 from bench.scheduler import scheduler_rows
 from bench.size import FULL, TINY
 from bench.table import HEADING
+from bench.wake import wake_rows
 
 PARTS = {
     "engine": engine_rows,
     "grpc": grpc_rows,
     "scheduler": scheduler_rows,
     "scale": scale_rows,
+    "wake": wake_rows,
     "churn": churn_rows,
 }
 

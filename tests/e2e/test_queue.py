@@ -1,7 +1,7 @@
 """Under a stock kube-scheduler, freed quota goes to the pod whose turn it is."""
 
-from server.rpc.generated.insight_pb2 import ExplainRequest
 from quota.objects.kinds import PODS
+from server.rpc.generated.insight_pb2 import ExplainRequest
 from tests.support.observe import events, refusals
 from tests.support.waiting import wait_until
 

@@ -134,15 +134,7 @@ def check_reservations(
     decision = check_quota(group, charge, state.options, ahead.quota, lost=ahead.off_the_pool())
     limited_by, short = decision.limited_by, decision.shortfalls
     if decision.fits:
-        # Where nodes are known it is they that fill up, and the pool binds only to keep nominees' room.
-        limited_by = group.root.name
-        short = tuple(
-            shortfall
-            for pool, shortfall in over_capacity(group, charge, ahead.quota)
-            if pool.capacity
-            and pool in ahead.quota.used
-            and (pool in table.nominated.used or not state.knows_nodes)
-        )
+        limited_by, short = group.root.name, _pool_shortfalls(state, group, request, ahead)
         if not (short or group.shares) and (squeezed := _squeezed(state, group, request, ahead)):
             is_nominated = any(each in table.nominated.used for each, _ in squeezed)
             reason = Reason.KEPT_FOR_ANOTHER if is_nominated else Reason.QUEUED
@@ -153,6 +145,21 @@ def check_reservations(
     nominated = any(limit.accounts.get(each.resource) in table.nominated.used for each in short)
     return Decision(
         False, Reason.KEPT_FOR_ANOTHER if nominated else Reason.QUEUED, group.name, limited_by, short
+    )
+
+
+def _pool_shortfalls(
+    state: QuotaState, group: QuotaInfo, request: Request, ahead: Ahead
+) -> tuple[Shortfall, ...]:
+    """Where nodes are known it is they that fill up, and the pool binds only to keep nominees' room."""
+    nominated = state.reservations.nominated.used
+    if state.knows_nodes and not nominated:
+        return ()
+    kept = ahead.in_pool()
+    return tuple(
+        shortfall
+        for pool, shortfall in over_capacity(group, request.charge, kept)
+        if pool.capacity and pool in kept.used and (pool in nominated or not state.knows_nodes)
     )
 
 

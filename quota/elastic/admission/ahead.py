@@ -9,6 +9,7 @@ from quota.elastic.model.order import NOT_RESERVING, Tier, rank
 from quota.elastic.model.spec import DEFAULT
 from quota.elastic.model.workload import Request
 from quota.elastic.sharing.account import Account
+from quota.elastic.sharing.usage_delta import UsageDelta
 from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.reservation import Kind, Reservation
 
@@ -91,6 +92,24 @@ class Ahead:
         count -= sum(account in each.needs.used for each in self._exempt if not each.tier.backfills)
         head = self.head
         return count > 0 or bool(head and not head.tier.backfills and account in head.needs.used)
+
+    def in_pool(self) -> UsageDelta:
+        """What they keep of the pool. Where that is just the nodes, a head keeps its own node and no more.
+
+        A GPU that comes free on a node which the head cannot use would otherwise stand idle for it.
+        """
+        state, request = self._state, self._request
+        if not (self._enforced and state.knows_nodes and state.stated_capacity is None and self._table.heads):
+            return self.quota
+        kept = UsageDelta()
+        kept.add(self.quota)
+        kept.add(self._table.for_heads.on_path(state.groups[request.group], request.charge), -1)
+        for each in self._exempt:
+            if each.kind is Kind.HEAD:
+                kept.add(each.quota)
+        if self.head and self.head.is_own_group_only:
+            kept.add(self.head.quota, -1)
+        return kept
 
     def reserved_in(self, account: Account) -> int:
         """What they keep of any account, where the request is outside the sharing and so has a path of one."""

@@ -21,19 +21,18 @@ def may_backfill(state: QuotaState, charge: Charge, refusal: Decision) -> bool:
 
 def is_idle(state: QuotaState, group: QuotaInfo, charge: Charge, ahead: Ahead) -> bool:
     """Whether the charge is within every max and the capacity, beside all that is reserved or is not lent."""
-    taken = ahead.quota
+    taken, pooled = ahead.quota, ahead.in_pool()
     if state.tree.non_lending:
-        taken = _unlent(state, group, charge, ahead.quota)
-        taken.add(ahead.quota)
-    if over_max(group, charge, taken) or over_capacity(group, charge, taken):
+        taken, pooled = (_with_unlent(state, group, charge, each) for each in (taken, pooled))
+    if over_max(group, charge, taken) or over_capacity(group, charge, pooled):
         return False
     return not any(
         ahead.needs_runtime(level) for level, _ in over_runtime(group, charge, state.options, taken)
     )
 
 
-def _unlent(state: QuotaState, group: QuotaInfo, charge: Charge, reserved: UsageDelta) -> UsageDelta:
-    """At each account on the path: the mins below it that are neither used nor lent, once the charge is used too.
+def _with_unlent(state: QuotaState, group: QuotaInfo, charge: Charge, reserved: UsageDelta) -> UsageDelta:
+    """Adds at each account on the path the mins below it that are neither used nor lent, once the charge is used too.
 
     Say parent p does not lend its min of 8, and uses 2. The root then counts 6 as taken. For a 4-GPU pod below p it
     counts only 2, because the pod is a part of p's min.
@@ -47,6 +46,7 @@ def _unlent(state: QuotaState, group: QuotaInfo, charge: Charge, reserved: Usage
             wanted = level.used + reserved.used.get(level, 0) + amount + idle
             kept = level.scaled_min(state.options.scale_min) if level.name in state.tree.non_lending else 0
             from_child, counted_for_child = idle + max(0, kept - wanted), with_own.get(level, below[level])
+    unlent.add(reserved)
     return unlent
 
 

@@ -215,7 +215,9 @@ class Triggers:
         ranks = [each.rank for each in nominees if not (each.can_start or each.is_held)]
         is_eager = bool(ranks) or bool(head and has_quota and not head.node and state.knows_nodes)
         if index and tiers:
-            ranks += [rank(min(tiers), index.first().order), *([head.rank] if head else ())]
+            ranks.append(rank(min(tiers), index.first().order))
+            if head and not head.is_own_group_only:
+                ranks.append(rank(min(tiers), head.workload.order, head.since))
         if ranks:
             self.waits_for_room[name] = RoomWait(min(ranks), has_quota, is_eager)
 

@@ -45,8 +45,8 @@ class Reservations:
         self.ranked: list[Reservation] = []
         """Those that keep quota from other groups, by rank."""
         self.quota = UsageDelta()
-        """What all of `ranked` keep; then what its nominees keep, and what those that will backfill do."""
-        self.nominated, self.backfilling = UsageDelta(), UsageDelta()
+        """What all of `ranked` keep; then what its nominees keep, its heads, and those that will backfill."""
+        self.nominated, self.for_heads, self.backfilling = UsageDelta(), UsageDelta(), UsageDelta()
         self.needing_runtime = Counter[Account]()
         """How many of `ranked` could not start if this account's runtime were used up."""
         self.nominees: dict[str, dict[str, Reservation]] = {}
@@ -228,6 +228,8 @@ class Reservations:
         self.quota.add(each.quota, sign)
         if each.kind.is_nomination:
             self.nominated.add(each.quota, sign)
+        elif each.kind is Kind.HEAD:
+            self.for_heads.add(each.quota, sign)
         if each.tier.backfills:
             self.backfilling.add(each.quota, sign)
             return

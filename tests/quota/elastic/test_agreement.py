@@ -12,14 +12,15 @@ from contextlib import contextmanager
 import pytest
 from msgspec.structs import replace
 
+from quota import ResourceList
 from quota.elastic import QuotaPod, Reason
 from quota.elastic.engine import Change, Replicas, ReservationKind, findings, no_budgets
 from quota.steps import finish
 from server.simulator.policy import Policy
 from server.simulator.replay import replay
 from tests.support.generated_states import generated_specs
-from tests.support.inside import turns
-from tests.support.reclaim_world import node
+from tests.support.inside import queue_of, turns
+from tests.support.reclaim_world import World, group, node
 from tests.support.simulated import seeded
 from tests.support.untidy import QueueWorld, UntidyWorld, random_pod, untidy_world
 
@@ -136,12 +137,16 @@ def test_check_says_of_a_new_pod_what_the_filter_does(seeds):
                 [start] = finish(world.manager.predict_starts([Replicas(pod, 1)]))
                 assert turns(world.manager).keys() == before.keys()
                 world.put(pod)
-                assert bool(start.count) == scheduler_would_start(world, pod)
+                would_start = scheduler_would_start(world, pod)
+                if queue_of(world.manager).circles:
+                    outcomes["the pass was stopped, at any of several answers"] += 1
+                    break
+                assert bool(start.count) == would_start
                 if start.refusal:
                     reasons = {start.refusal.reason, world.manager.pre_filter(pod).reason}
                     assert len(reasons) == 1 or reasons == {Reason.QUEUED, Reason.KEPT_FOR_ANOTHER}
                 outcomes[start.count] += 1
-    assert outcomes[0] and outcomes[1]
+    assert outcomes[0] and outcomes[1] and outcomes.total() - outcomes[0] - outcomes[1] <= 1
 
 
 @batches
@@ -213,3 +218,53 @@ def test_the_simulator_starts_each_job_when_the_filter_would(seed):
         for uid in world.follow_turns():
             starts[uid], ends[uid] = now, now + jobs[uid].duration
     assert starts == {f"{run.job.line:010}": run.start for run in simulated.runs if run.job.requests}
+
+
+def predicted(world, pod):
+    return finish(world.manager.predict_starts([Replicas(pod, 1)]))[0].count
+
+
+def test_check_and_the_filter_both_pass_a_pod_beside_a_nominee_whose_victim_is_leaving():
+    world = QueueWorld(group("owner", 4), group("borrower"), group("new", 2), nodes=[node("n", gpu=6)])
+    world.recreates = False
+    world.add("borrower", gpu=4, on="n")
+    [claimant] = world.add("owner", gpu=4)
+    assert [plan.claimant for plan in world.reclaim()] == [claimant]
+    pod = QuotaPod("new", quota="new", requests=ResourceList(gpu=2))
+    assert predicted(world, pod) == 1
+    assert scheduler_would_start(world, world.put(pod))
+
+
+def test_what_if_starts_no_pod_on_room_that_is_held_for_another():
+    nodes = [node("n", gpu=8), *(node(f"small-{n}", gpu=4) for n in range(2))]
+    world = QueueWorld(group("a"), group("b", 0, 4), nodes=nodes)
+    [held], _ = world.add("a", gpu=8), world.add("b", gpu=8)
+    assert world.manager.reserve(held, world.now).fits
+    raised = Change((group("b", 8, 8),))
+    assert finish(world.manager.simulate_change(raised, None, 10)).started.total == 0
+    world.delete(held)
+    assert finish(world.manager.simulate_change(raised, None, 10)).started.total == 1
+
+
+def test_a_woken_nominee_is_counted_once_so_that_a_second_pod_is_woken_too():
+    world = QueueWorld(group("owner", 8), group("borrower"), nodes=[node("n", gpu=8)], after=0)
+    world.recreates = False
+    world.add("borrower", gpu=8, on="n")
+    [nominee] = world.add("owner", gpu=4)
+    assert [plan.claimant for plan in world.reclaim()] == [nominee]
+    [second] = world.add("owner", gpu=4)
+    for pod in (nominee, second):
+        world.manager.note_refusal(pod.uid, parks=True)
+    world.advance(30)
+    assert list(turns(world.manager)) == [nominee.uid, second.uid]
+    assert world.manager.take_wake_ups(1) == [nominee]
+    assert world.manager.take_wake_ups(1) == [second]
+
+
+def test_a_repair_is_allowed_although_it_leaves_the_tree_invalid():
+    children = [group(name, 8, parent="p") for name in "abc"]
+    engine = World(group("p", 10, is_parent=True), *children, nodes=[node("n", gpu=8)]).manager
+    assert finish(engine.review(Change((group("a", 2, parent="p"),)))) == []
+    assert finish(engine.review(Change((group("a", 9, parent="p"),)))) != []
+    engine.apply_quota(group("a", 2, parent="p"))
+    assert engine.get_quota("a").min == ResourceList(gpu=2)

@@ -1,0 +1,112 @@
+"""A refused pod is woken for its turn, and one that does not use it holds up nobody."""
+
+import pytest
+
+from quota import ResourceList
+from quota.elastic.queue.turns import FIRST_BACKOFF, TURN_TIME, UNTRIED_TURN_TIME
+from quota.steps import finish
+from tests.support.inside import turns
+from tests.support.reclaim_world import group, node
+from tests.support.untidy import QueueWorld
+
+
+@pytest.fixture
+def world():
+    return QueueWorld(group("a", 0, 1), nodes=[node("n", gpu=8)])
+
+
+def wait(world, seconds):
+    """As the waker does. Returns the pods that have missed their turn."""
+    turns(world.manager)
+    finish(world.manager.advance(world.now))
+    world.advance(world.now + seconds)
+    return [pod.uid for pod in finish(world.manager.advance(world.now)).missed_turns]
+
+
+def woken(world):
+    turns(world.manager)
+    return [pod.uid for pod in world.manager.take_wake_ups(100)]
+
+
+def refuse(world, pod):
+    assert not world.manager.reserve(pod, world.now).fits
+    world.manager.note_refusal(pod.uid, parks=True)
+
+
+def unschedulable(world, count=1, **more):
+    """Pods that some plugin of the scheduler turns down before the filter."""
+    pods = world.add("a", count, gpu=1, **more)
+    for pod in pods:
+        world.manager.note_unschedulable(pod.uid, at_first_sight=False)
+    return pods
+
+
+def test_only_the_pod_whose_turn_it_is_is_woken_and_only_once(world):
+    [running] = world.add("a", gpu=1, on="n")
+    first, second = world.add("a", 2, gpu=1)
+    for pod in (second, first):
+        refuse(world, pod)
+    assert woken(world) == []
+    world.delete(running)
+    assert (woken(world), woken(world)) == ([first.uid], [])
+
+
+def test_a_pod_that_misses_its_turn_takes_no_share_and_backs_off_for_longer_each_time(world):
+    [broken] = unschedulable(world)
+    for backoff in (FIRST_BACKOFF, 2 * FIRST_BACKOFF, 4 * FIRST_BACKOFF):
+        woken(world)
+        assert (wait(world, TURN_TIME - 1), wait(world, 1)) == ([], [broken.uid])
+        assert not world.manager.get_quota("a").request
+        wait(world, backoff - 1)
+        assert not turns(world.manager)
+        wait(world, 1)
+        assert world.manager.get_quota("a").request == ResourceList(gpu=1)
+
+
+def test_a_job_with_a_missing_volume_costs_the_pod_behind_it_one_turn(world):
+    unschedulable(world, 100, priority=5)
+    [sound] = world.add("a", gpu=1)
+    refuse(world, sound)
+    assert len(wait(world, TURN_TIME)) == 1
+    assert woken(world) == [sound.uid]
+
+
+def test_an_alike_pod_that_has_reached_the_filter_keeps_its_place(world):
+    unschedulable(world)
+    [sound] = world.add("a", gpu=1)
+    refuse(world, sound)
+    wait(world, TURN_TIME)
+    assert woken(world) == [sound.uid]
+
+
+def test_a_pod_whose_volume_has_come_is_back_in_its_place_as_soon_as_it_reaches_the_filter(world):
+    [mended] = unschedulable(world)
+    assert wait(world, TURN_TIME) == [mended.uid]
+    world.add("a", gpu=1)
+    assert world.manager.reserve(mended, world.now).fits
+
+
+def test_a_pod_that_the_scheduler_has_not_tried_yet_has_longer(world):
+    [fresh] = world.add("a", gpu=1)
+    assert (wait(world, UNTRIED_TURN_TIME - 1), wait(world, 1)) == ([], [fresh.uid])
+
+
+def test_a_pod_that_passes_and_is_never_bound_does_not_pass_again_ahead_of_the_next(world):
+    stuck, second = world.add("a", 2, gpu=1)
+    assert world.manager.reserve(stuck, world.now).fits
+    refuse(world, second)
+    wait(world, world.options.hold_time)
+    assert world.manager.end_holds(world.now) == [stuck]
+    assert not world.manager.reserve(stuck, world.now).fits
+    assert woken(world) == [second.uid]
+
+
+def test_a_pod_that_cannot_be_woken_loses_its_turn_at_once(world):
+    [running] = world.add("a", gpu=1, on="n")
+    first, second = world.add("a", 2, gpu=1)
+    for pod in (first, second):
+        refuse(world, pod)
+    world.delete(running)
+    assert woken(world) == [first.uid]
+    world.manager.wake_up_failed(first.uid, retry_after=None)
+    assert woken(world) == [second.uid]
