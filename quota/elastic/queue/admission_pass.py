@@ -52,7 +52,7 @@ class AdmissionPass:
         yield from triggers.collect()
         due = dict(triggers.groups)
         if freed:
-            due |= {name: None for name, wait in triggers.waits_for_room.items() if wait.is_eager}
+            due |= {name: None for name, wait in triggers.waits_for_room.items() if wait.has_nominee}
         offers: list[_Offer] = [
             (wait.rank, name, None)
             for name, wait in triggers.waits_for_room.items()
@@ -144,7 +144,10 @@ class AdmissionPass:
         return None
 
     def _might_start(self, name: str, rank: Rank) -> bool:
-        index = self._waiting.groups.get(name)
+        """Or its head might get a node to drain."""
+        index, wait = self._waiting.groups.get(name), self._triggers.waits_for_room.get(name)
+        if wait and wait.has_quota and self.heads.could_have_node(name):
+            return True
         return index is not None and any(might_find_node(self._state, each, rank) for each in index.least())
 
     def _give_turn(self, workload: Workload, rank: Rank, avoid: NodeSet = 0) -> bool:
@@ -181,15 +184,20 @@ class AdmissionPass:
     def _check_node(self, node: str, each_one: bool) -> None:
         """Move what no longer fits on the node, the last first. The scheduler often chooses other nodes than these."""
         table = self._table
-        on_node = sorted(table.on_node.get(node, {}).values(), key=lambda each: (not each.is_held, each.rank))
-        for each in reversed(on_node):
-            if not each.is_held and each.kind is not Kind.TURN:
+        for each in table.on_node.get(node, {}).values() if table.nominees else ():
+            if each.kind.is_nomination and not each.is_held:
                 self._triggers.groups[each.workload.group] = None
-            elif not (each_one or table.room.is_overcommitted(node)):
-                continue
-            elif not each.is_held:
+        if not (each_one or table.room.is_overcommitted(node)):
+            return
+        movable = [
+            each for each in table.on_node.get(node, {}).values() if each.is_held or each.kind is Kind.TURN
+        ]
+        for each in sorted(movable, key=lambda each: (not each.is_held, each.rank), reverse=True):
+            if not (each_one or table.room.is_overcommitted(node)):
+                return
+            if not each.is_held:
                 self.check_turn(each)
-            else:
-                ahead = Ahead(self._state, each.workload, Tier.CRITICAL)
-                if (other := find_node(self._state, each.workload, ahead)) and other != node:
-                    table.put(replace(each, node=other))
+                continue
+            ahead = Ahead(self._state, each.workload, Tier.CRITICAL)
+            if (other := find_node(self._state, each.workload, ahead)) and other != node:
+                table.put(replace(each, node=other))

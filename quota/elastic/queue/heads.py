@@ -46,6 +46,13 @@ class Heads:
             return False
         return fits_alone(group, request.charge, state.options)
 
+    def could_have_node(self, group: str) -> bool:
+        """Whether the group's head has no node, and one that it could drain is no other head's."""
+        head, nodes = self._table.heads.get(group), self._state.nodes
+        return bool(
+            head and not head.node and nodes.clearable_for(head.workload) & ~self._table.draining_nodes()
+        )
+
     def clear(self, group: str, before: Workload | None) -> bool:
         """Drop the group's head, if it is ahead of this workload. Returns whether it did."""
         head = self._table.heads.get(group)

@@ -26,8 +26,8 @@ class RoomWait(NamedTuple):
     """The best that any of the group's workloads could have."""
     has_quota: bool
     """Whether one of them may fit its group's runtime, and not just backfill."""
-    is_eager: bool
-    """Whether the group is looked at even if no node has room, because a reservation of its may move on."""
+    has_nominee: bool
+    """Whether a nominee of the group cannot start yet. It is then looked at whenever anything is freed."""
 
 
 class Triggers:
@@ -124,9 +124,11 @@ class Triggers:
                 )
         if not is_used and (either := new or old):
             self.groups[either.workload.group] = None
-        is_shared = new is not None and len(table.on_node.get(new.node, ())) > 1
-        if new and is_shared and (new.kind is Kind.HEAD or table.room.is_overcommitted(new.node)):
-            self.nodes[new.node] = self.nodes.get(new.node, False) or new.kind is Kind.HEAD
+        if new and not new.is_own_group_only and len(table.on_node.get(new.node, ())) > 1:
+            if new.kind is Kind.HEAD:
+                self.nodes[new.node] = True
+            elif table.room.is_overcommitted(new.node):
+                self.nodes.setdefault(new.node, False)
         if new and not new.is_held and not new.is_own_group_only:
             may_be_backfill = self._state.options.backfill and bool(table.backfilling.used or table.nominees)
             self._turns_doubtful |= (
@@ -213,13 +215,13 @@ class Triggers:
         if ranges:
             self._runtimes[name] = ranges
         ranks = [each.rank for each in nominees if not (each.can_start or each.is_held)]
-        is_eager = bool(ranks) or bool(head and has_quota and not head.node and state.knows_nodes)
+        has_nominee = bool(ranks)
         if index and tiers:
             ranks.append(rank(min(tiers), index.first().order))
             if head and not head.is_own_group_only:
                 ranks.append(rank(min(tiers), head.workload.order, head.since))
         if ranks:
-            self.waits_for_room[name] = RoomWait(min(ranks), has_quota, is_eager)
+            self.waits_for_room[name] = RoomWait(min(ranks), has_quota, has_nominee)
 
     def _move_runtimes(self, can_rise: bool) -> None:
         state = self._state

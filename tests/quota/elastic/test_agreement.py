@@ -138,6 +138,7 @@ def test_check_says_of_a_new_pod_what_the_filter_does(seeds):
                 assert turns(world.manager).keys() == before.keys()
                 world.put(pod)
                 would_start = scheduler_would_start(world, pod)
+                turns(world.manager)
                 if queue_of(world.manager).circles:
                     outcomes["the pass was stopped, at any of several answers"] += 1
                     break
