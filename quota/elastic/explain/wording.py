@@ -112,7 +112,7 @@ def _limit(decision: Decision, short: Shortfall) -> str:
         return f"the pod alone asks for {asked} {resource}, and {group}'s {short.limit_kind} is {limit}"
     if decision.reason in (Reason.KEPT_FOR_ANOTHER, Reason.QUEUED):
         whose = "the cluster" if group == ROOT else group
-        taken = f"{used} of {whose}'s {short.limit_kind} of {limit} {resource} is used or kept"
+        taken = f"{whose}'s {short.limit_kind} is {limit} {resource}, use and reservations come to {used}"
     elif short.limit_kind == "min":
         taken = f"{group}'s non-preemptible pods use {used} of its min of {limit} {resource}"
     else:
