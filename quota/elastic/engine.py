@@ -164,6 +164,14 @@ class Engine(GroupQuotaManager):
         if self._state.options.queue:
             self._queue.turns.note_refusal(uid, parks)
 
+    def give_back(self, uid: str, parks: bool) -> None:
+        """`unreserve`. A pod that had only nodes which are kept for others has been refused, like any other."""
+        info = self._pods.infos.get(uid)
+        was_kept_off = info is not None and parks and bool(self.kept_nodes(info.pod))
+        self.unreserve(uid)
+        if was_kept_off:
+            self.note_refusal(uid, parks)
+
     def note_unschedulable(self, uid: str, at_first_sight: bool) -> None:
         if self._state.options.queue:
             self._queue.turns.note_unschedulable(uid, at_first_sight)
@@ -173,6 +181,11 @@ class Engine(GroupQuotaManager):
     @property
     def is_queue_settled(self) -> bool:
         return self._queue.is_settled
+
+    @property
+    def unsettled_passes(self) -> int:
+        """How often the pass has had to be stopped, because turns kept displacing each other."""
+        return self._queue.circles
 
     def run_queue(self) -> Steps[None]:
         """One round of the admission pass."""

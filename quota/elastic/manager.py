@@ -65,8 +65,8 @@ class GroupQuotaManager:
         for violation in finish(review(self._state, Change(deleted=frozenset([name])))):
             if violation.rule is Rule.EXISTS:
                 raise NotFoundError(f"there is no group {name!r}")
-            if violation.field == "delete":
-                raise InUseError(f"group {name} {violation.problem.removeprefix('it ')}")
+            if violation.rule is Rule.NOT_IN_USE:
+                raise InUseError(f"group {name} {violation.subject}")
         self._state.remove_quota(name)
 
     def quota_names(self) -> list[str]:

@@ -33,6 +33,7 @@ class Waker:
 
     def __init__(self, state: State, events: Events | None) -> None:
         self._state, self._engine, self._events = state, state.engine, events
+        self._unsettled = 0
 
     async def run(self) -> None:
         state, was_active = self._state, False
@@ -67,7 +68,10 @@ class Waker:
             state.journal.nomination_expired(pod)
             self._warn(pod, "ReclaimBackoff", "did not bind in the room freed for it; reclaim backs off")
         woken = engine.take_wake_ups(_IN_A_ROUND)
-        for some in in_slices(woken, _AT_ONCE):
+        if self._unsettled != engine.unsettled_passes:
+            self._unsettled = engine.unsettled_passes
+            log.warning("the queue did not settle, and keeps the turns that it has")
+        for some in in_slices([] if state.settings.shadow else woken, _AT_ONCE):
             await asyncio.gather(*map(self._wake, some))
         if woken or not engine.is_queue_settled:
             state.changed.set()

@@ -21,7 +21,7 @@ _FILTER_TIMEOUT = 4.0
 _BIND_TIMEOUT = 35.0
 
 
-class Verdict(NamedTuple):
+class FilterAnswer(NamedTuple):
     refusal: str = ""
     kept_nodes: Sequence[str] = ()
 
@@ -29,7 +29,7 @@ class Verdict(NamedTuple):
 class Backend(Protocol):
     """Each call may raise `UnavailableError`."""
 
-    async def reserve(self, pod: QuotaPod) -> Verdict: ...
+    async def reserve(self, pod: QuotaPod) -> FilterAnswer: ...
 
     async def unreserve(self, uid: str) -> None: ...
 
@@ -42,9 +42,13 @@ class LocalBackend:
     def __init__(self, scheduling: Scheduling) -> None:
         self._scheduling = scheduling
 
-    async def reserve(self, pod: QuotaPod) -> Verdict:
+    async def reserve(self, pod: QuotaPod) -> FilterAnswer:
         decision = self._scheduling.reserve(pod)
-        return Verdict("", self._scheduling.kept_nodes(pod)) if decision.fits else Verdict(decision.message)
+        return (
+            FilterAnswer("", self._scheduling.kept_nodes(pod))
+            if decision.fits
+            else FilterAnswer(decision.message)
+        )
 
     async def unreserve(self, uid: str) -> None:
         self._scheduling.unreserve(uid)
@@ -63,10 +67,10 @@ class RemoteBackend:
     def use(self, channel: grpc.aio.Channel) -> None:
         self._stub = SchedulerServiceStub(channel)
 
-    async def reserve(self, pod: QuotaPod) -> Verdict:
+    async def reserve(self, pod: QuotaPod) -> FilterAnswer:
         request = pb.ReserveRequest(pod=write_pod(pod))
         decision = (await _answer(self._stub.Reserve(request, timeout=_FILTER_TIMEOUT))).decision
-        return Verdict("", decision.kept_nodes) if decision.fits else Verdict(decision.message)
+        return FilterAnswer("", decision.kept_nodes) if decision.fits else FilterAnswer(decision.message)
 
     async def unreserve(self, uid: str) -> None:
         await _answer(self._stub.Unreserve(pb.UnreserveRequest(uid=uid), timeout=_FILTER_TIMEOUT))

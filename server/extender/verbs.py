@@ -16,7 +16,7 @@ from quota.elastic import InvalidError, QuotaPod, pod_from_object
 from quota.objects import Object, ObjectError, Pod
 from quota.objects.decode import decode
 from server.extender import wire
-from server.extender.backends import Backend, Verdict
+from server.extender.backends import Backend, FilterAnswer
 from server.files.errors import one_line
 from server.service.state import UnavailableError, WrongModeError
 
@@ -51,7 +51,7 @@ class _Verbs:
             args = await _read(request, wire.FilterArgs)
             whole = args.nodes.items or [] if args.nodes and args.node_names is None else None
             names = args.node_names or [decode(node, Object).metadata.name for node in whole or ()]
-            verdict = await self._reserve(_pod(args.pod), names) if names else Verdict()
+            verdict = await self._reserve(_pod(args.pod), names) if names else FilterAnswer()
         except (ObjectError, InvalidError) as error:
             return await self._unreadable_filter(request, error)
         except UnavailableError as error:
@@ -94,11 +94,11 @@ class _Verbs:
             return _reply(wire.Outcome(f"fairweir is unavailable: {error}"))
         return _reply(wire.Outcome(refusal and f"fairweir: {refusal}"))
 
-    async def _reserve(self, pod: QuotaPod, nodes: list[str]) -> Verdict:
+    async def _reserve(self, pod: QuotaPod, nodes: list[str]) -> FilterAnswer:
         if self._shadow:
             with suppress(UnavailableError):
                 await self._backend.reserve(pod)
-            return Verdict()
+            return FilterAnswer()
         verdict = await self._backend.reserve(pod)
         if verdict.kept_nodes and set(verdict.kept_nodes).issuperset(nodes):
             await self._backend.unreserve(pod.uid)

@@ -45,12 +45,7 @@ class Scheduling:
     def unreserve(self, uid: str) -> None:
         if not self._can_answer():
             return
-        known = self._pods.get(uid)
-        # It may have had only nodes that were kept for another, which is a refusal like any other.
-        was_kept_off = known is not None and self._parks and bool(self.kept_nodes(known.pod))
-        self._engine.unreserve(uid)
-        if was_kept_off:
-            self._engine.note_refusal(uid, parks=True)
+        self._engine.give_back(uid, self._parks)
         self._state.changed.set()
 
     def post_bind(self, uid: str, node_name: str) -> None:

@@ -6,7 +6,7 @@ import msgspec
 
 from quota.elastic.admission.ahead import Ahead
 from quota.elastic.admission.backfill import is_idle, may_backfill
-from quota.elastic.admission.node_choice import find_node
+from quota.elastic.admission.node_choice import find_node, pool_binds
 from quota.elastic.admission.trial import Trial
 from quota.elastic.model.decision import Decision, Reason, Shortfall
 from quota.elastic.model.order import Rank, Tier
@@ -63,7 +63,7 @@ def admit(
     is_own_limit = (
         plain.fits
         and decision.limited_by == group.name
-        and not (group.spec.is_parent or ahead.off_the_pool())
+        and not (group.spec.is_parent or ahead.default_group_use())
     )
     if (
         not decision.fits
@@ -92,7 +92,11 @@ def check_alone(state: QuotaState, info: PodInfo, exact: bool = False) -> Decisi
 
 
 def tier_of(state: QuotaState, request: Request, plain: Decision) -> Tier:
-    """`plain` is quota's answer with nothing reserved."""
+    """`plain` is quota's answer with nothing reserved.
+
+    Say a group has a min of 4 and a runtime of 6, uses 1, and has four 2-GPU pods waiting. The first is within its
+    min. The second is within its runtime, since the first's turn counts. The other two could only backfill.
+    """
     table, group = state.reservations, state.groups[request.group]
     own = table.by_uid.get(request.uid)
     if not plain.fits:
@@ -131,14 +135,14 @@ def check_reservations(
         return Decision(True, Reason.BACKFILL, group.name) if is_idle(state, group, charge, ahead) else plain
     if group.name == SYSTEM or not (table.ranked or ahead.head):
         return plain
-    decision = check_quota(group, charge, state.options, ahead.quota, lost=ahead.off_the_pool())
+    decision = check_quota(group, charge, state.options, ahead.quota, lost=ahead.default_group_use())
     limited_by, short = decision.limited_by, decision.shortfalls
     if decision.fits:
         limited_by, short = group.root.name, _pool_shortfalls(state, group, request, ahead)
-        if not (short or group.shares) and (squeezed := _squeezed(state, group, request, ahead)):
-            is_nominated = any(each in table.nominated.used for each, _ in squeezed)
+        if not (short or group.shares) and (lowered := _runtimes_lowered(state, group, request, ahead)):
+            is_nominated = any(each in table.nominated.used for each, _ in lowered)
             reason = Reason.KEPT_FOR_ANOTHER if is_nominated else Reason.QUEUED
-            return Decision(False, reason, group.name, limited_by, tuple(each for _, each in squeezed))
+            return Decision(False, reason, group.name, limited_by, tuple(each for _, each in lowered))
         if not short:
             return plain
     limit = state.groups.get(limited_by, group.root)
@@ -151,24 +155,27 @@ def check_reservations(
 def _pool_shortfalls(
     state: QuotaState, group: QuotaInfo, request: Request, ahead: Ahead
 ) -> tuple[Shortfall, ...]:
-    """Where nodes are known it is they that fill up, and the pool binds only to keep nominees' room."""
-    nominated = state.reservations.nominated.used
-    if state.knows_nodes and not nominated:
+    nominated = state.reservations.nominated
+    if state.knows_nodes and not nominated.used:
         return ()
     kept = ahead.in_pool()
     return tuple(
         shortfall
         for pool, shortfall in over_capacity(group, request.charge, kept)
-        if pool.capacity and pool in kept.used and (pool in nominated or not state.knows_nodes)
+        if pool.capacity and pool in kept.used and pool_binds(state, pool, nominated)
     )
 
 
-def _squeezed(state: QuotaState, group: QuotaInfo, request: Request, ahead: Ahead) -> Exceeded:
-    """Use outside the sharing comes off the pool. Which runtimes that are needed ahead would it make too small?"""
-    squeezed: dict[Account, tuple[Account, Shortfall]] = {}
+def _runtimes_lowered(state: QuotaState, group: QuotaInfo, request: Request, ahead: Ahead) -> Exceeded:
+    """Use outside the sharing comes off the pool. Which runtimes that are needed ahead would it make too small?
+
+    Say 8 GPUs give a and b a runtime of 4 each, and a's 4-GPU pod has its turn. A later 2-GPU pod of the default group
+    would leave them 3 each, so it waits until a's pod has started.
+    """
+    lowered: dict[Account, tuple[Account, Shortfall]] = {}
     for each in state.reservations.needing_runtime:
         pool, amount = each.root, request.charge.amounts.get(each.resource, 0)
-        if not (amount and each.path and pool is group.root.accounts.get(each.resource)) or pool in squeezed:
+        if not (amount and each.path and pool is group.root.accounts.get(each.resource)) or pool in lowered:
             continue
         lost = ahead.reserved_in(own) if (own := group.accounts.get(each.resource)) else 0
         if (
@@ -177,5 +184,5 @@ def _squeezed(state: QuotaState, group: QuotaInfo, request: Request, ahead: Ahea
             and each.runtime() > each.runtime(lost + amount)
         ):
             used = pool.used + ahead.reserved_in(pool)
-            squeezed[pool] = each, Shortfall(each.resource, amount, used, pool.capacity, "capacity")
-    return list(squeezed.values())
+            lowered[pool] = each, Shortfall(each.resource, amount, used, pool.capacity, "capacity")
+    return list(lowered.values())

@@ -41,35 +41,35 @@ class Ahead:
         self.quota = self._table.quota.on_path(state.groups[request.group], request.charge)
         self._exempt: set[Reservation] = set()
         self.head: Reservation | None = None
-        """The head of its own group, if that binds it."""
+        """The head of its own group, if that blocks it."""
         if self.own and not self.own.is_own_group_only:
             self.exempt([self.own])
         if head := self._table.heads.get(request.group):
-            if self.binds(head):
+            if self.blocks(head):
                 self.head = head
                 if head.is_own_group_only:
                     self.quota.add(head.quota)
             elif not head.is_own_group_only:
                 self.exempt([head])
 
-    def binds(self, each: Reservation) -> bool:
+    def blocks(self, each: Reservation) -> bool:
         if each.kind is Kind.HEAD and not self._enforced:
             # Where no order is enforced, a head only keeps its share from being backfilled.
             return self.tier.backfills and each is not self.own and each.tier < self.tier
-        return each.binds(self._request, self.rank, self.own)
+        return each.blocks(self._request, self.rank, self.own)
 
-    def binds_on_node(self, each: Reservation) -> bool:
+    def blocks_on_node(self, each: Reservation) -> bool:
         """A nominee has a node of its own, and keeps off every other nominee's."""
         own = self.own
         if own and own.kind.is_nomination and each.kind.is_nomination and each.node != own.node:
             return True
-        return self.binds(each)
+        return self.blocks(each)
 
     def exempt(self, candidates: Iterable[Reservation]) -> bool:
-        """Take off the quota of those that do not bind. Returns whether there were any."""
+        """Take off the quota of those that do not block. Returns whether there were any."""
         before = len(self._exempt)
         for each in candidates:
-            if each not in self._exempt and not self.binds(each):
+            if each not in self._exempt and not self.blocks(each):
                 self._exempt.add(each)
                 self.quota.add(each.quota, -1)
         return len(self._exempt) > before
@@ -78,7 +78,7 @@ class Ahead:
         return self._table.turns_from(self._request.group, self._request.order, self.tier)
 
     def behind(self) -> list[Reservation]:
-        """Every reservation that may not bind, and some that do."""
+        """Every reservation that may not block, and some that do."""
         heads = (
             ()
             if self._enforced
@@ -117,7 +117,7 @@ class Ahead:
             return self.quota.used.get(account, 0)
         return self._table.quota.used.get(account, 0) + self.quota.used.get(account, 0)
 
-    def off_the_pool(self) -> Amounts:
+    def default_group_use(self) -> Amounts:
         """What those of the default group will take from the pool that the other groups share.
 
         With backfill that is of no account, since a smaller runtime stops no pod that has room.
@@ -136,7 +136,7 @@ class Ahead:
         """What they keep on a node."""
         kept: dict[str, int] = {}
         for each in self._table.on_node.get(node, {}).values():
-            if (holds or not each.is_held) and self.binds_on_node(each):
+            if (holds or not each.is_held) and self.blocks_on_node(each):
                 for resource, amount in each.room.items():
                     kept[resource] = kept.get(resource, 0) + amount
         return kept

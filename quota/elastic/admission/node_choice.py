@@ -6,8 +6,9 @@ from itertools import chain, islice
 
 from quota.elastic.admission.ahead import Ahead
 from quota.elastic.model.order import Rank
-from quota.elastic.model.workload import LeastRequest, Request, Workload
+from quota.elastic.model.workload import LeastRequest, Request, Shape, Workload
 from quota.elastic.nodes.amount_index import NodeSet
+from quota.elastic.sharing.account import Account
 from quota.elastic.sharing.limits import over_capacity
 from quota.elastic.sharing.usage_delta import UsageDelta
 from quota.elastic.state.quota_state import QuotaState
@@ -69,6 +70,11 @@ def pool_lacks(state: QuotaState, request: Request, reserved: UsageDelta | None 
     return [pool.resource for pool, _ in lacking if pool.capacity]
 
 
+def pool_binds(state: QuotaState, pool: Account, nominated: UsageDelta) -> bool:
+    """Where nodes are known it is they that fill up, and the pool is a limit only to keep nominees' room."""
+    return not state.knows_nodes or pool in nominated.used
+
+
 def kept_nodes(state: QuotaState, workload: Workload, ahead: Ahead) -> NodeSet:
     """The nodes on which the workload would take room that is reserved for one ahead of it.
 
@@ -78,11 +84,11 @@ def kept_nodes(state: QuotaState, workload: Workload, ahead: Ahead) -> NodeSet:
     nodes, table, footprint = state.nodes, state.reservations, workload.footprint
     reserved = table.draining_nodes() | (nodes.only(ahead.head.node) if ahead.head else 0)
     for each in table.all_nominees():
-        if not each.is_held and ahead.binds_on_node(each):
+        if not each.is_held and ahead.blocks_on_node(each):
             reserved |= nodes.only(each.node)
-    has_other: dict[object, bool] = {}
+    has_other: dict[Shape, bool] = {}
     for each in islice((each for each in table.ranked if each.kind is Kind.TURN), _TURNS_KEPT):
-        if each.node and ahead.binds(each) and not _has_other_node(state, each, has_other):
+        if each.node and ahead.blocks(each) and not _has_other_node(state, each, has_other):
             reserved |= nodes.only(each.node)
     if not reserved:
         return 0
@@ -90,7 +96,7 @@ def kept_nodes(state: QuotaState, workload: Workload, ahead: Ahead) -> NodeSet:
         reserved &= ~nodes.only(ahead.own.node)
     roomy = state.room.nodes_for(footprint, reserved)
     kept = reserved & ~roomy
-    if ahead.own and ahead.own.is_free:
+    if ahead.own and ahead.own.victims_gone:
         kept &= ~nodes.only(ahead.own.node)
     for node in nodes.names(roomy):
         if state.room.lack(node, footprint, ahead.room_on(node, holds=False)):
@@ -98,9 +104,9 @@ def kept_nodes(state: QuotaState, workload: Workload, ahead: Ahead) -> NodeSet:
     return kept
 
 
-def _has_other_node(state: QuotaState, turn: Reservation, known: dict[object, bool]) -> bool:
+def _has_other_node(state: QuotaState, turn: Reservation, known: dict[Shape, bool]) -> bool:
     workload, table = turn.workload, state.reservations
-    if (key := (id(workload.footprint), id(workload.shape.placement))) not in known:
+    if (key := workload.shape) not in known:
         usable = state.nodes.usable_by(workload) & ~table.draining_nodes()
         known[key] = bool(table.room.nodes_for(workload.footprint, usable))
     return known[key]

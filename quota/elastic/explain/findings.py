@@ -141,7 +141,7 @@ class Reserved:
     group: str
     kind: Kind
     node: str
-    binds_other_groups: bool
+    blocks_other_groups: bool
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -39,7 +39,7 @@ def queue_place(state: QuotaState, info: PodInfo, verdict: Verdict, waiting: Seq
 
 
 def _against(state: QuotaState, workload: Workload, verdict: Verdict) -> Iterator[Reservation]:
-    """Those that bind it, on a resource that it lacks or on a node that has room for it."""
+    """Those that block it, on a resource that it lacks or on a node that has room for it."""
     if verdict.node is not None:
         return iter(())
     table, nodes, decision = state.reservations, state.nodes, verdict.decision
@@ -48,7 +48,7 @@ def _against(state: QuotaState, workload: Workload, verdict: Verdict) -> Iterato
     limits = [state.groups.get(decision.limited_by, group.root)]
     if verdict.rank and verdict.tier.backfills:
         limits += [*group.lineage(), group.root]
-    if ahead.off_the_pool():
+    if ahead.default_group_use():
         limits.append(state.groups[DEFAULT])
     lacking = {limit.accounts.get(resource) for limit in limits for resource in decision.exceeded}
     held = (each for node in islice(nodes.names(roomy), 64) for each in table.on_node.get(node, {}).values())
@@ -57,7 +57,7 @@ def _against(state: QuotaState, workload: Workload, verdict: Verdict) -> Iterato
         each
         for each in dict.fromkeys(candidates)
         if (nodes.only(each.node) & roomy or not lacking.isdisjoint(each.needs.used) or each is ahead.head)
-        and ahead.binds_on_node(each)
+        and ahead.blocks_on_node(each)
     )
 
 
@@ -67,5 +67,5 @@ def _reserved(each: Reservation) -> Reserved:
         group=each.workload.group,
         kind=Kind.HOLD if each.is_held else each.kind,
         node=each.node,
-        binds_other_groups=not each.is_own_group_only,
+        blocks_other_groups=not each.is_own_group_only,
     )

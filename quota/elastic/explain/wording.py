@@ -228,7 +228,7 @@ def _reach(own: Reserved, overdue_in: float | None) -> str:
     if overdue_in is not None:
         later = f", and in {math.ceil(overdue_in)}s from the rest too" if overdue_in < math.inf else ""
         return f". What is freed is kept from the group's lower priorities{later}"
-    return f". What is freed is kept from the pods behind it{', in every group' * own.binds_other_groups}"
+    return f". What is freed is kept from the pods behind it{', in every group' * own.blocks_other_groups}"
 
 
 def _reclaim(reclaim: Prospect, mode: str) -> str:

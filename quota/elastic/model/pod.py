@@ -92,10 +92,6 @@ class PodInfo(msgspec.Struct, eq=False, gc=False):
     def is_assigned(self) -> bool:
         return self.state is not PodState.PENDING
 
-    @property
-    def is_backing_off(self) -> bool:
-        return self.backoff is not None and self.backoff.until is not None
-
 
 def is_to_be_placed(pod: QuotaPod) -> bool:
     """Whether a scheduler is trying to place this unbound pod, be it quota that stops it or not."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 import math
 from bisect import bisect_left
 from collections import Counter
@@ -16,7 +17,7 @@ from quota.elastic.admission.node_choice import pool_lacks
 from quota.elastic.admission.trial import Trial
 from quota.elastic.model.charge import Amounts, footprint
 from quota.elastic.model.decision import Decision
-from quota.elastic.model.order import Tier, order_of
+from quota.elastic.model.order import Rank, Tier, order_of, rank
 from quota.elastic.model.pod import QuotaPod, charge_of
 from quota.elastic.model.workload import Workload
 from quota.elastic.nodes.amount_index import NodeSet
@@ -60,17 +61,22 @@ def predict_starts(state: QuotaState, filter_: Filter, replicas: Sequence[Replic
     for number, each in enumerate(replicas):
         prediction.add(replace(each.pod, uid=f"{number:09}-{each.pod.uid}", created=math.inf), each.count)
         yield
-    batches, options = prediction.batches, state.options
-    tiers = [Tier.WITHIN_MIN] * options.queue + [Tier.WITHIN_RUNTIME] + [Tier.BACKFILL] * options.backfill
-    for tier in tiers:
-        unfinished: dict[str, _Batch] = {}
-        for batch in sorted(batches, key=lambda each: order_of(each.pod)) if options.queue else batches:
-            earlier = unfinished.get(batch.group) if options.queue else None
-            while not (earlier and tier is Tier.WITHIN_MIN) and prediction.start_some(batch, tier, earlier):
-                yield
-            if batch.started < batch.count and batch.is_demand:
-                unfinished.setdefault(batch.group, batch)
-            yield
+    batches = prediction.batches
+    # A batch's place is known only once it is tried, so each starts with the best that it could have.
+    heap = [(prediction.place(batch, None), number) for number, batch in enumerate(batches)]
+    heapq.heapify(heap)
+    first_waiting: dict[str, _Batch] = {}
+    while heap:
+        place, number = heapq.heappop(heap)
+        batch = batches[number]
+        earlier = first_waiting.get(batch.group)
+        if earlier and (earlier.started == earlier.count or order_of(batch.pod) <= order_of(earlier.pod)):
+            earlier = None
+        if earlier is None and batch.is_demand and state.options.queue:
+            first_waiting[batch.group] = batch
+        if next_place := prediction.start_some(batch, place, earlier):
+            heapq.heappush(heap, (next_place, number))
+        yield
     return [Start(each.started, each.stop.refusal, each.stop.lacking) for each in batches]
 
 
@@ -93,43 +99,46 @@ class _Prediction:
                 batch.is_demand = info.is_demand
         self.batches.append(batch)
 
-    def start_some(self, batch: _Batch, worst: Tier, earlier: _Batch | None) -> bool:
-        """Start some that are in one tier, no later than `worst`. Returns whether more may start.
+    def place(self, batch: _Batch, verdict: Verdict | None) -> Rank:
+        """Its rank in the queue. Where no order is enforced they go as they were given, and backfill last."""
+        tier = verdict.tier if verdict else Tier.CRITICAL
+        if self._state.options.queue:
+            return rank(tier, order_of(batch.pod))
+        return rank(Tier.BACKFILL if tier.backfills else Tier.CRITICAL, (0, 0, batch.pod.uid))
+
+    def start_some(self, batch: _Batch, place: Rank, earlier: _Batch | None) -> Rank | None:
+        """Start some, unless their place proves to be later than this. Returns the place of the next, if it may start.
 
         The next pod of this batch, and that of an `earlier` one of its group, really join the queue meanwhile.
         """
         state, left = self._state, batch.count - batch.started
         if not left:
-            return False
+            return None
         info = state.record_for(batch.pod)
         if batch.pod.schedulable and info.membership_refusal:
             batch.stop = Start(0, self._filter.decide(info).decision)
-            return False
+            return None
         self._filter.catch_up(info.group)
         with Trial(state) as trial:
-            is_blocking = earlier is not None and earlier.pod.priority > batch.pod.priority
-            self._post(trial, [batch, earlier] if earlier and is_blocking else [batch])
+            self._post(trial, [batch, earlier] if earlier else [batch])
             workload = Workload.of(state.pods.infos[batch.pod.uid])
             trial.count_as_demand(workload.info)
             trial.let_queue_see()
             with self._filter.up_to_date(workload):
                 verdict = self._filter.admit(workload, exact=True) if batch.pod.schedulable else None
-                count = (
-                    self._admitted(workload, verdict, left) if verdict is None or verdict.tier <= worst else 0
-                )
-                batch.stop = Start(0, None if verdict is None or verdict.decision.fits else verdict.decision)
-                if not state.knows_nodes:
-                    lacking = () if batch.stop.refusal else pool_lacks(state, workload)
-                    batch.stop, batch.started = (
-                        Start(0, batch.stop.refusal, tuple(lacking)),
-                        batch.started + count,
-                    )
-                    go_on = count > 0
+                if verdict and verdict.rank and (later := self.place(batch, verdict)) > place:
+                    return later
+                count = self._admitted(workload, verdict, left)
+                refusal = None if verdict is None or verdict.decision.fits else verdict.decision
+                lacking = () if refusal or state.knows_nodes else tuple(pool_lacks(state, workload))
+                batch.stop = Start(0, refusal, lacking)
+                if state.knows_nodes:
+                    go_on = count > 0 and self._place_on_nodes(batch, workload, verdict, count)
                 else:
-                    go_on = count > 0 and self._place(batch, workload, verdict, count)
+                    batch.started, go_on = batch.started + count, count > 0
         if batch.started == batch.count:
             batch.stop = Start(0)
-        return go_on
+        return place if go_on else None
 
     def _post(self, trial: Trial, joining: list[_Batch]) -> None:
         state = self._state
@@ -158,7 +167,7 @@ class _Prediction:
 
         return bisect_left(range(most), True, key=is_stopped)
 
-    def _place(self, batch: _Batch, workload: Workload, verdict: Verdict | None, count: int) -> bool:
+    def _place_on_nodes(self, batch: _Batch, workload: Workload, verdict: Verdict | None, count: int) -> bool:
         """Fill one node after another. Returns whether there are more nodes to try, or more pods to admit."""
         state, nodes, size = self._state, self._state.nodes, workload.footprint
         ahead = Ahead(state, workload, verdict.tier if verdict else Tier.CRITICAL)

@@ -100,7 +100,12 @@ class AdmissionPass:
         return self._table.by_uid.get(turn.workload.uid) is turn
 
     def _offer(self, name: str, avoid: NodeSet = 0) -> Steps[_Offer | None]:
-        """Bring the group's reservations up to date, and find its first workload that can start."""
+        """Bring the group's reservations up to date, and find its first workload that can start.
+
+        Say a group has 3 GPUs of its runtime free, and pods of 4, 2 and 1 GPUs wait in that order. The first cannot
+        start, so it becomes the head. If it is young, it holds back nobody of its own priority, and the 2-GPU pod is
+        offered. If it is overdue, nothing fits beside it, and the group goes to sleep.
+        """
         state, waiting, settling = self._state, self._waiting, self._triggers.settling
         verdicts: dict[Request, Verdict] = {}
 

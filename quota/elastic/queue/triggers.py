@@ -74,6 +74,13 @@ class Triggers:
     def pod_changed(
         self, info: PodInfo, old_group: str, old: Charge | None, was: PodState | None, was_on: str
     ) -> None:
+        """Most changes affect little:
+
+        a pod comes                  its group; and runtimes may move
+        it uses its turn, or binds   nothing, as that was reserved; its node, if others have reservations there
+        it starts with no turn       its group; and every turn is checked again
+        it ends                      its group; runtimes may move; and its node is offered to those that wait for room
+        """
         state, table = self._state, self._state.reservations
         own = table.by_uid.get(info.pod.uid)
         now = info.state if info.is_demand else None
@@ -85,11 +92,11 @@ class Triggers:
         )
         was_used, is_used = was not in (None, PodState.PENDING), now not in (None, PodState.PENDING)
         uses_turn = own is not None and own.is_ready and info.group not in self.groups
-        keeps_its_word = is_same_demand and is_used and (was_used or uses_turn)
-        if keeps_its_word and (head := table.heads.get(info.group)) and head.tier is Tier.WITHIN_MIN:
+        uses_what_was_reserved = is_same_demand and is_used and (was_used or uses_turn)
+        if uses_what_was_reserved and (head := table.heads.get(info.group)) and head.tier is Tier.WITHIN_MIN:
             # It uses up some of the min, which the head's place may rest on.
             self.groups[info.group] = None
-        if not keeps_its_word:
+        if not uses_what_was_reserved:
             self.groups |= dict.fromkeys(filter(None, (old_group, info.group)))
             self._turns_doubtful |= is_used
         group = state.groups.get(info.group)
@@ -109,6 +116,7 @@ class Triggers:
                 self._runtimes_moved |= not node.in_service
 
     def reservation_changed(self, old: Reservation | None, new: Reservation | None) -> None:
+        """One that goes unused frees what it kept. A new one may displace turns that are behind it."""
         table, is_used = self._state.reservations, False
         if old:
             info = old.workload.info
@@ -143,7 +151,12 @@ class Triggers:
             self.nodes[name] = True
 
     def groups_changed(self, names: Collection[str]) -> None:
-        self.groups |= dict.fromkeys(names)
+        for name in names:
+            if name in self._state.groups:
+                self.groups[name] = None
+            else:
+                for table in (self.groups, self._runtimes, self.waits_for_room):
+                    table.pop(name, None)
         self._move_runtimes(can_rise=True)
         self._turns_doubtful = True
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-import heapq
 import math
+from collections import Counter
 from dataclasses import dataclass
 
 from quota.elastic.model.pod import Backoff, PodInfo, QuotaPod
+from quota.elastic.model.workload import Shape
 from quota.elastic.queue.admission_pass import AdmissionPass
 from quota.elastic.queue.waiting import Waiting
+from quota.elastic.queue.wake_ups import WakeUps
 from quota.elastic.state.deadlines import Deadlines
 from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.reservation import Kind, Reservation
@@ -18,7 +20,7 @@ TURN_TIME = 15.0
 """Seconds in which a pod must reach the filter. kube-scheduler's own longest back-off is 10."""
 UNTRIED_TURN_TIME = 120.0
 """For a pod that the scheduler has not tried yet, which may be far down the scheduler's own queue."""
-FIRST_BACKOFF = 30.0
+FIRST_BACKOFF = 2 * TURN_TIME
 LONGEST_BACKOFF = 1800.0
 _WAKE_AGAIN_AFTER = 1.0
 _TIME_TO_APPEAR = 60.0
@@ -29,15 +31,20 @@ _TIME_TO_APPEAR = 60.0
 class _Attempts:
     """What the scheduler has done with a pod that it has tried."""
 
-    is_parked: bool = False
-    """It has put the pod aside, and will not try it again because of quota."""
     reached_filter: bool = False
     was_held: bool = False
     """It has passed the filter since it last backed off, and yet is not bound."""
 
 
 class Turns:
-    """A turn's time starts when the pod is woken or, if it needs no waking, at the next `advance`."""
+    """A turn's time starts when the pod is woken or, if it needs no waking, at the next `advance`.
+
+    The turn is            and then
+    given                  the pod is woken, if it is parked
+    used: the pod is held  nothing is woken; if the hold is given back, the time runs on
+    taken back             the time stops; if it is given again before the next `advance`, it runs on
+    run out                the pod backs off
+    """
 
     def __init__(self, state: QuotaState, waiting: Waiting, admission: AdmissionPass) -> None:
         self._state, self._table, self._waiting, self._admission = (
@@ -49,9 +56,10 @@ class Turns:
         self._attempts: dict[str, _Attempts] = {}
         self._unstarted: dict[str, None] = {}
         self._ends, self._backoffs, self._unseen = Deadlines(), Deadlines(), Deadlines()
-        self._wake_at: dict[str, float] = {}
-        self._probes: dict[str, None] = {}
-        """Pods that an earlier process may have refused, which get no turn if no known node accepts them."""
+        self._wake_ups = WakeUps(state)
+        self._missed_as: dict[str, Shape] = {}
+        self._missing: Counter[Shape] = Counter()
+        """How many of the waiting pods that have missed a turn are of each shape."""
         self._taken_back: dict[str, float] = {}
         """Until the next `advance`: when each turn that was taken back would have ended, in case it is given again."""
 
@@ -63,8 +71,8 @@ class Turns:
     def reservation_changed(self, old: Reservation | None, new: Reservation | None) -> None:
         if new and new.is_ready:
             uid = new.workload.uid
-            if not (old and old.is_ready) and uid in self._attempts and self._attempts[uid].is_parked:
-                self._wake_at.setdefault(uid, -math.inf)
+            if not (old and old.is_ready):
+                self._wake_ups.may_start(uid)
             if new.kind is not Kind.TURN or uid in self._ends.times:
                 return
             if uid in self._taken_back:
@@ -75,7 +83,7 @@ class Turns:
                 self._unstarted[uid] = None
         elif old:
             uid = old.workload.uid
-            self._wake_at.pop(uid, None)
+            self._wake_ups.due.pop(uid, None)
             self._unstarted.pop(uid, None)
             if new and new.is_held:
                 self._attempts.setdefault(uid, _Attempts()).was_held = True
@@ -87,21 +95,20 @@ class Turns:
         self._taken_back.clear()
 
     def forget(self, uid: str, is_trial: bool = False) -> None:
-        """The pod is bound or gone. One that was only tried may have been refused, and may yet be seen."""
-        for table in (
-            self._backoffs.times,
-            self._probes,
-            self._taken_back,
-            {} if is_trial else self._attempts,
-        ):
-            table.pop(uid, None)
+        """The pod is bound or gone. One that was only added in a `Trial` may have been refused, and may yet be seen."""
+        self._backoffs.times.pop(uid, None)
+        self._count_miss(uid, None)
+        self._taken_back.pop(uid, None)
+        if not is_trial:
+            self._attempts.pop(uid, None)
+            self._wake_ups.forget(uid)
 
     def reach_filter(self, info: PodInfo) -> None:
         """The scheduler has a node for the pod, so whatever made it miss a turn unseen has gone."""
         uid = info.pod.uid
         if attempts := self._attempts.get(uid):
-            attempts.is_parked, attempts.reached_filter = False, True
-        self._wake_at.pop(uid, None)
+            attempts.reached_filter = True
+            self._wake_ups.unpark(uid)
         if info.backoff and info.backoff.ends_at_filter:
             self._backoffs.times.pop(uid, None)
             self._set_backoff(info, None)
@@ -114,10 +121,9 @@ class Turns:
             return
         if info is None:
             self._unseen.set(uid, state.now + _TIME_TO_APPEAR)
-        attempts = self._attempts.setdefault(uid, _Attempts())
-        attempts.is_parked, attempts.reached_filter = parks, True
-        if parks and (own := self._table.by_uid.get(uid)) and own.is_ready:
-            self._wake_at[uid] = state.now + _WAKE_AGAIN_AFTER
+        self._attempts.setdefault(uid, _Attempts()).reached_filter = True
+        if parks:
+            self._wake_ups.park(uid, _WAKE_AGAIN_AFTER)
         if info:
             self.note_arrival(info)
 
@@ -134,45 +140,33 @@ class Turns:
         """The scheduler has marked the pod. If that was so at first sight, an earlier process may have refused it."""
         if uid in self._attempts or uid not in self._state.pods.pending:
             return
-        self._attempts[uid] = _Attempts(is_parked=at_first_sight)
+        self._attempts[uid] = _Attempts()
         if at_first_sight:
-            self._probes[uid] = None
-            if (own := self._table.by_uid.get(uid)) and own.is_ready:
-                self._wake_at[uid] = -math.inf
+            self._wake_ups.probe(uid)
         if uid in self._ends.times:
             self._ends.set(uid, min(self._ends.times[uid], self._state.now + TURN_TIME))
 
     def take_wake_ups(self, most: int) -> list[QuotaPod]:
         """The parked pods whose turn it is, in order."""
-        now, table, pods = self._state.now, self._table, self._state.pods
-        due = [table.by_uid[uid] for uid, time in self._wake_at.items() if time <= now]
-        woken = [each.workload.pod for each in heapq.nsmallest(most, due, key=lambda each: each.rank)]
+        woken = self._wake_ups.take(most)
         for pod in woken:
-            del self._wake_at[pod.uid]
-            self._attempts[pod.uid].is_parked = False
             self._start_clock(pod.uid)
-        for _ in range(min(most, len(self._probes))):
-            info = pods.pending.get(self._probes.popitem()[0])
-            if info and not self._state.nodes.accepting(info.pod) and info.pod.terminates_at is None:
-                woken.append(info.pod)
-        return woken
+        return woken + self._wake_ups.take_probes(most)
 
     def wake_up_failed(self, uid: str, retry_after: float | None) -> None:
         """With no time to try again after, the pod cannot be woken, and loses its turn."""
         own = self._table.by_uid.get(uid)
-        if uid in self._attempts:
-            self._attempts[uid].is_parked = True
         if own and own.is_ready and retry_after is None and own.kind is Kind.TURN:
             self.back_off(own.workload.info)
-        elif own and own.is_ready:
-            self._wake_at[uid] = self._state.now + (retry_after or TURN_TIME)
+        elif uid in self._attempts:
+            self._wake_ups.park(uid, retry_after or TURN_TIME)
 
     def advance(self) -> Steps[list[QuotaPod]]:
         """Start and end turns and back-offs by the clock. Returns the pods that have missed their turn."""
         state, missed = self._state, list[QuotaPod]()
         self._taken_back.clear()
         for uid in list(self._unstarted):
-            if uid not in self._wake_at:
+            if uid not in self._wake_ups.due:
                 self._start_clock(uid)
         self._unstarted.clear()
         for uid in self._unseen.take_due(state.now):
@@ -195,14 +189,20 @@ class Turns:
         return missed
 
     def back_off(self, info: PodInfo) -> None:
-        """Take the pod out of the queue for a while: twice as long as the last time. It is no demand meanwhile."""
+        """Take the pod out of the queue for a while: twice as long as the last time. It is no demand meanwhile.
+
+        Where pods of many shapes miss their turns, each stays out long enough to leave half the time to other pods.
+        """
         state, uid = self._state, info.pod.uid
+        self._count_miss(uid, Shape.of(info)._replace(reserves_from=0))
         misses = min(info.backoff.misses + 1, 32) if info.backoff else 1
-        until = state.now + min(math.ldexp(FIRST_BACKOFF, misses - 1), LONGEST_BACKOFF)
+        doubled = min(math.ldexp(FIRST_BACKOFF, misses - 1), LONGEST_BACKOFF)
+        until = state.now + max(doubled, FIRST_BACKOFF * len(self._missing))
         reserves_from = until + math.ldexp(state.options.reserve_after, misses - 1)
         attempts = self._attempts.get(uid)
         if state.options.in_cluster:
-            self._attempts[uid] = _Attempts(is_parked=True)
+            self._attempts[uid] = _Attempts()
+            self._wake_ups.park(uid)
         else:
             self._attempts.pop(uid, None)
         self._backoffs.set(uid, until)
@@ -225,12 +225,22 @@ class Turns:
             return
         for each in reversed(self._waiting.line(turn.workload.shape)):
             its = self._attempts.get(each.uid)
-            is_as_doubtful = (
-                not its.reached_filter if its else not (attempts and self._state.options.in_cluster)
+            # In a cluster, one that the scheduler has not tried yet says nothing of one that it has.
+            is_no_better = (
+                not its.reached_filter if its else attempts is None or not self._state.options.in_cluster
             )
-            if is_as_doubtful and self._state.is_waiting(each.info):
+            if is_no_better and self._state.is_waiting(each.info):
                 self.back_off(each.info)
             yield
+
+    def _count_miss(self, uid: str, shape: Shape | None) -> None:
+        if old := self._missed_as.pop(uid, None):
+            self._missing[old] -= 1
+            if not self._missing[old]:
+                del self._missing[old]
+        if shape:
+            self._missed_as[uid] = shape
+            self._missing[shape] += 1
 
     def _start_clock(self, uid: str) -> None:
         if uid not in self._ends.times and self._table.by_uid[uid].kind is Kind.TURN:

@@ -7,13 +7,14 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 
 from quota.elastic.admission.ahead import Ahead
+from quota.elastic.admission.node_choice import pool_binds
 from quota.elastic.admission.trial import Trial
 from quota.elastic.model.order import Tier
 from quota.elastic.model.pod import PodInfo
 from quota.elastic.model.workload import Request, Shape, Workload
-from quota.elastic.nodes.room import Room
 from quota.elastic.reclaim.budgets import Budgets, no_budgets
 from quota.elastic.reclaim.candidates import Candidates
+from quota.elastic.reclaim.claimant_room import ClaimantRoom
 from quota.elastic.reclaim.plan import Cause, Plan, Victim
 from quota.elastic.reclaim.projection import ProjectedUsage
 from quota.elastic.reclaim.search import Search
@@ -90,25 +91,22 @@ class Planner:
         yield from projection.catch_up()
         if not self._is_claimant(workload):
             return None
-        group = self._state.groups[workload.group]
-        if (
-            not self._quota_lack(group, workload, now=True)
-            and self._find(projection.room_now, workload) is not None
-        ):
+        group, room = self._state.groups[workload.group], ClaimantRoom(self._state, projection, workload)
+        if not self._quota_lack(group, workload, now=True) and room.find(now=True) is not None:
             return None
-        node, lack = self._find(projection.room, workload), self._quota_lack(group, workload)
+        node, lack = room.find(), self._quota_lack(group, workload)
         if node is not None and not lack:
             return self._confirm(workload, node, [])
         if not may_evict() or workload.shape in self.hopeless:
             return None
-        search = Search(self._round, group, workload, lack)
+        search = Search(self._round, group, workload, lack, room)
         selection = yield from search.run(node)
         if selection is None:
             self.hopeless[workload.shape] = search.effort
             return None
         yield from projection.catch_up()
         # Room may have come free during the search.
-        if node is None and (node := self._find(projection.room, workload)) and not lack:
+        if node is None and (node := room.find()) and not lack:
             return self._confirm(workload, node, [])
         return self._confirm(workload, selection.node, selection.victims)
 
@@ -146,12 +144,6 @@ class Planner:
         over = over_runtime(group, request.charge, self._state.options, change, lost=self.projection.lost)
         return any(level.name == group.name for level, _ in over)
 
-    def _find(self, room: Room, workload: Workload) -> str | None:
-        nodes = self._state.nodes
-        if not self._state.knows_nodes:
-            return ""
-        return next(nodes.names(room.nodes_for(workload.footprint, nodes.usable_by(workload))), None)
-
     def _above_max(self, group: QuotaInfo) -> dict[Place, int]:
         return dict(excess_over_max(group, self.projection.freed).items())
 
@@ -162,18 +154,15 @@ class Planner:
         lost = Counter[str]() if now else projection.lost
         lack = quota_lack(group, charge, state.options, change, lost)
         for pool, short in over_capacity(group, charge, change, lost):
-            # Where nodes are known it is they that fill up, and the pool binds only to keep nominees' room.
-            if not state.knows_nodes or pool in projection.nominated.used:
+            if pool_binds(state, pool, projection.nominated):
                 lack[pool] = short.used + short.requested - short.limit
         return lack
 
     def _lack(self, group: QuotaInfo, workload: Workload, node: str, now: bool) -> dict[Place, int]:
         lack: dict[Place, int] = dict(self._quota_lack(group, workload, now).items())
         if node:
-            room = self.projection.room_now if now else self.projection.room
-            lack |= {
-                (node, resource): short for resource, short in room.lack(node, workload.footprint).items()
-            }
+            room = ClaimantRoom(self._state, self.projection, workload)
+            lack |= {(node, resource): short for resource, short in room.lack(node, now).items()}
         return lack
 
     def _rests_on(self, victims: list[PodInfo], group: QuotaInfo, workload: Workload) -> bool:
@@ -208,7 +197,7 @@ class Planner:
         """Choose again among the proposed victims, by the state as it is now."""
         state, projection = self._state, self.projection
         if not self._is_claimant(workload) or (
-            node and not state.nodes.only(node) & state.nodes.usable_by(workload)
+            node and not ClaimantRoom(state, projection, workload).accepts(node)
         ):
             return None
         group = state.groups[workload.group]

@@ -8,6 +8,7 @@ from itertools import islice, takewhile
 from quota.elastic.model.pod import PodInfo, QuotaPod
 from quota.elastic.model.workload import Workload
 from quota.elastic.reclaim.candidates import Ranked
+from quota.elastic.reclaim.claimant_room import ClaimantRoom
 from quota.elastic.reclaim.terminating import Place
 from quota.elastic.reclaim.victims import Round, Selection
 from quota.elastic.sharing.account import Account
@@ -24,15 +25,15 @@ _PODS_ELSEWHERE = 32
 
 class Search:
     def __init__(
-        self, round_: Round, group: QuotaInfo, claimant: Workload, lack: Mapping[Account, int]
+        self,
+        round_: Round,
+        group: QuotaInfo,
+        claimant: Workload,
+        lack: Mapping[Account, int],
+        room: ClaimantRoom,
     ) -> None:
-        self._round, self._group, self._claimant, self._pod, self._lack = (
-            round_,
-            group,
-            claimant,
-            claimant.pod,
-            lack,
-        )
+        self._round, self._group, self._lack, self._room = round_, group, lack, room
+        self._claimant, self._pod = claimant, claimant.pod
         self._preempts = any(account.name == group.name for account in lack)
         self._borrows: dict[str, bool] = {}
         self.effort = 0
@@ -64,10 +65,7 @@ class Search:
     def _start(self, node: str) -> Selection:
         lack: dict[Place, int] = dict(self._lack.items())
         if node:
-            lack |= {
-                (node, name): n
-                for name, n in self._round.projection.room.lack(node, self._claimant.footprint).items()
-            }
+            lack |= {(node, name): n for name, n in self._room.lack(node).items()}
         return Selection(self._round, self._group, self._claimant.info, node, lack)
 
     def _ranked(self, above: QuotaInfo) -> Steps[Ranked]:
@@ -92,12 +90,11 @@ class Search:
 
     def _worth_trying(self, name: str, pods: list[PodInfo]) -> list[PodInfo]:
         """The node's plausible victims, if the pod could run there without all of them."""
-        nodes = self._round.state.nodes
         self.effort += 1
-        if not nodes.only(name) & nodes.usable_by(self._claimant):
+        if not self._room.accepts(name):
             return []
         there = [info for info in pods if self._plausible(info)]
-        for resource, short in self._round.projection.room.lack(name, self._claimant.footprint).items():
+        for resource, short in self._room.lack(name).items():
             if resource != "pods" and sum([i.pod.requests.amounts.get(resource, 0) for i in there]) < short:
                 return []
         return there

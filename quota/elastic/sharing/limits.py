@@ -1,4 +1,4 @@
-"""Does a charge fit its group's limits? This is the only place that compares use with a min, runtime or max.
+"""Does a charge fit its group's limits? The queue, the filter, reclaim and predictions all ask here.
 
 Each function takes an optional `extra`: use that is not in the accounts but must be counted, such as reservations.
 """
@@ -152,7 +152,17 @@ def within_min(group: QuotaInfo, charge: Charge, options: Options, extra: UsageD
 
 
 def fits_alone(group: QuotaInfo, charge: Charge, options: Options, own_only: bool = False) -> bool:
-    """Whether the charge would fit today's runtimes, or just its own group's, if all the pods on its path ended."""
+    """Whether the charge would fit today's runtimes, or just its own group's, if all the pods on its path ended.
+
+    Its group's DaemonSet and static pods never do.
+    """
+    if lasting := group.lasting_use:
+        amounts = {
+            resource: amount and amount + lasting[resource] for resource, amount in charge.amounts.items()
+        }
+        if _outgrown(group, charge, options):
+            return False
+        charge = Charge(amounts)
     return not _outgrown(group, charge, options) and all(
         level.runtime_at_least(amount)
         for account, amount in group.charges(charge)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 
 from quota.elastic.model.charge import Charge
@@ -18,6 +19,7 @@ class QuotaInfo:
         "accounts",
         "fits",
         "last_runtime",
+        "lasting_use",
         "max",
         "name",
         "parent",
@@ -48,6 +50,8 @@ class QuotaInfo:
         self.pods: dict[str, PodInfo] = {}
         self.preemptible_priorities: dict[int, int] = {}
         """How many of its bound pods that one of its own could displace have each priority."""
+        self.lasting_use: Counter[str] | None = None
+        """What its bound DaemonSet and static pods use."""
         self.fits = Decision(True, Reason.FITS, self.name)
         self.revision = 0
         """Goes up whenever the group is placed anew: its spec, or what it inherits, has changed."""

@@ -23,6 +23,8 @@ class Rule(enum.Enum):
     """`subject` is the name that no group has."""
     MINS_FIT_PARENT = enum.auto()
     """`subject` is the parent."""
+    NOT_IN_USE = enum.auto()
+    """`subject` says why the group cannot be deleted."""
     OTHER = enum.auto()
 
 
@@ -79,11 +81,12 @@ def _deletion_violations(state: QuotaState, change: Change) -> Iterator[Violatio
     for name in sorted(change.deleted):
         children = {child.name for child in state.tree.children(name)} - change.deleted - given
         if name in (*BUILT_IN, "root"):
-            yield Violation(name, "delete", "it is built in")
+            yield Violation(name, "delete", "it is built in", Rule.NOT_IN_USE, "is built in")
         elif name not in state.groups:
             yield Violation(name, "delete", "there is no such group", Rule.EXISTS, name)
         elif children and name not in given:
-            yield Violation(name, "delete", f"it has children: {', '.join(sorted(children)[:10])}")
+            why = f"has children: {', '.join(sorted(children)[:10])}"
+            yield Violation(name, "delete", f"it {why}", Rule.NOT_IN_USE, why)
 
 
 def repeated_names(specs: Sequence[QuotaSpec]) -> dict[int, int]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
@@ -171,7 +172,7 @@ class PodCache:
             if info.pod.terminates_at is not None:
                 self.terminating[info.pod.uid] = info
                 self.moves.note(info.pod)
-            self._count_priority(info, 1)
+            self._count_bound(info, 1)
             if self._nodes.add_pod(info):
                 self._on_capacity_change()
 
@@ -185,13 +186,17 @@ class PodCache:
         elif info.state is _BOUND:
             self.terminating.pop(info.pod.uid, None)
             self.moves.note(info.pod)
-            self._count_priority(info, -1)
+            self._count_bound(info, -1)
             if self._nodes.remove_pod(info):
                 self._on_capacity_change()
 
-    def _count_priority(self, info: PodInfo, sign: int) -> None:
-        pod, counts = info.pod, self._groups[info.group].preemptible_priorities
-        if pod.evictable and not pod.non_preemptible:
+    def _count_bound(self, info: PodInfo, sign: int) -> None:
+        pod, group = info.pod, self._groups[info.group]
+        counts = group.preemptible_priorities
+        if not pod.evictable:
+            lasting = Counter({resource: sign * amount for resource, amount in info.charge.amounts.items()})
+            group.lasting_use = lasting + (group.lasting_use or Counter())
+        elif not pod.non_preemptible:
             if count := counts.get(pod.priority, 0) + sign:
                 counts[pod.priority] = count
             else:

@@ -42,12 +42,12 @@ class Reservation:
     node: str = ""
     """Empty for quota alone. Of a pod that has passed the filter it is a guess, since the scheduler chooses."""
     since: float = NOT_RESERVING
-    """When it began to hold back other groups. A head for which that has not begun binds only its own group."""
+    """When it began to hold back other groups. A head for which that has not begun blocks only its own group."""
 
     leads_group: bool = False
     """It is its group's head, or was when it got its turn, and so holds back the pods behind it in that group."""
     is_overdue: bool = False
-    """Of a head: it has waited for `reserve_after`, and so binds its own priority too, and not just lower ones."""
+    """Of a head: it has waited for `reserve_after`, and so blocks its own priority too, and not just lower ones."""
     awaits_min: bool = False
     """Of a head: it lacks non-preemptible quota, and reserves nothing else."""
     nodes_tried: tuple[str, ...] = ()
@@ -68,7 +68,7 @@ class Reservation:
     rank: Rank = field(init=False)
     is_held: bool = field(init=False)
     """Whether the pod has passed the filter. Its quota then counts as used, and only its room is reserved."""
-    is_free: bool = field(init=False)
+    victims_gone: bool = field(init=False)
     """Whether all the awaited pods have gone."""
     needs: UsageDelta = field(init=False)
     growth: UsageDelta = field(init=False)
@@ -98,12 +98,12 @@ class Reservation:
             and (self.is_overdue or mine.priority > other.priority)
         )
 
-    def binds(self, other: Request, its_rank: Rank, its_own: Reservation | None) -> bool:
+    def blocks(self, other: Request, its_rank: Rank, its_own: Reservation | None) -> bool:
         """Whether the other must leave this alone. Mostly that is so if it ranks behind.
 
         Say a group at its max of 4 has a head of 4 GPUs at priority 10, and a pod ends. A 1-GPU pod at priority 0 is
-        bound at once, and one at priority 10 once the head is overdue. One at priority 20 is never bound. Other groups
-        are bound only when the head is overdue and its group's quota is free.
+        blocked at once, and one at priority 10 once the head is overdue. One at priority 20 is never blocked. Other
+        groups are blocked only when the head is overdue and its group's quota is free.
         """
         if self is its_own:
             return False
@@ -111,7 +111,7 @@ class Reservation:
             return True
         if self.kind.is_nomination and its_own is not None and its_own.kind.is_nomination:
             # One whose room is free gives way only to earlier ones, so that two never block each other.
-            return self.rank < its_rank or not its_own.is_free
+            return self.rank < its_rank or not its_own.victims_gone
         mine = self.workload
         if mine.group == other.group and min(self.tier, its_rank[0]) > Tier.NOMINATED:
             if self.holds_back(other) or (self.leads_group and its_rank[0] is Tier.BACKING_OFF):

@@ -52,7 +52,7 @@ class Reservations:
         self.nominees: dict[str, dict[str, Reservation]] = {}
         self.heads: dict[str, Reservation] = {}
         self.turns: dict[str, dict[object, list[Reservation]]] = {}
-        """All three by group. Turns that are alike in tier and resources are in one list, by order."""
+        """All three by group. Turns that ask for the same resources, and rank by order alone, are in one list."""
         self.on_node: dict[str, dict[str, Reservation]] = {}
         self.room = Room(nodes)
         """Less all reservations but the heads', which wait for more than is free."""
@@ -153,7 +153,7 @@ class Reservations:
     def _measure(self, each: Reservation) -> None:
         workload, infos = each.workload, self._pods.infos
         awaited = [infos[uid] for uid in each.awaited if uid in infos]
-        each.is_held, each.is_free = workload.info.is_assigned, not awaited
+        each.is_held, each.victims_gone = workload.info.is_assigned, not awaited
         own = workload.info
         each.needs = UsageDelta() if each.is_held else UsageDelta.of(self._groups[own.group], own.charge)
         if each.awaits_min:

@@ -111,6 +111,14 @@ def test_a_pod_that_could_not_fit_if_all_others_ended_reserves_nothing(hopeless)
     assert started(world) == {small.uid}
 
 
+def test_a_pod_that_cannot_fit_beside_its_groups_daemon_set_reserves_nothing():
+    world = world_of(group("a", 0, 4), reserve_after=0)
+    submit(world, "a", gpu=1, on="n", evictable=False)
+    submit(world, "a", gpu=4)
+    [small] = submit(world, "a", gpu=1)
+    assert started(world) == {small.uid}
+
+
 def fragmented(**options):
     """Group b fills two nodes but for one GPU on each and two on a third, and a's pod needs a whole node."""
     nodes = [node("n1", gpu=4), node("n2", gpu=4), node("small", gpu=2)]
@@ -139,6 +147,17 @@ def test_a_head_whose_node_does_not_drain_tries_another():
         submit(world, "b", gpu=1)
         started(world)
     assert world.pods[large.uid].node_name == "n2"
+
+
+def test_the_room_on_a_node_that_drains_for_another_does_not_keep_a_pod_from_reclaiming():
+    nodes = [node("n1", Labels(model="x"), gpu=4), node("n2", gpu=4)]
+    world = world_of(group("a", 5), group("b", 1), group("borrower"), nodes=nodes, reserve_after=0)
+    submit(world, "a", gpu=1, on="n1")
+    submit(world, "borrower", 4, gpu=1, on="n2")
+    submit(world, "a", gpu=4, placement=on("x"))
+    [small] = submit(world, "b", gpu=1)
+    assert not started(world)
+    assert [(plan.claimant, plan.node, len(plan.victims)) for plan in world.reclaim()] == [(small, "n2", 1)]
 
 
 def test_a_higher_priority_of_its_own_group_passes_a_head():

@@ -11,8 +11,9 @@ import pytest
 from msgspec.structs import replace
 
 from quota import ResourceList
-from quota.elastic import DEFAULT, ROOT, QuotaSpec
+from quota.elastic import DEFAULT, ROOT, QuotaSpec, Reason
 from quota.elastic.model.placement import Placement
+from quota.elastic.model.workload import Workload
 from quota.elastic.state.reservation import Kind
 from quota.objects.meta import Labels
 from tests.support.reclaim_world import World, node
@@ -87,6 +88,9 @@ class JudgedWorld(World):
                 plan.node or "pool",
             )
             lack = self.lack(claimant, place, staying + arriving, bool(arriving)) if claimant else set()
+            # The free room on a node that drains for a head may not be the claimant's.
+            is_drained = place in self.state.reservations.draining
+            lack |= {(place, each) for each in claimant.requests} if is_drained else set()
             for victim in victims:
                 if claimant and victim.quota == claimant.quota:
                     assert victim.priority < claimant.priority and claimant.may_preempt
@@ -98,7 +102,7 @@ class JudgedWorld(World):
                 staying.remove(victim)
             if claimant:
                 assert not self.lack(claimant, place, staying + arriving), "the plan is not enough"
-                for victim in victims:
+                for victim in () if is_drained else victims:
                     others = [*staying, *arriving, victim]
                     assert self.lack(claimant, place, others, bool(arriving)), "a victim could be spared"
                 arriving.append(replace(claimant, node_name=place))
@@ -124,6 +128,12 @@ class JudgedWorld(World):
             seen |= fewer
         return False
 
+    def is_behind_a_head(self, pod):
+        """What is kept for a head is not this pod's to claim."""
+        own = self.state.reservations.heads.get(pod.quota)
+        is_held_back = own and own.holds_back(Workload.of(self.state.pods.infos[pod.uid]))
+        return is_held_back or self.manager.pre_filter(pod).reason is Reason.QUEUED
+
     def judge_rest(self):
         for plan in self.plans:
             assert not (plan.victims and plan.claimant) or plan.claimant.uid in self.has_run, (
@@ -137,6 +147,8 @@ class JudgedWorld(World):
             )
             if promised is None or self.budgets or not self.state.is_waiting(self.state.pods.infos[pod.uid]):
                 continue
+            if self.options.queue and self.is_behind_a_head(pod):
+                continue
             if pod.non_preemptible and any(
                 used[pod.quota, r] > promised[r] for r in pod.requests if r in promised
             ):
@@ -144,7 +156,7 @@ class JudgedWorld(World):
             assert not any(self.could_reclaim(pod, place) for place in self.places(pod)), "left blocked"
 
 
-def random_world(rng):
+def random_world(rng, **options):
     resources = rng.choice([["gpu"], ["gpu", "cpu"]])
     nodes = [
         node(f"n{n}", {"zone": rng.choice("xy")}, **{each: rng.choice([2, 4, 4, 8]) for each in resources})
@@ -193,16 +205,17 @@ def random_world(rng):
         backfill=rng.random() < 0.5,
         check_parent=rng.random() < 0.85,
         scale_min=rng.random() < 0.85,
+        **options,
     )
     world.recreates = rng.random() < 0.85
     world.budgets = {name: rng.randint(0, 2) for name in leaves if rng.random() < 0.03}
     return world, leaves, resources
 
 
-def simulate(seed):
+def simulate(seed, **options):
     """Waves of pods, each from a few groups, so that the early ones borrow what the later ones want back."""
     rng = random.Random(seed)
-    world, leaves, resources = random_world(rng)
+    world, leaves, resources = random_world(rng, **options)
     for _ in range(4):
         for name in [*rng.sample(leaves, rng.randint(1, 2)), *[DEFAULT] * (rng.random() < 0.1)]:
             for _ in range(rng.randint(1, 2 if name == DEFAULT else 4)):
@@ -231,12 +244,13 @@ def simulate(seed):
     return len(world.evicted)
 
 
+@pytest.mark.parametrize("options", [{}, {"queue": True}, {"queue": True, "reserve_after": 0}], ids=str)
 @pytest.mark.parametrize("first", range(0, TREES, BATCH))
-def test_reclaim_comes_to_rest_and_evicts_only_what_it_must(first):
+def test_reclaim_comes_to_rest_and_evicts_only_what_it_must(first, options):
     evictions = 0
     for seed in range(first, first + BATCH):
         try:
-            evictions += simulate(seed)
+            evictions += simulate(seed, **options)
         except AssertionError as error:
             error.add_note(f"seed {seed}")
             raise

@@ -110,3 +110,15 @@ def test_a_pod_that_cannot_be_woken_loses_its_turn_at_once(world):
     assert woken(world) == [first.uid]
     world.manager.wake_up_failed(first.uid, retry_after=None)
     assert woken(world) == [second.uid]
+
+
+def test_pods_of_many_shapes_that_keep_missing_their_turns_do_not_starve_a_sound_one():
+    world = QueueWorld(group("a", 0, 1), nodes=[node("n", gpu=8, cpu=1000)])
+    for number in range(1, 131):
+        unschedulable(world, cpu=number, priority=5)
+    [sound] = world.add("a", gpu=1)
+    refuse(world, sound)
+    missed = 0
+    while sound.uid not in woken(world) and missed < 1000:
+        missed += len(wait(world, TURN_TIME))
+    assert missed < 3 * 130

@@ -29,8 +29,8 @@ async def follow(api):
     """Starts a server that follows `api`."""
     async with AsyncExitStack() as stack:
 
-        async def start(hold_time=30.0, ready=True, **settings):
-            options = Options(in_cluster=True, queue=True, hold_time=hold_time)
+        async def start(hold_time=30.0, reserve_after=600.0, ready=True, **settings):
+            options = Options(in_cluster=True, queue=True, hold_time=hold_time, reserve_after=reserve_after)
             settings = Settings(options=options, kubeconfig=api.kubeconfig, resource_quotas=False, **settings)
             state = await stack.enter_async_context(cluster_state(settings))
             server = await stack.enter_async_context(local_server(state))

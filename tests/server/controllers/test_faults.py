@@ -258,3 +258,13 @@ async def test_only_a_pod_with_a_node_and_a_served_scheduler_is_woken(api, make,
     server = await follow(write_status=False, scheduler_names=frozenset(["ml"]), reserve_after=math.inf)
     await eventually(lambda: server.state.journal.wake_ups)
     assert woken(api) == ["c"]
+
+
+async def test_shadow_mode_wakes_no_pod_that_has_missed_its_turn(api, make, follow, monkeypatch):
+    for name in ("TURN_TIME", "UNTRIED_TURN_TIME", "FIRST_BACKOFF"):
+        monkeypatch.setattr(f"quota.elastic.queue.turns.{name}", 0.01)
+    api.put(make.quota("team", max={"cpu": "1"}))
+    api.put(make.pod("stuck", quota="team"))
+    server = await follow(shadow=True)
+    await eventually(lambda: server.state.journal.missed_turns >= 3)
+    assert not api.calls(verb="PATCH") + api.calls(verb="POST")

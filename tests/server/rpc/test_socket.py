@@ -7,8 +7,9 @@ import subprocess
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from quota.elastic import Options, QuotaSpec
-from server.rpc.generated.quota_pb2 import GetQuotaRequest
-from server.rpc.generated.scheduler_pb2 import Pod, PostBindRequest, ReserveRequest
+from server.rpc.generated.insight_pb2 import ExplainRequest, ExplainResponse
+from server.rpc.generated.quota_pb2 import ApplyPodRequest, DeletePodRequest, GetQuotaRequest
+from server.rpc.generated.scheduler_pb2 import REASON_QUEUED, Pod, PostBindRequest, ReserveRequest
 from tests.support.local_server import local_server, state_with
 from tests.support.tools import require
 from tests.support.waiting import eventually
@@ -68,3 +69,31 @@ def test_a_client_with_no_proto_files_can_call_through_reflection(serve):
         "fairweir.v1.QuotaService.GetQuota",
     ]
     assert b"rpc GetQuota" in subprocess.check_output(described)
+
+
+async def test_a_standalone_server_with_a_queue_keeps_the_order_and_explains_it():
+    state = state_with(QuotaSpec("team", max={"cpu": 4}), options=Options(queue=True, reserve_after=0))
+    async with local_server(state) as server:
+        assert (await server.scheduler.Reserve(reserve("running", 2))).decision.fits
+        pods = [
+            Pod(uid=name, namespace="ns", name=name, quota="team", requests={"cpu": cpu})
+            for name, cpu in (("large", "4"), ("small", "1"))
+        ]
+        for pod in pods:
+            await server.quotas.ApplyPod(ApplyPodRequest(pod=pod))
+        assert (await server.scheduler.Reserve(ReserveRequest(pod=pods[1]))).decision.reason == REASON_QUEUED
+
+        large, small = [
+            await server.quotas.Explain(ExplainRequest(namespace="ns", name=pod.name)) for pod in pods
+        ]
+        assert (large.queue.position, small.queue.position, small.queue.ahead) == (1, 2, ["ns/large"])
+        assert list(small.queue.reserved_against) == [large.queue.reserved_for]
+        assert large.queue.reserved_for.kind == ExplainResponse.RESERVATION_KIND_HEAD
+        assert list(small.lines)[-2:] == [
+            "Queue: it is number 2 of 2 in team's queue, behind ns/large.",
+            "Kept: cpu=4 for ns/large, which is the head of team's queue.",
+        ]
+
+        await server.quotas.DeletePod(DeletePodRequest(uid="running"))
+        replies = [await server.scheduler.Reserve(ReserveRequest(pod=pod)) for pod in reversed(pods)]
+        assert [reply.decision.fits for reply in replies] == [False, True]
