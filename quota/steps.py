@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 Steps = Generator[None, None, T]
-"""Yields wherever it may be paused. The books may change at any such point."""
+"""Yields wherever it may be paused. The state may change at any such point."""
 
 _RUN = 1024
 

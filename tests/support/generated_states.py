@@ -58,10 +58,10 @@ def generated_state(seed: int) -> State:
         default_max=ResourceList(cpu=3),
     )
     manager = Engine(options, now=time.time())
-    books = state_of(manager)
+    inner = state_of(manager)
     if options.in_cluster:
         for number in range(rng.randint(2, 4)):
-            books.put_node(f"n{number}", NodeInfo(f"n{number}", ResourceList(cpu=8, gpu=6)))
+            inner.put_node(f"n{number}", NodeInfo(f"n{number}", ResourceList(cpu=8, gpu=6)))
     else:
         manager.set_capacity(ResourceList(cpu=rng.randint(8, 32), gpu=rng.randint(6, 24)))
     manager.apply_quotas(generated_specs(rng))
@@ -77,7 +77,7 @@ def generated_state(seed: int) -> State:
         )
         manager.apply_pod(pod)
         admitted = rng.random() < (0.85 if manager.pre_filter(pod).fits else 0.1)
-        if admitted and (node := node_with_room(books, pod)) is not None:
+        if admitted and (node := node_with_room(inner, pod)) is not None:
             manager.post_bind(pod.uid, node or "somewhere")
     reclaim = rng.choice([ReclaimMode.OFF, ReclaimMode.ON])
     return State(Settings(options=options, reclaim=reclaim), manager)
@@ -85,10 +85,10 @@ def generated_state(seed: int) -> State:
 
 def everything(state: State):
     """All that can be seen of a state, for telling that it has not changed."""
-    books, manager = state_of(state.engine), state.engine
+    inner, manager = state_of(state.engine), state.engine
     return (
         [manager.get_quota(name, include_pods=True) for name in manager.quota_names()],
-        [(info.pod, info.state, info.is_demand) for info in books.pods.infos.values()],
-        [group.spec for group in books.tree],
-        (books.version, books.spec_version, books.reservations.all_nominees()),
+        [(info.pod, info.state, info.is_demand) for info in inner.pods.infos.values()],
+        [group.spec for group in inner.tree],
+        (inner.version, inner.spec_version, inner.reservations.all_nominees()),
     )

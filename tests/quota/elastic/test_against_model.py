@@ -197,9 +197,9 @@ class Standalone(RuleBasedStateMachine):
     @rule(rng=dice)
     def rebuild_in_another_order(self, rng):
         other, model = GroupQuotaManager(self.model.options), self.model
-        books = state_of(other)
-        events = [(books.put_quota, s, "bad" * (s.name in model.faulty)) for s in model.specs.values()]
-        events += [(books.put_node, name, node) for name, node in model.nodes.items()]
+        inner = state_of(other)
+        events = [(inner.put_quota, s, "bad" * (s.name in model.faulty)) for s in model.specs.values()]
+        events += [(inner.put_node, name, node) for name, node in model.nodes.items()]
         events += [(other.set_capacity, model.capacity)] * (model.capacity is not None)
         for uid, pod in (model.pods | model.held).items():
             events.append(

@@ -73,7 +73,7 @@ def test_planning_on_a_large_cluster_pauses_often():
 
 
 def disturb(world, rng):
-    manager, books, name = world.manager, world.state, f"g{rng.randrange(6)}"
+    manager, inner, name = world.manager, world.state, f"g{rng.randrange(6)}"
     pod, place, roll = rng.choice(list(world.pods.values())), f"n{rng.randrange(8)}", rng.random()
     if roll < 0.25:
         world.delete(pod)
@@ -91,13 +91,13 @@ def disturb(world, rng):
     elif roll < 0.8:
         manager.reserve(pod) if rng.random() < 0.6 else manager.unreserve(pod.uid)
     elif roll < 0.96:
-        books.put_node(place, rng.choice([None, node(place, gpu=6), node(place, gpu=6, in_service=False)]))
+        inner.put_node(place, rng.choice([None, node(place, gpu=6), node(place, gpu=6, in_service=False)]))
     elif roll < 0.98:
-        books.put_quota(
+        inner.put_quota(
             group(name, 2, rng.choice([3, 99]), rng.choice(["gpu", "cpu"]), parent=rng.choice(["", "p", "x"]))
         )
-    elif (name := rng.choice([name, "p"])) in books.groups:
-        books.remove_quota(name)
+    elif (name := rng.choice([name, "p"])) in inner.groups:
+        inner.remove_quota(name)
 
 
 @pytest.mark.parametrize("batch", range(2))
@@ -119,7 +119,7 @@ def test_plans_hold_when_they_are_made_although_the_books_change_at_any_pause(ba
             world.add(f"g{rng.randrange(3)}", gpu=1, on=f"n{n // 6}", non_preemptible=rng.random() < 0.2)
         for _ in range(12):
             world.add(f"g{rng.randrange(6)}", gpu=rng.randint(1, 4), priority=rng.randrange(2))
-        books, chance = world.state, rng.choice([0.05, 0.3, 1])
+        inner, chance = world.state, rng.choice([0.05, 0.3, 1])
         for steps in (
             round_steps(world.manager, 0),
             queue_of(world.manager).run(),
@@ -127,12 +127,12 @@ def test_plans_hold_when_they_are_made_although_the_books_change_at_any_pause(ba
         ):
             for plan in steps:
                 if plan:
-                    assert not plan.claimant or books.is_waiting(books.pods.infos[plan.claimant.uid])
-                    assert not plan.claimant or books.nodes.nodes[plan.node].in_service
+                    assert not plan.claimant or inner.is_waiting(inner.pods.infos[plan.claimant.uid])
+                    assert not plan.claimant or inner.nodes.nodes[plan.node].in_service
                     for victim in plan.victims:
-                        info = books.pods.infos[victim.pod.uid]
+                        info = inner.pods.infos[victim.pod.uid]
                         assert (info.pod, info.group) == (victim.pod, victim.group)
-                        assert info.pod.terminates_at is None and books.groups[info.group].shares
+                        assert info.pod.terminates_at is None and inner.groups[info.group].shares
                     world.carry_out(plan)
                 if rng.random() < chance:
                     disturb(world, rng)
@@ -140,7 +140,7 @@ def test_plans_hold_when_they_are_made_although_the_books_change_at_any_pause(ba
         finish(queue_of(world.manager).run())
         world.expire(1e9)
         queue_of(world.manager).start_over()
-        assert (books.reservations.needing_runtime, books.reservations.quota.used) == ({}, {})
+        assert (inner.reservations.needing_runtime, inner.reservations.quota.used) == ({}, {})
     assert evictions > 100
 
 
@@ -150,10 +150,10 @@ def test_plans_hold_when_they_are_made_although_the_books_change_at_any_pause(ba
 def test_loading_takes_work_in_proportion_to_the_cluster(order):
     def work(size):
         world, requests = World(nodes=[node("first", gpu=0)]), ResourceList(gpu=1)
-        books = world.state
-        events = [(books.put_quota, group(f"p{n}", is_parent=True)) for n in range(size // 10)]
-        events += [(books.put_quota, group(f"g{n}", parent=f"p{n // 10}")) for n in range(size)]
-        events += [(books.put_node, f"n{n}", node(f"n{n}", gpu=size - n)) for n in range(size)]
+        inner = world.state
+        events = [(inner.put_quota, group(f"p{n}", is_parent=True)) for n in range(size // 10)]
+        events += [(inner.put_quota, group(f"g{n}", parent=f"p{n // 10}")) for n in range(size)]
+        events += [(inner.put_node, f"n{n}", node(f"n{n}", gpu=size - n)) for n in range(size)]
         events += [
             (world.put, QuotaPod(str(n), quota=f"g{n % size}", requests=requests)) for n in range(5 * size)
         ]

@@ -274,12 +274,12 @@ def test_a_pod_on_a_cordoned_node_goes_only_if_the_share_does_not_go_with_it():
 
 def test_a_node_is_kept_from_the_moment_of_the_plan_since_the_scheduler_may_see_the_victim_go_first():
     manager = Engine(reclaim_after=0)
-    books = state_of(manager)
+    inner = state_of(manager)
     manager.apply_quotas([group("a"), group("b", 2)])
-    books.put_node("n", node("n", gpu=2))
+    inner.put_node("n", node("n", gpu=2))
     for uid, name, bound in (("a1", "a", "n"), ("a2", "a", "n"), ("b1", "b", ""), ("b2", "b", "")):
         manager.apply_pod(QuotaPod(uid, quota=name, requests=R(gpu=1), node_name=bound))
     [plan] = plans_of(manager, 0, allowance=1)
     manager.commit(plan)
-    kept = {uid: manager.kept_nodes(books.pods.infos[uid].pod) for uid in ("b1", "b2")}
+    kept = {uid: manager.kept_nodes(inner.pods.infos[uid].pod) for uid in ("b1", "b2")}
     assert (plan.claimant.uid, kept) == ("b1", {"b1": [], "b2": ["n"]})

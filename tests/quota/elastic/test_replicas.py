@@ -47,10 +47,10 @@ def world(seed):
 
 
 def snapshot(manager):
-    books = state_of(manager)
+    inner = state_of(manager)
     summaries = [manager.get_quota(name, include_pods=True) for name in manager.quota_names()]
-    accounts = [sorted(group.accounts) for group in (*books.groups.values(), *books.tree.roots.values())]
-    return summaries, accounts, list(books.pods.infos), books.version
+    accounts = [sorted(group.accounts) for group in (*inner.groups.values(), *inner.tree.roots.values())]
+    return summaries, accounts, list(inner.pods.infos), inner.version
 
 
 def one_by_one(manager, batches):

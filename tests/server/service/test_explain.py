@@ -215,13 +215,13 @@ async def test_a_shadow_server_says_what_it_would_refuse_and_that_the_pod_passes
 
 def test_the_state_may_change_at_any_pause_and_no_trial_is_left_on_the_books():
     def disturb(state, seed):
-        rng, books = random.Random(seed), state_of(state.engine)
+        rng, inner = random.Random(seed), state_of(state.engine)
         if (roll := rng.random()) < 0.1 and (
             name := rng.choice(["a", "b", "p", "p2", "p21"])
-        ) in books.groups:
-            books.remove_quota(name)
+        ) in inner.groups:
+            inner.remove_quota(name)
         elif roll < 0.3:
-            books.put_quota(rng.choice(generated_specs(rng)))
+            inner.put_quota(rng.choice(generated_specs(rng)))
         elif roll < 0.4:
             state.engine.delete_pod(f"u{rng.randrange(30)}")
 
@@ -237,18 +237,18 @@ def test_the_state_may_change_at_any_pause_and_no_trial_is_left_on_the_books():
 
 def follow(state, remedy):
     """Through the manager's own calls, so that a spec that is not valid fails."""
-    manager, books, specs = state.engine, state_of(state.engine), {}
+    manager, inner, specs = state.engine, state_of(state.engine), {}
     for step in remedy.steps:
         amount = ResourceList.from_amounts({step.resource: step.amount})
         if step.action is Action.ADD_CAPACITY:
             manager.set_capacity(manager.get_quota(ROOT).max + amount)
         elif step.action in (Action.RAISE_MAX, Action.RAISE_MIN):
-            spec = specs.get(step.group) or books.groups[step.group].spec
+            spec = specs.get(step.group) or inner.groups[step.group].spec
             field = "max" if step.action is Action.RAISE_MAX else "min"
             specs[step.group] = replace(spec, **{field: ResourceList({**getattr(spec, field), **amount})})
         else:
             left = step.amount
-            for info in list(books.groups[step.group].pods.values()):
+            for info in list(inner.groups[step.group].pods.values()):
                 eligible = info.is_assigned and (step.action is Action.FREE or info.pod.non_preemptible)
                 if eligible and left > 0 and (has := info.pod.requests.amounts[step.resource]):
                     rest = ResourceList({**info.pod.requests, step.resource: 0})

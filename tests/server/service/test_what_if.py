@@ -154,20 +154,20 @@ def runtimes(manager):
 
 def run_on(state):
     """A plain scheduler and evictor, on the live state. Returns who started and who was evicted."""
-    engine, books = state.engine, state_of(state.engine)
-    reclaimer, ran = reclaimer_of(engine), {uid for uid, info in books.pods.infos.items() if info.is_assigned}
+    engine, inner = state.engine, state_of(state.engine)
+    reclaimer, ran = reclaimer_of(engine), {uid for uid, info in inner.pods.infos.items() if info.is_assigned}
     reclaimer.after = 0
     while True:
         while ready := turns(engine):
             uid, node = next(iter(ready.items()))
             queue_of(engine).start_over()
-            assert engine.reserve(books.pods.infos[uid].pod).fits
+            assert engine.reserve(inner.pods.infos[uid].pod).fits
             engine.post_bind(uid, node or "n")
         round_ = engine.reclaim_round()
         while state.settings.reclaim is ReclaimMode.ON and (plan := finish(round_.next_plan())):
             engine.commit(plan)
-        if not (victims := reclaimer.evicted & books.pods.infos.keys()):
-            runs = {uid for uid, info in books.pods.infos.items() if info.is_assigned}
+        if not (victims := reclaimer.evicted & inner.pods.infos.keys()):
+            runs = {uid for uid, info in inner.pods.infos.items() if info.is_assigned}
             return runs - ran, ran - runs
         for uid in victims:
             engine.delete_pod(uid)

@@ -43,10 +43,10 @@ async def test_only_what_is_asked_for_is_sent_with_the_way_to_it(site, query, sh
 
 
 async def test_invalid_groups_and_named_trees_have_a_place(site):
-    books = state_of(site.state.engine)
-    books.put_quota(QuotaSpec("hen", parent="egg"))
-    books.put_quota(QuotaSpec("egg", parent="hen"))
-    books.put_quota(QuotaSpec("lab", is_parent=True, max={"cpu": 2}, tree="edge", tree_capacity={"cpu": 2}))
+    inner = state_of(site.state.engine)
+    inner.put_quota(QuotaSpec("hen", parent="egg"))
+    inner.put_quota(QuotaSpec("egg", parent="hen"))
+    inner.put_quota(QuotaSpec("lab", is_parent=True, max={"cpu": 2}, tree="edge", tree_capacity={"cpu": 2}))
     assert await labels(site, search="edge") == ["(tree edge)", "lab"]
     _, egg, hen = (await site.view(show="invalid"))["tree"]["rows"]
     assert (egg["problem"], hen["label"]) == ("parents form a cycle: egg -> hen -> egg", "hen")
