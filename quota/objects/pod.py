@@ -94,6 +94,7 @@ class PodSpec(Record):
     priority: int | None = None
     priority_class_name: str = ""
     preemption_policy: str = ""
+    restart_policy: str = ""
     runtime_class_name: str = ""
     active_deadline_seconds: int | None = None
     termination_grace_period_seconds: int = 30

@@ -9,6 +9,7 @@ from rich.text import Text
 from quota import ResourceList
 from server.files.errors import one_line
 from server.rpc.generated.resource_quota_pb2 import CheckObjectsResponse, ObjectForecast, Stop
+from server.rpc.generated.scheduler_pb2 import REASON_KEPT_FOR_ANOTHER, REASON_QUEUED
 from server.service.balance import SHOWN_AS, readable
 
 _FATES = {
@@ -49,12 +50,15 @@ def _describe(forecast: ObjectForecast) -> Iterator[Text]:
         count = f"{stop.replicas} " if forecast.has_pods and stop.replicas else ""
         yield Text(one_line(f"  {count}{_FATES[stop.cause].format(stop.limited_by)}"))
         yield Text(one_line(f"    {stop.message}"), "dim")
+        taken = (
+            "used or reserved" if stop.decision.reason in (REASON_QUEUED, REASON_KEPT_FOR_ANOTHER) else "used"
+        )
         for each in stop.decision.shortfalls:
             asked, used, limit = (
                 readable(each.resource, ResourceList({each.resource: amount}).amounts[each.resource])
                 for amount in (each.requested, each.used, each.limit)
             )
-            detail = f"{each.resource}: the next pod asks for {asked}, with {used} of {limit} used by then"
+            detail = f"{each.resource}: the next pod asks for {asked}, with {used} of {limit} {taken} by then"
             yield Text(one_line(f"    {detail}"), "dim")
 
 

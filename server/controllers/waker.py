@@ -63,7 +63,11 @@ class Waker:
         await run_sliced(engine.run_queue())
         for pod in elapsed.missed_turns:
             state.journal.turn_missed(pod)
-            self._warn(pod, "TurnMissed", "was not scheduled in its turn, and leaves the queue for a while")
+            self._warn(
+                pod,
+                "TurnMissed",
+                "was not scheduled although a node had room, and leaves the queue for a while",
+            )
         for pod in elapsed.expired_nominees:
             state.journal.nomination_expired(pod)
             self._warn(pod, "ReclaimBackoff", "did not bind in the room freed for it; reclaim backs off")

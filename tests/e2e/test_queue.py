@@ -113,4 +113,4 @@ def test_pods_that_cannot_use_their_turn_hold_up_nobody(cluster, stack):
         cluster.create(cluster.pod(f"broken-{number}", gpus(2), priorityClassName=urgent, volumes=volumes))
     cluster.create(cluster.pod("sound", gpus(2)))
     wait_until(cluster.bound, equals=["sound"])
-    wait_until(lambda: [name for name, _ in events(cluster, "TurnMissed")], equals=["broken-0"])
+    wait_until(lambda: "broken-0" in dict(events(cluster, "TurnMissed")))

@@ -41,6 +41,7 @@ def random_pod(rng, uid="", created=0.0):
         ).without_zeros(),
         priority=rng.choice([0, 0, 0, 10]),
         non_preemptible=rng.random() < 0.08,
+        ends_by_itself=rng.random() < 0.7,
         placement=rng.choice(_PLACEMENTS),
         created=created,
     )

@@ -56,6 +56,10 @@ class Ahead:
         if each.kind is Kind.HEAD and not self._enforced:
             # Where no order is enforced, a head only keeps its share from being backfilled.
             return self.tier.backfills and each is not self.own and each.tier < self.tier
+        # Whoever is behind its group's head is behind the turns that came before that, whatever their tiers.
+        head = self.head.workload if self.head and each.kind is Kind.TURN and each is not self.own else None
+        if head and each.workload.group == head.group and each.workload.order < head.order:
+            return True
         return each.blocks(self._request, self.rank, self.own)
 
     def blocks_on_node(self, each: Reservation) -> bool:

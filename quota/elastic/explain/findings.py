@@ -142,6 +142,7 @@ class Reserved:
     kind: Kind
     node: str
     blocks_other_groups: bool
+    awaits_victims: bool
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -157,6 +158,8 @@ class QueuePlace:
     """The first few reservations that keep from the pod what it needs."""
     overdue_in: float | None = None
     """Of a head: seconds until it holds back every smaller pod, and not just lower priorities."""
+    yields_to_services: bool = False
+    """It would be the head, but services leave too little for it."""
     backs_off_for: float | None = None
     """Seconds until a pod that has missed its turn is in the queue again."""
 

@@ -34,6 +34,7 @@ def queue_place(state: QuotaState, info: PodInfo, verdict: Verdict, waiting: Seq
         own=_reserved(own) if own else None,
         against=tuple(map(_reserved, islice(_against(state, Workload.of(info), verdict), _NAMED))),
         overdue_in=max(0.0, info.pod.created + state.options.reserve_after - state.now) if is_early else None,
+        yields_to_services=info.yields_to_services and own is None,
         backs_off_for=None if until is None else max(0.0, until - state.now),
     )
 
@@ -67,5 +68,6 @@ def _reserved(each: Reservation) -> Reserved:
         group=each.workload.group,
         kind=Kind.HOLD if each.is_held else each.kind,
         node=each.node,
+        awaits_victims=not each.victims_gone,
         blocks_other_groups=not each.is_own_group_only,
     )

@@ -166,6 +166,9 @@ def _remedies(found: Findings) -> Iterator[str]:
         yield "waiting cannot help; add a larger node, or make the pod smaller"
     if found.status is not PodStatus.REFUSED:
         return
+    if found.queue and found.queue.own and found.queue.own.awaits_victims:
+        yield "wait until the pods that make way for it have gone"
+        return
     reason = found.decision.reason
     for remedy in found.remedies:
         rest = "" if remedy.sufficient else "; the pod may then still have to wait for its share"
@@ -210,7 +213,9 @@ def _queue(place: QueuePlace, group: str) -> Iterator[str]:
         names = [pod.key for pod in place.first_ahead]
         behind = f", behind {_list(names, place.ahead - len(names))}" if names else ""
         yield f"Queue: it is number {place.ahead + 1} of {place.waiting} in {group}'s queue{behind}."
-    if place.own and place.own.kind is not Kind.RECLAIM:
+    if place.yields_to_services:
+        yield "Kept: nothing, as pods with restartPolicy Always leave too little for this one, and did not end."
+    if place.own:
         yield f"Kept: {_reserved(place.own, 'this pod')}{_reach(place.own, place.overdue_in)}."
     yield from (f"Kept: {_reserved(each, each.pod.key)}." for each in place.against)
 

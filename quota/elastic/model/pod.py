@@ -39,6 +39,8 @@ class QuotaPod(_Identity, frozen=True, kw_only=True):
     """False for `preemptionPolicy: Never`."""
     evictable: bool = True
     """False for DaemonSet and static pods."""
+    ends_by_itself: bool = True
+    """False for `restartPolicy: Always`: a service, which runs until it is deleted."""
     grace_period: float = 30.0
     terminates_at: float | None = None
     """For a pod that is being deleted, when its grace period ends."""
@@ -85,6 +87,8 @@ class PodInfo(msgspec.Struct, eq=False, gc=False):
     has_unknown_node: bool = False
     """Whether the scheduler has found a node for it, although none seems to accept it."""
     backoff: Backoff | None = None
+    yields_to_services: bool = False
+    """It has waited in vain as a head, and does not reserve again while services leave too little for it."""
     nomination_seen: str = ""
     """The scheduler's last nominated node that quota was kept for. That runs out, but the status may stay."""
 

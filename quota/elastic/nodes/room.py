@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from quota.elastic.model.charge import Amounts
+from quota.elastic.model.charge import Amounts, add_amounts
 from quota.elastic.nodes.amount_index import AmountIndex, NodeSet, positive
 from quota.elastic.nodes.table import NodeTable
 from quota.steps import Steps
@@ -33,11 +33,7 @@ class Room:
     def take(self, node: str, footprint: Amounts, times: int = 1) -> None:
         """Count the footprint as on the node or, with -1, as gone from it."""
         taken = self._taken.setdefault(node, {})
-        for resource, amount in footprint.items():
-            if total := taken.get(resource, 0) + times * amount:
-                taken[resource] = total
-            else:
-                taken.pop(resource, None)
+        add_amounts(taken, footprint, times)
         if not taken:
             del self._taken[node]
         if (number := self._table.number(node)) is not None:

@@ -6,14 +6,16 @@ import heapq
 from collections import Counter
 from collections.abc import Iterator
 
-from quota.elastic.model.charge import Amounts, footprint
+from quota.elastic.model.charge import Amounts, add_amounts, footprint
 from quota.elastic.model.node import NodeInfo
 from quota.elastic.model.placement import ANYWHERE_UNTAINTED, Placement
 from quota.elastic.model.pod import PodInfo, QuotaPod
 from quota.elastic.model.workload import LeastRequest, Request, Workload
-from quota.elastic.nodes.amount_index import AmountIndex, NodeSet, positive
+from quota.elastic.nodes.amount_index import AmountIndex, NodeSet
+from quota.elastic.nodes.drained import DrainedRoom
 from quota.elastic.nodes.label_index import LabelIndex
 from quota.resources import ResourceList
+from quota.steps import Steps
 
 _NO_POD_LIMIT = 1 << 62
 _REMEMBERED = 4096
@@ -37,8 +39,7 @@ class NodeTable:
         self._changed_at: dict[int, int] = {}
         """By number, the latest last: the `free_revision` of each node's last change."""
         self._labels, self._sizes = LabelIndex(), AmountIndex()
-        self._clearable = AmountIndex()
-        """Allocatable, less the DaemonSet and static pods, which never leave."""
+        self._beside_daemons, self._beside_services = DrainedRoom(self._node_at), DrainedRoom(self._node_at)
         self._suiting: dict[tuple[Placement | None, ResourceList], NodeSet] = {}
 
     def put(self, name: str, node: NodeInfo | None) -> None:
@@ -51,7 +52,7 @@ class NodeTable:
         if node:
             self.nodes[name], self._numbers[name], self._names[number] = node, number, name
             self._count(node, number, 1)
-            self._free[name] = {"pods": _NO_POD_LIMIT, **node.allocatable.amounts}
+            self._free[name] = dict(self._node_at(number)[1])
             for info in self.pods_on(name):
                 self._take(name, info.pod, 1)
         else:
@@ -60,7 +61,8 @@ class NodeTable:
             self._names.pop(number, None)
             heapq.heappush(self._spare_numbers, number)
         self._sizes.put(number, {r: n for r, n in node.allocatable.amounts.items() if n > 0} if node else {})
-        self._note_lasting_pods(name, number)
+        self._beside_daemons.outdated.add(number)
+        self._beside_services.outdated.add(number)
         self._suiting.clear()
         self.revision += 1
         self._note_change(number)
@@ -111,9 +113,14 @@ class NodeTable:
             return request.nodes
         return self.in_service & self.ready
 
-    def clearable_for(self, request: Request) -> NodeSet:
-        """The usable nodes that will have room once the pods that can end have ended."""
-        return self._clearable.at_least(request.footprint, self.usable_by(request))
+    def clearable_for(self, request: Request, services_stay: bool = False) -> NodeSet:
+        """The usable nodes that will have room once all but DaemonSet and static pods, and perhaps services, end."""
+        room = self._beside_services if services_stay else self._beside_daemons
+        return room.nodes_for(request.footprint, self.usable_by(request))
+
+    def catch_up(self) -> Steps[None]:
+        yield from self._beside_daemons.catch_up()
+        yield from self._beside_services.catch_up()
 
     def any_large_enough(self, requests: ResourceList) -> bool:
         return bool(self._sizes.at_least(requests.amounts, self.in_service))
@@ -152,32 +159,23 @@ class NodeTable:
 
     def _note_pod(self, pod: QuotaPod, sign: int) -> bool:
         node = self.nodes.get(pod.node_name)
+        if not (pod.evictable and pod.ends_by_itself):
+            for room in (self._beside_services, *[self._beside_daemons] * (not pod.evictable)):
+                room.count(pod.node_name, self.number(pod.node_name), footprint(pod.requests), sign)
         if node is None:
             return False
         self._take(node.name, pod, sign)
         self._note_change(self._numbers[node.name])
-        if not pod.evictable:
-            self._note_lasting_pods(node.name, self._numbers[node.name])
         if not node.in_service:
             self._add_capacity(pod.requests, sign)
         return not node.in_service
 
     def _take(self, name: str, pod: QuotaPod, sign: int) -> None:
-        free = self._free[name]
-        for resource, amount in footprint(pod.requests).items():
-            if left := free.get(resource, 0) - sign * amount:
-                free[resource] = left
-            else:
-                del free[resource]
+        add_amounts(self._free[name], footprint(pod.requests), -sign)
 
-    def _note_lasting_pods(self, name: str, number: int) -> None:
-        left = Counter(
-            {"pods": _NO_POD_LIMIT, **self.nodes[name].allocatable.amounts} if name in self.nodes else {}
-        )
-        for info in self.pods_on(name):
-            if not info.pod.evictable:
-                left.subtract(footprint(info.pod.requests))
-        self._clearable.put(number, positive(left))
+    def _node_at(self, number: int) -> tuple[str, Amounts]:
+        node = self.nodes.get(self.name(number))
+        return (node.name, {"pods": _NO_POD_LIMIT, **node.allocatable.amounts}) if node else ("", {})
 
     def _note_change(self, number: int) -> None:
         self.free_revision += 1

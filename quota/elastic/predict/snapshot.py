@@ -63,10 +63,15 @@ class Snapshot:
         for node in self.nodes:
             state.put_node(node.name, node)
             yield
+        # A pod that the change makes a nominee may await only the victims that no other does.
+        late: list[PodInfo] = []
         for infos in in_slices(self.pods, 32):
             for info in map(copy.copy, infos):
                 info.is_demand = False
-                state.pods.add(info)
+                if info.pod.nominated_node not in ("", info.nomination_seen) and not info.is_assigned:
+                    late.append(info)
+                else:
+                    state.pods.add(info)
             yield
         for uid, each in self.reservations.items():
             held, workload = state.pods.infos.get(uid), queue.waiting.by_uid.get(uid)
@@ -78,6 +83,9 @@ class Snapshot:
                 and (each.kind.is_nomination or workload.shape == each.workload.shape)
             ):
                 state.reservations.put(replace(each, workload=workload))
+            yield
+        for info in late:
+            state.pods.add(info)
             yield
 
     def release(self) -> Steps[None]:
@@ -125,5 +133,5 @@ def dismantle(state: QuotaState, queue: Queue) -> Steps[None]:
                 del account.calculator
         yield
     # These call back into each other.
-    for part in (queue, state.pods, state.reservations, state.tree, state):
+    for part in (queue, state.nodes, state.pods, state.reservations, state.tree, state):
         vars(part).clear()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import heapq
 from dataclasses import replace
+from functools import partial
 
 from quota.elastic.admission.admit import Verdict, admit
 from quota.elastic.admission.ahead import Ahead
@@ -44,6 +45,7 @@ class AdmissionPass:
         triggers = self._triggers
         freed, self.offering = triggers.freed, triggers.fresh_nodes
         triggers.freed, triggers.fresh_nodes = False, 0
+        yield from self._state.nodes.catch_up()
         yield from self._state.room.catch_up()
         yield from self._table.room.catch_up()
         for node in sorted(triggers.nodes):
@@ -125,6 +127,7 @@ class AdmissionPass:
             return request.group in state.groups and verdict_on(request).node is not None
 
         with settling(name):
+            self.heads.give_way(name, partial(admit, state))
             self._check_nominees(name)
             self._check_turns(name)
         found = waiting.groups[name].first() if name in waiting.groups else None
@@ -149,11 +152,13 @@ class AdmissionPass:
         return None
 
     def _might_start(self, name: str, rank: Rank) -> bool:
-        """Or its head might get a node to drain."""
+        """Or it might come nearer to that, as a head."""
         index, wait = self._waiting.groups.get(name), self._triggers.waits_for_room.get(name)
-        if wait and wait.has_quota and self.heads.could_have_node(name):
+        if index is None:
+            return False
+        if wait and wait.has_quota and self.heads.could_move_on(name, index.first()):
             return True
-        return index is not None and any(might_find_node(self._state, each, rank) for each in index.least())
+        return any(might_find_node(self._state, each, rank) for each in index.least())
 
     def _give_turn(self, workload: Workload, rank: Rank, avoid: NodeSet = 0) -> bool:
         """If the offer still stands: others may have been given turns since, and the state may have changed."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice
 
@@ -28,6 +29,9 @@ class Heads:
     Say a group uses all of its runtime of 8, and its head asks for 4. As 1-GPU pods end, the group's own smaller
     pods are held back, and no node is kept: the head could not use one yet. Once 4 have ended, the head starts if a
     node has room. If none has, it chooses the node that is nearest to having it, and lets that one drain.
+
+    Services may never end. If they leave too little for it, and it comes no nearer to starting for `reserve_after`,
+    it stops reserving until they leave enough.
     """
 
     def __init__(self, state: QuotaState, alarms: Deadlines) -> None:
@@ -42,16 +46,24 @@ class Heads:
             over = over_runtime(group, request.charge, state.options)
             if not state.options.backfill or any(level.name == group.name for level, _ in over):
                 return False
-        if state.knows_nodes and not state.nodes.clearable_for(request):
-            return False
-        return fits_alone(group, request.charge, state.options)
+        return self._can_drain(request, isinstance(request, Workload) and request.info.yields_to_services)
 
-    def could_have_node(self, group: str) -> bool:
-        """Whether the group's head has no node, and one that it could drain is no other head's."""
+    def could_move_on(self, group: str, first: Workload) -> bool:
+        """Whether the group's head could have a node now or, if it has no head, its first workload could be one."""
         head, nodes = self._table.heads.get(group), self._state.nodes
-        return bool(
-            head and not head.node and nodes.clearable_for(head.workload) & ~self._table.draining_nodes()
-        )
+        if head is None:
+            return first.info.yields_to_services and self.may_reserve(first)
+        return not head.node and bool(nodes.clearable_for(head.workload) & ~self._table.draining_nodes())
+
+    def give_way(self, group: str, verdict_on: Callable[[Workload], Verdict]) -> None:
+        """Drop the group's head, if it has waited for services long enough."""
+        head = self._table.heads.get(group)
+        if head and self._state.now >= self._gives_way_at(head):
+            # It may have come nearer since it was last looked at.
+            present = self.reservation_for(head.workload, verdict_on(head.workload), head)
+            if self._state.now >= self._gives_way_at(present):
+                head.workload.info.yields_to_services = True
+                self._table.drop(head.workload.uid)
 
     def clear(self, group: str, before: Workload | None) -> bool:
         """Drop the group's head, if it is ahead of this workload. Returns whether it did."""
@@ -65,10 +77,9 @@ class Heads:
         """Make it the head, given why it cannot start within its share. Returns whether anything changed."""
         old = self._table.heads.get(workload.group)
         head = self.reservation_for(workload, verdict, old if old and old.workload is workload else None)
-        if not head.is_overdue:
-            self._alarms.set(workload.uid, workload.pod.created + self._state.options.reserve_after)
-        elif head.node:
-            self._alarms.set(workload.uid, self._gives_up_at(head))
+        overdue_at = math.inf if head.is_overdue else workload.pod.created + self._state.options.reserve_after
+        moves_at = self._moves_at(head) if head.node and head.is_overdue else math.inf
+        self._alarms.set(workload.uid, min(overdue_at, moves_at, self._gives_way_at(head)))
         if old and _terms(old) == _terms(head):
             return False
         if old and old.workload is not workload:
@@ -82,6 +93,17 @@ class Heads:
     def reservation_for(
         self, workload: Workload, verdict: Verdict, old: Reservation | None = None
     ) -> Reservation:
+        head = self._with_terms(workload, verdict, old)
+        if not head.node:
+            short = verdict.decision.shortfalls
+            lack = sum((each.used + each.requested - each.limit) / each.requested for each in short)
+            is_no_nearer = (
+                old and not old.node and old.is_overdue == head.is_overdue and lack >= old.progress[0]
+            )
+            head.progress = old.progress if old and is_no_nearer else (lack, self._state.now)
+        return head
+
+    def _with_terms(self, workload: Workload, verdict: Verdict, old: Reservation | None) -> Reservation:
         state, decision, options = self._state, verdict.decision, self._state.options
         is_overdue = not options.queue or state.now >= workload.pod.created + options.reserve_after
         if decision.limited_by == workload.group or (decision.fits and verdict.tier is Tier.BACKFILL):
@@ -109,13 +131,13 @@ class Heads:
     def _give_node(self, head: Reservation, old: Reservation | None) -> None:
         """It stays with its node while that drains. If nothing ends there, it tries another for twice as long."""
         nodes, now = self._state.nodes, self._state.now
-        usable = nodes.clearable_for(head.workload)
+        usable = nodes.clearable_for(head.workload, services_stay=True) or nodes.clearable_for(head.workload)
         if old and nodes.only(old.node) & usable and self._may_have(head, old.node):
             head.node, head.nodes_tried, head.progress = old.node, old.nodes_tried, old.progress
             lack = self._lack(head, head.node)
             if lack < head.progress[0] or old.is_own_group_only != head.is_own_group_only:
                 head.progress = lack, now
-            if now < self._gives_up_at(head):
+            if now < self._moves_at(head):
                 return
             head.nodes_tried += (head.node,)
         untried = usable & ~sum(map(nodes.only, set(head.nodes_tried)))
@@ -148,7 +170,18 @@ class Heads:
         footprint = head.workload.footprint
         return sum(short / footprint[name] for name, short in self._table.room.lack(node, footprint).items())
 
-    def _gives_up_at(self, head: Reservation) -> float:
+    def _can_drain(self, request: Request, services_stay: bool) -> bool:
+        state = self._state
+        if state.knows_nodes and not state.nodes.clearable_for(request, services_stay):
+            return False
+        return fits_alone(state.groups[request.group], request.charge, state.options, False, services_stay)
+
+    def _gives_way_at(self, head: Reservation) -> float:
+        if self._can_drain(head.workload, services_stay=True):
+            return math.inf
+        return head.progress[1] + max(_LEAST_PATIENCE, self._state.options.reserve_after)
+
+    def _moves_at(self, head: Reservation) -> float:
         patience = max(_LEAST_PATIENCE, _PATIENCE * self._state.options.reserve_after)
         return head.progress[1] + math.ldexp(patience, len(head.nodes_tried))
 

@@ -6,9 +6,12 @@ import math
 from collections import Counter
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from quota.elastic.model.pod import Backoff, PodInfo, QuotaPod
 from quota.elastic.model.workload import Shape
 from quota.elastic.queue.admission_pass import AdmissionPass
+from quota.elastic.queue.suspects import Suspects
 from quota.elastic.queue.waiting import Waiting
 from quota.elastic.queue.wake_ups import WakeUps
 from quota.elastic.state.deadlines import Deadlines
@@ -56,7 +59,7 @@ class Turns:
         self._attempts: dict[str, _Attempts] = {}
         self._unstarted: dict[str, None] = {}
         self._ends, self._backoffs, self._unseen = Deadlines(), Deadlines(), Deadlines()
-        self._wake_ups = WakeUps(state)
+        self._wake_ups, self._suspects = WakeUps(state), Suspects(state)
         self._missed_as: dict[str, Shape] = {}
         self._missing: Counter[Shape] = Counter()
         """How many of the waiting pods that have missed a turn are of each shape."""
@@ -66,9 +69,12 @@ class Turns:
     def next_deadline(self) -> float:
         if self._unstarted:
             return -math.inf
-        return min(self._ends.earliest if self._ends.times else math.inf, self._backoffs.earliest)
+        timers = (self._ends, self._backoffs, self._suspects.checks)
+        return min((each.earliest for each in timers if each.times), default=math.inf)
 
     def reservation_changed(self, old: Reservation | None, new: Reservation | None) -> None:
+        if new and new.kind is Kind.HEAD and self._is_suspect(new.workload.uid):
+            self._suspects.watch(new.workload.info, TURN_TIME)
         if new and new.is_ready:
             uid = new.workload.uid
             if not (old and old.is_ready):
@@ -98,6 +104,7 @@ class Turns:
         """The pod is bound or gone. One that was only added in a `Trial` may have been refused, and may yet be seen."""
         self._backoffs.times.pop(uid, None)
         self._count_miss(uid, None)
+        self._suspects.forget(uid)
         self._taken_back.pop(uid, None)
         if not is_trial:
             self._attempts.pop(uid, None)
@@ -141,8 +148,12 @@ class Turns:
         if uid in self._attempts or uid not in self._state.pods.pending:
             return
         self._attempts[uid] = _Attempts()
+        info = self._state.pods.pending[uid]
         if at_first_sight:
             self._wake_ups.probe(uid)
+        own = self._table.by_uid.get(uid)
+        if (own and own.kind is Kind.HEAD) or (not at_first_sight and self._suspects.has_room(info)):
+            self._suspects.watch(info, TURN_TIME)
         if uid in self._ends.times:
             self._ends.set(uid, min(self._ends.times[uid], self._state.now + TURN_TIME))
 
@@ -174,9 +185,10 @@ class Turns:
                 self.forget(uid)
         for uid in self._backoffs.take_due(state.now):
             if (info := state.pods.infos.get(uid)) and (backoff := info.backoff):
-                self._set_backoff(
-                    info, Backoff(backoff.misses, None, backoff.reserves_from, backoff.ends_at_filter)
-                )
+                if backoff.ends_at_filter and self._is_suspect(uid) and self._suspects.has_room(info):
+                    self.back_off(info)
+                else:
+                    self._set_backoff(info, replace(backoff, until=None))
             yield
         for uid in self._ends.take_due(state.now):
             turn = self._table.by_uid.get(uid)
@@ -185,6 +197,11 @@ class Turns:
                 if uid in self._table.by_uid:
                     missed.append(turn.workload.pod)
                     yield from self._miss(turn)
+            yield
+        for uid in self._suspects.checks.take_due(state.now):
+            if self._is_blocked_unseen(uid):
+                missed.append(state.pods.pending[uid].pod)
+                self.back_off(state.pods.pending[uid])
             yield
         return missed
 
@@ -206,6 +223,7 @@ class Turns:
         else:
             self._attempts.pop(uid, None)
         self._backoffs.set(uid, until)
+        self._suspects.forget(uid)
         info.has_unknown_node &= misses < 2
         self._set_backoff(info, Backoff(misses, until, reserves_from, not (attempts and attempts.was_held)))
         self._taken_back.pop(uid, None)
@@ -232,6 +250,28 @@ class Turns:
             if is_no_better and self._state.is_waiting(each.info):
                 self.back_off(each.info)
             yield
+
+    def _is_suspect(self, uid: str) -> bool:
+        """Whether the scheduler has tried the pod, and has never had a node for it."""
+        attempts = self._attempts.get(uid)
+        is_turned_down = attempts is not None and not (attempts.reached_filter or attempts.was_held)
+        return is_turned_down and self._state.options.in_cluster
+
+    def _is_blocked_unseen(self, uid: str) -> bool:
+        info, own = self._state.pods.pending.get(uid), self._table.by_uid.get(uid)
+        if not (info and info.is_demand and self._is_suspect(uid)) or (own and own.kind.is_nomination):
+            self._suspects.forget(uid)
+            return False
+        if self._wake_ups.is_parked(uid):
+            # The scheduler would not have tried it. It has to be asked first.
+            self._suspects.forget(uid)
+            if self._suspects.has_room(info):
+                self._wake_ups.try_once(uid)
+        elif self._suspects.has_had_room(info):
+            return True
+        if own and own.kind is Kind.HEAD:
+            self._suspects.watch(info, TURN_TIME)
+        return False
 
     def _count_miss(self, uid: str, shape: Shape | None) -> None:
         if old := self._missed_as.pop(uid, None):

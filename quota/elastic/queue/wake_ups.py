@@ -16,8 +16,8 @@ class WakeUps:
         """The scheduler will not try these again because of quota."""
         self.due: dict[str, float] = {}
         """The parked pods that may start, and from when each is to be woken."""
-        self._probes: dict[str, None] = {}
-        """Pods that an earlier process may have refused, which get no turn if no known node accepts them."""
+        self._probes: dict[str, bool] = {}
+        """To wake with no turn, to learn whether the scheduler has a node. False: only if no known node will do."""
 
     def park(self, uid: str, wake_after: float = -math.inf) -> None:
         """If it may start already, it is woken after so many seconds."""
@@ -30,8 +30,16 @@ class WakeUps:
         self.due.pop(uid, None)
 
     def probe(self, uid: str) -> None:
+        """An earlier process may have refused it."""
         self.park(uid)
-        self._probes[uid] = None
+        self._probes[uid] = False
+
+    def try_once(self, uid: str) -> None:
+        self.unpark(uid)
+        self._probes[uid] = True
+
+    def is_parked(self, uid: str) -> bool:
+        return uid in self._parked
 
     def may_start(self, uid: str) -> None:
         if uid in self._parked:
@@ -50,6 +58,14 @@ class WakeUps:
         return woken
 
     def take_probes(self, most: int) -> list[QuotaPod]:
-        state, uids = self._state, [self._probes.popitem()[0] for _ in range(min(most, len(self._probes)))]
-        pods = [info.pod for info in map(state.pods.pending.get, uids) if info]
-        return [pod for pod in pods if not state.nodes.accepting(pod) and pod.terminates_at is None]
+        pods, state = [], self._state
+        for _ in range(min(most, len(self._probes))):
+            uid, in_any_case = self._probes.popitem()
+            info = state.pods.pending.get(uid)
+            if (
+                info
+                and info.pod.terminates_at is None
+                and (in_any_case or not state.nodes.accepting(info.pod))
+            ):
+                pods.append(info.pod)
+        return pods

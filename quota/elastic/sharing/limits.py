@@ -151,14 +151,17 @@ def within_min(group: QuotaInfo, charge: Charge, options: Options, extra: UsageD
     return covered
 
 
-def fits_alone(group: QuotaInfo, charge: Charge, options: Options, own_only: bool = False) -> bool:
+def fits_alone(
+    group: QuotaInfo, charge: Charge, options: Options, own_only: bool = False, services_stay: bool = False
+) -> bool:
     """Whether the charge would fit today's runtimes, or just its own group's, if all the pods on its path ended.
 
-    Its group's DaemonSet and static pods never do.
+    Its group's DaemonSet and static pods never do, nor its services with `services_stay`.
     """
-    if lasting := group.lasting_use:
+    if lasting := group.service_use if services_stay else group.daemon_use:
         amounts = {
-            resource: amount and amount + lasting[resource] for resource, amount in charge.amounts.items()
+            resource: amount and amount + lasting.get(resource, 0)
+            for resource, amount in charge.amounts.items()
         }
         if _outgrown(group, charge, options):
             return False

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
 
 from quota.elastic.model.charge import Charge
@@ -17,9 +16,9 @@ class QuotaInfo:
     __slots__ = (
         "_options",
         "accounts",
+        "daemon_use",
         "fits",
         "last_runtime",
-        "lasting_use",
         "max",
         "name",
         "parent",
@@ -28,6 +27,7 @@ class QuotaInfo:
         "preemptible_priorities",
         "revision",
         "runtime_version",
+        "service_use",
         "shares",
         "spec",
         "spec_error",
@@ -50,8 +50,9 @@ class QuotaInfo:
         self.pods: dict[str, PodInfo] = {}
         self.preemptible_priorities: dict[int, int] = {}
         """How many of its bound pods that one of its own could displace have each priority."""
-        self.lasting_use: Counter[str] | None = None
-        """What its bound DaemonSet and static pods use."""
+        self.daemon_use: dict[str, int] = {}
+        self.service_use: dict[str, int] = {}
+        """What its bound DaemonSet and static pods use; and what those and its services do."""
         self.fits = Decision(True, Reason.FITS, self.name)
         self.revision = 0
         """Goes up whenever the group is placed anew: its spec, or what it inherits, has changed."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from quota.elastic.model.charge import Charge
+from quota.elastic.model.charge import Charge, add_amounts
 from quota.elastic.sharing.account import Account
 from quota.elastic.sharing.quota_info import QuotaInfo
 
@@ -30,9 +30,9 @@ class UsageDelta:
         return delta
 
     def add(self, other: UsageDelta, times: int = 1) -> None:
-        _add(self.used, other.used, times)
+        add_amounts(self.used, other.used, times)
         if other.non_preemptible:
-            _add(self.non_preemptible, other.non_preemptible, times)
+            add_amounts(self.non_preemptible, other.non_preemptible, times)
 
     def on_path(self, group: QuotaInfo, charge: Charge) -> UsageDelta:
         """A copy of just the part that bears on this charge."""
@@ -55,11 +55,3 @@ class UsageDelta:
         part.used = {account: amount for account, amount in self.used.items() if amount > 0}
         part.non_preemptible = {account: n for account, n in self.non_preemptible.items() if n > 0}
         return part
-
-
-def _add(totals: dict[Account, int], amounts: dict[Account, int], times: int) -> None:
-    for account, amount in amounts.items():
-        if total := totals.get(account, 0) + times * amount:
-            totals[account] = total
-        else:
-            totals.pop(account, None)

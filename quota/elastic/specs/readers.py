@@ -124,6 +124,7 @@ def pod_from_object(pod: Pod, schedulers: Container[str] | None = None) -> Quota
         may_preempt=spec.preemption_policy != "Never",
         evictable=not (owner and owner.kind in ("DaemonSet", "Node"))
         and "kubernetes.io/config.mirror" not in meta.annotations,
+        ends_by_itself=spec.restart_policy != "Always",
         grace_period=spec.termination_grace_period_seconds,
         terminates_at=_seconds(meta.deletion_timestamp),
         nominated_node="" if spec.node_name else pod.status.nominated_node_name,

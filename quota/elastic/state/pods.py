@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
-from quota.elastic.model.charge import Charge
+from quota.elastic.model.charge import Charge, add_amounts
 from quota.elastic.model.options import Options
 from quota.elastic.model.pod import PodInfo, PodState, QuotaPod, charge_of, is_to_be_placed, same_charge
 from quota.elastic.nodes.table import NodeTable
@@ -193,9 +192,10 @@ class PodCache:
     def _count_bound(self, info: PodInfo, sign: int) -> None:
         pod, group = info.pod, self._groups[info.group]
         counts = group.preemptible_priorities
+        if not (pod.evictable and pod.ends_by_itself):
+            add_amounts(group.service_use, info.charge.amounts, sign)
         if not pod.evictable:
-            lasting = Counter({resource: sign * amount for resource, amount in info.charge.amounts.items()})
-            group.lasting_use = lasting + (group.lasting_use or Counter())
+            add_amounts(group.daemon_use, info.charge.amounts, sign)
         elif not pod.non_preemptible:
             if count := counts.get(pod.priority, 0) + sign:
                 counts[pod.priority] = count

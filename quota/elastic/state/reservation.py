@@ -53,7 +53,7 @@ class Reservation:
     nodes_tried: tuple[str, ...] = ()
     """Of a head: the nodes that it has given up on."""
     progress: tuple[float, float] = (math.inf, 0.0)
-    """Of a head: the least part of its footprint that its node has lacked, and since when."""
+    """Of a head: the least part of its request that its node, or with none its quota, has lacked; and since when."""
 
     awaited: tuple[str, ...] = ()
     """Of a nominee: the UIDs of the pods that leave to make its room. What they hold need not be kept twice."""

@@ -119,6 +119,55 @@ def test_a_pod_that_cannot_fit_beside_its_groups_daemon_set_reserves_nothing():
     assert started(world) == {small.uid}
 
 
+def wait(world, seconds):
+    turns(world.manager)
+    world.advance(world.now + seconds)
+    world.expire(world.now)
+
+
+@pytest.mark.parametrize(("owner", "most"), [("a", 4), ("b", 8)], ids=["in its quota", "on its only node"])
+def test_a_head_gives_way_to_a_service_that_does_not_end_and_reserves_again_once_it_has(owner, most):
+    nodes = [node("n", Labels(model="x"), gpu=4), node("other", gpu=8)]
+    world = world_of(group("a", 0, most), group("b"), nodes=nodes, reserve_after=100)
+    [service] = submit(world, owner, gpu=1, on="n", ends_by_itself=False)
+    [large, _] = submit(world, "a", 2, gpu=4, priority=5, placement=on("x"))
+    wait(world, 100)
+    [small] = submit(world, "a", gpu=1, placement=on("x"))
+    assert not started(world)
+    wait(world, 100)
+    assert started(world) == {small.uid}
+
+    world.delete(service)
+    submit(world, "a", gpu=1, placement=on("x"))
+    assert not started(world)
+    world.delete(small)
+    assert started(world) == {large.uid}
+
+
+@pytest.mark.parametrize(("ends_by_itself", "gap"), [(True, 86400), (False, 599)])
+def test_a_head_waits_for_jobs_however_long_they_take_and_for_services_while_they_keep_ending(
+    ends_by_itself, gap
+):
+    world = world_of(group("a", 0, 4))
+    running = submit(world, "a", 4, gpu=1, on="n", ends_by_itself=ends_by_itself)
+    [large], _ = submit(world, "a", gpu=4, priority=5), submit(world, "a", 4, gpu=1)
+    for pod in running:
+        assert not started(world)
+        wait(world, gap)
+        assert not started(world)
+        world.delete(pod)
+    assert started(world) == {large.uid}
+
+
+def test_a_head_drains_a_node_with_jobs_rather_than_an_emptier_one_with_a_service():
+    world = world_of(group("a"), group("b"), nodes=[node("n1", gpu=4), node("n2", gpu=4)], reserve_after=0)
+    submit(world, "b", gpu=1, on="n1", ends_by_itself=False)
+    submit(world, "b", 3, gpu=1, on="n2")
+    [large] = submit(world, "a", gpu=4)
+    turns(world.manager)
+    assert world.state.reservations.by_uid[large.uid].node == "n2"
+
+
 def fragmented(**options):
     """Group b fills two nodes but for one GPU on each and two on a third, and a's pod needs a whole node."""
     nodes = [node("n1", gpu=4), node("n2", gpu=4), node("small", gpu=2)]

@@ -3,6 +3,7 @@
 import pytest
 
 from quota import ResourceList
+from quota.elastic import DEFAULT
 from quota.elastic.queue.turns import FIRST_BACKOFF, TURN_TIME, UNTRIED_TURN_TIME
 from quota.steps import finish
 from tests.support.inside import turns
@@ -52,23 +53,62 @@ def test_only_the_pod_whose_turn_it_is_is_woken_and_only_once(world):
 
 
 def test_a_pod_that_misses_its_turn_takes_no_share_and_backs_off_for_longer_each_time(world):
+    """The node is full whenever a back-off ends, so that nothing shows the pod to be broken still."""
     [broken] = unschedulable(world)
     for backoff in (FIRST_BACKOFF, 2 * FIRST_BACKOFF, 4 * FIRST_BACKOFF):
         woken(world)
         assert (wait(world, TURN_TIME - 1), wait(world, 1)) == ([], [broken.uid])
-        assert not world.manager.get_quota("a").request
+        [filler] = world.add(DEFAULT, gpu=8, on="n")
         wait(world, backoff - 1)
-        assert not turns(world.manager)
+        assert not world.manager.get_quota("a").request
         wait(world, 1)
         assert world.manager.get_quota("a").request == ResourceList(gpu=1)
+        world.delete(filler)
 
 
 def test_a_job_with_a_missing_volume_costs_the_pod_behind_it_one_turn(world):
+    [filler] = world.add(DEFAULT, gpu=8, on="n")
     unschedulable(world, 100, priority=5)
     [sound] = world.add("a", gpu=1)
     refuse(world, sound)
+    world.delete(filler)
     assert len(wait(world, TURN_TIME)) == 1
     assert woken(world) == [sound.uid]
+
+
+def test_unlike_pods_that_are_turned_down_beside_free_room_all_back_off_at_once_and_stay_out():
+    world = QueueWorld(group("a", 0, 1), nodes=[node("n", gpu=8, cpu=1000)])
+    for number in range(1, 7):
+        unschedulable(world, cpu=number)
+    [sound] = world.add("a", gpu=1)
+    refuse(world, sound)
+    assert len(wait(world, TURN_TIME)) == 6
+    assert woken(world) == [sound.uid]
+    world.delete(sound)
+    for _ in range(5):
+        assert (wait(world, 1000), turns(world.manager)) == ([], {})
+
+
+@pytest.mark.parametrize("after_restart", [False, True])
+@pytest.mark.parametrize("is_broken", [False, True])
+def test_a_head_that_never_gets_a_turn_backs_off_if_it_is_broken(is_broken, after_restart):
+    world = QueueWorld(group("a", 0, 4), nodes=[node("n", gpu=8)])
+    world.add("a", gpu=1, on="n")
+    [large], [sound] = world.add("a", gpu=4, priority=5), world.add("a", gpu=1)
+    if is_broken or after_restart:
+        world.manager.note_unschedulable(large.uid, at_first_sight=after_restart)
+    else:
+        refuse(world, large)
+    refuse(world, sound)
+    wake_ups = []
+    for _ in range(3):
+        wait(world, TURN_TIME)
+        wake_ups += woken(world)
+        if large.uid in wake_ups and not is_broken:
+            refuse(world, large)
+        if sound.uid in wake_ups:
+            break
+    assert wake_ups == [large.uid] * after_restart + [sound.uid] * is_broken
 
 
 def test_an_alike_pod_that_has_reached_the_filter_keeps_its_place(world):
@@ -114,10 +154,12 @@ def test_a_pod_that_cannot_be_woken_loses_its_turn_at_once(world):
 
 def test_pods_of_many_shapes_that_keep_missing_their_turns_do_not_starve_a_sound_one():
     world = QueueWorld(group("a", 0, 1), nodes=[node("n", gpu=8, cpu=1000)])
+    [filler] = world.add(DEFAULT, gpu=8, on="n")
     for number in range(1, 131):
         unschedulable(world, cpu=number, priority=5)
     [sound] = world.add("a", gpu=1)
     refuse(world, sound)
+    world.delete(filler)
     missed = 0
     while sound.uid not in woken(world) and missed < 1000:
         missed += len(wait(world, TURN_TIME))
