@@ -77,7 +77,7 @@ class Triggers:
         """Most changes affect little:
 
         a pod comes                  its group; and runtimes may move
-        it uses its turn, or binds   nothing, as that was reserved; its node, if others have reservations there
+        it uses its turn, or binds   its group only if that has a head; its node, if others have reservations there
         it starts with no turn       its group; and every turn is checked again
         it ends                      its group; runtimes may move; and its node is offered to those that wait for room
         """
@@ -93,8 +93,7 @@ class Triggers:
         was_used, is_used = was not in (None, PodState.PENDING), now not in (None, PodState.PENDING)
         uses_turn = own is not None and own.is_ready and info.group not in self.groups
         uses_what_was_reserved = is_same_demand and is_used and (was_used or uses_turn)
-        if uses_what_was_reserved and (head := table.heads.get(info.group)) and head.tier is Tier.WITHIN_MIN:
-            # It uses up some of the min, which the head's place may rest on.
+        if info.group in table.heads:
             self.groups[info.group] = None
         if not uses_what_was_reserved:
             self.groups |= dict.fromkeys(filter(None, (old_group, info.group)))
@@ -108,7 +107,7 @@ class Triggers:
         if was_used or is_used:
             self._wake_ancestors(old_group or info.group)
         if is_on in state.reservations.on_node:
-            self.nodes.setdefault(is_on, False)
+            self.nodes[is_on] = self.nodes.get(is_on, False) or (is_on != was_on and is_on in table.draining)
         if (was_on or is_on) and not info.pod.evictable:
             self._nodes_changed = True
         if was_on != is_on and state.stated_capacity is None:

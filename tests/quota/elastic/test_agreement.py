@@ -82,6 +82,7 @@ def test_the_filter_the_waker_and_explain_agree(seeds):
             seen["hold"] += len(world.state.reservations.holds.times)
 
             assert set(turns(engine)) == starting
+            engine.take_wake_ups(1000)
             for pod in queued:
                 engine.note_refusal(pod.uid, parks=world.places(pod) != []) if world.places(pod) else None
             engine.set_time(world.now + 1)

@@ -101,7 +101,7 @@ def disturb(world, rng):
 
 
 @pytest.mark.parametrize("batch", range(2))
-def test_plans_hold_when_they_are_made_although_the_books_change_at_any_pause(batch):
+def test_plans_hold_when_they_are_made_although_the_state_changes_at_any_pause(batch):
     evictions = 0
     for seed in range(batch * 100, batch * 100 + 100):
         rng = random.Random(seed)

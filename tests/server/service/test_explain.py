@@ -213,7 +213,7 @@ async def test_a_shadow_server_says_what_it_would_refuse_and_that_the_pod_passes
     assert reply.lines[-1] == "Shadow: this server only reports refusals, and lets the pod through."
 
 
-def test_the_state_may_change_at_any_pause_and_no_trial_is_left_on_the_books():
+def test_the_state_may_change_at_any_pause_and_no_trial_is_left_behind():
     def disturb(state, seed):
         rng, inner = random.Random(seed), state_of(state.engine)
         if (roll := rng.random()) < 0.1 and (
