@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 WAKE_ANNOTATION = "fairweir.io/wake"
 
 _TICK = 0.05
-_LONGEST_REST = 0.5
+_SHORTEST_REST, _LONGEST_REST = 0.02, 0.5
 _RETRY_AFTER = 1.0
 _IN_A_ROUND = 64
 _AT_ONCE = 8
@@ -38,8 +38,9 @@ class Waker:
     async def run(self) -> None:
         state, was_active = self._state, False
         while True:
+            is_busy = state.changed.is_set()
             state.changed.clear()
-            start = time.thread_time()
+            start, has_woken = time.thread_time(), False
             if state.inactive():
                 was_active = False
             else:
@@ -47,17 +48,22 @@ class Waker:
                     if not was_active:
                         self._engine.restart_turns()
                     was_active = True
-                    await self._round()
+                    has_woken = await self._round()
                 except Exception:
                     log.exception("the queue failed; it will start afresh")
                     was_active = False
                     await asyncio.sleep(_RETRY_AFTER)
-            await asyncio.sleep(min(_LONGEST_REST, REST_FACTOR * (time.thread_time() - start)))
+            # While pods only come and bind, a round for each would cost more than the calls do.
+            rest = max(
+                REST_FACTOR * (time.thread_time() - start), 0 if has_woken or not is_busy else _SHORTEST_REST
+            )
+            await asyncio.sleep(min(_LONGEST_REST, rest))
             with suppress(TimeoutError):
                 async with asyncio.timeout(_TICK):
                     await state.changed.wait()
 
-    async def _round(self) -> None:
+    async def _round(self) -> bool:
+        """Returns whether any pod was woken."""
         state, engine = self._state, self._engine
         elapsed = await run_sliced(engine.advance(clock.now()))
         await run_sliced(engine.run_queue())
@@ -79,6 +85,7 @@ class Waker:
             await asyncio.gather(*map(self._wake, some))
         if woken or not engine.is_queue_settled:
             state.changed.set()
+        return bool(woken)
 
     async def _wake(self, pod: QuotaPod) -> None:
         state = self._state

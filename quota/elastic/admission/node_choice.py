@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 
 from quota.elastic.admission.ahead import Ahead
 from quota.elastic.model.order import Rank
-from quota.elastic.model.workload import LeastRequest, Request, Shape, Workload
+from quota.elastic.model.workload import LeastRequest, Request, Workload
 from quota.elastic.nodes.amount_index import NodeSet
 from quota.elastic.sharing.account import Account
 from quota.elastic.sharing.limits import over_capacity
 from quota.elastic.sharing.usage_delta import UsageDelta
 from quota.elastic.state.quota_state import QuotaState
-from quota.elastic.state.reservation import Kind, Reservation
+from quota.elastic.state.reservation import Kind
 
 _TURNS_KEPT = 32
 """More turns than this are a burst, in which the scheduler brings pods about in order anyway."""
@@ -86,9 +86,14 @@ def kept_nodes(state: QuotaState, workload: Workload, ahead: Ahead) -> NodeSet:
     for each in table.all_nominees():
         if not each.is_held and ahead.blocks_on_node(each):
             reserved |= nodes.only(each.node)
-    has_other: dict[Shape, bool] = {}
-    for each in islice((each for each in table.ranked if each.kind is Kind.TURN), _TURNS_KEPT):
-        if each.node and ahead.blocks(each) and not _has_other_node(state, each, has_other):
+    has_other: dict[tuple[int, int], bool] = {}
+    before = takewhile(lambda each: each.rank < ahead.rank, table.ranked)
+    for each in islice((each for each in before if each.kind is Kind.TURN), _TURNS_KEPT):
+        # Replicas share these objects, so their identity is a cheap way to ask once for all of them.
+        if (same := (id(each.room), id(each.workload.shape.placement))) not in has_other:
+            usable = nodes.usable_by(each.workload) & ~table.draining_nodes()
+            has_other[same] = bool(table.room.nodes_for(each.room, usable))
+        if not has_other[same] and ahead.blocks(each):
             reserved |= nodes.only(each.node)
     if not reserved:
         return 0
@@ -102,14 +107,6 @@ def kept_nodes(state: QuotaState, workload: Workload, ahead: Ahead) -> NodeSet:
         if state.room.lack(node, footprint, ahead.room_on(node, holds=False)):
             kept |= nodes.only(node)
     return kept
-
-
-def _has_other_node(state: QuotaState, turn: Reservation, known: dict[Shape, bool]) -> bool:
-    workload, table = turn.workload, state.reservations
-    if (key := workload.shape) not in known:
-        usable = state.nodes.usable_by(workload) & ~table.draining_nodes()
-        known[key] = bool(table.room.nodes_for(workload.footprint, usable))
-    return known[key]
 
 
 def _has_unknown_node(request: Request, usable: NodeSet) -> bool:

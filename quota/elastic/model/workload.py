@@ -70,6 +70,10 @@ class Workload(Request, eq=False, gc=False):
         pod = info.pod
         return cls(info.group, order_of(pod), info.charge, footprint(pod.requests), info, Shape.of(info), now)
 
+    def is_current(self) -> bool:
+        """Whether its pod still has this shape and order."""
+        return self.shape == Shape.of(self.info) and self.order == order_of(self.info.pod)
+
     @property
     def pod(self) -> QuotaPod:
         return self.info.pod

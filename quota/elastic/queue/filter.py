@@ -32,7 +32,9 @@ class Filter:
         """
         state = self._state
         if self._options.queue and (info.is_demand or not info.membership_refusal):
-            return self._passes_behind_all(info, exact) or self.verdict(info, exact)
+            return (
+                self._by_its_turn(info) or self._passes_behind_all(info, exact) or self.verdict(info, exact)
+            )
         decision = check_alone(state, info, exact)
         if self._table.ranked if decision.fits else may_backfill(state, info.charge, decision):
             return self.verdict(info, exact)
@@ -122,6 +124,16 @@ class Filter:
                 queue.unoffered_nodes & ~state.nodes.only(node) if node else state.nodes.usable_by(workload)
             )
         return kept
+
+    def _by_its_turn(self, info: PodInfo) -> Verdict | None:
+        """The pass has asked `admit` already, and nothing has happened since that could take the turn away."""
+        state, own = self._state, self._table.by_uid.get(info.pod.uid)
+        if not (own and own.kind is Kind.TURN and own.workload.info is info) or state.hidden_edits:
+            return None
+        if self._queue is None or self._queue.may_take_turns_back:
+            return None
+        decision = check_alone(state, info)
+        return Verdict(decision, own.rank, own.node) if decision.reason is Reason.FITS else None
 
     def _passes_behind_all(self, info: PodInfo, exact: bool) -> Verdict | None:
         """A new pod often reaches the filter before the watch shows it. Mostly it needs no place in the queue."""

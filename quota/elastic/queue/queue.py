@@ -8,9 +8,8 @@ from contextlib import contextmanager
 from itertools import islice
 
 from quota.elastic.model.charge import Charge
-from quota.elastic.model.order import order_of
 from quota.elastic.model.pod import PodInfo, PodState, QuotaPod
-from quota.elastic.model.workload import Shape, Workload
+from quota.elastic.model.workload import Workload
 from quota.elastic.nodes.amount_index import NodeSet
 from quota.elastic.queue.admission_pass import AdmissionPass
 from quota.elastic.queue.preemptors import Preemptors
@@ -48,6 +47,11 @@ class Queue:
     @property
     def is_settled(self) -> bool:
         return self._round is None and not self._triggers.any
+
+    @property
+    def may_take_turns_back(self) -> bool:
+        """False if all that the pass has yet to do is to follow pods to the nodes that the scheduler chose."""
+        return self._round is not None or self._triggers.affect_waiting_pods
 
     @property
     def unoffered_nodes(self) -> NodeSet:
@@ -158,9 +162,7 @@ class Queue:
         """A waiting pod has a workload, which stands in line unless it has a turn or a nomination."""
         waiting, uid, is_waiting = self.waiting, info.pod.uid, self._state.is_waiting(info)
         workload = waiting.by_uid.get(uid)
-        if workload and not (
-            is_waiting and workload.shape == Shape.of(info) and workload.order == order_of(info.pod)
-        ):
+        if workload and not (is_waiting and workload.info is info and workload.is_current()):
             waiting.leave_line(uid)
             self._triggers.alarms.times.pop(uid, None)
             del waiting.by_uid[uid]

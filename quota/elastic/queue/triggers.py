@@ -56,13 +56,17 @@ class Triggers:
 
     @property
     def any(self) -> bool:
+        return bool(self.nodes or self.freed or self.affect_waiting_pods)
+
+    @property
+    def affect_waiting_pods(self) -> bool:
+        is_room_wanted = self.waits_for_room and (self.freed or self.nodes)
         return bool(
             self.groups
-            or self.nodes
             or self._runtimes_moved
-            or self.freed
             or self._turns_doubtful
             or self._nodes_changed
+            or is_room_wanted
         )
 
     @property
@@ -129,7 +133,14 @@ class Triggers:
                 self.freed |= bool(self._state.tree.non_lending) or any(
                     each.path[1:] for each in old.needs.used
                 )
-        if not is_used and (either := new or old):
+        only_moved = (
+            old
+            and new
+            and old.kind is new.kind is Kind.TURN
+            and (old.rank, old.is_held) == (new.rank, new.is_held)
+            and old.node != new.node
+        )
+        if not (is_used or only_moved) and (either := new or old):
             self.groups[either.workload.group] = None
         if new and not new.is_own_group_only and len(table.on_node.get(new.node, ())) > 1:
             if new.kind is Kind.HEAD:

@@ -103,11 +103,11 @@ class Reservations:
         if own := self.by_uid.get(uid):
             if self._pods.infos.get(uid) is not info or info.state is PodState.BOUND or not info.is_demand:
                 return self.drop(uid)
-            workload = Workload.of(info, own.workload.joined)
-            is_same = (workload.shape, workload.order) == (own.workload.shape, own.workload.order)
+            is_same = own.workload.is_current()
             if own.kind.is_nomination or info.is_assigned or (is_same and own.kind is not Kind.HOLD):
                 if not is_same or own.is_held != info.is_assigned:
-                    self.put(replace(own, workload=own.workload if is_same else workload))
+                    workload = own.workload if is_same else Workload.of(info, own.workload.joined)
+                    self.put(replace(own, workload=workload))
             else:
                 self.drop(uid)
         elif uid in self._awaited_by:
