@@ -94,7 +94,7 @@ class Engine(GroupQuotaManager):
         self.quota_objects = QuotaObjects(self._state)
 
     def _make_queue(self) -> Queue:
-        return Queue(self._state)
+        return Queue(self._state, runs_in_background=True)
 
     def put_node(self, name: str, node: NodeInfo | None) -> None:
         """Add, replace or, with None, drop a node."""

@@ -9,7 +9,6 @@ from contextlib import suppress
 
 from quota.elastic import QuotaPod
 from quota.objects.kinds import PODS
-from quota.steps import in_slices
 from server.cluster.client import MERGE_PATCH, ApiError, path_of
 from server.controllers.events import Events
 from server.controllers.loop import REST_FACTOR
@@ -77,12 +76,15 @@ class Waker:
         for pod in elapsed.expired_nominees:
             state.journal.nomination_expired(pod)
             self._warn(pod, "ReclaimBackoff", "did not bind in the room freed for it; reclaim backs off")
-        woken = engine.take_wake_ups(_IN_A_ROUND)
         if self._unsettled != engine.unsettled_passes:
             self._unsettled = engine.unsettled_passes
             log.warning("the queue did not settle, and keeps the turns that it has")
-        for some in in_slices([] if state.settings.shadow else woken, _AT_ONCE):
-            await asyncio.gather(*map(self._wake, some))
+        woken = 0
+        while woken < _IN_A_ROUND and (some := engine.take_wake_ups(_AT_ONCE)):
+            woken += len(some)
+            if not state.settings.shadow:
+                await asyncio.gather(*map(self._wake, some))
+            engine.set_time(clock.now())
         if woken or not engine.is_queue_settled:
             state.changed.set()
         return bool(woken)

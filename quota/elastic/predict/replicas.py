@@ -153,6 +153,8 @@ class _Prediction:
     def _admitted(self, workload: Workload, first: Verdict | None, most: int) -> int:
         """As many as are in the first one's tier, pass the quota and, where nodes are not known, fit in the pool."""
         state = self._state
+        # A turn keeps its tier, which the pods after it may not have.
+        state.reservations.drop(workload.uid)
 
         def is_stopped(started: int) -> bool:
             with Trial(state) as trial:

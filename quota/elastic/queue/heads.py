@@ -58,7 +58,7 @@ class Heads:
     def give_way(self, group: str, verdict_on: Callable[[Workload], Verdict]) -> None:
         """Drop the group's head, if it has waited for services long enough."""
         head = self._table.heads.get(group)
-        if head and self._state.now >= self._gives_way_at(head):
+        if head and not self._table.is_tentative and self._state.now >= self._gives_way_at(head):
             # It may have come nearer since it was last looked at.
             present = self.reservation_for(head.workload, verdict_on(head.workload), head)
             if self._state.now >= self._gives_way_at(present):

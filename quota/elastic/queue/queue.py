@@ -21,8 +21,8 @@ from quota.elastic.state.reservation import Kind, Reservation
 from quota.steps import Steps, finish
 
 _GROUPS_IN_A_CALL = 128
-_STEPS_IN_A_CALL = 256
-"""A filter call does this much of the pass itself. The rest is left to `run`."""
+_STEPS_IN_A_CALL = 64
+"""Where somebody else calls `run`, a filter call does this much of the pass itself."""
 _MOST_ROUNDS = 64
 """On one state. Turns that still displace each other after so many go round in a circle, and any of them will do."""
 
@@ -30,7 +30,8 @@ _MOST_ROUNDS = 64
 class Queue:
     """Make it before the state has any pods."""
 
-    def __init__(self, state: QuotaState) -> None:
+    def __init__(self, state: QuotaState, runs_in_background: bool = False) -> None:
+        self._runs_in_background = runs_in_background
         self._state, self._table = state, state.reservations
         self.waiting = Waiting(state.nodes)
         self._triggers = Triggers(state, self.waiting)
@@ -78,7 +79,9 @@ class Queue:
         """Do as much of the pass as a filter call for this group needs, and can afford."""
         if self.is_settled or self._state.hidden_edits:
             return
-        if self._triggers.breadth <= _GROUPS_IN_A_CALL:
+        if not self._runs_in_background:
+            finish(self.run())
+        elif self._triggers.breadth <= _GROUPS_IN_A_CALL:
             _take(self.run(), _STEPS_IN_A_CALL)
         if not self.is_settled:
             _take(self.admission.for_group(group, self.unoffered_nodes), _STEPS_IN_A_CALL)

@@ -22,7 +22,7 @@ from quota.steps import Steps
 TURN_TIME = 15.0
 """Seconds in which a pod must reach the filter. kube-scheduler's own longest back-off is 10."""
 UNTRIED_TURN_TIME = 120.0
-"""For a pod that the scheduler has not tried yet, which may be far down the scheduler's own queue."""
+"""For a pod that may be far down the scheduler's own queue, or whose wake-up has to be tried again."""
 FIRST_BACKOFF = 2 * TURN_TIME
 LONGEST_BACKOFF = 1800.0
 _WAKE_AGAIN_AFTER = 1.0
@@ -35,6 +35,7 @@ class _Attempts:
     """What the scheduler has done with a pod that it has tried."""
 
     reached_filter: bool = False
+    wake_up_failed: bool = False
     was_held: bool = False
     """It has passed the filter since it last backed off, and yet is not bound."""
 
@@ -98,7 +99,12 @@ class Turns:
                 self._taken_back[uid] = end
 
     def restart_clocks(self) -> None:
+        """What the scheduler turned down meanwhile, another sidecar may have refused."""
         self._taken_back.clear()
+        for uid, attempts in self._attempts.items():
+            if not attempts.reached_filter:
+                self._suspects.forget(uid)
+                self._wake_ups.park(uid)
 
     def forget(self, uid: str, is_trial: bool = False) -> None:
         """The pod is bound or gone. One that was only added in a `Trial` may have been refused, and may yet be seen."""
@@ -118,6 +124,7 @@ class Turns:
             self._wake_ups.unpark(uid)
         if info.backoff and info.backoff.ends_at_filter:
             self._backoffs.times.pop(uid, None)
+            self._count_miss(uid, None)
             self._set_backoff(info, None)
 
     def note_refusal(self, uid: str, parks: bool) -> None:
@@ -171,6 +178,9 @@ class Turns:
             self.back_off(own.workload.info)
         elif uid in self._attempts:
             self._wake_ups.park(uid, retry_after or TURN_TIME)
+            if uid in self._ends.times and not self._attempts[uid].wake_up_failed:
+                self._attempts[uid].wake_up_failed = True
+                self._ends.set(uid, self._state.now + UNTRIED_TURN_TIME)
 
     def advance(self) -> Steps[list[QuotaPod]]:
         """Start and end turns and back-offs by the clock. Returns the pods that have missed their turn."""
@@ -187,6 +197,7 @@ class Turns:
             if (info := state.pods.infos.get(uid)) and (backoff := info.backoff):
                 if backoff.ends_at_filter and self._is_suspect(uid) and self._suspects.has_room(info):
                     self.back_off(info)
+                    self._wake_ups.try_once(uid)
                 else:
                     self._set_backoff(info, replace(backoff, until=None))
             yield
@@ -265,7 +276,7 @@ class Turns:
         if self._wake_ups.is_parked(uid):
             # The scheduler would not have tried it. It has to be asked first.
             self._suspects.forget(uid)
-            if self._suspects.has_room(info):
+            if not (own and own.is_ready) and self._suspects.has_room(info):
                 self._wake_ups.try_once(uid)
         elif self._suspects.has_had_room(info):
             return True

@@ -86,6 +86,11 @@ class Reservations:
             self._index(old, -1)
             self.on_change(old, None)
 
+    @property
+    def is_tentative(self) -> bool:
+        """Whether what changes now will be rolled back."""
+        return bool(self._replaced)
+
     def checkpoint(self) -> None:
         self._replaced.append({})
 

@@ -15,6 +15,8 @@ from msgspec.structs import replace
 from quota import ResourceList
 from quota.elastic import QuotaPod, Reason
 from quota.elastic.engine import Change, Replicas, ReservationKind, findings, no_budgets
+from quota.elastic.model.placement import Placement
+from quota.objects.meta import Labels
 from quota.steps import finish
 from server.simulator.policy import Policy
 from server.simulator.replay import replay
@@ -270,3 +272,13 @@ def test_a_repair_is_allowed_although_it_leaves_the_tree_invalid():
     assert finish(engine.review(Change((group("a", 9, parent="p"),)))) != []
     engine.apply_quota(group("a", 2, parent="p"))
     assert engine.get_quota("a").min == ResourceList(gpu=2)
+
+
+def test_check_counts_only_the_replicas_within_a_min_ahead_of_another_groups_turn():
+    placement = Placement(node_selector=Labels(model="x"))
+    world = QueueWorld(
+        group("a", 1), group("b"), nodes=[node("n", Labels(model="x"), gpu=8), node("idle", gpu=8)]
+    )
+    world.add("b", gpu=6, placement=placement)
+    pod = QuotaPod("new", quota="a", requests=ResourceList(gpu=1), placement=placement)
+    assert finish(world.manager.predict_starts([Replicas(pod, 8)]))[0].count == 2

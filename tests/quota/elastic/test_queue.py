@@ -288,3 +288,13 @@ def test_the_library_keeps_the_order_only_when_asked_to(queue):
     manager.apply_pod(first)
     assert manager.reserve(replace(first, uid="second", created=2), now=2).fits is not queue
     assert manager.reserve(first, now=2).fits is queue
+
+
+def test_the_library_keeps_the_order_of_a_burst_of_any_size():
+    manager = GroupQuotaManager(Options(queue=True))
+    manager.set_capacity(ResourceList(gpu=5000))
+    manager.apply_quota(group("a", 0, 1000))
+    pods = [QuotaPod(str(n), quota="a", requests=ResourceList(gpu=1), created=n) for n in range(1001)]
+    for pod in pods:
+        manager.apply_pod(pod)
+    assert [manager.pre_filter(pods[n]).fits for n in (1000, 999)] == [False, True]

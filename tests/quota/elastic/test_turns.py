@@ -164,3 +164,30 @@ def test_pods_of_many_shapes_that_keep_missing_their_turns_do_not_starve_a_sound
     while sound.uid not in woken(world) and missed < 1000:
         missed += len(wait(world, TURN_TIME))
     assert missed < 3 * 130
+
+
+def test_after_a_failover_a_pod_that_the_last_leader_refused_does_not_back_off(world):
+    world.add("a", gpu=1, on="n")
+    unschedulable(world, 3)
+    world.advance(100)
+    world.manager.restart_turns()
+    assert wait(world, 1) == []
+    assert world.manager.get_quota("a").request == ResourceList(gpu=4)
+
+
+def test_a_back_off_is_renewed_only_with_a_wake_up(world):
+    [pod] = unschedulable(world)
+    assert wait(world, TURN_TIME) == [pod.uid]
+    wait(world, FIRST_BACKOFF)
+    assert (woken(world), turns(world.manager)) == ([pod.uid], {})
+
+
+def test_a_turn_lasts_longer_while_its_wake_up_fails_but_not_for_ever(world):
+    [running], [pod] = world.add("a", gpu=1, on="n"), world.add("a", gpu=1)
+    refuse(world, pod)
+    world.delete(running)
+    start = world.now
+    while woken(world):
+        world.manager.wake_up_failed(pod.uid, retry_after=1)
+        wait(world, 1)
+    assert (world.now - start, turns(world.manager)) == (UNTRIED_TURN_TIME, {})
