@@ -31,9 +31,9 @@ from quota.elastic.predict.run import PodOutcome, start_in_order
 from quota.elastic.queue.queue import Queue
 from quota.elastic.reclaim.budgets import Budgets, allowed_evictions, no_budgets
 from quota.elastic.reclaim.plan import Cause, Plan, Victim
-from quota.elastic.reclaim.preemption import acceptable_nodes
+from quota.elastic.reclaim.preemption import PreemptionReview, Veto, review_preemption
 from quota.elastic.reclaim.reclaimer import Reclaimer, ReclaimRound
-from quota.elastic.specs import readers
+from quota.elastic.specs import placements, readers
 from quota.elastic.specs.change import Change
 from quota.elastic.specs.objects import QuotaObject, QuotaObjects
 from quota.elastic.specs.review import Rule, Violation, names_given_twice, repeated_names, review
@@ -56,6 +56,7 @@ __all__ = [
     "NodeInfo",
     "Plan",
     "PodView",
+    "PreemptionReview",
     "QuotaObject",
     "ReclaimRound",
     "Replicas",
@@ -63,6 +64,7 @@ __all__ = [
     "Rule",
     "Start",
     "StateView",
+    "Veto",
     "Victim",
     "Violation",
     "allowed_evictions",
@@ -70,6 +72,7 @@ __all__ = [
     "names_given_twice",
     "no_budgets",
     "order_of",
+    "placements",
     "readers",
     "repeated_names",
     "wording",
@@ -113,6 +116,7 @@ class Engine(GroupQuotaManager):
     def advance(self, now: float) -> Steps[Elapsed]:
         """Do what is due: end turns, back-offs and nominations. Holds have their own calls."""
         self._state.now = now
+        self._state.drop_lost_pods()
         expired = self._reclaimer.expire()
         return Elapsed((yield from self._queue.advance()), expired)
 
@@ -121,7 +125,8 @@ class Engine(GroupQuotaManager):
 
         Without `with_searches`, that leaves out repeating a long search for victims that found none.
         """
-        return min(self._queue.next_deadline(), self._reclaimer.next_deadline(with_searches))
+        lost_at = self._pods.lost_at.earliest if self._pods.lost_at.times else math.inf
+        return min(lost_at, self._queue.next_deadline(), self._reclaimer.next_deadline(with_searches))
 
     def holds_due(self, now: float) -> list[QuotaPod]:
         return [self._pods.infos[uid].pod for uid in self._reservations.holds.due(now)]
@@ -155,9 +160,15 @@ class Engine(GroupQuotaManager):
             state.nodes.names(self._filter.kept_nodes(state.pods.infos.get(pod.uid) or state.record_for(pod)))
         )
 
-    def acceptable_nodes(self, pod: QuotaPod, victims_by_node: Mapping[str, Iterable[str]]) -> list[str]:
+    def review_preemption(
+        self, pod: QuotaPod, victims_by_node: Mapping[str, Iterable[str]], budgets: Budgets = no_budgets
+    ) -> PreemptionReview:
         """Of the nodes on which the scheduler would preempt, those where it may."""
-        return acceptable_nodes(self._state, self._filter, pod, victims_by_node)
+        return review_preemption(self._reclaimer, self._filter, pod, victims_by_node, budgets)
+
+    def expect_preemption(self, pod: QuotaPod, choices: Iterable[Sequence[QuotaPod]]) -> None:
+        """The scheduler has been told that it may delete one of these sets of victims."""
+        self._reclaimer.approvals.note(pod.uid, [[each.uid for each in victims] for victims in choices])
 
     def note_refusal(self, uid: str, parks: bool) -> None:
         """With `parks`, the scheduler will not ask again by itself, and the pod is woken when its turn comes."""
@@ -175,6 +186,10 @@ class Engine(GroupQuotaManager):
     def note_unschedulable(self, uid: str, at_first_sight: bool) -> None:
         if self._state.options.queue:
             self._queue.turns.note_unschedulable(uid, at_first_sight)
+
+    def note_insufficient(self, resources: Iterable[str]) -> None:
+        """The scheduler found too little of these on some node, so it does not ignore them."""
+        self._state.require(resources, is_required=True)
 
     # The queue
 

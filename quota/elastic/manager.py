@@ -37,6 +37,8 @@ class GroupQuotaManager:
             raise InvalidError(
                 f"reserve_after cannot be {state.options.reserve_after}: it is a number of seconds"
             )
+        if not state.options.max_grace >= 0:
+            raise InvalidError(f"max_grace cannot be {state.options.max_grace}: it is a number of seconds")
         self._pods, self._reservations = state.pods, state.reservations
         self._queue = self._make_queue()
         self._filter = Filter(state, self._queue)

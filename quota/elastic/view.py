@@ -33,7 +33,7 @@ class StateView:
 
     @property
     def capacity_of_nodes(self) -> ResourceList:
-        return ResourceList.from_amounts(self._state.nodes.capacity)
+        return ResourceList.from_amounts(self._state.nodes.capacity.total)
 
     def capacity(self, group: GroupView, resource: str) -> int:
         """All that the group's tree has."""

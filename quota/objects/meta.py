@@ -55,6 +55,7 @@ class ObjectMeta(Record):
     labels: Labels = Labels()
     annotations: Annotations = Annotations()
     owner_references: tuple[OwnerReference, ...] = ()
+    finalizers: tuple[str, ...] = ()
 
     @property
     def key(self) -> str:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import msgspec
+
 from quota.objects.meta import Labels, LabelSelector, Object, ObjectMeta, Record, Requirement
 from quota.resources import NO_RESOURCES, ResourceList
 
@@ -11,11 +13,19 @@ class ResourceRequirements(Record):
     limits: ResourceList = NO_RESOURCES
 
 
+class ContainerPort(Record):
+    host_port: int = 0
+    """The API server sets it for every port of a pod with `hostNetwork`."""
+    host_ip: str = msgspec.field(default="", name="hostIP")
+    protocol: str = "TCP"
+
+
 class Container(Record, cache_hash=True):
     name: str = ""
     resources: ResourceRequirements = ResourceRequirements()
     restart_policy: str = ""
     """`Always` makes an init container a sidecar."""
+    ports: tuple[ContainerPort, ...] = ()
 
 
 class Toleration(Record):
@@ -41,6 +51,8 @@ class NodeAffinity(Record):
 class PodAffinityTerm(Record):
     namespaces: tuple[str, ...] = ()
     namespace_selector: LabelSelector | None = None
+    label_selector: LabelSelector | None = None
+    topology_key: str = ""
 
 
 class WeightedPodAffinityTerm(Record):
@@ -78,8 +90,12 @@ class EphemeralVolume(Record):
     volume_claim_template: ClaimTemplate = ClaimTemplate()
 
 
+class ClaimReference(Record):
+    claim_name: str = ""
+
+
 class Volume(Record):
-    persistent_volume_claim: Present | None = None
+    persistent_volume_claim: ClaimReference | None = None
     ephemeral: EphemeralVolume | None = None
 
 
@@ -109,6 +125,7 @@ class PodCondition(Record):
     type: str = ""
     status: str = ""
     reason: str = ""
+    message: str = ""
 
 
 class ContainerStatus(Record, cache_hash=True):

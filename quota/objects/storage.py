@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from quota.objects.meta import Object, Record
-from quota.objects.pod import ClaimSpec
+from quota.objects.pod import ClaimSpec, NodeSelector
 from quota.resources import NO_RESOURCES, ResourceList
 
 
@@ -23,9 +23,14 @@ class PersistentVolumeClaim(Object):
     status: ClaimStatus = ClaimStatus()
 
 
+class VolumeNodeAffinity(Record):
+    required: NodeSelector | None = None
+
+
 class VolumeSpec(Record):
     capacity: ResourceList = NO_RESOURCES
     storage_class_name: str = ""
+    node_affinity: VolumeNodeAffinity = VolumeNodeAffinity()
 
 
 class PersistentVolume(Object):
@@ -35,3 +40,7 @@ class PersistentVolume(Object):
 class StorageClass(Object):
     provisioner: str = ""
     volume_binding_mode: str = ""
+
+    @property
+    def waits_for_first_consumer(self) -> bool:
+        return self.volume_binding_mode == "WaitForFirstConsumer"

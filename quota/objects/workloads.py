@@ -2,14 +2,34 @@
 
 from __future__ import annotations
 
+from itertools import takewhile
+
 from quota.objects.meta import Labels, LabelSelector, Object, Record
-from quota.objects.pod import PodTemplate
+from quota.objects.pod import PodCondition, PodTemplate
 from quota.objects.storage import PersistentVolumeClaim
 from quota.resources import NO_RESOURCES, ResourceList
 
 
 class Ordinals(Record):
     start: int = 0
+
+
+class PodFailureRule(Record):
+    action: str = ""
+    on_pod_conditions: tuple[PodCondition, ...] = ()
+
+
+class PodFailurePolicy(Record):
+    rules: tuple[PodFailureRule, ...] = ()
+
+    @property
+    def ignores_disruptions(self) -> bool:
+        """The first rule that matches decides, and one on exit codes may match an evicted pod."""
+        return any(
+            each.type == "DisruptionTarget" and each.status in ("", "True")
+            for rule in takewhile(lambda rule: rule.action == "Ignore", self.rules)
+            for each in rule.on_pod_conditions
+        )
 
 
 class WorkloadSpec(Record):
@@ -21,6 +41,7 @@ class WorkloadSpec(Record):
     suspend: bool = False
     template: PodTemplate = PodTemplate()
     volume_claim_templates: tuple[PersistentVolumeClaim, ...] = ()
+    pod_failure_policy: PodFailurePolicy = PodFailurePolicy()
 
 
 class Workload(Object):

@@ -7,6 +7,7 @@ from typing import Any
 
 from server.controllers.events import Events
 from server.controllers.holds import expire_holds
+from server.controllers.job_tracking import restore_job_tracking
 from server.controllers.leader import Leader
 from server.controllers.loop import control
 from server.controllers.reclaim import DryRun, Evictor
@@ -32,17 +33,21 @@ def controllers(state: State) -> list[Coroutine[Any, Any, None]]:
     events = Events(state, client)
     QuotaFeed(state, cache)
     NodeFeed(state, cache)
-    PodFeed(state, cache)
     running += [
+        PodFeed(state, cache).volumes.run(),
         events.run(),
         Waker(state, events).run(),
         control(state, SpecWarnings(state, events).round, shortest=0.5),
         follow_counted_kinds(state),
     ]
+    if not settings.shadow:
+        running.append(restore_job_tracking(state, state.cluster.job_shield))
     if settings.lease:
         running.append(Leader(state, state.cluster, settings.lease).run())
     if settings.write_status and not settings.shadow:
         running.append(control(state, StatusWriter(state, client).round, shortest=3, longest_rest=10))
     if settings.evicts:
-        running.append(control(state, Evictor(state, client, events).round, shortest=0.25, longest_rest=5))
+        running.append(
+            control(state, Evictor(state, state.cluster, events).round, shortest=0.25, longest_rest=5)
+        )
     return running

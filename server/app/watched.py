@@ -8,6 +8,7 @@ from quota.objects.kinds import DISRUPTION_BUDGETS, JOBS, NODES, PODS, REPLICA_S
 from server.cluster.cache import ClusterCache
 from server.cluster.client import ApiClient
 from server.feeds.quotas import QUOTA_KINDS
+from server.feeds.volumes import VOLUME_KINDS
 from server.service.counted import resource_quota_kinds
 from server.service.settings import ReclaimMode, Settings
 
@@ -17,7 +18,7 @@ REQUIRED_KINDS: tuple[Kind[Any], ...] = (*QUOTA_KINDS, NODES, PODS)
 def optional_kinds(settings: Settings) -> list[Kind[Any]]:
     """Scheduling never waits for these. Replica sets and jobs lead from a pod to the workload that people know."""
     budgets = [] if settings.reclaim is ReclaimMode.OFF else [DISRUPTION_BUDGETS]
-    return list(dict.fromkeys([REPLICA_SETS, JOBS, *budgets, *resource_quota_kinds(settings)]))
+    return list(dict.fromkeys([REPLICA_SETS, JOBS, *VOLUME_KINDS, *budgets, *resource_quota_kinds(settings)]))
 
 
 def cluster_cache(settings: Settings, client: ApiClient) -> ClusterCache:

@@ -111,6 +111,9 @@ def serve(
     reclaim_after: Annotated[
         float, _time("--reclaim-after", "How long a pod is blocked before others go for it.")
     ] = 30,
+    max_grace: Annotated[
+        float, _time("--max-grace", "The longest that an evicted pod may take to end.")
+    ] = 600,
     eviction_rate: Annotated[
         int, _rule("--eviction-rate", "The most pods to evict in a minute.", min=1, max=10**6)
     ] = 60,
@@ -161,6 +164,7 @@ def serve(
             queue=queue or in_cluster,
             reserve_after=reserve_after,
             hold_time=hold_time,
+            max_grace=max_grace,
             default_max=default_max or ResourceList(),
             in_cluster=in_cluster,
             system_namespaces=_names(system_namespace or (["kube-system"] if in_cluster else None)),

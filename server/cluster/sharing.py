@@ -25,6 +25,8 @@ def compact(record: Object, kind: Kind[Any]) -> None:
     metadata = record.metadata
     force_setattr(metadata, "namespace", _text(metadata.namespace))
     force_setattr(metadata, "owner_references", _part(metadata.owner_references))
+    if metadata.finalizers:
+        force_setattr(metadata, "finalizers", _part(metadata.finalizers))
     if isinstance(record, Pod):
         node = _text(record.spec.node_name)
         spec = _part(replace(record.spec, node_name=""))

@@ -8,14 +8,15 @@ import math
 from quota.elastic import QuotaPod
 from quota.elastic.engine import Cause, Plan, ReclaimRound, Victim
 from quota.objects.kinds import DISRUPTION_BUDGETS, PODS
-from server.cluster.client import ApiClient, ApiError, path_of
+from server.cluster.client import ApiError, path_of
 from server.controllers.events import Events
 from server.controllers.loop import RateLimit
 from server.service import clock
 from server.service.budgets import disruption_budgets
 from server.service.slices import run_sliced
-from server.service.state import State
+from server.service.state import Cluster, State
 
+_TIMEOUT = 30.0
 _RECHECK = 2.0
 """Seconds between rounds while pods wait, since the engine does not see budgets and the eviction rate change."""
 
@@ -41,8 +42,9 @@ class DryRun:
 
 
 class Evictor:
-    def __init__(self, state: State, client: ApiClient, events: Events) -> None:
-        self._state, self._engine, self._client, self._events = state, state.engine, client, events
+    def __init__(self, state: State, cluster: Cluster, events: Events) -> None:
+        self._state, self._engine, self._events = state, state.engine, events
+        self._client, self._shield = cluster.client, cluster.job_shield
         self._rate = RateLimit(state.settings.eviction_rate / 60, state.settings.eviction_rate)
 
     async def round(self) -> float:
@@ -61,12 +63,14 @@ class Evictor:
         self._engine.commit(plan)
         left = list(plan.victims)
         # Nobody should go for a plan of which another part would be refused.
-        for dry_run in (True, False) if len(left) > 1 else (False,):
+        for dry_run in (
+            (True, False) if left[1:] or any(self._shield.is_needed(each.pod) for each in left) else (False,)
+        ):
             for victim in plan.victims:
                 if not self._engine.still_wants(plan, has_begun=len(left) < len(plan.victims)):
                     self._engine.abandon(plan, [each.pod for each in left])
                     return False
-                if error := await self._evict(victim.pod, dry_run):
+                if error := await self._evict(victim, dry_run):
                     self._state.journal.evicted(victim, plan, "failed", error)
                     self._engine.abandon(plan, [each.pod for each in left])
                     return False
@@ -83,19 +87,31 @@ class Evictor:
             )
         return True
 
-    async def _evict(self, pod: QuotaPod, dry_run: bool) -> str:
+    async def _evict(self, victim: Victim, dry_run: bool) -> str:
         """Returns why the pod could not be evicted, if it is still there."""
         if reason := self._state.inactive():
             return reason
+        pod = victim.pod
+        options = {"preconditions": {"uid": pod.uid}, "dryRun": ["All"] if dry_run else []}
+        cut = (
+            {"gracePeriodSeconds": math.ceil(victim.grace_period)}
+            if victim.grace_period != pod.grace_period or pod.terminates_at
+            else {}
+        )
         eviction = {
             "apiVersion": "policy/v1",
             "kind": "Eviction",
             "metadata": {"namespace": pod.namespace, "name": pod.name},
-            "deleteOptions": {"preconditions": {"uid": pod.uid}, "dryRun": ["All"] if dry_run else []},
+            "deleteOptions": {**options, **cut},
         }
         try:
-            await self._client.request("POST", path_of(PODS, pod.namespace, pod.name, "eviction"), eviction)
+            if not dry_run:
+                await self._shield.protect(pod, _TIMEOUT)
+            path = path_of(PODS, pod.namespace, pod.name, "eviction")
+            await self._client.request("POST", path, eviction, timeout=_TIMEOUT)
         except ApiError as error:
+            if 400 <= error.status < 500:
+                self._shield.stays(pod)
             return "" if error.object_is_gone else str(error)
         return ""
 
@@ -122,6 +138,11 @@ def _why(victim: Victim, plan: Plan) -> str:
         return f"evicted because group {plan.group} is above its max for {resources}"
     if victim.cause is Cause.PREEMPTED:
         return f"evicted for {plan.claimant.key}, of higher priority, because group {plan.group} is out of {resources}"
+    if victim.is_for_guarantee:
+        return (
+            f"evicted for {plan.claimant.key}: group {victim.group} was above its effective min, "
+            f"and group {plan.group} needs {resources} for a pod within its guarantee"
+        )
     return (
         f"evicted for {plan.claimant.key}: group {victim.group} was over its runtime, "
         f"and group {plan.group} needs its share of {resources} back"

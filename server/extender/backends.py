@@ -54,7 +54,7 @@ class LocalBackend:
         self._scheduling.unreserve(uid)
 
     async def check_preemption(self, pod: QuotaPod, victims: Mapping[str, list[str]]) -> Sequence[str]:
-        return self._scheduling.check_preemption(pod, victims)
+        return await self._scheduling.check_preemption(pod, victims)
 
     async def bind(self, uid: str, namespace: str, name: str, node: str) -> str:
         return await self._scheduling.bind(uid, namespace, name, node)

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import re
+
 from msgspec.structs import replace
 
 from quota.elastic import pod_from_object
 from quota.objects import Pod
 from quota.objects.kinds import PODS
 from server.cluster.cache import ClusterCache
+from server.feeds.volumes import VolumeFeed
 from server.service.state import State
+
+_INSUFFICIENT = re.compile(r"Insufficient ([\w./-]*\w)")
+"""As in "0/3 nodes are available: 3 Insufficient nvidia.com/gpu." Nothing else tells which resources are checked."""
 
 
 class PodFeed:
@@ -16,15 +22,19 @@ class PodFeed:
         self._engine, self._pods, self._changed = state.engine, state.engine.view.pods, state.changed
         self._schedulers, self._shadow = state.settings.scheduler_names, state.settings.shadow
         self._second, self._arrivals = 0.0, 0
+        self.volumes = VolumeFeed(cache, lambda record: self._on_pod(record, record))
         cache.subscribe(PODS, self._on_pod)
 
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
         if new is None or new.finished:
             if gone := new or old:
                 self._engine.delete_pod(gone.metadata.uid)
+                self.volumes.forget(gone.metadata.uid)
                 self._changed.set()
             return
         pod = pod_from_object(new, self._schedulers)
+        if pod.has_claims:
+            pod = self.volumes.applied_to(pod, new)
         known = self._pods.get(pod.uid)
         if known and known.applied:
             pod = replace(pod, created=known.applied.created)
@@ -32,9 +42,11 @@ class PodFeed:
             pod = replace(pod, created=self._in_order_of_arrival(pod.created))
         if known is None or known.applied != pod:
             self._engine.apply_pod(pod)
-        if not pod.node_name and pod.schedulable and not self._shadow:
-            scheduled = new.status.condition("PodScheduled")
-            if scheduled and scheduled.reason == "Unschedulable":
+        scheduled = new.status.condition("PodScheduled") if pod.schedulable and not pod.node_name else None
+        if scheduled and scheduled.reason == "Unschedulable":
+            if old is None or old.status.condition("PodScheduled") != scheduled:
+                self._engine.note_insufficient(pod.requests.keys() & _INSUFFICIENT.findall(scheduled.message))
+            if not self._shadow:
                 self._engine.note_unschedulable(pod.uid, at_first_sight=old is None)
 
     def _in_order_of_arrival(self, created: float) -> float:

@@ -49,7 +49,7 @@ class SchedulerServicer:
     @rpc
     async def CheckPreemption(self, request: pb.CheckPreemptionRequest) -> pb.CheckPreemptionResponse:
         victims = {candidate.node_name: candidate.victim_uids for candidate in request.candidates}
-        nodes = self._scheduling.check_preemption(self._pod(request.pod), victims)
+        nodes = await self._scheduling.check_preemption(self._pod(request.pod), victims)
         return pb.CheckPreemptionResponse(node_names=nodes)
 
     @rpc

@@ -6,12 +6,14 @@ import logging
 import time
 from bisect import bisect_left
 from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Mapping, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import msgspec
 
 from quota.elastic import Decision, QuotaPod, Reason
-from quota.elastic.engine import Plan, Victim
+from quota.elastic.engine import Plan, PreemptionReview, Veto, Victim
 from server.service.logs import write_line
 
 log = logging.getLogger(__name__)
@@ -19,6 +21,7 @@ log = logging.getLogger(__name__)
 LATENCY_BOUNDS = (25e-6, 50e-6, 100e-6, 250e-6, 500e-6, 1e-3, 2.5e-3, 5e-3, 10e-3, 25e-3, 50e-3, 0.1)
 _REASON_NAMES = {reason: reason.value for reason in Reason}
 _RECENT = 100
+_NODES_LOGGED = 3
 _MOST_REFUSED = 20_000
 
 
@@ -57,11 +60,14 @@ class Journal:
         self.missed_turns = 0
         self.evictions: Counter[tuple[str, str]] = Counter()
         """By cause and outcome."""
+        self.preemptions: Counter[str] = Counter()
+        """The scheduler's: `allowed`, or the commonest reason for which all its nodes were vetoed."""
         self.failed_writes: Counter[str] = Counter()
-        """By what was being written: `wake`, `status`, `event` or `binding`."""
+        """By what was being written: `wake`, `status`, `event`, `binding` or `job_tracking`."""
         self.recent_refusals: deque[Refusal] = deque(maxlen=_RECENT)
         self.recent_evictions: deque[Eviction] = deque(maxlen=_RECENT)
         self._refused: OrderedDict[str, tuple[Reason, str]] = OrderedDict()
+        self._vetoed: OrderedDict[str, Veto] = OrderedDict()
 
     def decided(self, call: str, pod: QuotaPod, decision: Decision, seconds: float) -> None:
         self.decisions[call, decision.reason] += 1
@@ -106,6 +112,31 @@ class Journal:
         }
         event = {"evicted": "evicted", "dry_run": "would evict", "failed": "could not evict"}[outcome]
         log.info(event, extra={"fields": fields | {"error": error} if error else fields})
+
+    def preemption_reviewed(
+        self, pod: QuotaPod, review: PreemptionReview, allowed: Mapping[str, Sequence[QuotaPod]]
+    ) -> None:
+        """A veto is logged once for as long as its reason stays, since the scheduler asks again at every change."""
+        fields: dict[str, object] = {"pod": pod.key, "quota": review.group}
+        if allowed:
+            self.preemptions["allowed"] += 1
+            self._vetoed.pop(pod.uid, None)
+            victims = {
+                node: [each.key for each in pods] for node, pods in islice(allowed.items(), _NODES_LOGGED)
+            }
+            more = {"nodes": len(allowed), "vetoed_nodes": len(review.vetoed), "victims": victims}
+            log.info("preemption allowed", extra={"fields": fields | more})
+        elif review.vetoed:
+            [(veto, _)] = Counter(review.vetoed.values()).most_common(1)
+            self.preemptions[veto.value] += 1
+            if self._vetoed.get(pod.uid) is not veto:
+                self._vetoed[pod.uid] = veto
+                if len(self._vetoed) > _MOST_REFUSED:
+                    self._vetoed.popitem(last=False)
+                nodes = {node: each.value for node, each in islice(review.vetoed.items(), _NODES_LOGGED)}
+                log.info(
+                    "preemption vetoed", extra={"fields": fields | {"reason": veto.value, "nodes": nodes}}
+                )
 
     def write_failed(self, what: str, subject: str, error: Exception) -> None:
         self.failed_writes[what] += 1

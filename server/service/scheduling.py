@@ -13,6 +13,7 @@ from quota.objects.kinds import PODS
 from server.cluster.client import ApiError, path_of
 from server.service import clock
 from server.service.budgets import disruption_budgets
+from server.service.preemption import check_preemption
 from server.service.slices import run_sliced
 from server.service.state import State, UnavailableError, WrongModeError
 
@@ -61,11 +62,13 @@ class Scheduling:
             return None
         return await run_sliced(self._engine.plan_for(pod, disruption_budgets(self._state)))
 
-    def check_preemption(self, pod: QuotaPod, victims_by_node: Mapping[str, Iterable[str]]) -> list[str]:
+    async def check_preemption(
+        self, pod: QuotaPod, victims_by_node: Mapping[str, Iterable[str]]
+    ) -> list[str]:
         if self._shadow:
             return list(victims_by_node)
         self._can_answer()
-        return self._engine.acceptable_nodes(pod, victims_by_node)
+        return await check_preemption(self._state, pod, victims_by_node)
 
     async def bind(self, uid: str, namespace: str, name: str, node_name: str) -> str:
         """Create the pod's Binding if it still has, or can get, a hold. Returns why not, if not."""

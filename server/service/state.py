@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from quota.elastic.engine import Engine
 from quota.objects import Object
 from server.cluster.cache import ClusterCache
 from server.cluster.client import ApiClient
 from server.service.explainers import Explainers
+from server.service.job_shield import JobShield
 from server.service.journal import Journal
 from server.service.settings import Settings
 
@@ -23,10 +23,12 @@ class WrongModeError(Exception):
     """The call does not suit the way this server was started."""
 
 
-@dataclass(frozen=True)
 class Cluster:
-    client: ApiClient
-    cache: ClusterCache
+    """Make it before the cache starts."""
+
+    def __init__(self, client: ApiClient, cache: ClusterCache) -> None:
+        self.client, self.cache = client, cache
+        self.job_shield = JobShield(client, cache)
 
 
 class State:

@@ -12,7 +12,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from quota.elastic import Reason
-from quota.elastic.engine import Cause, ReservationKind
+from quota.elastic.engine import Cause, ReservationKind, Veto
 from quota.objects.kinds import KINDS
 from quota.steps import in_slices
 from server.service.journal import LATENCY_BOUNDS, Journal, Latency
@@ -25,7 +25,7 @@ LabelsT = TypeVar("LabelsT", bound=tuple[str, ...])
 # Each series starts at zero, since `increase` cannot see the step that makes one appear.
 _CALLS = ("pre_filter", "reserve")
 _OUTCOMES = ("evicted", "dry_run", "failed")
-_WRITES = ("wake", "status", "event", "binding")
+_WRITES = ("wake", "status", "event", "binding", "job_tracking")
 
 
 class Metrics(Collector):
@@ -86,6 +86,8 @@ def _counters(journal: Journal) -> Iterator[Metric]:
     yield _counter(
         "evictions", "Evictions made, planned in a dry run, or failed.", evictions, "cause", "outcome"
     )
+    verdicts = {(each,): journal.preemptions[each] for each in ("allowed", *(veto.value for veto in Veto))}
+    yield _counter("preemptions", "The scheduler's preemptions, allowed or vetoed.", verdicts, "verdict")
     writes = {(what,): journal.failed_writes[what] for what in (*_WRITES, *journal.failed_writes)}
     yield _counter("failed_writes", "Writes to the API server that failed.", writes, "what")
 

@@ -144,9 +144,9 @@ class Cluster(SandboxObjects):
         self._running.callback(self.control_plane.stop_controller_manager)
         self.control_plane.start_controller_manager(controllers)
 
-    def start_kubelet(self) -> Routine:
-        """Until stopped, bound pods become Running and Ready, and terminating ones go."""
-        kubelet = Routine(lambda: run_pods(self._admin, tuple(self.namespaces)), 0.1)
+    def start_kubelet(self, down=()) -> Routine:
+        """Until stopped, bound pods become Running and Ready, and terminating ones go, but on the nodes in `down`."""
+        kubelet = Routine(lambda: run_pods(self._admin, tuple(self.namespaces), down), 0.1)
         self._running.callback(kubelet.stop)
         return kubelet
 

@@ -28,11 +28,13 @@ class Routine:
         self._thread.join()
 
 
-def run_pods(admin, namespaces):
-    """Mark bound pods Running and Ready, and remove the terminating ones."""
+def run_pods(admin, namespaces, down=()):
+    """Mark bound pods Running and Ready, and remove the terminating ones, on all but the nodes that are `down`."""
     conditions = [{"type": name, "status": "True"} for name in ("Initialized", "ContainersReady", "Ready")]
     for namespace in namespaces:
         for pod in admin.list(PODS, namespace, fieldSelector="spec.nodeName!="):
+            if pod["spec"]["nodeName"] in down:
+                continue
             if pod["metadata"].get("deletionGracePeriodSeconds"):
                 admin.delete(pod, ignore=[404])
             elif pod["status"]["phase"] == "Pending":

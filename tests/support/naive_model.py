@@ -6,10 +6,10 @@ millicores for cpu and whole units otherwise.
 
 import math
 from collections import Counter
-from dataclasses import dataclass, field
-from fractions import Fraction
+from dataclasses import dataclass
 
 from quota.elastic import DEFAULT, ROOT, SYSTEM, Options, QuotaSpec
+from tests.support.naive_sharing import Share, divide
 
 TOTALS = (
     "used",
@@ -21,87 +21,6 @@ TOTALS = (
     "guaranteed",
 )
 FIELDS = (*TOTALS, "min", "max", "auto_scale_min", "shared_weight", "runtime")
-
-
-def water_level(spare, needs, weights):
-    """Each gets min(need, level x weight); units left by rounding go to the largest remainders, then by name."""
-    short = {name for name, need in needs.items() if need > 0 and weights[name] > 0}
-    given, spare = dict.fromkeys(needs, 0), max(0, spare)
-    while short:
-        level = Fraction(spare, sum(weights[name] for name in short))
-        satisfied = {name for name in short if needs[name] <= level * weights[name]}
-        if not satisfied:
-            given |= {name: math.floor(level * weights[name]) for name in short}
-            ranked = sorted(short, key=lambda name: (-(level * weights[name] % 1), name))
-            for name in ranked[: spare - sum(given[name] for name in short)]:
-                given[name] += 1
-            break
-        given |= {name: needs[name] for name in satisfied}
-        spare -= sum(needs[name] for name in satisfied)
-        short -= satisfied
-    return given
-
-
-def koordinator_rounds(spare, needs, weights):
-    """Koordinator's way to nearly the same result: deal, take back what is declined, and deal again."""
-    short = {name for name, need in needs.items() if need > 0 and weights[name] > 0}
-    given = dict.fromkeys(needs, 0)
-    while spare > 0 and short:
-        total = sum(weights[name] for name in short)
-        offers = {name: spare * weights[name] // total for name in short}
-        ranked = sorted(short, key=lambda name: (-(spare * weights[name] % total), name))
-        for name in ranked[: spare - sum(offers.values())]:
-            offers[name] += 1
-        for name, offer in offers.items():
-            kept = min(offer, needs[name] - given[name])
-            given[name] += kept
-            spare -= kept
-        short = {name for name in short if given[name] < needs[name]}
-    return given
-
-
-@dataclass(eq=False)
-class Share:
-    """One group's figures for one resource."""
-
-    name: str
-    min: int = 0
-    max: float = math.inf
-    shared_weight: int = 0
-    lends: bool = True
-    parent: "Share | None" = None
-    children: list = field(default_factory=list)
-    used: int = 0
-    request: int = 0
-    child_request: int = 0
-    non_preemptible_used: int = 0
-    non_preemptible_request: int = 0
-    allocated: int = 0
-    guaranteed: int = 0
-    auto_scale_min: int = 0
-    runtime: float = 0
-
-    @property
-    def limited(self):
-        return min(self.request, self.max)
-
-    def path(self):
-        """Itself, then each ancestor below the root."""
-        return [self, *self.parent.path()] if self.parent else []
-
-
-def divide(total, children, scale_min, deal=water_level):
-    """Set each child's `auto_scale_min` and `runtime`."""
-    mins, needs = sum(child.min for child in children), {}
-    for child in children:
-        child.auto_scale_min = total * child.min // mins if scale_min and total < mins else child.min
-        floor = max(child.auto_scale_min, child.guaranteed)
-        child.runtime = min(floor, child.limited) if child.lends else floor
-        needs[child.name] = child.limited - floor
-    weights = {child.name: child.shared_weight for child in children}
-    borrowed = deal(total - sum(child.runtime for child in children), needs, weights)
-    for child in children:
-        child.runtime += borrowed[child.name]
 
 
 @dataclass(frozen=True)
@@ -222,10 +141,13 @@ class NaiveModel:
     def capacities(self):
         """By tree."""
         total = Counter(self.capacity.amounts if self.capacity is not None else {})
-        for node in self.nodes.values() if self.capacity is None else ():
-            bound = [pod.requests for pod in self.pods.values() if pod.node_name == node.name]
-            for resources in [node.allocatable] if node.in_service else bound:
-                total.update(resources.amounts)
+        bound = [pod for pod in self.pods.values() if pod.node_name]
+        for name in {*self.nodes, *(pod.node_name for pod in bound)} if self.capacity is None else ():
+            node = self.nodes.get(name)
+            used = sum((Counter(pod.requests.amounts) for pod in bound if pod.node_name == name), Counter())
+            total += used | Counter(node.allocatable.amounts if node and node.in_service else {})
+        for spec in self.specs.values():
+            total.update({each: 10**30 for each in (*spec.max, *spec.no_ceiling) if self._is_unlisted(each)})
         trees = {"": total}
         for spec in sorted(self.specs.values(), key=lambda spec: (spec.created, spec.name)):
             is_top = spec.tree_capacity is not None and spec.parent == ROOT and spec.name not in self.faulty
@@ -293,6 +215,10 @@ class NaiveModel:
         parent.children.append(share)
         shares.setdefault(name, {})[resource] = share
 
+    def _is_unlisted(self, resource):
+        nodes = self.nodes.values()
+        return bool(nodes) and resource == "gpu" and not any(resource in node.allocatable for node in nodes)
+
     def _is_demand(self, pod, counted):
         if not pod.schedulable or pod.terminates_at is not None:
             return False
@@ -300,7 +226,10 @@ class NaiveModel:
             all(amount <= level.max for share, amount in counted for level in share.path())
             and any(
                 node.in_service
-                and all(n <= node.allocatable.amounts.get(r, 0) for r, n in pod.requests.amounts.items())
+                and all(
+                    n <= node.allocatable.amounts.get(r, 0) or self._is_unlisted(r)
+                    for r, n in pod.requests.amounts.items()
+                )
                 for node in self.nodes.values()
             )
         )
@@ -320,7 +249,7 @@ class NaiveModel:
 
     def _share_down(self, share):
         children = [child for child in share.children if self.chain(child.name)]
-        divide(share.runtime, children, self.options.scale_min)
+        divide(share.runtime, children, self.options.scale_min, keeps_mins=self.options.in_cluster)
         for child in children:
             self._share_down(child)
 

@@ -28,6 +28,7 @@ serve:
   # off, dry-run or on.
   reclaim: "off"
   reclaimAfter: 30s
+  maxGrace: 10m
   evictionRate: 60
   holdTime: 30s
   # Such as {cpu: 8, nvidia.com/gpu: 0}.

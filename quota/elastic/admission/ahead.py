@@ -137,10 +137,18 @@ class Ahead:
         }
 
     def room_on(self, node: str, holds: bool = True) -> Amounts:
-        """What they keep on a node."""
+        """What they keep on a node, and how many of them give there each mark that the request shuns."""
         kept: dict[str, int] = {}
-        for each in self._table.on_node.get(node, {}).values():
+        nodes, here = self._state.nodes, self._table.on_node.get(node, {})
+        for each in here.values():
             if (holds or not each.is_held) and self.blocks_on_node(each):
                 for resource, amount in each.room.items():
                     kept[resource] = kept.get(resource, 0) + amount
+        for mark in self._request.footprint.ties.shuns:
+            domain = nodes.domain_of(node, mark.topology_key)
+            kept[mark] = sum(
+                (holds or not each.is_held) and self.blocks_on_node(each)
+                for each in (here if domain == nodes.only(node) else self._table.tied).values()
+                if mark in each.room.ties.gives and nodes.only(each.node) & domain
+            )
         return kept

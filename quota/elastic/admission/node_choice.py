@@ -6,6 +6,7 @@ from itertools import chain, islice, takewhile
 
 from quota.elastic.admission.ahead import Ahead
 from quota.elastic.model.order import Rank
+from quota.elastic.model.ties import NO_TIES
 from quota.elastic.model.workload import LeastRequest, Request, Workload
 from quota.elastic.nodes.amount_index import NodeSet
 from quota.elastic.sharing.account import Account
@@ -32,7 +33,7 @@ def find_node(state: QuotaState, request: Request, ahead: Ahead, avoid: NodeSet 
     draining = table.draining_nodes() | (nodes.only(ahead.head.node) if ahead.head else 0)
     if own and nodes.only(own.node) & usable:
         is_certain = own.kind is Kind.TURN and not nodes.only(own.node) & draining
-        if is_certain and not table.room.is_overcommitted(own.node):
+        if is_certain and footprint.ties is NO_TIES and not table.room.is_overcommitted(own.node):
             return own.node
         if not state.room.lack(own.node, footprint, ahead.room_on(own.node)):
             return own.node
@@ -75,17 +76,21 @@ def pool_binds(state: QuotaState, pool: Account, nominated: UsageDelta) -> bool:
     return not state.knows_nodes or pool in nominated.used
 
 
-def kept_nodes(state: QuotaState, workload: Workload, ahead: Ahead) -> NodeSet:
+def kept_nodes(state: QuotaState, workload: Workload, ahead: Ahead, passed: bool) -> NodeSet:
     """The nodes on which the workload would take room that is reserved for one ahead of it.
 
     A turn keeps its node only if it has no other, so that the scheduler's scoring mostly has a free hand. A reserved
     node that has no room here is kept too: any room that the scheduler sees on it is that of a pod which has just left.
+    A pod that has `passed` the filter may have that on its own node. One that is yet to preempt may not.
     """
     nodes, table, footprint = state.nodes, state.reservations, workload.footprint
     reserved = table.draining_nodes() | (nodes.only(ahead.head.node) if ahead.head else 0)
     for each in table.all_nominees():
         if not each.is_held and ahead.blocks_on_node(each):
             reserved |= nodes.only(each.node)
+    for each in table.all_nominees() if footprint.ties.shuns else ():
+        for mark in footprint.ties.shuns & each.room.ties.gives:
+            reserved |= nodes.domain_of(each.node, mark.topology_key) if ahead.blocks_on_node(each) else 0
     has_other: dict[tuple[int, int], bool] = {}
     before = takewhile(lambda each: each.rank < ahead.rank, table.ranked)
     for each in islice((each for each in before if each.kind is Kind.TURN), _TURNS_KEPT):
@@ -101,7 +106,7 @@ def kept_nodes(state: QuotaState, workload: Workload, ahead: Ahead) -> NodeSet:
         reserved &= ~nodes.only(ahead.own.node)
     roomy = state.room.nodes_for(footprint, reserved)
     kept = reserved & ~roomy
-    if ahead.own and ahead.own.victims_gone:
+    if ahead.own and ahead.own.victims_gone and passed:
         kept &= ~nodes.only(ahead.own.node)
     for node in nodes.names(roomy):
         if state.room.lack(node, footprint, ahead.room_on(node, holds=False)):

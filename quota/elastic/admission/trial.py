@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
@@ -85,6 +86,9 @@ class Trial:
         self._undo.append(partial(account.add_demand, 0))
         self._set(account, "max", amount)
 
+    def switch_backfill_on(self) -> None:
+        self._set(self._state, "options", replace(self._state.options, backfill=True))
+
     def put_specs(self, specs: Sequence[QuotaSpec], recounted: Sequence[PodInfo]) -> None:
         """Change the limits of groups. `recounted` are the waiting pods that this may turn into demand."""
         tree, pods = self._state.tree, self._state.pods
@@ -114,7 +118,7 @@ class Trial:
         self._groups.add(group.name)
         self._state.memo.clear()
 
-    def _set(self, target: object, field: str, value: int) -> None:
+    def _set(self, target: object, field: str, value: object) -> None:
         self._undo.append(partial(setattr, target, field, getattr(target, field)))
         setattr(target, field, value)
         self._state.memo.clear()

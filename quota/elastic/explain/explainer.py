@@ -6,8 +6,10 @@ from dataclasses import replace
 
 from quota.elastic.admission.node_choice import pool_lacks
 from quota.elastic.admission.trial import Trial
-from quota.elastic.explain.findings import Findings, Holder, PodStatus, Route, Share
+from quota.elastic.explain.findings import Findings, Holder, PodStatus, Route, Share, Stage
 from quota.elastic.explain.holders import GroupUsage, OwnerOf, holder, measure_usage, rivals
+from quota.elastic.explain.idle_shares import idle_shares, would_backfill
+from quota.elastic.explain.obstacles import obstacles, unsuited_nodes
 from quota.elastic.explain.prospects import reclaim_prospects
 from quota.elastic.explain.queue_place import queue_place
 from quota.elastic.explain.remedies import find_remedies
@@ -19,6 +21,7 @@ from quota.elastic.queue.filter import Filter
 from quota.elastic.reclaim.budgets import Budgets
 from quota.elastic.reclaim.reclaimer import Reclaimer
 from quota.elastic.sharing.account import UNLIMITED, Account
+from quota.elastic.sharing.limits import within_min
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.state.membership import own_namespace
 from quota.elastic.state.quota_state import QuotaState
@@ -82,11 +85,15 @@ class Explainer:
             return replace(found, status=PodStatus.HELD) if info.is_assigned else found
         group, verdict = state.groups[info.group], self._filter.verdict(info, exact=True)
         decision, lacking = verdict.decision, verdict.decision.exceeded
-        if state.knows_nodes and not info.has_unknown_node and not state.nodes.any_large_enough(pod.requests):
-            return replace(found, decision=decision, status=PodStatus.LARGER_THAN_NODES)
+        if verdict.node is None:
+            found = replace(found, guaranteed_by=_guarantor(state, info), unchecked=_unchecked(state, pod))
+        is_accepted = not state.knows_nodes or bool(state.nodes.accepting(pod))
+        if not is_accepted:
+            found = replace(found, decision=decision, unsuited=unsuited_nodes(state, info))
+            if not info.has_unknown_node and not state.nodes.any_large_enough(pod.requests):
+                return replace(found, status=PodStatus.LARGER_THAN_NODES)
         status = PodStatus.REFUSED
         if decision.fits and verdict.node is None:
-            is_accepted = not state.knows_nodes or state.nodes.accepting(pod)
             status = PodStatus.NO_ROOM if is_accepted else PodStatus.NO_NODE_ACCEPTS
             lacking = pool_lacks(state, Workload.of(info))
         elif decision.fits:
@@ -101,10 +108,20 @@ class Explainer:
         if status is PodStatus.REFUSED and decision.shortfalls and state.groups.get(info.group) is group:
             found = replace(found, remedies=tuple((yield from find_remedies(state, info, decision, others))))
         if status in (PodStatus.REFUSED, PodStatus.NO_ROOM) and not decision.reason.never:
-            found = replace(
-                found, reclaim=(yield from reclaim_prospects(self._reclaimer, info, budgets, patience))
-            )
+            found = yield from self._ways_out(info, found, budgets, patience)
         return found
+
+    def _ways_out(self, info: PodInfo, found: Findings, budgets: Budgets, patience: float) -> Steps[Findings]:
+        """What reclaim or backfill would do for a pod that waits for quota or room, or why they cannot."""
+        state, decision = self._state, found.decision
+        if decision.reason is Reason.OVER_RUNTIME and (group := state.groups.get(info.group)):
+            idle = tuple((yield from idle_shares(state, group, decision)))
+            found = replace(found, idle_shares=idle, would_backfill=would_backfill(state, info, decision))
+        reclaim = yield from reclaim_prospects(self._reclaimer, info, budgets, patience)
+        if reclaim.stage is Stage.NO_VICTIMS if reclaim else found.status is PodStatus.NO_ROOM:
+            in_the_way = yield from obstacles(self._reclaimer, info, budgets, self._owner_of)
+            found = replace(found, obstacles=in_the_way, unsuited=unsuited_nodes(state, info))
+        return replace(found, reclaim=reclaim)
 
     def _holders(
         self, group: QuotaInfo, pod: QuotaPod, resources: list[str]
@@ -123,6 +140,16 @@ class Explainer:
         if len(group.pods) > _WORTH_KEEPING:
             self._usage[group.name] = usage
         return usage
+
+
+def _guarantor(state: QuotaState, info: PodInfo) -> str:
+    groups = state.groups[info.group].lineage()
+    return next((each.name for each in groups if within_min(each, info.charge, state.options)), "")
+
+
+def _unchecked(state: QuotaState, pod: QuotaPod) -> tuple[str, ...]:
+    asked = pod.requests.without_zeros() if state.nodes.nodes else ()
+    return tuple(each for each in asked if not state.nodes.capacity.is_checked(each))
 
 
 def _route(info: PodInfo, group: QuotaInfo) -> Route:

@@ -5,8 +5,10 @@ from __future__ import annotations
 import enum
 from dataclasses import dataclass
 
+from quota.elastic.model.charge import Amounts
 from quota.elastic.model.decision import Decision
 from quota.elastic.model.pod import QuotaPod
+from quota.elastic.reclaim.plan import Protection
 from quota.elastic.state.reservation import Kind
 
 
@@ -164,6 +166,58 @@ class QueuePlace:
     """Seconds until a pod that has missed its turn is in the queue again."""
 
 
+class Rejection(enum.Enum):
+    """Why a node does not accept a pod, however empty it is."""
+
+    SELECTOR = enum.auto()
+    VOLUME = enum.auto()
+    SIZE = enum.auto()
+    NOT_READY = enum.auto()
+    OUT_OF_SERVICE = enum.auto()
+    TAINT = enum.auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Unsuited:
+    rejection: Rejection
+    count: int
+    first: tuple[str, ...]
+    """The names of the first few of those nodes."""
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Blocker:
+    """Pods of one workload that have what the pod lacks, and may not be evicted for it."""
+
+    owner: Owner
+    group: str
+    pods: int
+    holds: Amounts
+    protection: Protection
+    budgets: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Obstacle:
+    """What one node, or a group above the pod's, would still lack after all the evictions that are allowed."""
+
+    node: str
+    full_group: str
+    lack: Amounts
+    evictable: int
+    blockers: tuple[Blocker, ...]
+    kept_for: tuple[QuotaPod, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class IdleShare:
+    group: str
+    resource: str
+    amount: int
+    is_for_waiting_pods: bool
+    """If not, it is a min that the group does not lend."""
+
+
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Findings:
     pod: QuotaPod
@@ -181,3 +235,11 @@ class Findings:
     """Alternatives."""
     reclaim: Prospect | None = None
     queue: QueuePlace | None = None
+    guaranteed_by: str = ""
+    """Of a pod that cannot start: the nearest group on its path whose effective min covers it."""
+    unsuited: tuple[Unsuited, ...] = ()
+    obstacles: tuple[Obstacle, ...] = ()
+    unchecked: tuple[str, ...] = ()
+    """The resources that it asks for and no node lists."""
+    idle_shares: tuple[IdleShare, ...] = ()
+    would_backfill: bool = False

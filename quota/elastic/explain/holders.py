@@ -41,7 +41,7 @@ def measure_usage(group: QuotaInfo, owner_of: OwnerOf) -> Steps[GroupUsage]:
         for info in infos:
             if info.is_assigned:
                 owner = owner_of(info.pod)
-                for resource, amount in info.pod.requests.amounts.items():
+                for resource, amount in info.charge.amounts.items():
                     if resource not in used:
                         used[resource], pods[resource] = Counter(), Counter()
                     if amount:

@@ -1,15 +1,16 @@
-"""The only place where findings become sentences."""
+"""From findings to sentences."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 from quota.elastic.explain.findings import (
     Action,
     Findings,
     Holder,
+    IdleShare,
     PodStatus,
     Prospect,
     QueuePlace,
@@ -19,6 +20,8 @@ from quota.elastic.explain.findings import (
     Stage,
     Step,
 )
+from quota.elastic.explain.node_wording import node_lines, node_remedies
+from quota.elastic.explain.phrases import counted, listed
 from quota.elastic.model.decision import Decision, Reason, Shortfall
 from quota.elastic.model.spec import DEFAULT, ROOT
 from quota.elastic.specs.readers import GROUP_LABEL
@@ -35,8 +38,7 @@ _HEADLINES = {
     PodStatus.GATED: "waits for its scheduling gates to be removed",
     PodStatus.OTHER_SCHEDULER: "is left to scheduler {scheduler}, which this server does not serve",
     PodStatus.LARGER_THAN_NODES: "is larger than every node in service: it asks for {requests}",
-    PodStatus.NO_NODE_ACCEPTS: "fits its quota, but no ready node of its size suits its selector, affinity "
-    "and tolerations",
+    PodStatus.NO_NODE_ACCEPTS: "takes no share, because no node accepts it",
     PodStatus.NO_ROOM: "fits its quota, but no node has room for it",
     PodStatus.FITS: "fits its quota. If it stays pending, see the scheduler's events for it",
 }
@@ -82,6 +84,8 @@ def details(found: Findings, reclaim_mode: str, shadow: bool) -> Iterator[str]:
     pod, decision = found.pod, found.decision
     route = _ROUTES[found.route].format(namespace=pod.namespace, label=pod.quota)
     yield f"Group: {' > '.join(found.path)}, {route}."
+    if found.guaranteed_by:
+        yield f"Guarantee: the pod is within {found.guaranteed_by}'s effective min."
     if found.status is PodStatus.REFUSED:
         yield from (f"Limit: {_limit(decision, each)}." for each in decision.outgrown or decision.shortfalls)
     elif decision.reason is not Reason.FITS:
@@ -95,7 +99,10 @@ def details(found: Findings, reclaim_mode: str, shadow: bool) -> Iterator[str]:
     yield from (
         f"Held: {_holder(each)}." for each in found.holders if each.resource == found.holders[0].resource
     )
-    for number, remedy in enumerate(_remedies(found)):
+    yield from (f"Idle: {_idle(each)}." for each in found.idle_shares)
+    yield from node_lines(found)
+    remedies = [*_by_flags(found, reclaim_mode), *_remedies(found), *node_remedies(found)]
+    for number, remedy in enumerate(remedies):
         yield f"{'Or' if number else 'Remedy'}: {remedy}."
     if found.queue:
         yield from _queue(found.queue, found.path[-1])
@@ -157,8 +164,22 @@ def _holder(holder: Holder) -> str:
         + (f" in {each.pods} pods" if each.pods > 1 else "")
         for each in holder.workloads
     ]
-    listed = f" ({_list(workloads, holder.other_workloads)})" if workloads else ""
-    return f"{holder.group} uses {text(holder.used)} {holder.resource}{over}{listed}"
+    those = f" ({listed(workloads, holder.other_workloads)})" if workloads else ""
+    return f"{holder.group} uses {text(holder.used)} {holder.resource}{over}{those}"
+
+
+def _idle(share: IdleShare) -> str:
+    amount = f"{amount_text(share.resource, share.amount)} {share.resource}"
+    if share.is_for_waiting_pods:
+        return f"{share.group}'s waiting pods hold a share of {amount} that they do not use"
+    return f"{share.group} does not lend {amount} of its min"
+
+
+def _by_flags(found: Findings, reclaim_mode: str) -> Iterator[str]:
+    if found.would_backfill:
+        yield "run the server with --backfill, which would start this pod now in room that no other can use"
+    if found.reclaim and found.reclaim.stage is Stage.POSSIBLE and reclaim_mode != "on":
+        yield "run the server in a cluster with --reclaim=on, which would make room for this pod"
 
 
 def _remedies(found: Findings) -> Iterator[str]:
@@ -185,8 +206,8 @@ def _remedies(found: Findings) -> Iterator[str]:
 
 def _steps(action: Action, group: str, steps: Iterable[Step]) -> str:
     amounts = [(step.resource, amount_text(step.resource, step.amount)) for step in steps]
-    sizes = _list([f"{amount} {resource}" for resource, amount in amounts])
-    limits = _list([f"for {resource} to {amount}" for resource, amount in amounts])
+    sizes = listed([f"{amount} {resource}" for resource, amount in amounts])
+    limits = listed([f"for {resource} to {amount}" for resource, amount in amounts])
     match action:
         case Action.FREE:
             return f"free {sizes} in {group}"
@@ -203,7 +224,7 @@ def _steps(action: Action, group: str, steps: Iterable[Step]) -> str:
 def _queue(place: QueuePlace, group: str) -> Iterator[str]:
     if not place.is_enforced:
         if place.ahead:
-            yield f"Queue: {_count(place.ahead, 'waiting pod')} of this group would be tried first."
+            yield f"Queue: {counted(place.ahead, 'waiting pod')} of this group would be tried first."
     elif place.backs_off_for is not None:
         yield (
             f"Queue: it missed its turn, and is back in the queue in {math.ceil(place.backs_off_for)}s. "
@@ -211,7 +232,7 @@ def _queue(place: QueuePlace, group: str) -> Iterator[str]:
         )
     else:
         names = [pod.key for pod in place.first_ahead]
-        behind = f", behind {_list(names, place.ahead - len(names))}" if names else ""
+        behind = f", behind {listed(names, place.ahead - len(names))}" if names else ""
         yield f"Queue: it is number {place.ahead + 1} of {place.waiting} in {group}'s queue{behind}."
     if place.yields_to_services:
         yield "Kept: nothing, as pods with restartPolicy Always leave too little for this one, and did not end."
@@ -239,25 +260,16 @@ def _reach(own: Reserved, overdue_in: float | None) -> str:
 def _reclaim(reclaim: Prospect, mode: str) -> str:
     where = f" on node {reclaim.node}" if reclaim.node else ""
     names = [pod.key for pod in reclaim.victims[:_NAMED_VICTIMS]]
-    victims = _list(names, len(reclaim.victims) - len(names))
+    victims = listed(names, len(reclaim.victims) - len(names))
     if reclaim.stage is Stage.NOMINATED:
         return f"room{where} is kept for this pod" + (f", which waits for {victims} to go" if names else "")
     if reclaim.stage is Stage.LEAVING:
         return f"none is needed, as pods that are terminating will make room{where}"
     if reclaim.stage is Stage.NO_VICTIMS:
-        return "the pod may claim room, but evicting the pods that may be evicted would not make enough"
+        return "the pod may claim room, but the pods that are in its way have to stay"
     action = f"evict {victims}{where}" if names else "look for pods to evict for this one"
     if mode != "on":
         return f"it {'is off' if mode == 'off' else 'only reports on this server'}, but would {action}"
     if reclaim.due_in is None:
         return f"once the pod has been blocked for --reclaim-after, it will {action}"
     return f"it is due {f'in {math.ceil(reclaim.due_in)}s' if reclaim.due_in else 'now'}, and will {action}"
-
-
-def _list(items: Sequence[str], more: int = 0) -> str:
-    *most, last = [*items, f"{more} more"] if more else items or [""]
-    return f"{', '.join(most)} and {last}" if most else last
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import msgspec
 
+from quota.elastic.model.ties import NO_TIES, Ties
 from quota.resources import ResourceList
 
 K = TypeVar("K")
@@ -23,10 +24,22 @@ class Charge(msgspec.Struct, frozen=True, gc=False):
     non_preemptible: bool = False
 
 
+class Footprint(dict[str, int]):
+    """What a node must have free for a pod, and how the pod is tied to others. It is never changed once made."""
+
+    __slots__ = ("ties",)
+
+    def __init__(self, amounts: Amounts, ties: Ties = NO_TIES) -> None:
+        super().__init__(amounts)
+        self.ties = ties
+
+
 @lru_cache(maxsize=4096)
-def footprint(requests: ResourceList) -> Amounts:
-    """What a node must have free for a pod: its requests, and one of the node's `pods`."""
-    return {name: amount for name, amount in requests.amounts.items() if amount} | {"pods": 1}
+def footprint(requests: ResourceList, ties: Ties = NO_TIES) -> Footprint:
+    """The pod's requests, and one of the node's `pods`."""
+    return Footprint(
+        {name: amount for name, amount in requests.amounts.items() if amount} | {"pods": 1}, ties
+    )
 
 
 def add_amounts(totals: dict[K, int], amounts: Mapping[K, int], times: int = 1) -> None:

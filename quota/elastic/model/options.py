@@ -28,8 +28,8 @@ class Options:
     in_cluster: bool = False
     """Pods come from tenants and not from a trusted caller, so that nothing unusable may take a share.
 
-    A pod that names no known group waits, and a waiting pod that is larger than a max on its path or than
-    every node is no demand.
+    A pod that names no known group waits, and a waiting pod that is larger than a max on its path, or that no
+    node accepts, is no demand.
     """
     system_namespaces: frozenset[str] | None = None
     """The namespaces that may name the system group; None for all.
@@ -40,3 +40,10 @@ class Options:
     """A pod may name only the group of its namespace, or one below it."""
     require_group: bool = False
     """Refuse pods that match no group, except in the system namespaces."""
+    max_grace: float = 600.0
+    """Seconds. A victim's grace period is cut to this."""
+
+
+def schedules(options: Options) -> bool:
+    """Whether the engine orders real pods. Otherwise it only answers, with figures that are exactly Koordinator's."""
+    return options.in_cluster or options.queue

@@ -1,16 +1,54 @@
-"""What a pod says about the nodes that it may run on: its selector, required affinity and tolerations."""
+"""What a pod says about where it may run."""
 
 from __future__ import annotations
 
-from quota.objects.meta import Labels, Record
+from collections.abc import Mapping
+
+from quota.objects.meta import Labels, LabelSelector, Record
 from quota.objects.node import Taint
 from quota.objects.pod import NodeSelector, Toleration
 
 
+class HostPort(Record):
+    port: int
+    protocol: str = "TCP"
+    ip: str = ""
+    """Empty for every address."""
+
+
+class PodSelector(Record):
+    namespaces: tuple[str, ...] | None
+    """None for all."""
+    labels: LabelSelector
+
+
+class PodTerm(Record, cache_hash=True):
+    """A term of required pod affinity or anti-affinity."""
+
+    topology_key: str
+    selectors: tuple[PodSelector, ...]
+    """A pod must match them all. The scheduler counts for an affinity term only the pods that match every such term."""
+
+    def matches(self, namespace: str, labels: Mapping[str, str]) -> bool:
+        return all(
+            (each.namespaces is None or namespace in each.namespaces) and each.labels.matches(labels)
+            for each in self.selectors
+        )
+
+
 class Placement(Record, cache_hash=True):
+    """Of a bound pod, only `host_ports` and `anti_affinity` still matter."""
+
     node_selector: Labels = Labels()
     required: NodeSelector | None = None
     tolerations: tuple[Toleration, ...] = ()
+    host_ports: tuple[HostPort, ...] = ()
+    affinity: tuple[PodTerm, ...] = ()
+    anti_affinity: tuple[PodTerm, ...] = ()
+    volume_nodes: tuple[NodeSelector, ...] = ()
+    """The node affinity of each of its bound volumes that has one."""
+    awaited_claims: tuple[str, ...] = ()
+    """The PersistentVolumeClaims that must exist, or be bound, before any node will do."""
 
     def tolerates(self, taint: Taint) -> bool:
         return taint.effect == "PreferNoSchedule" or any(

@@ -6,9 +6,11 @@ import enum
 
 import msgspec
 
-from quota.elastic.model.charge import Charge
+from quota.elastic.model.charge import Charge, Footprint, footprint
 from quota.elastic.model.decision import Reason
 from quota.elastic.model.placement import Placement
+from quota.elastic.model.ties import NO_TIES, Ties
+from quota.objects.meta import Labels, OwnerReference
 from quota.resources import NO_RESOURCES, ResourceList
 
 SYSTEM_CRITICAL_PRIORITY = 2_000_000_000
@@ -47,6 +49,10 @@ class QuotaPod(_Identity, frozen=True, kw_only=True):
     placement: Placement | None = None
     nominated_node: str = ""
     """The node on which the scheduler has preempted pods for this one."""
+    labels: Labels = Labels()
+    """For other pods' affinity and anti-affinity to match."""
+    owner: OwnerReference | None = None
+    """Its controller, such as a Job. If that is a pod, this one ends with it."""
 
     @property
     def key(self) -> str:
@@ -91,6 +97,13 @@ class PodInfo(msgspec.Struct, eq=False, gc=False):
     """It has waited in vain as a head, and does not reserve again while services leave too little for it."""
     nomination_seen: str = ""
     """The scheduler's last nominated node that quota was kept for. That runs out, but the status may stay."""
+    ties: Ties = NO_TIES
+    is_lost: bool = False
+    """It is past its deletion grace on a node that is not ready, and counts for nothing."""
+
+    @property
+    def footprint(self) -> Footprint:
+        return footprint(self.pod.requests, self.ties)
 
     @property
     def is_assigned(self) -> bool:
@@ -100,6 +113,16 @@ class PodInfo(msgspec.Struct, eq=False, gc=False):
 def is_to_be_placed(pod: QuotaPod) -> bool:
     """Whether a scheduler is trying to place this unbound pod, be it quota that stops it or not."""
     return pod.schedulable and pod.terminates_at is None
+
+
+def workload_of(pod: QuotaPod) -> str:
+    """What tells the pod's controller from all others, or else the pod itself. Files may have no UIDs."""
+    owner = pod.owner
+    if owner is None:
+        return pod.uid
+    return owner.uid or "/".join(
+        filter(None, (pod.namespace, owner.name, owner.kind * (owner.kind != "Pod")))
+    )
 
 
 def charge_of(pod: QuotaPod) -> Charge:

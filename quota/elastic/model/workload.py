@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import msgspec
 
-from quota.elastic.model.charge import Amounts, Charge, footprint
+from quota.elastic.model.charge import Charge, Footprint
 from quota.elastic.model.order import Order, order_of
 from quota.elastic.model.placement import Placement
 from quota.elastic.model.pod import PodInfo, QuotaPod
+from quota.elastic.model.ties import Ties
 from quota.resources import ResourceList
 
 
@@ -20,6 +21,7 @@ class Shape(NamedTuple):
     group: str
     requests: ResourceList
     placement: Placement | None
+    ties: Ties
     priority: int
     non_preemptible: bool
     may_preempt: bool
@@ -34,6 +36,7 @@ class Shape(NamedTuple):
             info.group,
             pod.requests,
             pod.placement,
+            info.ties,
             pod.priority,
             pod.non_preemptible,
             pod.may_preempt,
@@ -48,7 +51,7 @@ class Request(msgspec.Struct, eq=False, gc=False):
     group: str
     order: Order
     charge: Charge
-    footprint: Amounts
+    footprint: Footprint
 
     @property
     def uid(self) -> str:
@@ -68,7 +71,7 @@ class Workload(Request, eq=False, gc=False):
     @classmethod
     def of(cls, info: PodInfo, now: float = 0.0) -> Workload:
         pod = info.pod
-        return cls(info.group, order_of(pod), info.charge, footprint(pod.requests), info, Shape.of(info), now)
+        return cls(info.group, order_of(pod), info.charge, info.footprint, info, Shape.of(info), now)
 
     def is_current(self) -> bool:
         """Whether its pod still has this shape and order."""
@@ -82,7 +85,7 @@ class Workload(Request, eq=False, gc=False):
 class LeastRequest(Request, eq=False, gc=False):
     """Stands for several workloads of one group. If it cannot start, none of them can.
 
-    It has the earliest of their orders, the least of each of their amounts, and all of their nodes. For pods of
+    It has the earliest of their orders, the least of each of their amounts, all of their nodes and no ties. For pods of
     (2 GPUs, 4 cpu) and (1 GPU, 8 cpu), that is (1 GPU, 4 cpu).
     """
 

@@ -1,4 +1,4 @@
-"""Finds the nodes that suit a pod's selector, required affinity and tolerations."""
+"""Finds the nodes that suit a pod's selector, required node affinity, volumes and tolerations."""
 
 from __future__ import annotations
 
@@ -36,15 +36,20 @@ class LabelIndex:
         for taint in set(node.taints):
             _toggle(self._taints, taint, bit)
 
+    def having(self, key: str, value: str | None = None) -> NodeSet:
+        """The nodes with this label; with no value, with any value of it."""
+        by_value = self._labels.get(key, {})
+        return _union(by_value.values()) if value is None else by_value.get(value, 0)
+
     def suiting(self, placement: Placement) -> NodeSet:
-        nodes = self._all
+        nodes = 0 if placement.awaited_claims else self._all
         for key, value in placement.node_selector.items():
-            nodes &= self._labels.get(key, {}).get(value, 0)
-        if placement.required:
+            nodes &= self.having(key, value)
+        for selector in filter(None, (placement.required, *placement.volume_nodes)):
             nodes &= _union(
                 self._matching(term.match_expressions, self._labels)
                 & self._matching(term.match_fields, self._fields)
-                for term in placement.required.node_selector_terms
+                for term in selector.node_selector_terms
                 if term.match_expressions or term.match_fields
             )
         for taint, tainted in self._taints.items():

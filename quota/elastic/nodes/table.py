@@ -3,30 +3,38 @@
 from __future__ import annotations
 
 import heapq
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import reduce
+from operator import and_
 
-from quota.elastic.model.charge import Amounts, add_amounts, footprint
+from quota.elastic.model.charge import Amounts, add_amounts
 from quota.elastic.model.node import NodeInfo
 from quota.elastic.model.placement import ANYWHERE_UNTAINTED, Placement
 from quota.elastic.model.pod import PodInfo, QuotaPod
+from quota.elastic.model.ties import NO_TIES, ONE_NODE, Mark, Ties
 from quota.elastic.model.workload import LeastRequest, Request, Workload
 from quota.elastic.nodes.amount_index import AmountIndex, NodeSet
+from quota.elastic.nodes.capacity import Capacity
 from quota.elastic.nodes.drained import DrainedRoom
 from quota.elastic.nodes.label_index import LabelIndex
+from quota.elastic.nodes.marks import Marks
 from quota.resources import ResourceList
 from quota.steps import Steps
 
 _NO_POD_LIMIT = 1 << 62
 _REMEMBERED = 4096
+_STAYING = ("staying",)
 
 
 class NodeTable:
-    def __init__(self) -> None:
+    def __init__(self, capacity_follows_use: bool = False) -> None:
         self.nodes: dict[str, NodeInfo] = {}
-        self.capacity: Counter[str] = Counter()
+        self.capacity = Capacity(capacity_follows_use)
+        self.marks = Marks(self.domain_of)
+        """Of the bound pods. They are also counted under their group or, if they are never evicted, `_STAYING`."""
         self.in_service: NodeSet = 0
         self.ready: NodeSet = 0
+        self.not_ready: NodeSet = 0
         self.revision = 0
         """Goes up when a node is added, changed or dropped, so that a remembered `NodeSet` may be wrong."""
         self.free_revision = 0
@@ -52,14 +60,15 @@ class NodeTable:
         if node:
             self.nodes[name], self._numbers[name], self._names[number] = node, number, name
             self._count(node, number, 1)
-            self._free[name] = dict(self._node_at(number)[1])
-            for info in self.pods_on(name):
-                self._take(name, info.pod, 1)
         else:
-            for table in (self._numbers, self._free):
-                table.pop(name, None)
+            self._numbers.pop(name, None)
             self._names.pop(number, None)
             heapq.heappush(self._spare_numbers, number)
+        self._free[name] = dict(self._node_at(number)[1])
+        for info in self.pods_on(name):
+            add_amounts(self._free[name], {} if info.is_lost else info.footprint, -1)
+        self._follow_use(name)
+        self.marks.forget_domains()
         self._sizes.put(number, {r: n for r, n in node.allocatable.amounts.items() if n > 0} if node else {})
         self._beside_daemons.outdated.add(number)
         self._beside_services.outdated.add(number)
@@ -70,14 +79,14 @@ class NodeTable:
     def add_pod(self, info: PodInfo) -> bool:
         """Note a bound pod. Returns whether that changed the capacity."""
         self._pods.setdefault(info.pod.node_name, {})[info.pod.uid] = info
-        return self._note_pod(info.pod, 1)
+        return self._note_pod(info, 1)
 
     def remove_pod(self, info: PodInfo) -> bool:
         pods = self._pods[info.pod.node_name]
         del pods[info.pod.uid]
         if not pods:
             del self._pods[info.pod.node_name]
-        return self._note_pod(info.pod, -1)
+        return self._note_pod(info, -1)
 
     def pods_on(self, name: str) -> list[PodInfo]:
         return list(self._pods.get(name, {}).values())
@@ -86,7 +95,7 @@ class NodeTable:
         return len(self._pods.get(name, ()))
 
     def free(self, name: str) -> Amounts:
-        """Allocatable less what is bound. It may be negative, and an unknown node has nothing."""
+        """Allocatable less what is bound. It may be negative, and an unknown node offers nothing."""
         return self._free.get(name, {})
 
     def suiting(self, requests: ResourceList, placement: Placement | None) -> NodeSet:
@@ -96,17 +105,53 @@ class NodeTable:
             if len(self._suiting) == _REMEMBERED:
                 self._suiting.clear()
             nodes = self._sizes.at_least(
-                requests.amounts, self._labels.suiting(placement or ANYWHERE_UNTAINTED)
+                self.capacity.checked_part(requests.amounts), self.selected_by(placement)
             )
             self._suiting[placement, requests] = nodes
         return nodes
+
+    def selected_by(self, placement: Placement | None) -> NodeSet:
+        """The same, whatever their size."""
+        return self._labels.suiting(placement or ANYWHERE_UNTAINTED)
 
     def accepting(self, pod: QuotaPod) -> NodeSet:
         """The nodes that the pod could run on if they were empty."""
         return self.suiting(pod.requests, pod.placement) & self.in_service & self.ready
 
+    def could_take(self, info: PodInfo) -> NodeSet:
+        """Of those, the ones that neither its pod affinity closes, nor a clash with its own group or a DaemonSet.
+
+        Another group's pod closes no node, since it may be evicted.
+        """
+        nodes, ties = self.accepting(info.pod), info.ties
+        if ties is NO_TIES:
+            return nodes
+        for mark in ties.shuns:
+            nodes &= ~(self.marks.reach(mark, info.group) | self.marks.reach(mark, _STAYING))
+        return nodes & self.meeting_affinity(ties, self.marks.reach)
+
+    def meeting_affinity(self, ties: Ties, reach: Callable[[Mark], NodeSet]) -> NodeSet:
+        """The first of some pods that have affinity to each other may go wherever the topology keys are."""
+        reached = [reach(mark) for mark in ties.needs]
+        if ties.needs <= ties.gives and not any(reached):
+            reached = [self._labels.having(mark.topology_key) for mark in ties.needs]
+        return reduce(and_, reached, -1)
+
+    def domain_of(self, name: str, topology_key: str) -> NodeSet:
+        if topology_key == ONE_NODE:
+            return self.only(name)
+        value = node.labels.get(topology_key) if (node := self.nodes.get(name)) else None
+        return 0 if value is None else self._labels.having(topology_key, value)
+
+    def require(self, resources: Iterable[str], is_required: bool) -> bool:
+        """See `Capacity.require`."""
+        if changed := self.capacity.require(resources, is_required):
+            self._suiting.clear()
+            self.revision += 1
+        return changed
+
     def usable_by(self, request: Request) -> NodeSet:
-        """The same for a workload, or for any of those that a request stands for."""
+        """`accepting` for a workload, or for any of those that a request stands for."""
         if isinstance(request, Workload):
             return self.accepting(request.pod)
         if isinstance(request, LeastRequest) and request.nodes_revision == self.revision:
@@ -116,14 +161,15 @@ class NodeTable:
     def clearable_for(self, request: Request, services_stay: bool = False) -> NodeSet:
         """The usable nodes that will have room once all but DaemonSet and static pods, and perhaps services, end."""
         room = self._beside_services if services_stay else self._beside_daemons
-        return room.nodes_for(request.footprint, self.usable_by(request))
+        usable = self.could_take(request.info) if isinstance(request, Workload) else self.usable_by(request)
+        return room.nodes_for(self.capacity.checked_part(request.footprint), usable)
 
     def catch_up(self) -> Steps[None]:
         yield from self._beside_daemons.catch_up()
         yield from self._beside_services.catch_up()
 
     def any_large_enough(self, requests: ResourceList) -> bool:
-        return bool(self._sizes.at_least(requests.amounts, self.in_service))
+        return bool(self._sizes.at_least(self.capacity.checked_part(requests.amounts), self.in_service))
 
     def is_ready(self, name: str) -> bool:
         """Whether a pod that is deleted from the node will leave it. Of an unknown node, that is assumed."""
@@ -157,21 +203,27 @@ class NodeTable:
             numbers.append(number)
         return numbers
 
-    def _note_pod(self, pod: QuotaPod, sign: int) -> bool:
-        node = self.nodes.get(pod.node_name)
+    def _note_pod(self, info: PodInfo, sign: int) -> bool:
+        if info.is_lost:
+            return False
+        pod, size = info.pod, info.footprint
+        name, number = pod.node_name, self._numbers.get(pod.node_name)
         if not (pod.evictable and pod.ends_by_itself):
             for room in (self._beside_services, *[self._beside_daemons] * (not pod.evictable)):
-                room.count(pod.node_name, self.number(pod.node_name), footprint(pod.requests), sign)
-        if node is None:
-            return False
-        self._take(node.name, pod, sign)
-        self._note_change(self._numbers[node.name])
-        if not node.in_service:
-            self._add_capacity(pod.requests, sign)
-        return not node.in_service
+                room.count(name, number, size, sign)
+        if info.ties.gives:
+            for tag in (None, info.group if pod.evictable else _STAYING):
+                self.marks.add(name, info.ties.gives, sign, tag)
+        add_amounts(self._free.setdefault(name, {}), size, -sign)
+        if number is not None:
+            self._note_change(number)
+        return self._follow_use(name)
 
-    def _take(self, name: str, pod: QuotaPod, sign: int) -> None:
-        add_amounts(self._free[name], footprint(pod.requests), -sign)
+    def _follow_use(self, name: str) -> bool:
+        node, free = self.nodes.get(name), self._free[name]
+        if not (node or free):
+            del self._free[name]
+        return self.capacity.follow_use(name, node, free)
 
     def _node_at(self, number: int) -> tuple[str, Amounts]:
         node = self.nodes.get(self.name(number))
@@ -182,16 +234,9 @@ class NodeTable:
         self._changed_at.pop(number, None)
         self._changed_at[number] = self.free_revision
 
-    def _add_capacity(self, resources: ResourceList, sign: int) -> None:
-        for resource, amount in resources.amounts.items():
-            self.capacity[resource] += sign * amount
-
     def _count(self, node: NodeInfo, number: int, sign: int) -> None:
         self._labels.toggle(node, number)
         self.ready ^= node.ready << number
+        self.not_ready ^= (not node.ready) << number
         self.in_service ^= node.in_service << number
-        offered = (
-            [node.allocatable] if node.in_service else [each.pod.requests for each in self.pods_on(node.name)]
-        )
-        for resources in offered:
-            self._add_capacity(resources, sign)
+        self.capacity.count_node(node, sign)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import heapq
 import math
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -15,7 +14,6 @@ from quota.elastic.admission.admit import Verdict, admit
 from quota.elastic.admission.ahead import Ahead
 from quota.elastic.admission.node_choice import pool_lacks
 from quota.elastic.admission.trial import Trial
-from quota.elastic.model.charge import Amounts, footprint
 from quota.elastic.model.decision import Decision
 from quota.elastic.model.order import Rank, Tier, order_of, rank
 from quota.elastic.model.pod import QuotaPod, charge_of
@@ -57,6 +55,7 @@ class _Batch:
 
 def predict_starts(state: QuotaState, filter_: Filter, replicas: Sequence[Replicas]) -> Steps[list[Start]]:
     """All become demand at once, and then start in the queue's order. The work does not grow with their number."""
+    yield from state.room.catch_up()
     prediction = _Prediction(state, filter_)
     for number, each in enumerate(replicas):
         prediction.add(replace(each.pod, uid=f"{number:09}-{each.pod.uid}", created=math.inf), each.count)
@@ -84,15 +83,15 @@ class _Prediction:
     def __init__(self, state: QuotaState, filter_: Filter) -> None:
         self._state, self._filter = state, filter_
         self.batches: list[_Batch] = []
-        self._placed: dict[str, Counter[str]] = {}
-        """By node: what the pods that have started take of it."""
+        self._room = state.room.copy()
+        """Less what the pods that have started take."""
 
     def add(self, pod: QuotaPod, count: int) -> None:
         info = self._state.record_for(pod)
         batch = _Batch(pod, count, info.group)
         if pod.node_name:
             batch.started = count
-            self._take(pod.node_name, footprint(pod.requests), count)
+            self._room.take(pod.node_name, info.footprint, count)
         else:
             with Trial(self._state) as trial:
                 trial.add_pod(info)
@@ -173,18 +172,12 @@ class _Prediction:
         """Fill one node after another. Returns whether there are more nodes to try, or more pods to admit."""
         state, nodes, size = self._state, self._state.nodes, workload.footprint
         ahead = Ahead(state, workload, verdict.tier if verdict else Tier.CRITICAL)
-        roomy = state.room.nodes_for(size, nodes.usable_by(workload) & ~batch.full_nodes)
+        roomy = self._room.nodes_for(size, nodes.usable_by(workload) & ~batch.full_nodes)
         for _, node in zip(range(_NODES_IN_A_STEP), nodes.names(roomy), strict=False):
-            beside = Counter(ahead.room_on(node)) + self._placed.get(node, Counter())
-            placed = min(count, state.room.count(node, size, beside))
-            self._take(node, size, placed)
+            placed = min(count, self._room.count(node, size, ahead.room_on(node)))
+            self._room.take(node, size, placed)
             batch.started, count = batch.started + placed, count - placed
             if not count:
                 return True
             batch.full_nodes |= nodes.only(node)
         return bool(roomy & ~batch.full_nodes)
-
-    def _take(self, node: str, size: Amounts, times: int) -> None:
-        self._placed.setdefault(node, Counter()).update(
-            {name: amount * times for name, amount in size.items()}
-        )

@@ -31,6 +31,7 @@ class Snapshot:
     spec_errors: Mapping[str, str]
     capacity: ResourceList | None
     nodes: list[NodeInfo]
+    checked_resources: frozenset[str]
     pods: list[PodInfo]
     leaving: frozenset[str]
     """The UIDs of the pods that will go whatever happens."""
@@ -63,6 +64,7 @@ class Snapshot:
         for node in self.nodes:
             state.put_node(node.name, node)
             yield
+        state.require(self.checked_resources, is_required=True)
         # A pod that the change makes a nominee may await only the victims that no other does.
         late: list[PodInfo] = []
         for infos in in_slices(self.pods, 32):
@@ -106,6 +108,7 @@ def take_snapshot(state: QuotaState, evicted: Collection[str]) -> Steps[Snapshot
         spec_errors={group.name: group.spec_error for group in groups if group.spec_error},
         capacity=state.stated_capacity,
         nodes=sorted(nodes.nodes.values(), key=lambda node: nodes.number(node.name) or 0),
+        checked_resources=nodes.capacity.checked,
         pods=[],
         leaving=frozenset(),
         reservations=dict(state.reservations.by_uid),

@@ -115,7 +115,7 @@ class Filter:
         is_placed = own is not None and (own.is_held or own.kind is Kind.TURN)
         tier = own.tier if own and is_placed else tier_of(state, workload, state.groups[info.group].fits)
         ahead = Ahead(state, workload, tier)
-        kept = kept_nodes(state, workload, ahead)
+        kept = kept_nodes(state, workload, ahead, passed)
         if queue and others_wait:
             node = own.node if own and is_placed else find_node(state, workload, ahead)
             # With no node here, any room that the scheduler sees is due to others, or is that of a pod which it has

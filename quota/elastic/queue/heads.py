@@ -8,6 +8,7 @@ from dataclasses import replace
 from itertools import islice
 
 from quota.elastic.admission.admit import Verdict
+from quota.elastic.model.charge import Footprint
 from quota.elastic.model.decision import Reason
 from quota.elastic.model.order import NOT_RESERVING, Tier
 from quota.elastic.model.workload import Request, Workload
@@ -160,7 +161,7 @@ class Heads:
             among &= ~self._table.draining_nodes()
         for quarters in (3, 2, 1):
             part = {resource: -(-amount * quarters // 4) for resource, amount in footprint.items()}
-            if nearer := self._table.room.nodes_for(part, among):
+            if nearer := self._table.room.nodes_for(Footprint(part, footprint.ties), among):
                 among = nearer
                 break
         compared = islice(nodes.names(among), _NODES_COMPARED)
@@ -168,7 +169,9 @@ class Heads:
 
     def _lack(self, head: Reservation, node: str) -> float:
         footprint = head.workload.footprint
-        return sum(short / footprint[name] for name, short in self._table.room.lack(node, footprint).items())
+        return sum(
+            short / footprint.get(name, 1) for name, short in self._table.room.lack(node, footprint).items()
+        )
 
     def _can_drain(self, request: Request, services_stay: bool) -> bool:
         state = self._state

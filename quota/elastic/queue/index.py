@@ -6,7 +6,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable
 from operator import attrgetter
 
-from quota.elastic.model.charge import Amounts, Charge
+from quota.elastic.model.charge import Amounts, Charge, Footprint, footprint
 from quota.elastic.model.order import Order
 from quota.elastic.model.workload import LeastRequest, Request, Workload
 from quota.elastic.nodes.table import NodeTable
@@ -134,7 +134,7 @@ class WorkloadIndex:
             workload.group,
             workload.order,
             workload.charge,
-            workload.footprint,
+            footprint(workload.shape.requests),
             self._nodes.usable_by(workload),
             self._nodes.revision,
             unknown,
@@ -165,11 +165,12 @@ def _merge(into: dict[object, LeastRequest], others: dict[object, LeastRequest])
         charge = mine.charge
         if (amounts := _smaller(charge.amounts, other.charge.amounts)) is not charge.amounts:
             charge = Charge(amounts, charge.non_preemptible)
+        size = _smaller(mine.footprint, other.footprint)
         into[key] = LeastRequest(
             mine.group,
             mine.order,
             charge,
-            _smaller(mine.footprint, other.footprint),
+            mine.footprint if size is mine.footprint else Footprint(size),
             mine.nodes | other.nodes,
             min(mine.nodes_revision, other.nodes_revision),
             mine.has_unknown_node,

@@ -49,6 +49,7 @@ class Preemptors:
         uid, victims = nomination.workload.uid, self._victims(nomination.workload, nomination.node)
         self._table.put(replace(nomination, awaited=(*nomination.awaited, *(pod.uid for pod in victims))))
         due = max([self._state.now, *(pod.terminates_at or 0 for pod in victims)])
+        due = min(due, self._state.now + self._state.options.max_grace)
         self.ends.set(uid, max(due + TIME_TO_BIND, self.ends.times.get(uid, 0)))
 
     def _victims(self, workload: Workload, node: str) -> list[QuotaPod]:

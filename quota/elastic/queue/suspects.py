@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from itertools import islice
 
-from quota.elastic.model.charge import footprint
 from quota.elastic.model.pod import PodInfo
 from quota.elastic.state.deadlines import Deadlines
 from quota.elastic.state.quota_state import QuotaState
@@ -42,7 +41,7 @@ class Suspects:
     def has_room(self, info: PodInfo) -> bool:
         """As the scheduler sees it, which knows of held pods and its own nominees, but not of turns and heads."""
         nodes, on_node = self._state.nodes, self._state.reservations.on_node
-        roomy = self._state.room.nodes_for(footprint(info.pod.requests), nodes.accepting(info.pod))
+        roomy = self._state.room.nodes_for(info.footprint, nodes.accepting(info.pod))
         return any(
             not any(each.is_held or each.kind.is_nomination for each in on_node.get(node, {}).values())
             for node in islice(nodes.names(roomy), _NODES_TRIED)

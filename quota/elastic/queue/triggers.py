@@ -11,6 +11,7 @@ from quota.elastic.model.charge import Charge
 from quota.elastic.model.order import Rank, Tier, rank
 from quota.elastic.model.pod import PodInfo, PodState
 from quota.elastic.model.spec import DEFAULT
+from quota.elastic.model.ties import NO_TIES, Ties
 from quota.elastic.nodes.amount_index import NodeSet
 from quota.elastic.queue.waiting import Waiting
 from quota.elastic.sharing.account import UNLIMITED, Account
@@ -53,6 +54,7 @@ class Triggers:
         self._runtimes: dict[str, list[tuple[Account, int, int]]] = {}
         """By group: the range that each runtime is in, from the least to just past the most."""
         self._runtimes_moved = self._turns_doubtful = self._nodes_changed = False
+        self._capacity_seen = 0
 
     @property
     def any(self) -> bool:
@@ -114,9 +116,13 @@ class Triggers:
             self.nodes[is_on] = self.nodes.get(is_on, False) or (is_on != was_on and is_on in table.draining)
         if (was_on or is_on) and not info.pod.evictable:
             self._nodes_changed = True
-        if was_on != is_on and state.stated_capacity is None:
-            for node in filter(None, map(state.nodes.nodes.get, (was_on, is_on))):
-                self._runtimes_moved |= not node.in_service
+        if info.ties is not NO_TIES:
+            self.freed |= bool(was_on or is_on)
+            self._check_tied(is_on, info.ties)
+        if self._capacity_seen != state.nodes.capacity.revision:
+            self._capacity_seen = state.nodes.capacity.revision
+            if state.stated_capacity is None:
+                self._move_runtimes(can_rise=True)
 
     def reservation_changed(self, old: Reservation | None, new: Reservation | None) -> None:
         """One that goes unused frees what it kept. A new one may displace turns that are behind it."""
@@ -147,6 +153,8 @@ class Triggers:
                 self.nodes[new.node] = True
             elif table.room.is_overcommitted(new.node):
                 self.nodes.setdefault(new.node, False)
+        if new and not new.is_own_group_only:
+            self._check_tied(new.node, new.room.ties, new)
         if new and not new.is_held and not new.is_own_group_only:
             may_be_backfill = self._state.options.backfill and bool(table.backfilling.used or table.nominees)
             self._turns_doubtful |= (
@@ -157,8 +165,9 @@ class Triggers:
     def node_changed(self, name: str) -> None:
         self._nodes_changed = True
         self._free(name)
-        if name in self._state.reservations.on_node:
-            self.nodes[name] = True
+        table = self._state.reservations
+        self.nodes |= dict.fromkeys(table.on_node.keys() & {name} if name else table.on_node, True)
+        self.nodes |= {each.node: True for each in table.tied.values()}
 
     def groups_changed(self, names: Collection[str]) -> None:
         for name in names:
@@ -269,6 +278,20 @@ class Triggers:
         while group and (group := group.parent):
             if group.name in self._waiting.groups or group.name in self._state.reservations.turns:
                 self.groups[group.name] = None
+
+    def _check_tied(self, node: str, ties: Ties, own: Reservation | None = None) -> None:
+        """A pod that leaves its marks on a node may rule out the nodes that others have reserved."""
+        nodes, table = self._state.nodes, self._state.reservations
+        for mark in ties.gives:
+            domain = nodes.domain_of(node, mark.topology_key)
+            near = table.on_node.get(node, {}) if domain == nodes.only(node) else table.tied
+            for each in near.values():
+                if each is not own and mark in each.room.ties.shuns and nodes.only(each.node) & domain:
+                    self.nodes[each.node] = True
+        if own is None:
+            self.nodes |= {
+                each.node: True for each in table.tied.values() if each.room.ties.needs & ties.gives
+            }
 
     def _free(self, node: str) -> None:
         self.freed = True

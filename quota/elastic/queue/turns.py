@@ -119,6 +119,7 @@ class Turns:
     def reach_filter(self, info: PodInfo) -> None:
         """The scheduler has a node for the pod, so whatever made it miss a turn unseen has gone."""
         uid = info.pod.uid
+        self._state.require(info.pod.requests, is_required=False)
         if attempts := self._attempts.get(uid):
             attempts.reached_filter = True
             self._wake_ups.unpark(uid)

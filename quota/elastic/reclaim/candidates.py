@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
+from functools import partial
 
 from quota.elastic.model.pod import PodInfo, PodState
 from quota.elastic.reclaim.projection import ProjectedUsage
@@ -28,7 +29,7 @@ class Candidates:
     def __init__(self, state: QuotaState, projection: ProjectedUsage) -> None:
         self._state, self._projection = state, projection
         self._of_group: dict[QuotaInfo, Ranked] = {}
-        self._borrowers: dict[QuotaInfo, Ranked] = {}
+        self._borrowers: dict[tuple[QuotaInfo, bool], Ranked] = {}
         self._past_min: dict[Account, set[str]] = {}
         """The non-preemptible pods that min does not cover."""
         self._as_it_was: dict[Account, tuple[int, int]] = {}
@@ -39,19 +40,22 @@ class Candidates:
             self._of_group[group] = yield from self._rank([group])
         return self._of_group[group]
 
-    def borrowers(self, above: QuotaInfo) -> Steps[Ranked]:
-        """The pods of the groups that are over their runtime, at or below a group or a root."""
-        if above not in self._borrowers:
+    def borrowers(self, above: QuotaInfo, past_min: bool = False) -> Steps[Ranked]:
+        """The pods of the groups that are over their runtime, or just their effective min, at or below a group."""
+        if (key := (above, past_min)) not in self._borrowers:
             tree, borrowing = self._state.tree, []
+            borrows = self._is_past_min if past_min else self._borrows
             below = [above, *tree.descendants(above.name)] if above.parent else list(tree)
             for groups in in_slices(below, 16):
-                borrowing += [each for each in groups if each.root is above.root and self._borrows(each)]
+                borrowing += [each for each in groups if each.root is above.root and borrows(each)]
                 yield
-            self._borrowers[above] = yield from self._rank(borrowing)
-        return self._borrowers[above]
+            self._borrowers[key] = yield from self._rank(borrowing)
+        return self._borrowers[key]
 
     def is_safe(self, info: PodInfo, account: Account) -> bool:
         """Whether the pod's use of a resource is non-preemptible and within min, or may have become so."""
+        if not account.path:
+            return False
         if not info.pod.non_preemptible or info.pod.uid not in self._past_min.get(account, ()):
             return info.pod.non_preemptible
         used, min_ = self._as_it_was[account]
@@ -70,6 +74,16 @@ class Candidates:
             for account in group.accounts.values()
         )
 
+    def _is_past_min(self, group: QuotaInfo) -> bool:
+        scales, used = self._state.options.scale_min, self._projection.used
+        return (group.shares and bool(group.pods)) and (
+            group.spec.is_parent
+            or any(
+                used(each) > (each.effective_min(scales) if each.path else 0)
+                for each in group.accounts.values()
+            )
+        )
+
     def _rank(self, groups: Iterable[QuotaInfo]) -> Steps[Ranked]:
         running: list[PodInfo] = []
         for group in groups:
@@ -81,7 +95,9 @@ class Candidates:
             if any(account.non_preemptible_used for account in group.accounts.values()):
                 yield from self._fill_min(group, bound)
         ranked = Ranked()
-        for infos in in_slices((yield from sort_in_steps(running, victim_order, reverse=True))):
+        for infos in in_slices(
+            (yield from sort_in_steps(running, partial(victim_order, self._state), reverse=True))
+        ):
             ranked.pods += infos
             for info in infos:
                 ranked.by_node.setdefault(info.pod.node_name, []).append(info)

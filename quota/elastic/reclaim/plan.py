@@ -14,11 +14,39 @@ class Cause(enum.Enum):
     OVER_MAX = "over_max"
 
 
+class Protection(enum.Enum):
+    """Why a running pod may not be evicted for a claimant."""
+
+    WITHIN_MIN = enum.auto()
+    WITHIN_RUNTIME = enum.auto()
+    """It borrows, but within its group's runtime, and the claimant's guarantee does not reach it."""
+    NON_PREEMPTIBLE = enum.auto()
+    OWN_GROUP = enum.auto()
+    OUTSIDE_SHARING = enum.auto()
+    """It is in the default or system group, or in one that cannot be placed."""
+    DAEMON = enum.auto()
+    BUDGET = enum.auto()
+    OWNER = enum.auto()
+    """It owns pods that may not be evicted, and they would end with it."""
+    NEEDED = enum.auto()
+    """It owns the claimant, or is what the pod affinity of the claimant or of a nominee asks for."""
+    TAKES_CAPACITY = enum.auto()
+    """Its node does not offer what it uses, so the claimant's share would shrink with it."""
+    NOT_READY = enum.auto()
+    STUCK = enum.auto()
+    """It is still there well past its grace period."""
+    LEAVING = enum.auto()
+
+
 @dataclass(frozen=True, slots=True)
 class Victim:
     pod: QuotaPod
     group: str
     cause: Cause
+    grace_period: float
+    """The pod's own, cut to `max_grace`."""
+    is_for_guarantee: bool = False
+    """Its group is within its runtime, and loses the pod only because it is above its effective min."""
 
 
 @dataclass(frozen=True, slots=True)

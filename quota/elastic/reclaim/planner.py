@@ -4,21 +4,27 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import NamedTuple
 
 from quota.elastic.admission.ahead import Ahead
 from quota.elastic.admission.node_choice import pool_binds
 from quota.elastic.admission.trial import Trial
 from quota.elastic.model.order import Tier
 from quota.elastic.model.pod import PodInfo
+from quota.elastic.model.spec import DEFAULT
+from quota.elastic.model.ties import Mark
 from quota.elastic.model.workload import Request, Shape, Workload
-from quota.elastic.reclaim.budgets import Budgets, no_budgets
+from quota.elastic.reclaim.budgets import Budgets
 from quota.elastic.reclaim.candidates import Candidates
 from quota.elastic.reclaim.claimant_room import ClaimantRoom
+from quota.elastic.reclaim.claims import Right
 from quota.elastic.reclaim.plan import Cause, Plan, Victim
-from quota.elastic.reclaim.projection import ProjectedUsage
+from quota.elastic.reclaim.projection import ProjectedUsage, grace_of
 from quota.elastic.reclaim.search import Search
 from quota.elastic.reclaim.terminating import Place, places, resource_of
+from quota.elastic.reclaim.victim_order import victim_order
 from quota.elastic.reclaim.victims import Round, Selection
 from quota.elastic.sharing.account import Account
 from quota.elastic.sharing.limits import (
@@ -35,15 +41,20 @@ from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.reservation import Kind
 from quota.steps import Steps, finish
 
+_MOST_HOLDERS = 128
+
+
+class Attempt(NamedTuple):
+    selection: Selection
+    holders: list[PodInfo]
+    """The pods that were considered."""
+
 
 class Planner:
     """One round of plans. Each counts on the earlier ones, so that together they free no room twice."""
 
-    def __init__(
-        self, state: QuotaState, budgets: Budgets = no_budgets, evicted: Collection[str] = ()
-    ) -> None:
-        self._state = state
-        self.projection = ProjectedUsage(state, evicted)
+    def __init__(self, state: QuotaState, projection: ProjectedUsage, budgets: Budgets) -> None:
+        self._state, self.projection = state, projection
         self._candidates = Candidates(state, self.projection)
         self._round = Round(state, self.projection, self._candidates, budgets, Counter())
         self.hopeless: dict[Shape, int] = {}
@@ -119,15 +130,37 @@ class Planner:
         first = yield from self._select(group, None, "", self._above_max(group), candidates)
         yield from self.projection.catch_up()
         lack = self._above_max(group)
-        victims = finish(self._select(group, None, "", lack, first.victims[:most])).victims
-        if not victims:
+        selection = finish(self._select(group, None, "", lack, first.victims[:most]))
+        if not selection.victims:
             return None
-        named = self._count_on(victims, lambda _: Cause.OVER_MAX)
+        named = self._count_on(selection, lambda _: Cause.OVER_MAX)
         uids = tuple(victim.pod.uid for victim in named)
-        free_at = self._state.now + max(victim.pod.grace_period for victim in named)
+        free_at = self._state.now + max(victim.grace_period for victim in named)
         return Plan(
             group.name, None, "", _resources(lack), named, uids, free_at, 0.0, self._revisions(group, named)
         )
+
+    def attempt(self, workload: Workload, node: str) -> Steps[Attempt | None]:
+        """Take all that may be taken for the workload to run on a node, be it enough or not. None if it has gone."""
+        state, group = self._state, self._state.groups.get(workload.group)
+        yield from self.projection.catch_up()
+        holders = sorted(state.nodes.pods_on(node), key=partial(victim_order, state), reverse=True)
+        for name in {info.group for info in holders if info.pod.non_preemptible} & state.groups.keys():
+            yield from self._candidates.of_group(state.groups.get(name, state.groups[DEFAULT]))
+        if group and (lack := self._quota_lack(group, workload)):
+            top = min(lack, key=lambda account: len(account.path)).name
+            borrowers = yield from self._candidates.borrowers(
+                state.groups.get(top, group.root), past_min=True
+            )
+            holders += borrowers.pods[:_MOST_HOLDERS]
+        yield from self.projection.catch_up()
+        if group is None or state.groups.get(group.name) is not group:
+            return None
+        selection = Selection(
+            self._round, group, workload.info, node, self._lack(group, workload, node, now=False)
+        )
+        finish(selection.take(holders))
+        return Attempt(selection, list(dict.fromkeys(holders)))
 
     def release(self) -> Steps[None]:
         """End the round, freeing its indexes with pauses in between. Dropping the planner frees them at once."""
@@ -209,7 +242,7 @@ class Planner:
         if selection.unmet() or self._rests_on(selection.victims, group, workload):
             return None
         named = self._count_on(
-            selection.victims,
+            selection,
             lambda victim: Cause.PREEMPTED if victim.group == group.name else Cause.BORROWED,
         )
         uids = [victim.pod.uid for victim in named]
@@ -223,12 +256,21 @@ class Planner:
             group.name, workload.pod, node, resources, named, awaited, free_at, leftover_at, revisions
         )
 
-    def _count_on(self, victims: list[PodInfo], cause: Callable[[PodInfo], Cause]) -> tuple[Victim, ...]:
-        for info in victims:
+    def _count_on(self, selection: Selection, cause: Callable[[PodInfo], Cause]) -> tuple[Victim, ...]:
+        for info in selection.victims:
             self._round.spent.update(self._round.budgets(info.pod).keys())
             self.projection.expect_victim(info.pod.uid)
         finish(self.projection.catch_up())
-        return tuple(Victim(info.pod, info.group, cause(info)) for info in victims)
+        return tuple(
+            Victim(
+                info.pod,
+                info.group,
+                cause(info),
+                grace_of(self._state, info.pod),
+                selection.right_to(info) is Right.GUARANTEE,
+            )
+            for info in selection.victims
+        )
 
     def _revisions(self, group: QuotaInfo, victims: Iterable[Victim]) -> dict[str, int]:
         groups = {group, *(self._state.groups[victim.group] for victim in victims)}
@@ -236,4 +278,4 @@ class Planner:
 
 
 def _resources(lack: Iterable[Place]) -> tuple[str, ...]:
-    return tuple(sorted({resource_of(place) for place in lack}))
+    return tuple(sorted({each.label if isinstance(each, Mark) else each for each in map(resource_of, lack)}))

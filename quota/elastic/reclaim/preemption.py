@@ -2,73 +2,147 @@
 
 from __future__ import annotations
 
+import enum
+from collections import Counter
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
 
 from quota.elastic.admission.admit import admit
 from quota.elastic.admission.trial import Trial
 from quota.elastic.model.pod import SYSTEM_CRITICAL_PRIORITY, PodInfo, QuotaPod
 from quota.elastic.model.workload import Workload
 from quota.elastic.queue.filter import Filter
-from quota.elastic.reclaim.victim_order import victim_order
+from quota.elastic.reclaim.budgets import Budgets
+from quota.elastic.reclaim.claims import Claim
+from quota.elastic.reclaim.projection import ProjectedUsage
+from quota.elastic.reclaim.reclaimer import Reclaimer
+from quota.elastic.reclaim.victim_order import harm_of, victim_order
+from quota.elastic.reclaim.victims import lacking_from
 from quota.elastic.sharing.account import Account
 from quota.elastic.sharing.usage_delta import UsageDelta
-from quota.elastic.state.quota_state import QuotaState
+from quota.steps import finish
 
 
-def acceptable_nodes(
-    state: QuotaState, filter_: Filter, pod: QuotaPod, victims_by_node: Mapping[str, Iterable[str]]
-) -> list[str]:
-    """The nodes whose victims may go, and whose going would let the pod pass quota."""
-    if pod.priority >= SYSTEM_CRITICAL_PRIORITY:
-        return list(victims_by_node)
-    info = state.pods.infos.get(pod.uid) or state.record_for(pod)
-    kept = filter_.kept_nodes(info, passed=False)
-    return [
-        node
-        for node, uids in victims_by_node.items()
-        if not state.nodes.only(node) & kept and _accepts(state, info, uids)
-    ]
+class Veto(enum.Enum):
+    GUARANTEED = "guaranteed"
+    """A victim is another group's guaranteed use."""
+    NON_PREEMPTIBLE = "non_preemptible"
+    IN_VAIN = "in_vain"
+    """Quota would refuse the pod anyway."""
+    KEPT = "kept"
+    """The room on the node is kept for another pod."""
 
 
-def _accepts(state: QuotaState, preemptor: PodInfo, uids: Iterable[str]) -> bool:
-    victims = [info for uid in set(uids) if (info := state.pods.infos.get(uid)) and info.is_assigned]
-    shared = {group.name for group in state.groups[preemptor.group].lineage()}
-    gone = UsageDelta()
-    for victim in sorted(victims, key=victim_order, reverse=True):
-        if victim.pod.terminates_at is None and not _may_take(state, preemptor, victim, shared, gone):
-            return False
-        gone.add(UsageDelta.of(state.groups[victim.group], victim.charge))
-    if preemptor.is_assigned or preemptor.membership_refusal:
-        return preemptor.is_assigned
-    with Trial(state) as trial:
-        # Their demand stays, since their controllers will replace them.
-        for victim in victims:
-            trial.add_use(state.groups[victim.group], victim.charge, -1)
-        trial.count_as_demand(preemptor)
-        return admit(state, Workload.of(preemptor), backfill=False).decision.fits
+@dataclass(frozen=True, slots=True)
+class PreemptionReview:
+    group: str
+    accepted: dict[str, list[QuotaPod]] = field(default_factory=dict)
+    """By node, in the order given: the victims that are not being deleted yet."""
+    vetoed: dict[str, Veto] = field(default_factory=dict)
+    mildest: str = ""
+    """The accepted node that breaks the fewest disruption budgets, and then does the least harm."""
 
 
-def _may_take(
-    state: QuotaState, preemptor: PodInfo, victim: PodInfo, shared: set[str], gone: UsageDelta
-) -> bool:
-    """Whether the victim runs on borrowed capacity, or its going leaves every guarantee whole."""
-    if victim.pod.non_preemptible:
-        return False
-    charges = state.groups[victim.group].charges(victim.charge)
+def review_preemption(
+    reclaimer: Reclaimer,
+    filter_: Filter,
+    pod: QuotaPod,
+    victims_by_node: Mapping[str, Iterable[str]],
+    budgets: Budgets,
+) -> PreemptionReview:
+    """A node is accepted if its victims may go, and their going would let the pod pass quota."""
+    state, infos = reclaimer.state, reclaimer.state.pods.infos
+    preemptor = infos.get(pod.uid) or state.record_for(pod)
+    is_critical = pod.priority >= SYSTEM_CRITICAL_PRIORITY
+    kept, projection = filter_.kept_nodes(preemptor, passed=False), reclaimer.projection()
+    finish(projection.catch_up())
+    accepted, vetoed = dict[str, list[PodInfo]](), dict[str, Veto]()
+    at_risk = reclaimer.approvals.at_risk(but_for=pod.uid)
+    for node, uids in victims_by_node.items():
+        victims = [info for uid in dict.fromkeys(uids) if (info := infos.get(uid)) and info.is_assigned]
+        veto = None
+        if state.nodes.only(node) & kept:
+            veto = Veto.KEPT
+        elif not is_critical:
+            own = {info.pod.uid for info in victims}
+            doubtful = reclaimer.approvals.at_risk(pod.uid, own) if at_risk.used else at_risk
+            veto = _Judge(reclaimer, projection, preemptor, doubtful).veto(node, victims)
+        if veto:
+            vetoed[node] = veto
+        else:
+            accepted[node] = [info for info in victims if info.pod.terminates_at is None]
 
-    def apart(account: Account) -> list[tuple[Account, int]]:
-        return [
-            (level, level.used - gone.used.get(level, 0))
-            for level in account.path
-            if level.name not in shared
-        ]
+    def cost(node: str) -> tuple[object, ...]:
+        drawn = Counter(pair for info in accepted[node] for pair in budgets(info.pod).items())
+        return sum(max(0, count - most) for (_, most), count in drawn.items()), harm_of(state, accepted[node])
 
-    return any(
-        preemptor.charge.amounts.get(account.resource)
-        and all(used > level.runtime() for level, used in apart(account))
-        for account, _ in charges
-    ) or all(
-        used - amount >= level.scaled_min(state.options.scale_min)
-        for account, amount in charges
-        for level, used in apart(account)
-    )
+    pods = {node: [info.pod for info in victims] for node, victims in accepted.items()}
+    return PreemptionReview(preemptor.group, pods, vetoed, min(accepted, key=cost, default=""))
+
+
+class _Judge:
+    """Of one node's victims."""
+
+    def __init__(
+        self, reclaimer: Reclaimer, projection: ProjectedUsage, preemptor: PodInfo, gone: UsageDelta
+    ) -> None:
+        self._state, self._projection, self._preemptor = reclaimer.state, projection, preemptor
+        self._gone = UsageDelta()
+        for each in (gone, projection.out_of_work):
+            self._gone.add(each)
+        group, charge = self._state.groups[preemptor.group], preemptor.charge
+        change = projection.change_for(group, charge)
+        if (own := self._state.reservations.by_uid.get(preemptor.pod.uid)) and projection.is_arriving(
+            own.workload.uid
+        ):
+            change.add(own.needs, -1)
+        self._claim = Claim(self._state, group, charge, change)
+
+    def veto(self, node: str, victims: list[PodInfo]) -> Veto | None:
+        state, preemptor = self._state, self._preemptor
+        lacking = state.room.lack(node, preemptor.footprint) or preemptor.charge.amounts
+        ending = list(victims)
+        for each in ending:
+            ending += [it for it in state.pods.dependents.get(each.pod.uid, {}).values() if it not in ending]
+        for victim in sorted(ending, key=partial(victim_order, state), reverse=True):
+            if victim.pod.terminates_at is not None or victim.pod.uid in self._projection.leaving:
+                continue
+            if victim.pod.non_preemptible:
+                return Veto.NON_PREEMPTIBLE
+            if not self._may_take(victim, lacking_from(victim, preemptor, lacking)):
+                return Veto.GUARANTEED
+            self._gone.add(UsageDelta.of(state.groups[victim.group], victim.charge))
+        return None if self._would_pass(victims) else Veto.IN_VAIN
+
+    def _may_take(self, victim: PodInfo, lacking: Iterable[str]) -> bool:
+        """Where reclaim could take the pod; and, by priority alone, where its group keeps all of its effective min."""
+        group, claim = self._state.groups[victim.group], self._claim
+        if victim.group == self._preemptor.group or not group.shares:
+            return True
+        if claim.right_to(victim, set(lacking), self._used, lambda _: False):
+            return True
+        use = UsageDelta.of(group, victim.charge).used
+
+        def with_one_unit_of_it(account: Account) -> int:
+            return self._used(account) - use.get(account, 1) + 1
+
+        if counted := [account for account, _ in group.charges(victim.charge)]:
+            return all(claim.is_above_min(account, with_one_unit_of_it) for account in counted)
+        return any(
+            account.path and claim.is_above_min(account, self._used) for account in group.accounts.values()
+        )
+
+    def _used(self, account: Account) -> int:
+        return self._projection.used(account) - self._gone.used.get(account, 0)
+
+    def _would_pass(self, victims: list[PodInfo]) -> bool:
+        state, preemptor = self._state, self._preemptor
+        if preemptor.is_assigned or preemptor.membership_refusal:
+            return preemptor.is_assigned
+        with Trial(state) as trial:
+            # Their demand stays, since their controllers will replace them.
+            for victim in victims:
+                trial.add_use(state.groups[victim.group], victim.charge, -1)
+            trial.count_as_demand(preemptor)
+            return admit(state, Workload.of(preemptor), backfill=False).decision.fits

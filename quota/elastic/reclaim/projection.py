@@ -7,9 +7,11 @@ from collections.abc import Collection
 from functools import cached_property
 from typing import NamedTuple
 
-from quota.elastic.model.charge import Charge, footprint
-from quota.elastic.model.pod import PodInfo, PodState, QuotaPod
+from quota.elastic.model.charge import Amounts, Charge, add_amounts, footprint
+from quota.elastic.model.pod import PodInfo, PodState, QuotaPod, workload_of
+from quota.elastic.model.ties import Mark, Ties
 from quota.elastic.nodes.room import Room
+from quota.elastic.reclaim.approvals import Approvals
 from quota.elastic.reclaim.terminating import Place, TerminatingPods, places
 from quota.elastic.sharing.account import Account
 from quota.elastic.sharing.quota_info import QuotaInfo
@@ -22,9 +24,21 @@ STUCK_AFTER = 60.0
 """Seconds past its grace period after which a terminating pod is no longer expected to leave."""
 
 
+def is_staying(state: QuotaState, pod: QuotaPod) -> bool:
+    """Whether it is not being deleted, or has so long a grace period that an eviction would cut it short."""
+    return pod.terminates_at is None or pod.terminates_at > state.now + state.options.max_grace + STUCK_AFTER
+
+
 def is_expected_to_leave(state: QuotaState, pod: QuotaPod) -> bool:
-    ends = pod.terminates_at
-    return ends is not None and state.now < ends + STUCK_AFTER and state.nodes.is_ready(pod.node_name)
+    if pod.terminates_at is None or is_staying(state, pod):
+        return False
+    return state.now < pod.terminates_at + STUCK_AFTER and state.nodes.is_ready(pod.node_name)
+
+
+def grace_of(state: QuotaState, pod: QuotaPod) -> float:
+    """What the pod gets if it is evicted."""
+    most = state.options.max_grace
+    return min(pod.grace_period, most) if pod.terminates_at is None else most
 
 
 class _Move(NamedTuple):
@@ -34,7 +48,9 @@ class _Move(NamedTuple):
     node: str
     state: PodState
     """A bound pod is leaving; any other is arriving."""
-    takes_capacity: bool = False
+    ties: Ties
+    capacity: Amounts | None = None
+    """What the pool loses when it has left."""
     leftover_at: float | None = None
     """None unless it is a nominee."""
 
@@ -50,8 +66,14 @@ class _Counted(NamedTuple):
 class ProjectedUsage:
     """Each leaving pod is taken off once and each arriving one added once, so no room is promised twice."""
 
-    def __init__(self, state: QuotaState, evicted: Collection[str]) -> None:
-        self._state, self._evicted = state, evicted
+    def __init__(
+        self, state: QuotaState, evicted: Collection[str], approvals: Approvals | None = None
+    ) -> None:
+        self._state, self._evicted, self._approvals = state, evicted, approvals
+        self.hurt: dict[str, int] = {}
+        """How many pods of each workload are leaving."""
+        self.needed: dict[Mark, int] = {}
+        """The marks that arriving pods need."""
         self.leaving: set[str] = set()
         self.terminating = TerminatingPods()
         self.freed = UsageDelta()
@@ -74,6 +96,27 @@ class ProjectedUsage:
     def room_now(self) -> Room:
         """With the arriving pods, but before anyone has left."""
         return self._state.room.copy()
+
+    @cached_property
+    def out_of_work(self) -> UsageDelta:
+        """What pods use that do no work and yet are not about to leave, as when their node is not ready."""
+        state, nodes, use = self._state, self._state.nodes, UsageDelta()
+        infos = [info for name in nodes.names(nodes.not_ready) for info in nodes.pods_on(name)]
+        for info in {*infos, *state.pods.terminating.values()}:
+            if info.pod.uid not in self.leaving:
+                use.add(UsageDelta.of(state.groups[info.group], info.charge))
+        return use
+
+    def doubtful(self) -> UsageDelta:
+        """That, and what the scheduler may be about to preempt."""
+        at_risk = self._approvals.at_risk(counted=self.leaving) if self._approvals else None
+        if not (at_risk and at_risk.used):
+            return self.out_of_work
+        at_risk.add(self.out_of_work)
+        return at_risk
+
+    def is_arriving(self, uid: str) -> bool:
+        return uid in self._counted and uid not in self.leaving
 
     def used(self, account: Account) -> int:
         """What the pods that are staying use."""
@@ -134,26 +177,35 @@ class ProjectedUsage:
         state, pod = self._state, info.pod
         group = state.groups[info.group]
         if info.state is PodState.BOUND:
-            is_victim = pod.terminates_at is None and (
+            is_victim = is_staying(state, pod) and (
                 pod.uid in self._planned_victims or pod.uid in self._evicted
             )
             if not (is_victim or is_expected_to_leave(state, pod)):
                 return None
             return _Move(
-                group, group.revision, pod, pod.node_name, info.state, state.takes_capacity_along(pod)
+                group,
+                group.revision,
+                pod,
+                pod.node_name,
+                info.state,
+                info.ties,
+                state.capacity_leaving_with(info),
             )
         own = state.reservations.by_uid.get(pod.uid)
         claim: tuple[str, float | None] | None = self.planned_claimants.get(pod.uid)
         if own and own.kind is not Kind.HEAD:
             claim = own.node, own.leftover_at if own.kind.is_nomination else None
         return (
-            _Move(group, group.revision, pod, claim[0], info.state, leftover_at=claim[1]) if claim else None
+            _Move(group, group.revision, pod, claim[0], info.state, info.ties, leftover_at=claim[1])
+            if claim
+            else None
         )
 
     def _apply(self, counted: _Counted, sign: int) -> None:
-        (_, _, pod, node, state, takes_capacity, leftover_at), use, its_places = counted
-        size = footprint(pod.requests)
+        (_, _, pod, node, state, ties, capacity, leftover_at), use, its_places = counted
+        size = footprint(pod.requests, ties)
         if state is not PodState.BOUND:
+            add_amounts(self.needed, dict.fromkeys(ties.needs, 1), sign)
             if node:
                 self.room.take(node, size, sign)
                 self.room_now.take(node, size, sign)
@@ -165,12 +217,16 @@ class ProjectedUsage:
             return
         self.freed.add(use, sign)
         self.room.take(node, size, -sign)
-        if takes_capacity:
-            self.lost.update({each.resource: sign * n for each, n in use.used.items() if len(each.path) == 1})
+        add_amounts(self.hurt, {workload_of(pod): 1}, sign)
+        if capacity:
+            # What a group outside the sharing uses was no part of the pool.
+            self.lost.update({name: sign * n for name, n in capacity.items() if counted.move.group.shares})
         if sign < 0:
             self.leaving.remove(pod.uid)
             self.terminating.remove(pod.uid)
         else:
             self.leaving.add(pod.uid)
-            ends = self._state.now + pod.grace_period if pod.terminates_at is None else pod.terminates_at
+            ends = pod.terminates_at
+            if ends is None or is_staying(self._state, pod):
+                ends = self._state.now + grace_of(self._state, pod)
             self.terminating.add(pod.uid, its_places, ends, self._state.reservations.is_awaited(pod.uid))

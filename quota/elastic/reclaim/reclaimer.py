@@ -13,9 +13,11 @@ from quota.elastic.model.pod import PodInfo, QuotaPod
 from quota.elastic.model.workload import Request, Shape
 from quota.elastic.queue.queue import Queue
 from quota.elastic.queue.walk import Walk
+from quota.elastic.reclaim.approvals import Approvals
 from quota.elastic.reclaim.budgets import Budgets, no_budgets
 from quota.elastic.reclaim.plan import Plan
 from quota.elastic.reclaim.planner import Planner
+from quota.elastic.reclaim.projection import ProjectedUsage, is_staying
 from quota.elastic.sharing.limits import excess_over_max
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.state.quota_state import QuotaState
@@ -45,15 +47,17 @@ class Reclaimer:
         self.fruitless: dict[Shape, float] = {}
         """The shapes that are not searched for, and until when."""
         self.abandoned = 0
+        self._last_nominated = -math.inf
         self.evicted: set[str] = set()
         """The victims that are not yet seen to be terminating."""
+        self.approvals = Approvals(state)
 
     def round(self, budgets: Budgets = no_budgets, allowance: float = math.inf) -> ReclaimRound:
         """No new plan of the round evicts once `allowance` pods have been chosen."""
         infos, now = self.state.pods.infos, self.state.now
         self.fruitless = {shape: until for shape, until in self.fruitless.items() if now < until}
         self.evicted.intersection_update(
-            [uid for uid in self.evicted if uid in infos and infos[uid].pod.terminates_at is None]
+            [uid for uid in self.evicted if uid in infos and is_staying(self.state, infos[uid].pod)]
         )
         self.backoffs = {
             uid: it for uid, it in self.backoffs.items() if uid in infos and not infos[uid].pod.node_name
@@ -61,7 +65,10 @@ class Reclaimer:
         return ReclaimRound(self, self.planner(budgets), allowance)
 
     def planner(self, budgets: Budgets) -> Planner:
-        return Planner(self.state, budgets, self.evicted)
+        return Planner(self.state, self.projection(), budgets)
+
+    def projection(self) -> ProjectedUsage:
+        return ProjectedUsage(self.state, self.evicted, self.approvals)
 
     def commit(self, plan: Plan) -> None:
         """Keep the room for the claimant. Call it before the first eviction."""
@@ -70,8 +77,10 @@ class Reclaimer:
             self.evicted.add(victim.pod.uid)
             state.pods.moves.note(victim.pod)
         if plan.claimant and (workload := self.queue.waiting.by_uid.get(plan.claimant.uid)):
+            # A plan counts on the earlier ones, so it must rank behind them even if the clock has not moved.
+            since = self._last_nominated = max(state.now, math.nextafter(self._last_nominated, math.inf))
             nomination = Reservation(
-                workload, Kind.RECLAIM, Tier.NOMINATED, plan.node, state.now, awaited=plan.awaited
+                workload, Kind.RECLAIM, Tier.NOMINATED, plan.node, since, awaited=plan.awaited
             )
             nomination.expires, nomination.leftover_at = plan.free_at + TIME_TO_BIND, plan.leftover_at
             state.reservations.put(nomination)

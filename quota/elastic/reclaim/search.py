@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from itertools import islice, takewhile
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, islice
+from operator import attrgetter
 
-from quota.elastic.model.pod import PodInfo, QuotaPod
+from quota.elastic.model.pod import PodInfo, QuotaPod, workload_of
 from quota.elastic.model.workload import Workload
 from quota.elastic.reclaim.candidates import Ranked
 from quota.elastic.reclaim.claimant_room import ClaimantRoom
@@ -17,10 +19,16 @@ from quota.steps import Steps
 
 _NODES_COMPARED = 16
 """The search stops at this many nodes that could be freed, tried in the order of their least important pod."""
+_MOST_NODES_COMPARED = 128
+"""It goes on to this many for as long as each would hurt more than one workload."""
 _SETS_TRIED = 256
-"""On each of that many nodes, where no plain order of victims is enough."""
+"""On each of the first few nodes, where no plain order of victims is enough."""
 _PODS_ELSEWHERE = 32
 """How many pods of other nodes those sets may draw on."""
+_PODS_REORDERED = 128
+"""Of the least important pods, so many are also tried in other orders."""
+
+_harm = attrgetter("harm")
 
 
 class Search:
@@ -35,18 +43,36 @@ class Search:
         self._round, self._group, self._lack, self._room = round_, group, lack, room
         self._claimant, self._pod = claimant, claimant.pod
         self._preempts = any(account.name == group.name for account in lack)
+        self._by_guarantee = False
+        self._claim = round_.claim(group, claimant.info, by_guarantee=False)
         self._borrows: dict[str, bool] = {}
         self.effort = 0
         """How many pods were looked at."""
 
     def run(self, free_node: str | None) -> Steps[Selection | None]:
-        """With a node that has room already, only quota has to be freed."""
+        """With a node that has room already, only quota has to be freed.
+
+        Groups above their runtime come first. A victim within its runtime may go on to claim its share from them,
+        and that would cost two evictions.
+        """
+        found = yield from self._search(free_node)
+        if self._preempts or (found and not found.harm.with_owners):
+            return found
+        self._claim, self._by_guarantee = self._round.claim(self._group, self._claimant.info), True
+        self._borrows.clear()
+        other = (yield from self._search(free_node)) if self._claim.guaranteed else None
+        return min(filter(None, (found, other)), key=_harm, default=None)
+
+    def _start(self, node: str) -> Selection:
+        lack: dict[Place, int] = dict(self._lack.items())
+        if node:
+            lack |= {(node, name): n for name, n in self._room.lack(node).items()}
+        return Selection(self._round, self._group, self._claimant.info, node, lack, self._by_guarantee)
+
+    def _search(self, free_node: str | None) -> Steps[Selection | None]:
         if free_node is not None:
-            selection = self._start(free_node)
-            if (yield from self._free_quota(selection)):
-                return selection
-            return (yield from self._try_harder({free_node: []}))
-        found: list[Selection] = []
+            return (yield from self._best_on(free_node, [])) or (yield from self._try_harder({free_node: []}))
+        best: Selection | None = None
         promising: dict[str, list[PodInfo]] = {}
         compared = 0
         for count, (node, pods) in enumerate((yield from self._ranked(self._group.root)).by_node.items()):
@@ -54,23 +80,64 @@ class Search:
                 yield
             if not (there := self._worth_trying(node, pods)):
                 continue
-            promising[node] = there
-            if freed := (yield from self._free_node(node, there)):
-                if (yield from self._free_quota(freed)):
-                    found.append(freed)
-                if (compared := compared + 1) == _NODES_COMPARED:
-                    break
-        return min(found, key=_harm) if found else (yield from self._try_harder(promising))
+            promising[node], effort = there, self.effort
+            found = yield from self._best_on(node, there)
+            best = min(filter(None, (best, found)), key=_harm, default=None)
+            compared += found is not None or self.effort > effort
+            if compared >= (
+                _MOST_NODES_COMPARED if best and not best.harm.is_of_one_workload else _NODES_COMPARED
+            ):
+                break
+        return best or (yield from self._try_harder(promising))
 
-    def _start(self, node: str) -> Selection:
-        lack: dict[Place, int] = dict(self._lack.items())
-        if node:
-            lack |= {(node, name): n for name, n in self._room.lack(node).items()}
-        return Selection(self._round, self._group, self._claimant.info, node, lack)
+    def _best_on(self, node: str, there: list[PodInfo]) -> Steps[Selection | None]:
+        """`there` are the plausible victims on the node."""
+        best: Selection | None = None
+        for number, order in enumerate(self._orders(node, there)):
+            selection = self._start(node)
+            yield from selection.take(order, on_node=True)
+            if not selection.unmet(on_node=True):
+                if not (yield from self._free_quota(selection, by_workload=number == 1)):
+                    break
+                best = min(best or selection, selection, key=_harm)
+                if best.harm.is_of_one_workload or number:
+                    break
+            yield
+        return best
+
+    def _orders(self, node: str, there: list[PodInfo]) -> Iterator[list[PodInfo]]:
+        """The least important first; then by workload; then by size, since one pod can end its group's borrowing."""
+        yield there
+        yield self._by_workload(self._start(node), there)
+        for sign in (-1, 1) if there else ():
+            yield sorted(there, key=lambda info: sign * _size(info.pod, self._pod))
+
+    def _by_workload(self, selection: Selection, infos: list[PodInfo]) -> list[PodInfo]:
+        """The pods of the workloads that cover most of the lack come first.
+
+        Say 4 GPUs lack, and the least important pods are two lone ones of 2 GPUs, then four of one Job with 1 each.
+        The Job covers it all, so it alone is hurt.
+        """
+        first, unmet = infos[:_PODS_REORDERED], selection.unmet()
+        pods: dict[str, list[PodInfo]] = {}
+        for info in first:
+            owns = info.pod.uid in self._round.state.pods.dependents
+            pods.setdefault("" if owns else workload_of(info.pod), []).append(info)
+        owners = pods.pop("", [])
+
+        def uncovered(some: list[PodInfo]) -> float:
+            gives = Counter[Place]()
+            for info in some:
+                gives.update(selection.gives(info) if info.group in self._round.state.groups else {})
+            return sum(max(0, 1 - gives[place] / selection.short[place]) for place in unmet)
+
+        return [*chain.from_iterable(sorted(pods.values(), key=uncovered)), *infos[_PODS_REORDERED:], *owners]
 
     def _ranked(self, above: QuotaInfo) -> Steps[Ranked]:
         candidates = self._round.candidates
-        return candidates.of_group(self._group) if self._preempts else candidates.borrowers(above)
+        if self._preempts:
+            return candidates.of_group(self._group)
+        return candidates.borrowers(above, self._by_guarantee)
 
     def _plausible(self, info: PodInfo) -> bool:
         """A quick test that every pod which may be taken passes."""
@@ -82,9 +149,8 @@ class Search:
             return info.pod.priority < self._pod.priority
         if info.group not in self._borrows:
             group = self._round.state.groups.get(info.group)
-            accounts = [group.accounts.get(name) for name in self._pod.requests] if group else []
-            self._borrows[info.group] = any(
-                a and a.path and not a.runtime_at_least(projection.used(a)) for a in accounts
+            self._borrows[info.group] = group is not None and self._claim.may_concern(
+                group, self._pod.requests, projection.used
             )
         return self._borrows[info.group]
 
@@ -94,48 +160,37 @@ class Search:
         if not self._room.accepts(name):
             return []
         there = [info for info in pods if self._plausible(info)]
-        for resource, short in self._room.lack(name).items():
-            if resource != "pods" and sum([i.pod.requests.amounts.get(resource, 0) for i in there]) < short:
+        for lacked, short in self._room.lack(name).items() if there else ():
+            freed = sum([info.pod.requests.amounts.get(lacked, lacked in info.ties.gives) for info in there])
+            if lacked != "pods" and freed < short:
                 return []
         return there
 
-    def _free_node(self, node: str, there: list[PodInfo]) -> Steps[Selection | None]:
-        # One pod can end its group's borrowing, and so shield the others that were needed.
-        for by_size in (0, -1, 1):
-            order = sorted(there, key=lambda info: by_size * _size(info.pod, self._pod)) if by_size else there
-            selection = self._start(node)
-            yield from selection.take(order, on_node=True)
-            if not selection.unmet(on_node=True):
-                return selection
-            yield
-        return None
-
-    def _free_quota(self, selection: Selection) -> Steps[bool]:
+    def _free_quota(self, selection: Selection, by_workload: bool) -> Steps[bool]:
         if selection.unmet():
-            yield from self._take_plausible(selection, (yield from self._quota_holders(selection)))
+            remaining = iter((yield from self._quota_holders(selection)))
+            while selection.unmet() and (
+                some := list(islice(remaining, _PODS_REORDERED if by_workload else 32))
+            ):
+                some = [info for info in some if self._plausible(info)]
+                yield from selection.take(self._by_workload(selection, some) if by_workload else some)
+                yield
             if selection.unmet():
                 return False
         yield from selection.spare()
         return True
 
-    def _take_plausible(self, selection: Selection, infos: Iterable[PodInfo]) -> Steps[None]:
-        remaining = iter(infos)
-        while selection.unmet() and (some := list(islice(remaining, 32))):
-            yield from selection.take([info for info in some if self._plausible(info)])
-            yield
-
     def _quota_holders(self, selection: Selection) -> Steps[Iterable[PodInfo]]:
         """The pods at or below the highest group that lacks quota."""
         short = {place.name for place in selection.unmet() if isinstance(place, Account)}
         lacking = [each for each in (*self._group.lineage(), self._group.root) if each.name in short]
-        pods = (yield from self._ranked(lacking[-1])).pods if lacking else []
-        return takewhile(lambda info: not self._preempts or info.pod.priority < self._pod.priority, pods)
+        return (yield from self._ranked(lacking[-1])).pods if lacking else []
 
     def _try_harder(self, promising: dict[str, list[PodInfo]]) -> Steps[Selection | None]:
         elsewhere: list[PodInfo] = []
         selection = self._start("")
         for info in (yield from self._quota_holders(selection)) if promising else ():
-            if self._plausible(info) and selection.may_take(info):
+            if self._plausible(info) and not selection.protection(info):
                 elsewhere.append(info)
             if len(elsewhere) == _PODS_ELSEWHERE:
                 break
@@ -159,14 +214,4 @@ def _size(victim: QuotaPod, claimant: QuotaPod) -> int:
         1000 * min(has.get(name, 0), amount) // amount
         for name, amount in claimant.requests.amounts.items()
         if amount
-    )
-
-
-def _harm(selection: Selection) -> tuple[int, int, float]:
-    """The lowest top priority first, then the fewest victims, then the youngest."""
-    pods = [info.pod for info in selection.victims]
-    return (
-        max((pod.priority for pod in pods), default=0),
-        len(pods),
-        -min((pod.created for pod in pods), default=0),
     )

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from quota.elastic.model.charge import footprint
 from quota.elastic.model.pod import PodInfo
 from quota.elastic.sharing.account import Account
 from quota.elastic.sharing.quota_info import QuotaInfo
@@ -15,7 +14,7 @@ from quota.elastic.sharing.usage_delta import UsageDelta
 from quota.steps import Steps, drain
 
 Place = Account | tuple[str, str]
-"""Where a pod takes up room: in an account, or in a node's resource."""
+"""Where a pod takes up room: in an account, in a node's resource, or as a mark on a node."""
 
 
 def resource_of(place: Place) -> str:
@@ -24,7 +23,8 @@ def resource_of(place: Place) -> str:
 
 def places(group: QuotaInfo, info: PodInfo, node: str) -> dict[Place, int]:
     """All that a pod takes up by running on a node, and gives back by leaving."""
-    taken: dict[Place, int] = {(node, name): amount for name, amount in footprint(info.pod.requests).items()}
+    taken: dict[Place, int] = {(node, name): amount for name, amount in info.footprint.items()}
+    taken.update(((node, mark), 1) for mark in info.ties.gives)
     taken.update(UsageDelta.of(group, info.charge).used.items())
     return taken
 

@@ -1,10 +1,52 @@
-"""Which running pod is spared first. It is not the queue's order, though today the two agree."""
+"""Which running pods are spared first: one by one, and as whole sets. It is not the queue's order."""
 
 from __future__ import annotations
 
-from quota.elastic.model.pod import PodInfo
+from collections.abc import Collection
+from typing import NamedTuple
+
+from quota.elastic.model.pod import PodInfo, workload_of
+from quota.elastic.state.quota_state import QuotaState
 
 
-def victim_order(info: PodInfo) -> tuple[int, float, str]:
-    """The highest priority, then the oldest. Victims are taken from the other end."""
-    return -info.pod.priority, info.pod.created, info.pod.uid
+def victim_order(state: QuotaState, info: PodInfo) -> tuple[bool, bool, int, float, str]:
+    """A pod that owns others, then the highest priority, then the oldest. Victims are taken from the other end."""
+    pod = info.pod
+    return (
+        pod.terminates_at is not None,
+        pod.uid not in state.pods.dependents,
+        -pod.priority,
+        pod.created,
+        pod.uid,
+    )
+
+
+class Harm(NamedTuple):
+    """What evicting some pods costs. The least is chosen, field by field."""
+
+    with_owners: int
+    """The pods that own others, and those others."""
+    workloads: int
+    top_priority: int
+    newly_hurt: int
+    """The workloads that are not losing pods already."""
+    pods: int
+    age: float
+
+    @property
+    def is_of_one_workload(self) -> bool:
+        return not self.with_owners and self.workloads <= 1
+
+
+def harm_of(state: QuotaState, victims: Collection[PodInfo], hurt: Collection[str] = ()) -> Harm:
+    """A pod that is being deleted anyway costs nothing."""
+    pods, dependents = [info.pod for info in victims if info.pod.terminates_at is None], state.pods.dependents
+    workloads = {workload_of(pod) for pod in pods}
+    return Harm(
+        sum(1 + len(dependents[pod.uid]) for pod in pods if pod.uid in dependents),
+        len(workloads),
+        max((pod.priority for pod in pods), default=0),
+        sum(each not in hurt for each in workloads),
+        len(pods),
+        -min((pod.created for pod in pods), default=0),
+    )

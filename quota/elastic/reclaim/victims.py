@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
-from quota.elastic.model.pod import PodInfo, PodState
+from quota.elastic.model.charge import Amounts
+from quota.elastic.model.pod import PodInfo, PodState, workload_of
 from quota.elastic.reclaim.budgets import Budgets
 from quota.elastic.reclaim.candidates import Candidates
-from quota.elastic.reclaim.projection import ProjectedUsage
+from quota.elastic.reclaim.claims import Claim, Right
+from quota.elastic.reclaim.plan import Protection
+from quota.elastic.reclaim.projection import ProjectedUsage, is_staying
 from quota.elastic.reclaim.terminating import Place, places, resource_of
-from quota.elastic.reclaim.victim_order import victim_order
+from quota.elastic.reclaim.victim_order import Harm, harm_of, victim_order
 from quota.elastic.sharing.account import Account
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.state.quota_state import QuotaState
@@ -30,6 +35,20 @@ class Round:
     budgets: Budgets
     spent: Counter[str]
 
+    def claim(self, group: QuotaInfo, claimant: PodInfo, by_guarantee: bool = True) -> Claim:
+        change = self.projection.change_for(group, claimant.charge)
+        return Claim(self.state, group, claimant.charge, change, by_guarantee)
+
+
+class _Taken(NamedTuple):
+    gives: dict[Place, int]
+    budgets: list[str]
+    capacity: Amounts
+    """What the pool loses with it."""
+    right: Right | None
+    goes_with: PodInfo
+    """The owner that brought it along, or else the pod itself."""
+
 
 class Selection:
     """Victims for one claimant on one node; with no claimant, for a group's use above its max.
@@ -42,29 +61,47 @@ class Selection:
     """
 
     def __init__(
-        self, round_: Round, group: QuotaInfo, claimant: PodInfo | None, node: str, lack: Mapping[Place, int]
+        self,
+        round_: Round,
+        group: QuotaInfo,
+        claimant: PodInfo | None,
+        node: str,
+        lack: Mapping[Place, int],
+        by_guarantee: bool = True,
     ) -> None:
-        self._round, self._group, self._claimant, self.node = round_, group, claimant, node
-        self._short = dict(lack)
+        self._round, self._state, self._group, self._claimant = round_, round_.state, group, claimant
+        self.node, self.claimant_uid = node, claimant.pod.uid if claimant else ""
+        self._claim = round_.claim(group, claimant, by_guarantee) if claimant else None
+        self.short = dict(lack)
         """What is still lacking. It may be negative."""
-        self._shared = {each.name for each in group.lineage()}
         self._resources = {resource_of(place) for place in lack}
         self._preempts = any(isinstance(place, Account) and place.name == group.name for place in lack)
+        self._doubtful = round_.projection.doubtful()
         self._given = Counter[Place]()
         self._lost = Counter[str]()
         self._spent = Counter[str]()
-        self._taken: dict[PodInfo, tuple[dict[Place, int], list[str], Mapping[str, int]]] = {}
-        """What each victim gives back, the budgets that it draws on, and the capacity that goes with it."""
+        self._taken: dict[PodInfo, _Taken] = {}
 
     @property
     def victims(self) -> list[PodInfo]:
         """In an order in which each may be taken."""
         return list(self._taken)
 
+    @property
+    def harm(self) -> Harm:
+        return harm_of(self._state, self._taken, self._round.projection.hurt)
+
+    def right_to(self, victim: PodInfo) -> Right | None:
+        """None for a pod of the claimant's own group, and where there is no claimant."""
+        return self._taken[victim].right
+
     def unmet(self, on_node: bool = False) -> list[Place]:
         return [
-            at for at, short in self._short.items() if short > 0 and (not on_node or isinstance(at, tuple))
+            at for at, short in self.short.items() if short > 0 and (not on_node or isinstance(at, tuple))
         ]
+
+    def gives(self, info: PodInfo) -> dict[Place, int]:
+        return places(self._state.groups[info.group], info, info.pod.node_name)
 
     def take(self, candidates: Iterable[PodInfo], on_node: bool = False) -> Steps[None]:
         """Take, in order, each that may be taken and helps, until nothing lacks; or nothing on the node."""
@@ -82,7 +119,7 @@ class Selection:
     ) -> Steps[bool]:
         """Try the candidates in every order, until nothing lacks or `most` sets of them have been tried.
 
-        Order matters because a group can lose pods only while it is over its runtime.
+        Order matters because a group can lose pods only while it borrows.
         """
         if not (unmet := self.unmet()):
             return True
@@ -92,84 +129,176 @@ class Selection:
         kinds = set()
         for info in candidates:
             yield
-            kind = (info.group, info.pod.requests, info.pod.node_name == self.node)
+            pod = info.pod
+            owns = pod.uid in self._state.pods.dependents and pod.uid
+            kind = (
+                info.group,
+                pod.requests,
+                pod.node_name == self.node,
+                info.ties,
+                owns,
+                *self._round.budgets(pod),
+            )
             if kind not in kinds and self._add(info, unmet):
                 kinds.add(kind)
                 if (yield from self.explore(candidates, tried, most)):
                     return True
-                self._give_back(info)
+                self._drop(self._brought_by(info))
         return False
 
     def spare(self) -> Steps[None]:
         """Give back, most important first, each victim that the rest can do without."""
-        for count, info in enumerate(sorted(self.victims, key=victim_order), 1):
-            gives = self._taken[info][0]
-            if all(short + gives[place] <= 0 for place, short in self._short.items() if place in gives):
-                self._give_back(info)
+        uids = {info.pod.uid for info in self._taken}
+        for count, info in enumerate(sorted(self._taken, key=partial(victim_order, self._state)), 1):
+            if info in self._taken and not (info.pod.owner and workload_of(info.pod) in uids):
+                together = self._brought_by(info)
+                if all(
+                    short + sum([self._taken[each].gives.get(place, 0) for each in together]) <= 0
+                    for place, short in self.short.items()
+                    if any(place in self._taken[each].gives for each in together)
+                ):
+                    self._drop(together)
+                    uids.difference_update(each.pod.uid for each in together)
             if not count % _BETWEEN_PAUSES:
                 yield
 
-    def may_take(self, info: PodInfo) -> bool:
-        state, pod = self._round.state, info.pod
-        if pod.uid in self._round.projection.leaving or state.pods.infos.get(pod.uid) is not info:
-            return False
-        if info.state is not PodState.BOUND or pod.terminates_at is not None or not pod.evictable:
-            return False
-        if not state.nodes.is_ready(pod.node_name):
-            return False
-        group, claimant = state.groups[info.group], self._claimant and self._claimant.pod
-        if claimant and (self._preempts or group is self._group):
-            outranks = claimant.may_preempt and pod.priority < claimant.priority and not pod.non_preemptible
-            return self._preempts and group is self._group and outranks
-        return any(
-            account.path
-            and account.resource in self._resources
-            and not self._round.candidates.is_safe(info, account)
-            and (group is self._group or self._is_over(account))
-            for account, _ in group.charges(info.charge)
-        )
+    def protection(self, info: PodInfo) -> Protection | None:
+        """Why the pod may not be taken next, if it may not."""
+        found = self._judge(info)
+        return found if isinstance(found, Protection) else None
 
     def _add(self, info: PodInfo, unmet: list[Place]) -> bool:
-        state, pod = self._round.state, info.pod
-        if info in self._taken or not self.may_take(info):
+        if info in self._taken or isinstance(found := self._judge(info), Protection):
             return False
-        gives = places(state.groups[info.group], info, pod.node_name)
-        if not any(place in gives for place in unmet):
+        if not any(place in found[info].gives for place in unmet):
             return False
-        budgets = self._round.budgets(pod)
-        if any(self._round.spent[name] + self._spent[name] >= allowed for name, allowed in budgets.items()):
-            return False
-        lost = pod.requests.amounts if state.takes_capacity_along(pod) else {}
-        if lost and self._shrinks_a_needed_share(lost):
-            return False
-        self._taken[info] = gives, list(budgets), lost
-        self._count(info, 1)
+        for each, taken in found.items():
+            self._taken[each] = taken
+            self._count(taken, 1)
         return True
 
-    def _give_back(self, info: PodInfo) -> None:
-        self._count(info, -1)
-        del self._taken[info]
+    def _judge(self, info: PodInfo) -> Protection | dict[PodInfo, _Taken]:
+        """The pod and those that would end with it, if they may all go."""
+        state, round_ = self._state, self._round
+        if protection := self._shelter(info):
+            return protection
+        right = self._right(info)
+        if isinstance(right, Protection):
+            return right
+        together = [info]
+        for owner in together:
+            for each in state.pods.dependents.get(owner.pod.uid, {}).values():
+                shelter = self._shelter(each)
+                if (
+                    each in self._taken
+                    or each in together
+                    or shelter in (Protection.LEAVING, Protection.NOT_READY)
+                ):
+                    continue
+                outranks = (
+                    self._preempts and self._claimant and each.pod.priority >= self._claimant.pod.priority
+                )
+                if shelter or outranks or each.group != info.group or each.pod.non_preemptible:
+                    return Protection.OWNER
+                together.append(each)
+        found, spent = dict[PodInfo, _Taken](), Counter[str]()
+        for each in together:
+            budgets = round_.budgets(each.pod)
+            if any(
+                round_.spent[name] + self._spent[name] + spent[name] >= most for name, most in budgets.items()
+            ):
+                return Protection.BUDGET if each is info else Protection.OWNER
+            spent.update(budgets.keys())
+            if (lost := state.capacity_leaving_with(each)) and self._shrinks_a_needed_share(lost):
+                return Protection.TAKES_CAPACITY
+            found[each] = _Taken(self.gives(each), list(budgets), lost, right, info)
+        return found
 
-    def _count(self, info: PodInfo, sign: int) -> None:
-        gives, budgets, lost = self._taken[info]
-        for place, amount in gives.items():
-            self._given[place] += sign * amount
-            if place in self._short:
-                self._short[place] -= sign * amount
-        for name in budgets:
-            self._spent[name] += sign
-        for name, amount in lost.items():
-            self._lost[name] += sign * amount
+    def _shelter(self, info: PodInfo) -> Protection | None:
+        """What keeps a pod whatever the groups use."""
+        state, pod, projection = self._state, info.pod, self._round.projection
+        if pod.uid in projection.leaving or state.pods.infos.get(pod.uid) is not info:
+            return Protection.LEAVING
+        if info.state is not PodState.BOUND:
+            return Protection.LEAVING
+        if not state.nodes.is_ready(pod.node_name):
+            return Protection.NOT_READY
+        if not is_staying(state, pod):
+            return Protection.STUCK
+        if not pod.evictable:
+            return Protection.DAEMON
+        if not state.groups[info.group].shares:
+            return Protection.OUTSIDE_SHARING
+        if claimant := self._claimant:
+            gives = info.ties.gives
+            if gives and not (gives.isdisjoint(claimant.ties.needs) and gives.isdisjoint(projection.needed)):
+                return Protection.NEEDED
+            if workload_of(claimant.pod) == pod.uid:
+                return Protection.NEEDED
+        return None
 
-    def _is_over(self, account: Account) -> bool:
-        """Whether the group, and each ancestor that it does not share with the claimant, is over its runtime."""
+    def _right(self, info: PodInfo) -> Right | Protection | None:
+        """None where the pod may go without a claim: for a higher priority of its own group, or for a max."""
+        group, pod, claim = self._state.groups[info.group], info.pod, self._claim
+        is_safe = partial(self._round.candidates.is_safe, info)
+        used = partial(self._used, pod.terminates_at is None)
+        if claim is None or self._claimant is None:
+            is_over = any(
+                account.resource in self._resources
+                and not is_safe(account)
+                and (group is self._group or self._is_over_runtime(account))
+                for account, _ in group.charges(info.charge)
+            )
+            return None if is_over else Protection.WITHIN_RUNTIME
+        claimant = self._claimant.pod
+        if group is self._group:
+            outranks = claimant.may_preempt and pod.priority < claimant.priority and not pod.non_preemptible
+            return None if self._preempts and outranks else Protection.OWN_GROUP
+        if self._preempts:
+            return Protection.WITHIN_RUNTIME
+        lacking = lacking_from(info, self._claimant, self._resources)
+        if right := claim.right_to(info, lacking, used, is_safe):
+            return right
+        kept = claim.split(info, used, is_safe)[1]
+        if not (kept := [each for each in kept if each in lacking] or (kept if claim.guaranteed else [])):
+            return Protection.WITHIN_RUNTIME
+        is_labelled = any(is_safe(group.accounts[resource]) for resource in kept)
+        return Protection.NON_PREEMPTIBLE if is_labelled else Protection.WITHIN_MIN
+
+    def _used(self, is_working: bool, account: Account) -> int:
+        """A working pod is not evicted on the strength of its group's pods that do no work, or are about to go."""
+        doubtful = self._doubtful.used.get(account, 0) if is_working else 0
+        return self._round.projection.used(account) - self._given[account] - doubtful
+
+    def _is_over_runtime(self, account: Account) -> bool:
+        """Whether the group, and each ancestor below the one that is above its max, is over its runtime."""
+        above = {each.name for each in self._group.lineage()}
         return not any(
-            level.runtime_at_least(self._round.projection.used(level) - self._given[level])
-            for level in reversed(account.path)
-            if level is account or level.name not in self._shared
+            level.runtime_at_least(self._used(False, level))
+            for level in account.path
+            if level.name not in above
         )
 
-    def _shrinks_a_needed_share(self, lost: Mapping[str, int]) -> bool:
+    def _brought_by(self, info: PodInfo) -> list[PodInfo]:
+        if info.pod.uid not in self._state.pods.dependents:
+            return [info]
+        return [each for each, taken in self._taken.items() if info in (each, taken.goes_with)]
+
+    def _drop(self, infos: list[PodInfo]) -> None:
+        for info in infos:
+            self._count(self._taken.pop(info), -1)
+
+    def _count(self, taken: _Taken, sign: int) -> None:
+        for place, amount in taken.gives.items():
+            self._given[place] += sign * amount
+            if place in self.short:
+                self.short[place] -= sign * amount
+        for name in taken.budgets:
+            self._spent[name] += sign
+        for name, amount in taken.capacity.items():
+            self._lost[name] += sign * amount
+
+    def _shrinks_a_needed_share(self, lost: Amounts) -> bool:
         """Whether losing this much capacity lowers a runtime of the claimant's, or might a nominee's."""
         if self._claimant is None:
             return False
@@ -182,3 +311,10 @@ class Selection:
             if not all(level.runtime_at_least(level.runtime(before), after) for level in account.path):
                 return True
         return False
+
+
+def lacking_from(victim: PodInfo, claimant: PodInfo, lacking: Collection[str]) -> Collection[str]:
+    """A pod that holds the claimant's host port, repels it, or has the last of a node's `pods`, keeps all from it."""
+    if "pods" in lacking or not victim.ties.gives.isdisjoint(lacking):
+        return {*lacking, *claimant.charge.amounts}
+    return lacking

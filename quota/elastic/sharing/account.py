@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from quota.elastic.model.options import Options
+from quota.elastic.model.options import Options, schedules
 from quota.elastic.sharing.calculator import RuntimeQuotaCalculator
 
 UNLIMITED = 1 << 1024
@@ -20,6 +20,7 @@ class Account:
 
     __slots__ = (
         "_guarantee_usage",
+        "_keeps_mins",
         "_least_request",
         "_scale_min",
         "allocated",
@@ -50,6 +51,7 @@ class Account:
         self._guarantee_usage = options.guarantee_usage
         # Guaranteed usage is never below the unscaled min, so scaling would change nothing.
         self._scale_min = options.scale_min and not options.guarantee_usage
+        self._keeps_mins = schedules(options)
         self.parent: Account | None = None
         self.root = self
         self.path: tuple[Account, ...] = ()
@@ -178,7 +180,7 @@ class Account:
             self.weight, self.path = weight, (*parent.path, self)
             self.guaranteed = max(self.allocated, min_) if self._guarantee_usage else 0
             if not hasattr(parent, "calculator"):
-                parent.calculator = RuntimeQuotaCalculator(self._scale_min)
+                parent.calculator = RuntimeQuotaCalculator(self._scale_min, self._keeps_mins)
             parent.calculator.add(self)
         self._pass_up(parent, 1)
 

@@ -33,6 +33,7 @@ class RuntimeQuotaCalculator:
         "_borrowers",
         "_by_min",
         "_floors",
+        "_keeps_mins",
         "_mins",
         "_scale_min",
         "_scaled_to",
@@ -43,7 +44,13 @@ class RuntimeQuotaCalculator:
         "changed",
     )
 
-    def __init__(self, scale_min: bool) -> None:
+    def __init__(self, scale_min: bool, keeps_mins: bool = False) -> None:
+        """With `keeps_mins`, no min is scaled while the total covers all that is asked for.
+
+        That matters only under a weight of zero: a child with a min of 4 beside an idle one with a min of 4 asks for
+        4, so its parent gets 4, and scaling would leave it 2 with no way to borrow the rest.
+        """
+        self._keeps_mins = keeps_mins
         self.changed: set[Child] = set()
         """Add a child here when its `capped_request` or `guaranteed` moves."""
         self._scale_min = scale_min
@@ -87,6 +94,8 @@ class RuntimeQuotaCalculator:
 
     def runtime(self, child: Child, total: int) -> int:
         """The child's exact share of `total`."""
+        if not child.weight and self._covers_all(total):
+            return min(child.capped_request, child.min)
         scale = total if total < self._mins and self._scale_min else self._mins
         if scale != self._scaled_to:
             if self.changed:
@@ -117,6 +126,9 @@ class RuntimeQuotaCalculator:
         if least == most and siblings <= SMALL_FAMILY:
             share = self.runtime(child, least)
             return share, share
+        if not child.weight and self._covers_all(most):
+            kept = min(child.capped_request, child.min)
+            return (kept if least >= self._wants else min(kept, child.min * least // (self._mins or 1))), kept
         mins, scaled_to = self._mins, self._scaled_to
         low = high = mins
         if least < mins and self._scale_min:
@@ -150,6 +162,13 @@ class RuntimeQuotaCalculator:
         if least_rest > 0:
             floor_low += least_rest * weight // short_weight
         return (floor_low if floor_low < want else want), (floor_high if floor_high < want else want)
+
+    def _covers_all(self, total: int) -> bool:
+        if not (self._keeps_mins and self._scale_min):
+            return False
+        if self.changed:
+            self._catch_up()
+        return total >= self._wants
 
     def _add_to_mins(self, amount: int) -> None:
         self._scaled_to = self._mins + amount if self._scaled_to == self._mins else None

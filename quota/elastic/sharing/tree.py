@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from quota.elastic.model.options import Options
 from quota.elastic.model.spec import DEFAULT, ROOT, SYSTEM, QuotaSpec
+from quota.elastic.sharing.account import UNLIMITED
 from quota.elastic.sharing.quota_info import QuotaInfo
 
 MAX_DEPTH = 32
@@ -114,7 +115,8 @@ class QuotaTree:
         for tree, root in self.roots.items():
             capacity = capacities.get(tree, {})
             for resource in {*capacity, *root.accounts}:
-                root.account(resource).capacity = max(0, capacity.get(resource, 0))
+                amount = max(0, capacity.get(resource, 0))
+                root.account(resource).capacity = UNLIMITED if amount > UNLIMITED // 2 else amount
 
     def __iter__(self) -> Iterator[QuotaInfo]:
         return iter(self.groups.values())

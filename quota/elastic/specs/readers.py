@@ -6,18 +6,16 @@ from collections.abc import Container
 from dataclasses import dataclass
 from datetime import datetime
 from difflib import get_close_matches
-from functools import lru_cache
 
 from quota.elastic.model.errors import SpecError
 from quota.elastic.model.node import NodeInfo
-from quota.elastic.model.placement import Placement
 from quota.elastic.model.pod import QuotaPod
 from quota.elastic.model.spec import QuotaSpec
+from quota.elastic.specs.placements import placement_of
 from quota.objects import ElasticQuota, Node, ObjectError, Pod, pod_requests
 from quota.objects.decode import decode
 from quota.objects.kinds import PLUGIN_ELASTIC_QUOTAS
-from quota.objects.meta import Labels, ObjectMeta
-from quota.objects.pod import Affinity, Toleration
+from quota.objects.meta import ObjectMeta
 from quota.resources import NO_RESOURCES, ResourceList
 
 PREFIX = "quota.scheduling.koordinator.sh/"
@@ -128,7 +126,9 @@ def pod_from_object(pod: Pod, schedulers: Container[str] | None = None) -> Quota
         grace_period=spec.termination_grace_period_seconds,
         terminates_at=_seconds(meta.deletion_timestamp),
         nominated_node="" if spec.node_name else pod.status.nominated_node_name,
-        placement=None if spec.node_name else _placement(spec.node_selector, spec.affinity, spec.tolerations),
+        placement=placement_of(pod),
+        labels=meta.labels,
+        owner=owner or next(iter(meta.owner_references), None),
     )
 
 
@@ -150,13 +150,6 @@ def node_unready_since(node: Node) -> float | None:
         if condition.type == "Ready" and condition.status != "True":
             return _seconds(condition.last_transition_time or node.metadata.creation_timestamp) or 0.0
     return None
-
-
-@lru_cache(maxsize=4096)
-def _placement(selector: Labels, affinity: Affinity | None, tolerations: tuple[Toleration, ...]) -> Placement:
-    nodes = affinity.node_affinity if affinity else None
-    required = nodes.required_during_scheduling_ignored_during_execution if nodes else None
-    return Placement(node_selector=selector, required=required, tolerations=tolerations)
 
 
 def _seconds(time: datetime | None) -> float | None:

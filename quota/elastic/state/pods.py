@@ -7,16 +7,29 @@ from contextlib import contextmanager
 
 from quota.elastic.model.charge import Charge, add_amounts
 from quota.elastic.model.options import Options
-from quota.elastic.model.pod import PodInfo, PodState, QuotaPod, charge_of, is_to_be_placed, same_charge
+from quota.elastic.model.placement import Placement
+from quota.elastic.model.pod import (
+    PodInfo,
+    PodState,
+    QuotaPod,
+    charge_of,
+    is_to_be_placed,
+    same_charge,
+    workload_of,
+)
+from quota.elastic.model.ties import Mark
 from quota.elastic.nodes.table import NodeTable
 from quota.elastic.sharing.limits import larger_than_max
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.sharing.tree import QuotaTree
+from quota.elastic.state.deadlines import Deadlines
 from quota.elastic.state.membership import Membership
 from quota.elastic.state.moves import RecentMoves
-from quota.resources import ResourceList
+from quota.elastic.state.placeable import Placeable
+from quota.elastic.state.terms import Terms, namespaces_of
 
 _PENDING, _BOUND = PodState.PENDING, PodState.BOUND
+_NO_CHARGE = Charge({})
 
 
 class PodCache:
@@ -26,35 +39,53 @@ class PodCache:
         membership: Membership,
         nodes: NodeTable,
         options: Options,
+        clock: Callable[[], float],
         on_capacity_change: Callable[[], None],
         on_change: Callable[[PodInfo, str, Charge | None, PodState | None, str], None],
     ) -> None:
         self._groups, self._membership, self._nodes, self._options = tree.groups, membership, nodes, options
+        self._clock = clock
         self._on_capacity_change, self._on_change = on_capacity_change, on_change
         self.infos: dict[str, PodInfo] = {}
         self.pending: dict[str, PodInfo] = {}
         self.terminating: dict[str, PodInfo] = {}
         """Bound pods that are being deleted."""
         self.moves = RecentMoves()
-        self._oversized: dict[ResourceList, dict[str, PodInfo]] = {}
-        """The pending pods that are larger than every node, by what they ask for."""
+        self.dependents: dict[str, dict[str, PodInfo]] = {}
+        """The bound pods that a pod owns, by its UID."""
+        self.lost_at = Deadlines()
+        """When each terminating pod on a node that is not ready stops counting."""
+        self.terms = Terms()
+        self._placeable = Placeable(nodes) if options.in_cluster else None
         self._by_namespace: dict[str, dict[str, dict[str, PodInfo]]] = {}
         """Then by the group that they name. Pods that agree on both are always in one group."""
         self._namespaces_naming: dict[str, set[str]] = {}
 
     def add(self, info: PodInfo) -> None:
+        if info.pod.placement:
+            self._follow_terms(None, info.pod.placement)
         self._insert(info)
         self._on_change(info, "", None, None, "")
+        if info.pod.node_name:
+            self._follow_marks(info.ties.gives)
 
     def remove(self, info: PodInfo) -> None:
         was = info.state if info.is_demand else None
         self._delete(info)
         self._on_change(info, info.group, info.charge, was, info.pod.node_name)
+        if info.pod.node_name:
+            self._follow_marks(info.ties.gives)
+        if info.pod.placement:
+            self._follow_terms(info.pod.placement, None)
 
     def update(self, info: PodInfo, pod: QuotaPod, state: PodState) -> None:
-        name, charge, was_on = info.group, info.charge, info.pod.node_name
+        if pod.placement is not info.pod.placement:
+            self._follow_terms(info.pod.placement, pod.placement)
+        name, charge, was_on, gave = info.group, info.charge, info.pod.node_name, info.ties.gives
         was = info.state if info.is_demand else None
-        if pod is not info.pod and not same_charge(pod, info.pod):
+        if (pod is not info.pod and not same_charge(pod, info.pod)) or (
+            (info.is_lost or pod.terminates_at is not None) and info.is_lost != self._is_lost(pod)
+        ):
             self._delete(info)
             info.pod, info.state, info.charge = pod, state, charge_of(pod)
             self._insert(info)
@@ -69,9 +100,11 @@ class PodCache:
             if not was_assigned and state is not _PENDING:
                 group.add_use(info.charge, 1)
         self._on_change(info, name, charge, was, was_on)
+        if pod.node_name:
+            self._follow_marks(gave | info.ties.gives)
 
     def refresh(self, info: PodInfo) -> None:
-        """Call it after changing what the record says of a back-off or an unknown node."""
+        """Call it after changing what the record says of a back-off or an unknown node, or when `lost_at` is due."""
         self.update(info, info.pod, info.state)
 
     def in_namespace(self, namespace: str) -> list[PodInfo]:
@@ -92,6 +125,7 @@ class PodCache:
                     self._refund(info)
                     self._charge(info)
                     self._on_change(info, old_group, info.charge, was, info.pod.node_name)
+                    self._follow_marks(info.ties.gives)
 
     def recount_demand(self, infos: Iterable[PodInfo]) -> None:
         """Ask again which of these pods are demand, after a max or the nodes changed."""
@@ -102,10 +136,16 @@ class PodCache:
                 if info.is_demand != was_demand:
                     self._on_change(info, info.group, info.charge, _PENDING if was_demand else None, "")
 
-    def recount_oversized(self) -> None:
-        """The same, for just the pods that a larger node can turn into demand."""
-        for requests in [each for each in self._oversized if self._nodes.any_large_enough(each)]:
-            self.recount_demand(self._oversized.pop(requests).values())
+    def follow_node(self, name: str, checks_changed: bool) -> None:
+        """Call it when a node has changed; with `checks_changed`, the resources that nodes are checked for have too."""
+        for info in self._nodes.pods_on(name):
+            if info.pod.terminates_at is not None:
+                self.refresh(info)
+        if placeable := self._placeable:
+            node = self._nodes.nodes.get(name)
+            self.recount_demand(
+                placeable.all_changed() if checks_changed else placeable.node_changed(name, node)
+            )
 
     @contextmanager
     def rehoming(self, group: QuotaInfo) -> Iterator[None]:
@@ -118,10 +158,17 @@ class PodCache:
             self._insert(info)
         for info, was in before.items():
             self._on_change(info, group.name, info.charge, was, info.pod.node_name)
+            self._follow_marks(info.ties.gives)
 
     def _insert(self, info: PodInfo) -> None:
         pod = info.pod
         self.infos[pod.uid] = info
+        if (info.is_lost or pod.terminates_at is not None) and (
+            is_lost := self._is_lost(pod)
+        ) != info.is_lost:
+            info.is_lost, info.charge = is_lost, charge_of(pod)
+        if info.is_lost:
+            info.charge = _NO_CHARGE
         try:
             self._by_namespace[pod.namespace][pod.quota][pod.uid] = info
         except KeyError:
@@ -165,12 +212,18 @@ class PodCache:
             info.is_demand = False
 
     def _index(self, info: PodInfo) -> None:
+        pod = info.pod
+        info.ties = self.terms.ties(pod)
         if info.state is _PENDING:
-            self.pending[info.pod.uid] = info
+            self.pending[pod.uid] = info
+            if self._placeable:
+                self._placeable.add(info)
         elif info.state is _BOUND:
-            if info.pod.terminates_at is not None:
-                self.terminating[info.pod.uid] = info
-                self.moves.note(info.pod)
+            if pod.terminates_at is not None:
+                self.terminating[pod.uid] = info
+                self.moves.note(pod)
+                if not (info.is_lost or self._nodes.is_ready(pod.node_name)):
+                    self.lost_at.set(pod.uid, pod.terminates_at)
             self._count_bound(info, 1)
             if self._nodes.add_pod(info):
                 self._on_capacity_change()
@@ -178,12 +231,11 @@ class PodCache:
     def _unindex(self, info: PodInfo) -> None:
         if info.state is _PENDING:
             del self.pending[info.pod.uid]
-            if self._oversized and (alike := self._oversized.get(info.pod.requests)):
-                alike.pop(info.pod.uid, None)
-                if not alike:
-                    del self._oversized[info.pod.requests]
+            if self._placeable:
+                self._placeable.remove(info)
         elif info.state is _BOUND:
-            self.terminating.pop(info.pod.uid, None)
+            if self.terminating.pop(info.pod.uid, None):
+                self.lost_at.times.pop(info.pod.uid, None)
             self.moves.note(info.pod)
             self._count_bound(info, -1)
             if self._nodes.remove_pod(info):
@@ -192,6 +244,12 @@ class PodCache:
     def _count_bound(self, info: PodInfo, sign: int) -> None:
         pod, group = info.pod, self._groups[info.group]
         counts = group.preemptible_priorities
+        if pod.owner and pod.owner.kind == "Pod":
+            owned = self.dependents.setdefault(workload_of(pod), {})
+            if sign > 0:
+                owned[pod.uid] = info
+            elif owned.pop(pod.uid) and not owned:
+                del self.dependents[workload_of(pod)]
         if not (pod.evictable and pod.ends_by_itself):
             add_amounts(group.service_use, info.charge.amounts, sign)
         if not pod.evictable:
@@ -215,8 +273,21 @@ class PodCache:
             group.add_demand(info.charge, 1 if is_demand else -1)
 
     def _hopeless(self, info: PodInfo, group: QuotaInfo) -> bool:
-        pod = info.pod
-        if not info.has_unknown_node and not self._nodes.any_large_enough(pod.requests):
-            self._oversized.setdefault(pod.requests, {})[pod.uid] = info
-            return True
-        return larger_than_max(group, info.charge, self._options)
+        has_node = info.has_unknown_node or (self._placeable is not None and self._placeable.has_node(info))
+        return not has_node or larger_than_max(group, info.charge, self._options)
+
+    def _is_lost(self, pod: QuotaPod) -> bool:
+        ends = pod.terminates_at
+        return ends is not None and ends <= self._clock() and not self._nodes.is_ready(pod.node_name)
+
+    def _follow_terms(self, old: Placement | None, new: Placement | None) -> None:
+        for term in self.terms.replace(old, new):
+            named = namespaces_of(term)
+            for namespace in [each for each in self._by_namespace if None in named or each in named]:
+                for info in self.in_namespace(namespace):
+                    if term.matches(namespace, info.pod.labels):
+                        self.refresh(info)
+
+    def _follow_marks(self, marks: frozenset[Mark]) -> None:
+        if marks and self._placeable:
+            self.recount_demand(self._placeable.marks_changed(marks))

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Protocol
 
 from msgspec.structs import replace
 
-from quota.elastic.model.charge import Charge
+from quota.elastic.model.charge import Amounts, Charge
 from quota.elastic.model.node import NodeInfo
-from quota.elastic.model.options import Options
+from quota.elastic.model.options import Options, schedules
 from quota.elastic.model.pod import PodInfo, PodState, QuotaPod, charge_of
 from quota.elastic.model.spec import QuotaSpec
 from quota.elastic.nodes.room import Room
 from quota.elastic.nodes.table import NodeTable
+from quota.elastic.sharing.account import UNLIMITED
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.sharing.tree import QuotaTree
 from quota.elastic.state.membership import Membership, own_namespace
@@ -52,10 +53,16 @@ class QuotaState:
         self.tree = QuotaTree(options)
         self.groups = self.tree.groups
         self.membership = Membership(self.tree, options)
-        self.nodes = NodeTable()
+        self.nodes = NodeTable(capacity_follows_use=schedules(options))
         self.room = Room(self.nodes)
         self.pods = PodCache(
-            self.tree, self.membership, self.nodes, options, self._follow_nodes, self._follow_pod
+            self.tree,
+            self.membership,
+            self.nodes,
+            options,
+            lambda: self.now,
+            self._follow_nodes,
+            self._follow_pod,
         )
         self.reservations = Reservations(self.tree, self.nodes, self.pods, options.hold_time)
         self.stated_capacity: ResourceList | None = None
@@ -78,6 +85,7 @@ class QuotaState:
         """Add or replace a group. With a `spec_error` it stands apart, and its pods wait for that reason."""
         old = self.tree.spec(spec.name)
         moved = self.tree.put(spec, spec_error)
+        self._follow_nodes()
         self._regroup(moved, self.membership.update(old, spec, bool(spec_error)))
         if (
             self.options.in_cluster
@@ -96,7 +104,7 @@ class QuotaState:
 
     def set_capacity(self, total: ResourceList) -> None:
         self.stated_capacity = total
-        self.tree.set_capacity(total.amounts)
+        self._follow_nodes()
         self.note_groups(())
 
     def put_node(self, name: str, node: NodeInfo | None) -> None:
@@ -104,16 +112,18 @@ class QuotaState:
         nodes, old = self.nodes, self.nodes.nodes.get(name)
         if old == node:
             return
-        grew = node and node.in_service and not nodes.any_large_enough(node.allocatable)
+        checked = nodes.capacity.checked
         nodes.put(name, node)
-        if grew:
-            self.pods.recount_oversized()
-        if self.options.in_cluster and old and old.in_service and not nodes.any_large_enough(old.allocatable):
-            self.pods.recount_demand(self.pods.pending.values())
-        self._follow_nodes()
-        self.note_groups(())
-        if self.observer:
-            self.observer.node_changed(name)
+        self._note_node(name, checks_changed=checked != nodes.capacity.checked)
+
+    def require(self, resources: Iterable[str], is_required: bool) -> None:
+        """The scheduler has shown that it wants a node to have these resources, or that it does not."""
+        if self.nodes.require(resources, is_required):
+            self._note_node("", checks_changed=True)
+
+    def drop_lost_pods(self) -> None:
+        for uid in self.pods.lost_at.take_due(self.now):
+            self.pods.refresh(self.pods.infos[uid])
 
     def bind(self, info: PodInfo, node: str) -> None:
         info.applied = replace(info.pod, node_name=node)
@@ -121,18 +131,21 @@ class QuotaState:
 
     def record_for(self, pod: QuotaPod) -> PodInfo:
         """The record that the pod would have if it were waiting. It is not added."""
+        group, refusal = self.membership.resolve(pod.quota, pod.namespace)
         return PodInfo(
-            pod, PodState.PENDING, None, charge_of(pod), *self.membership.resolve(pod.quota, pod.namespace)
+            pod, PodState.PENDING, None, charge_of(pod), group, refusal, ties=self.pods.terms.ties(pod)
         )
 
     def is_waiting(self, info: PodInfo) -> bool:
         """Whether the pod is still known, pending and demand."""
         return info.is_demand and self.pods.pending.get(info.pod.uid) is info
 
-    def takes_capacity_along(self, pod: QuotaPod) -> bool:
-        """Whether the capacity shrinks when this bound pod leaves, because its node is out of service."""
-        node = self.nodes.nodes.get(pod.node_name)
-        return node is not None and not node.in_service and self.stated_capacity is None
+    def capacity_leaving_with(self, info: PodInfo) -> Amounts:
+        """By how much the capacity shrinks when this bound pod leaves, because its node does not offer that."""
+        if self.stated_capacity is not None:
+            return {}
+        capacity = self.nodes.capacity
+        return capacity.leaving_with(info.pod.node_name, capacity.checked_part(info.charge.amounts))
 
     def note_groups(self, names: Collection[str]) -> None:
         """Tell of a change to these groups' specs or totals; with none, to the capacity."""
@@ -150,9 +163,22 @@ class QuotaState:
         self.spec_version += 1
         self.note_groups(names)
 
+    def _note_node(self, name: str, checks_changed: bool) -> None:
+        self.pods.follow_node(name, checks_changed)
+        self._follow_nodes()
+        self.note_groups(())
+        if self.observer:
+            self.observer.node_changed(name)
+
     def _follow_nodes(self) -> None:
-        if self.stated_capacity is None:
-            self.tree.set_capacity(self.nodes.capacity)
+        """A resource that neither a node nor the stated capacity names has no limit but the maxes."""
+        capacity, stated = self.nodes.capacity, self.stated_capacity
+        total = capacity.total if stated is None else stated.amounts
+        if self.nodes.nodes and schedules(self.options):
+            pools = self.tree.roots[""].accounts
+            unknown = [name for name in pools if not capacity.is_checked(name) and name not in (stated or ())]
+            total = {**total, **dict.fromkeys(unknown, UNLIMITED)}
+        self.tree.set_capacity(total)
 
     def _follow_pod(
         self, info: PodInfo, old_group: str, old: Charge | None, was: PodState | None, was_on: str

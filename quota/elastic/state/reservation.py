@@ -6,7 +6,7 @@ import enum
 import math
 from dataclasses import dataclass, field
 
-from quota.elastic.model.charge import Amounts
+from quota.elastic.model.charge import Footprint
 from quota.elastic.model.order import NOT_RESERVING, Rank, Tier, rank
 from quota.elastic.model.workload import Request, Workload
 from quota.elastic.sharing.usage_delta import UsageDelta
@@ -75,7 +75,7 @@ class Reservation:
     """`needs`, less what the awaited pods still use. It may be negative."""
     quota: UsageDelta = field(init=False)
     """What is kept: the positive part of `growth`."""
-    room: Amounts = field(init=False)
+    room: Footprint = field(init=False)
 
     def __post_init__(self) -> None:
         self.rank = rank(self.tier, self.workload.order, self.since)

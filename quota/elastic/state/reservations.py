@@ -9,9 +9,10 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from operator import attrgetter
 
-from quota.elastic.model.charge import footprint
+from quota.elastic.model.charge import Footprint
 from quota.elastic.model.order import Order, Rank, Tier
 from quota.elastic.model.pod import PodInfo, PodState, QuotaPod
+from quota.elastic.model.ties import NO_TIES
 from quota.elastic.model.workload import Workload
 from quota.elastic.nodes.amount_index import NodeSet
 from quota.elastic.nodes.room import Room
@@ -54,6 +55,8 @@ class Reservations:
         self.turns: dict[str, dict[object, list[Reservation]]] = {}
         """All three by group. Turns that ask for the same resources, and rank by order alone, are in one list."""
         self.on_node: dict[str, dict[str, Reservation]] = {}
+        self.tied: dict[str, Reservation] = {}
+        """By UID: those on a node that have ties."""
         self.room = Room(nodes)
         """Less all reservations but the heads', which wait for more than is free."""
         self.draining: dict[str, Reservation] = {}
@@ -171,8 +174,8 @@ class Reservations:
             for info in awaited:
                 each.growth.add(UsageDelta.of(self._groups[info.group], info.charge), -1)
                 if info.pod.node_name == each.node:
-                    room.subtract(footprint(info.pod.requests))
-            each.quota, each.room = each.growth.positive(), dict(+room)
+                    room.subtract(info.footprint)
+            each.quota, each.room = each.growth.positive(), Footprint(+room, workload.footprint.ties)
 
     def _index(self, each: Reservation, sign: int) -> None:
         """Add it to every total and index or, with -1, take it out."""
@@ -202,6 +205,10 @@ class Reservations:
 
     def _index_node(self, each: Reservation, sign: int) -> None:
         _toggle(self.on_node, each.node, each, sign)
+        if sign < 0:
+            self.tied.pop(each.workload.uid, None)
+        elif each.room.ties is not NO_TIES:
+            self.tied[each.workload.uid] = each
         if each.kind is not Kind.HEAD or each.is_held:
             self.room.take(each.node, each.room, sign)
         elif not each.is_own_group_only:

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from quota import ResourceList
 from quota.elastic import DEFAULT, ROOT, SYSTEM, GroupQuotaManager, Options, QuotaError, QuotaPod, QuotaSpec
 from quota.elastic.model.node import NodeInfo
+from quota.elastic.model.pod import PodInfo, PodState, charge_of
 from tests.support.inside import state_of
 from tests.support.naive_model import FIELDS, NaiveModel
 
@@ -202,9 +203,8 @@ class Standalone(RuleBasedStateMachine):
         events += [(inner.put_node, name, node) for name, node in model.nodes.items()]
         events += [(other.set_capacity, model.capacity)] * (model.capacity is not None)
         for uid, pod in (model.pods | model.held).items():
-            events.append(
-                (other.apply_pod, replace(pod, node_name="elsewhere") if uid in model.held else pod)
-            )
+            held = PodInfo(pod, PodState.HELD, pod, charge_of(pod))
+            events.append((inner.pods.add, held) if uid in model.held else (other.apply_pod, pod))
         rng.shuffle(events)
         for call, *arguments in events:
             call(*arguments)

@@ -8,7 +8,8 @@ import pytest
 from quota import ResourceList
 from quota.elastic import GroupQuotaManager, QuotaPod, QuotaSpec
 from quota.elastic.sharing.calculator import SMALL_FAMILY, RuntimeQuotaCalculator
-from tests.support.naive_model import NaiveModel, Share, divide, koordinator_rounds, water_level
+from tests.support.naive_model import NaiveModel
+from tests.support.naive_sharing import Share, divide, koordinator_rounds, water_level
 
 
 @dataclass(eq=False)

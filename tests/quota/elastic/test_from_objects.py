@@ -123,6 +123,7 @@ def test_a_bound_pod_is_read_whole():
         may_preempt=False,
         grace_period=0,
         terminates_at=100,
+        labels=metadata["labels"],
     )
 
 

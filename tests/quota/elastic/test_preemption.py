@@ -11,9 +11,10 @@ def cluster(*specs):
 
 
 def accepted(world, pod, **victims):
-    return world.manager.acceptable_nodes(
+    review = world.manager.review_preemption(
         pod, {name: [v.uid for v in pods] for name, pods in victims.items()}
     )
+    return list(review.accepted)
 
 
 def test_a_node_is_dropped_where_quota_would_refuse_the_pod_anyway():

@@ -221,7 +221,7 @@ def test_a_higher_priority_of_its_own_group_passes_a_head():
 
 def test_a_later_pod_of_the_default_group_does_not_shrink_the_share_of_one_that_has_its_turn():
     world = world_of(group("a"), group("b"))
-    submit(world, "b", gpu=8, placement=on("none"))
+    submit(world, "b", gpu=8)
     [first], [later] = submit(world, "a", gpu=4), submit(world, DEFAULT, gpu=2)
     assert world.manager.pre_filter(later).reason is Reason.QUEUED
     assert world.follow_turns() == [first.uid, later.uid]

@@ -254,8 +254,8 @@ def test_plans_go_around_disruption_budgets_and_share_them():
 
 def test_a_pod_is_not_evicted_if_the_claimants_share_rests_on_its_demand():
     weightless = group("a", 4, parent="p", shared_weight=R(gpu=0, cpu=1))
-    world = one_node(group("p", 8, is_parent=True), weightless, group("b", 4, parent="p"), gpu=8)
-    world.add("a", gpu=4, on="n")
+    world = World(group("p", 8, is_parent=True), weightless, group("b", 4, parent="p"), capacity={"gpu": 8})
+    world.add("a", gpu=4, on="pool")
     world.add("a", gpu=2, priority=1)
     assert world.manager.get_quota("a").runtime == R(gpu=3)
     assert world.plan() == []

@@ -50,19 +50,35 @@ class JudgedWorld(World):
             }
         return {key for key, limit in limits.items() if used[key] > limit}
 
-    def is_borrowed(self, victim, claimant, resources, staying):
-        used, shared = self.use(staying), self.path(claimant.quota)
-        apart = [name for name in self.path(victim.quota) if name not in shared]
-        return (
-            victim.evictable
-            and apart
-            and any(
-                all(used[name, resource] > self.runtime(name, resource) for name in apart)
-                and not self.is_protected(victim, resource, staying)
-                for resource in resources
-                if resource in victim.requests
+    def effective_min(self, name, resource):
+        return self.state.groups[name].accounts[resource].effective_min(self.options.scale_min)
+
+    def is_borrowed(self, victim, claimant, resources, staying, before):
+        """`before` are the pods beside which the claimant was planned for."""
+        used, shared, theirs = self.use(staying), self.path(claimant.quota), self.path(victim.quota)
+        apart = [name for name in theirs if name not in shared]
+        if not (victim.evictable and apart):
+            return False
+        borrowed = {
+            resource
+            for resource in victim.requests
+            if all(used[name, resource] > self.effective_min(name, resource) for name in apart)
+            and not self.is_protected(victim, resource, staying)
+        }
+        if any(
+            all(used[name, each] > self.runtime(name, each) for name in apart)
+            for each in borrowed & resources
+        ):
+            return True
+        wanted, kept = self.use([*before, claimant]), victim.requests.keys() - borrowed
+        mine = {
+            each
+            for each in claimant.requests
+            if any(
+                wanted[name, each] <= self.effective_min(name, each) for name in shared if name not in theirs
             )
-        )
+        }
+        return kept & resources <= mine and bool(borrowed & mine & (resources if kept else mine))
 
     def is_protected(self, victim, resource, staying):
         left = self.specs[victim.quota].min.amounts.get(resource, 0)
@@ -90,7 +106,7 @@ class JudgedWorld(World):
             lack = self.lack(claimant, place, staying + arriving, bool(arriving)) if claimant else set()
             # The free room on a node that drains for a head may not be the claimant's.
             is_drained = place in self.state.reservations.draining
-            lack |= {(place, each) for each in claimant.requests} if is_drained else set()
+            before = staying + arriving
             for victim in victims:
                 if claimant and victim.quota == claimant.quota:
                     assert victim.priority < claimant.priority and claimant.may_preempt
@@ -98,7 +114,14 @@ class JudgedWorld(World):
                     assert any(where == claimant.quota for where, _ in lack), "preempted with quota to spare"
                 elif claimant:
                     lacking = {resource for _, resource in lack}
-                    assert self.is_borrowed(victim, claimant, lacking, staying), "it was within its share"
+                    more = (
+                        [set(), set(claimant.requests), *({each} for each in claimant.requests)]
+                        if is_drained
+                        else [set()]
+                    )
+                    assert any(
+                        self.is_borrowed(victim, claimant, lacking | each, staying, before) for each in more
+                    ), "it was within its share"
                 staying.remove(victim)
             if claimant:
                 assert not self.lack(claimant, place, staying + arriving), "the plan is not enough"
@@ -122,7 +145,7 @@ class JudgedWorld(World):
             fewer = {
                 staying - {each}
                 for each in staying & in_service
-                if self.is_borrowed(each, pod, resources, staying)
+                if self.is_borrowed(each, pod, resources, staying, everyone)
             }
             todo += fewer - seen
             seen |= fewer

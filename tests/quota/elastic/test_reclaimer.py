@@ -81,7 +81,7 @@ def test_a_pod_that_is_stuck_terminating_is_no_room(world):
 
 
 def test_a_nomination_outlasts_the_grace_period_and_never_passes_filter():
-    world = World(group("a", 0, 1), nodes=[node("n", gpu=4)])
+    world = World(group("a", 0, 1), nodes=[node("n", gpu=4)], max_grace=3600)
     world.add("a", gpu=1, on="n", grace_period=3600)
     [pod] = world.add("a", gpu=1, priority=1)
     world.reclaim()

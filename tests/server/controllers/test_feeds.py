@@ -108,8 +108,9 @@ async def test_a_node_stops_adding_capacity_five_minutes_after_it_was_last_ready
     api.put(make.pod("stranded", {"cpu": "7"}, quota="team", nodeName="ml-dead"))
     api.put(make.quota("team", max={"cpu": "50"}))
     server = await follow()
-    assert pool(server) == 200
-    api.put(unready("dead", 299.5))
+    assert pool(server) == 207
+    api.put(unready("dead", 297))
+    await eventually(lambda: pool(server), equals=300)
     await eventually(lambda: pool(server), equals=207)
     api.delete(NODES, "", "ml-blip")
     await eventually(lambda: pool(server), equals=107)

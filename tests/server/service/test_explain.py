@@ -91,7 +91,8 @@ async def test_a_full_parent_is_named_with_the_sibling_that_fills_it():
     assert labelled(await said(state, "waits"), "Limit", "Held", "Remedy", "Or", "Reclaim") == [
         "Limit: org uses 8 cpu against a max of 8, and the pod asks for 2.",
         "Held: b uses 8 cpu, 2 over its runtime (Pod ns/hog: 8).",
-        "Remedy: free 2 cpu in b.",
+        "Remedy: run the server in a cluster with --reclaim=on, which would make room for this pod.",
+        "Or: free 2 cpu in b.",
         "Or: raise org's max for cpu to 10.",
         "Reclaim: it is off, but would evict ns/hog.",
     ]

@@ -82,7 +82,7 @@ async def test_with_reclaim_off_the_group_is_left_over_its_runtime():
 async def test_what_would_happen_anyway_is_left_out():
     state = state_with(group("a", 0, 2), group("b", 0, 1))
     add(state, "a", 1, "n")
-    add(state, "a", 1, "n", terminates_at=time.time() + 3600)
+    add(state, "a", 1, "n", terminates_at=time.time() + 500)
     add(state, "a", 2)
     add(state, "b", 1)
     result = await forecast(state, group("a", 0, 3), group("b", 0, 0))

@@ -1,13 +1,13 @@
 {{- $name := print (include "fairweir.clusterName" .) ".sidecar" }}
 {{- $reclaim := include "fairweir.reclaim" . }}
 {{- $quotaGroups := "[scheduling.sigs.k8s.io, scheduling.x-k8s.io]" }}
-{{- $watched := list "pods" "nodes" "replicasets.apps" "jobs.batch" }}
+{{- $watched := list "pods" "nodes" "replicasets.apps" "jobs.batch" "persistentvolumeclaims" "persistentvolumes" "storageclasses.storage.k8s.io" }}
 {{- if ne $reclaim "off" }}
 {{- $watched = append $watched "poddisruptionbudgets.policy" }}
 {{- end }}
 {{- if .Values.serve.resourceQuotas }}
-{{- $counted := list "resourcequotas" "services" "persistentvolumeclaims" }}
-{{- $defaults := list "limitranges" "priorityclasses.scheduling.k8s.io" "runtimeclasses.node.k8s.io" "storageclasses.storage.k8s.io" }}
+{{- $counted := list "resourcequotas" "services" }}
+{{- $defaults := list "limitranges" "priorityclasses.scheduling.k8s.io" "runtimeclasses.node.k8s.io" }}
 {{- $workloads := list "deployments.apps" "statefulsets.apps" "cronjobs.batch" "replicationcontrollers" }}
 {{- $watched = concat $watched $counted $defaults $workloads .Values.countedResources }}
 {{- if .Values.serve.countSecrets }}
@@ -29,7 +29,7 @@ rules:
   # To see whether a pod has been bound, before its hold expires.
   - {apiGroups: [""], resources: [pods], verbs: [get]}
   {{- if not .Values.shadow }}
-  # To wake a waiting pod, by an annotation.
+  # To wake a waiting pod, and to keep an eviction from counting against a Job.
   - {apiGroups: [""], resources: [pods], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   {{- if .Values.serve.writeStatus }}

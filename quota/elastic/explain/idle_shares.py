@@ -1,0 +1,46 @@
+"""Why a pod is over its runtime although there is room for it."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Sequence
+
+from quota.elastic.admission.admit import admit
+from quota.elastic.admission.backfill import may_backfill
+from quota.elastic.admission.trial import Trial
+from quota.elastic.explain.findings import IdleShare
+from quota.elastic.model.decision import Decision
+from quota.elastic.model.pod import PodInfo
+from quota.elastic.model.workload import Workload
+from quota.elastic.sharing.quota_info import QuotaInfo
+from quota.elastic.state.quota_state import QuotaState
+from quota.steps import Steps, in_slices
+
+_NAMED = 3
+
+
+def idle_shares(state: QuotaState, group: QuotaInfo, refusal: Decision) -> Steps[Sequence[IdleShare]]:
+    """The other groups that have the most runtime which they do not use, of the first resource that the pod lacks."""
+    short = next((each for each in refusal.shortfalls if each.limit_kind == "runtime"), None)
+    own, found = {each.name for each in group.lineage()}, list[IdleShare]()
+    for groups in in_slices(list(state.tree), 64) if short else ():
+        for other in groups:
+            account = other.accounts.get(short.resource) if short and other.name not in own else None
+            if not (account and account.path and other.root is group.root and account.request > account.used):
+                continue
+            is_kept = other.name in state.tree.non_lending and account.child_request < account.min
+            if (is_kept or not other.spec.is_parent) and (idle := account.runtime() - account.used) > 0:
+                found.append(IdleShare(other.name, account.resource, idle, is_for_waiting_pods=not is_kept))
+        found = heapq.nlargest(_NAMED, found, key=lambda each: each.amount)
+        yield
+    return found
+
+
+def would_backfill(state: QuotaState, info: PodInfo, refusal: Decision) -> bool:
+    """Whether the pod would start now with backfill, which is off."""
+    if state.options.backfill or info.group not in state.groups:
+        return False
+    with Trial(state) as trial:
+        trial.switch_backfill_on()
+        trial.count_as_demand(info)
+        return may_backfill(state, info.charge, refusal) and admit(state, Workload.of(info)).node is not None

@@ -1,0 +1,158 @@
+"""The sentences on nodes: why they do not accept a pod, who is in its way on them, and what would help."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from quota.elastic.explain.findings import Blocker, Findings, Obstacle, PodStatus, Rejection, Unsuited
+from quota.elastic.explain.phrases import counted, listed
+from quota.elastic.model.charge import Amounts
+from quota.elastic.model.spec import DEFAULT, ROOT
+from quota.elastic.model.ties import UNMET_AFFINITY, Mark
+from quota.elastic.reclaim.plan import Protection
+from quota.elastic.specs.readers import PREEMPTIBLE_LABEL
+from quota.resources import amount_text
+
+_BLOCKERS_NAMED = 4
+_REMEDIES = 3
+
+_REJECTED = {
+    Rejection.SELECTOR: (
+        "the pod's node selector or affinity rules out",
+        "correct the pod's node selector or affinity",
+    ),
+    Rejection.VOLUME: (
+        "the pod's volumes cannot be reached from",
+        "use a volume that a suitable node can reach",
+    ),
+    Rejection.SIZE: (
+        "the pod is too large for",
+        "make the pod smaller, or check the device plugin on {nodes}",
+    ),
+    Rejection.NOT_READY: ("being NotReady rules out", "repair {nodes}"),
+    Rejection.OUT_OF_SERVICE: ("a cordon or --node-selector rules out", "put {nodes} back in service"),
+    Rejection.TAINT: ("the pod does not tolerate a taint on", "let the pod tolerate the taints on {nodes}"),
+}
+_PROTECTED = {
+    Protection.WITHIN_MIN: (
+        "{group} is within its effective min, or would be by then",
+        "keep {group}'s pods off the nodes that {own} needs, or lower {group}'s min",
+    ),
+    Protection.WITHIN_RUNTIME: (
+        "{group} is within its runtime, and {own}'s effective min does not cover this pod",
+        "raise {own}'s min for {resources} until it covers this pod",
+    ),
+    Protection.NON_PREEMPTIBLE: (
+        "it is non-preemptible, within {group}'s min",
+        f"remove the label {PREEMPTIBLE_LABEL} from the pods of {{owner}}",
+    ),
+    Protection.OWN_GROUP: (
+        "it is in this pod's own group",
+        "end {owner}, or give this pod a higher priority so that the scheduler preempts it",
+    ),
+    Protection.OUTSIDE_SHARING: (
+        "reclaim never evicts from that group",
+        "move {owner} into a group that shares",
+    ),
+    Protection.DAEMON: ("DaemonSet and static pods are never evicted", "make this pod or {owner} smaller"),
+    Protection.BUDGET: (
+        "PodDisruptionBudget {budgets} allows no more evictions",
+        "let PodDisruptionBudget {budgets} allow more evictions",
+    ),
+    Protection.OWNER: ("it owns pods that may not be evicted", "end {owner}"),
+    Protection.NEEDED: (
+        "a waiting pod needs it, as its owner or by pod affinity",
+        "move {owner} to a larger node",
+    ),
+    Protection.TAKES_CAPACITY: (
+        "its node is out of service, so the pool would shrink with it",
+        "put the node of {owner} back in service",
+    ),
+    Protection.NOT_READY: ("its node is not ready", "repair or delete the node of {owner}"),
+    Protection.STUCK: ("it is still there past its grace period", "find out why {owner} does not end"),
+}
+
+
+def node_lines(found: Findings) -> Iterator[str]:
+    placement, has_none = found.pod.placement, found.status is not PodStatus.NO_ROOM and not found.obstacles
+    if placement and placement.awaited_claims:
+        yield f"Volume: PersistentVolumeClaim {listed(placement.awaited_claims)} does not exist or is not bound."
+    elif unsuited := [each for each in found.unsuited if has_none or _is_down(each)]:
+        yield f"Nodes: {'; '.join(f'{_REJECTED[each.rejection][0]} {_nodes(each)}' for each in unsuited)}."
+    for obstacle in found.obstacles:
+        yield f"Room: {_obstacle(obstacle, found.path[-1])}."
+    if found.unchecked:
+        yield f"Nodes: none lists {listed(found.unchecked)}, so the scheduler is taken to ignore it."
+
+
+def node_remedies(found: Findings) -> Iterator[str]:
+    placement = found.pod.placement
+    if placement and placement.awaited_claims:
+        yield f"create PersistentVolumeClaim {listed(placement.awaited_claims)}, or see its events"
+        return
+    has_none = found.status in (PodStatus.NO_NODE_ACCEPTS, PodStatus.LARGER_THAN_NODES)
+    # The nodes that came nearest to accepting it are the last.
+    remedies = [
+        _REJECTED[each.rejection][1].format(nodes=_nodes(each))
+        for each in reversed(found.unsuited)
+        if _is_down(each) or (has_none and found.status is PodStatus.NO_NODE_ACCEPTS)
+    ]
+    for obstacle in found.obstacles:
+        if UNMET_AFFINITY in obstacle.lack:
+            remedies.append("start a pod that this one's required pod affinity selects")
+        for each in obstacle.blockers:
+            text = _fill(_PROTECTED[each.protection][1], each, found.path[-1])
+            remedies.append(f"{text}; --require-group refuses such pods" if each.group == DEFAULT else text)
+    yield from list(dict.fromkeys(remedies))[:_REMEDIES]
+    if found.status is PodStatus.NO_NODE_ACCEPTS or any(each.node for each in found.obstacles):
+        yield "add a node that the pod can use"
+
+
+def _is_down(unsuited: Unsuited) -> bool:
+    return unsuited.rejection in (Rejection.NOT_READY, Rejection.OUT_OF_SERVICE)
+
+
+def _nodes(unsuited: Unsuited) -> str:
+    return listed(unsuited.first, unsuited.count - len(unsuited.first))
+
+
+def _obstacle(obstacle: Obstacle, own: str) -> str:
+    full = "the pool" if obstacle.full_group == ROOT else f"group {obstacle.full_group}"
+    where = listed([*[f"node {obstacle.node}"] * bool(obstacle.node), *[full] * bool(obstacle.full_group)])
+    after = f" after evicting {counted(obstacle.evictable, 'pod')}" if obstacle.evictable else ""
+    named, others = obstacle.blockers[:_BLOCKERS_NAMED], len(obstacle.blockers[_BLOCKERS_NAMED:])
+    parts = [f"{where} would {'still ' * bool(after)}lack {_amounts(obstacle.lack)}{after}"]
+    parts += [
+        f"{_owner(each)} of group {each.group} has {_amounts(each.holds)}"
+        + (f" in {each.pods} pods" if each.pods > 1 else "")
+        + f", and stays because {_fill(_PROTECTED[each.protection][0], each, own)}"
+        for each in named
+    ]
+    parts += [f"{counted(others, 'more workload')} cannot go either"] if others else []
+    parts += [f"Room there is kept for {listed([pod.key for pod in obstacle.kept_for])}"] * bool(
+        obstacle.kept_for
+    )
+    return ". ".join(parts)
+
+
+def _fill(template: str, blocker: Blocker, own: str) -> str:
+    resources = listed([name for name in blocker.holds if not isinstance(name, Mark)]) or "what it asks for"
+    return template.format(
+        group=blocker.group,
+        own=own,
+        owner=_owner(blocker),
+        budgets=listed(blocker.budgets),
+        resources=resources,
+    )
+
+
+def _owner(blocker: Blocker) -> str:
+    return f"{blocker.owner.kind} {blocker.owner.key}"
+
+
+def _amounts(amounts: Amounts) -> str:
+    parts = (
+        name.label if isinstance(name, Mark) else f"{amount_text(name, amount)} {name}"
+        for name, amount in amounts.items()
+    )
+    return listed(list(dict.fromkeys(parts)))

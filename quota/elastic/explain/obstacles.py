@@ -1,0 +1,118 @@
+"""What stands between a waiting pod and the nodes: why none accepts it, or who is on them and why each stays."""
+
+from __future__ import annotations
+
+from collections import Counter
+from itertools import islice
+
+from msgspec.structs import replace
+
+from quota.elastic.explain.findings import Blocker, Obstacle, Owner, Rejection, Unsuited
+from quota.elastic.explain.holders import OwnerOf
+from quota.elastic.model.placement import ANYWHERE_UNTAINTED, Placement
+from quota.elastic.model.pod import PodInfo
+from quota.elastic.model.workload import Workload
+from quota.elastic.nodes.amount_index import NodeSet
+from quota.elastic.reclaim.budgets import Budgets
+from quota.elastic.reclaim.plan import Protection
+from quota.elastic.reclaim.reclaimer import Reclaimer
+from quota.elastic.reclaim.terminating import resource_of
+from quota.elastic.reclaim.victims import Selection
+from quota.elastic.state.quota_state import QuotaState
+from quota.objects.pod import Toleration
+from quota.steps import Steps
+
+_NODES_TRIED = 32
+_NAMED = 3
+_EVERY_TAINT = (Toleration(operator="Exists"),)
+
+
+def unsuited_nodes(state: QuotaState, info: PodInfo) -> tuple[Unsuited, ...]:
+    """Each node that does not accept the pod, under the first thing that rules it out."""
+    nodes, placement = state.nodes, info.pod.placement or ANYWHERE_UNTAINTED
+    by_labels = Placement(
+        node_selector=placement.node_selector, required=placement.required, tolerations=_EVERY_TAINT
+    )
+    with_volumes = replace(by_labels, volume_nodes=placement.volume_nodes)
+    tests: dict[Rejection, NodeSet] = {
+        Rejection.SELECTOR: nodes.selected_by(by_labels),
+        Rejection.VOLUME: nodes.selected_by(with_volumes),
+        Rejection.SIZE: nodes.suiting(info.pod.requests, with_volumes),
+        Rejection.NOT_READY: nodes.ready,
+        Rejection.OUT_OF_SERVICE: nodes.in_service,
+        Rejection.TAINT: nodes.selected_by(Placement(tolerations=placement.tolerations)),
+    }
+    left, found = nodes.ready | nodes.not_ready, []
+    for rejection, passing in tests.items():
+        if failing := left & ~passing:
+            found.append(
+                Unsuited(rejection, failing.bit_count(), tuple(islice(nodes.names(failing), _NAMED)))
+            )
+        left &= passing
+    return tuple(found)
+
+
+def obstacles(
+    reclaimer: Reclaimer, info: PodInfo, budgets: Budgets, owner_of: OwnerOf
+) -> Steps[tuple[Obstacle, ...]]:
+    """For the few nodes that evictions would bring nearest to having room."""
+    state, workload = reclaimer.state, Workload.of(info)
+    nodes, planner = state.nodes, reclaimer.planner(budgets)
+    usable = nodes.accepting(info.pod)
+    roomy = state.room.nodes_for(workload.footprint, usable)
+    found: list[tuple[float, str, Obstacle]] = []
+    for node in list(islice(nodes.names(roomy or usable), _NODES_TRIED)) if state.knows_nodes else [""]:
+        attempt = yield from planner.attempt(workload, node)
+        if attempt and attempt.selection.unmet():
+            obstacle = _obstacle(state, *attempt, budgets, owner_of)
+            lack = sum(amount / workload.footprint.get(name, 1) for name, amount in obstacle.lack.items())
+            found.append((lack, node, obstacle))
+        yield
+    yield from planner.release()
+    return tuple(
+        obstacle for _, _, obstacle in sorted(found, key=lambda each: each[:2])[: 1 if roomy else _NAMED]
+    )
+
+
+def _obstacle(
+    state: QuotaState, selection: Selection, holders: list[PodInfo], budgets: Budgets, owner_of: OwnerOf
+) -> Obstacle:
+    unmet, taken = selection.unmet(), set(selection.victims)
+    alike: dict[tuple[Owner, str, Protection, tuple[str, ...]], Counter[str]] = {}
+    for info in holders:
+        gives = selection.gives(info) if info not in taken and info.group in state.groups else {}
+        held = {resource_of(place): gives[place] for place in unmet if place in gives}
+        if (
+            held
+            and (protection := selection.protection(info)) not in (None, Protection.LEAVING)
+            and protection
+        ):
+            names = tuple(budgets(info.pod)) if protection is Protection.BUDGET else ()
+            alike.setdefault((owner_of(info.pod), info.group, protection, names), Counter()).update(
+                {**held, "": 1}
+            )
+    blockers = [
+        Blocker(
+            owner=owner,
+            group=group,
+            protection=protection,
+            budgets=names,
+            pods=held.pop(""),
+            holds=dict(held),
+        )
+        for (owner, group, protection, names), held in alike.items()
+    ]
+    lack: dict[str, int] = {}
+    for place in unmet:
+        lack[resource_of(place)] = max(selection.short[place], lack.get(resource_of(place), 0))
+    blockers.sort(key=lambda each: -sum(amount / lack[name] for name, amount in each.holds.items()))
+    full = [place.name for place in unmet if not isinstance(place, tuple)]
+    waiting = [each.workload.pod for each in state.reservations.on_node.get(selection.node, {}).values()]
+    return Obstacle(
+        node=selection.node if selection.unmet(on_node=True) else "",
+        full_group=full[0] if full else "",
+        lack=lack,
+        evictable=len(taken),
+        blockers=tuple(blockers),
+        kept_for=tuple(pod for pod in waiting if pod.uid != selection.claimant_uid)[:_NAMED],
+    )

@@ -1,0 +1,91 @@
+"""What the nodes add up to, and which resources they are a limit for."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+
+from quota.elastic.model.charge import Amounts, add_amounts
+from quota.elastic.model.node import NodeInfo
+
+_ALWAYS_CHECKED = frozenset(("cpu", "memory", "ephemeral-storage", "pods"))
+_NOTHING: Amounts = {}
+
+
+class Capacity:
+    """Capacity and use go together: a pod adds to the capacity whatever its node does not offer for it.
+
+    Say a node runs pods with 4 GPUs, and its device plugin restarts and reports none. If the capacity fell by 4, those
+    pods would seem to use the GPUs of another node, and that one would stand idle.
+    """
+
+    def __init__(self, follows_use: bool) -> None:
+        """Without `follows_use`, only the pods of a known node that is out of service add to it."""
+        self._follows_use = follows_use
+        self.total: dict[str, int] = {}
+        self.revision = 0
+        """Goes up when `total` changes."""
+        self._beyond: dict[str, Amounts] = {}
+        """By node: what its pods add."""
+        self._listed = Counter[str]()
+        self._required: set[str] = set()
+        self.checked = _ALWAYS_CHECKED
+        """The resources that a node must have for a pod. The scheduler may ignore others, or find them through DRA."""
+
+    def count_node(self, node: NodeInfo, sign: int) -> None:
+        if node.in_service:
+            add_amounts(self.total, node.allocatable.amounts, sign)
+            self.revision += 1
+        add_amounts(self._listed, dict.fromkeys(node.allocatable.amounts, 1), sign)
+        self._update_checked()
+
+    def follow_use(self, name: str, node: NodeInfo | None, free: Amounts) -> bool:
+        """Call it when what is free on a node has changed, be it known or not. Returns whether the total did."""
+        beyond = _NOTHING
+        if node and not node.in_service:
+            offered = node.allocatable.amounts
+            beyond = {resource: offered.get(resource, 0) - amount for resource, amount in free.items()}
+            beyond |= {resource: amount for resource, amount in offered.items() if resource not in free}
+        elif self._follows_use and min(free.values(), default=0) < 0:
+            beyond = {resource: -amount for resource, amount in free.items() if amount < 0}
+        if beyond:
+            beyond = {
+                resource: amount for resource, amount in beyond.items() if amount and resource != "pods"
+            }
+        old = self._beyond.pop(name, _NOTHING)
+        if beyond:
+            self._beyond[name] = beyond
+        if beyond == old:
+            return False
+        add_amounts(self.total, old, -1)
+        add_amounts(self.total, beyond)
+        self.revision += 1
+        return True
+
+    def leaving_with(self, node: str, amounts: Amounts) -> Amounts:
+        """By how much the total falls when a pod that asks for so much leaves the node."""
+        beyond = self._beyond.get(node, _NOTHING)
+        return {name: min(amount, beyond[name]) for name, amount in amounts.items() if name in beyond}
+
+    def is_checked(self, resource: str) -> bool:
+        return resource in self.checked or resource.startswith("hugepages-")
+
+    def checked_part(self, amounts: Amounts) -> Amounts:
+        if amounts.keys() <= self.checked:
+            return amounts
+        return {resource: amount for resource, amount in amounts.items() if self.is_checked(resource)}
+
+    def require(self, resources: Iterable[str], is_required: bool) -> bool:
+        """The scheduler has shown that it checks these, or does not. Returns whether that changes anything."""
+        before = self.checked
+        if is_required:
+            self._required.update(each for each in resources if each not in before)
+        elif self._required:
+            self._required.difference_update(resources)
+        else:
+            return False
+        self._update_checked()
+        return self.checked != before
+
+    def _update_checked(self) -> None:
+        self.checked = _ALWAYS_CHECKED.union(self._listed, self._required)

@@ -1,0 +1,116 @@
+"""When one group's pod may take the place of another group's. Reclaim and the preempt verb both ask here.
+
+The *sides* of two pods are their groups, each with its ancestors below the one that they share.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Collection
+
+from quota.elastic.model.charge import Charge
+from quota.elastic.model.pod import PodInfo
+from quota.elastic.sharing.account import Account
+from quota.elastic.sharing.quota_info import QuotaInfo
+from quota.elastic.sharing.usage_delta import UsageDelta
+from quota.elastic.state.quota_state import QuotaState
+
+Used = Callable[[Account], int]
+"""What the pods that are staying use, the victim among them."""
+
+
+class Right(enum.Enum):
+    SHARE = enum.auto()
+    """The victim's side is above its runtime."""
+    GUARANTEE = enum.auto()
+    """It is above its effective min, and the claimant's is not."""
+
+
+class Claim:
+    """What one waiting pod, which fits its runtime, may take.
+
+    Say a and b each have a min of 4 GPUs, and 8 more GPUs stand idle on nodes that b cannot use. a runs 8 on b's nodes.
+    That is within its runtime, so b has no share claim. But a is above its min and b is not: b has a guarantee claim.
+
+    A pod is *guaranteed* a resource if any group on its side is within its effective min with it, and else *borrows*
+    it. Each guarantee claim therefore brings some group nearer to its min, and takes from none that is within its own.
+    """
+
+    def __init__(
+        self,
+        state: QuotaState,
+        group: QuotaInfo,
+        charge: Charge,
+        change: UsageDelta,
+        by_guarantee: bool = True,
+    ) -> None:
+        """`change` is how the use on the claimant's path will have changed when it starts."""
+        self._state, self._scales = state, state.options.scale_min
+        self._shared = {each.name for each in group.lineage()}
+        self.guaranteed: dict[str, str] = {}
+        """By resource: the nearest group whose effective min covers the claimant."""
+        for account, amount in (
+            group.charges(charge) if by_guarantee and not state.options.guarantee_usage else ()
+        ):
+            for level in account.path:
+                if level.used + change.used.get(level, 0) + amount <= level.effective_min(self._scales):
+                    self.guaranteed[account.resource] = level.name
+
+    def right_to(
+        self, victim: PodInfo, lacking: Collection[str], used: Used, is_safe: Callable[[Account], bool]
+    ) -> Right | None:
+        """`is_safe` tells whether the victim's use of a resource is non-preemptible and within min."""
+        group = self._state.groups[victim.group]
+        borrowed, kept = self.split(victim, used, is_safe)
+        for account in (group.accounts[resource] for resource in borrowed if resource in lacking):
+            side = self.side(account) or account.path[-1:]
+            if side and not any(level.runtime_at_least(used(level)) for level in side):
+                return Right.SHARE
+        theirs = {each.name for each in group.lineage()}
+        mine = {resource for resource, name in self.guaranteed.items() if name not in theirs}
+        # Guaranteed use never makes way for borrowed use, or two pods could take a node from each other for ever.
+        if any(resource in lacking and resource not in mine for resource in kept):
+            return None
+        # A pod that is guaranteed nothing also goes for what the claimant has no min of, such as the cpu beside a GPU.
+        if any(resource in mine and (resource in lacking or not kept) for resource in borrowed):
+            return Right.GUARANTEE
+        return None
+
+    def split(
+        self, victim: PodInfo, used: Used, is_safe: Callable[[Account], bool]
+    ) -> tuple[list[str], list[str]]:
+        """The resources that the victim borrows, and those that it is guaranteed."""
+        group, borrowed, kept = self._state.groups[victim.group], list[str](), list[str]()
+        for resource, amount in victim.charge.amounts.items():
+            if amount:
+                account = group.accounts[resource]
+                borrows = group.shares and self.is_above_min(account, used) and not is_safe(account)
+                (borrowed if borrows else kept).append(resource)
+        return borrowed, kept
+
+    def may_concern(self, group: QuotaInfo, resources: Collection[str], used: Used) -> bool:
+        """A quick test that is False only if no pod of the group can be taken for any of these resources."""
+        return any(
+            (account.path and not account.runtime_at_least(used(account)))
+            or (account.resource in self.guaranteed and account.used and self.is_above_min(account, used))
+            for account in filter(None, map(group.accounts.get, resources))
+        )
+
+    def is_above_min(self, account: Account, used: Used) -> bool:
+        """Use of a resource that the group does not count is above a min of zero."""
+        if account.name not in self._shared or not account.path:
+            return all(used(level) > level.effective_min(self._scales) for level in self.side(account))
+        # It is an ancestor of the claimant's group. Its own pods have what its children's mins leave of its own.
+        children = [
+            each
+            for child in self._state.tree.children(account.name)
+            if (each := child.accounts.get(account.resource)) and each.parent is account
+        ]
+        own_min = account.effective_min(self._scales) - sum(
+            each.effective_min(self._scales) for each in children
+        )
+        return used(account) - sum(map(used, children)) > own_min
+
+    def side(self, account: Account) -> tuple[Account, ...]:
+        """Of a victim, from its own group upwards."""
+        return tuple([level for level in reversed(account.path) if level.name not in self._shared])

@@ -1,0 +1,48 @@
+"""The preempt verb, whichever way it arrives."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Iterable, Mapping
+
+from quota.elastic import QuotaPod
+from quota.elastic.engine import PreemptionReview
+from server.cluster.client import ApiError
+from server.service import clock
+from server.service.budgets import disruption_budgets
+from server.service.job_shield import JobShield
+from server.service.state import State, UnavailableError
+
+_WRITE_TIMEOUT = 2.0
+"""Seconds: well within kube-scheduler's default httpTimeout."""
+
+
+async def check_preemption(
+    state: State, pod: QuotaPod, victims_by_node: Mapping[str, Iterable[str]]
+) -> list[str]:
+    """The nodes on which the scheduler may preempt."""
+    engine = state.engine
+    engine.set_time(clock.now())
+    review = engine.review_preemption(pod, victims_by_node, disruption_budgets(state))
+    shield = state.cluster.job_shield if state.cluster and state.settings.evicts else None
+    choices = _without_failing_a_job(review, shield) if shield else review.accepted
+    if state.cluster:
+        engine.expect_preemption(pod, choices.values())
+    if shield and len(choices) == 1:
+        try:
+            await asyncio.gather(
+                *(shield.protect(each, _WRITE_TIMEOUT) for pods in choices.values() for each in pods)
+            )
+        except ApiError as error:
+            state.journal.write_failed("job_tracking", pod.key, error)
+            raise UnavailableError(f"the victims' Jobs could not be kept from failing: {error}") from None
+    state.journal.preemption_reviewed(pod, review, choices)
+    return list(choices)
+
+
+def _without_failing_a_job(review: PreemptionReview, shield: JobShield) -> dict[str, list[QuotaPod]]:
+    """The scheduler does not tell which node it chooses. Where a Job's pods have to go, it is left only one."""
+    safe = {node: pods for node, pods in review.accepted.items() if not any(map(shield.is_needed, pods))}
+    if not review.accepted or review.mildest in safe:
+        return safe
+    return {review.mildest: review.accepted[review.mildest]}

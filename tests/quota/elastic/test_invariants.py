@@ -1,0 +1,58 @@
+"""Untidy clusters, played until they settle and judged by a checker that shares no code with the engine.
+
+FAIRWEIR_TEST_CLUSTERS=20000 runs more of them.
+"""
+
+import os
+from collections import Counter
+
+import pytest
+
+from quota.elastic.reclaim.claims import Claim, Right
+from quota.elastic.state.reservation import Reservation
+from tests.support.invariants import BreachError
+from tests.support.played_cluster import play
+
+CLUSTERS = int(os.environ.get("FAIRWEIR_TEST_CLUSTERS", "400"))
+BATCH = 100
+
+
+@pytest.mark.parametrize("first", range(0, CLUSTERS, BATCH))
+def test_no_invariant_is_breached(first):
+    checked = sum((play(seed).checker.checked for seed in range(first, first + BATCH)), Counter())
+    assert all(
+        checked[each] > 30 for each in ("Ceiling", "Guarantee", "Safety", "No waste", "Order", "No harm")
+    )
+
+
+def is_found(invariant):
+    for seed in range(BATCH):
+        try:
+            play(seed)
+        except BreachError as error:
+            if error.invariant == invariant:
+                return True
+    return False
+
+
+def test_the_checker_fails_without_the_guarantee_claim(monkeypatch):
+    right_to = Claim.right_to
+    monkeypatch.setattr(
+        Claim, "right_to", lambda *given: Right.SHARE if right_to(*given) is Right.SHARE else None
+    )
+    assert is_found("Guarantee")
+
+
+def test_the_checker_fails_if_a_guarantee_is_no_protection(monkeypatch):
+    monkeypatch.setattr(Claim, "is_above_min", lambda *_: True)
+    assert is_found("Safety")
+
+
+def test_the_checker_fails_if_nothing_is_kept_for_those_ahead(monkeypatch):
+    monkeypatch.setattr(Reservation, "blocks", lambda *_: False)
+    assert is_found("Order")
+
+
+def test_the_checker_fails_without_backfill(monkeypatch):
+    monkeypatch.setattr("quota.elastic.admission.admit.is_idle", lambda *_: False)
+    assert is_found("No waste")

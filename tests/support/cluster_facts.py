@@ -1,0 +1,185 @@
+"""What is true of an untidy cluster at one moment, worked out from nothing. It shares no code with the engine."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+
+from tests.support.naive_sharing import Share, divide
+from tests.support.untidy_clusters import CPU, GPU, Workload
+
+
+@dataclass(frozen=True, eq=False)
+class Pod:
+    uid: str
+    of: Workload
+    created: float
+    node: str = ""
+    is_terminating: bool = False
+    owner: str = ""
+    """The UID of the pod that owns it."""
+
+    @property
+    def order(self):
+        return -self.of.priority, self.created
+
+
+class Facts:
+    """A pod that is terminating on a node that is not ready is past its grace period, and counts for nothing."""
+
+    def __init__(self, cluster, pods):
+        self.cluster, self.groups, self._uses = cluster, cluster.groups, {}
+        self.nodes = {node.name: node for node in cluster.nodes}
+        self.bound = frozenset(
+            pod for pod in pods if pod.node and (self.nodes[pod.node].is_ready or not pod.is_terminating)
+        )
+        self.staying = frozenset(pod for pod in self.bound if not pod.is_terminating)
+        self.waiting = sorted(
+            (pod for pod in pods if not (pod.node or pod.is_terminating)), key=lambda p: p.order
+        )
+
+    def path(self, name):
+        """The group and its ancestors. The default group has none."""
+        return [name, *self.path(self.groups[name].parent)] if name else []
+
+    def counted(self, workload):
+        counts = self.groups[workload.group].max if workload.group else ()
+        return [each for each in workload.requests if each in counts]
+
+    def use(self, pods):
+        """By group or node, and resource. A group's use of what it does not count is there too."""
+        pods = frozenset(pods)
+        if pods not in self._uses:
+            used = self._uses[pods] = Counter()
+            for pod in pods:
+                for where in (*self.path(pod.of.group), pod.node):
+                    for resource, amount in pod.of.requests.items():
+                        used[where, resource] += amount
+        return self._uses[pods]
+
+    def accepting(self, workload):
+        return [
+            node.name
+            for node in self.nodes.values()
+            if node.is_ready
+            and node.state != "cordoned"
+            and workload.selector.items() <= node.labels.items()
+            and (workload.tolerates or not node.is_tainted)
+            and all(amount <= node.allocatable[each] for each, amount in workload.requests.items())
+        ]
+
+    def clashing(self, workload, node, pods):
+        """The pods whose host port, or whose anti-affinity, keeps the workload off the node."""
+
+        def domain(name):
+            return self.nodes[name].labels.get(workload.spreads_by, name)
+
+        return {
+            pod
+            for pod in pods
+            if (workload.has_port and pod.of.has_port and pod.node == node)
+            or (workload.spreads_by and pod.of is workload and domain(pod.node) == domain(node))
+        }
+
+    def node_lack(self, workload, node, pods):
+        """The resources of which the node has too little."""
+        used, size = self.use(pods), self.nodes[node].allocatable
+        return {each for each, amount in workload.requests.items() if used[node, each] + amount > size[each]}
+
+    def has_room(self, workload, node, pods):
+        return not (self.node_lack(workload, node, pods) or self.clashing(workload, node, pods))
+
+    def over(self, workload, pods, limit):
+        """The groups and resources at which one more pod would pass `limit(group, resource)`."""
+        used = self.use(pods)
+        return {
+            (name, each)
+            for name in self.path(workload.group)
+            for each in self.counted(workload)
+            if used[name, each] + workload.requests[each] > limit(name, each)
+        }
+
+    def is_past_its_min(self, workload, pods):
+        """Whether it is non-preemptible, and would take such use past its group's min."""
+        if not (workload.non_preemptible and workload.group):
+            return False
+        used, promised = (
+            self.use(pod for pod in pods if pod.of.non_preemptible),
+            self.groups[workload.group].min,
+        )
+        return any(
+            used[workload.group, r] + n > promised[r] for r, n in workload.requests.items() if r in promised
+        )
+
+    def is_within_min(self, workload, pods):
+        """On each resource that its own group's min names."""
+        named = [
+            each for each in workload.requests if workload.group and each in self.groups[workload.group].min
+        ]
+        return bool(named) and not {(workload.group, each) for each in named} & self.over(
+            workload, pods, self.min
+        )
+
+    def is_demand(self, workload):
+        own = [pod for pod in self.bound if pod.of.group == workload.group]
+        return not self.over(workload, (), self.max) and any(
+            not self.clashing(workload, node, own) for node in self.accepting(workload)
+        )
+
+    def max(self, name, resource):
+        return self.groups[name].max[resource]
+
+    def runtime(self, name, resource):
+        return self._shares[name, resource].runtime
+
+    def min(self, name, resource):
+        """The effective min."""
+        group = self.groups[name]
+        total = self.min(group.parent, resource) if group.parent else self._pool[resource]
+        mins = sum(each.min.get(resource, 0) for each in self.groups.values() if each.parent == group.parent)
+        return group.min.get(resource, 0) * min(total, mins) // (mins or 1)
+
+    @cached_property
+    def _pool(self):
+        used, pool = self.use(self.bound), Counter()
+        for node in self.nodes.values():
+            for each in (CPU, GPU):
+                offered = 0 if node.state in ("dead", "cordoned") else node.allocatable[each]
+                pool[each] += max(offered, used[node.name, each])
+        for pod in self.bound:
+            pool.subtract({} if pod.of.group else pod.of.requests)
+        return pool
+
+    @cached_property
+    def _shares(self):
+        demand = self.use([*self.bound, *(pod for pod in self.waiting if self.is_demand(pod.of))])
+        shares = {}
+
+        def children(parent, resource):
+            found = []
+            for group in self.groups.values():
+                if group.parent == parent and resource in group.max:
+                    share = shares[group.name, resource] = Share(
+                        group.name,
+                        group.min.get(resource, 0),
+                        group.max[resource],
+                        group.weight[resource],
+                        group.lends,
+                    )
+                    share.children = children(group.name, resource)
+                    asked = (
+                        sum(each.limited for each in share.children)
+                        if group.is_parent
+                        else demand[group.name, resource]
+                    )
+                    share.request = asked if group.lends else max(asked, share.min)
+                    found.append(share)
+            return found
+
+        def share_out(total, among):
+            divide(total, among, scale_min=True, keeps_mins=True)
+            for each in among:
+                share_out(each.runtime, each.children)
+
+        for resource in (CPU, GPU):
+            share_out(self._pool[resource], children("", resource))
+        return shares
