@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from typing import cast
 
-from quota.elastic.model.pod import QuotaPod, is_to_be_placed
+from quota.elastic.model.pod import PodInfo, QuotaPod, is_to_be_placed
 from quota.elastic.model.views import GroupView, PodView
+from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.specs import advice
+from quota.elastic.state.figures import FigureReader, capacity_of, uncounted_use
 from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.reservation import Kind
+from quota.elastic.state.unmet import unmet_guarantees
 from quota.resources import ResourceList
 from quota.steps import Steps, in_slices
 
@@ -35,10 +39,17 @@ class StateView:
     def capacity_of_nodes(self) -> ResourceList:
         return ResourceList.from_amounts(self._state.nodes.capacity.total)
 
-    def capacity(self, group: GroupView, resource: str) -> int:
-        """All that the group's tree has."""
+    def capacity(self, group: GroupView, resource: str) -> int | None:
+        """All that the group's tree has; None if there is no limit."""
         pool = self._state.tree.roots[group.tree].accounts.get(resource)
-        return pool.capacity if pool else 0
+        return capacity_of(pool) if pool else 0
+
+    def figure_reader(self) -> FigureReader:
+        return FigureReader(self._state.options)
+
+    def uncounted_use(self, group: GroupView) -> dict[str, int]:
+        """What the group's own pods use of the resources that it does not count."""
+        return uncounted_use(cast("QuotaInfo", group))
 
     def roots(self) -> list[GroupView]:
         """The default tree's root, then those of the named trees that still have a group."""
@@ -63,6 +74,10 @@ class StateView:
             yield
             waiting += [info for info in infos if is_to_be_placed(info.pod)]
         return waiting
+
+    def unmet_guarantees(self, unplaced: Sequence[PodView]) -> Steps[dict[tuple[str, str], int]]:
+        """By group and resource, with no zeros: what these `unplaced_pods` ask for within an effective min."""
+        return unmet_guarantees(self._state, cast("Sequence[PodInfo]", unplaced))
 
     def reservation_counts(self) -> Counter[Kind]:
         table = self._state.reservations

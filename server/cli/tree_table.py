@@ -11,7 +11,8 @@ from rich.text import Text
 from quota import ResourceList
 from quota.elastic import DEFAULT, ROOT, SYSTEM
 from server.files.errors import one_line
-from server.service.balance import SHOWN_AS, balance, readable
+from server.service.balance import NO_LIMIT, SHOWN_AS, balance, readable, readable_min
+from server.service.uncounted import Uncounted, uncounted_words
 
 if TYPE_CHECKING:
     from server.rpc.generated.quota_pb2 import QuotaInfoSummary
@@ -26,11 +27,15 @@ def tree_table(summaries: Sequence[QuotaInfoSummary]) -> Table:
     for heading in ("MIN", "MAX", "REQUEST", "RUNTIME", "USED"):
         table.add_column(heading, justify="right", no_wrap=True)
     table.add_column("NOTE")
-    counted = {
+    totals = _uncounted(summaries)
+    counted = totals.counted | {
         name for group in summaries for name in (*group.used, *(group.max if group.name != ROOT else ()))
     }
     for first, rest, group in _walk(summaries):
-        resources = sorted({*group.max, *group.min, *group.request, *group.used})
+        uncounted = totals.of(group.name)
+        resources = sorted(
+            {*group.max, *group.no_ceiling, *group.min, *group.request, *group.used, *uncounted}
+        )
         if group.name == ROOT and counted:
             resources = sorted(counted.intersection(resources))
         name = Text(first) + Text(one_line(SHOWN_AS.get(group.name, group.name)), "bold")
@@ -40,16 +45,25 @@ def tree_table(summaries: Sequence[QuotaInfoSummary]) -> Table:
         if not resources and group.name not in (DEFAULT, SYSTEM):
             table.add_row(name, *[""] * 6, problem)
         for index, resource in enumerate(resources):
-            figures = [
-                _figure(resource, group.min, "-"),
-                _figure(resource, group.max, "-"),
-                _figure(resource, group.request, "0"),
-                _figure(resource, group.runtime, "-"),
-                _figure(resource, group.used, "0"),
-            ]
-            note = problem if group.problem and not index else _note(group, resource)
-            table.add_row(rest if index else name, one_line(resource), *figures, note)
+            more = uncounted.get(resource, 0)
+            note = problem if group.problem and not index else _note(group, resource, more)
+            table.add_row(rest if index else name, one_line(resource), *_figures(group, resource, more), note)
     return table
+
+
+def _uncounted(summaries: Sequence[QuotaInfoSummary]) -> Uncounted[str]:
+    """The cluster's row is of the default tree alone."""
+    totals, parents = Uncounted[str](), {group.name: group.parent_name for group in summaries}
+    for group in summaries:
+        if group.name not in SHOWN_AS and not group.problem:
+            totals.counted.update(group.max, group.no_ceiling)
+            lineage = [group.name]
+            # Each group is read at its own moment, so parents may seem to be missing or to form a cycle.
+            while (parent := parents.get(lineage[-1], ROOT)) not in (ROOT, *lineage):
+                lineage.append(parent)
+            own_use = ResourceList(dict(group.uncounted_used)).amounts
+            totals.add(own_use, lineage if group.tree else [*lineage, ROOT])
+    return totals
 
 
 def _walk(summaries: Sequence[QuotaInfoSummary]) -> Iterator[tuple[str, str, QuotaInfoSummary]]:
@@ -83,9 +97,23 @@ def _figure(resource: str, amounts: Mapping[str, str], absent: str) -> str:
     return absent if amount is None else readable(resource, amount)
 
 
-def _note(group: QuotaInfoSummary, resource: str) -> Text:
+def _figures(group: QuotaInfoSummary, resource: str, uncounted: int) -> list[str]:
+    """Min, max, request, runtime and use. Pods that run ask for what they use, be it counted or not."""
+    stated, effective = _amount(resource, group.min), _amount(resource, group.effective_min)
+    no_figure = NO_LIMIT if group.name == ROOT and resource in group.no_ceiling else "-"
+    return [
+        "-" if stated is None else readable_min(resource, stated, effective),
+        _figure(resource, group.max, no_figure),
+        readable(resource, (_amount(resource, group.request) or 0) + uncounted),
+        _figure(resource, group.runtime, no_figure),
+        readable(resource, (_amount(resource, group.used) or 0) + uncounted),
+    ]
+
+
+def _note(group: QuotaInfoSummary, resource: str, uncounted: int) -> Text:
+    # An older server sends no effective min.
     used, request, guarantee = (
-        _amount(resource, each) or 0 for each in (group.used, group.request, group.min)
+        _amount(resource, each) or 0 for each in (group.used, group.request, group.effective_min or group.min)
     )
     limits = {"capacity": group.max} if group.name == ROOT else {"max": group.max, "runtime": group.runtime}
     note = balance(
@@ -94,4 +122,7 @@ def _note(group: QuotaInfoSummary, resource: str) -> Text:
         None if group.name in SHOWN_AS or group.problem else guarantee,
         [(name, _amount(resource, amounts)) for name, amounts in limits.items()],
     )
-    return Text(note.words(resource), _COLOURS[note.kind]) if note else Text()
+    parts = [Text(note.words(resource), _COLOURS[note.kind])] if note else []
+    if uncounted:
+        parts.append(Text(uncounted_words(resource, uncounted), "yellow"))
+    return Text(", ").join(parts)

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from quota import ResourceList
-from quota.elastic.engine import FigureReader, GroupView, QuotaObject, readers
+from quota.elastic.engine import GroupView, QuotaObject, StateView, readers
 from quota.objects import ElasticQuota, ObjectError
 from quota.objects.decode import decode
 from server.cluster.client import MERGE_PATCH, ApiClient, ApiError, path_of
@@ -38,7 +38,7 @@ class StatusWriter:
             group = state.engine.view.groups.get(entry.group)
             if group is None or entry.unreadable:
                 continue
-            seen = entry.object.metadata.resource_version, _figures(group)
+            seen = entry.object.metadata.resource_version, _figures(state.engine.view, group)
             if self._settled.get(entry) == seen:
                 continue
             try:
@@ -96,8 +96,8 @@ class StatusWriter:
             return None
 
 
-def _figures(group: GroupView) -> _Figures:
-    figures = list(FigureReader().figures(group))
+def _figures(view: StateView, group: GroupView) -> _Figures:
+    figures = list(view.figure_reader().figures(group))
     return (
         {each.resource: each.used for each in figures if each.used},
         {each.resource: each.runtime or 0 for each in figures if group.shares},

@@ -39,6 +39,8 @@ _SUMMARY_LISTS = (
     "runtime",
     "allocated",
     "guaranteed",
+    "effective_min",
+    "uncounted_used",
 )
 
 
@@ -160,6 +162,7 @@ def write_summary(summary: QuotaInfoSummary) -> quota_pb2.QuotaInfoSummary:
         tree=summary.tree,
         namespaces=summary.namespaces,
         problem=summary.problem,
+        no_ceiling=summary.no_ceiling,
         **{field: getattr(summary, field).to_strings() for field in _SUMMARY_LISTS},
     )
 

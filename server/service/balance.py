@@ -9,6 +9,7 @@ from quota.elastic import DEFAULT, ROOT, SYSTEM
 from quota.resources import counts_bytes
 
 SHOWN_AS = {ROOT: "(cluster)", DEFAULT: "(default)", SYSTEM: "(system)"}
+NO_LIMIT = "no limit"
 _BINARY_UNITS = (("Ei", 60), ("Pi", 50), ("Ti", 40), ("Gi", 30), ("Mi", 20), ("Ki", 10))
 
 
@@ -21,6 +22,14 @@ def readable(resource: str, amount: int) -> str:
         if amount >> bits:
             return f"{amount / 2**bits:.2f}".rstrip("0").rstrip(".") + suffix
     return str(amount)
+
+
+def readable_min(resource: str, stated: int, effective: int | None) -> str:
+    """A min, and the effective min only where that is lower."""
+    text = readable(resource, stated)
+    if effective is None or effective == stated:
+        return text
+    return f"{text} (effective {readable(resource, effective)})"
 
 
 class Balance(NamedTuple):
@@ -39,7 +48,7 @@ class Balance(NamedTuple):
 def balance(
     used: int, request: int, guarantee: int | None, limits: Iterable[tuple[str, int | None]]
 ) -> Balance | None:
-    """What is most worth saying of one resource. A group outside the sharing has no `guarantee`."""
+    """What is most worth saying of one resource. `guarantee` is the effective min; None outside the sharing."""
     for name, limit in limits:
         if limit is not None and used > limit:
             return Balance("over", used - limit, name)

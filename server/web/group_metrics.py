@@ -6,7 +6,7 @@ prometheus-client makes several objects for each sample and cannot pause, and th
 from __future__ import annotations
 
 from quota.elastic import ROOT
-from quota.elastic.engine import FigureReader, GroupView, StateView
+from quota.elastic.engine import GroupView, StateView
 from quota.steps import Steps
 from server.web.waiting_counts import count_by_group
 
@@ -16,16 +16,19 @@ _HELP = {
     "tree_used": "What the tree's held and bound pods ask for.",
     "group_info": "Always 1. Tells the group's parent, tree and role.",
     "group_min": "The group's guarantee, in cores, bytes or units.",
+    "group_effective_min": "The min, scaled down where the pool cannot cover the mins.",
     "group_max": "The group's ceiling.",
     "group_request": "What the group and its descendants ask for, waiting or not.",
     "group_runtime": "The group's share now.",
     "group_used": "What the held and bound pods of the group and its descendants ask for.",
+    "group_unmet_guarantee": "What waiting pods ask for within the group's effective min.",
     "group_waiting_pods": "The group's own pods that a scheduler is trying to place.",
     "waiting_pods": "Pods that a scheduler is trying to place.",
     "invalid_groups": "Groups that cannot be placed in the tree.",
 }
-_AMOUNTS = ("group_min", "group_max", "group_request", "group_runtime", "group_used")
+_AMOUNTS = ("group_min", "group_effective_min", "group_max", "group_request", "group_runtime", "group_used")
 """In the order of `Figures`."""
+_TREE_AMOUNTS = ("tree_capacity", "tree_pool", "tree_used")
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
 
@@ -45,13 +48,17 @@ def group_metrics(view: StateView) -> Steps[list[list[str]]]:
             if amount is not None:
                 add(name, labels, amount / 1000 if resource == "cpu" else amount)
 
-    waiting = yield from count_by_group((yield from view.unplaced_pods()))
-    reading = FigureReader()
+    unplaced = yield from view.unplaced_pods()
+    waiting = yield from count_by_group(unplaced)
+    unmet = yield from view.unmet_guarantees(unplaced)
+    reading = view.figure_reader()
     for root in view.roots():
         yield
         for each in reading.figures(root):
-            names = ("tree_capacity", "tree_pool", "tree_used")
-            add_amounts(names, f"tree={_quoted(root.tree)}", each.resource, each.max, each.runtime, each.used)
+            # Any name that a pod has ever asked for may be a resource with no limit.
+            if each.max is not None or each.request:
+                owner = f"tree={_quoted(root.tree)}"
+                add_amounts(_TREE_AMOUNTS, owner, each.resource, each.max, each.runtime, each.used)
     invalid = 0
     for name in list(view.groups):
         yield
@@ -67,6 +74,9 @@ def group_metrics(view: StateView) -> Steps[list[list[str]]]:
             add("group_waiting_pods", f"{{{owner}}}", waiting[name])
             for each in reading.figures(group):
                 add_amounts(_AMOUNTS, owner, *each)
+                if each.min:
+                    amount = unmet.get((name, each.resource), 0)
+                    add_amounts(("group_unmet_guarantee",), owner, each.resource, amount)
     add("waiting_pods", "", waiting.total())
     add("invalid_groups", "", invalid)
     return list(lines.values())

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping
 
-from quota.elastic.engine import FigureReader, Figures, GroupView, StateView
+from quota.elastic.engine import Figures, GroupView, StateView
 from quota.steps import Steps, sort_in_steps
 from server.service.balance import SHOWN_AS, Balance, balance
+from server.service.uncounted import Uncounted
 from server.web.query import Query
 
 PAGE = 50
@@ -15,7 +16,7 @@ PAGE = 50
 
 def balance_of(group: GroupView, each: Figures) -> Balance | None:
     limits = [("max", each.max), ("runtime", each.runtime)] if group.parent else [("capacity", each.max)]
-    return balance(each.used, each.request, each.min, limits)
+    return balance(each.used, each.request, each.effective_min, limits)
 
 
 class Outline:
@@ -25,11 +26,12 @@ class Outline:
         self.view, self._query, self._own_waiting = view, query, own_waiting
         self.filtered = bool(query.search) or query.show != "all"
         self.expanded = len(view.groups) <= PAGE if query.expanded is None else query.expanded
-        self.reading = FigureReader()
+        self.reading = view.figure_reader()
         self.rows: list[GroupView] = []
         self.children: defaultdict[GroupView, list[GroupView]] = defaultdict(list)
         self.waiting: defaultdict[GroupView, int] = defaultdict(int)
         """Pods, with those of descendants."""
+        self.uncounted = Uncounted[GroupView]()
         self.found: set[str] = set()
         """The groups that the search finds, and their descendants."""
         self.matches: set[GroupView] = set()
@@ -44,6 +46,9 @@ class Outline:
                 continue
             self.children[group.parent].append(group)
             lineage = [*group.lineage(), group.root]
+            self.uncounted.add(self.view.uncounted_use(group), lineage)
+            if group.shares:
+                self.uncounted.counted.update(group.max)
             if waiting := self._own_waiting.get(group.name):
                 for level in lineage:
                     self.waiting[level] += waiting

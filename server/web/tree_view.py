@@ -8,7 +8,8 @@ from quota.elastic import ROOT
 from quota.elastic.engine import Figures, GroupView
 from quota.steps import Steps
 from server.files.errors import one_line
-from server.service.balance import SHOWN_AS, readable
+from server.service.balance import NO_LIMIT, SHOWN_AS, readable, readable_min
+from server.service.uncounted import uncounted_words
 from server.web.outline import PAGE, Outline, balance_of
 
 _MOST_RESOURCES = 12
@@ -46,7 +47,11 @@ def tree_view(outline: Outline, offset: int) -> Steps[dict[str, Any]]:
 
 def _row(outline: Outline, group: GroupView) -> dict[str, Any]:
     is_named_root = group.parent is None and group.tree
-    counted = sorted(outline.reading.figures(group), key=lambda each: (not each.used, each.resource))
+    uncounted = outline.uncounted.of(group)
+    figures = {each.resource: each for each in outline.reading.figures(group)}
+    for resource in uncounted.keys() - figures.keys():
+        figures[resource] = Figures(resource, None, None, None if group.parent else 0, 0, None, 0)
+    names = sorted(figures, key=lambda name: (not (figures[name].used or name in uncounted), name))
     return {
         "name": group.name,
         "tree": group.tree,
@@ -58,31 +63,45 @@ def _row(outline: Outline, group: GroupView) -> dict[str, Any]:
         "waiting": outline.waiting.get(group, 0),
         "problem": one_line(group.placement_error),
         "bars": {
-            each.resource: _bar(group, each, outline.view.capacity(group, each.resource))
-            for each in counted[:_MOST_RESOURCES]
+            name: _bar(group, figures[name], uncounted.get(name, 0), outline.view.capacity(group, name))
+            for name in names[:_MOST_RESOURCES]
         },
-        "omitted": len(counted[_MOST_RESOURCES:]),
+        "omitted": len(names[_MOST_RESOURCES:]),
     }
 
 
-def _bar(group: GroupView, each: Figures, capacity: int) -> dict[str, Any]:
+def _bar(group: GroupView, each: Figures, uncounted: int, capacity: int | None) -> dict[str, Any]:
     """Lengths are parts of the bar, which ends at the max or, if that is out of reach, at the capacity."""
-    resource, note = each.resource, balance_of(group, each)
+    resource, note, used = each.resource, balance_of(group, each), each.used + uncounted
     reach = min(filter(None, (each.max, capacity)), default=0)
-    end = max(reach, each.used, each.min or 0, 1)
-    limits = (
-        {"min": each.min, "runtime": each.runtime, "max": each.max}
-        if group.parent
-        else {"pool": each.runtime, "capacity": each.max}
-    )
+    end = max(reach, used, each.effective_min or 0, 1)
     return {
-        "used": readable(resource, each.used) if each.used else "",
-        "request": readable(resource, each.request),
-        "limits": [[name, readable(resource, limit)] for name, limit in limits.items() if limit is not None],
+        "used": readable(resource, used) if used else "",
+        "uncounted": uncounted_words(resource, uncounted) if uncounted else "",
+        "request": readable(resource, each.request + uncounted),
+        "limits": _limits(group, each),
         "note": note and {"kind": note.kind, "text": note.words(resource), "length": note.amount / end},
         "lengths": {
             "used": each.used / end,
-            "min": None if each.min is None else each.min / end,
+            "uncounted": uncounted / end,
+            "min": None if each.effective_min is None else each.effective_min / end,
             "runtime": min(each.runtime or 0, end) / end if group.shares else 0,
         },
     }
+
+
+def _limits(group: GroupView, each: Figures) -> list[list[str]]:
+    """Each is a few words that stay on one line."""
+    if group.parent is None and each.max is None:
+        return [[NO_LIMIT]]
+    limits = (
+        {"runtime": each.runtime, "max": each.max}
+        if group.parent
+        else {"pool": each.runtime, "capacity": each.max}
+    )
+    guarantee = (
+        [] if each.min is None else [["min", readable_min(each.resource, each.min, each.effective_min)]]
+    )
+    return guarantee + [
+        [name, readable(each.resource, limit)] for name, limit in limits.items() if limit is not None
+    ]

@@ -16,6 +16,7 @@ from quota.elastic.queue.queue import Queue
 from quota.elastic.reclaim.budgets import Budgets
 from quota.elastic.sharing.account import UNLIMITED
 from quota.elastic.specs.change import Change
+from quota.elastic.state.figures import capacity_of
 from quota.elastic.state.quota_state import QuotaState
 from quota.steps import Steps, in_slices, sort_in_steps
 
@@ -27,13 +28,14 @@ class GroupFigures(msgspec.Struct, frozen=True, gc=False):
 
     group: str
     resource: str
-    runtime: int
+    runtime: int | None
+    """None for a pool that has no limit."""
     max: int | None
     used: int
 
     @property
     def excess(self) -> int:
-        return max(0, self.used - self.runtime)
+        return 0 if self.runtime is None else max(0, self.used - self.runtime)
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +58,7 @@ class RuntimeChange(msgspec.Struct, frozen=True, gc=False):
     resource: str
     before: int | None
     after: int | None
-    """None where there is no such group, or it does not count the resource."""
+    """None where there is no such group, it does not count the resource, or the pool has no limit."""
     used: int
 
 
@@ -136,10 +138,10 @@ def _compare(without: Future, with_: Future, most: int) -> Steps[ChangeForecast]
 def _figures(state: QuotaState) -> Steps[dict[tuple[str, str], GroupFigures]]:
     found = {
         (ROOT, resource): GroupFigures(
-            ROOT, resource, pool.runtime(), pool.capacity, pool.used - pool.unshared_used
+            ROOT, resource, capacity and pool.runtime(), capacity, pool.used - pool.unshared_used
         )
         for resource, pool in state.tree.roots[""].accounts.items()
-        if pool.capacity
+        if (capacity := capacity_of(pool)) != 0
     }
     for group in list(state.tree):
         for resource, ceiling in group.max.items():

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple, cast
 
+from quota.elastic.model.options import Options
 from quota.elastic.model.views import GroupView
 from quota.elastic.sharing.account import UNLIMITED, Account
 from quota.elastic.sharing.quota_info import QuotaInfo
@@ -15,12 +16,24 @@ class Figures(NamedTuple):
 
     resource: str
     min: int | None
+    effective_min: int | None
     max: int | None
     """Of a root, the capacity."""
     request: int
     runtime: int | None
     """Of a root, the pool."""
     used: int
+
+
+def capacity_of(pool: Account) -> int | None:
+    """Of a root's account. None for a resource that no node lists, which only maxes limit."""
+    return None if pool.capacity == UNLIMITED else pool.capacity
+
+
+def uncounted_use(group: QuotaInfo) -> dict[str, int]:
+    """What the group's own pods use of the resources that it does not count. No other total has this in it."""
+    accounts = group.accounts.values() if group.shares else ()
+    return {account.resource: account.used for account in accounts if account.used and not account.parent}
 
 
 class FigureReader:
@@ -30,7 +43,8 @@ class FigureReader:
     total costs a pass over all the siblings, and a busy cluster would have a new one after every pause.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, options: Options) -> None:
+        self._scales = options.scale_min
         self._runtimes: dict[Account, int] = {}
 
     def figures(self, view: GroupView) -> Iterator[Figures]:
@@ -40,12 +54,17 @@ class FigureReader:
             request, used = account.request, account.used
             ceiling = None if account.max == UNLIMITED else account.max
             if account.path:
-                yield Figures(resource, account.min, ceiling, request, self._runtime(account), used)
+                guarantee = account.min and account.effective_min(self._scales)
+                yield Figures(
+                    resource, account.min, guarantee, ceiling, request, self._runtime(account), used
+                )
             elif group.parent is None:
                 if account.capacity or request or used:
-                    yield Figures(resource, None, account.capacity, request, self._runtime(account), used)
+                    capacity = capacity_of(account)
+                    pool = None if capacity is None else self._runtime(account)
+                    yield Figures(resource, None, None, capacity, request, pool, used)
             elif not group.shares and (request or used or ceiling is not None):
-                yield Figures(resource, None, ceiling, request, ceiling, used)
+                yield Figures(resource, None, None, ceiling, request, ceiling, used)
 
     def _runtime(self, account: Account) -> int:
         runtime = self._runtimes.get(account)

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from quota.elastic.model.options import Options
 from quota.elastic.sharing.account import UNLIMITED, Account
 from quota.elastic.sharing.quota_info import QuotaInfo
+from quota.elastic.state.figures import capacity_of, uncounted_use
 from quota.elastic.state.membership import own_namespace
-from quota.resources import ResourceList
+from quota.resources import NO_RESOURCES, ResourceList
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +49,12 @@ class QuotaInfoSummary:
     guaranteed: ResourceList
     pod_cache: Mapping[str, PodSummary]
     """By `namespace/name`; empty unless it was asked for."""
+    effective_min: ResourceList = NO_RESOURCES
+    """What reclaim protects and claims by: min, scaled from the top only where the pool cannot cover the mins."""
+    uncounted_used: ResourceList = NO_RESOURCES
+    """What the group's own pods use of resources that it does not count. It is in no group's `used`."""
+    no_ceiling: tuple[str, ...] = ()
+    """Resources that are counted although `max` leaves them out. For the root, those whose capacity has no limit."""
 
 
 def summarise(group: QuotaInfo, options: Options, include_pods: bool = False) -> QuotaInfoSummary:
@@ -55,10 +62,12 @@ def summarise(group: QuotaInfo, options: Options, include_pods: bool = False) ->
     counted = [account for account in group.accounts.values() if is_root or account.parent]
     guarantees = [account for account in counted if account.resource in spec.min]
     if is_root:
-        ceilings = {account.resource: account.capacity for account in counted if account.capacity}
+        ceilings = {account.resource: account.capacity for account in counted if capacity_of(account)}
+        no_ceiling = [account.resource for account in counted if capacity_of(account) is None]
         runtime = {resource: group.accounts[resource].runtime() for resource in ceilings}
     else:
         ceilings = {resource: amount for resource, amount in group.max.items() if amount != UNLIMITED}
+        no_ceiling = [resource for resource in group.max if resource not in ceilings]
         runtime = {account.resource: account.runtime() for account in counted} if group.shares else ceilings
     if runtime != group.last_runtime:
         group.last_runtime = runtime
@@ -97,4 +106,9 @@ def summarise(group: QuotaInfo, options: Options, include_pods: bool = False) ->
             info.pod.key: PodSummary(info.is_assigned, info.pod.requests)
             for info in (group.pods.values() if include_pods else ())
         },
+        effective_min=each(
+            guarantees if group.shares else (), lambda account: account.effective_min(options.scale_min)
+        ),
+        uncounted_used=ResourceList.from_amounts(uncounted_use(group)),
+        no_ceiling=tuple(sorted(no_ceiling)),
     )

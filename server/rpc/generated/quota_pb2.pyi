@@ -287,6 +287,46 @@ class QuotaInfoSummary(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class EffectiveMinEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class UncountedUsedEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     NAME_FIELD_NUMBER: _builtins.int
     PARENT_NAME_FIELD_NUMBER: _builtins.int
     IS_PARENT_FIELD_NUMBER: _builtins.int
@@ -308,6 +348,9 @@ class QuotaInfoSummary(_message.Message):
     POD_CACHE_FIELD_NUMBER: _builtins.int
     NAMESPACES_FIELD_NUMBER: _builtins.int
     PROBLEM_FIELD_NUMBER: _builtins.int
+    EFFECTIVE_MIN_FIELD_NUMBER: _builtins.int
+    UNCOUNTED_USED_FIELD_NUMBER: _builtins.int
+    NO_CEILING_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     parent_name: _builtins.str
     is_parent: _builtins.bool
@@ -366,6 +409,24 @@ class QuotaInfoSummary(_message.Message):
     def namespaces(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The namespaces that the group claims or is named after."""
 
+    @_builtins.property
+    def effective_min(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """What reclaim protects and claims by: min, scaled from the top only where the pool cannot cover the mins.
+        Unlike `auto_scale_min`, it does not depend on demand.
+        """
+
+    @_builtins.property
+    def uncounted_used(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """What the group's own pods use of resources that it does not count. It is in no group's `used`, and leaves out
+        descendants.
+        """
+
+    @_builtins.property
+    def no_ceiling(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Resources that are counted although `max` leaves them out. For the root, those whose capacity has no limit
+        because no node lists them; its `runtime` leaves them out too.
+        """
+
     def __init__(
         self,
         *,
@@ -390,10 +451,13 @@ class QuotaInfoSummary(_message.Message):
         pod_cache: _abc.Mapping[_builtins.str, Global___PodInfo] | None = ...,
         namespaces: _abc.Iterable[_builtins.str] | None = ...,
         problem: _builtins.str = ...,
+        effective_min: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        uncounted_used: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        no_ceiling: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocated", b"allocated", "allow_lent_resource", b"allow_lent_resource", "auto_scale_min", b"auto_scale_min", "child_request", b"child_request", "guaranteed", b"guaranteed", "is_parent", b"is_parent", "max", b"max", "min", b"min", "name", b"name", "namespaces", b"namespaces", "non_preemptible_request", b"non_preemptible_request", "non_preemptible_used", b"non_preemptible_used", "parent_name", b"parent_name", "pod_cache", b"pod_cache", "problem", b"problem", "request", b"request", "runtime", b"runtime", "runtime_version", b"runtime_version", "shared_weight", b"shared_weight", "tree", b"tree", "used", b"used"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocated", b"allocated", "allow_lent_resource", b"allow_lent_resource", "auto_scale_min", b"auto_scale_min", "child_request", b"child_request", "effective_min", b"effective_min", "guaranteed", b"guaranteed", "is_parent", b"is_parent", "max", b"max", "min", b"min", "name", b"name", "namespaces", b"namespaces", "no_ceiling", b"no_ceiling", "non_preemptible_request", b"non_preemptible_request", "non_preemptible_used", b"non_preemptible_used", "parent_name", b"parent_name", "pod_cache", b"pod_cache", "problem", b"problem", "request", b"request", "runtime", b"runtime", "runtime_version", b"runtime_version", "shared_weight", b"shared_weight", "tree", b"tree", "uncounted_used", b"uncounted_used", "used", b"used"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

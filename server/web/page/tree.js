@@ -58,11 +58,13 @@ function cell(resource, bar) {
       span("runtime", 0, lengths.runtime),
       note?.kind === "lends" && span("lends", lengths.min - note.length, lengths.min),
       span("used", 0, lengths.used),
+      span("uncounted", lengths.used, lengths.used + lengths.uncounted),
       lengths.min !== null && span("borrows", lengths.min, lengths.used),
       note?.kind === "over" && span("over", lengths.used - note.length, lengths.used),
       lengths.min > 0 && el("i.min", { "data-key": "min", style: `left: ${100 * lengths.min}%` }),
     ),
-    el("div.limits", {}, bar.limits.flatMap(([name, amount]) => [el("span", {}, `${name} ${amount}`), " "])),
+    el("div.limits", {}, bar.limits.flatMap((words) => [el("span", {}, words.join(" ")), " "])),
+    bar.uncounted && el("div.note.uncounted", {}, bar.uncounted),
   );
 }
 

@@ -6,7 +6,6 @@ import pytest
 
 from quota import ResourceList
 from quota.elastic import DEFAULT, QuotaPod, QuotaSpec
-from quota.elastic.engine import FigureReader
 from quota.steps import finish
 from server.app.serve import cluster_state
 from server.controllers.reclaim import DryRun
@@ -41,16 +40,30 @@ async def test_figures_agree_with_the_summaries_when_mins_are_scaled(site):
     site.add("stray", "", cpu=3, pods=1)
     scraped = await site.scrape()
     assert scraped["tree_pool", "cpu", ""] == 7
+    assert (scraped["group_min", "speech", "cpu"], scraped["group_effective_min", "speech", "cpu"]) == (
+        3,
+        2.1,
+    )
     for group in ("research", "vision", "speech", "serving", DEFAULT):
-        for name in AMOUNTS:
+        for name in (*AMOUNTS, "effective_min"):
             for resource, amount in getattr(site.manager.get_quota(group), name).amounts.items():
                 assert scraped[f"group_{name}", group, resource] == amount / (
                     1000 if resource == "cpu" else 1
                 )
 
 
+async def test_every_min_has_an_unmet_guarantee_which_is_zero_once_its_pods_run(site):
+    async def unmet():
+        return {key[1:]: value for key, value in (await site.scrape()).items() if "unmet" in key[0]}
+
+    met = {(group, "cpu"): 0 for group in ("research", "vision", "speech", "serving")}
+    assert await unmet() == met | {("serving", "cpu"): 4}
+    site.add("api", "serving", cpu=4)
+    assert await unmet() == met
+
+
 async def test_children_divide_the_runtime_that_was_read_for_their_parent(site):
-    reading, groups = FigureReader(), state_of(site.state.engine).groups
+    reading, groups = site.state.engine.view.figure_reader(), state_of(site.state.engine).groups
     before = {each.resource: each.runtime for each in reading.figures(groups["research"])}
     site.manager.delete_pod("api")
     assert {each.resource: each.runtime for each in reading.figures(groups["vision"])} == before

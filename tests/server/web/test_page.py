@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from quota.objects.kinds import PODS
 from server.rpc.generated import quota_pb2, scheduler_pb2
 from tests.support.browser import browser  # noqa: F401
+from tests.support.sandbox_objects import SandboxObjects
 from tests.support.scripted_api import ScriptedApi
 from tests.support.scripted_faults import Refuse
 
@@ -150,3 +151,44 @@ def test_it_shows_no_figures_until_the_server_is_synced(serve, page, tmp_path):
         api.always(PODS, "list", None)
         expect(page.get_by_text("There are no groups yet.")).to_be_visible()
         expect(page.get_by_role("status")).to_be_empty()
+
+
+def test_a_lower_effective_min_is_shown_and_borrowing_starts_there(serve, page):
+    server = serve(*EXAMPLE)
+    apply(server, pod("train", "vision", 4, node_name="node"))
+    page.goto(server.http_url)
+    expect(row(page, "vision")).to_contain_text(re.compile("can lend 2.*min 6 runtime"))
+    expect(page.locator("#tree")).not_to_contain_text("effective")
+    server.quotas.SetCapacity(quota_pb2.SetCapacityRequest(total={"cpu": "128", "nvidia.com/gpu": "8"}))
+    expect(row(page, "vision")).to_contain_text(re.compile(r"borrows 1.*min 6 \(effective 3\)"))
+    bar = row(page, "vision").locator(".bar").last
+    whole, tick = bar.bounding_box(), bar.locator(".min").bounding_box()
+    assert tick["x"] - whole["x"] == pytest.approx(whole["width"] * 3 / 8, abs=2)
+
+
+def test_use_that_a_quota_does_not_count_is_shown_in_its_row_and_the_clusters(serve, page):
+    server = serve(*EXAMPLE)
+    spec = {"name": "web", "max": {"cpu": "8"}, "namespaces": ["web"]}
+    server.quotas.ApplyQuota(quota_pb2.ApplyQuotaRequest(quota=spec))
+    greedy = pod("greedy", "web", 8, node_name="node")
+    greedy.requests["example.com/other"] = "1"
+    apply(server, greedy, pod("train", "vision", 2, node_name="node"))
+    page.goto(server.http_url)
+    expect(row(page, "web")).to_contain_text(re.compile("8 nvidia.com/gpu.*8 not counted by quota"))
+    expect(row(page, "(cluster)")).to_contain_text(re.compile("10 nvidia.com/gpu.*8 not counted by quota"))
+    expect(page.locator("#tree")).not_to_contain_text("example.com/other")
+    bar = row(page, "(cluster)").locator(".bar").last
+    assert bar.locator(".uncounted").bounding_box()["width"] == pytest.approx(
+        bar.bounding_box()["width"] / 2, abs=1
+    )
+
+
+def test_a_resource_that_no_node_lists_has_no_limit(serve, page, tmp_path):
+    make = SandboxObjects("ml")
+    with ScriptedApi(tmp_path) as api:
+        api.put(make.node("node"))
+        api.put(make.quota("team", max={"nvidia.com/gpumem": "8000"}))
+        api.put(make.pod("a", {"nvidia.com/gpumem": "3000"}, quota="team", nodeName="ml-node"))
+        page.goto(serve(f"--kubeconfig={api.kubeconfig}").http_url)
+        expect(row(page, "(cluster)").locator(".cell")).to_have_text("3000 nvidia.com/gpumemno limit")
+        expect(row(page, "team")).to_contain_text("runtime 3000 max 8000")

@@ -17,7 +17,7 @@ async def test_rows_say_who_borrows_and_who_lends(site):
     assert list(rows) == ["(cluster)", "research", "speech", "vision", "serving"]
     cpu = rows["vision"]["bars"]["cpu"]
     assert (cpu["used"], cpu["limits"]) == ("7.5", [["min", "3"], ["runtime", "6"], ["max", "9"]])
-    assert cpu["lengths"] == {"used": 7.5 / 9, "min": 3 / 9, "runtime": 6 / 9}
+    assert cpu["lengths"] == {"used": 7.5 / 9, "uncounted": 0, "min": 3 / 9, "runtime": 6 / 9}
     assert cpu["note"]["text"] == "1.5 over runtime"
     assert rows["vision"]["bars"]["memory"]["note"]["text"] == "borrows 1Gi"
     assert rows["speech"]["bars"]["cpu"]["note"]["text"] == "can lend 3"
@@ -40,6 +40,15 @@ async def test_rows_say_who_borrows_and_who_lends(site):
 )
 async def test_only_what_is_asked_for_is_sent_with_the_way_to_it(site, query, shown):
     assert await labels(site, **query) == ["(cluster)", *shown]
+
+
+async def test_borrowing_is_use_above_the_effective_min(site):
+    site.manager.delete_pod("train")
+    site.manager.delete_pod("api")
+    site.add("talk", "speech", cpu=3)
+    assert await labels(site, show="borrows") == []
+    site.add("stray", "", cpu=5)
+    assert await labels(site, show="borrows") == ["(cluster)", "research", "speech"]
 
 
 async def test_invalid_groups_and_named_trees_have_a_place(site):
