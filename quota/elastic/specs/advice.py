@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import cast
 
 from quota.elastic.admission.admit import check_alone
 from quota.elastic.model.pod import PodInfo
 from quota.elastic.sharing.quota_info import QuotaInfo
+from quota.elastic.state.figures import capacity_of
 from quota.elastic.state.quota_state import QuotaState
 from quota.resources import counts_bytes, to_quantity
 
 _NEVER_REQUESTED = ("requests.", "limits.", "count/")
+_ALWAYS_REQUESTED = ("cpu", "memory")
 
 
 def about_group(state: QuotaState, group: QuotaInfo) -> Iterator[str]:
@@ -28,12 +31,65 @@ def about_group(state: QuotaState, group: QuotaInfo) -> Iterator[str]:
             resource, group.max[resource]
         ):
             yield f"spec.max.{resource}: {spec.max[resource]} is out of reach, as its parent's max is lower"
-    if spec.min and not spec.is_parent and (omitted := sorted(group.max.keys() - spec.min.keys())):
-        yield f"spec.min omits {', '.join(omitted)}, so no use of it is safe from reclaim, non-preemptible or not"
+    if group.shares:
+        yield from _about_uncounted(state, group)
+        yield from _about_borrowed(group)
     if not spec.shared_weight.is_zero() and (omitted := sorted(spec.max.keys() - spec.shared_weight.keys())):
         yield f"shared-weight omits {', '.join(omitted)}, so the group never borrows it"
     if spec.tree and not any(top.tree == spec.tree for top in state.tree.tree_tops.values()):
         yield f"tree {spec.tree} has no group with is-root and total-resource, so it has no capacity"
+
+
+def _about_uncounted(state: QuotaState, group: QuotaInfo) -> Iterator[str]:
+    """It is said once, of the top-level group: those below count what its max names."""
+    if group.parent is not group.root:
+        return
+    for resource, other in _first_guaranteed(state).get(group.tree, {}).items():
+        if resource not in group.max:
+            yield (
+                f"spec.max omits {resource}, which {other} is guaranteed, so nothing limits the group's use of it, "
+                "and reclaim may evict its pods for it"
+            )
+
+
+def _first_guaranteed(state: QuotaState) -> dict[str, dict[str, str]]:
+    """By tree and resource, the first group that has a min of it."""
+    if _first_guaranteed not in state.memo:
+        found: dict[str, dict[str, str]] = {}
+        for group in state.tree:
+            for resource in _guaranteed(group):
+                found.setdefault(group.tree, {}).setdefault(resource, group.name)
+        state.memo[_first_guaranteed] = found
+    return cast("dict[str, dict[str, str]]", state.memo[_first_guaranteed])
+
+
+def _guaranteed(group: QuotaInfo) -> list[str]:
+    return sorted(resource for resource, account in group.accounts.items() if account.min)
+
+
+def _about_borrowed(group: QuotaInfo) -> Iterator[str]:
+    """A pod needs all that it asks for, so a guarantee of GPUs is only as good as that of the cpu beside them.
+
+    A min of zero for a device is taken as meant. A group with no min at all lives on its parent's, if any.
+    """
+    guaranteed = ", ".join(_guaranteed(group))
+    borrowed = [
+        resource
+        for resource, ceiling in sorted(group.max.items())
+        if ceiling
+        and not group.accounts[resource].min
+        and (resource in _ALWAYS_REQUESTED or resource not in group.spec.min)
+    ]
+    if not (guaranteed and borrowed):
+        return
+    names = ", ".join(borrowed)
+    fault = "has no" if any(resource in group.spec.min for resource in borrowed) else "omits"
+    shelter = next((each for each in group.lineage() if set(borrowed) <= set(_guaranteed(each))), None)
+    rivals = f"other groups under {shelter.name}" if shelter else "other groups"
+    yield (
+        f"spec.min {fault} {names}, so its guarantee of {guaranteed} rests on borrowed {names}: "
+        f"its pods may wait or be evicted for {rivals}, non-preemptible or not"
+    )
 
 
 def about_pod(state: QuotaState, info: PodInfo) -> Iterator[str]:
@@ -58,8 +114,14 @@ def about_capacity(state: QuotaState) -> Iterator[str]:
     for resource, pool in sorted(state.tree.roots[""].accounts.items()):
         tops = [group for group in state.tree if group.shares and resource in group.max]
         mins = sum(account.min for group in tops if (account := group.accounts[resource]).parent is pool)
-        if not pool.capacity and any(group.accounts[resource].root is pool for group in tops):
-            yield f"the capacity has no {resource}, so the groups that count it get none"
+        is_counted = any(group.accounts[resource].root is pool for group in tops)
+        if is_counted and capacity_of(pool) is None:
+            yield f"no node lists {resource}, so it has no limit but the groups' maxes"
+        elif is_counted and not pool.capacity:
+            is_unlisted = state.nodes.nodes and not state.nodes.capacity.is_checked(resource)
+            is_stated = resource in (state.stated_capacity or ())
+            but = "; in a cluster it has no limit but their maxes" if is_unlisted and not is_stated else ""
+            yield f"the capacity has no {resource}, so the groups that count it get none{but}"
         elif mins > pool.capacity:
             total, capacity = to_quantity(resource, mins), to_quantity(resource, pool.capacity)
             yield f"the top-level mins for {resource} add up to {total}, more than the capacity of {capacity}"
