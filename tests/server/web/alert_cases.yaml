@@ -31,11 +31,10 @@ tests:
       - {series: 'fairweir_group_min{instance="a", group="top", resource="cpu"}', values: 10x70}
       - {series: 'fairweir_group_min{instance="b", group="top", resource="cpu"}', values: 10x70}
       - {series: 'fairweir_group_min{instance="a", group="team", resource="cpu"}', values: 10x70}
-      # Its pods wait, but nobody holds its share.
+      # Its pods wait, but for more than its min.
       - {series: 'fairweir_group_used{instance="a", group="team", resource="cpu"}', values: 2x70}
-      - {series: 'fairweir_group_request{instance="a", group="team", resource="cpu"}', values: 8x70}
-      - {series: 'fairweir_group_runtime{instance="a", group="team", resource="cpu"}', values: 8x70}
       - {series: 'fairweir_group_waiting_pods{instance="a", group="team"}', values: 3x70}
+      - {series: 'fairweir_group_unmet_guarantee{instance="a", group="team", resource="cpu"}', values: 0x70}
       - {series: 'fairweir_decisions_total{instance="a", call="reserve", reason="fits"}', values: 0+100x70}
       - {series: 'fairweir_holds_expired_total{instance="a"}', values: 0+5x70}
       - {series: 'fairweir_decision_duration_seconds_bucket{le="0.01"}', values: 0+999x70}
@@ -84,14 +83,8 @@ tests:
       - {series: 'fairweir_group_info{instance="b", group="team", role="leaf"}', values: 1x70}
       - {series: 'fairweir_group_min{instance="a", group="team", resource="cpu"}', values: 10x70}
       - {series: 'fairweir_group_min{instance="b", group="team", resource="cpu"}', values: 10x70}
-      - {series: 'fairweir_group_used{instance="a", group="team", resource="cpu"}', values: 2x70}
-      - {series: 'fairweir_group_used{instance="b", group="team", resource="cpu"}', values: 2x70}
-      - {series: 'fairweir_group_request{instance="a", group="team", resource="cpu"}', values: 8x70}
-      - {series: 'fairweir_group_request{instance="b", group="team", resource="cpu"}', values: 8x70}
-      - {series: 'fairweir_group_waiting_pods{instance="a", group="team"}', values: 3x70}
-      - {series: 'fairweir_group_waiting_pods{instance="b", group="team"}', values: 3x70}
-      - {series: 'fairweir_group_used{instance="a", group="borrower", resource="cpu"}', values: 6x70}
-      - {series: 'fairweir_group_runtime{instance="a", group="borrower", resource="cpu"}', values: 0x70}
+      - {series: 'fairweir_group_unmet_guarantee{instance="a", group="team", resource="cpu"}', values: 6x70}
+      - {series: 'fairweir_group_unmet_guarantee{instance="b", group="team", resource="cpu"}', values: 6x70}
     promql_expr_test:
       - expr: *firing
         eval_time: 65m
@@ -105,3 +98,17 @@ tests:
           - {labels: '{alertname="FairweirInvalidGroup", group="bad"}', value: 1}
           - {labels: '{alertname="FairweirMinsExceedPool", resource="cpu"}', value: 1}
           - {labels: '{alertname="FairweirGuaranteeNotMet", group="team", resource="cpu"}', value: 1}
+
+  - name: a guarantee must stay unmet for half an hour, and no other group need be over its runtime
+    interval: 1m
+    input_series:
+      - {series: 'fairweir_group_unmet_guarantee{namespace="n", job="j", instance="a", group="stuck", resource="gpu"}', values: 8x40}
+      - {series: 'fairweir_group_unmet_guarantee{namespace="n", job="j", instance="a", group="stuck", resource="cpu"}', values: 0x40}
+      - {series: 'fairweir_group_unmet_guarantee{namespace="n", job="j", instance="a", group="served", resource="gpu"}', values: 8x20 0 8x18}
+    alert_rule_test:
+      - {alertname: FairweirGuaranteeNotMet, eval_time: 29m, exp_alerts: []}
+      - alertname: FairweirGuaranteeNotMet
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {namespace: "n", job: j, group: stuck, resource: gpu, severity: warning}
+            exp_annotations: {summary: Group stuck has pods waiting for gpu that it is guaranteed.}

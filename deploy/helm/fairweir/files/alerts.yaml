@@ -94,15 +94,8 @@ groups:
           summary: "The top-level groups are guaranteed more {{ $labels.resource }} than there is to share."
 
       - alert: FairweirGuaranteeNotMet
-        expr: |
-          max by (namespace, job, group, resource) (
-            (fairweir_group_used < fairweir_group_min and fairweir_group_used < fairweir_group_request)
-              and ignoring (resource) fairweir_group_waiting_pods > 0
-          )
-            and on (namespace, job, resource) fairweir_group_used > fairweir_group_runtime
+        expr: max by (namespace, job, group, resource) (fairweir_group_unmet_guarantee) > 0
         for: 30m
         labels: {severity: warning}
         annotations:
-          summary: >-
-            Group {{ $labels.group }} has pods waiting and less than its min of {{ $labels.resource }},
-            while another is over its runtime.
+          summary: "Group {{ $labels.group }} has pods waiting for {{ $labels.resource }} that it is guaranteed."
