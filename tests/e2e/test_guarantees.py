@@ -113,7 +113,7 @@ def test_a_siblings_urgent_pod_does_not_preempt_a_guarantee(cluster, stack):
     assert running_by_app(cluster) == {"a": 4}
     said = sidecar.run("explain", f"{cluster.namespace}/urgent").stdout
     assert f"node {cluster.unique('h100-0')} would lack 8 {GPU}" in said
-    assert "stays because a is within its effective min" in said
+    assert "a has no more than its effective min" in said
 
 
 def test_pods_that_no_node_accepts_take_no_share(cluster, stack):

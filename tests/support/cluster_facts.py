@@ -1,7 +1,7 @@
 """What is true of an untidy cluster at one moment, worked out from nothing. It shares no code with the engine."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from tests.support.naive_sharing import Share, divide
@@ -17,6 +17,10 @@ class Pod:
     is_terminating: bool = False
     owner: str = ""
     """The UID of the pod that owns it."""
+
+    @property
+    def controller(self):
+        return (self.owner or self.uid) if self.of.kind == "Driver" else self.of.name
 
     @property
     def order(self):
@@ -112,18 +116,23 @@ class Facts:
 
     def is_within_min(self, workload, pods):
         """On each resource that its own group's min names."""
-        named = [
-            each for each in workload.requests if workload.group and each in self.groups[workload.group].min
-        ]
+        promised = self.groups[workload.group].min if workload.group else {}
+        named = [each for each in workload.requests if each in promised and (each == GPU or promised[each])]
         return bool(named) and not {(workload.group, each) for each in named} & self.over(
             workload, pods, self.min
         )
 
-    def is_demand(self, workload):
-        own = [pod for pod in self.bound if pod.of.group == workload.group]
-        return not self.over(workload, (), self.max) and any(
-            not self.clashing(workload, node, own) for node in self.accepting(workload)
-        )
+    @cached_property
+    def demand(self):
+        """The waiting pods that could ever run. Of a controller's pods that repel each other, one for each place."""
+        found, taken = [], set(self.bound)
+        for pod in self.waiting:
+            own = [each for each in taken if each.controller == pod.controller]
+            places = [node for node in self.accepting(pod.of) if not self.clashing(pod.of, node, own)]
+            if places and not self.over(pod.of, (), self.max):
+                found.append(pod)
+                taken.add(replace(pod, node=places[0]))
+        return found
 
     def max(self, name, resource):
         return self.groups[name].max[resource]
@@ -151,7 +160,7 @@ class Facts:
 
     @cached_property
     def _shares(self):
-        demand = self.use([*self.bound, *(pod for pod in self.waiting if self.is_demand(pod.of))])
+        demand = self.use([*self.bound, *self.demand])
         shares = {}
 
         def children(parent, resource):

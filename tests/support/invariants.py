@@ -69,7 +69,7 @@ class Checker:
             )
         firsts = {pod.of: pod for pod in reversed(facts.waiting)}
         for pod in firsts.values():
-            if not facts.is_demand(pod.of) or _is_behind_a_head(facts, pod):
+            if pod not in facts.demand or _is_behind_a_head(facts, pod):
                 continue
             nodes = _unreserved_nodes(facts, pod)
             if _tier(facts, pod, facts.bound) < math.inf:
@@ -103,7 +103,15 @@ class Checker:
             mine = max(_tier(facts, pod, facts.bound - {other}), _tier(then, pod, then.bound))
             theirs = min(_tier(each, other, before, at_best=True) for each in (facts, then))
             if (mine, pod.order) < (theirs, other.order) and not (is_own and other.order < pod.order):
-                took_it = can_start(then, then.bound) and not can_start(then, then.bound | {other})
+                # Its turn had not come while another that was ahead of it, and has started since, still waited.
+                was_next = not any(
+                    each.uid in self._started
+                    and (_tier(then, each, then.bound), each.order) < (mine, pod.order)
+                    for each in then.waiting
+                )
+                took_it = (
+                    was_next and can_start(then, then.bound) and not can_start(then, then.bound | {other})
+                )
                 self._require(
                     "Order",
                     not (took_it and can_start(facts, facts.bound - {other})),
@@ -136,7 +144,7 @@ def _tier(facts, pod, others, at_best=False):
 
 def _could_reserve(facts, pod):
     """Whether it would fit its runtimes if the pods that are in its way ended."""
-    return facts.is_demand(pod.of) and not facts.over(pod.of, (), facts.runtime)
+    return pod in facts.demand and not facts.over(pod.of, (), facts.runtime)
 
 
 def _is_behind_a_head(facts, pod):

@@ -21,6 +21,7 @@ TOTALS = (
     "guaranteed",
 )
 FIELDS = (*TOTALS, "min", "max", "auto_scale_min", "shared_weight", "runtime")
+_NO_LIMIT = 10**30
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class NaiveModel:
                 key: {
                     resource: amount
                     for resource, share in shares.get(name, {}).items()
-                    if (amount := getattr(share, key)) not in (0, math.inf)
+                    if 0 < (amount := getattr(share, key)) < _NO_LIMIT // 2
                 }
                 for key in FIELDS
             }
@@ -146,8 +147,11 @@ class NaiveModel:
             node = self.nodes.get(name)
             used = sum((Counter(pod.requests.amounts) for pod in bound if pod.node_name == name), Counter())
             total += used | Counter(node.allocatable.amounts if node and node.in_service else {})
-        for spec in self.specs.values():
-            total.update({each: 10**30 for each in (*spec.max, *spec.no_ceiling) if self._is_unlisted(each)})
+        if self._is_unlisted("gpu"):
+            placed = [
+                spec for spec in self.specs.values() if self.chain(spec.name) and not self.tree_of(spec.name)
+            ]
+            total["gpu"] = _NO_LIMIT * any("gpu" in (*spec.max, *spec.no_ceiling) for spec in placed)
         trees = {"": total}
         for spec in sorted(self.specs.values(), key=lambda spec: (spec.created, spec.name)):
             is_top = spec.tree_capacity is not None and spec.parent == ROOT and spec.name not in self.faulty

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from quota.elastic import Options, pod_from_object, spec_from_object
-from quota.elastic.engine import Engine, readers
+from quota.elastic.engine import Engine, ReservationKind, readers
 from quota.objects import decode_object
 from quota.objects.meta import OwnerReference
 from quota.steps import finish
@@ -88,7 +88,11 @@ class PlayedCluster:
             elif not tried:
                 ends = [self.told[pod.uid].terminates_at for pod in self._terminating()]
                 due = min([*ends, engine.next_deadline(), self.now + _QUIET])
-                if due > quiet_until and not ends:
+                if (
+                    due > quiet_until
+                    and not ends
+                    and not engine.view.reservation_counts()[ReservationKind.RECLAIM]
+                ):
                     return
                 self.now = max(due, self.now + 0.01)
 

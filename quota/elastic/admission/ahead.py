@@ -23,6 +23,7 @@ class Ahead:
     __slots__ = (
         "_enforced",
         "_exempt",
+        "_led_by",
         "_request",
         "_state",
         "_table",
@@ -42,11 +43,19 @@ class Ahead:
         self._exempt: set[Reservation] = set()
         self.head: Reservation | None = None
         """The head of its own group, if that blocks it."""
+        leading = self._table.leading_turns.get(request.group)
+        self._led_by = (
+            max((each.workload.order for each in leading.values() if each.holds_back(request)), default=None)
+            if leading
+            else None
+        )
+        """The order of the last head, or former head with a turn, that holds it back."""
         if self.own and not self.own.is_own_group_only:
             self.exempt([self.own])
         if head := self._table.heads.get(request.group):
             if self.blocks(head):
                 self.head = head
+                self._led_by = max(self._led_by or head.workload.order, head.workload.order)
                 if head.is_own_group_only:
                     self.quota.add(head.quota)
             elif not head.is_own_group_only:
@@ -57,8 +66,8 @@ class Ahead:
             # Where no order is enforced, a head only keeps its share from being backfilled.
             return self.tier.backfills and each is not self.own and each.tier < self.tier
         # Whoever is behind its group's head is behind the turns that came before that, whatever their tiers.
-        head = self.head.workload if self.head and each.kind is Kind.TURN and each is not self.own else None
-        if head and each.workload.group == head.group and each.workload.order < head.order:
+        led_by = self._led_by if each.kind is Kind.TURN and each is not self.own else None
+        if led_by and each.workload.group == self._request.group and each.workload.order < led_by:
             return True
         return each.blocks(self._request, self.rank, self.own)
 

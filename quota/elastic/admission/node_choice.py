@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from itertools import chain, islice, takewhile
 
 from quota.elastic.admission.ahead import Ahead
@@ -13,7 +14,7 @@ from quota.elastic.sharing.account import Account
 from quota.elastic.sharing.limits import over_capacity
 from quota.elastic.sharing.usage_delta import UsageDelta
 from quota.elastic.state.quota_state import QuotaState
-from quota.elastic.state.reservation import Kind
+from quota.elastic.state.reservation import Kind, Reservation
 
 _TURNS_KEPT = 32
 """More turns than this are a burst, in which the scheduler brings pods about in order anyway."""
@@ -79,7 +80,7 @@ def pool_binds(state: QuotaState, pool: Account, nominated: UsageDelta) -> bool:
 def kept_nodes(state: QuotaState, workload: Workload, ahead: Ahead, passed: bool) -> NodeSet:
     """The nodes on which the workload would take room that is reserved for one ahead of it.
 
-    A turn keeps its node only if it has no other, so that the scheduler's scoring mostly has a free hand. A reserved
+    A turn keeps its node only if it has few others, so that the scheduler's scoring mostly has a free hand. A reserved
     node that has no room here is kept too: any room that the scheduler sees on it is that of a pod which has just left.
     A pod that has `passed` the filter may have that on its own node. One that is yet to preempt may not.
     """
@@ -91,14 +92,17 @@ def kept_nodes(state: QuotaState, workload: Workload, ahead: Ahead, passed: bool
     for each in table.all_nominees() if footprint.ties.shuns else ():
         for mark in footprint.ties.shuns & each.room.ties.gives:
             reserved |= nodes.domain_of(each.node, mark.topology_key) if ahead.blocks_on_node(each) else 0
-    has_other: dict[tuple[int, int], bool] = {}
-    before = takewhile(lambda each: each.rank < ahead.rank, table.ranked)
+    spare: dict[tuple[int, int], NodeSet] = {}
+    before: Iterable[Reservation] = takewhile(lambda each: each.rank < ahead.rank, table.ranked)
+    if ahead.own and ahead.own.leads_group:
+        before = chain(before, table.of_group(workload.group))
     for each in islice((each for each in before if each.kind is Kind.TURN), _TURNS_KEPT):
         # Replicas share these objects, so their identity is a cheap way to ask once for all of them.
-        if (same := (id(each.room), id(each.workload.shape.placement))) not in has_other:
+        if (same := (id(each.room), id(each.workload.shape.placement))) not in spare:
             usable = nodes.usable_by(each.workload) & ~table.draining_nodes()
-            has_other[same] = bool(table.room.nodes_for(each.room, usable))
-        if not has_other[same] and ahead.blocks(each):
+            spare[same] = table.room.nodes_for(each.room, usable)
+        others = spare[same] & ~nodes.only(each.node)
+        if others.bit_count() < len(table.on_node.get(each.node, ())) and ahead.blocks(each):
             reserved |= nodes.only(each.node)
     if not reserved:
         return 0

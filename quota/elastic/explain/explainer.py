@@ -23,6 +23,7 @@ from quota.elastic.reclaim.reclaimer import Reclaimer
 from quota.elastic.sharing.account import UNLIMITED, Account
 from quota.elastic.sharing.limits import within_min
 from quota.elastic.sharing.quota_info import QuotaInfo
+from quota.elastic.state.figures import capacity_of
 from quota.elastic.state.membership import own_namespace
 from quota.elastic.state.quota_state import QuotaState
 from quota.objects import Pod
@@ -180,7 +181,7 @@ def _share(state: QuotaState, account: Account, parent: Account) -> Share:
         group=account.name,
         resource=account.resource,
         parent=parent.name,
-        parent_runtime=parent.runtime(),
+        parent_runtime=None if capacity_of(parent) is None else parent.runtime(),
         total_min=parent.calculator.mins,
         min=account.min,
         guarantee=account.guaranteed or account.scaled_min(state.options.scale_min),

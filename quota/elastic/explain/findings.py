@@ -46,8 +46,8 @@ class Share:
     group: str
     resource: str
     parent: str
-    parent_runtime: int
-    """What the group and its siblings divide. At the top it is the pool."""
+    parent_runtime: int | None
+    """What the group and its siblings divide. At the top it is the pool, and None if that has no limit."""
     total_min: int
     """Of the group and its siblings."""
     min: int

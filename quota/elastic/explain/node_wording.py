@@ -35,7 +35,7 @@ _REJECTED = {
 }
 _PROTECTED = {
     Protection.WITHIN_MIN: (
-        "{group} is within its effective min, or would be by then",
+        "{group} has no more than its effective min",
         "keep {group}'s pods off the nodes that {own} needs, or lower {group}'s min",
     ),
     Protection.WITHIN_RUNTIME: (
@@ -80,7 +80,7 @@ def node_lines(found: Findings) -> Iterator[str]:
     elif unsuited := [each for each in found.unsuited if has_none or _is_down(each)]:
         yield f"Nodes: {'; '.join(f'{_REJECTED[each.rejection][0]} {_nodes(each)}' for each in unsuited)}."
     for obstacle in found.obstacles:
-        yield f"Room: {_obstacle(obstacle, found.path[-1])}."
+        yield from _obstacle(obstacle, found.path[-1])
     if found.unchecked:
         yield f"Nodes: none lists {listed(found.unchecked)}, so the scheduler is taken to ignore it."
 
@@ -116,23 +116,20 @@ def _nodes(unsuited: Unsuited) -> str:
     return listed(unsuited.first, unsuited.count - len(unsuited.first))
 
 
-def _obstacle(obstacle: Obstacle, own: str) -> str:
+def _obstacle(obstacle: Obstacle, own: str) -> Iterator[str]:
     full = "the pool" if obstacle.full_group == ROOT else f"group {obstacle.full_group}"
     where = listed([*[f"node {obstacle.node}"] * bool(obstacle.node), *[full] * bool(obstacle.full_group)])
     after = f" after evicting {counted(obstacle.evictable, 'pod')}" if obstacle.evictable else ""
-    named, others = obstacle.blockers[:_BLOCKERS_NAMED], len(obstacle.blockers[_BLOCKERS_NAMED:])
-    parts = [f"{where} would {'still ' * bool(after)}lack {_amounts(obstacle.lack)}{after}"]
-    parts += [
-        f"{_owner(each)} of group {each.group} has {_amounts(each.holds)}"
-        + (f" in {each.pods} pods" if each.pods > 1 else "")
-        + f", and stays because {_fill(_PROTECTED[each.protection][0], each, own)}"
-        for each in named
-    ]
-    parts += [f"{counted(others, 'more workload')} cannot go either"] if others else []
-    parts += [f"Room there is kept for {listed([pod.key for pod in obstacle.kept_for])}"] * bool(
+    kept = f". Room there is kept for {listed([pod.key for pod in obstacle.kept_for])}" * bool(
         obstacle.kept_for
     )
-    return ". ".join(parts)
+    yield f"Room: {where} would {'still ' * bool(after)}lack {_amounts(obstacle.lack)}{after}{kept}."
+    for each in obstacle.blockers[:_BLOCKERS_NAMED]:
+        pods = f" in {each.pods} pods" if each.pods > 1 else ""
+        why = _fill(_PROTECTED[each.protection][0], each, own)
+        yield f"Stays: {_owner(each)} of group {each.group} has {_amounts(each.holds)}{pods}: {why}."
+    if others := len(obstacle.blockers[_BLOCKERS_NAMED:]):
+        yield f"Stays: {counted(others, 'more workload')} there."
 
 
 def _fill(template: str, blocker: Blocker, own: str) -> str:

@@ -107,7 +107,11 @@ def _obstacle(
         lack[resource_of(place)] = max(selection.short[place], lack.get(resource_of(place), 0))
     blockers.sort(key=lambda each: -sum(amount / lack[name] for name, amount in each.holds.items()))
     full = [place.name for place in unmet if not isinstance(place, tuple)]
-    waiting = [each.workload.pod for each in state.reservations.on_node.get(selection.node, {}).values()]
+    waiting = [
+        each.workload.pod
+        for each in state.reservations.on_node.get(selection.node, {}).values()
+        if not each.is_own_group_only
+    ]
     return Obstacle(
         node=selection.node if selection.unmet(on_node=True) else "",
         full_group=full[0] if full else "",

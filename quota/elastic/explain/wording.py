@@ -135,9 +135,10 @@ def _is_short(share: Share) -> bool:
 def _share(share: Share) -> str:
     text = partial(amount_text, share.resource)
     source = "the pool's" if share.parent == ROOT else f"{share.parent}'s"
+    total = "unlimited" if share.parent_runtime is None else text(share.parent_runtime)
     gets = (
         f"{share.group} asks for {text(share.request)} and gets {text(share.runtime)} "
-        f"of {source} {text(share.parent_runtime)} {share.resource}"
+        f"of {source} {total} {share.resource}"
     )
     if share.runtime >= share.request:
         return gets
@@ -145,7 +146,7 @@ def _share(share: Share) -> str:
     if share.guarantee < share.min:
         base += (
             f" is scaled to {text(share.guarantee)}, as guarantees total {text(share.total_min)} "
-            f"against {text(share.parent_runtime)}"
+            f"against {total}"
         )
     elif share.guarantee > share.min:
         base = f"the {text(share.guarantee)} that its use guarantees"

@@ -21,6 +21,7 @@ class LabelIndex:
     def __init__(self) -> None:
         self._all: NodeSet = 0
         self._labels: _Values = {}
+        self._keys: dict[str, NodeSet] = {}
         self._fields: _Values = {}
         self._taints: dict[Taint, NodeSet] = {}
 
@@ -33,13 +34,14 @@ class LabelIndex:
                 _toggle(index.setdefault(key, {}), value, bit)
                 if not index[key]:
                     del index[key]
+        for key in node.labels:
+            _toggle(self._keys, key, bit)
         for taint in set(node.taints):
             _toggle(self._taints, taint, bit)
 
     def having(self, key: str, value: str | None = None) -> NodeSet:
         """The nodes with this label; with no value, with any value of it."""
-        by_value = self._labels.get(key, {})
-        return _union(by_value.values()) if value is None else by_value.get(value, 0)
+        return self._keys.get(key, 0) if value is None else self._labels.get(key, {}).get(value, 0)
 
     def suiting(self, placement: Placement) -> NodeSet:
         nodes = 0 if placement.awaited_claims else self._all

@@ -10,7 +10,7 @@ from operator import and_
 from quota.elastic.model.charge import Amounts, add_amounts
 from quota.elastic.model.node import NodeInfo
 from quota.elastic.model.placement import ANYWHERE_UNTAINTED, Placement
-from quota.elastic.model.pod import PodInfo, QuotaPod
+from quota.elastic.model.pod import PodInfo, QuotaPod, workload_of
 from quota.elastic.model.ties import NO_TIES, ONE_NODE, Mark, Ties
 from quota.elastic.model.workload import LeastRequest, Request, Workload
 from quota.elastic.nodes.amount_index import AmountIndex, NodeSet
@@ -23,6 +23,7 @@ from quota.steps import Steps
 
 _NO_POD_LIMIT = 1 << 62
 _REMEMBERED = 4096
+_HOST_NAME = "kubernetes.io/hostname"
 _STAYING = ("staying",)
 
 
@@ -31,7 +32,7 @@ class NodeTable:
         self.nodes: dict[str, NodeInfo] = {}
         self.capacity = Capacity(capacity_follows_use)
         self.marks = Marks(self.domain_of)
-        """Of the bound pods. They are also counted under their group or, if they are never evicted, `_STAYING`."""
+        """Of the bound pods. They are also counted under their workload or, if they are never evicted, `_STAYING`."""
         self.in_service: NodeSet = 0
         self.ready: NodeSet = 0
         self.not_ready: NodeSet = 0
@@ -119,15 +120,15 @@ class NodeTable:
         return self.suiting(pod.requests, pod.placement) & self.in_service & self.ready
 
     def could_take(self, info: PodInfo) -> NodeSet:
-        """Of those, the ones that neither its pod affinity closes, nor a clash with its own group or a DaemonSet.
+        """Of those, the ones that neither its pod affinity closes, nor a clash with its own workload or a DaemonSet.
 
-        Another group's pod closes no node, since it may be evicted.
+        Any other pod closes no node, since it may end or be evicted.
         """
         nodes, ties = self.accepting(info.pod), info.ties
         if ties is NO_TIES:
             return nodes
         for mark in ties.shuns:
-            nodes &= ~(self.marks.reach(mark, info.group) | self.marks.reach(mark, _STAYING))
+            nodes &= ~(self.marks.reach(mark, workload_of(info.pod)) | self.marks.reach(mark, _STAYING))
         return nodes & self.meeting_affinity(ties, self.marks.reach)
 
     def meeting_affinity(self, ties: Ties, reach: Callable[[Mark], NodeSet]) -> NodeSet:
@@ -142,6 +143,17 @@ class NodeTable:
             return self.only(name)
         value = node.labels.get(topology_key) if (node := self.nodes.get(name)) else None
         return 0 if value is None else self._labels.having(topology_key, value)
+
+    def count_domains(self, nodes: NodeSet, topology_key: str, most: int) -> int:
+        """How many values of the key these nodes have. A node without it has room for any number, so gives `most`."""
+        if topology_key != ONE_NODE and nodes & ~self._labels.having(topology_key):
+            return most
+        if topology_key in (ONE_NODE, _HOST_NAME):
+            return min(most, nodes.bit_count())
+        count = 0
+        while nodes and count < most:
+            nodes, count = nodes & ~self.domain_of(next(self.names(nodes)), topology_key), count + 1
+        return count
 
     def require(self, resources: Iterable[str], is_required: bool) -> bool:
         """See `Capacity.require`."""
@@ -212,7 +224,7 @@ class NodeTable:
             for room in (self._beside_services, *[self._beside_daemons] * (not pod.evictable)):
                 room.count(name, number, size, sign)
         if info.ties.gives:
-            for tag in (None, info.group if pod.evictable else _STAYING):
+            for tag in (None, workload_of(pod) if pod.evictable else _STAYING):
                 self.marks.add(name, info.ties.gives, sign, tag)
         add_amounts(self._free.setdefault(name, {}), size, -sign)
         if number is not None:

@@ -48,9 +48,7 @@ class AdmissionPass:
         yield from self._state.nodes.catch_up()
         yield from self._state.room.catch_up()
         yield from self._table.room.catch_up()
-        for node in sorted(triggers.nodes):
-            self._check_node(node, triggers.nodes.pop(node, False))
-            yield
+        yield from self.check_nodes()
         yield from triggers.collect()
         due = dict(triggers.groups)
         if freed:
@@ -83,6 +81,11 @@ class AdmissionPass:
                 heapq.heappush(offers, offer)
             yield
         self.offering = 0
+
+    def check_nodes(self) -> Steps[None]:
+        for node in sorted(self._triggers.nodes):
+            self._check_node(node, self._triggers.nodes.pop(node, False))
+            yield
 
     def for_group(self, name: str, avoid: NodeSet) -> Steps[None]:
         """The same for one group, ahead of the others. It keeps off the nodes that they have yet to be offered."""

@@ -127,10 +127,11 @@ class Filter:
 
     def _by_its_turn(self, info: PodInfo) -> Verdict | None:
         """The pass has asked `admit` already, and nothing has happened since that could take the turn away."""
-        state, own = self._state, self._table.by_uid.get(info.pod.uid)
-        if not (own and own.kind is Kind.TURN and own.workload.info is info) or state.hidden_edits:
+        state = self._state
+        if self._queue is None or state.hidden_edits or not self._queue.confirm_turns():
             return None
-        if self._queue is None or self._queue.may_take_turns_back:
+        own = self._table.by_uid.get(info.pod.uid)
+        if not (own and own.kind is Kind.TURN and own.workload.info is info):
             return None
         decision = check_alone(state, info)
         return Verdict(decision, own.rank, own.node) if decision.reason is Reason.FITS else None

@@ -50,14 +50,19 @@ class Queue:
         return self._round is None and not self._triggers.any
 
     @property
-    def may_take_turns_back(self) -> bool:
-        """False if all that the pass has yet to do is to follow pods to the nodes that the scheduler chose."""
-        return self._round is not None or self._triggers.affect_waiting_pods
-
-    @property
     def unoffered_nodes(self) -> NodeSet:
         """Where room has come free that groups which wait for room have yet to be offered."""
         return self._triggers.fresh_nodes | self.admission.offering if self._triggers.waits_for_room else 0
+
+    def confirm_turns(self) -> bool:
+        """If all that the pass has left is to follow a few pods to the nodes that the scheduler chose, do that.
+
+        Returns whether every turn is then known to stand.
+        """
+        if self._round is not None or self._triggers.affect_waiting_pods:
+            return False
+        _take(self.admission.check_nodes(), _STEPS_IN_A_CALL)
+        return not (self._triggers.nodes or self._triggers.affect_waiting_pods)
 
     def may_have_quota(self, group: str) -> bool:
         """False only if the pass has found that none of the group's waiting workloads fits its runtime."""

@@ -174,7 +174,9 @@ class Planner:
         return (own is None or own.kind is Kind.HEAD) and self.may_claim(workload)
 
     def _lacks_own_quota(self, group: QuotaInfo, request: Request, change: UsageDelta) -> bool:
-        over = over_runtime(group, request.charge, self._state.options, change, lost=self.projection.lost)
+        over = over_runtime(
+            group, request.charge, self._state.options, change, lost=self.projection.off_the_pool
+        )
         return any(level.name == group.name for level, _ in over)
 
     def _above_max(self, group: QuotaInfo) -> dict[Place, int]:
@@ -185,7 +187,7 @@ class Planner:
         state, projection, charge = self._state, self.projection, workload.charge
         change = projection.arriving if now else projection.change_for(group, charge)
         lost = Counter[str]() if now else projection.lost
-        lack = quota_lack(group, charge, state.options, change, lost)
+        lack = quota_lack(group, charge, state.options, change, lost if now else projection.off_the_pool)
         for pool, short in over_capacity(group, charge, change, lost):
             if pool_binds(state, pool, projection.nominated):
                 lack[pool] = short.used + short.requested - short.limit

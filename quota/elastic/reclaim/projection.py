@@ -80,6 +80,8 @@ class ProjectedUsage:
         """What the leaving pods use."""
         self.lost = Counter[str]()
         """The capacity that they take with them."""
+        self.off_the_pool = Counter[str]()
+        """That, and what the arriving pods outside the sharing need: by so much less will the groups divide."""
         self.arriving, self.nominated = UsageDelta(), UsageDelta()
         """What all the arriving pods need, and what the nominees among them do."""
         self.planned_claimants: dict[str, tuple[str, float]] = {}
@@ -211,6 +213,8 @@ class ProjectedUsage:
                 self.room_now.take(node, size, sign)
             if state is PodState.PENDING:
                 self.arriving.add(use, sign)
+                if not counted.move.group.shares:
+                    self.off_the_pool.update({name: sign * n for name, n in pod.requests.amounts.items()})
             if leftover_at is not None:
                 self.terminating.add_nominee(its_places, leftover_at, sign)
                 self.nominated.add(use, sign if state is PodState.PENDING else 0)
@@ -220,7 +224,8 @@ class ProjectedUsage:
         add_amounts(self.hurt, {workload_of(pod): 1}, sign)
         if capacity:
             # What a group outside the sharing uses was no part of the pool.
-            self.lost.update({name: sign * n for name, n in capacity.items() if counted.move.group.shares})
+            for total in (self.lost, self.off_the_pool) if counted.move.group.shares else (self.lost,):
+                total.update({name: sign * n for name, n in capacity.items()})
         if sign < 0:
             self.leaving.remove(pod.uid)
             self.terminating.remove(pod.uid)

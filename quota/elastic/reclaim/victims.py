@@ -130,13 +130,15 @@ class Selection:
         for info in candidates:
             yield
             pod = info.pod
-            owns = pod.uid in self._state.pods.dependents and pod.uid
+            dependents = self._state.pods.dependents
+            owns = [each for each in (pod.uid, workload_of(pod)) if each in dependents]
             kind = (
                 info.group,
                 pod.requests,
                 pod.node_name == self.node,
                 info.ties,
-                owns,
+                pod.uid in dependents,
+                *owns,
                 *self._round.budgets(pod),
             )
             if kind not in kinds and self._add(info, unmet):
@@ -201,7 +203,7 @@ class Selection:
                 if shelter or outranks or each.group != info.group or each.pod.non_preemptible:
                     return Protection.OWNER
                 together.append(each)
-        found, spent = dict[PodInfo, _Taken](), Counter[str]()
+        found, spent, all_lost = dict[PodInfo, _Taken](), Counter[str](), Counter[str]()
         for each in together:
             budgets = round_.budgets(each.pod)
             if any(
@@ -209,7 +211,8 @@ class Selection:
             ):
                 return Protection.BUDGET if each is info else Protection.OWNER
             spent.update(budgets.keys())
-            if (lost := state.capacity_leaving_with(each)) and self._shrinks_a_needed_share(lost):
+            all_lost.update(lost := state.capacity_leaving_with(each))
+            if lost and self._shrinks_a_needed_share(all_lost):
                 return Protection.TAKES_CAPACITY
             found[each] = _Taken(self.gives(each), list(budgets), lost, right, info)
         return found
@@ -306,7 +309,7 @@ class Selection:
         if any(pools.get(name) in projection.arriving.used for name in lost):
             return True
         for account, _ in self._group.charges(self._claimant.charge):
-            before = projection.lost[account.resource]
+            before = projection.off_the_pool[account.resource]
             after = before + self._lost[account.resource] + lost.get(account.resource, 0)
             if not all(level.runtime_at_least(level.runtime(before), after) for level in account.path):
                 return True

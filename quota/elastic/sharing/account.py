@@ -79,6 +79,11 @@ class Account:
         """The child request; at least min for a group that does not lend."""
         return max(self.child_request, self._least_request)
 
+    @property
+    def is_divided(self) -> bool:
+        """Whether any account shares this one's runtime."""
+        return hasattr(self, "calculator") and self.calculator.has_children
+
     def runtime(self, less: int = 0) -> int:
         """The group's share now, or of a pool that is `less` smaller; for a root, the pool."""
         above = self.root

@@ -92,6 +92,10 @@ class RuntimeQuotaCalculator:
         """The sum of the children's mins."""
         return self._mins
 
+    @property
+    def has_children(self) -> bool:
+        return bool(self._shares)
+
     def runtime(self, child: Child, total: int) -> int:
         """The child's exact share of `total`."""
         if not child.weight and self._covers_all(total):

@@ -13,6 +13,7 @@ from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.sharing.usage_delta import UsageDelta
 
 Exceeded = list[tuple[Account, Shortfall]]
+ALWAYS_REQUESTED = ("cpu", "memory")
 
 
 def check_quota(
@@ -139,11 +140,14 @@ def over_capacity(
 
 
 def within_min(group: QuotaInfo, charge: Charge, options: Options, extra: UsageDelta | None = None) -> bool:
-    """Whether the group's effective min covers the charge, on the resources that its min names."""
+    """Whether the group's effective min covers the charge, on the resources that its min names.
+
+    A min of zero for cpu or memory is as good as none, or no pod at all would be covered.
+    """
     more, named = extra.used if extra else {}, group.spec.min
     covered = False
     for account, amount in group.charges(charge):
-        if account.resource in named:
+        if account.resource in named and (account.min or account.resource not in ALWAYS_REQUESTED):
             wanted = account.used + more.get(account, 0) + amount
             if wanted > account.min or wanted > account.effective_min(options.scale_min):
                 return False

@@ -7,13 +7,13 @@ from typing import cast
 
 from quota.elastic.admission.admit import check_alone
 from quota.elastic.model.pod import PodInfo
+from quota.elastic.sharing.limits import ALWAYS_REQUESTED
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.state.figures import capacity_of
 from quota.elastic.state.quota_state import QuotaState
 from quota.resources import counts_bytes, to_quantity
 
 _NEVER_REQUESTED = ("requests.", "limits.", "count/")
-_ALWAYS_REQUESTED = ("cpu", "memory")
 
 
 def about_group(state: QuotaState, group: QuotaInfo) -> Iterator[str]:
@@ -78,7 +78,7 @@ def _about_borrowed(group: QuotaInfo) -> Iterator[str]:
         for resource, ceiling in sorted(group.max.items())
         if ceiling
         and not group.accounts[resource].min
-        and (resource in _ALWAYS_REQUESTED or resource not in group.spec.min)
+        and (resource in ALWAYS_REQUESTED or resource not in group.spec.min)
     ]
     if not (guaranteed and borrowed):
         return

@@ -17,7 +17,7 @@ from quota.elastic.model.pod import (
     same_charge,
     workload_of,
 )
-from quota.elastic.model.ties import Mark
+from quota.elastic.model.ties import NO_TIES, Mark
 from quota.elastic.nodes.table import NodeTable
 from quota.elastic.sharing.limits import larger_than_max
 from quota.elastic.sharing.quota_info import QuotaInfo
@@ -66,14 +66,14 @@ class PodCache:
             self._follow_terms(None, info.pod.placement)
         self._insert(info)
         self._on_change(info, "", None, None, "")
-        if info.pod.node_name:
+        if info.ties is not NO_TIES:
             self._follow_marks(info.ties.gives)
 
     def remove(self, info: PodInfo) -> None:
         was = info.state if info.is_demand else None
         self._delete(info)
         self._on_change(info, info.group, info.charge, was, info.pod.node_name)
-        if info.pod.node_name:
+        if info.ties is not NO_TIES:
             self._follow_marks(info.ties.gives)
         if info.pod.placement:
             self._follow_terms(info.pod.placement, None)
@@ -100,7 +100,7 @@ class PodCache:
             if not was_assigned and state is not _PENDING:
                 group.add_use(info.charge, 1)
         self._on_change(info, name, charge, was, was_on)
-        if pod.node_name:
+        if gave or info.ties is not NO_TIES:
             self._follow_marks(gave | info.ties.gives)
 
     def refresh(self, info: PodInfo) -> None:
@@ -216,7 +216,7 @@ class PodCache:
         info.ties = self.terms.ties(pod)
         if info.state is _PENDING:
             self.pending[pod.uid] = info
-            if self._placeable:
+            if self._placeable and is_to_be_placed(pod):
                 self._placeable.add(info)
         elif info.state is _BOUND:
             if pod.terminates_at is not None:
@@ -231,7 +231,7 @@ class PodCache:
     def _unindex(self, info: PodInfo) -> None:
         if info.state is _PENDING:
             del self.pending[info.pod.uid]
-            if self._placeable:
+            if self._placeable and is_to_be_placed(info.pod):
                 self._placeable.remove(info)
         elif info.state is _BOUND:
             if self.terminating.pop(info.pod.uid, None):

@@ -100,6 +100,7 @@ class QuotaState:
         with self.pods.rehoming(group):
             namespaces = self.membership.update(group.spec, None)
             orphans = self.tree.remove(name)
+        self._follow_nodes()
         self._regroup([group, *orphans], namespaces)
 
     def set_capacity(self, total: ResourceList) -> None:
@@ -176,8 +177,11 @@ class QuotaState:
         total = capacity.total if stated is None else stated.amounts
         if self.nodes.nodes and schedules(self.options):
             pools = self.tree.roots[""].accounts
-            unknown = [name for name in pools if not capacity.is_checked(name) and name not in (stated or ())]
-            total = {**total, **dict.fromkeys(unknown, UNLIMITED)}
+            unknown = [
+                name for name in {*pools, *total} if not (capacity.is_checked(name) or name in (stated or ()))
+            ]
+            is_counted = {name: name in pools and pools[name].is_divided for name in unknown}
+            total = {**total, **{name: UNLIMITED * is_counted[name] for name in unknown}}
         self.tree.set_capacity(total)
 
     def _follow_pod(

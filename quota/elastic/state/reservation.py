@@ -119,7 +119,7 @@ class Reservation:
             if self.kind is Kind.HEAD:
                 return False
             # A head does not pass its own group's earlier turns, although those behind it may.
-            is_head = its_own is not None and its_own.kind is Kind.HEAD and isinstance(other, Workload)
+            is_head = its_own is not None and its_own.leads_group and isinstance(other, Workload)
             if is_head and mine.order < other.order and not self.tier.backfills:
                 return True
         return self.rank < its_rank and not self.is_own_group_only

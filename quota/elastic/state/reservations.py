@@ -54,6 +54,8 @@ class Reservations:
         self.heads: dict[str, Reservation] = {}
         self.turns: dict[str, dict[object, list[Reservation]]] = {}
         """All three by group. Turns that ask for the same resources, and rank by order alone, are in one list."""
+        self.leading_turns: dict[str, dict[str, Reservation]] = {}
+        """By group: the turns of those that were its head."""
         self.on_node: dict[str, dict[str, Reservation]] = {}
         self.tied: dict[str, Reservation] = {}
         """By UID: those on a node that have ties."""
@@ -220,6 +222,8 @@ class Reservations:
 
     def _index_turn(self, each: Reservation, sign: int) -> None:
         workload = each.workload
+        if each.leads_group:
+            _toggle(self.leading_turns, workload.group, each, sign)
         key = (each.tier, each.since, workload.charge.non_preemptible, *workload.footprint)
         of_group = self.turns.setdefault(workload.group, {})
         alike = of_group.setdefault(key, [])

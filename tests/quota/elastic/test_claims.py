@@ -1,0 +1,206 @@
+"""The guarantee claim: whom it reaches in a tree, on which resources, and at what cost."""
+
+import pytest
+from msgspec.structs import replace
+
+from quota import ResourceList as R
+from quota.elastic import InvalidError, Options, QuotaSpec
+from quota.elastic.engine import Engine, Veto
+from quota.objects.meta import OwnerReference
+from quota.objects.node import Taint
+from tests.support.reclaim_world import World, group, node
+
+_ELSEWHERE = node("elsewhere", taints=(Taint(key="k", effect="NoSchedule"),), gpu=64, cpu=64)
+
+
+def beside_idle_capacity(*specs, nodes=None, **more):
+    """Every group's runtime covers all that it asks for, so no share claim helps."""
+    return World(*specs, nodes=[*(nodes or [node("n", gpu=8, cpu=8)]), _ELSEWHERE], queue=True, **more)
+
+
+def both(name, gpu=0, cpu=0):
+    return QuotaSpec(name, min=R(gpu=gpu, cpu=cpu), max=R(gpu=99, cpu=99))
+
+
+def settled(world, *names):
+    world.settle()
+    return [len(world.running(name)) for name in names]
+
+
+def job(name):
+    return OwnerReference(kind="Job", uid=name)
+
+
+def owned_by(pod):
+    return OwnerReference(kind="Pod", uid=pod.uid)
+
+
+def test_a_group_gets_its_effective_min_and_no_more():
+    world = beside_idle_capacity(group("a", 2), group("b", 3))
+    world.add("a", 8, gpu=1, on="n")
+    world.add("b", 8, gpu=1)
+    assert settled(world, "a", "b") == [5, 3]
+    assert all(victim.is_for_guarantee for plan in world.plans for victim in plan.victims)
+
+
+def test_a_parents_min_comes_back_although_its_children_have_none():
+    world = beside_idle_capacity(group("p", 6, is_parent=True), group("x", parent="p"), group("a"))
+    world.add("a", 8, gpu=1, on="n")
+    world.add("x", 8, gpu=1)
+    assert settled(world, "a", "x") == [2, 6]
+
+
+def test_a_childs_min_comes_back_although_its_sibling_takes_the_parent_past_its_own():
+    specs = group("p", 4, is_parent=True), group("x", 4, parent="p"), group("y", parent="p"), group("a")
+    world = beside_idle_capacity(*specs)
+    world.add("y", 8, gpu=1, on="elsewhere")
+    world.add("a", 8, gpu=1, on="n")
+    world.add("x", 4, gpu=1)
+    assert settled(world, "a", "x", "y") == [4, 4, 8]
+
+
+def test_a_parents_own_pods_have_what_its_childrens_mins_leave():
+    world = beside_idle_capacity(group("p", 8, is_parent=True), group("x", 6, parent="p"))
+    world.add("p", 8, gpu=1, on="n")
+    world.add("x", 8, gpu=1)
+    assert settled(world, "p", "x") == [2, 6]
+
+
+def test_a_gpu_guarantee_holds_where_the_cpu_beside_the_gpus_is_full_too():
+    world = beside_idle_capacity(group("a", 4), group("b", 4))
+    world.add("a", 8, gpu=1, cpu=1, on="n")
+    world.add("b", 8, gpu=1, cpu=1)
+    assert settled(world, "a", "b") == [4, 4]
+
+
+def test_a_borrower_of_gpus_also_gives_up_the_cpu_that_a_guaranteed_pod_needs():
+    world = beside_idle_capacity(group("a", 1), group("b", 4))
+    world.add("a", 2, gpu=1, cpu=4, on="n")
+    world.add("b", 2, gpu=1, cpu=4)
+    assert settled(world, "a", "b") == [1, 1]
+
+
+def test_groups_with_mins_of_different_resources_do_not_take_a_node_from_each_other():
+    world = beside_idle_capacity(both("a", gpu=8), both("b", cpu=8))
+    world.add("a", gpu=8, cpu=8, on="n")
+    world.add("b", gpu=8, cpu=8)
+    assert (settled(world, "a", "b"), world.evicted) == ([1, 0], [])
+
+
+def test_guaranteed_usage_is_never_taken_back():
+    world = beside_idle_capacity(group("a"), group("b", 8), guarantee_usage=True)
+    world.add("a", 8, gpu=1, on="n")
+    world.add("b", gpu=1)
+    assert settled(world, "a", "b") == [8, 0]
+
+
+def test_a_weight_of_zero_keeps_its_min_beside_an_idle_sibling():
+    weightless = group("a", 4, parent="p", shared_weight=R(gpu=0, cpu=1))
+    world = beside_idle_capacity(group("p", 8, is_parent=True), weightless, group("b", 4, parent="p"))
+    world.add("a", 6, gpu=1)
+    assert settled(world, "a") == [4]
+
+
+def test_pods_on_a_failing_node_do_not_make_their_groups_working_pods_borrowers():
+    nodes = [node("n", gpu=4), node("failing", gpu=4, ready=False)]
+    world = beside_idle_capacity(group("a", 4), group("b", 4), nodes=nodes)
+    for name in ("n", "failing"):
+        world.add("a", 4, gpu=1, on=name)
+    world.add("b", gpu=1)
+    assert world.plan() == []
+
+
+def test_a_lost_pod_counts_again_if_its_node_comes_back():
+    world = World(group("a", 4, 4), nodes=[node("n", gpu=4, ready=False)], queue=True)
+    [pod] = world.add("a", gpu=4, on="n")
+    world.terminate(pod)
+    assert world.manager.next_deadline() == 30
+    used = []
+    for change in (
+        lambda: world.expire(29),
+        lambda: world.expire(30),
+        lambda: world.manager.put_node("n", node("n", gpu=4)),
+    ):
+        change()
+        used.append(world.manager.get_quota("a").used)
+    assert used == [R(gpu=4), R(), R(gpu=4)]
+
+
+def test_a_group_over_its_runtime_goes_before_one_that_is_only_above_its_min():
+    world = World(group("a", 0, 4), group("c"), group("b", 2), nodes=[node("n", gpu=8)], queue=True)
+    world.add("c", 7, gpu=1, on="n", priority=9)
+    world.add("a", gpu=1, on="n")
+    world.add("b", gpu=1)
+    assert [victim.group for victim in world.plan()[0].victims] == ["c"]
+
+
+@pytest.mark.parametrize("nodes", [1, 40])
+def test_the_fewest_workloads_are_hurt_and_then_the_lowest_priority(nodes):
+    world = beside_idle_capacity(
+        group("a"), group("b", 4), nodes=[node(f"n{each}", gpu=8) for each in range(nodes + 1)]
+    )
+    for number in range(nodes):
+        world.add("a", 8, gpu=1, on=f"n{number}")
+    world.add("a", 4, gpu=1, on=f"n{nodes}", owner=job("high"), priority=9)
+    low = world.add("a", 4, gpu=1, on=f"n{nodes}", owner=job("low"), priority=1)
+    world.add("b", gpu=4)
+    assert {victim.pod for victim in world.plan()[0].victims} == set(low)
+
+
+def test_small_claimants_take_their_pods_from_one_job():
+    world = beside_idle_capacity(
+        group("a"), group("b", 3), nodes=[node(f"n{each}", gpu=1) for each in range(6)]
+    )
+    for number in range(6):
+        world.add("a", gpu=1, on=f"n{number}", owner=job("xy"[number % 2]))
+    world.add("b", 3, gpu=1)
+    assert [victim.pod.owner.uid for plan in world.plan() for victim in plan.victims] == ["y"] * 3
+
+
+@pytest.mark.parametrize(("is_protected", "evictions"), [(False, 3), (True, 0)])
+def test_an_owner_goes_only_with_all_that_it_owns(is_protected, evictions):
+    world = beside_idle_capacity(group("a", 1), group("b", 8))
+    [driver] = world.add("a", gpu=1, on="n")
+    world.add("a", gpu=1, on="elsewhere", owner=owned_by(driver))
+    world.add("a", gpu=1, on="elsewhere", owner=owned_by(driver), non_preemptible=is_protected)
+    world.add("b", gpu=8)
+    assert sum(len(plan.victims) for plan in world.plan()) == evictions
+
+
+def test_a_grace_period_is_cut_even_if_the_pod_is_being_deleted_already():
+    world = beside_idle_capacity(group("a"), group("b", 8), max_grace=100)
+    running, deleted = world.add("a", 2, gpu=4, on="n", grace_period=86400)
+    world.terminate(deleted)
+    world.add("b", 2, gpu=4)
+    plans = [
+        (victim.pod.uid, victim.grace_period, plan.free_at)
+        for plan in world.plan()
+        for victim in plan.victims
+    ]
+    assert plans == [(deleted.uid, 100, 100), (running.uid, 100, 100)]
+
+
+def test_max_grace_is_a_number_of_seconds():
+    with pytest.raises(InvalidError, match="max_grace cannot be -1"):
+        Engine(Options(max_grace=-1))
+
+
+def test_two_preemptions_at_once_do_not_take_a_group_below_its_min():
+    world = beside_idle_capacity(group("a", 7), group("b"))
+    running, (first, second) = world.add("a", 8, gpu=1, on="n"), world.add("b", 2, gpu=1, priority=9)
+    review = world.manager.review_preemption(first, {"n": [running[0].uid]})
+    world.manager.expect_preemption(first, review.accepted.values())
+    assert list(review.accepted) == ["n"]
+    for _ in ("before the watch shows the first victim terminating", "and after"):
+        assert world.manager.review_preemption(second, {"n": [running[1].uid]}).vetoed == {
+            "n": Veto.GUARANTEED
+        }
+        world.terminate(running[0])
+
+
+def test_the_scheduler_may_not_preempt_into_the_room_that_reclaim_has_freed():
+    world = beside_idle_capacity(group("a"), group("b", 8))
+    [victim], _ = world.add("a", gpu=8, on="n"), world.add("b", gpu=8)
+    world.reclaim()
+    urgent = world.create(replace(victim, node_name="", priority=9))
+    assert world.manager.review_preemption(urgent, {"n": [victim.uid]}).vetoed == {"n": Veto.KEPT}

@@ -1,0 +1,145 @@
+"""What explain says where a guarantee cannot be met, or GPUs stand idle."""
+
+import pytest
+
+from quota import ResourceList
+from quota.elastic import DEFAULT, Options, QuotaPod, QuotaSpec
+from quota.elastic.engine import Engine, wording
+from quota.elastic.explain.findings import Owner
+from quota.elastic.model.placement import Placement
+from quota.objects.meta import Labels
+from quota.objects.node import Taint
+from quota.steps import finish
+from tests.support.reclaim_world import group, node
+
+TAINT = (Taint(key="k", effect="NoSchedule"),)
+
+
+def cluster(*specs, nodes=None, **options):
+    engine = Engine(Options(in_cluster=True, queue=True, **options))
+    engine.apply_quotas(specs)
+    for each in nodes or [node("n", gpu=4), node("idle", taints=TAINT, gpu=64)]:
+        engine.put_node(each.name, each)
+    return engine
+
+
+def add(engine, name, quota, gpu, on="", **fields):
+    engine.apply_pod(
+        pod := QuotaPod(name, quota=quota, requests=ResourceList(gpu=gpu), node_name=on, **fields)
+    )
+    return pod
+
+
+def said(engine, pod, *labels, budgets=lambda _: {}, reclaim="on"):
+    explainer = engine.explainer(lambda each: Owner("Job", each.uid.partition("-")[0]))
+    found = finish(explainer.explain(pod, None, budgets, float("inf")))
+    return [
+        line for line in wording.details(found, reclaim, shadow=False) if line.partition(":")[0] in labels
+    ]
+
+
+def test_it_names_the_node_who_is_on_it_why_each_stays_and_what_to_do():
+    engine = cluster(group("a", 1), group("b", 4), group("c"))
+    add(engine, "safe", "a", 1, "n")
+    add(engine, "web-0", "c", 1, "n")
+    add(engine, "batch", "c", 1, "n")
+    add(engine, "stray", DEFAULT, 1, "n")
+    pod = add(engine, "large", "b", 4)
+    assert said(
+        engine,
+        pod,
+        "Guarantee",
+        "Room",
+        "Stays",
+        "Remedy",
+        "Or",
+        budgets=lambda each: {"ns/web": 0} if "web" in each.uid else {},
+    ) == [
+        "Guarantee: the pod is within b's effective min.",
+        "Room: node n would still lack 3 gpu after evicting 1 pod.",
+        "Stays: Job web of group c has 1 gpu: PodDisruptionBudget ns/web allows no more evictions.",
+        f"Stays: Job stray of group {DEFAULT} has 1 gpu: reclaim never evicts from that group.",
+        "Stays: Job safe of group a has 1 gpu: a has no more than its effective min.",
+        "Remedy: let PodDisruptionBudget ns/web allow more evictions.",
+        "Or: move Job stray into a group that shares; --require-group refuses such pods.",
+        "Or: keep a's pods off the nodes that b needs, or lower a's min.",
+        "Or: add a node that the pod can use.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("quota", "fields", "why"),
+    [
+        ("b", {}, "it is in this pod's own group"),
+        ("a", {"evictable": False}, "DaemonSet and static pods are never evicted"),
+        ("a", {"non_preemptible": True}, "it is non-preemptible, within a's min"),
+        ("a", {"terminates_at": -100.0}, "it is still there past its grace period"),
+    ],
+)
+def test_each_reason_to_stay_is_told(quota, fields, why):
+    engine = cluster(group("a", 4), group("b", 8))
+    add(engine, "holder", quota, 4, "n", **fields)
+    assert said(engine, add(engine, "waits", "b", 4), "Stays") == [
+        f"Stays: Job holder of group {quota} has 4 gpu: {why}."
+    ]
+
+
+def test_a_pod_beyond_its_min_is_told_that_this_is_why_borrowers_stay():
+    engine = cluster(group("a"), group("b", 2))
+    add(engine, "holder", "a", 4, "n")
+    assert said(engine, add(engine, "waits", "b", 4), "Guarantee", "Remedy") == [
+        "Remedy: raise b's min for gpu until it covers this pod."
+    ]
+
+
+def test_a_full_parent_is_named_with_the_pods_that_cannot_leave_it():
+    engine = cluster(group("p", 4, 4, is_parent=True), group("a", parent="p"), group("b", 4, parent="p"))
+    add(engine, "web", "a", 4, "idle")
+    assert said(engine, add(engine, "waits", "b", 4), "Room", "Stays", budgets=lambda _: {"ns/web": 0}) == [
+        "Room: group p would lack 4 gpu.",
+        "Stays: Job web of group a has 4 gpu: PodDisruptionBudget ns/web allows no more evictions.",
+    ]
+
+
+def test_where_no_node_accepts_the_pod_each_is_told_with_its_reason():
+    h100 = Labels(model="h100")
+    nodes = [node("t4", gpu=8), node("small", h100, gpu=2), node("dead", h100, ready=False, gpu=8)]
+    engine = cluster(group("b", 8), nodes=[*nodes, node("kept", h100, TAINT, gpu=8)])
+    pod = add(engine, "waits", "b", 4, placement=Placement(node_selector=h100))
+    assert said(engine, pod, "Nodes", "Remedy", "Or") == [
+        "Nodes: the pod's node selector or affinity rules out t4; the pod is too large for small; "
+        "being NotReady rules out dead; the pod does not tolerate a taint on kept.",
+        "Remedy: let the pod tolerate the taints on kept.",
+        "Or: repair dead.",
+        "Or: make the pod smaller, or check the device plugin on small.",
+        "Or: add a node that the pod can use.",
+    ]
+
+
+def test_the_group_whose_waiting_pods_hold_a_share_is_named_and_backfill_is_suggested():
+    engine = cluster(group("a"), group("b"), nodes=[node("n", gpu=8)])
+    add(engine, "other", "b", 8)
+    assert said(engine, add(engine, "waits", "a", 8), "Idle", "Remedy") == [
+        "Idle: b's waiting pods hold a share of 4 gpu that they do not use.",
+        "Remedy: run the server with --backfill, which would start this pod now in room that no other can use.",
+    ]
+
+
+@pytest.mark.parametrize("mode", ["off", "dry-run", "on"])
+def test_reclaim_is_suggested_where_it_is_not_on_and_would_help(mode):
+    engine = cluster(group("a"), group("b", 4))
+    add(engine, "holder", "a", 4, "n")
+    assert ("--reclaim=on" in str(said(engine, add(engine, "waits", "b", 4), "Remedy", reclaim=mode))) == (
+        mode != "on"
+    )
+
+
+def test_a_pool_with_no_limit_is_called_that():
+    engine = cluster(
+        QuotaSpec(
+            "a", min=ResourceList(mem=5), max=ResourceList(mem=99), shared_weight=ResourceList(mem=0, cpu=1)
+        )
+    )
+    for name, on in (("runs", "n"), ("waits", "")):
+        engine.apply_pod(pod := QuotaPod(name, quota="a", requests=ResourceList(mem=4), node_name=on))
+    assert "gets 5 of the pool's unlimited mem" in said(engine, pod, "Runtime")[0]
