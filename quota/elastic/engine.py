@@ -21,6 +21,7 @@ from quota.elastic.model.decision import Decision
 from quota.elastic.model.node import NodeInfo
 from quota.elastic.model.options import Options
 from quota.elastic.model.order import order_of
+from quota.elastic.model.placement import Placement
 from quota.elastic.model.pod import QuotaPod
 from quota.elastic.model.spec import BUILT_IN
 from quota.elastic.model.views import GroupView, PodView
@@ -54,6 +55,7 @@ __all__ = [
     "Figures",
     "GroupView",
     "NodeInfo",
+    "Placement",
     "Plan",
     "PodView",
     "PreemptionReview",
