@@ -28,6 +28,9 @@ def simulate(
     ],
     files: flags.Files = None,
     capacity: flags.Capacity = None,
+    nodes: Annotated[
+        bool, flags.flag("--nodes", "Place the jobs on the Nodes in the files, and not in one pool.")
+    ] = False,
     policies: Annotated[
         list[Policy] | None,
         flags.flag(
@@ -49,7 +52,7 @@ def simulate(
     ] = None,
     output: flags.Output = flags.Format.TABLE,
 ) -> None:
-    """Replay a trace of jobs, to compare fixed quotas with elastic ones. It models one pool and no nodes."""
+    """Replay a trace of jobs, to compare fixed quotas with elastic ones. It models one pool, unless --nodes."""
     from rich.progress import Progress
 
     from server.files.manifests import read_manifests
@@ -65,12 +68,14 @@ def simulate(
         raise CommandError("give the quotas with --file")
     if trace == "-" and "-" in files:
         raise CommandError("only one of --file and --trace can be standard input")
+    if nodes and capacity is not None:
+        raise CommandError("with --nodes the capacity is what the nodes have, so leave out --capacity")
     for flag, seconds in (("--reclaim-after", reclaim_after), ("--reserve-after", reserve_after)):
         if seconds > _LONGEST_WAIT:
             raise CommandError(f"{flag} must be at most 365d")
     if report:
         _check_target(report, [trace, *files])
-    scenario = prepare(read_manifests(files), capacity, read_trace(trace), source_name(trace))
+    scenario = prepare(read_manifests(files), capacity, read_trace(trace), source_name(trace), nodes)
 
     outcomes, errors = [], Console(stderr=True)
     with Progress(console=errors, transient=True, disable=not errors.file.isatty()) as bars:

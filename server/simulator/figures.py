@@ -12,7 +12,7 @@ import msgspec
 from server.simulator.policy import Policy
 from server.simulator.pool import Run
 from server.simulator.replay import Outcome
-from server.simulator.scenario import MODEL, Scenario
+from server.simulator.scenario import Scenario
 
 
 class Waits(msgspec.Struct, frozen=True):
@@ -49,6 +49,8 @@ class PolicyFigures(GroupFigures, frozen=True):
     """The same for runs that were evicted."""
     lost_resource_seconds: dict[str, float]
     """All that evicted runs used, in the window or after it. cpu is in cores."""
+    fragmentation_resource_seconds: dict[str, float] | None
+    """The idle room that waiting jobs could have used if it had been on one node. None for one pool."""
     last_finish_seconds: float | None
     groups: dict[str, GroupFigures]
     never_ran_jobs: list[UnfinishedJob]
@@ -58,6 +60,8 @@ class Comparison(msgspec.Struct, frozen=True):
     model: str
     notes: list[str]
     capacity: dict[str, str]
+    nodes: int | None
+    """How many make up the capacity. None for one pool."""
     window_start_seconds: float
     window_end_seconds: float
     reclaim_after_seconds: float
@@ -69,9 +73,10 @@ def compare(
     scenario: Scenario, outcomes: Sequence[Outcome], reclaim_after: float, reserve_after: float = 600.0
 ) -> Comparison:
     return Comparison(
-        model=MODEL,
+        model=scenario.model,
         notes=scenario.notes,
         capacity=scenario.capacity.to_strings(),
+        nodes=len(scenario.nodes.usable) if scenario.nodes else None,
         window_start_seconds=scenario.start / 1000,
         window_end_seconds=scenario.end / 1000,
         reclaim_after_seconds=reclaim_after,
@@ -102,15 +107,25 @@ def _policy_figures(scenario: Scenario, outcome: Outcome) -> PolicyFigures:
         utilisation=_utilisation(scenario, useful),
         lost_utilisation=_utilisation(scenario, lost),
         lost_resource_seconds={
-            resource: work(lost, resource) / (10**6 if resource == "cpu" else 1000)
-            for resource in scenario.capacity
+            resource: _resource_seconds(resource, work(lost, resource)) for resource in scenario.capacity
         },
+        fragmentation_resource_seconds=_fragmentation(scenario, outcome),
         last_finish_seconds=max((run.end / 1000 for run in useful), default=None),
         groups={name: _group_figures(by_group[name], never[name]) for name in sorted({*by_group, *never})},
         never_ran_jobs=[
             UnfinishedJob(job.name, job.quota, job.line, reason) for job, reason, _ in outcome.never_ran
         ],
     )
+
+
+def _fragmentation(scenario: Scenario, outcome: Outcome) -> dict[str, float] | None:
+    if (idle := outcome.fragmentation) is None:
+        return None
+    return {resource: _resource_seconds(resource, idle.get(resource, 0)) for resource in scenario.capacity}
+
+
+def _resource_seconds(resource: str, amount_milliseconds: int) -> float:
+    return amount_milliseconds / (10**6 if resource == "cpu" else 1000)
 
 
 def _utilisation(scenario: Scenario, runs: Sequence[Run]) -> dict[str, float]:

@@ -24,25 +24,37 @@ class Policy(enum.StrEnum):
             Policy.RECLAIM: "elastic, with reclaim and backfill",
         }[self]
 
+    @property
+    def backfills(self) -> bool:
+        return self is Policy.RECLAIM
+
 
 def engine_for(
     policy: Policy,
     specs: Sequence[QuotaSpec],
-    capacity: ResourceList,
+    nodes: Sequence[NodeInfo],
     reclaim_after: float,
     reserve_after: float,
 ) -> Engine:
-    """The pool is one large node."""
     engine = Engine(
-        Options(backfill=policy is Policy.RECLAIM, queue=True, reserve_after=reserve_after), reclaim_after
+        Options(backfill=policy.backfills, queue=True, reserve_after=reserve_after), reclaim_after
     )
     engine.apply_quotas(specs)
-    engine.put_node("pool", NodeInfo("pool", capacity))
+    for node in nodes:
+        engine.put_node(node.name, node)
     if policy is Policy.FIXED:
         groups = engine.view.groups
         # A resource that no min names was never divided, and a max of zero for it would stop every job.
         divided = {resource for spec in specs for resource in spec.min}
         engine.apply_quotas([_fixed(spec, divided & groups[spec.name].max.keys()) for spec in specs])
+    return engine
+
+
+def backfill_engine(specs: Sequence[QuotaSpec], capacity: ResourceList) -> Engine:
+    """With no nodes and no queue, it admits whatever the maxes, the unlent mins and the capacity leave room for."""
+    engine = Engine(Options(backfill=True))
+    engine.apply_quotas(specs)
+    engine.set_capacity(capacity)
     return engine
 
 

@@ -6,11 +6,13 @@ import heapq
 import itertools
 from typing import NamedTuple
 
-from quota import ResourceList
 from quota.elastic import QuotaPod
 from quota.elastic.engine import Engine
 from quota.steps import finish
 from server.files.trace import TraceJob
+from server.simulator.fragmentation import FragmentationMeter
+from server.simulator.nodes import placement_for
+from server.simulator.scenario import Scenario
 
 
 class Run(NamedTuple):
@@ -21,6 +23,8 @@ class Run(NamedTuple):
     start: int
     end: int
     evicted: bool
+    node: str = ""
+    """Empty for a job that asks for nothing limited."""
 
     @classmethod
     def at_once(cls, job: TraceJob) -> Run:
@@ -45,8 +49,8 @@ class _Attempt(NamedTuple):
 
 
 class Pool:
-    def __init__(self, engine: Engine, capacity: ResourceList) -> None:
-        self._engine, self._capacity = engine, capacity
+    def __init__(self, engine: Engine, scenario: Scenario, meter: FragmentationMeter | None) -> None:
+        self._engine, self._scenario, self._meter = engine, scenario, meter
         self._numbers = itertools.count()
         self._ends: list[tuple[int, str]] = []
         """A heap. An evicted pod's entry stays until it comes to the top."""
@@ -68,15 +72,22 @@ class Pool:
             priority=job.priority,
             created=self.now / 1000,
             grace_period=0,
+            placement=placement_for(job.requests) if self._scenario.nodes else None,
         )
-        if larger := job.requests.exceeded(self._capacity):
-            reason = f"it is larger than the pool ({self._capacity.mask(larger)})"
+        if reason := self._scenario.why_no_room(job):
             self.turned_away.append(NeverRan(job, reason, None))
         elif (decision := self._engine.check_alone(pod)).reason.never:
             self.turned_away.append(NeverRan(job, decision.message, None))
         else:
             self._engine.apply_pod(pod)
             self.waiting[pod.uid] = _Attempt(pod, job, self.now)
+            if self._meter:
+                self._meter.note_waiting(pod)
+
+    def advance(self, now: int) -> None:
+        if self._meter and now > self.now:
+            self._meter.elapse(now - self.now)
+        self.now = now
 
     def next_end(self) -> int | None:
         while self._ends and self._ends[0][1] not in self.running:
@@ -94,9 +105,13 @@ class Pool:
 
     def schedule(self) -> None:
         for started in finish(self._engine.start_in_order()):
-            pod, job, queued = self.waiting.pop(started.pod.uid)
-            self.running[pod.uid] = run = Run(job, queued, self.now, self.now + job.duration, evicted=False)
+            pod = self._engine.view.pods[started.pod.uid].pod
+            _, job, queued = self.waiting.pop(pod.uid)
+            run = Run(job, queued, self.now, self.now + job.duration, evicted=False, node=pod.node_name)
+            self.running[pod.uid] = run
             heapq.heappush(self._ends, (run.end, pod.uid))
+            if self._meter:
+                self._meter.note_started(pod)
 
     def stuck(self) -> list[NeverRan]:
         """The jobs that wait, for when nothing else is left to happen."""
@@ -108,5 +123,7 @@ class Pool:
         ]
 
     def _release(self, uid: str) -> Run:
+        if self._meter:
+            self._meter.note_gone(self._engine.view.pods[uid].pod)
         self._engine.delete_pod(uid)
         return self.running.pop(uid)

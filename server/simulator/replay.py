@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from quota.elastic.engine import Engine, Victim
+from quota.elastic.engine import Engine, NodeInfo, Victim
 from quota.steps import finish
-from server.simulator.policy import Policy, engine_for
+from server.simulator.fragmentation import FragmentationMeter
+from server.simulator.policy import Policy, backfill_engine, engine_for
 from server.simulator.pool import NeverRan, Pool, Run
 from server.simulator.scenario import Scenario
 
@@ -26,6 +27,8 @@ class Outcome:
     policy: Policy
     runs: list[Run]
     never_ran: list[NeverRan]
+    fragmentation: Mapping[str, int] | None
+    """By resource, amount times milliseconds: see `FragmentationMeter`. None for one pool."""
 
 
 def replay(
@@ -36,14 +39,19 @@ def replay(
     reserve_after: float = 600.0,
 ) -> Outcome:
     """Run until nothing more can happen. `progress` is told how many more jobs are done with."""
-    engine = engine_for(policy, scenario.specs, scenario.capacity, reclaim_after, reserve_after)
+    nodes = scenario.nodes.all if scenario.nodes else [NodeInfo("pool", scenario.capacity)]
+    engine = engine_for(policy, scenario.specs, nodes, reclaim_after, reserve_after)
     return _Replay(scenario, policy, engine).run(progress)
 
 
 class _Replay:
     def __init__(self, scenario: Scenario, policy: Policy, engine: Engine) -> None:
         self._scenario, self._policy, self._engine = scenario, policy, engine
-        self._pool = Pool(engine, scenario.capacity)
+        self._meter: FragmentationMeter | None = None
+        if scenario.nodes:
+            backfill = backfill_engine(scenario.specs, scenario.capacity) if policy.backfills else None
+            self._meter = FragmentationMeter(scenario.nodes.usable, engine, backfill)
+        self._pool = Pool(engine, scenario, self._meter)
         self._coming = deque(job for job in scenario.jobs if job.requests)
         self._seconds = 0.0
         """The engine's time. It is the pool's, but for a deadline that rounding put a hair later."""
@@ -75,7 +83,9 @@ class _Replay:
                 reported = done
         progress(len(jobs) - reported)
         never_ran = sorted([*pool.turned_away, *pool.stuck()], key=lambda each: each.job.line)
-        return Outcome(self._policy, [*pool.runs, *free], never_ran)
+        return Outcome(
+            self._policy, [*pool.runs, *free], never_ran, self._meter.lost if self._meter else None
+        )
 
     def _advance(self) -> bool:
         """Move the clock to the next event, if there is one."""
@@ -86,7 +96,7 @@ class _Replay:
         now = min((time for time in events if time is not None), default=None)
         if now is None:
             return False
-        self._pool.now = now
+        self._pool.advance(now)
         self._seconds = max(self._seconds, now / 1000, deadline if now == due else 0)
         return True
 

@@ -1,4 +1,4 @@
-"""What is replayed: quotas, one pool and a trace, checked against each other."""
+"""What is replayed: quotas, one pool or nodes, and a trace, checked against each other."""
 
 from __future__ import annotations
 
@@ -12,10 +12,15 @@ from server.files.documents import Document
 from server.files.errors import InputError, nearest
 from server.files.state import load, read_specs
 from server.files.trace import TraceJob
+from server.simulator.nodes import Nodes, for_jobs, read_nodes
 
-MODEL = (
+_POOL_MODEL = (
     "The simulation has one pool and no nodes: a job starts once its quota admits it and the pool has room. "
     "Real nodes fragment, so a cluster may do worse."
+)
+_NODES_MODEL = (
+    "The simulation places jobs on nodes: a job starts once its quota admits it and one node has room, and takes "
+    "the first such node. A scheduler that spreads pods fragments more, so a cluster may do worse."
 )
 
 
@@ -31,12 +36,29 @@ class Scenario:
     start: int
     end: int
     """The window, in milliseconds: from the first submission until the last job would end if none waited."""
+    nodes: Nodes | None
+    """None where the capacity is one pool."""
+
+    @property
+    def model(self) -> str:
+        return _NODES_MODEL if self.nodes else _POOL_MODEL
+
+    def why_no_room(self, job: TraceJob) -> str:
+        """Why the job would not start even if nothing else ran and it had the quota; empty if it would."""
+        if self.nodes:
+            return self.nodes.refusals.get(job.requests, "")
+        larger = job.requests.exceeded(self.capacity)
+        return f"it is larger than the pool ({self.capacity.mask(larger)})" if larger else ""
 
 
 def prepare(
-    documents: Sequence[Document], capacity: ResourceList | None, jobs: Sequence[TraceJob], source: str
+    documents: Sequence[Document],
+    capacity: ResourceList | None,
+    jobs: Sequence[TraceJob],
+    source: str,
+    on_nodes: bool = False,
 ) -> Scenario:
-    """Raises `InputError`. `source` names the trace."""
+    """Raises `InputError`. `source` names the trace. With `on_nodes`, the capacity is that of the usable nodes."""
     view, read = load(documents, Options(), capacity).view, read_specs(documents)
     for spec in read.specs:
         if spec.tree:
@@ -44,7 +66,10 @@ def prepare(
                 f"{read.documents[spec.name].where}: it is in the separate tree {spec.tree!r}, "
                 "and the simulator has one pool; simulate each tree by itself, without its tree labels"
             )
-    if capacity is None:
+    found = read_nodes(documents) if on_nodes else []
+    if found:
+        capacity = sum((node.allocatable for node in found), ResourceList())
+    elif capacity is None:
         capacity = view.capacity_of_nodes
     _require_groups(view, jobs, source)
     asked: dict[str, TraceJob] = {}
@@ -55,14 +80,16 @@ def prepare(
     unlimited = sorted(asked.keys() - capacity.keys())
     for resource in unlimited:
         if counting := [group.name for group in view.groups.values() if resource in group.max]:
+            fix = "add a Node that has it" if on_nodes else f"add {resource}=AMOUNT to --capacity"
             raise InputError(
                 f"{source}:{asked[resource].line}: the job asks for {resource} and group {counting[0]} counts "
-                f"it, but the capacity has none; add {resource}=AMOUNT to --capacity"
+                f"it, but the capacity has none; {fix}"
             )
     if len(unlimited) == len(asked):
         raise InputError(
             f"{source}: the jobs ask for {', '.join(unlimited) or 'nothing'}, and the capacity has "
-            f"{', '.join(capacity.names()) or 'nothing'}; nothing would be limited, so check --capacity"
+            f"{', '.join(capacity.names()) or 'nothing'}; nothing would be limited, so check "
+            + ("the nodes' status.allocatable" if on_nodes else "--capacity")
         )
     capacity = capacity.mask(sorted(asked))
     limited = {each: each.mask(capacity).without_zeros() for each in {job.requests for job in jobs}}
@@ -70,8 +97,12 @@ def prepare(
         (job._replace(requests=limited[job.requests]) for job in jobs), key=lambda job: (job.submit, job.line)
     )
     notes = [*read.warnings, *_notes(view, unlimited, ordered)]
+    nodes = for_jobs(found, set(filter(None, limited.values()))) if on_nodes else None
+    if nodes:
+        capacity = nodes.capacity.mask(capacity)
+        notes += nodes.notes
     end = max(job.submit + job.duration for job in jobs)
-    return Scenario(read.specs, capacity, ordered, notes, ordered[0].submit, end)
+    return Scenario(read.specs, capacity, ordered, notes, ordered[0].submit, end, nodes)
 
 
 def _require_groups(view: StateView, jobs: Sequence[TraceJob], source: str) -> None:

@@ -26,7 +26,8 @@ def render(comparison: Comparison) -> Iterator[RenderableType]:
         totals.add_row(Text(one_line(label)), *cells)
     yield totals
     yield ""
-    for note in (*comparison.notes, comparison.model):
+    legend = [wording.FRAGMENTATION] if comparison.nodes else []
+    for note in (*comparison.notes, *legend, comparison.model):
         yield Text(one_line(note), "dim")
 
 

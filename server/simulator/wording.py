@@ -12,6 +12,10 @@ from server.simulator.figures import Comparison, GroupFigures, PolicyFigures
 
 WAIT_HEADINGS = ("mean", "median", "p95", "max")
 NOTHING = "-"
+FRAGMENTATION = (
+    "Idle by fragmentation is free room, in resource-hours, that waiting jobs had the quota for "
+    "and would have fitted in, but that no single node had."
+)
 
 _UNITS = (("d", 86400, 2), ("h", 3600, 1), ("min", 60, 1))
 """Each with how many of it there must be for it to be used."""
@@ -45,12 +49,20 @@ def capacity(comparison: Comparison) -> dict[str, str]:
 def headline(comparison: Comparison) -> str:
     first = comparison.policies[0]
     pool = ", ".join(f"{name}={amount}" for name, amount in capacity(comparison).items())
+    if comparison.nodes is not None:
+        pool += f" on {count(comparison.nodes, 'node')}"
     window = duration(comparison.window_end_seconds - comparison.window_start_seconds)
     return f"{count(first.jobs, 'job')} of {count(len(first.groups), 'group')} over {window}, sharing {pool}"
 
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def fragmentation(figures: PolicyFigures) -> dict[str, str]:
+    """A cell for each label. One pool has none."""
+    idle = figures.fragmentation_resource_seconds or {}
+    return {f"Idle by fragmentation, {name}": _hours(name, seconds) for name, seconds in idle.items()}
 
 
 def summary_rows(comparison: Comparison) -> list[tuple[str, Sequence[str]]]:
@@ -66,6 +78,7 @@ def _summary(figures: PolicyFigures, start: float) -> dict[str, str]:
         **{f"Wait, {name}": cell for name, cell in zip(WAIT_HEADINGS, waits(figures), strict=True)},
         "Evictions": f"{figures.evictions:,}",
         **{f"Lost work, {name}": _hours(name, lost) for name, lost in figures.lost_resource_seconds.items()},
+        **fragmentation(figures),
         "Jobs finished": f"{figures.finished:,}",
         "Jobs that can never run": f"{figures.never_ran:,}",
         "Last job ends after": NOTHING if last is None else duration(last - start),

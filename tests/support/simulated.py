@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 
 from quota import ResourceList
 from server.files.manifests import parse_manifests
@@ -23,6 +24,24 @@ def group(name, min, max, **labels):
     }
 
 
+def node(name, allocatable=8, taints=(), cordoned=False, ready=True):
+    """A taint is written as for kubectl: `key=value:Effect`."""
+    parts = [re.fullmatch(r"([^=]+)=?(.*):(\w+)", taint).groups() for taint in taints]
+    return {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": name},
+        "spec": {
+            "unschedulable": cordoned,
+            "taints": [dict(zip(("key", "value", "effect"), each, strict=True)) for each in parts],
+        },
+        "status": {
+            "allocatable": _resources(allocatable),
+            "conditions": [{"type": "Ready", "status": str(ready)}],
+        },
+    }
+
+
 def job(name, quota, submit, duration, requests=1, priority=0):
     """Times are in seconds."""
     requests = ResourceList(_resources(requests))
@@ -33,15 +52,18 @@ def manifest(objects) -> str:
     return json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
 
 
-def scenario(objects, capacity, jobs):
+def scenario(objects, capacity, jobs, on_nodes=False):
     documents = parse_manifests(manifest(objects).encode(), "quotas.json")
     numbered = [each._replace(line=line) for line, each in enumerate(jobs, 2)]
     pool = None if capacity is None else ResourceList(_resources(capacity))
-    return prepare(documents, pool, numbered, "trace.csv")
+    return prepare(documents, pool, numbered, "trace.csv", on_nodes)
 
 
-def seeded(seed):
-    """A busy pool under a tree, with jobs of mixed sizes and priorities, and memory that only the pool limits."""
+def seeded(seed, on_nodes=False):
+    """A busy pool under a tree, with jobs of mixed sizes and priorities, and memory that only the pool limits.
+
+    With `on_nodes`, the same jobs get a few unlike nodes, of which some are tainted or take no jobs.
+    """
     rng = random.Random(seed)
 
     def amounts(least, most):
@@ -76,6 +98,18 @@ def seeded(seed):
         for n in range(40)
     ]
     jobs.append(job("last", "a", 300, 1))
+    if on_nodes:
+        states = [{}, {}, {"taints": [f"{GPU}:NoSchedule"]}, {"taints": ["other:NoSchedule"]}]
+        states += [{"cordoned": True}, {"ready": False}, {}]
+        nodes = [
+            node(
+                f"node-{n}",
+                {**amounts(2, 6), "memory": rng.choice([6, 50]), "pods": rng.choice([2, 9])},
+                **state,
+            )
+            for n, state in enumerate([{}, {}, *rng.sample(states, 3)])
+        ]
+        return scenario([*groups, *nodes], None, jobs, on_nodes=True)
     return scenario(groups, {**amounts(10, 16), "memory": rng.choice([16, 100])}, jobs)
 
 

@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 from server.cli.main import app
 from server.cli.outcome import CommandError
 from tests.support.sidecar import FAIRWEIR, fairweir
-from tests.support.simulated import GPU
+from tests.support.simulated import GPU, manifest, node
 
 ROOT = Path(__file__).parents[3]
 TRACE = ROOT / "examples/trace.csv"
@@ -49,6 +49,39 @@ def test_the_example_tells_its_story_the_same_every_time(tmp_path):
     waits = [each["groups"]["speech"]["wait_seconds"]["max"] for each in (fixed, elastic, reclaim)]
     assert waits[0] == 0 and waits[1] > 3600 and waits[2] == 30
     assert reclaim["evictions"] == reclaim["groups"]["vision"]["evictions"] > 0
+
+
+def test_nodes_add_the_cost_of_fragmentation_to_the_table_and_the_json():
+    nodes = manifest([node(name, {"cpu": 64, GPU: 8}) for name in "mn"])
+    on_nodes = ["simulate", *QUOTAS[:2], "-f", "-", "--trace", TRACE, "--nodes"]
+    result = json.loads(in_process(*on_nodes, "-o", "json", input=nodes))
+    assert (result["nodes"], result["capacity"]) == (2, {"cpu": "128", GPU: "16"})
+    assert "places jobs on nodes" in result["model"]
+    hours = [each["fragmentation_resource_seconds"][GPU] / 3600 for each in result["policies"]]
+    assert max(hours) > 0
+
+    text = " ".join(in_process(*on_nodes, input=nodes).split())
+    cells = [f"{each:.1f}".removesuffix(".0") + " h" if each else "0" for each in hours]
+    assert f"Idle by fragmentation, {GPU} {' '.join(cells)}" in text
+    assert f"{GPU}=16 on 2 nodes" in text
+    assert "no single node had" in text and "one pool" not in text
+
+
+def test_one_pool_has_no_figure_for_fragmentation():
+    result = json.loads(in_process(*EXAMPLE, "--policy=fixed", "-o", "json"))
+    assert (result["nodes"], result["policies"][0]["fragmentation_resource_seconds"]) == (None, None)
+    assert "fragmentation" not in in_process(*EXAMPLE, "--policy=fixed")
+
+
+def test_nodes_and_a_stated_capacity_exclude_each_other():
+    with pytest.raises(CommandError, match="leave out --capacity"):
+        in_process(*EXAMPLE, "--nodes")
+
+
+def test_nodes_that_the_files_lack_are_a_no():
+    result = fairweir("simulate", *QUOTAS[:2], "--trace", TRACE, "--nodes")
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "the manifests have no Node" in result.stderr
 
 
 def test_policies_come_once_each_in_the_order_given():

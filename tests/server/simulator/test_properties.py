@@ -1,27 +1,36 @@
 """What holds for any trace, tried on seeded ones."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from dataclasses import replace
+from itertools import pairwise
 
 import pytest
 
+from quota.elastic.engine import NodeInfo
 from quota.elastic.queue.triggers import Triggers
 from quota.elastic.reclaim.reclaimer import ReclaimRound
+from server.simulator.nodes import for_jobs
 from server.simulator.policy import Policy
 from server.simulator.replay import replay
-from tests.support.simulated import seeded
+from tests.support.simulated import GPU, seeded
 
 SEEDS = range(12)
+both_models = pytest.mark.parametrize("on_nodes", [False, True], ids=["pool", "nodes"])
 
 
 def reclaim_after(seed):
     return (0, 7.5, 30)[seed % 3]
 
 
+def amount_of(run, resource):
+    return 1 if resource == "pods" else run.job.requests.amounts.get(resource, 0)
+
+
 def peak(runs, resource):
     changes = defaultdict(int)
     for run in runs:
-        changes[run.start] += run.job.requests.amounts.get(resource, 0)
-        changes[run.end] -= run.job.requests.amounts.get(resource, 0)
+        changes[run.start] += amount_of(run, resource)
+        changes[run.end] -= amount_of(run, resource)
     used = most = 0
     for time in sorted(changes):
         used += changes[time]
@@ -30,8 +39,9 @@ def peak(runs, resource):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_no_job_and_no_time_is_lost_and_no_limit_is_passed(seed):
-    case = seeded(seed)
+@both_models
+def test_no_job_and_no_time_is_lost_and_no_limit_is_passed(seed, on_nodes):
+    case = seeded(seed, on_nodes)
     for policy in Policy:
         done = []
         outcome = replay(case, policy, reclaim_after(seed), done.append)
@@ -57,9 +67,10 @@ def test_no_job_and_no_time_is_lost_and_no_limit_is_passed(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_the_shortcuts_change_no_outcome(seed, monkeypatch):
+@both_models
+def test_the_shortcuts_change_no_outcome(seed, on_nodes, monkeypatch):
     """Against looking at every group, in the queue's pass and in reclaim, at every event."""
-    case = seeded(seed)
+    case = seeded(seed, on_nodes)
     quick = [replay(case, policy, reclaim_after(seed)) for policy in Policy]
     collect = Triggers.collect
 
@@ -72,7 +83,64 @@ def test_the_shortcuts_change_no_outcome(seed, monkeypatch):
     assert [replay(case, policy, reclaim_after(seed)) for policy in Policy] == quick
 
 
-def test_the_seeded_traces_evict_and_turn_jobs_away():
-    outcomes = [replay(seeded(seed), Policy.RECLAIM, 30) for seed in SEEDS]
+@pytest.mark.parametrize("seed", SEEDS)
+def test_no_node_is_overfilled_or_runs_a_job_that_must_keep_off_it(seed):
+    case = seeded(seed, on_nodes=True)
+    for policy in Policy:
+        runs = [run for run in replay(case, policy, reclaim_after(seed)).runs if run.job.requests]
+        assert {run.node for run in runs} <= {node.name for node in case.nodes.usable if node.ready}
+        for node in case.nodes.usable:
+            here = [run for run in runs if run.node == node.name]
+            assert all(taint.key in run.job.requests for run in here for taint in node.taints)
+            for resource, amount in node.allocatable.amounts.items():
+                assert peak(here, resource) <= amount
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_one_node_behaves_as_the_pool_and_never_fragments(seed):
+    pool = seeded(seed)
+    requests = {job.requests for job in pool.jobs}
+    one_node = replace(pool, nodes=for_jobs([NodeInfo("pool", pool.capacity)], requests))
+    for policy in Policy:
+        outcome = replay(one_node, policy, reclaim_after(seed))
+        assert outcome.runs == replay(pool, policy, reclaim_after(seed)).runs
+        assert outcome.fragmentation == {}
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_measuring_fragmentation_changes_no_run(seed, monkeypatch):
+    case = seeded(seed, on_nodes=True)
+    measured = [replay(case, policy, reclaim_after(seed)).runs for policy in Policy]
+    monkeypatch.setattr("server.simulator.replay.FragmentationMeter", lambda *_: None)
+    assert [replay(case, policy, reclaim_after(seed)).runs for policy in Policy] == measured
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_fragmentation_is_room_that_was_both_idle_and_wanted(seed):
+    case = seeded(seed, on_nodes=True)
+    for policy in Policy:
+        outcome = replay(case, policy, reclaim_after(seed))
+        times = sorted({time for run in outcome.runs for time in (run.queued, run.start, run.end)})
+        stuck = [each for each in outcome.never_ran if each.queued is not None]
+        most = Counter()
+        for now, then in pairwise(times):
+            waiting = [run for run in outcome.runs if run.queued <= now < run.start]
+            waiting += [each for each in stuck if each.queued <= now]
+            running = [run for run in outcome.runs if run.start <= now < run.end]
+            for resource, total in case.capacity.amounts.items():
+                idle = total - sum(amount_of(run, resource) for run in running)
+                most[resource] += min(idle, sum(amount_of(run, resource) for run in waiting)) * (then - now)
+        assert outcome.fragmentation <= most
+
+
+def test_the_seeded_nodes_fragment_under_each_policy():
+    cases = [seeded(seed, on_nodes=True) for seed in SEEDS]
+    for policy in Policy:
+        assert any(replay(case, policy, 30).fragmentation[GPU] for case in cases)
+
+
+@both_models
+def test_the_seeded_traces_evict_and_turn_jobs_away(on_nodes):
+    outcomes = [replay(seeded(seed, on_nodes), Policy.RECLAIM, 30) for seed in SEEDS]
     assert sum(run.evicted for outcome in outcomes for run in outcome.runs) > 10
     assert any(outcome.never_ran for outcome in outcomes)

@@ -7,7 +7,7 @@ from server.simulator.policy import Policy
 from server.simulator.replay import replay
 from server.simulator.report import render_report
 from tests.support.browser import browser  # noqa: F401
-from tests.support.simulated import GPU, group, job, scenario
+from tests.support.simulated import GPU, group, job, node, scenario
 
 MARKUP = "<img src=x onerror=alert(1)></title><b>&amp;"
 
@@ -52,6 +52,18 @@ def test_the_plots_and_tables_show_what_happened(opened):
     assert [drawn("fixed", second, 3) for second in (5, 30, 70)] == ["idle", "b", "idle"]
     assert [drawn("reclaim", second, 3) for second in (35, 45, 95)] == ["lost to eviction", "b", "a"]
     assert drawn("reclaim", 45, 1) == "a"
+
+
+def test_nodes_add_the_cost_of_fragmentation_to_each_card_and_the_totals(opened):
+    jobs = [*[job("five", "a", 0, 3600, 5)] * 2, job("four", "a", 0, 60, 4)]
+    page = opened(scenario([group("a", 10, 16), node("m"), node("n")], None, jobs, on_nodes=True), width=360)
+    header = page.inner_text("header")
+    assert "on 2 nodes" in header and "places jobs on nodes" in header and "one pool" not in header
+    assert page.locator(".fragmentation b").all_inner_texts() == ["0", "4 h", "4 h"]
+    row = page.locator("#totals tr", has_text=f"Idle by fragmentation, {GPU}")
+    assert row.locator("td").all_inner_texts() == ["0", "4 h", "4 h"]
+    assert "no single node had" in page.inner_text("#totals")
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
 def test_names_stay_text(opened):
