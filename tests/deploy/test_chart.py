@@ -12,7 +12,7 @@ from server.app.watched import REQUIRED_KINDS, optional_kinds
 from server.cli.main import app
 from server.feeds.quotas import QUOTA_KINDS
 from server.service.settings import ReclaimMode, Settings
-from tests.support.chart import CHART, DEPLOY, HelmError, helm, render
+from tests.support.chart import CHART, DEPLOY, GPU_VALUES, HelmError, helm, render
 from tests.support.rbac import watch_rules
 
 SERVE = typer.main.get_command(app).commands["serve"]
@@ -178,5 +178,24 @@ def test_monitoring_carries_the_alerts_and_the_dashboard_unchanged():
     assert monitor["spec"]["endpoints"][0]["port"] == service["spec"]["ports"][0]["name"]
 
 
-def test_helm_finds_no_fault():
-    assert "0 chart(s) failed" in helm("lint", "--strict", "--kube-version=1.34.3", CHART, values={})
+def test_the_gpu_values_turn_on_reclaim_backfill_and_the_tenant_flags():
+    values = yaml.safe_load(GPU_VALUES.read_text())
+    release = render(**values)
+    flags, usual = parsed(release), parsed(render())
+    assert {name: flags[name] for name in map(snake, DEFAULTS["serve"]) if flags[name] != usual[name]} == {
+        "reclaim": "on",
+        "backfill": True,
+        "restrict_namespaces": True,
+        "require_group": True,
+    }
+    assert list(flags["system_namespace"]) == ["kube-system"]
+    assert rights(release.sidecar_rules()) >= EVICT
+    assert release.scheduler_config["profiles"] == [
+        {"schedulerName": "fairweir", **values["scheduler"]["profile"]}
+    ]
+
+
+@pytest.mark.parametrize("flags", [[], [f"--values={GPU_VALUES}"]], ids=["defaults", "gpu"])
+def test_helm_finds_no_fault(flags):
+    linted = helm("lint", "--strict", "--kube-version=1.34.3", CHART, *flags, values={})
+    assert "0 chart(s) failed" in linted

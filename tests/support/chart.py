@@ -11,6 +11,7 @@ from tests.support.tools import require
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 CHART = DEPLOY / "helm/fairweir"
+GPU_VALUES = CHART / "values-gpu.yaml"
 
 
 class HelmError(Exception):
