@@ -224,6 +224,24 @@ def _may_take(facts, victim, claimant, lacking, staying):
     return kept & lacking <= mine and bool(borrowed & mine & (lacking if kept else mine))
 
 
+def _would_be_claimed_back(facts, claimant, lacking, staying):
+    """Whether a victim's going rests on the others', on a resource that the claimant is not guaranteed."""
+    own = facts.path(claimant.of.group)
+    before, after = (
+        facts.use(pod for pod in pods if facts.nodes[pod.node].is_ready) for pods in (facts.bound, staying)
+    )
+    for of in {pod.of for pod in facts.bound - staying}:
+        side = [name for name in facts.path(of.group) if name not in own]
+        mine = _guaranteed(facts, claimant.of, [name for name in own if name not in facts.path(of.group)])
+        for each in lacking & {*facts.counted(of)} - mine:
+            was_borrowed = all(before[name, each] > facts.min(name, each) for name in side)
+            if was_borrowed and any(
+                after[name, each] + of.requests[each] <= facts.min(name, each) for name in side
+            ):
+                return True
+    return False
+
+
 def _victims_for(facts, pod, node):
     """Some pods that may be evicted, in some order, and without which the pod could run on the node."""
     of, start = pod.of, facts.bound
@@ -252,7 +270,11 @@ def _victims_for(facts, pod, node):
                 continue
             fewer = staying - {victim} - owned
             wanted = set(of.requests) if victim in clashing else lacking
-            if fewer not in seen and _may_take(facts, victim, pod, wanted, staying):
+            if (
+                fewer not in seen
+                and _may_take(facts, victim, pod, wanted, staying)
+                and not _would_be_claimed_back(facts, pod, lacking, fewer)
+            ):
                 seen.add(fewer)
                 todo.append(fewer)
     return None

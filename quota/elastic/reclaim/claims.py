@@ -36,22 +36,13 @@ class Claim:
     it. Each guarantee claim therefore brings some group nearer to its min, and takes from none that is within its own.
     """
 
-    def __init__(
-        self,
-        state: QuotaState,
-        group: QuotaInfo,
-        charge: Charge,
-        change: UsageDelta,
-        by_guarantee: bool = True,
-    ) -> None:
+    def __init__(self, state: QuotaState, group: QuotaInfo, charge: Charge, change: UsageDelta) -> None:
         """`change` is how the use on the claimant's path will have changed when it starts."""
         self._state, self._scales = state, state.options.scale_min
         self._shared = {each.name for each in group.lineage()}
         self.guaranteed: dict[str, str] = {}
         """By resource: the nearest group whose effective min covers the claimant."""
-        for account, amount in (
-            group.charges(charge) if by_guarantee and not state.options.guarantee_usage else ()
-        ):
+        for account, amount in group.charges(charge) if not state.options.guarantee_usage else ():
             for level in account.path:
                 if level.used + change.used.get(level, 0) + amount <= level.effective_min(self._scales):
                     self.guaranteed[account.resource] = level.name
@@ -66,8 +57,7 @@ class Claim:
             side = self.side(account) or account.path[-1:]
             if side and not any(level.runtime_at_least(used(level)) for level in side):
                 return Right.SHARE
-        theirs = {each.name for each in group.lineage()}
-        mine = {resource for resource, name in self.guaranteed.items() if name not in theirs}
+        mine = self.guaranteed_against(group)
         # Guaranteed use never makes way for borrowed use, or two pods could take a node from each other for ever.
         if any(resource in lacking and resource not in mine for resource in kept):
             return None
@@ -75,6 +65,11 @@ class Claim:
         if any(resource in mine and (resource in lacking or not kept) for resource in borrowed):
             return Right.GUARANTEE
         return None
+
+    def guaranteed_against(self, group: QuotaInfo) -> set[str]:
+        """The resources that the claimant is guaranteed by a group which this one is not in."""
+        theirs = {each.name for each in group.lineage()}
+        return {resource for resource, name in self.guaranteed.items() if name not in theirs}
 
     def split(
         self, victim: PodInfo, used: Used, is_safe: Callable[[Account], bool]
@@ -88,11 +83,18 @@ class Claim:
                 (borrowed if borrows else kept).append(resource)
         return borrowed, kept
 
-    def may_concern(self, group: QuotaInfo, resources: Collection[str], used: Used) -> bool:
+    def may_concern(
+        self, group: QuotaInfo, resources: Collection[str], used: Used, by_guarantee: bool
+    ) -> bool:
         """A quick test that is False only if no pod of the group can be taken for any of these resources."""
         return any(
             (account.path and not account.runtime_at_least(used(account)))
-            or (account.resource in self.guaranteed and account.used and self.is_above_min(account, used))
+            or (
+                by_guarantee
+                and account.resource in self.guaranteed
+                and account.used
+                and self.is_above_min(account, used)
+            )
             for account in filter(None, map(group.accounts.get, resources))
         )
 

@@ -134,6 +134,8 @@ class ProjectedUsage:
     def expect_victim(self, uid: str) -> None:
         """Count on an eviction, whether or not it is carried out."""
         self._planned_victims.add(uid)
+        if uid in self._state.pods.terminating:
+            vars(self).pop("out_of_work", None)
         self._unseen.append(uid)
 
     def expect_claimant(self, uid: str, node: str, leftover_at: float) -> None:

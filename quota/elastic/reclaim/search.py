@@ -44,7 +44,7 @@ class Search:
         self._claimant, self._pod = claimant, claimant.pod
         self._preempts = any(account.name == group.name for account in lack)
         self._by_guarantee = False
-        self._claim = round_.claim(group, claimant.info, by_guarantee=False)
+        self._claim = round_.claim(group, claimant.info)
         self._borrows: dict[str, bool] = {}
         self.effort = 0
         """How many pods were looked at."""
@@ -58,7 +58,7 @@ class Search:
         found = yield from self._search(free_node)
         if self._preempts or (found and not found.harm.with_owners):
             return found
-        self._claim, self._by_guarantee = self._round.claim(self._group, self._claimant.info), True
+        self._by_guarantee = True
         self._borrows.clear()
         other = (yield from self._search(free_node)) if self._claim.guaranteed else None
         return min(filter(None, (found, other)), key=_harm, default=None)
@@ -150,7 +150,7 @@ class Search:
         if info.group not in self._borrows:
             group = self._round.state.groups.get(info.group)
             self._borrows[info.group] = group is not None and self._claim.may_concern(
-                group, self._pod.requests, projection.used
+                group, self._pod.requests, projection.used, self._by_guarantee
             )
         return self._borrows[info.group]
 

@@ -35,9 +35,8 @@ class Round:
     budgets: Budgets
     spent: Counter[str]
 
-    def claim(self, group: QuotaInfo, claimant: PodInfo, by_guarantee: bool = True) -> Claim:
-        change = self.projection.change_for(group, claimant.charge)
-        return Claim(self.state, group, claimant.charge, change, by_guarantee)
+    def claim(self, group: QuotaInfo, claimant: PodInfo) -> Claim:
+        return Claim(self.state, group, claimant.charge, self.projection.change_for(group, claimant.charge))
 
 
 class _Taken(NamedTuple):
@@ -71,7 +70,8 @@ class Selection:
     ) -> None:
         self._round, self._state, self._group, self._claimant = round_, round_.state, group, claimant
         self.node, self.claimant_uid = node, claimant.pod.uid if claimant else ""
-        self._claim = round_.claim(group, claimant, by_guarantee) if claimant else None
+        self._claim = round_.claim(group, claimant) if claimant else None
+        self._by_guarantee = by_guarantee
         self.short = dict(lack)
         """What is still lacking. It may be negative."""
         self._resources = {resource_of(place) for place in lack}
@@ -215,7 +215,41 @@ class Selection:
             if lost and self._shrinks_a_needed_share(all_lost):
                 return Protection.TAKES_CAPACITY
             found[each] = _Taken(self.gives(each), list(budgets), lost, right, info)
-        return found
+        return Protection.WITHIN_MIN if right and self._uncovers_a_guarantee(found) else found
+
+    def _uncovers_a_guarantee(self, more: Mapping[PodInfo, _Taken]) -> bool:
+        """Whether some victim would be guaranteed, once the others have gone, a resource that the claimant is not.
+
+        Say a has a min of 1, and pods of 1 and 2 GPUs. Taken in that order, each is borrowed. But then the small one's
+        replacement would claim the node back, the large one would backfill beside it, and so on for ever.
+        """
+        claim, victims = self._claim, {**self._taken, **more}
+        if claim is None or len(victims) == 1:
+            return False
+        gone = Counter[Place]()
+        for taken in more.values():
+            gone.update(taken.gives)
+        for info, taken in {
+            (each.group, each.pod.requests): (each, it) for each, it in victims.items()
+        }.values():
+            group = self._state.groups.get(info.group)
+
+            def used_without_the_others(account: Account, own: Mapping[Place, int] = taken.gives) -> int:
+                return self._used(True, account) - gone[account] + own.get(account, 0)
+
+            for account, _ in group.charges(info.charge) if group else ():
+                if (
+                    account.resource in self._resources
+                    and group
+                    and account.resource not in claim.guaranteed_against(group)
+                    and not claim.is_above_min(account, used_without_the_others)
+                    and claim.is_above_min(account, self._used_at_first)
+                ):
+                    return True
+        return False
+
+    def _used_at_first(self, account: Account) -> int:
+        return self._used(True, account) + self._given[account]
 
     def _shelter(self, info: PodInfo) -> Protection | None:
         """What keeps a pod whatever the groups use."""
@@ -261,7 +295,7 @@ class Selection:
             return Protection.WITHIN_RUNTIME
         lacking = lacking_from(info, self._claimant, self._resources)
         if right := claim.right_to(info, lacking, used, is_safe):
-            return right
+            return right if right is Right.SHARE or self._by_guarantee else Protection.WITHIN_RUNTIME
         kept = claim.split(info, used, is_safe)[1]
         if not (kept := [each for each in kept if each in lacking] or (kept if claim.guaranteed else [])):
             return Protection.WITHIN_RUNTIME

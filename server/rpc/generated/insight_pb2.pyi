@@ -230,7 +230,7 @@ class ExplainResponse(_message.Message):
         resource: _builtins.str
         parent: _builtins.str
         parent_runtime: _builtins.str
-        """What the group and its siblings divide. At the top it is the pool."""
+        """What the group and its siblings divide. At the top it is the pool, and empty if that has no limit."""
         total_min: _builtins.str
         """Of the group and its siblings."""
         min: _builtins.str
@@ -702,7 +702,7 @@ class WhatIfResponse(_message.Message):
         quota: _builtins.str
         resource: _builtins.str
         before: _builtins.str
-        """Each is empty where there is no such group, or it does not count the resource."""
+        """Each is empty where there is no such group, it does not count the resource, or the pool has no limit."""
         after: _builtins.str
         used: _builtins.str
         def __init__(

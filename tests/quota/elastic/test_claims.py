@@ -87,6 +87,21 @@ def test_groups_with_mins_of_different_resources_do_not_take_a_node_from_each_ot
     assert (settled(world, "a", "b"), world.evicted) == ([1, 0], [])
 
 
+def test_a_share_is_not_claimed_from_pods_of_which_one_would_claim_it_back():
+    world = World(
+        group("a", 1, shared_weight=R(gpu=1)),
+        group("b"),
+        nodes=[node("n", gpu=3), replace(_ELSEWHERE, allocatable=R(gpu=1))],
+        queue=True,
+        backfill=True,
+    )
+    world.add("a", gpu=2, on="n")
+    world.add("a", gpu=1, on="n")
+    world.add("b", gpu=3)
+    assert [world.manager.get_quota(name).runtime for name in "ab"] == [R(gpu=1), R(gpu=3)]
+    assert (settled(world, "a", "b"), world.evicted) == ([2, 0], [])
+
+
 def test_guaranteed_usage_is_never_taken_back():
     world = beside_idle_capacity(group("a"), group("b", 8), guarantee_usage=True)
     world.add("a", 8, gpu=1, on="n")
@@ -127,7 +142,7 @@ def test_a_lost_pod_counts_again_if_its_node_comes_back():
 
 
 def test_a_group_over_its_runtime_goes_before_one_that_is_only_above_its_min():
-    world = World(group("a", 0, 4), group("c"), group("b", 2), nodes=[node("n", gpu=8)], queue=True)
+    world = World(group("a"), group("c"), group("b", 2), nodes=[node("n", gpu=8)], queue=True)
     world.add("c", 7, gpu=1, on="n", priority=9)
     world.add("a", gpu=1, on="n")
     world.add("b", gpu=1)
@@ -137,7 +152,7 @@ def test_a_group_over_its_runtime_goes_before_one_that_is_only_above_its_min():
 @pytest.mark.parametrize("nodes", [1, 40])
 def test_the_fewest_workloads_are_hurt_and_then_the_lowest_priority(nodes):
     world = beside_idle_capacity(
-        group("a"), group("b", 4), nodes=[node(f"n{each}", gpu=8) for each in range(nodes + 1)]
+        group("a", 0, 999), group("b", 4), nodes=[node(f"n{each}", gpu=8) for each in range(nodes + 1)]
     )
     for number in range(nodes):
         world.add("a", 8, gpu=1, on=f"n{number}")

@@ -80,6 +80,22 @@ class JudgedWorld(World):
         }
         return kept & resources <= mine and bool(borrowed & mine & (resources if kept else mine))
 
+    def would_be_claimed_back(self, claimant, resources, before, after):
+        """Whether a victim is guaranteed, without the others, a resource that the claimant is not."""
+        shared, wanted, used = self.path(claimant.quota), self.use([*before, claimant]), self.use(before)
+
+        def is_within(use, names, resource):
+            return any(use[name, resource] <= self.effective_min(name, resource) for name in names)
+
+        return any(
+            is_within(self.use([*after, victim]), apart, each)
+            and not is_within(used, apart, each)
+            and not is_within(wanted, set(shared) - set(self.path(victim.quota)), each)
+            for victim in before - after
+            for apart in [set(self.path(victim.quota)) - set(shared)]
+            for each in resources & victim.requests.keys()
+        )
+
     def is_protected(self, victim, resource, staying):
         left = self.specs[victim.quota].min.amounts.get(resource, 0)
         for pod in sorted(staying, key=lambda pod: pod.created):
@@ -146,6 +162,7 @@ class JudgedWorld(World):
                 staying - {each}
                 for each in staying & in_service
                 if self.is_borrowed(each, pod, resources, staying, everyone)
+                and not self.would_be_claimed_back(pod, resources, everyone, staying - {each})
             }
             todo += fewer - seen
             seen |= fewer
