@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -170,7 +171,9 @@ class Engine(GroupQuotaManager):
 
     def expect_preemption(self, pod: QuotaPod, choices: Iterable[Sequence[QuotaPod]]) -> None:
         """The scheduler has been told that it may delete one of these sets of victims."""
-        self._reclaimer.approvals.note(pod.uid, [[each.uid for each in victims] for victims in choices])
+        uids = [[each.uid for each in victims] for victims in choices]
+        self._reclaimer.approvals.note(pod.uid, uids)
+        self._reclaimer.cycles.note_victims(chain.from_iterable(uids))
 
     def note_refusal(self, uid: str, parks: bool) -> None:
         """With `parks`, the scheduler will not ask again by itself, and the pod is woken when its turn comes."""

@@ -20,6 +20,8 @@ class Checker:
         self.cluster, self._checks_budgets = cluster, checks_budgets
         self.checked = Counter()
         """How often each invariant was really put to the test."""
+        self._winners, self._laps = set(), Counter()
+        """The pods that others were evicted for, and by workload how many of those were evicted in their turn."""
         self._started, self._claimants, self._has_evicted = {}, {}, False
 
     def bound(self, pod, pods):
@@ -31,6 +33,8 @@ class Checker:
     def evicted(self, victim, claimant, pods, by_reclaim=True, with_owner=False):
         facts, of = Facts(self.cluster, pods), victim.of
         self._has_evicted = True
+        self._winners.add(claimant.uid)
+        self._laps[of] += victim.uid in self._winners
         if by_reclaim:
             self._claimants[claimant.uid] = victim
         if by_reclaim and self._checks_budgets:
@@ -75,7 +79,10 @@ class Checker:
             if _tier(facts, pod, facts.bound) < math.inf:
                 free = [node for node in nodes if facts.has_room(pod.of, node, facts.bound)]
                 self._require("No waste", not free, f"{pod} waits, with room on {free}")
-            if pod.of.group and not facts.is_past_its_min(pod.of, facts.bound):
+            # Where sound claims go round in a circle, evictions can only end if one of them is left unmet.
+            is_in_a_circle = self._laps[pod.of] >= 3
+            self.checked["circles"] += is_in_a_circle
+            if pod.of.group and not (facts.is_past_its_min(pod.of, facts.bound) or is_in_a_circle):
                 for node in nodes:
                     victims = _victims_for(facts, pod, node)
                     name = "Guarantee" if _guaranteed(facts, pod.of, facts.path(pod.of.group)) else "Share"
@@ -191,7 +198,7 @@ def _guaranteed(facts, workload, side):
     return {each for each in facts.counted(workload) if any((name, each) not in over for name in side)}
 
 
-def _may_take(facts, victim, claimant, lacking, staying):
+def _may_take(facts, victim, claimant, lacking, freed, staying):
     """The two claims, as docs/reclaim.md states them."""
     of, own = victim.of, facts.path(claimant.of.group)
     node, theirs = facts.nodes[victim.node], facts.path(of.group)
@@ -214,14 +221,14 @@ def _may_take(facts, victim, claimant, lacking, staying):
     }
     if any(
         all(used[n, each] > facts.runtime(n, each) for n in side)
-        for each in borrowed & lacking & {*facts.counted(of)}
+        for each in borrowed & freed & {*facts.counted(of)}
     ):
         return True
     mine, kept = (
         _guaranteed(facts, claimant.of, [name for name in own if name not in theirs]),
         of.requests.keys() - borrowed,
     )
-    return kept & lacking <= mine and bool(borrowed & mine & (lacking if kept else mine))
+    return kept & lacking <= mine and bool(borrowed & mine & (freed if kept else mine))
 
 
 def _would_be_claimed_back(facts, claimant, lacking, staying):
@@ -245,8 +252,9 @@ def _would_be_claimed_back(facts, claimant, lacking, staying):
 def _victims_for(facts, pod, node):
     """Some pods that may be evicted, in some order, and without which the pod could run on the node."""
     of, start = pod.of, facts.bound
-    over = facts.over(of, start, facts.runtime)
-    lacking = facts.node_lack(of, node, start) | {each for _, each in over}
+    over = over_at_first = facts.over(of, start, facts.runtime)
+    short_at_first = facts.node_lack(of, node, start)
+    lacking = short_at_first | {each for _, each in over}
     if any(name == of.group for name, _ in over) or (facts.has_room(of, node, start) and not over):
         return None
     seen, todo = {start}, [start]
@@ -269,10 +277,13 @@ def _victims_for(facts, pod, node):
             if any(each.of.non_preemptible or facts.nodes[each.node].state != "up" for each in owned):
                 continue
             fewer = staying - {victim} - owned
-            wanted = set(of.requests) if victim in clashing else lacking
+            freed = {each for name, each in over_at_first if name in facts.path(victim.of.group)}
+            freed |= (
+                set(of.requests) if victim in clashing else short_at_first if victim.node == node else set()
+            )
             if (
                 fewer not in seen
-                and _may_take(facts, victim, pod, wanted, staying)
+                and _may_take(facts, victim, pod, lacking | freed, freed, staying)
                 and not _would_be_claimed_back(facts, pod, lacking, fewer)
             ):
                 seen.add(fewer)

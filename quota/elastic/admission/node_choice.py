@@ -106,7 +106,9 @@ def kept_nodes(state: QuotaState, workload: Workload, ahead: Ahead, passed: bool
             reserved |= nodes.only(each.node)
     if not reserved:
         return 0
-    if ahead.own and (ahead.own.is_held or ahead.own.kind is Kind.TURN):
+    if ahead.own and (
+        ahead.own.kind in (Kind.TURN, Kind.HOLD) or (ahead.own.is_held and ahead.own.can_start)
+    ):
         reserved &= ~nodes.only(ahead.own.node)
     roomy = state.room.nodes_for(footprint, reserved)
     kept = reserved & ~roomy

@@ -48,12 +48,20 @@ class Claim:
                     self.guaranteed[account.resource] = level.name
 
     def right_to(
-        self, victim: PodInfo, lacking: Collection[str], used: Used, is_safe: Callable[[Account], bool]
+        self,
+        victim: PodInfo,
+        lacking: Collection[str],
+        freed: Collection[str],
+        used: Used,
+        is_safe: Callable[[Account], bool],
     ) -> Right | None:
-        """`is_safe` tells whether the victim's use of a resource is non-preemptible and within min."""
+        """`freed` are those of the resources that the claimant lacks which the victim has in the right place.
+
+        `is_safe` tells whether the victim's use of a resource is non-preemptible and within min.
+        """
         group = self._state.groups[victim.group]
         borrowed, kept = self.split(victim, used, is_safe)
-        for account in (group.accounts[resource] for resource in borrowed if resource in lacking):
+        for account in (group.accounts[resource] for resource in borrowed if resource in freed):
             side = self.side(account) or account.path[-1:]
             if side and not any(level.runtime_at_least(used(level)) for level in side):
                 return Right.SHARE
@@ -62,7 +70,7 @@ class Claim:
         if any(resource in lacking and resource not in mine for resource in kept):
             return None
         # A pod that is guaranteed nothing also goes for what the claimant has no min of, such as the cpu beside a GPU.
-        if any(resource in mine and (resource in lacking or not kept) for resource in borrowed):
+        if any(resource in mine and (resource in freed or not kept) for resource in borrowed):
             return Right.GUARANTEE
         return None
 

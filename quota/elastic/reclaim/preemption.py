@@ -18,9 +18,10 @@ from quota.elastic.reclaim.claims import Claim
 from quota.elastic.reclaim.projection import ProjectedUsage
 from quota.elastic.reclaim.reclaimer import Reclaimer
 from quota.elastic.reclaim.victim_order import harm_of, victim_order
-from quota.elastic.reclaim.victims import lacking_from
+from quota.elastic.reclaim.victims import freed_for
 from quota.elastic.sharing.account import Account
 from quota.elastic.sharing.usage_delta import UsageDelta
+from quota.elastic.state.reservation import Kind
 from quota.steps import finish
 
 
@@ -29,7 +30,7 @@ class Veto(enum.Enum):
     """A victim is another group's guaranteed use."""
     NON_PREEMPTIBLE = "non_preemptible"
     IN_VAIN = "in_vain"
-    """Quota would refuse the pod anyway."""
+    """Quota would refuse the pod anyway, or reclaim has made room for it already."""
     KEPT = "kept"
     """The room on the node is kept for another pod."""
 
@@ -102,25 +103,28 @@ class _Judge:
     def veto(self, node: str, victims: list[PodInfo]) -> Veto | None:
         state, preemptor = self._state, self._preemptor
         lacking = state.room.lack(node, preemptor.footprint) or preemptor.charge.amounts
-        ending = list(victims)
+        ending, own = list(victims), state.reservations.by_uid.get(preemptor.pod.uid)
         for each in ending:
             ending += [it for it in state.pods.dependents.get(each.pod.uid, {}).values() if it not in ending]
         for victim in sorted(ending, key=partial(victim_order, state), reverse=True):
             if victim.pod.terminates_at is not None or victim.pod.uid in self._projection.leaving:
                 continue
+            if own and own.kind is Kind.RECLAIM:
+                return Veto.IN_VAIN
             if victim.pod.non_preemptible:
                 return Veto.NON_PREEMPTIBLE
-            if not self._may_take(victim, lacking_from(victim, preemptor, lacking)):
+            if not self._may_take(victim, set(lacking)):
                 return Veto.GUARANTEED
             self._gone.add(UsageDelta.of(state.groups[victim.group], victim.charge))
         return None if self._would_pass(victims) else Veto.IN_VAIN
 
-    def _may_take(self, victim: PodInfo, lacking: Iterable[str]) -> bool:
+    def _may_take(self, victim: PodInfo, lacking: set[str]) -> bool:
         """Where reclaim could take the pod; and, by priority alone, where its group keeps all of its effective min."""
         group, claim = self._state.groups[victim.group], self._claim
         if victim.group == self._preemptor.group or not group.shares:
             return True
-        if claim.right_to(victim, set(lacking), self._used, lambda _: False):
+        freed = freed_for(self._preemptor, lacking & {*victim.footprint, *victim.ties.gives})
+        if claim.right_to(victim, lacking | freed, freed, self._used, lambda _: False):
             return True
         use = UsageDelta.of(group, victim.charge).used
 

@@ -10,11 +10,12 @@ from quota.elastic.admission.admit import admit
 from quota.elastic.model.decision import Reason
 from quota.elastic.model.order import Tier
 from quota.elastic.model.pod import PodInfo, QuotaPod
-from quota.elastic.model.workload import Request, Shape
+from quota.elastic.model.workload import Request, Shape, Workload
 from quota.elastic.queue.queue import Queue
 from quota.elastic.queue.walk import Walk
 from quota.elastic.reclaim.approvals import Approvals
 from quota.elastic.reclaim.budgets import Budgets, no_budgets
+from quota.elastic.reclaim.cycles import Cycles
 from quota.elastic.reclaim.plan import Plan
 from quota.elastic.reclaim.planner import Planner
 from quota.elastic.reclaim.projection import ProjectedUsage, is_staying
@@ -24,7 +25,6 @@ from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.reservation import TIME_TO_BIND, Kind, Reservation
 from quota.steps import Steps, in_slices
 
-LONGEST_EXTENSION = 300.0
 FIRST_BACKOFF = 300.0
 LONGEST_BACKOFF = 4 * 3600.0
 RETRY_AFTER = 10.0
@@ -50,12 +50,13 @@ class Reclaimer:
         self._last_nominated = -math.inf
         self.evicted: set[str] = set()
         """The victims that are not yet seen to be terminating."""
-        self.approvals = Approvals(state)
+        self.approvals, self.cycles = Approvals(state), Cycles(state)
 
     def round(self, budgets: Budgets = no_budgets, allowance: float = math.inf) -> ReclaimRound:
         """No new plan of the round evicts once `allowance` pods have been chosen."""
         infos, now = self.state.pods.infos, self.state.now
         self.fruitless = {shape: until for shape, until in self.fruitless.items() if now < until}
+        self.cycles.forget_old()
         self.evicted.intersection_update(
             [uid for uid in self.evicted if uid in infos and is_staying(self.state, infos[uid].pod)]
         )
@@ -76,6 +77,7 @@ class Reclaimer:
         for victim in plan.victims:
             self.evicted.add(victim.pod.uid)
             state.pods.moves.note(victim.pod)
+        self.cycles.note_victims(victim.pod.uid for victim in plan.victims)
         if plan.claimant and (workload := self.queue.waiting.by_uid.get(plan.claimant.uid)):
             # A plan counts on the earlier ones, so it must rank behind them even if the clock has not moved.
             since = self._last_nominated = max(state.now, math.nextafter(self._last_nominated, math.inf))
@@ -84,6 +86,8 @@ class Reclaimer:
             )
             nomination.expires, nomination.leftover_at = plan.free_at + TIME_TO_BIND, plan.leftover_at
             state.reservations.put(nomination)
+            if plan.victims:
+                self.cycles.note_claim(workload)
 
     def still_wants(self, plan: Plan, has_begun: bool) -> bool:
         """Whether to go on with a committed plan. Once one pod has gone for a claimant, stopping would waste that."""
@@ -135,7 +139,11 @@ class Reclaimer:
         workload = self.queue.waiting.by_uid.get(info.pod.uid)
         if workload is None or workload.shape not in self.blocked or (until and until > self.state.now):
             return until
-        return max(self.blocked[workload.shape][0], workload.joined) + self.after
+        return max(self.blocked[workload.shape][0] + self.after, self.not_before(workload))
+
+    def not_before(self, workload: Workload) -> float:
+        """The earliest that pods may be evicted for it."""
+        return max(workload.joined + self.after, self.cycles.paused_until(workload.shape))
 
     def next_deadline(self, with_searches: bool = True) -> float:
         """The next time at which a round could differ although the state has not changed."""
@@ -158,7 +166,7 @@ class Reclaimer:
         last = max(
             (info.pod.terminates_at or 0.0 for info in state.pods.terminating.values()), default=-math.inf
         )
-        until = min(last + TIME_TO_BIND, state.now + LONGEST_EXTENSION)
+        until = min(last, state.now + state.options.max_grace) + TIME_TO_BIND
         return until if until > state.now else None
 
 
@@ -217,7 +225,7 @@ class ReclaimRound:
             if self._state.now < self._reclaimer.backoffs.get(workload.uid, (-math.inf, 0))[0]:
                 self._walk.follow_line()
                 continue
-            is_due = partial(self._is_due, workload.shape, workload.joined)
+            is_due = partial(self._is_due, workload.shape, self._reclaimer.not_before(workload))
             if plan := (yield from self._planner.for_workload(workload, is_due)):
                 self._walk.follow_line()
                 return plan
@@ -241,7 +249,7 @@ class ReclaimRound:
     def _is_due(self, key: Shape | str, not_before: float) -> bool:
         reclaimer, now = self._reclaimer, self._state.now
         since = reclaimer.blocked.get(key, (now, 0))[0]
-        due = max(since, not_before) + reclaimer.after
+        due = max(since + reclaimer.after, not_before)
         self._blocked[key] = reclaimer.blocked[key] = since, due
         return now >= due and self._allowance > 0
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 from quota.elastic.model.charge import Amounts
 from quota.elastic.model.pod import PodInfo, PodState, workload_of
+from quota.elastic.model.ties import Mark
 from quota.elastic.reclaim.budgets import Budgets
 from quota.elastic.reclaim.candidates import Candidates
 from quota.elastic.reclaim.claims import Claim, Right
@@ -293,8 +294,10 @@ class Selection:
             return None if self._preempts and outranks else Protection.OWN_GROUP
         if self._preempts:
             return Protection.WITHIN_RUNTIME
-        lacking = lacking_from(info, self._claimant, self._resources)
-        if right := claim.right_to(info, lacking, used, is_safe):
+        gives = self.gives(info)
+        freed = freed_for(self._claimant, {resource_of(place) for place in self.short if place in gives})
+        lacking = self._resources | freed
+        if right := claim.right_to(info, lacking, freed, used, is_safe):
             return right if right is Right.SHARE or self._by_guarantee else Protection.WITHIN_RUNTIME
         kept = claim.split(info, used, is_safe)[1]
         if not (kept := [each for each in kept if each in lacking] or (kept if claim.guaranteed else [])):
@@ -350,8 +353,7 @@ class Selection:
         return False
 
 
-def lacking_from(victim: PodInfo, claimant: PodInfo, lacking: Collection[str]) -> Collection[str]:
-    """A pod that holds the claimant's host port, repels it, or has the last of a node's `pods`, keeps all from it."""
-    if "pods" in lacking or not victim.ties.gives.isdisjoint(lacking):
-        return {*lacking, *claimant.charge.amounts}
-    return lacking
+def freed_for(claimant: PodInfo, freed: set[str]) -> set[str]:
+    """A pod that has the claimant's host port, repels it, or has the last of a node's `pods`, keeps all from it."""
+    keeps_all = any(each == "pods" or isinstance(each, Mark) for each in freed)
+    return freed.union(claimant.charge.amounts) if keeps_all else freed

@@ -16,6 +16,7 @@ from quota.objects import ElasticQuota, Node, ObjectError, Pod, pod_requests
 from quota.objects.decode import decode
 from quota.objects.kinds import PLUGIN_ELASTIC_QUOTAS
 from quota.objects.meta import ObjectMeta
+from quota.objects.node import Taint
 from quota.resources import NO_RESOURCES, ResourceList
 
 PREFIX = "quota.scheduling.koordinator.sh/"
@@ -24,6 +25,7 @@ PREEMPTIBLE_LABEL = PREFIX + "preemptible"
 UNREADY_GRACE = 300.0
 """Seconds for which a node that is not ready still adds to the capacity, so that a blip moves no share."""
 
+_CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
 _SWITCHES = ("is-parent", "allow-lent-resource", "allow-force-update", "is-root", "ignore-default-tree")
 _LABELS = (*_SWITCHES, "parent", "tree-id")
 _ANNOTATIONS = ("shared-weight", "namespaces", "total-resource")
@@ -139,7 +141,7 @@ def node_from_object(node: Node, now: float, selected: bool = True) -> NodeInfo:
         node.metadata.name,
         node.allocatable,
         node.metadata.labels,
-        node.spec.taints,
+        (*node.spec.taints, _CORDON) if node.spec.unschedulable else node.spec.taints,
         ready=unready_since is None,
         in_service=selected and not node.spec.unschedulable and not long_unready,
     )

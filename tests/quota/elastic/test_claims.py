@@ -1,5 +1,7 @@
 """The guarantee claim: whom it reaches in a tree, on which resources, and at what cost."""
 
+import dataclasses
+
 import pytest
 from msgspec.structs import replace
 
@@ -219,3 +221,27 @@ def test_the_scheduler_may_not_preempt_into_the_room_that_reclaim_has_freed():
     world.reclaim()
     urgent = world.create(replace(victim, node_name="", priority=9))
     assert world.manager.review_preemption(urgent, {"n": [victim.uid]}).vetoed == {"n": Veto.KEPT}
+
+
+def test_the_scheduler_preempts_nothing_more_for_a_pod_that_reclaim_has_made_room_for():
+    world = beside_idle_capacity(group("a"), group("b", 8), nodes=[node(name, gpu=4) for name in "nm"])
+    [older], _ = (world.add("a", gpu=4, on=name) for name in "nm")
+    [urgent] = world.add("b", gpu=4, priority=9)
+    world.reclaim()
+    assert world.manager.review_preemption(urgent, {"n": [older.uid]}).vetoed == {"n": Veto.IN_VAIN}
+
+
+def test_claims_that_go_round_in_a_circle_pause_for_ever_longer():
+    """x takes the node from y by its parent's cpu, z takes it from x by its own, and y from z by its GPUs."""
+    specs = [dataclasses.replace(both("p", cpu=4), is_parent=True), group("y", 2)]
+    specs += [dataclasses.replace(each, parent="p") for each in (both("x"), both("z", cpu=4))]
+    world = beside_idle_capacity(*specs, nodes=[node("n", gpu=2, cpu=4)])
+    world.add("y", 2, gpu=1, cpu=1, on="n")
+    world.add("x", cpu=4)
+    world.add("z", gpu=1, cpu=1)
+    counts = []
+    for hours in (0.5, 12, 24):
+        world.settle(until=hours * 3600)
+        counts.append(len(world.evicted))
+    assert 8 < counts[0] < 25
+    assert counts[2] - counts[1] <= 8

@@ -53,10 +53,11 @@ class JudgedWorld(World):
     def effective_min(self, name, resource):
         return self.state.groups[name].accounts[resource].effective_min(self.options.scale_min)
 
-    def is_borrowed(self, victim, claimant, resources, staying, before):
+    def is_borrowed(self, victim, claimant, lack, staying, before):
         """`before` are the pods beside which the claimant was planned for."""
         used, shared, theirs = self.use(staying), self.path(claimant.quota), self.path(victim.quota)
-        apart = [name for name in theirs if name not in shared]
+        apart, resources = [name for name in theirs if name not in shared], {each for _, each in lack}
+        freed = {each for where, each in lack if where in (*theirs, victim.node_name, ROOT)}
         if not (victim.evictable and apart):
             return False
         borrowed = {
@@ -66,8 +67,7 @@ class JudgedWorld(World):
             and not self.is_protected(victim, resource, staying)
         }
         if any(
-            all(used[name, each] > self.runtime(name, each) for name in apart)
-            for each in borrowed & resources
+            all(used[name, each] > self.runtime(name, each) for name in apart) for each in borrowed & freed
         ):
             return True
         wanted, kept = self.use([*before, claimant]), victim.requests.keys() - borrowed
@@ -78,7 +78,7 @@ class JudgedWorld(World):
                 wanted[name, each] <= self.effective_min(name, each) for name in shared if name not in theirs
             )
         }
-        return kept & resources <= mine and bool(borrowed & mine & (resources if kept else mine))
+        return kept & resources <= mine and bool(borrowed & mine & (freed if kept else mine))
 
     def would_be_claimed_back(self, claimant, resources, before, after):
         """Whether a victim is guaranteed, without the others, a resource that the claimant is not."""
@@ -129,14 +129,16 @@ class JudgedWorld(World):
                     assert victim.evictable and not victim.non_preemptible
                     assert any(where == claimant.quota for where, _ in lack), "preempted with quota to spare"
                 elif claimant:
-                    lacking = {resource for _, resource in lack}
                     more = (
                         [set(), set(claimant.requests), *({each} for each in claimant.requests)]
                         if is_drained
                         else [set()]
                     )
                     assert any(
-                        self.is_borrowed(victim, claimant, lacking | each, staying, before) for each in more
+                        self.is_borrowed(
+                            victim, claimant, lack | {(place, name) for name in each}, staying, before
+                        )
+                        for each in more
                     ), "it was within its share"
                 staying.remove(victim)
             if claimant:
@@ -161,7 +163,7 @@ class JudgedWorld(World):
             fewer = {
                 staying - {each}
                 for each in staying & in_service
-                if self.is_borrowed(each, pod, resources, staying, everyone)
+                if self.is_borrowed(each, pod, lack, staying, everyone)
                 and not self.would_be_claimed_back(pod, resources, everyone, staying - {each})
             }
             todo += fewer - seen
