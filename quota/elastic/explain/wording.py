@@ -85,7 +85,7 @@ def details(found: Findings, reclaim_mode: str, shadow: bool) -> Iterator[str]:
     route = _ROUTES[found.route].format(namespace=pod.namespace, label=pod.quota)
     yield f"Group: {' > '.join(found.path)}, {route}."
     if found.guaranteed_by:
-        yield f"Guarantee: the pod is within {found.guaranteed_by}'s effective min."
+        yield f"Min: the pod is within {found.guaranteed_by}'s effective min."
     if found.status is PodStatus.REFUSED:
         yield from (f"Limit: {_limit(decision, each)}." for each in decision.outgrown or decision.shortfalls)
     elif decision.reason is not Reason.FITS:

@@ -513,7 +513,9 @@ class CheckPreemptionResponse(_message.Message):
     NODE_NAMES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def node_names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The nodes whose victims may go, and whose going would let the pod pass quota."""
+        """The nodes whose victims may go, and whose going would let the pod pass quota. With --reclaim=on it may
+        be only some of them, so that no Job fails: see docs/reclaim.md.
+        """
 
     def __init__(
         self,

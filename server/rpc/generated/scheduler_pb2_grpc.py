@@ -122,7 +122,8 @@ class SchedulerServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def CheckPreemption(self, request, context):
-        """Call it before preempting by priority. It says which of the scheduler's own plans quota accepts.
+        """Call it before preempting by priority. It says which of the scheduler's own plans quota accepts. In a cluster,
+        their victims are then taken to be about to go, for five seconds.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

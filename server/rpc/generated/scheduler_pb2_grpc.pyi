@@ -61,7 +61,9 @@ class SchedulerServiceStub:
     PostFilter: _grpc.UnaryUnaryMultiCallable[_scheduler_pb2.PostFilterRequest, _scheduler_pb2.PostFilterResponse]
     """Call it when a pod cannot run. It returns the evictions that would let it, and makes none."""
     CheckPreemption: _grpc.UnaryUnaryMultiCallable[_scheduler_pb2.CheckPreemptionRequest, _scheduler_pb2.CheckPreemptionResponse]
-    """Call it before preempting by priority. It says which of the scheduler's own plans quota accepts."""
+    """Call it before preempting by priority. It says which of the scheduler's own plans quota accepts. In a cluster,
+    their victims are then taken to be about to go, for five seconds.
+    """
     Bind: _grpc.UnaryUnaryMultiCallable[_scheduler_pb2.BindRequest, _scheduler_pb2.BindResponse]
     """In a cluster: makes sure of the pod's hold, then creates its Binding."""
     Batch: _grpc.UnaryUnaryMultiCallable[_scheduler_pb2.BatchRequest, _scheduler_pb2.BatchResponse]
@@ -92,7 +94,9 @@ class SchedulerServiceAsyncStub(SchedulerServiceStub):
     PostFilter: _aio.UnaryUnaryMultiCallable[_scheduler_pb2.PostFilterRequest, _scheduler_pb2.PostFilterResponse]  # type: ignore[assignment]
     """Call it when a pod cannot run. It returns the evictions that would let it, and makes none."""
     CheckPreemption: _aio.UnaryUnaryMultiCallable[_scheduler_pb2.CheckPreemptionRequest, _scheduler_pb2.CheckPreemptionResponse]  # type: ignore[assignment]
-    """Call it before preempting by priority. It says which of the scheduler's own plans quota accepts."""
+    """Call it before preempting by priority. It says which of the scheduler's own plans quota accepts. In a cluster,
+    their victims are then taken to be about to go, for five seconds.
+    """
     Bind: _aio.UnaryUnaryMultiCallable[_scheduler_pb2.BindRequest, _scheduler_pb2.BindResponse]  # type: ignore[assignment]
     """In a cluster: makes sure of the pod's hold, then creates its Binding."""
     Batch: _aio.UnaryUnaryMultiCallable[_scheduler_pb2.BatchRequest, _scheduler_pb2.BatchResponse]  # type: ignore[assignment]
@@ -156,7 +160,9 @@ class SchedulerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _scheduler_pb2.CheckPreemptionRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_scheduler_pb2.CheckPreemptionResponse, _abc.Awaitable[_scheduler_pb2.CheckPreemptionResponse]]:
-        """Call it before preempting by priority. It says which of the scheduler's own plans quota accepts."""
+        """Call it before preempting by priority. It says which of the scheduler's own plans quota accepts. In a cluster,
+        their victims are then taken to be about to go, for five seconds.
+        """
 
     @_abc_1.abstractmethod
     def Bind(

@@ -48,14 +48,14 @@ def test_it_names_the_node_who_is_on_it_why_each_stays_and_what_to_do():
     assert said(
         engine,
         pod,
-        "Guarantee",
+        "Min",
         "Room",
         "Stays",
         "Remedy",
         "Or",
         budgets=lambda each: {"ns/web": 0} if "web" in each.uid else {},
     ) == [
-        "Guarantee: the pod is within b's effective min.",
+        "Min: the pod is within b's effective min.",
         "Room: node n would still lack 3 gpu after evicting 1 pod.",
         "Stays: Job web of group c has 1 gpu: PodDisruptionBudget ns/web allows no more evictions.",
         f"Stays: Job stray of group {DEFAULT} has 1 gpu: reclaim never evicts from that group.",
@@ -87,7 +87,7 @@ def test_each_reason_to_stay_is_told(quota, fields, why):
 def test_a_pod_beyond_its_min_is_told_that_this_is_why_borrowers_stay():
     engine = cluster(group("a"), group("b", 2))
     add(engine, "holder", "a", 4, "n")
-    assert said(engine, add(engine, "waits", "b", 4), "Guarantee", "Remedy") == [
+    assert said(engine, add(engine, "waits", "b", 4), "Min", "Remedy") == [
         "Remedy: raise b's min for gpu until it covers this pod."
     ]
 
