@@ -83,9 +83,11 @@ class Checker:
             is_in_a_circle = self._laps[pod.of] >= 3
             self.checked["circles"] += is_in_a_circle
             if pod.of.group and not (facts.is_past_its_min(pod.of, facts.bound) or is_in_a_circle):
-                for node in nodes:
+                name = "Guarantee" if _guaranteed(facts, pod.of, facts.path(pod.of.group)) else "Share"
+                # Where a node has room, a pod lacks only quota, and has no share claim to what a full node lacks.
+                roomy = [node for node in nodes if facts.has_room(pod.of, node, facts.bound)]
+                for node in roomy if roomy and name == "Share" else nodes:
                     victims = _victims_for(facts, pod, node)
-                    name = "Guarantee" if _guaranteed(facts, pod.of, facts.path(pod.of.group)) else "Share"
                     self._require(
                         name, victims is None, f"{pod} waits, but could run on {node} without {victims}"
                     )

@@ -22,6 +22,8 @@ def may_backfill(state: QuotaState, charge: Charge, refusal: Decision) -> bool:
 def is_idle(state: QuotaState, group: QuotaInfo, charge: Charge, ahead: Ahead) -> bool:
     """Whether the charge is within every max and the capacity, beside all that is reserved or is not lent."""
     taken, pooled = ahead.quota, ahead.in_pool()
+    if state.reservations.followed:
+        taken = _with_followed_heads(state, group, charge, taken)
     if state.tree.non_lending:
         taken, pooled = (_with_unlent(state, group, charge, each) for each in (taken, pooled))
     if over_max(group, charge, taken) or over_capacity(group, charge, pooled):
@@ -29,6 +31,21 @@ def is_idle(state: QuotaState, group: QuotaInfo, charge: Charge, ahead: Ahead) -
     return not any(
         ahead.needs_runtime(level) for level, _ in over_runtime(group, charge, state.options, taken)
     )
+
+
+def _with_followed_heads(
+    state: QuotaState, group: QuotaInfo, charge: Charge, reserved: UsageDelta
+) -> UsageDelta:
+    """Say a parent has 3 GPUs left. A child's 2-GPU head waits for a node, and a 1-GPU pod behind it has its turn.
+
+    A sibling that backfilled 1 GPU would end that turn, since the pod could no longer fit beside its head.
+    """
+    table = state.reservations
+    taken = table.for_followed.on_path(group, charge)
+    if own := table.followed.get(group.name):
+        taken.add(own.quota.on_path(group, charge), -1)
+    taken.add(reserved)
+    return taken
 
 
 def _with_unlent(state: QuotaState, group: QuotaInfo, charge: Charge, reserved: UsageDelta) -> UsageDelta:

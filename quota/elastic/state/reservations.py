@@ -56,6 +56,9 @@ class Reservations:
         """All three by group. Turns that ask for the same resources, and rank by order alone, are in one list."""
         self.leading_turns: dict[str, dict[str, Reservation]] = {}
         """By group: the turns of those that were its head."""
+        self.followed: dict[str, Reservation] = {}
+        """By group: a head that keeps nothing from other groups, but that a turn has to fit beside."""
+        self.for_followed = UsageDelta()
         self.on_node: dict[str, dict[str, Reservation]] = {}
         self.tied: dict[str, Reservation] = {}
         """By UID: those on a node that have ties."""
@@ -204,6 +207,17 @@ class Reservations:
             self._index_turn(each, sign)
         if not each.is_own_group_only:
             self._index_quota(each, sign)
+        if group in self.heads or group in self.followed:
+            self._index_followed(group)
+
+    def _index_followed(self, group: str) -> None:
+        if old := self.followed.pop(group, None):
+            self.for_followed.add(old.quota, -1)
+        head, turns = self.heads.get(group), self.turns.get(group, {}).values()
+        lasts = [alike[-1].workload for alike in turns if not alike[-1].tier.backfills]
+        if head and head.is_own_group_only and any(map(head.holds_back, lasts)):
+            self.followed[group] = head
+            self.for_followed.add(head.quota)
 
     def _index_node(self, each: Reservation, sign: int) -> None:
         _toggle(self.on_node, each.node, each, sign)

@@ -227,6 +227,18 @@ def test_a_later_pod_of_the_default_group_does_not_shrink_the_share_of_one_that_
     assert world.follow_turns() == [first.uid, later.uid]
 
 
+def test_a_siblings_backfill_does_not_end_the_turn_of_a_pod_behind_a_head():
+    """The parent has 3 GPUs left: 2 for the head, which waits for a node, and 1 for the pod behind it."""
+    specs = group("p", 0, 5, is_parent=True), group("a", 3, parent="p"), group("b", parent="p")
+    nodes = [node("x", Labels(model="x"), gpu=2), node("other", gpu=8)]
+    world = world_of(*specs, nodes=nodes, backfill=True)
+    submit(world, "b", 2, gpu=1, on="x")
+    submit(world, "a", gpu=2, priority=5, placement=on("x"))
+    [behind], [sibling] = submit(world, "a", gpu=1), submit(world, "b", gpu=1)
+    assert not world.manager.pre_filter(sibling).fits
+    assert world.follow_turns()[0] == behind.uid
+
+
 def test_the_schedulers_nominee_keeps_its_quota_until_a_minute_after_its_victims_are_due_to_go():
     """Case Q3, with a preemptor that then never comes."""
     world = world_of(group("a", 0, 4), nodes=[node("n", gpu=4), node("other", gpu=4)], reserve_after=math.inf)
