@@ -14,9 +14,31 @@ class Ordinals(Record):
     start: int = 0
 
 
+_CODES_WHEN_KILLED = (1, 137, 143)
+"""After SIGKILL and SIGTERM, and 1 from a launcher such as torchrun that catches the signal."""
+
+
+class ExitCodes(Record):
+    operator: str = ""
+    values: tuple[int, ...] = ()
+
+
 class PodFailureRule(Record):
     action: str = ""
+    on_exit_codes: ExitCodes | None = None
     on_pod_conditions: tuple[PodCondition, ...] = ()
+
+    @property
+    def is_on_disruptions(self) -> bool:
+        return any(
+            each.type == "DisruptionTarget" and each.status in ("", "True") for each in self.on_pod_conditions
+        )
+
+    @property
+    def may_match_a_victim(self) -> bool:
+        if codes := self.on_exit_codes:
+            return any((code in codes.values) == (codes.operator == "In") for code in _CODES_WHEN_KILLED)
+        return self.is_on_disruptions
 
 
 class PodFailurePolicy(Record):
@@ -26,10 +48,14 @@ class PodFailurePolicy(Record):
     def ignores_disruptions(self) -> bool:
         """The first rule that matches decides, and one on exit codes may match an evicted pod."""
         return any(
-            each.type == "DisruptionTarget" and each.status in ("", "True")
-            for rule in takewhile(lambda rule: rule.action == "Ignore", self.rules)
-            for each in rule.on_pod_conditions
+            rule.is_on_disruptions for rule in takewhile(lambda rule: rule.action == "Ignore", self.rules)
         )
+
+    @property
+    def may_fail_on_disruption(self) -> bool:
+        """Whether one evicted pod may fail the whole Job, whatever its `backoffLimit`."""
+        before = takewhile(lambda rule: not rule.is_on_disruptions or rule.action == "FailJob", self.rules)
+        return any(rule.action == "FailJob" and rule.may_match_a_victim for rule in before)
 
 
 class WorkloadSpec(Record):

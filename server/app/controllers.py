@@ -7,7 +7,7 @@ from typing import Any
 
 from server.controllers.events import Events
 from server.controllers.holds import expire_holds
-from server.controllers.job_tracking import restore_job_tracking
+from server.controllers.job_tracking import disown_victims, restore_job_tracking
 from server.controllers.leader import Leader
 from server.controllers.loop import control
 from server.controllers.reclaim import DryRun, Evictor
@@ -41,7 +41,8 @@ def controllers(state: State) -> list[Coroutine[Any, Any, None]]:
         follow_counted_kinds(state),
     ]
     if not settings.shadow:
-        running.append(restore_job_tracking(state, state.cluster.job_shield))
+        shield = state.cluster.job_shield
+        running += [restore_job_tracking(state, shield), disown_victims(state, shield)]
     if settings.lease:
         running.append(Leader(state, state.cluster, settings.lease).run())
     if settings.write_status and not settings.shadow:

@@ -2,6 +2,9 @@
 
 The Job controller counts only pods that have its finalizer, so that is taken off just before the pod goes. The same
 write leaves an annotation, by which this or any later process puts the finalizer back if the pod stays after all.
+
+A `FailJob` rule looks at every pod that the Job owns, with or without the finalizer. A pod that such a rule may match
+therefore loses its owner too, but only once it is terminating, since the Job would adopt it again before that.
 """
 
 from __future__ import annotations
@@ -13,6 +16,8 @@ from quota.elastic import QuotaPod
 from quota.objects import ObjectError, Pod
 from quota.objects.decode import decode
 from quota.objects.kinds import JOBS, PODS
+from quota.objects.meta import ObjectMeta
+from quota.objects.workloads import PodFailurePolicy
 from server.cluster.cache import ClusterCache
 from server.cluster.client import MERGE_PATCH, ApiClient, ApiError, path_of
 
@@ -31,15 +36,16 @@ class JobShield:
         self._marked: dict[str, Pod] = {}
         self._due: dict[str, float] = {}
         """By UID, on the monotonic clock: when the finalizer is put back."""
+        self._leaving: dict[str, Pod] = {}
+        """By UID: the marked pods that are terminating, and have yet to be looked at."""
+        self.has_leaving = asyncio.Event()
         cache.subscribe(PODS, self._on_pod)
 
     def is_needed(self, pod: QuotaPod) -> bool:
         record = self._record(pod)
         if record is None or not _is_of_a_job(record) or record.metadata.deletion_timestamp:
             return False
-        owner, cache = record.metadata.controller, self._cache
-        job = cache.store(JOBS).get(pod.namespace, owner.name) if owner and cache.served(JOBS) else None
-        if job and job.spec.pod_failure_policy.ignores_disruptions:
+        if self._policy(record).ignores_disruptions:
             return False
         return FINALIZER in record.metadata.finalizers or pod.uid in self._marked
 
@@ -67,18 +73,47 @@ class JobShield:
                 await asyncio.sleep(0)
         return failed
 
+    async def disown_leaving(self) -> list[tuple[str, ApiError]]:
+        """Hide from their Jobs the victims whose end would fail them. Returns those on which that failed."""
+        self.has_leaving.clear()
+        leaving, self._leaving = self._leaving, {}
+        victims = [each.metadata for each in leaving.values() if self._policy(each).may_fail_on_disruption]
+        errors = await asyncio.gather(*map(self._disown, victims))
+        return [(meta.key, error) for meta, error in zip(victims, errors, strict=True) if error]
+
+    async def _disown(self, meta: ObjectMeta) -> ApiError | None:
+        change = {"metadata": {"uid": meta.uid, "ownerReferences": None}}
+        try:
+            path = path_of(PODS, meta.namespace, meta.name)
+            await self._client.request("PATCH", path, change, content_type=MERGE_PATCH, timeout=_TIME_TO_GO)
+        except ApiError as error:
+            return None if error.object_is_gone else error
+        return None
+
+    def _policy(self, record: Pod) -> PodFailurePolicy:
+        meta, cache = record.metadata, self._cache
+        owner = meta.controller
+        job = cache.store(JOBS).get(meta.namespace, owner.name) if owner and cache.served(JOBS) else None
+        return job.spec.pod_failure_policy if job else PodFailurePolicy()
+
     def _record(self, pod: QuotaPod) -> Pod | None:
         record = self._cache.store(PODS).get(pod.namespace, pod.name)
         return record if record and record.metadata.uid == pod.uid else None
 
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
         if new and not new.metadata.deletion_timestamp:
-            if new.metadata.annotations.get(ANNOTATION) == _FORMAT and _is_of_a_job(new):
+            if _is_marked(new):
                 self._marked[new.metadata.uid] = new
                 self._due.setdefault(new.metadata.uid, time.monotonic() + _TIME_TO_GO)
             elif self._marked:
                 self._marked.pop(new.metadata.uid, None)
-        elif (self._due or self._marked) and (gone := new or old):
+            return
+        if new and _is_marked(new):
+            self._leaving[new.metadata.uid] = new
+            self.has_leaving.set()
+        elif old:
+            self._leaving.pop(old.metadata.uid, None)
+        if gone := new or old:
             self._marked.pop(gone.metadata.uid, None)
             self._due.pop(gone.metadata.uid, None)
 
@@ -111,6 +146,10 @@ class JobShield:
                 raise
             except ObjectError as error:
                 raise ApiError(0, "Unreadable", str(error)) from None
+
+
+def _is_marked(pod: Pod) -> bool:
+    return pod.metadata.annotations.get(ANNOTATION) == _FORMAT and _is_of_a_job(pod)
 
 
 def _is_of_a_job(pod: Pod) -> bool:

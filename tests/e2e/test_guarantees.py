@@ -249,6 +249,34 @@ def test_a_job_that_loses_pods_does_not_fail(cluster, stack, how):
     assert "failed" not in cluster.refresh(job)["status"]
 
 
+@pytest.mark.parametrize("how", ["reclaim", "preemption"])
+def test_a_job_that_fails_on_any_exit_code_outlives_an_eviction(cluster, stack, down, how):
+    node = cluster.add_node("n", gpus(2))
+    quotas(cluster, a=1, b=1)
+    stack.start("--reclaim=on", f"--reclaim-after={'200ms' if how == 'reclaim' else '1h'}")
+    job = cluster.job("train", 2, gpus(1), quota="a", terminationGracePeriodSeconds=300)
+    rule = {"action": "FailJob", "onExitCodes": {"operator": "NotIn", "values": [0]}}
+    job = cluster.create(job | {"spec": job["spec"] | {"podFailurePolicy": {"rules": [rule]}}})
+    runs(cluster, train=2)
+    down.add(node)
+    urgent = {"priorityClassName": cluster.add_priority_class(100)} if how == "preemption" else {}
+    claimant = cluster.create(cluster.pod("b", gpus(1), quota="b", labels={"app": "b"}, **urgent))
+    own = {"labelSelector": "job-name=train"}
+    [victim] = wait_until(
+        lambda: [pod for pod in cluster.list(PODS, **own) if "ownerReferences" not in pod["metadata"]]
+    )
+    killed = {"name": "main", "image": "pause", "state": {"terminated": {"exitCode": 137}}}
+    cluster.patch(victim, {"status": {"phase": "Failed", "containerStatuses": [killed]}}, "status")
+    down.clear()
+    runs(cluster, train=1, b=1)
+    cluster.finish(claimant)
+    runs(cluster, train=2)
+    for pod in cluster.list(PODS, **own):
+        cluster.finish(pod)
+    wait_until(lambda: cluster.refresh(job)["status"].get("succeeded"), equals=2)
+    assert "failed" not in cluster.refresh(job)["status"]
+
+
 def test_a_pod_that_an_earlier_process_meant_to_evict_is_counted_by_its_job_again(cluster, stack):
     cluster.add_node()
     job = cluster.create(cluster.job("train", 1, nodeName=cluster.unique("node")))

@@ -39,7 +39,7 @@ _PROTECTED = {
         "keep {group}'s pods off the nodes that {own} needs, or lower {group}'s min",
     ),
     Protection.WITHIN_RUNTIME: (
-        "{group} is within its runtime, and {own}'s effective min does not cover this pod",
+        "{group} is within its runtime, and {own}'s effective min does not cover this pod's {resources}",
         "raise {own}'s min for {resources} until it covers this pod",
     ),
     Protection.NON_PREEMPTIBLE: (
@@ -71,6 +71,14 @@ _PROTECTED = {
     Protection.NOT_READY: ("its node is not ready", "repair or delete the node of {owner}"),
     Protection.STUCK: ("it is still there past its grace period", "find out why {owner} does not end"),
 }
+_BY_MARKS_ALONE = (
+    "{group} borrows nothing there that this pod is guaranteed",
+    "move {owner} to another node",
+)
+_BY_SEVERAL_BUDGETS = (
+    "Kubernetes evicts no pod that several PodDisruptionBudgets select, as {budgets} do",
+    "let only one of {budgets} select the pods of {owner}",
+)
 
 
 def node_lines(found: Findings) -> Iterator[str]:
@@ -101,7 +109,7 @@ def node_remedies(found: Findings) -> Iterator[str]:
         if UNMET_AFFINITY in obstacle.lack:
             remedies.append("start a pod that this one's required pod affinity selects")
         for each in obstacle.blockers:
-            text = _fill(_PROTECTED[each.protection][1], each, found.path[-1])
+            text = _why_and_remedy(each, found.path[-1])[1]
             remedies.append(f"{text}; --require-group refuses such pods" if each.group == DEFAULT else text)
     yield from list(dict.fromkeys(remedies))[:_REMEDIES]
     if found.status is PodStatus.NO_NODE_ACCEPTS or any(each.node for each in found.obstacles):
@@ -126,21 +134,24 @@ def _obstacle(obstacle: Obstacle, own: str) -> Iterator[str]:
     yield f"Room: {where} would {'still ' * bool(after)}lack {_amounts(obstacle.lack)}{after}{kept}."
     for each in obstacle.blockers[:_BLOCKERS_NAMED]:
         pods = f" in {each.pods} pods" if each.pods > 1 else ""
-        why = _fill(_PROTECTED[each.protection][0], each, own)
+        why = _why_and_remedy(each, own)[0]
         yield f"Stays: {_owner(each)} of group {each.group} has {_amounts(each.holds)}{pods}: {why}."
     if others := len(obstacle.blockers[_BLOCKERS_NAMED:]):
         yield f"Stays: {counted(others, 'more workload')} there."
 
 
-def _fill(template: str, blocker: Blocker, own: str) -> str:
-    resources = listed([name for name in blocker.holds if not isinstance(name, Mark)]) or "what it asks for"
-    return template.format(
-        group=blocker.group,
-        own=own,
-        owner=_owner(blocker),
-        budgets=listed(blocker.budgets),
-        resources=resources,
-    )
+def _why_and_remedy(blocker: Blocker, own: str) -> list[str]:
+    resources = [name for name in blocker.holds if not isinstance(name, Mark)]
+    templates = _PROTECTED[blocker.protection]
+    if blocker.protection is Protection.WITHIN_RUNTIME and not resources:
+        templates = _BY_MARKS_ALONE
+    elif len(blocker.budgets) > 1:
+        templates = _BY_SEVERAL_BUDGETS
+    names = {"group": blocker.group, "own": own, "owner": _owner(blocker)}
+    return [
+        each.format(**names, budgets=listed(blocker.budgets), resources=listed(resources))
+        for each in templates
+    ]
 
 
 def _owner(blocker: Blocker) -> str:

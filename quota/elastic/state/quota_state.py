@@ -166,6 +166,7 @@ class QuotaState:
 
     def _note_node(self, name: str, checks_changed: bool) -> None:
         self.pods.follow_node(name, checks_changed)
+        self.reservations.follow_node(name)
         self._follow_nodes()
         self.note_groups(())
         if self.observer:

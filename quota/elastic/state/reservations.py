@@ -139,6 +139,14 @@ class Reservations:
         for each in stale:
             self.put(replace(each))
 
+    def follow_node(self, name: str) -> None:
+        """Call it when a node has changed. A nominee that it no longer accepts is free to claim another at once."""
+        nodes = self._nodes
+        for uid, each in list(self.on_node.get(name, {}).items()):
+            is_waiting = each.kind.is_nomination and not each.is_held
+            if is_waiting and not nodes.accepting(each.workload.pod) & nodes.only(name):
+                self.drop(uid)
+
     def is_awaited(self, uid: str) -> bool:
         return uid in self._awaited_by
 

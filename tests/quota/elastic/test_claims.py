@@ -127,6 +127,20 @@ def test_pods_on_a_failing_node_do_not_make_their_groups_working_pods_borrowers(
     assert world.plan() == []
 
 
+@pytest.mark.parametrize(
+    "change", [{"ready": False}, {"in_service": False}, {"taints": _ELSEWHERE.taints}, {"gpu": 2}, None]
+)
+def test_a_nominee_whose_node_is_lost_to_it_claims_another_at_once(change):
+    world = beside_idle_capacity(group("a"), group("b", 4), nodes=[node("n1", gpu=4), node("n2", gpu=4)])
+    for name in ("n1", "n2"):
+        world.add("a", gpu=4, on=name)
+    world.add("b", gpu=4)
+    [first] = world.reclaim()
+    world.manager.put_node(first.node, change and node(first.node, **{"gpu": 4} | change))
+    [second] = world.plan()
+    assert {first.node, second.node} == {"n1", "n2"}
+
+
 def test_a_lost_pod_counts_again_if_its_node_comes_back():
     world = World(group("a", 4, 4), nodes=[node("n", gpu=4, ready=False)], queue=True)
     [pod] = world.add("a", gpu=4, on="n")

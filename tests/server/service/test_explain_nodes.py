@@ -92,6 +92,13 @@ def test_a_pod_beyond_its_min_is_told_that_this_is_why_borrowers_stay():
     ]
 
 
+def test_two_budgets_on_one_pod_are_told_as_such():
+    engine = cluster(group("a"), group("b", 4))
+    add(engine, "web", "a", 4, "n")
+    lines = said(engine, add(engine, "waits", "b", 4), "Remedy", budgets=lambda _: {"ns/x": 0, "ns/y": 0})
+    assert lines == ["Remedy: let only one of ns/x and ns/y select the pods of Job web."]
+
+
 def test_a_full_parent_is_named_with_the_pods_that_cannot_leave_it():
     engine = cluster(group("p", 4, 4, is_parent=True), group("a", parent="p"), group("b", 4, parent="p"))
     add(engine, "web", "a", 4, "idle")
