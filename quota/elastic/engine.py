@@ -192,9 +192,9 @@ class Engine(GroupQuotaManager):
         if self._state.options.queue:
             self._queue.turns.note_unschedulable(uid, at_first_sight)
 
-    def note_insufficient(self, resources: Iterable[str]) -> None:
-        """The scheduler found too little of these on some node, so it does not ignore them."""
-        self._state.require(resources, is_required=True)
+    def note_insufficient(self, pod: QuotaPod, message: str) -> None:
+        """The scheduler's message may show that it does not ignore a resource which no node lists."""
+        self._state.require(readers.insufficient_for(pod, message), is_required=True)
 
     # The queue
 

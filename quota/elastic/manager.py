@@ -37,8 +37,11 @@ class GroupQuotaManager:
             raise InvalidError(
                 f"reserve_after cannot be {state.options.reserve_after}: it is a number of seconds"
             )
-        if not state.options.max_grace >= 0:
-            raise InvalidError(f"max_grace cannot be {state.options.max_grace}: it is a number of seconds")
+        if not state.options.max_grace >= 1:
+            raise InvalidError(
+                f"max_grace cannot be {state.options.max_grace:g}: it is at least 1 second, "
+                "since a pod with no grace period is removed while it may still run"
+            )
         self._pods, self._reservations = state.pods, state.reservations
         self._queue = self._make_queue()
         self._filter = Filter(state, self._queue)

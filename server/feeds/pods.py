@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-
 from msgspec.structs import replace
 
 from quota.elastic import pod_from_object
@@ -12,9 +10,6 @@ from quota.objects.kinds import PODS
 from server.cluster.cache import ClusterCache
 from server.feeds.volumes import VolumeFeed
 from server.service.state import State
-
-_INSUFFICIENT = re.compile(r"Insufficient ([\w./-]*\w)")
-"""As in "0/3 nodes are available: 3 Insufficient nvidia.com/gpu." Nothing else tells which resources are checked."""
 
 
 class PodFeed:
@@ -45,7 +40,7 @@ class PodFeed:
         scheduled = new.status.condition("PodScheduled") if pod.schedulable and not pod.node_name else None
         if scheduled and scheduled.reason == "Unschedulable":
             if old is None or old.status.condition("PodScheduled") != scheduled:
-                self._engine.note_insufficient(pod.requests.keys() & _INSUFFICIENT.findall(scheduled.message))
+                self._engine.note_insufficient(pod, scheduled.message)
             if not self._shadow:
                 self._engine.note_unschedulable(pod.uid, at_first_sight=old is None)
 

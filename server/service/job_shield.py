@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import asyncio
 import time
+from weakref import WeakValueDictionary
 
 from quota.elastic import QuotaPod
 from quota.objects import ObjectError, Pod
@@ -36,6 +37,8 @@ class JobShield:
         self._marked: dict[str, Pod] = {}
         self._due: dict[str, float] = {}
         """By UID, on the monotonic clock: when the finalizer is put back."""
+        self._writing = WeakValueDictionary[str, asyncio.Lock]()
+        """By UID, so that a slow write cannot put the finalizer back after a later one has taken it off."""
         self._leaving: dict[str, Pod] = {}
         """By UID: the marked pods that are terminating, and have yet to be looked at."""
         self.has_leaving = asyncio.Event()
@@ -118,6 +121,10 @@ class JobShield:
             self._due.pop(gone.metadata.uid, None)
 
     async def _write(self, record: Pod, is_tracked: bool, timeout: float) -> None:
+        async with self._writing.setdefault(record.metadata.uid, asyncio.Lock()):
+            await self._patch(record, is_tracked, timeout)
+
+    async def _patch(self, record: Pod, is_tracked: bool, timeout: float) -> None:
         """It writes only to the version that it has read: a pod that has just finished must still be counted."""
         uid, path = record.metadata.uid, path_of(PODS, record.metadata.namespace, record.metadata.name)
         for attempts_left in reversed(range(_ATTEMPTS)):

@@ -6,11 +6,9 @@ import asyncio
 from collections.abc import Iterable, Mapping
 
 from quota.elastic import QuotaPod
-from quota.elastic.engine import PreemptionReview
 from server.cluster.client import ApiError
 from server.service import clock
 from server.service.budgets import disruption_budgets
-from server.service.job_shield import JobShield
 from server.service.state import State, UnavailableError
 
 _WRITE_TIMEOUT = 2.0
@@ -25,7 +23,7 @@ async def check_preemption(
     engine.set_time(clock.now())
     review = engine.review_preemption(pod, victims_by_node, disruption_budgets(state))
     shield = state.cluster.job_shield if state.cluster and state.settings.evicts else None
-    choices = _without_failing_a_job(review, shield) if shield else review.accepted
+    choices = review.choices(shield.is_needed) if shield else review.accepted
     if state.cluster:
         engine.expect_preemption(pod, choices.values())
     if shield and len(choices) == 1:
@@ -35,14 +33,7 @@ async def check_preemption(
             )
         except ApiError as error:
             state.journal.write_failed("job_tracking", pod.key, error)
-            raise UnavailableError(f"the victims' Jobs could not be kept from failing: {error}") from None
+            if not review.is_critical:
+                raise UnavailableError(f"the victims' Jobs could not be kept from failing: {error}") from None
     state.journal.preemption_reviewed(pod, review, choices)
     return list(choices)
-
-
-def _without_failing_a_job(review: PreemptionReview, shield: JobShield) -> dict[str, list[QuotaPod]]:
-    """The scheduler does not tell which node it chooses. Where a Job's pods have to go, it is left only one."""
-    safe = {node: pods for node, pods in review.accepted.items() if not any(map(shield.is_needed, pods))}
-    if not review.accepted or review.mildest in safe:
-        return safe
-    return {review.mildest: review.accepted[review.mildest]}

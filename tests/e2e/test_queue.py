@@ -1,5 +1,7 @@
 """Under a stock kube-scheduler, freed quota goes to the pod whose turn it is."""
 
+import pytest
+
 from quota.objects.kinds import PODS
 from server.rpc.generated.insight_pb2 import ExplainRequest
 from tests.support.observe import events, refusals
@@ -102,15 +104,21 @@ def test_the_replacements_of_preempted_pods_leave_the_quota_to_the_preemptor(clu
     wait_until(cluster.bound, equals=["urgent"])
 
 
-def test_pods_that_cannot_use_their_turn_hold_up_nobody(cluster, stack):
-    """fairweir does not see that a claim is missing, and the scheduler never brings such a pod to the filter."""
+@pytest.mark.parametrize("missing", ["volume", "topology"])
+def test_pods_that_cannot_use_their_turn_hold_up_nobody(cluster, stack, missing):
+    """The scheduler brings neither kind to the filter. fairweir sees the missing volume, but knows no topology spread."""
     cluster.add_node("node", gpus(8))
     team(cluster, 2)
     stack.start()
-    volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "missing"}}]
+    spread = {"maxSkew": 1, "topologyKey": "missing", "whenUnsatisfiable": "DoNotSchedule"}
+    needs = {
+        "volume": {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "missing"}}]},
+        "topology": {"topologySpreadConstraints": [spread]},
+    }
     urgent = cluster.add_priority_class(1000)
     for number in range(10):
-        cluster.create(cluster.pod(f"broken-{number}", gpus(2), priorityClassName=urgent, volumes=volumes))
+        cluster.create(cluster.pod(f"broken-{number}", gpus(2), priorityClassName=urgent, **needs[missing]))
     cluster.create(cluster.pod("sound", gpus(2)))
     wait_until(cluster.bound, equals=["sound"])
-    wait_until(lambda: "broken-0" in dict(events(cluster, "TurnMissed")))
+    if missing == "topology":
+        wait_until(lambda: "broken-0" in dict(events(cluster, "TurnMissed")))

@@ -39,7 +39,7 @@ class Checker:
             self._claimants[claimant.uid] = victim
         if by_reclaim and self._checks_budgets:
             self._require("No harm", _budget(facts, of, facts.staying) > 0, f"{victim} went past its budget")
-        if of.group and of.group != claimant.of.group and not with_owner:
+        if of.group and of.group != claimant.of.group and (facts.counted(of) or not with_owner):
             used = facts.use(facts.staying)
             side = [name for name in facts.path(of.group) if name not in facts.path(claimant.of.group)]
             borrows = any(
@@ -233,6 +233,22 @@ def _may_take(facts, victim, claimant, lacking, freed, staying):
     return kept & lacking <= mine and bool(borrowed & mine & (freed if kept else mine))
 
 
+def _all_borrow(facts, owned, claimant, lacking, staying):
+    """Each pod that ends with its owner is guaranteed nothing, or borrows what is lacking."""
+    for pod in owned:
+        used = facts.use(each for each in staying if facts.nodes[each.node].is_ready)
+        side = [name for name in facts.path(pod.of.group) if name not in facts.path(claimant.of.group)]
+        kept = {
+            each
+            for each in facts.counted(pod.of)
+            if any(used[name, each] <= facts.min(name, each) for name in side)
+        }
+        if kept and (kept & lacking or not lacking & pod.of.requests.keys()):
+            return False
+        staying = staying - {pod}
+    return True
+
+
 def _would_be_claimed_back(facts, claimant, lacking, staying):
     """Whether a victim's going rests on the others', on a resource that the claimant is not guaranteed."""
     own = facts.path(claimant.of.group)
@@ -286,6 +302,7 @@ def _victims_for(facts, pod, node):
             if (
                 fewer not in seen
                 and _may_take(facts, victim, pod, lacking | freed, freed, staying)
+                and _all_borrow(facts, owned, pod, lacking, staying - {victim})
                 and not _would_be_claimed_back(facts, pod, lacking, fewer)
             ):
                 seen.add(fewer)

@@ -21,11 +21,11 @@ from quota.elastic.queue.filter import Filter
 from quota.elastic.reclaim.budgets import Budgets
 from quota.elastic.reclaim.reclaimer import Reclaimer
 from quota.elastic.sharing.account import UNLIMITED, Account
-from quota.elastic.sharing.limits import within_min
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.state.figures import capacity_of
 from quota.elastic.state.membership import own_namespace
 from quota.elastic.state.quota_state import QuotaState
+from quota.elastic.state.unmet import guarantors
 from quota.objects import Pod
 from quota.steps import Steps
 
@@ -87,7 +87,9 @@ class Explainer:
         group, verdict = state.groups[info.group], self._filter.verdict(info, exact=True)
         decision, lacking = verdict.decision, verdict.decision.exceeded
         if verdict.node is None:
-            found = replace(found, guaranteed_by=_guarantor(state, info), unchecked=_unchecked(state, pod))
+            found = replace(found, unchecked=_unchecked(state, pod))
+            for guarantor, resources in guarantors(state, info)[:1]:
+                found = replace(found, guaranteed_by=guarantor.name, guaranteed_for=tuple(resources))
         is_accepted = not state.knows_nodes or bool(state.nodes.accepting(pod))
         if not is_accepted:
             found = replace(found, decision=decision, unsuited=unsuited_nodes(state, info))
@@ -141,11 +143,6 @@ class Explainer:
         if len(group.pods) > _WORTH_KEEPING:
             self._usage[group.name] = usage
         return usage
-
-
-def _guarantor(state: QuotaState, info: PodInfo) -> str:
-    groups = state.groups[info.group].lineage()
-    return next((each.name for each in groups if within_min(each, info.charge, state.options)), "")
 
 
 def _unchecked(state: QuotaState, pod: QuotaPod) -> tuple[str, ...]:

@@ -133,6 +133,8 @@ class Prospect:
     """Those to evict or, for a nominee, those that have yet to go."""
     due_in: float | None = None
     """Seconds until evictions may start, where a running reclaimer has seen the pod."""
+    is_paused: bool = False
+    """Pods like it keep evicting others and being evicted in turn."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -237,6 +239,8 @@ class Findings:
     queue: QueuePlace | None = None
     guaranteed_by: str = ""
     """Of a pod that cannot start: the nearest group on its path whose effective min covers it."""
+    guaranteed_for: tuple[str, ...] = ()
+    """The resources, where that is so only for some."""
     unsuited: tuple[Unsuited, ...] = ()
     obstacles: tuple[Obstacle, ...] = ()
     unchecked: tuple[str, ...] = ()

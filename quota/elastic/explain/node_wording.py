@@ -42,6 +42,18 @@ _PROTECTED = {
         "{group} is within its runtime, and {own}'s effective min does not cover this pod's {resources}",
         "raise {own}'s min for {resources} until it covers this pod",
     ),
+    Protection.WOULD_RETURN: (
+        "once enough had gone, {group} would be within its min and claim the room back",
+        "raise {own}'s min for {resources} until it covers this pod",
+    ),
+    Protection.CLAIMANT_OVER_RUNTIME: (
+        "this pod is beyond {own}'s runtime, and so may displace only pods of {own}",
+        "raise {own}'s min for {resources} until it covers this pod",
+    ),
+    Protection.GUARANTEED_USAGE: (
+        "with --guarantee-usage, a group keeps what it uses",
+        "run the server without --guarantee-usage",
+    ),
     Protection.NON_PREEMPTIBLE: (
         "it is non-preemptible, within {group}'s min",
         f"remove the label {PREEMPTIBLE_LABEL} from the pods of {{owner}}",
@@ -59,7 +71,10 @@ _PROTECTED = {
         "PodDisruptionBudget {budgets} allows no more evictions",
         "let PodDisruptionBudget {budgets} allow more evictions",
     ),
-    Protection.OWNER: ("it owns pods that may not be evicted", "end {owner}"),
+    Protection.OWNER: (
+        "it owns pods that would end with it, and that are guaranteed or may not be evicted",
+        "end {owner}",
+    ),
     Protection.NEEDED: (
         "a waiting pod needs it, as its owner or by pod affinity",
         "move {owner} to a larger node",
@@ -143,7 +158,7 @@ def _obstacle(obstacle: Obstacle, own: str) -> Iterator[str]:
 def _why_and_remedy(blocker: Blocker, own: str) -> list[str]:
     resources = [name for name in blocker.holds if not isinstance(name, Mark)]
     templates = _PROTECTED[blocker.protection]
-    if blocker.protection is Protection.WITHIN_RUNTIME and not resources:
+    if not resources and "{resources}" in templates[1]:
         templates = _BY_MARKS_ALONE
     elif len(blocker.budgets) > 1:
         templates = _BY_SEVERAL_BUDGETS

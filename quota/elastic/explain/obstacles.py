@@ -16,8 +16,8 @@ from quota.elastic.nodes.amount_index import NodeSet
 from quota.elastic.reclaim.budgets import Budgets
 from quota.elastic.reclaim.plan import Protection
 from quota.elastic.reclaim.reclaimer import Reclaimer
+from quota.elastic.reclaim.selection import Selection
 from quota.elastic.reclaim.terminating import resource_of
-from quota.elastic.reclaim.victims import Selection
 from quota.elastic.state.quota_state import QuotaState
 from quota.objects.pod import Toleration
 from quota.steps import Steps

@@ -42,6 +42,9 @@ def reclaim_prospects(
             if not plan.victims:
                 return Prospect(stage=Stage.LEAVING, node=plan.node)
             victims = tuple(victim.pod for victim in plan.victims)
-            return Prospect(stage=Stage.POSSIBLE, node=plan.node, victims=victims, due_in=due_in)
+            is_paused = reclaimer.cycles.paused_until(Workload.of(info).shape) > state.now
+            return Prospect(
+                stage=Stage.POSSIBLE, node=plan.node, victims=victims, due_in=due_in, is_paused=is_paused
+            )
         yield
     return Prospect(stage=Stage.ENTITLED, due_in=due_in)

@@ -85,7 +85,8 @@ def details(found: Findings, reclaim_mode: str, shadow: bool) -> Iterator[str]:
     route = _ROUTES[found.route].format(namespace=pod.namespace, label=pod.quota)
     yield f"Group: {' > '.join(found.path)}, {route}."
     if found.guaranteed_by:
-        yield f"Min: the pod is within {found.guaranteed_by}'s effective min."
+        only = f" for {listed(found.guaranteed_for)}" if found.guaranteed_for else ""
+        yield f"Min: the pod is within {found.guaranteed_by}'s effective min{only}."
     if found.status is PodStatus.REFUSED:
         yield from (f"Limit: {_limit(decision, each)}." for each in decision.outgrown or decision.shortfalls)
     elif decision.reason is not Reason.FITS:
@@ -271,6 +272,8 @@ def _reclaim(reclaim: Prospect, mode: str) -> str:
     action = f"evict {victims}{where}" if names else "look for pods to evict for this one"
     if mode != "on":
         return f"it {'is off' if mode == 'off' else 'only reports on this server'}, but would {action}"
+    if reclaim.is_paused:
+        action += ". It pauses because pods like this one keep evicting others and being evicted in turn"
     if reclaim.due_in is None:
         return f"once the pod has been blocked for --reclaim-after, it will {action}"
     return f"it is due {f'in {math.ceil(reclaim.due_in)}s' if reclaim.due_in else 'now'}, and will {action}"

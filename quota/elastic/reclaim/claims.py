@@ -44,7 +44,7 @@ class Claim:
         """By resource: the nearest group whose effective min covers the claimant."""
         for account, amount in group.charges(charge) if not state.options.guarantee_usage else ():
             for level in account.path:
-                if level.used + change.used.get(level, 0) + amount <= level.effective_min(self._scales):
+                if level.min_covers(change.used.get(level, 0) + amount, self._scales):
                     self.guaranteed[account.resource] = level.name
 
     def right_to(

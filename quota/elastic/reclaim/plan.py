@@ -20,6 +20,11 @@ class Protection(enum.Enum):
     WITHIN_MIN = enum.auto()
     WITHIN_RUNTIME = enum.auto()
     """It borrows, but within its group's runtime, and the claimant's guarantee does not reach it."""
+    WOULD_RETURN = enum.auto()
+    """With the other victims gone, one of them would be within its min, and would claim its place back."""
+    CLAIMANT_OVER_RUNTIME = enum.auto()
+    """The claimant lacks quota in its own group, and so has no claim on another."""
+    GUARANTEED_USAGE = enum.auto()
     NON_PREEMPTIBLE = enum.auto()
     OWN_GROUP = enum.auto()
     OUTSIDE_SHARING = enum.auto()

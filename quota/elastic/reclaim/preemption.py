@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -17,7 +17,7 @@ from quota.elastic.reclaim.budgets import Budgets
 from quota.elastic.reclaim.claims import Claim
 from quota.elastic.reclaim.projection import ProjectedUsage
 from quota.elastic.reclaim.reclaimer import Reclaimer
-from quota.elastic.reclaim.victim_order import harm_of, victim_order
+from quota.elastic.reclaim.victim_order import harm_of, victim_order, with_owned
 from quota.elastic.reclaim.victims import freed_for
 from quota.elastic.sharing.account import Account
 from quota.elastic.sharing.usage_delta import UsageDelta
@@ -43,6 +43,15 @@ class PreemptionReview:
     vetoed: dict[str, Veto] = field(default_factory=dict)
     mildest: str = ""
     """The accepted node that breaks the fewest disruption budgets, and then does the least harm."""
+    is_critical: bool = False
+    """The pod is system-critical, and nothing may hold it up."""
+
+    def choices(self, needs_care: Callable[[QuotaPod], bool]) -> dict[str, list[QuotaPod]]:
+        """The scheduler does not tell which node it takes. Where a victim has to be prepared, it is left only one."""
+        plain = {node: pods for node, pods in self.accepted.items() if not any(map(needs_care, pods))}
+        if not self.accepted or self.mildest in plain:
+            return plain
+        return {self.mildest: self.accepted[self.mildest]}
 
 
 def review_preemption(
@@ -59,15 +68,13 @@ def review_preemption(
     kept, projection = filter_.kept_nodes(preemptor, passed=False), reclaimer.projection()
     finish(projection.catch_up())
     accepted, vetoed = dict[str, list[PodInfo]](), dict[str, Veto]()
-    at_risk = reclaimer.approvals.at_risk(but_for=pod.uid)
     for node, uids in victims_by_node.items():
         victims = [info for uid in dict.fromkeys(uids) if (info := infos.get(uid)) and info.is_assigned]
         veto = None
         if state.nodes.only(node) & kept:
             veto = Veto.KEPT
         elif not is_critical:
-            own = {info.pod.uid for info in victims}
-            doubtful = reclaimer.approvals.at_risk(pod.uid, own) if at_risk.used else at_risk
+            doubtful = reclaimer.approvals.at_risk(pod.uid, {info.pod.uid for info in victims})
             veto = _Judge(reclaimer, projection, preemptor, doubtful).veto(node, victims)
         if veto:
             vetoed[node] = veto
@@ -79,7 +86,7 @@ def review_preemption(
         return sum(max(0, count - most) for (_, most), count in drawn.items()), harm_of(state, accepted[node])
 
     pods = {node: [info.pod for info in victims] for node, victims in accepted.items()}
-    return PreemptionReview(preemptor.group, pods, vetoed, min(accepted, key=cost, default=""))
+    return PreemptionReview(preemptor.group, pods, vetoed, min(accepted, key=cost, default=""), is_critical)
 
 
 class _Judge:
@@ -103,9 +110,7 @@ class _Judge:
     def veto(self, node: str, victims: list[PodInfo]) -> Veto | None:
         state, preemptor = self._state, self._preemptor
         lacking = state.room.lack(node, preemptor.footprint) or preemptor.charge.amounts
-        ending, own = list(victims), state.reservations.by_uid.get(preemptor.pod.uid)
-        for each in ending:
-            ending += [it for it in state.pods.dependents.get(each.pod.uid, {}).values() if it not in ending]
+        ending, own = with_owned(state, victims), state.reservations.by_uid.get(preemptor.pod.uid)
         for victim in sorted(ending, key=partial(victim_order, state), reverse=True):
             if victim.pod.terminates_at is not None or victim.pod.uid in self._projection.leaving:
                 continue

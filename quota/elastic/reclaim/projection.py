@@ -10,6 +10,7 @@ from typing import NamedTuple
 from quota.elastic.model.charge import Amounts, Charge, add_amounts, footprint
 from quota.elastic.model.pod import PodInfo, PodState, QuotaPod, workload_of
 from quota.elastic.model.ties import Mark, Ties
+from quota.elastic.nodes.marks import Marks
 from quota.elastic.nodes.room import Room
 from quota.elastic.reclaim.approvals import Approvals
 from quota.elastic.reclaim.terminating import Place, TerminatingPods, places
@@ -75,6 +76,7 @@ class ProjectedUsage:
         self.needed: dict[Mark, int] = {}
         """The marks that arriving pods need."""
         self.leaving: set[str] = set()
+        self.leaving_marks = Marks(state.nodes.domain_of)
         self.terminating = TerminatingPods()
         self.freed = UsageDelta()
         """What the leaving pods use."""
@@ -223,6 +225,7 @@ class ProjectedUsage:
             return
         self.freed.add(use, sign)
         self.room.take(node, size, -sign)
+        self.leaving_marks.add(node, ties.gives, sign)
         add_amounts(self.hurt, {workload_of(pod): 1}, sign)
         if capacity:
             # What a group outside the sharing uses was no part of the pool.

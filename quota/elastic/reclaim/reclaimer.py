@@ -56,7 +56,7 @@ class Reclaimer:
         """No new plan of the round evicts once `allowance` pods have been chosen."""
         infos, now = self.state.pods.infos, self.state.now
         self.fruitless = {shape: until for shape, until in self.fruitless.items() if now < until}
-        self.cycles.forget_old()
+        self.cycles.catch_up()
         self.evicted.intersection_update(
             [uid for uid in self.evicted if uid in infos and is_staying(self.state, infos[uid].pod)]
         )

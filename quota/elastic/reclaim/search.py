@@ -11,8 +11,9 @@ from quota.elastic.model.pod import PodInfo, QuotaPod, workload_of
 from quota.elastic.model.workload import Workload
 from quota.elastic.reclaim.candidates import Ranked
 from quota.elastic.reclaim.claimant_room import ClaimantRoom
+from quota.elastic.reclaim.selection import Selection
 from quota.elastic.reclaim.terminating import Place
-from quota.elastic.reclaim.victims import Round, Selection
+from quota.elastic.reclaim.victims import Round
 from quota.elastic.sharing.account import Account
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.steps import Steps

@@ -21,6 +21,16 @@ def victim_order(state: QuotaState, info: PodInfo) -> tuple[bool, bool, int, flo
     )
 
 
+def with_owned(state: QuotaState, victims: Collection[PodInfo]) -> list[PodInfo]:
+    """The pods, and after them all that would end with them."""
+    ending, seen = list(victims), set(victims)
+    for owner in ending:
+        owned = [each for each in state.pods.dependents.get(owner.pod.uid, {}).values() if each not in seen]
+        ending += owned
+        seen.update(owned)
+    return ending
+
+
 class Harm(NamedTuple):
     """What evicting some pods costs. The least is chosen, field by field."""
 

@@ -1,9 +1,9 @@
-"""Who may be evicted for whom, and a set of victims that grows until it makes up for a lack."""
+"""Who may be evicted for whom, given those that have been taken already."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -17,13 +17,10 @@ from quota.elastic.reclaim.claims import Claim, Right
 from quota.elastic.reclaim.plan import Protection
 from quota.elastic.reclaim.projection import ProjectedUsage, is_staying
 from quota.elastic.reclaim.terminating import Place, places, resource_of
-from quota.elastic.reclaim.victim_order import Harm, harm_of, victim_order
+from quota.elastic.reclaim.victim_order import Harm, harm_of, with_owned
 from quota.elastic.sharing.account import Account
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.state.quota_state import QuotaState
-from quota.steps import Steps
-
-_BETWEEN_PAUSES = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,14 +47,11 @@ class _Taken(NamedTuple):
     """The owner that brought it along, or else the pod itself."""
 
 
-class Selection:
+class VictimSet:
     """Victims for one claimant on one node; with no claimant, for a group's use above its max.
 
     A claimant that lacks quota in its own group may only displace pods of that group. Any other may only take
     borrowed use. Were one to do both, two groups could take a node from each other for ever.
-
-    Say the claimant lacks 4 GPUs on a node where group a, which is 2 over its runtime, has pods of 1 and 3. Taking the
-    3 first would leave a within its runtime and the 1 safe. Taking the 1 first leaves a over, so both may go.
     """
 
     def __init__(
@@ -104,67 +98,6 @@ class Selection:
     def gives(self, info: PodInfo) -> dict[Place, int]:
         return places(self._state.groups[info.group], info, info.pod.node_name)
 
-    def take(self, candidates: Iterable[PodInfo], on_node: bool = False) -> Steps[None]:
-        """Take, in order, each that may be taken and helps, until nothing lacks; or nothing on the node."""
-        unmet = self.unmet(on_node)
-        for count, info in enumerate(candidates, 1):
-            if not unmet:
-                return
-            if not count % _BETWEEN_PAUSES:
-                yield
-            if self._add(info, unmet):
-                unmet = self.unmet(on_node)
-
-    def explore(
-        self, candidates: Sequence[PodInfo], tried: set[frozenset[PodInfo]], most: int
-    ) -> Steps[bool]:
-        """Try the candidates in every order, until nothing lacks or `most` sets of them have been tried.
-
-        Order matters because a group can lose pods only while it borrows.
-        """
-        if not (unmet := self.unmet()):
-            return True
-        if len(tried) >= most or (taken := frozenset(self._taken)) in tried:
-            return False
-        tried.add(taken)
-        kinds = set()
-        for info in candidates:
-            yield
-            pod = info.pod
-            dependents = self._state.pods.dependents
-            owns = [each for each in (pod.uid, workload_of(pod)) if each in dependents]
-            kind = (
-                info.group,
-                pod.requests,
-                pod.node_name == self.node,
-                info.ties,
-                pod.uid in dependents,
-                *owns,
-                *self._round.budgets(pod),
-            )
-            if kind not in kinds and self._add(info, unmet):
-                kinds.add(kind)
-                if (yield from self.explore(candidates, tried, most)):
-                    return True
-                self._drop(self._brought_by(info))
-        return False
-
-    def spare(self) -> Steps[None]:
-        """Give back, most important first, each victim that the rest can do without."""
-        uids = {info.pod.uid for info in self._taken}
-        for count, info in enumerate(sorted(self._taken, key=partial(victim_order, self._state)), 1):
-            if info in self._taken and not (info.pod.owner and workload_of(info.pod) in uids):
-                together = self._brought_by(info)
-                if all(
-                    short + sum([self._taken[each].gives.get(place, 0) for each in together]) <= 0
-                    for place, short in self.short.items()
-                    if any(place in self._taken[each].gives for each in together)
-                ):
-                    self._drop(together)
-                    uids.difference_update(each.pod.uid for each in together)
-            if not count % _BETWEEN_PAUSES:
-                yield
-
     def protection(self, info: PodInfo) -> Protection | None:
         """Why the pod may not be taken next, if it may not."""
         found = self._judge(info)
@@ -189,21 +122,13 @@ class Selection:
         if isinstance(right, Protection):
             return right
         together = [info]
-        for owner in together:
-            for each in state.pods.dependents.get(owner.pod.uid, {}).values():
-                shelter = self._shelter(each)
-                if (
-                    each in self._taken
-                    or each in together
-                    or shelter in (Protection.LEAVING, Protection.NOT_READY)
-                ):
-                    continue
-                outranks = (
-                    self._preempts and self._claimant and each.pod.priority >= self._claimant.pod.priority
-                )
-                if shelter or outranks or each.group != info.group or each.pod.non_preemptible:
-                    return Protection.OWNER
-                together.append(each)
+        for each in with_owned(state, [info])[1:] if info.pod.uid in state.pods.dependents else ():
+            shelter = self._shelter(each, together)
+            if each in self._taken or shelter in (Protection.LEAVING, Protection.NOT_READY):
+                continue
+            if shelter or not self._may_go_along(each, together, right):
+                return Protection.OWNER
+            together.append(each)
         found, spent, all_lost = dict[PodInfo, _Taken](), Counter[str](), Counter[str]()
         for each in together:
             budgets = round_.budgets(each.pod)
@@ -216,7 +141,25 @@ class Selection:
             if lost and self._shrinks_a_needed_share(all_lost):
                 return Protection.TAKES_CAPACITY
             found[each] = _Taken(self.gives(each), list(budgets), lost, right, info)
-        return Protection.WITHIN_MIN if right and self._uncovers_a_guarantee(found) else found
+        return Protection.WOULD_RETURN if right and self._uncovers_a_guarantee(found) else found
+
+    def _may_go_along(self, info: PodInfo, before: list[PodInfo], right: Right | None) -> bool:
+        """Of a pod that would end with the first of `before`, its owner. For another group it has to borrow too."""
+        claimant, claim = self._claimant, self._claim
+        if info.group != before[0].group or info.pod.non_preemptible:
+            return False
+        if claimant is None or claim is None:
+            return True
+        if right is None:
+            return info.pod.priority < claimant.pod.priority
+
+        def used(account: Account) -> int:
+            return self._used(True, account) - sum(
+                [each.charge.amounts.get(account.resource, 0) for each in before]
+            )
+
+        borrowed, kept = claim.split(info, used, lambda _: False)
+        return not kept or (self._resources.isdisjoint(kept) and not self._resources.isdisjoint(borrowed))
 
     def _uncovers_a_guarantee(self, more: Mapping[PodInfo, _Taken]) -> bool:
         """Whether some victim would be guaranteed, once the others have gone, a resource that the claimant is not.
@@ -252,7 +195,7 @@ class Selection:
     def _used_at_first(self, account: Account) -> int:
         return self._used(True, account) + self._given[account]
 
-    def _shelter(self, info: PodInfo) -> Protection | None:
+    def _shelter(self, info: PodInfo, along: Sequence[PodInfo] = ()) -> Protection | None:
         """What keeps a pod whatever the groups use."""
         state, pod, projection = self._state, info.pod, self._round.projection
         if pod.uid in projection.leaving or state.pods.infos.get(pod.uid) is not info:
@@ -268,12 +211,28 @@ class Selection:
         if not state.groups[info.group].shares:
             return Protection.OUTSIDE_SHARING
         if claimant := self._claimant:
-            gives = info.ties.gives
-            if gives and not (gives.isdisjoint(claimant.ties.needs) and gives.isdisjoint(projection.needed)):
+            needed = [
+                each for each in info.ties.gives if each in claimant.ties.needs or each in projection.needed
+            ]
+            if any(self._is_the_last(info, mark, along) for mark in needed):
                 return Protection.NEEDED
             if workload_of(claimant.pod) == pod.uid:
                 return Protection.NEEDED
         return None
+
+    def _is_the_last(self, info: PodInfo, mark: Mark, along: Sequence[PodInfo]) -> bool:
+        """Whether no other pod that stays gives the mark where this one does."""
+        nodes = self._state.nodes
+        domain = nodes.domain_of(info.pod.node_name, mark.topology_key)
+        there, leaving = (
+            each.by_domain(mark).get(domain, 0)
+            for each in (nodes.marks, self._round.projection.leaving_marks)
+        )
+        taken = sum(
+            mark in each.ties.gives and bool(nodes.only(each.pod.node_name) & domain)
+            for each in (*self._taken, *along)
+        )
+        return there - leaving - taken == 1
 
     def _right(self, info: PodInfo) -> Right | Protection | None:
         """None where the pod may go without a claim: for a higher priority of its own group, or for a max."""
@@ -293,12 +252,14 @@ class Selection:
             outranks = claimant.may_preempt and pod.priority < claimant.priority and not pod.non_preemptible
             return None if self._preempts and outranks else Protection.OWN_GROUP
         if self._preempts:
-            return Protection.WITHIN_RUNTIME
+            return Protection.CLAIMANT_OVER_RUNTIME
         gives = self.gives(info)
         freed = freed_for(self._claimant, {resource_of(place) for place in self.short if place in gives})
         lacking = self._resources | freed
         if right := claim.right_to(info, lacking, freed, used, is_safe):
             return right if right is Right.SHARE or self._by_guarantee else Protection.WITHIN_RUNTIME
+        if self._state.options.guarantee_usage:
+            return Protection.GUARANTEED_USAGE
         kept = claim.split(info, used, is_safe)[1]
         if not (kept := [each for each in kept if each in lacking] or (kept if claim.guaranteed else [])):
             return Protection.WITHIN_RUNTIME
@@ -318,11 +279,6 @@ class Selection:
             for level in account.path
             if level.name not in above
         )
-
-    def _brought_by(self, info: PodInfo) -> list[PodInfo]:
-        if info.pod.uid not in self._state.pods.dependents:
-            return [info]
-        return [each for each, taken in self._taken.items() if info in (each, taken.goes_with)]
 
     def _drop(self, infos: list[PodInfo]) -> None:
         for info in infos:

@@ -129,6 +129,11 @@ class Account:
             total = account._part_of(total)
         return total if self.path else 0
 
+    def min_covers(self, more: int, scale: bool) -> bool:
+        """Whether this much more use is *guaranteed*: within the effective min."""
+        wanted = self.used + more
+        return wanted <= self.min and wanted <= self.effective_min(scale)
+
     def _part_of(self, total: int) -> int:
         mins = self.parent.calculator.mins if self.parent else 0
         return self.min * total // mins if total < mins else self.min

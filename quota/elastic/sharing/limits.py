@@ -148,8 +148,7 @@ def within_min(group: QuotaInfo, charge: Charge, options: Options, extra: UsageD
     covered = False
     for account, amount in group.charges(charge):
         if account.resource in named and (account.min or account.resource not in ALWAYS_REQUESTED):
-            wanted = account.used + more.get(account, 0) + amount
-            if wanted > account.min or wanted > account.effective_min(options.scale_min):
+            if not account.min_covers(more.get(account, 0) + amount, options.scale_min):
                 return False
             covered = True
     return covered

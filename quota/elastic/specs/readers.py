@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Container
 from dataclasses import dataclass
 from datetime import datetime
@@ -25,6 +26,8 @@ PREEMPTIBLE_LABEL = PREFIX + "preemptible"
 UNREADY_GRACE = 300.0
 """Seconds for which a node that is not ready still adds to the capacity, so that a blip moves no share."""
 
+_INSUFFICIENT = re.compile(r"Insufficient ([\w./-]*\w)")
+"""As in "0/3 nodes are available: 3 Insufficient nvidia.com/gpu." Nothing else tells which resources are checked."""
 _CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
 _SWITCHES = ("is-parent", "allow-lent-resource", "allow-force-update", "is-root", "ignore-default-tree")
 _LABELS = (*_SWITCHES, "parent", "tree-id")
@@ -170,3 +173,8 @@ def _misplaced_keys(meta: ObjectMeta) -> list[str]:
             elif key not in known and (near := get_close_matches(key, known, 1, 0.8)):
                 warnings.append(f"{key}: unknown {what}; did you mean {near[0]}?")
     return warnings
+
+
+def insufficient_for(pod: QuotaPod, message: str) -> set[str]:
+    """The pod's resources that the scheduler says, in its PodScheduled condition, some node has too little of."""
+    return pod.requests.keys() & _INSUFFICIENT.findall(message)

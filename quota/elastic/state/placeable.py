@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import heapq
+from bisect import bisect_left, insort
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from quota.elastic.model.node import NodeInfo
-from quota.elastic.model.order import order_of
+from quota.elastic.model.order import Order, order_of
 from quota.elastic.model.placement import Placement
 from quota.elastic.model.pod import PodInfo, workload_of
-from quota.elastic.model.ties import NO_TIES, Mark, Ties
+from quota.elastic.model.ties import NO_TIES, Ties
 from quota.elastic.nodes.table import NodeTable
 from quota.resources import ResourceList
 
@@ -24,8 +24,11 @@ class _Alike:
     pods: dict[str, PodInfo] = field(default_factory=dict)
     witness: str = ""
     """One such node; empty if there is none."""
-    surplus: frozenset[str] = frozenset()
-    """Where they repel each other: the UIDs of those for which no place is left."""
+    in_order: list[Order] = field(default_factory=list)
+    """Only where they repel each other. Those past the first `places` are no demand."""
+    places: int = 0
+    moves: int = 0
+    """How many have joined or left `in_order` since it was last looked at."""
 
 
 class Placeable:
@@ -40,29 +43,52 @@ class Placeable:
         self._sets: dict[_Key, _Alike] = {}
         self._by_witness: dict[str, set[_Alike]] = {}
         self._tied: dict[_Alike, Ties] = {}
+        self._watching: dict[str, set[_Alike]] = {}
+        """The tied sets, by each mark that they need and, if they shun any, by their workload."""
+        self._stale: set[_Alike] = set()
 
     def add(self, info: PodInfo) -> None:
-        """For a pod with ties, call `marks_changed` afterwards, as after `remove`."""
-        if alike := self._sets.get(key := _key(info)):
-            alike.pods[info.pod.uid] = info
-            return
-        alike = self._sets[key] = _Alike({info.pod.uid: info})
-        self._by_witness.setdefault("", set()).add(alike)
-        if info.ties is not NO_TIES:
-            self._tied[alike] = info.ties
-        self._look_again([alike])
+        """For a pod with ties, call `catch_up` afterwards, as after the next two."""
+        is_new = (key := _key(info)) not in self._sets
+        alike = self._sets[key] = _Alike() if is_new else self._sets[key]
+        alike.pods[info.pod.uid] = info
+        if _repels_itself(info.ties):
+            insort(alike.in_order, order_of(info.pod))
+            self._note_move(alike)
+        if is_new:
+            self._by_witness.setdefault("", set()).add(alike)
+            if info.ties is not NO_TIES:
+                self._tied[alike] = info.ties
+                for each in _watched_by(info):
+                    self._watching.setdefault(each, set()).add(alike)
+            self._look_again([alike])
 
     def remove(self, info: PodInfo) -> None:
         alike = self._sets[key := _key(info)]
         del alike.pods[info.pod.uid]
+        if alike.in_order:
+            del alike.in_order[bisect_left(alike.in_order, order_of(info.pod))]
+            self._note_move(alike)
         if not alike.pods:
             del self._sets[key]
-            self._tied.pop(alike, None)
-            self._drop_witness(alike)
+            _discard(self._by_witness, alike.witness, alike)
+            if self._tied.pop(alike, None):
+                self._stale.discard(alike)
+                for each in _watched_by(info):
+                    _discard(self._watching, each, alike)
+
+    def note_bound(self, info: PodInfo) -> None:
+        """A pod with marks has come to a node, or left it. Only one that is never evicted closes it to others."""
+        gives = info.ties.gives
+        for each in (*gives, workload_of(info.pod)):
+            self._stale.update(self._watching.get(each, ()))
+        if not info.pod.evictable:
+            self._stale.update(each for each, ties in self._tied.items() if gives & ties.shuns)
 
     def has_node(self, info: PodInfo) -> bool:
         alike = self._sets[_key(info)]
-        return bool(alike.witness) and info.pod.uid not in alike.surplus
+        has_place = not alike.in_order or bisect_left(alike.in_order, order_of(info.pod)) < alike.places
+        return bool(alike.witness) and has_place
 
     def node_changed(self, name: str, node: NodeInfo | None) -> list[PodInfo]:
         """Returns the pods for which `has_node` may have changed, as the next two calls do."""
@@ -70,10 +96,9 @@ class Placeable:
         hopeful = [each for each in homeless if node and _may_select(each, node)]
         return self._look_again({*self._by_witness.get(name, ()), *hopeful, *self._tied})
 
-    def marks_changed(self, marks: frozenset[Mark]) -> list[PodInfo]:
-        return self._look_again(
-            [each for each, ties in self._tied.items() if marks & ties.shuns or marks & ties.needs]
-        )
+    def catch_up(self) -> list[PodInfo]:
+        stale, self._stale = self._stale, set()
+        return self._look_again(stale)
 
     def all_changed(self) -> list[PodInfo]:
         return self._look_again(self._sets.values())
@@ -85,25 +110,37 @@ class Placeable:
             open_ = nodes.could_take(first)
             if not open_ & nodes.only(alike.witness) and (open_ or alike.witness):
                 changed += () if open_ and alike.witness else alike.pods.values()
-                self._drop_witness(alike)
+                _discard(self._by_witness, alike.witness, alike)
                 # Witnesses are spread over the nodes, so that no one node's change has every set looked at.
                 skipped = len(self._sets) % open_.bit_length() if open_ else 0
                 alike.witness = next(nodes.names(open_ >> skipped << skipped), "")
                 self._by_witness.setdefault(alike.witness, set()).add(alike)
-            if own := first.ties.gives & first.ties.shuns:
-                count = len(alike.pods)
+            if alike.in_order:
+                own, count = first.ties.gives & first.ties.shuns, len(alike.pods)
                 places = min(nodes.count_domains(open_, mark.topology_key, count) for mark in own)
-                last = heapq.nlargest(
-                    count - places, alike.pods.values(), key=lambda info: order_of(info.pod)
-                )
-                before, alike.surplus = alike.surplus, frozenset(info.pod.uid for info in last)
-                changed += filter(None, map(alike.pods.get, before ^ alike.surplus))
+                low, high = sorted((alike.places, places))
+                near_the_end = alike.in_order[max(0, low - alike.moves) : high + alike.moves]
+                changed += [alike.pods[uid] for *_, uid in near_the_end]
+                alike.places, alike.moves = places, 0
         return sorted(changed, key=lambda info: info.pod.uid)
 
-    def _drop_witness(self, alike: _Alike) -> None:
-        self._by_witness[alike.witness].remove(alike)
-        if not self._by_witness[alike.witness]:
-            del self._by_witness[alike.witness]
+    def _note_move(self, alike: _Alike) -> None:
+        alike.moves += 1
+        self._stale.add(alike)
+
+
+def _discard(index: dict[str, set[_Alike]], key: str, alike: _Alike) -> None:
+    index[key].remove(alike)
+    if not index[key]:
+        del index[key]
+
+
+def _repels_itself(ties: Ties) -> bool:
+    return not ties.gives.isdisjoint(ties.shuns)
+
+
+def _watched_by(info: PodInfo) -> list[str]:
+    return [*info.ties.needs, *[workload_of(info.pod)] * bool(info.ties.shuns)]
 
 
 def _key(info: PodInfo) -> _Key:

@@ -17,7 +17,7 @@ from quota.elastic.model.pod import (
     same_charge,
     workload_of,
 )
-from quota.elastic.model.ties import NO_TIES, Mark
+from quota.elastic.model.ties import NO_TIES
 from quota.elastic.nodes.table import NodeTable
 from quota.elastic.sharing.limits import larger_than_max
 from quota.elastic.sharing.quota_info import QuotaInfo
@@ -26,7 +26,7 @@ from quota.elastic.state.deadlines import Deadlines
 from quota.elastic.state.membership import Membership
 from quota.elastic.state.moves import RecentMoves
 from quota.elastic.state.placeable import Placeable
-from quota.elastic.state.terms import Terms, namespaces_of
+from quota.elastic.state.terms import Terms, namespaces_of, selected_by
 
 _PENDING, _BOUND = PodState.PENDING, PodState.BOUND
 _NO_CHARGE = Charge({})
@@ -67,21 +67,21 @@ class PodCache:
         self._insert(info)
         self._on_change(info, "", None, None, "")
         if info.ties is not NO_TIES:
-            self._follow_marks(info.ties.gives)
+            self._follow_ties()
 
     def remove(self, info: PodInfo) -> None:
         was = info.state if info.is_demand else None
         self._delete(info)
         self._on_change(info, info.group, info.charge, was, info.pod.node_name)
         if info.ties is not NO_TIES:
-            self._follow_marks(info.ties.gives)
+            self._follow_ties()
         if info.pod.placement:
             self._follow_terms(info.pod.placement, None)
 
     def update(self, info: PodInfo, pod: QuotaPod, state: PodState) -> None:
         if pod.placement is not info.pod.placement:
             self._follow_terms(info.pod.placement, pod.placement)
-        name, charge, was_on, gave = info.group, info.charge, info.pod.node_name, info.ties.gives
+        name, charge, was_on, had = info.group, info.charge, info.pod.node_name, info.ties
         was = info.state if info.is_demand else None
         if (pod is not info.pod and not same_charge(pod, info.pod)) or (
             (info.is_lost or pod.terminates_at is not None) and info.is_lost != self._is_lost(pod)
@@ -100,8 +100,8 @@ class PodCache:
             if not was_assigned and state is not _PENDING:
                 group.add_use(info.charge, 1)
         self._on_change(info, name, charge, was, was_on)
-        if gave or info.ties is not NO_TIES:
-            self._follow_marks(gave | info.ties.gives)
+        if had is not NO_TIES or info.ties is not NO_TIES:
+            self._follow_ties()
 
     def refresh(self, info: PodInfo) -> None:
         """Call it after changing what the record says of a back-off or an unknown node, or when `lost_at` is due."""
@@ -125,7 +125,7 @@ class PodCache:
                     self._refund(info)
                     self._charge(info)
                     self._on_change(info, old_group, info.charge, was, info.pod.node_name)
-                    self._follow_marks(info.ties.gives)
+                    self._follow_ties()
 
     def recount_demand(self, infos: Iterable[PodInfo]) -> None:
         """Ask again which of these pods are demand, after a max or the nodes changed."""
@@ -158,7 +158,7 @@ class PodCache:
             self._insert(info)
         for info, was in before.items():
             self._on_change(info, group.name, info.charge, was, info.pod.node_name)
-            self._follow_marks(info.ties.gives)
+            self._follow_ties()
 
     def _insert(self, info: PodInfo) -> None:
         pod = info.pod
@@ -244,6 +244,8 @@ class PodCache:
     def _count_bound(self, info: PodInfo, sign: int) -> None:
         pod, group = info.pod, self._groups[info.group]
         counts = group.preemptible_priorities
+        if info.ties.gives and self._placeable:
+            self._placeable.note_bound(info)
         if pod.owner and pod.owner.kind == "Pod":
             owned = self.dependents.setdefault(workload_of(pod), {})
             if sign > 0:
@@ -284,10 +286,9 @@ class PodCache:
         for term in self.terms.replace(old, new):
             named = namespaces_of(term)
             for namespace in [each for each in self._by_namespace if None in named or each in named]:
-                for info in self.in_namespace(namespace):
-                    if term.matches(namespace, info.pod.labels):
-                        self.refresh(info)
+                for info in selected_by(term, self.in_namespace(namespace)):
+                    self.refresh(info)
 
-    def _follow_marks(self, marks: frozenset[Mark]) -> None:
-        if marks and self._placeable:
-            self.recount_demand(self._placeable.marks_changed(marks))
+    def _follow_ties(self) -> None:
+        if self._placeable:
+            self.recount_demand(self._placeable.catch_up())

@@ -188,14 +188,22 @@ def test_small_claimants_take_their_pods_from_one_job():
     assert [victim.pod.owner.uid for plan in world.plan() for victim in plan.victims] == ["y"] * 3
 
 
-@pytest.mark.parametrize(("is_protected", "evictions"), [(False, 3), (True, 0)])
-def test_an_owner_goes_only_with_all_that_it_owns(is_protected, evictions):
-    world = beside_idle_capacity(group("a", 1), group("b", 8))
+@pytest.mark.parametrize(("least", "is_protected", "evictions"), [(0, False, 3), (1, False, 0), (1, True, 0)])
+def test_an_owner_goes_only_with_all_that_it_owns_and_if_they_all_borrow(least, is_protected, evictions):
+    world = beside_idle_capacity(group("a", least), group("b", 8))
     [driver] = world.add("a", gpu=1, on="n")
     world.add("a", gpu=1, on="elsewhere", owner=owned_by(driver))
     world.add("a", gpu=1, on="elsewhere", owner=owned_by(driver), non_preemptible=is_protected)
     world.add("b", gpu=8)
     assert sum(len(plan.victims) for plan in world.plan()) == evictions
+
+
+def test_guaranteed_gpus_are_not_lost_with_a_driver_that_borrows_cpu():
+    world = beside_idle_capacity(both("a", gpu=8), both("b", cpu=8))
+    [driver] = world.add("a", cpu=2, on="n")
+    world.add("a", 8, gpu=1, on="elsewhere", owner=owned_by(driver))
+    world.add("b", cpu=8)
+    assert world.plan() == []
 
 
 def test_a_grace_period_is_cut_even_if_the_pod_is_being_deleted_already():
@@ -211,9 +219,10 @@ def test_a_grace_period_is_cut_even_if_the_pod_is_being_deleted_already():
     assert plans == [(deleted.uid, 100, 100), (running.uid, 100, 100)]
 
 
-def test_max_grace_is_a_number_of_seconds():
-    with pytest.raises(InvalidError, match="max_grace cannot be -1"):
-        Engine(Options(max_grace=-1))
+@pytest.mark.parametrize("seconds", [-1, 0, 0.5])
+def test_max_grace_is_at_least_a_second(seconds):
+    with pytest.raises(InvalidError, match=f"max_grace cannot be {seconds}:"):
+        Engine(Options(max_grace=seconds))
 
 
 def test_two_preemptions_at_once_do_not_take_a_group_below_its_min():
@@ -243,6 +252,18 @@ def test_the_scheduler_preempts_nothing_more_for_a_pod_that_reclaim_has_made_roo
     [urgent] = world.add("b", gpu=4, priority=9)
     world.reclaim()
     assert world.manager.review_preemption(urgent, {"n": [older.uid]}).vetoed == {"n": Veto.IN_VAIN}
+
+
+def test_a_claimant_that_the_scheduler_might_have_preempted_has_run_no_lap():
+    world = beside_idle_capacity(group("a"), group("b", 8))
+    world.recreates = False
+    world.add("a", 8, gpu=1, on="n")
+    for _ in range(5):
+        [claimant] = world.add("b", gpu=1)
+        assert world.reclaim()
+        world.advance(world.now + 30)
+        world.schedule()
+        world.manager.expect_preemption(replace(claimant, uid="urgent", priority=9), [[claimant]])
 
 
 def test_claims_that_go_round_in_a_circle_pause_for_ever_longer():

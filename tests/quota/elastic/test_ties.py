@@ -1,5 +1,7 @@
 """Host ports, pod affinity and volumes as part of the room on a node, read from manifests."""
 
+import random
+
 import pytest
 
 from quota import ResourceList
@@ -16,6 +18,14 @@ HOST = "kubernetes.io/hostname"
 
 @pytest.fixture
 def engine():
+    return new_engine()
+
+
+def demand(engine):
+    return {uid for uid, each in engine.view.pods.items() if each.is_demand}
+
+
+def new_engine():
     """Nodes x1 and x2 are in one zone, and y1 in another. Each has 2 GPUs."""
     engine = Engine(Options(in_cluster=True, queue=True), reclaim_after=0)
     engine.apply_quotas([group("a"), group("b", 6)])
@@ -154,6 +164,42 @@ def test_the_pod_that_a_claimants_affinity_asks_for_is_no_victim(engine):
     add(engine, pod("older", "a", "x1"), pod("z-cache", "a", "x1", app="cache"))
     add(engine, pod("web", podAffinity=[term("cache")]))
     assert [victim.pod.uid for plan in plans_of(engine, 0) for victim in plan.victims] == ["older"]
+
+
+@pytest.mark.parametrize(("key", "gpu", "victims"), [("zone", 2, 2), (HOST, 1, 1), (HOST, 2, 0)])
+def test_only_the_last_pod_that_an_affinity_selects_in_a_domain_has_to_stay(engine, key, gpu, victims):
+    add(engine, *(pod(f"{name}-{each}", "a", name, app="cache") for name in ("x1", "x2") for each in "12"))
+    add(engine, pod("web", gpu=gpu, podAffinity=[term("cache", key)]))
+    assert sum(len(plan.victims) for plan in plans_of(engine, 0)) == victims
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_which_tied_pods_are_demand_does_not_depend_on_what_came_before(engine, seed):
+    rng, present = random.Random(seed), {}
+    by_expression = {"matchExpressions": [{"key": "app", "operator": "In", "values": ["r", "db"]}]}
+    kinds = [
+        {"app": "r", "owner": "ReplicaSet", "podAntiAffinity": [term("r")]},
+        {
+            "app": "r",
+            "owner": "Job",
+            "podAntiAffinity": [term("", "zone") | {"labelSelector": by_expression}],
+        },
+        {"app": "db"},
+        {"podAffinity": [term("db")]},
+        {"ports": [{"hostPort": 80}], "owner": "StatefulSet"},
+        {"ports": [{"hostPort": 80}], "owner": "DaemonSet"},
+    ]
+    for _ in range(60):
+        name, place = f"p{rng.randrange(16)}", rng.choice(["", "", "", "", "x1", "x2", "y1"])
+        if name in present and (present[name].node_name or rng.random() < 0.25):
+            del present[name]
+            engine.delete_pod(name)
+        else:
+            present[name] = pod(name, on=place, **rng.choice(kinds))
+            add(engine, present[name])
+        fresh = new_engine()
+        add(fresh, *sorted(present.values(), key=lambda each: (not each.node_name, each.uid)))
+        assert demand(engine) == demand(fresh)
 
 
 @pytest.mark.parametrize(

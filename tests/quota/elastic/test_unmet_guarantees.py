@@ -43,6 +43,18 @@ def test_a_dead_node_leaves_it_unmet_as_far_as_the_pool_still_covers_it(in_servi
     assert unmet(world) == {("b", "gpu"): amount}
 
 
+@pytest.mark.parametrize(
+    ("gpu_min", "cpu_min", "expected"), [(8, 1, {("b", "gpu"): 4}), (1, 8, {})], ids=["gpu", "cpu"]
+)
+def test_a_pod_within_only_some_mins_counts_for_those_that_its_nodes_lack(gpu_min, cpu_min, expected):
+    spec = QuotaSpec("b", min=ResourceList(gpu=gpu_min, cpu=cpu_min), max=ResourceList(gpu=99, cpu=99))
+    world = cluster(group("a"), spec)
+    world.add("a", gpu=8, on="one")
+    world.add("b", gpu=4, cpu=2, placement=needs("fast"))
+    assert unmet(world) == expected
+    assert bool(world.plan()) == bool(expected)
+
+
 def test_it_is_unmet_until_a_disruption_budget_lets_the_borrower_go():
     world = cluster(group("a", 8), group("b", 8))
     world.budgets["a"] = 0

@@ -92,6 +92,15 @@ def test_a_pod_beyond_its_min_is_told_that_this_is_why_borrowers_stay():
     ]
 
 
+def test_a_pod_beyond_its_runtime_is_told_that_this_is_why_other_groups_stay():
+    engine = cluster(group("a", 2), group("b", 2), nodes=[node("n", gpu=4)])
+    add(engine, "holder", "a", 3, "n")
+    add(engine, "own", "b", 1, "n")
+    assert said(engine, add(engine, "waits", "b", 2, priority=5), "Stays") == [
+        "Stays: Job holder of group a has 3 gpu: this pod is beyond b's runtime, and so may displace only pods of b."
+    ]
+
+
 def test_two_budgets_on_one_pod_are_told_as_such():
     engine = cluster(group("a"), group("b", 4))
     add(engine, "web", "a", 4, "n")
