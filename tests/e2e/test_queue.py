@@ -106,7 +106,7 @@ def test_the_replacements_of_preempted_pods_leave_the_quota_to_the_preemptor(clu
 
 @pytest.mark.parametrize("missing", ["volume", "topology"])
 def test_pods_that_cannot_use_their_turn_hold_up_nobody(cluster, stack, missing):
-    """The scheduler brings neither kind to the filter. fairweir sees the missing volume, but knows no topology spread."""
+    """The scheduler brings neither kind to the filter. fairweir sees a missing volume, but no topology spread."""
     cluster.add_node("node", gpus(8))
     team(cluster, 2)
     stack.start()
