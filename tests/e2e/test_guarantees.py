@@ -277,6 +277,26 @@ def test_a_job_that_fails_on_any_exit_code_outlives_an_eviction(cluster, stack, 
     assert "failed" not in cluster.refresh(job)["status"]
 
 
+def test_where_a_job_cannot_be_kept_from_failing_only_a_critical_pod_preempts_it(cluster, stack):
+    cluster.add_node("n", gpus(1))
+    quotas(cluster, a=0, b=1)
+    reader = cluster.add_account(
+        "reader", [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch"]}]
+    )
+    sidecar = stack.start("--reclaim=on", "--reclaim-after=1h", f"--kubeconfig={reader}")
+    cluster.create(cluster.job("train", 1, gpus(1), quota="a"))
+    runs(cluster, train=1)
+    urgent = cluster.create(
+        cluster.pod("urgent", gpus(1), quota="b", priorityClassName=cluster.add_priority_class(100))
+    )
+    wait_until(lambda: "could not be kept from failing" in str(cluster.refresh(urgent)["status"]))
+    runs(cluster, train=1)
+    assert not sidecar.logged("preemption allowed")
+    critical = {"priorityClassName": "system-cluster-critical", "labels": {"app": "critical"}}
+    cluster.create(cluster.pod("critical", gpus(1), quota="b", **critical))
+    runs(cluster, critical=1)
+
+
 def test_a_pod_that_an_earlier_process_meant_to_evict_is_counted_by_its_job_again(cluster, stack):
     cluster.add_node()
     job = cluster.create(cluster.job("train", 1, nodeName=cluster.unique("node")))

@@ -139,7 +139,7 @@ class Explainer:
         return tuple(filter(None, holders)), [each for each in usages if each is not group]
 
     def _usage_of(self, group: QuotaInfo) -> Steps[GroupUsage]:
-        usage = self._usage.get(group.name) or (yield from measure_usage(group, self._owner_of))
+        usage = self._usage.get(group.name) or (yield from measure_usage(self._state, group, self._owner_of))
         if len(group.pods) > _WORTH_KEEPING:
             self._usage[group.name] = usage
         return usage

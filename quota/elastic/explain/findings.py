@@ -83,6 +83,8 @@ class Holder:
     resource: str
     used: int
     over_runtime: int
+    on_dead_nodes: int
+    """The part of `used` that is on nodes which are not ready."""
     workloads: tuple[OwnerUse, ...]
     """The largest few."""
     other_workloads: int

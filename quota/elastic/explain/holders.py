@@ -29,11 +29,12 @@ class GroupUsage:
     """By resource: the largest few workloads."""
     workloads: Counter[str] = field(default_factory=Counter)
     """By resource: how many use it."""
+    on_dead_nodes: Counter[str] = field(default_factory=Counter)
     waiting: list[Order] = field(default_factory=list)
     """The order of each pod in the queue."""
 
 
-def measure_usage(group: QuotaInfo, owner_of: OwnerOf) -> Steps[GroupUsage]:
+def measure_usage(state: QuotaState, group: QuotaInfo, owner_of: OwnerOf) -> Steps[GroupUsage]:
     usage = GroupUsage()
     used: dict[str, Counter[Owner]] = {}
     pods: dict[str, Counter[Owner]] = {}
@@ -41,6 +42,8 @@ def measure_usage(group: QuotaInfo, owner_of: OwnerOf) -> Steps[GroupUsage]:
         for info in infos:
             if info.is_assigned:
                 owner = owner_of(info.pod)
+                if not state.nodes.is_ready(info.pod.node_name):
+                    usage.on_dead_nodes.update(info.charge.amounts)
                 for resource, amount in info.charge.amounts.items():
                     if resource not in used:
                         used[resource], pods[resource] = Counter(), Counter()
@@ -111,6 +114,7 @@ def holder(state: QuotaState, group: QuotaInfo, resource: str, usage: GroupUsage
         resource=resource,
         used=used,
         over_runtime=max(0, account.used - account.runtime()) if account.path else 0,
+        on_dead_nodes=usage.on_dead_nodes[resource],
         workloads=largest,
         other_workloads=usage.workloads[resource] - len(largest),
     )

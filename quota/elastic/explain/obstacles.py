@@ -116,7 +116,7 @@ def _obstacle(
         node=selection.node if selection.unmet(on_node=True) else "",
         full_group=full[0] if full else "",
         lack=lack,
-        evictable=len(taken),
+        evictable=sum(not selection.gives(info).keys().isdisjoint(unmet) for info in taken),
         blockers=tuple(blockers),
         kept_for=tuple(pod for pod in waiting if pod.uid != selection.claimant_uid)[:_NAMED],
     )

@@ -167,7 +167,12 @@ def _holder(holder: Holder) -> str:
         for each in holder.workloads
     ]
     those = f" ({listed(workloads, holder.other_workloads)})" if workloads else ""
-    return f"{holder.group} uses {text(holder.used)} {holder.resource}{over}{those}"
+    dead = (
+        f". Of that, {text(holder.on_dead_nodes)} is on nodes that are not ready"
+        if holder.on_dead_nodes
+        else ""
+    )
+    return f"{holder.group} uses {text(holder.used)} {holder.resource}{over}{those}{dead}"
 
 
 def _idle(share: IdleShare) -> str:
@@ -193,6 +198,9 @@ def _remedies(found: Findings) -> Iterator[str]:
         yield "wait until the pods that make way for it have gone"
         return
     reason = found.decision.reason
+    for each in found.queue.against if found.queue and reason is Reason.QUEUED else ():
+        if each.kind is Kind.HEAD and each.group == found.path[-1]:
+            yield f"delete {each.pod.key}, which holds this pod back, or submit this one at a higher priority than that"
     for remedy in found.remedies:
         rest = "" if remedy.sufficient else "; the pod may then still have to wait for its share"
         alike: dict[tuple[Action, str], list[Step]] = {}

@@ -121,6 +121,10 @@ class Claim:
         )
         return used(account) - sum(map(used, children)) > own_min
 
+    def has_its_min(self, account: Account, used: Used) -> bool:
+        """Whether the side uses at least its effective min. Amounts are integers, so one more unit is above it."""
+        return self.is_above_min(account, lambda level: used(level) + (level in account.path))
+
     def side(self, account: Account) -> tuple[Account, ...]:
         """Of a victim, from its own group upwards."""
         return tuple([level for level in reversed(account.path) if level.name not in self._shared])

@@ -154,6 +154,8 @@ class Planner:
                 state.groups.get(top, group.root), past_min=True
             )
             holders += borrowers.pods[:_MOST_HOLDERS]
+            if any(account.name == group.name for account in lack):
+                holders += (yield from self._candidates.of_group(group)).pods[:_MOST_HOLDERS]
         yield from self.projection.catch_up()
         if group is None or state.groups.get(group.name) is not group:
             return None

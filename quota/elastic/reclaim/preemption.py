@@ -133,11 +133,11 @@ class _Judge:
             return True
         use = UsageDelta.of(group, victim.charge).used
 
-        def with_one_unit_of_it(account: Account) -> int:
-            return self._used(account) - use.get(account, 1) + 1
+        def without_it(account: Account) -> int:
+            return self._used(account) - use.get(account, 0)
 
         if counted := [account for account, _ in group.charges(victim.charge)]:
-            return all(claim.is_above_min(account, with_one_unit_of_it) for account in counted)
+            return all(claim.has_its_min(account, without_it) for account in counted)
         return any(
             account.path and claim.is_above_min(account, self._used) for account in group.accounts.values()
         )

@@ -21,7 +21,7 @@ from quota.steps import Steps
 _NODES_COMPARED = 16
 """The search stops at this many nodes that could be freed, tried in the order of their least important pod."""
 _MOST_NODES_COMPARED = 128
-"""It goes on to this many for as long as each would hurt more than one workload."""
+"""It goes on to this many for as long as each would hurt more than one workload, or cut into a min."""
 _SETS_TRIED = 256
 """On each of the first few nodes, where no plain order of victims is enough."""
 _PODS_ELSEWHERE = 32
@@ -85,9 +85,7 @@ class Search:
             found = yield from self._best_on(node, there)
             best = min(filter(None, (best, found)), key=_harm, default=None)
             compared += found is not None or self.effort > effort
-            if compared >= (
-                _MOST_NODES_COMPARED if best and not best.harm.is_of_one_workload else _NODES_COMPARED
-            ):
+            if compared >= (_MOST_NODES_COMPARED if best and not best.harm.is_mild else _NODES_COMPARED):
                 break
         return best or (yield from self._try_harder(promising))
 
@@ -101,7 +99,7 @@ class Search:
                 if not (yield from self._free_quota(selection, by_workload=number == 1)):
                     break
                 best = min(best or selection, selection, key=_harm)
-                if best.harm.is_of_one_workload or number:
+                if (harm := best.harm).is_mild or (number and not harm.cuts_into_min):
                     break
             yield
         return best

@@ -36,6 +36,8 @@ class Harm(NamedTuple):
 
     with_owners: int
     """The pods that own others, and those others."""
+    cuts_into_min: bool
+    """A group would be left below its effective min, since a pod that is partly borrowed goes whole."""
     workloads: int
     top_priority: int
     newly_hurt: int
@@ -44,16 +46,20 @@ class Harm(NamedTuple):
     age: float
 
     @property
-    def is_of_one_workload(self) -> bool:
-        return not self.with_owners and self.workloads <= 1
+    def is_mild(self) -> bool:
+        """Whether the search may settle for it early."""
+        return not (self.with_owners or self.cuts_into_min) and self.workloads <= 1
 
 
-def harm_of(state: QuotaState, victims: Collection[PodInfo], hurt: Collection[str] = ()) -> Harm:
+def harm_of(
+    state: QuotaState, victims: Collection[PodInfo], hurt: Collection[str] = (), cuts_into_min: bool = False
+) -> Harm:
     """A pod that is being deleted anyway costs nothing."""
     pods, dependents = [info.pod for info in victims if info.pod.terminates_at is None], state.pods.dependents
     workloads = {workload_of(pod) for pod in pods}
     return Harm(
         sum(1 + len(dependents[pod.uid]) for pod in pods if pod.uid in dependents),
+        cuts_into_min,
         len(workloads),
         max((pod.priority for pod in pods), default=0),
         sum(each not in hurt for each in workloads),

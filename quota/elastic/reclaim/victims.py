@@ -84,7 +84,7 @@ class VictimSet:
 
     @property
     def harm(self) -> Harm:
-        return harm_of(self._state, self._taken, self._round.projection.hurt)
+        return harm_of(self._state, self._taken, self._round.projection.hurt, self._cuts_into_min())
 
     def right_to(self, victim: PodInfo) -> Right | None:
         """None for a pod of the claimant's own group, and where there is no claimant."""
@@ -192,6 +192,16 @@ class VictimSet:
                     return True
         return False
 
+    def _cuts_into_min(self) -> bool:
+        claim, groups, used = self._claim, self._state.groups, partial(self._used, True)
+        return claim is not None and not all(
+            claim.has_its_min(account, used)
+            for info, taken in self._taken.items()
+            if taken.right and info.pod.terminates_at is None and info.group in groups
+            for account, _ in groups[info.group].charges(info.charge)
+            if claim.is_above_min(account, self._used_at_first)
+        )
+
     def _used_at_first(self, account: Account) -> int:
         return self._used(True, account) + self._given[account]
 
@@ -251,12 +261,13 @@ class VictimSet:
         if group is self._group:
             outranks = claimant.may_preempt and pod.priority < claimant.priority and not pod.non_preemptible
             return None if self._preempts and outranks else Protection.OWN_GROUP
-        if self._preempts:
-            return Protection.CLAIMANT_OVER_RUNTIME
         gives = self.gives(info)
         freed = freed_for(self._claimant, {resource_of(place) for place in self.short if place in gives})
         lacking = self._resources | freed
-        if right := claim.right_to(info, lacking, freed, used, is_safe):
+        if self._preempts:
+            if lacking.isdisjoint(claim.split(info, used, is_safe)[1]):
+                return Protection.CLAIMANT_OVER_RUNTIME
+        elif right := claim.right_to(info, lacking, freed, used, is_safe):
             return right if right is Right.SHARE or self._by_guarantee else Protection.WITHIN_RUNTIME
         if self._state.options.guarantee_usage:
             return Protection.GUARANTEED_USAGE

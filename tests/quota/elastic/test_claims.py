@@ -280,3 +280,18 @@ def test_claims_that_go_round_in_a_circle_pause_for_ever_longer():
         counts.append(len(world.evicted))
     assert 8 < counts[0] < 25
     assert counts[2] - counts[1] <= 8
+
+
+@pytest.mark.parametrize("nodes", [1, 40])
+def test_a_plan_that_leaves_every_group_its_min_is_taken_although_it_hurts_more_workloads(nodes):
+    world = beside_idle_capacity(
+        group("a", 8 * nodes - 4, 999),
+        group("b", 4),
+        nodes=[node(f"n{each}", gpu=8) for each in range(nodes)],
+    )
+    world.add("a", 2, gpu=3, on="n0", owner=job("large"))
+    world.add("a", 2, gpu=1, on="n0", owner=job("small"))
+    for number in range(1, nodes):
+        world.add("a", gpu=8, on=f"n{number}")
+    world.add("b", gpu=4)
+    assert sorted(victim.pod.requests.amounts["gpu"] for victim in world.plan()[0].victims) == [1, 3]

@@ -159,3 +159,36 @@ def test_a_pool_with_no_limit_is_called_that():
     for name, on in (("runs", "n"), ("waits", "")):
         engine.apply_pod(pod := QuotaPod(name, quota="a", requests=ResourceList(mem=4), node_name=on))
     assert "gets 5 of the pool's unlimited mem" in said(engine, pod, "Runtime")[0]
+
+
+def test_a_higher_min_is_not_suggested_against_a_group_that_is_within_its_own():
+    engine = cluster(group("a", 4), group("b", 4), nodes=[node("n", gpu=4), node("t4", taints=TAINT, gpu=4)])
+    add(engine, "holder", "a", 4, "n")
+    add(engine, "own", "b", 2, "t4")
+    assert said(engine, add(engine, "waits", "b", 4, priority=5), "Room", "Stays") == [
+        "Room: node n would lack 4 gpu.",
+        "Stays: Job holder of group a has 4 gpu: a has no more than its effective min.",
+    ]
+
+
+def test_a_pod_behind_a_head_that_waits_for_another_node_is_told_how_to_pass_it():
+    a100, h100 = Labels(model="a100"), Labels(model="h100")
+    nodes = [node("a100", a100, gpu=8), node("h100", h100, gpu=8)]
+    engine = cluster(group("a", 8), group("b", 8), nodes=nodes, reserve_after=0)
+    add(engine, "holder", "a", 8, "a100")
+    head = add(engine, "head", "b", 8, placement=Placement(node_selector=a100), created=-2)
+    pod = add(engine, "waits", "b", 4, placement=Placement(node_selector=h100), created=-1)
+    assert said(engine, pod, "Remedy") == [
+        f"Remedy: delete {head.key}, which holds this pod back, or submit this one at a higher priority than that."
+    ]
+    urgent = add(engine, "urgent", "b", 4, placement=pod.placement, priority=1)
+    assert said(engine, urgent, "Limit", "Room", "Remedy") == []
+
+
+def test_use_on_a_node_that_is_not_ready_is_told_as_such():
+    engine = cluster(group("b", 4, 4), nodes=[node("n", gpu=4), node("dead", ready=False, gpu=4)])
+    add(engine, "train-0", "b", 3, "dead")
+    add(engine, "train-1", "b", 1, "n")
+    assert said(engine, add(engine, "waits", "b", 2), "Held") == [
+        "Held: b uses 4 gpu (Job train: 4 in 2 pods). Of that, 3 is on nodes that are not ready."
+    ]
