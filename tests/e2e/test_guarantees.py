@@ -289,7 +289,11 @@ def test_where_a_job_cannot_be_kept_from_failing_only_a_critical_pod_preempts_it
     urgent = cluster.create(
         cluster.pod("urgent", gpus(1), quota="b", priorityClassName=cluster.add_priority_class(100))
     )
-    wait_until(lambda: "could not be kept from failing" in str(cluster.refresh(urgent)["status"]))
+    # kube-scheduler passes on the status code of a failed call, but not its text.
+    wait_until(lambda: "/preempt, code 503" in str(cluster.refresh(urgent)["status"]))
+    failures = wait_until(lambda: [e for e in sidecar.logged("write failed") if e["what"] == "job_tracking"])
+    assert failures[0]["object"].endswith("/urgent")
+    assert "forbidden" in failures[0]["error"]
     runs(cluster, train=1)
     assert not sidecar.logged("preemption allowed")
     critical = {"priorityClassName": "system-cluster-critical", "labels": {"app": "critical"}}
