@@ -52,8 +52,9 @@ class _Cluster:
         with ScriptedApi(folder) as api:
             self._fill(api, running, waiting)
             with sidecar(folder, f"--kubeconfig={api.kubeconfig}", *_FLAGS) as server:
-                self._free_slot(api, server, 0)
+                # A slot that is freed during the first pass may wake two pods, and only one is ever bound here.
                 _wait_for_rest(server)
+                self._free_slot(api, server, 0)
                 before = cpu_seconds(server)
                 waits = [self._free_slot(api, server, n * 7919 % running) for n in range(1, self._slots + 1)]
                 return median(waits) * 1000, (cpu_seconds(server) - before) * 1000 / self._slots

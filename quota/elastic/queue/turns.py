@@ -170,7 +170,7 @@ class Turns:
         woken = self._wake_ups.take(most)
         for pod in woken:
             self._start_clock(pod.uid)
-        return woken + self._wake_ups.take_probes(most)
+        return woken + self._wake_ups.take_tries(most)
 
     def wake_up_failed(self, uid: str, retry_after: float | None) -> None:
         """With no time to try again after, the pod cannot be woken, and loses its turn."""

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import heapq
 import math
+from itertools import islice
 
 from quota.elastic.model.pod import QuotaPod
 from quota.elastic.state.quota_state import QuotaState
+
+_PROBES_AT_ONCE = 128
 
 
 class WakeUps:
@@ -16,8 +19,10 @@ class WakeUps:
         """The scheduler will not try these again because of quota."""
         self.due: dict[str, float] = {}
         """The parked pods that may start, and from when each is to be woken."""
-        self._probes: dict[str, bool] = {}
-        """To wake with no turn, to learn whether the scheduler has a node. False: only if no known node will do."""
+        self._tries: dict[str, None] = {}
+        """To wake with no turn, to learn whether the scheduler has a node."""
+        self._probes: dict[str, None] = {}
+        """To try in that way if no known node accepts them. After a restart this is the whole backlog."""
 
     def park(self, uid: str, wake_after: float = -math.inf) -> None:
         """If it may start already, it is woken after so many seconds."""
@@ -28,15 +33,16 @@ class WakeUps:
     def unpark(self, uid: str) -> None:
         self._parked.discard(uid)
         self.due.pop(uid, None)
+        self._tries.pop(uid, None)
 
     def probe(self, uid: str) -> None:
         """An earlier process may have refused it."""
         self.park(uid)
-        self._probes[uid] = False
+        self._probes[uid] = None
 
     def try_once(self, uid: str) -> None:
-        self.unpark(uid)
-        self._probes[uid] = True
+        """It stays parked until it is woken, so that its silence until then is not held against it."""
+        self._tries[uid] = None
 
     def is_parked(self, uid: str) -> bool:
         return uid in self._parked
@@ -57,15 +63,14 @@ class WakeUps:
             self.unpark(pod.uid)
         return woken
 
-    def take_probes(self, most: int) -> list[QuotaPod]:
-        pods, state = [], self._state
-        for _ in range(min(most, len(self._probes))):
-            uid, in_any_case = self._probes.popitem()
-            info = state.pods.pending.get(uid)
-            if (
-                info
-                and info.pod.terminates_at is None
-                and (in_any_case or not state.nodes.accepting(info.pod))
-            ):
-                pods.append(info.pod)
-        return pods
+    def take_tries(self, most: int) -> list[QuotaPod]:
+        """Those that are to be woken with no turn."""
+        pending = self._state.pods.pending
+        for _ in range(min(_PROBES_AT_ONCE, len(self._probes))):
+            uid = self._probes.popitem()[0]
+            if uid in pending and not self._state.nodes.accepting(pending[uid].pod):
+                self.try_once(uid)
+        taken = list(islice(self._tries, most))
+        for uid in taken:
+            self.unpark(uid)
+        return [info.pod for uid in taken if (info := pending.get(uid)) and info.pod.terminates_at is None]

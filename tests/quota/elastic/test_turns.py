@@ -111,6 +111,35 @@ def test_a_head_that_never_gets_a_turn_backs_off_if_it_is_broken(is_broken, afte
     assert wake_ups == [large.uid] * after_restart + [sound.uid] * is_broken
 
 
+def restarted_with_backlog(*first):
+    """These pods are seen first, and then a thousand that wait for quota and need no waking."""
+    world = QueueWorld(group("a", 0, 4), group("full", 0, 1), nodes=[node("n", gpu=8)])
+    for name in ("a", "full"):
+        world.add(name, gpu=1, on="n")
+    pods = [world.add("a", **each)[0] for each in first]
+    for pod in [*pods, *world.add("full", 1000, gpu=1)]:
+        world.manager.note_unschedulable(pod.uid, at_first_sight=True)
+    return world, pods
+
+
+def test_a_backlog_does_not_put_off_the_wake_up_of_a_head_that_is_checked_after_a_restart():
+    world, [head] = restarted_with_backlog({"gpu": 4})
+    assert wait(world, TURN_TIME) == []
+    assert head in world.manager.take_wake_ups(8)
+
+
+def test_a_head_does_not_back_off_before_it_has_been_woken():
+    world, [head] = restarted_with_backlog({"gpu": 4})
+    assert [wait(world, TURN_TIME) for _ in range(3)] == [[], [], []]
+    assert head.uid in woken(world)
+    assert head.uid in wait(world, TURN_TIME) + wait(world, TURN_TIME)
+
+
+def test_a_backlog_hardly_puts_off_the_wake_up_of_a_pod_that_no_known_node_accepts():
+    world, [elsewhere] = restarted_with_backlog({"gpu": 16})
+    assert [pod for _ in range(10) for pod in world.manager.take_wake_ups(8)] == [elsewhere]
+
+
 def test_an_alike_pod_that_has_reached_the_filter_keeps_its_place(world):
     unschedulable(world)
     [sound] = world.add("a", gpu=1)
