@@ -234,7 +234,7 @@ def _may_take(facts, victim, claimant, lacking, freed, staying):
 
 
 def _all_borrow(facts, owned, claimant, lacking, staying):
-    """Each pod that ends with its owner is guaranteed nothing, or borrows what is lacking."""
+    """Each pod that ends with its owner is guaranteed nothing, or borrows something lacking that may be claimed."""
     for pod in owned:
         used = facts.use(each for each in staying if facts.nodes[each.node].is_ready)
         side = [name for name in facts.path(pod.of.group) if name not in facts.path(claimant.of.group)]
@@ -243,7 +243,13 @@ def _all_borrow(facts, owned, claimant, lacking, staying):
             for each in facts.counted(pod.of)
             if any(used[name, each] <= facts.min(name, each) for name in side)
         }
-        if kept and (kept & lacking or not lacking & pod.of.requests.keys()):
+        own = [name for name in facts.path(claimant.of.group) if name not in facts.path(pod.of.group)]
+        claimed = _guaranteed(facts, claimant.of, own) | {
+            each
+            for each in facts.counted(pod.of)
+            if all(used[name, each] > facts.runtime(name, each) for name in side)
+        }
+        if kept and (kept & lacking or not lacking & claimed & pod.of.requests.keys()):
             return False
         staying = staying - {pod}
     return True

@@ -144,7 +144,10 @@ class VictimSet:
         return Protection.WOULD_RETURN if right and self._uncovers_a_guarantee(found) else found
 
     def _may_go_along(self, info: PodInfo, before: list[PodInfo], right: Right | None) -> bool:
-        """Of a pod that would end with the first of `before`, its owner. For another group it has to borrow too."""
+        """Of a pod that would end with the first of `before`, its owner.
+
+        For another group it must be guaranteed nothing, or be open to a claim if it were on the claimant's node.
+        """
         claimant, claim = self._claimant, self._claim
         if info.group != before[0].group or info.pod.non_preemptible:
             return False
@@ -158,8 +161,10 @@ class VictimSet:
                 [each.charge.amounts.get(account.resource, 0) for each in before]
             )
 
-        borrowed, kept = claim.split(info, used, lambda _: False)
-        return not kept or (self._resources.isdisjoint(kept) and not self._resources.isdisjoint(borrowed))
+        lacking, kept = self._resources, claim.split(info, used, lambda _: False)[1]
+        return not kept or (
+            lacking.isdisjoint(kept) and bool(claim.right_to(info, lacking, lacking, used, lambda _: False))
+        )
 
     def _uncovers_a_guarantee(self, more: Mapping[PodInfo, _Taken]) -> bool:
         """Whether some victim would be guaranteed, once the others have gone, a resource that the claimant is not.

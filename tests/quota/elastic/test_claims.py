@@ -206,6 +206,16 @@ def test_guaranteed_gpus_are_not_lost_with_a_driver_that_borrows_cpu():
     assert world.plan() == []
 
 
+@pytest.mark.parametrize(("theirs", "evictions"), [(group("b", 8, resource="cpu"), 0), (both("b", 8, 8), 4)])
+def test_guaranteed_pods_go_with_their_owner_only_for_a_resource_that_may_be_claimed(theirs, evictions):
+    """Group a does not count GPUs, so it borrows them all. That gives a claim only to a group with a min of them."""
+    world = beside_idle_capacity(group("a", 3, resource="cpu"), theirs)
+    [driver] = world.add("a", cpu=1, gpu=8, on="n")
+    world.add("a", 3, cpu=1, gpu=1, on="elsewhere", owner=owned_by(driver))
+    world.add("b", cpu=1, gpu=8)
+    assert sum(len(plan.victims) for plan in world.plan()) == evictions
+
+
 def test_a_grace_period_is_cut_even_if_the_pod_is_being_deleted_already():
     world = beside_idle_capacity(group("a"), group("b", 8), max_grace=100)
     running, deleted = world.add("a", 2, gpu=4, on="n", grace_period=86400)
