@@ -15,9 +15,11 @@ class BreachError(AssertionError):
 class Checker:
     """Tell it of each binding and eviction with the pods as they were just before, and of each time of rest."""
 
-    def __init__(self, cluster, checks_budgets=True):
-        """A real API server holds evictions to their budgets itself."""
-        self.cluster, self._checks_budgets = cluster, checks_budgets
+    def __init__(self, cluster, is_real=False):
+        """A real API server holds evictions to their budgets itself, and shows bindings but not filter calls."""
+        self.cluster, self._is_real = cluster, is_real
+        self._waited = set()
+        """The pods that waited at the last time of rest."""
         self.checked = Counter()
         """How often each invariant was really put to the test."""
         self._winners, self._laps = set(), Counter()
@@ -37,7 +39,7 @@ class Checker:
         self._laps[of] += victim.uid in self._winners
         if by_reclaim:
             self._claimants[claimant.uid] = victim
-        if by_reclaim and self._checks_budgets:
+        if by_reclaim and not self._is_real:
             self._require("No harm", _budget(facts, of, facts.staying) > 0, f"{victim} went past its budget")
         if of.group and of.group != claimant.of.group and (facts.counted(of) or not with_owner):
             used = facts.use(facts.staying)
@@ -62,6 +64,7 @@ class Checker:
         except BreachError:
             self.checked = checked
             raise
+        self._waited = {pod.uid for pod in facts.waiting}
         self._started, self._claimants, self._has_evicted = {}, {}, False
 
     def _judge(self, facts):
@@ -108,6 +111,9 @@ class Checker:
             if not (other.of.group and pod.of.group) or (
                 self.cluster.reserve_after < math.inf and not is_own
             ):
+                continue
+            # The other may have passed the filter before this pod was created.
+            if self._is_real and other.created < pod.created and pod.uid not in self._waited:
                 continue
             mine = max(_tier(facts, pod, facts.bound - {other}), _tier(then, pod, then.bound))
             theirs = min(_tier(each, other, before, at_best=True) for each in (facts, then))

@@ -17,7 +17,7 @@ from tests.support.waiting import wait_until
 
 class RealCluster:
     def __init__(self, cluster, sandbox, stack):
-        self.cluster, self.checker, self._sandbox = cluster, Checker(cluster, checks_budgets=False), sandbox
+        self.cluster, self.checker, self._sandbox = cluster, Checker(cluster, is_real=True), sandbox
         self._pods, self._objects, self._known = {}, {}, {}
         """By name: the pods that have not ended, their objects, and every pod that there has been."""
         self._workloads, self._wanted, self._serial = {}, Counter(), itertools.count()
