@@ -4,6 +4,8 @@ REFUSED = 1
 """The answer is no: a pod would not run, or a file is invalid."""
 FAILED = 2
 """There is no answer: the call was wrong, or something failed."""
+UNCHECKED = 3
+"""Nothing that was checked says no, but a part of the question could not be checked."""
 
 
 class CommandError(Exception):
