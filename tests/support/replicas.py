@@ -113,8 +113,17 @@ class Churn:
             ended = cluster.finish(chance.choice(bound))
         else:
             ended = cluster.delete(chance.choice(pods))
-        self.look(resourceVersion=int(ended["metadata"]["resourceVersion"]) - 1, resourceVersionMatch="Exact")
+        for revision in self._revisions_before(ended, pods):
+            self.look(resourceVersion=revision, resourceVersionMatch="Exact")
         cluster.delete(ended, ignore=[404])
+
+    def _revisions_before(self, ended, listed):
+        """A deletion takes two writes. If another client's patch does the second, the reply has no revision."""
+        if revision := ended["metadata"].get("resourceVersion"):
+            return [int(revision) - 1]
+        now = self._cluster.request("GET", f"/api/v1/namespaces/{self._cluster.namespace}/pods", limit=1)
+        last_seen = max(int(pod["metadata"]["resourceVersion"]) for pod in listed)
+        return range(last_seen, int(now["metadata"]["resourceVersion"]))
 
     def look(self, **when):
         """The pods that have not finished."""
