@@ -1,5 +1,6 @@
 """Write the Python stubs for the API, or with --check make sure that the committed ones match it."""
 
+import re
 import sys
 import sysconfig
 import tempfile
@@ -11,6 +12,17 @@ from grpc_tools import protoc
 PROTO = Path(__file__).resolve().parent
 TARGET = PROTO.parent / "server/rpc/generated"
 PACKAGE = "server.rpc.generated"
+VERSION_GUARDS = re.compile(
+    r"^from google.protobuf import runtime_version .*?\n"
+    r"|^_runtime_version.ValidateProtobufRuntimeVersion\(.*?^\)\n"
+    r"|^import warnings\n"
+    r"|^GRPC_GENERATED_VERSION = .*?^    \)\n\n",
+    re.MULTILINE | re.DOTALL,
+)
+"""They refuse any protobuf or grpcio that is older than the generator, though the stubs use nothing that new.
+
+The floors in pyproject.toml take their place, and `make floors` runs the stubs on those.
+"""
 
 
 def generate() -> dict[str, str]:
@@ -33,7 +45,7 @@ def generate() -> dict[str, str]:
         stubs = {path.name: path.read_text() for path in Path(out).rglob("*.py*")}
     with_services = {name.partition(".")[0] for name, text in stubs.items() if "Servicer_to_server" in text}
     return {"__init__.py": '"""Made from proto/ by `make proto`. Do not edit."""\n'} | {
-        name: text.replace("from fairweir.v1 import", f"from {PACKAGE} import")
+        name: VERSION_GUARDS.sub("", text).replace("from fairweir.v1 import", f"from {PACKAGE} import")
         for name, text in stubs.items()
         if "_grpc" not in name or name.partition(".")[0] in with_services
     }
