@@ -14,7 +14,8 @@ import aiohttp
 import msgspec
 
 from quota.objects.kinds import Kind
-from server.cluster.credentials import ConfigError, Credentials
+from server.cluster.credentials import Credentials
+from server.cluster.kubeconfig import ConfigError
 
 __all__ = ["JSON", "MERGE_PATCH", "ApiClient", "ApiError", "ConfigError", "path_of"]
 
@@ -138,7 +139,7 @@ class ApiClient:
                 async with self._session.request(
                     method,
                     endpoint.url + path,
-                    headers=headers | endpoint.headers,
+                    headers=[*headers.items(), *endpoint.headers],
                     ssl=endpoint.tls,
                     server_hostname=endpoint.tls_server_name,
                     proxy=endpoint.proxy,

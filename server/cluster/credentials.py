@@ -3,44 +3,50 @@
 from __future__ import annotations
 
 import asyncio
-import importlib
 import logging
+import os
 import ssl
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+
+from server.cluster.exec_plugin import Proof, run_plugin
+from server.cluster.identity import headers_for, static_token, tls_context
+from server.cluster.kubeconfig import Cluster, ConfigError, Context, User, read_context, read_pem
+from server.cluster.oidc import OidcTokens
+from server.cluster.proxy import proxy_for
 
 log = logging.getLogger(__name__)
 
+_SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _REREAD_SECONDS = 60.0
 """How long credentials that name no expiry are used before their source is read again."""
 _RETRY_SECONDS = 5.0
 _PLUGIN_SECONDS = 60.0
-"""How long an exec plugin may take."""
-
-
-class ConfigError(Exception):
-    """The kubeconfig, or the pod's service account, is missing or unusable."""
+"""How long an exec plugin, or an OIDC issuer, may take."""
 
 
 @dataclass(frozen=True)
 class Endpoint:
     url: str
-    headers: dict[str, str] = field(repr=False)
+    headers: tuple[tuple[str, str], ...] = field(repr=False)
     tls: ssl.SSLContext
     tls_server_name: str | None
     proxy: str | None
 
 
 class Credentials:
-    """From a kubeconfig's current context or, given None, from the pod's service account."""
+    """From a kubeconfig or, given None, from the pod's service account.
+
+    The first context and server are kept: `kubectl config use-context` must not move us to another cluster.
+    """
 
     def __init__(self, kubeconfig: Path | None) -> None:
         self._kubeconfig = kubeconfig
+        self._context = ""
         self._endpoint: Endpoint | None = None
         self._good_until = 0.0
-        self._tls: tuple[object, ssl.SSLContext] | None = None
+        self._oidc = OidcTokens()
         self._lock = asyncio.Lock()
 
     async def current(self) -> Endpoint:
@@ -48,11 +54,15 @@ class Credentials:
         async with self._lock:
             if self._endpoint is None or time.monotonic() >= self._good_until:
                 try:
-                    self._endpoint, lifetime = await self._load()
-                except ConfigError as error:
+                    self._endpoint, lifetime = await asyncio.wait_for(self._load(), _PLUGIN_SECONDS)
+                except Exception as error:  # A file of the wrong shape can raise anything.
+                    source = (
+                        f"the kubeconfig {self._kubeconfig}" if self._kubeconfig else "in-cluster credentials"
+                    )
+                    problem = f"cannot use {source}: {_explain(error)}"
                     if self._endpoint is None:
-                        raise
-                    log.warning("keeping the old credentials: %s", error)
+                        raise ConfigError(problem) from None
+                    log.warning("keeping the old credentials: %s", problem)
                     lifetime = _RETRY_SECONDS
                 self._good_until = time.monotonic() + lifetime
             return self._endpoint
@@ -63,58 +73,53 @@ class Credentials:
             self._good_until = 0.0
 
     async def _load(self) -> tuple[Endpoint, float]:
-        # The import takes over a second, which commands that need no cluster should not pay.
-        library = await asyncio.to_thread(importlib.import_module, "kubernetes.aio")
-        settings = library.client.Configuration()
-        lifetime = _REREAD_SECONDS
-        try:
-            if self._kubeconfig is None:
-                await asyncio.to_thread(library.config.load_incluster_config, settings)
-            else:
-                lifetime = await _read_kubeconfig(library.config.kube_config, self._kubeconfig, settings)
-            tls = await asyncio.to_thread(self._tls_context, settings)
-        except Exception as error:  # The library checks little, so a wrong file can raise anything.
-            source = f"the kubeconfig {self._kubeconfig}" if self._kubeconfig else "in-cluster credentials"
-            raise ConfigError(f"cannot use {source}: {_explain(error)}") from None
-        token = settings.api_key.get("BearerToken", "").strip()
-        headers = {"Authorization": token} if token else {}
-        return Endpoint(settings.host, headers, tls, settings.tls_server_name, settings.proxy), lifetime
+        """Also returns for how many seconds they are good."""
+        path = self._kubeconfig
+        context = await asyncio.to_thread(read_context, path, self._context) if path else _in_cluster()
+        cluster, user, url = context.cluster, context.user, context.cluster.server.rstrip("/")
+        if not url.startswith(("https://", "http://")):
+            raise ConfigError("its cluster needs a server that starts with https://")
+        if self._endpoint is None:
+            for doubt in context.doubts:
+                log.warning("doubtful kubeconfig: %s", doubt)
+        elif url != self._endpoint.url:
+            raise ConfigError(f"it now names the server {url}, and only a restart moves to another")
+        proxy = proxy_for(cluster) if path else None
+        authority = read_pem(
+            "certificate-authority", cluster.certificate_authority, cluster.certificate_authority_data
+        )
+        if authority and cluster.insecure_skip_tls_verify:
+            raise ConfigError("it has both a certificate-authority and insecure-skip-tls-verify")
+        proof = await self._prove(cluster, user, authority)
+        headers = headers_for(user, proof.token.strip())
+        pair = proof.client_certificate_data, proof.client_key_data
+        tls = await asyncio.to_thread(tls_context, authority, cluster.insecure_skip_tls_verify, *pair)
+        expiry = proof.expiration_timestamp
+        lifetime = 0.9 * (expiry.timestamp() - time.time()) if expiry else _REREAD_SECONDS
+        self._context = context.name
+        return Endpoint(url, headers, tls, cluster.tls_server_name or None, proxy), lifetime
 
-    def _tls_context(self, settings: Any) -> ssl.SSLContext:
-        """The same context while the files are unchanged, because open connections are pooled by it."""
-        files = (settings.ssl_ca_cert, settings.cert_file, settings.key_file)
-        contents = (settings.verify_ssl, [file and Path(file).read_bytes() for file in files])
-        if self._tls is None or self._tls[0] != contents:
-            context = ssl.create_default_context(cafile=settings.ssl_ca_cert)
-            # Older clusters' authorities lack extensions that Python 3.13 demands and kubectl does not.
-            context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-            if settings.cert_file:
-                context.load_cert_chain(settings.cert_file, settings.key_file)
-            if not settings.verify_ssl:
-                context.check_hostname = False
-                context.verify_mode = ssl.CERT_NONE
-            self._tls = contents, context
-        return self._tls[1]
+    async def _prove(self, cluster: Cluster, user: User, authority: bytes) -> Proof:
+        """As in kubectl, what is written in the file comes before what a plugin would give."""
+        if user.exec and user.auth_provider:
+            raise ConfigError("its user has both exec and auth-provider")
+        token = await asyncio.to_thread(static_token, user)
+        certificate = read_pem("client-certificate", user.client_certificate, user.client_certificate_data)
+        key = read_pem("client-key", user.client_key, user.client_key_data)
+        if user.exec and not (token or certificate or user.username):
+            return await run_plugin(user.exec, cluster, authority)
+        if user.auth_provider and not (token or user.username):
+            token = await self._oidc.current(user.auth_provider)
+        return Proof(token, certificate.decode(errors="replace"), key.decode(errors="replace"))
 
 
-async def _read_kubeconfig(library: Any, path: Path, settings: Any) -> float:
-    """Fill in `settings`, and return for how many seconds they are good."""
-
-    def parse() -> Any:
-        if not path.expanduser().read_bytes().strip():
-            raise ConfigError("it is empty")
-        return library.KubeConfigLoader(library.KubeConfigMerger(str(path)).config, config_base_path=None)
-
-    loader = await asyncio.to_thread(parse)
-    await asyncio.wait_for(loader.load_and_set(settings), _PLUGIN_SECONDS)
-    if not getattr(loader, "host", "").startswith(("https://", "http://")):
-        raise ConfigError("its cluster needs a server that starts with https://")
-    # The library only logs a plugin's failure, and would go on as an anonymous user.
-    if "exec" in (loader._user or ()) and not (settings.api_key or settings.cert_file):
-        raise ConfigError(f"its exec plugin {loader._user['exec'].safe_get('command')} gave no credentials")
-    if expiry := getattr(loader, "exec_plugin_expiry", None):
-        return 0.9 * float(expiry.timestamp() - time.time())
-    return _REREAD_SECONDS
+def _in_cluster() -> Context:
+    host, port = os.environ.get("KUBERNETES_SERVICE_HOST"), os.environ.get("KUBERNETES_SERVICE_PORT")
+    if not host or not port:
+        raise ConfigError("Service host/port is not set.")
+    server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
+    cluster = Cluster(server, certificate_authority=str(_SERVICE_ACCOUNT / "ca.crt"))
+    return Context("", cluster, User(token_file=str(_SERVICE_ACCOUNT / "token")))
 
 
 def _explain(error: Exception) -> str:

@@ -90,9 +90,8 @@ async def test_a_pods_token_is_read_again_in_time_and_kept_if_the_file_goes(tmp_
     identity, token = Identity(tmp_path), tmp_path / "token"
     token.write_text("first")
     with ScriptedApi(tmp_path, identity=identity) as api:
-        library = "kubernetes.aio.config.incluster_config"
-        monkeypatch.setattr(f"{library}.SERVICE_TOKEN_FILENAME", str(token))
-        monkeypatch.setattr(f"{library}.SERVICE_CERT_FILENAME", str(identity.certificate))
+        (tmp_path / "ca.crt").write_bytes(identity.certificate.read_bytes())
+        monkeypatch.setattr(credentials, "_SERVICE_ACCOUNT", tmp_path)
         monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
         monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(api.port))
         monkeypatch.setattr(credentials, "_REREAD_SECONDS", 0)
