@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import ItemsView, Iterable, Iterator, Mapping
 from functools import lru_cache
 
+from quota.caches import shared_text
 from quota.quantity import NANO, Notation, Quantity, QuantityError, from_nanos
 
 MAX_RESOURCES = 1024
@@ -170,7 +170,7 @@ def _checked(name: object) -> str:
         raise QuantityError(f"a resource name has at most {MAX_NAME_LENGTH} characters: {name[:40]!r}...")
     if " " in name or not name.isprintable():
         raise QuantityError(f"{name!r} is not a resource name: it has a space or a control character")
-    return sys.intern(name)
+    return shared_text(name)
 
 
 def _quantity(name: str, value: str | int | float | Quantity) -> Quantity:

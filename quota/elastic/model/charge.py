@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import TypeVar
 
 import msgspec
 
+from quota.caches import cached
 from quota.elastic.model.ties import NO_TIES, Ties
 from quota.resources import ResourceList
 
@@ -34,7 +34,7 @@ class Footprint(dict[str, int]):
         self.ties = ties
 
 
-@lru_cache(maxsize=4096)
+@cached(4096)
 def footprint(requests: ResourceList, ties: Ties = NO_TIES) -> Footprint:
     """The pod's requests, and one of the node's `pods`."""
     return Footprint(

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import lru_cache
 from typing import NamedTuple
 
+from quota.caches import cached
 from quota.elastic.model.placement import HostPort, Placement, PodTerm
 
 ONE_NODE = ""
@@ -49,7 +49,7 @@ NO_TIES = Ties()
 """The only `Ties` with no marks, so that `is` tells."""
 
 
-@lru_cache(maxsize=4096)
+@cached(4096)
 def ties_of(placement: Placement | None, matched: tuple[PodTerm, ...]) -> Ties:
     """`matched` are the terms, of any pod, that select this one."""
     own = placement or Placement()

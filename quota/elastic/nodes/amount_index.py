@@ -52,6 +52,8 @@ class AmountIndex:
                     digit = flipped.bit_length() - 1
                     planes[digit] ^= node
                     flipped ^= 1 << digit
+                if resource not in amounts and not any(planes):
+                    del self._planes[resource]
 
     def at_least(self, needs: Amounts, among: NodeSet) -> NodeSet:
         for resource, amount in needs.items():

@@ -10,6 +10,8 @@ from quota.elastic.model.node import NodeInfo
 
 _ALWAYS_CHECKED = frozenset(("cpu", "memory", "ephemeral-storage", "pods"))
 _NOTHING: Amounts = {}
+_KEPT_UNWANTED = 64
+"""Required resources that no waiting pod asks for. The latest are kept, since their pods often come back."""
 
 
 class Capacity:
@@ -28,7 +30,9 @@ class Capacity:
         self._beyond: dict[str, Amounts] = {}
         """By node: what its pods add."""
         self._listed = Counter[str]()
-        self._required: set[str] = set()
+        self._required: dict[str, None] = {}
+        """The oldest first."""
+        self._wanted: dict[str, int] = {}
         self.checked = _ALWAYS_CHECKED
         """The resources that a node must have for a pod. The scheduler may ignore others, or find them through DRA."""
 
@@ -77,15 +81,24 @@ class Capacity:
 
     def require(self, resources: Iterable[str], is_required: bool) -> bool:
         """The scheduler has shown that it checks these, or does not. Returns whether that changes anything."""
-        before = self.checked
-        if is_required:
-            self._required.update(each for each in resources if each not in before)
-        elif self._required:
-            self._required.difference_update(resources)
-        else:
+        before, required = self.checked, self._required
+        if not (is_required or required):
             return False
+        dropped = set() if is_required else required.keys() & resources
+        if len(required) > len(self._wanted) + 2 * _KEPT_UNWANTED:
+            dropped.update([each for each in required if each not in self._wanted][:-_KEPT_UNWANTED])
+        for each in dropped:
+            del required[each]
+        added = [each for each in resources if each not in before or each in dropped] if is_required else []
+        if not (added or dropped):
+            return False
+        required |= dict.fromkeys(added)
         self._update_checked()
         return self.checked != before
+
+    def count_waiting(self, resources: Iterable[str], sign: int) -> None:
+        """Some waiting pods ask for these resources or, with -1, no longer do."""
+        add_amounts(self._wanted, dict.fromkeys(resources, sign))
 
     def _update_checked(self) -> None:
         self.checked = _ALWAYS_CHECKED.union(self._listed, self._required)

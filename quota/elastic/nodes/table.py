@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
 from operator import and_
 
+from quota.caches import CACHES
 from quota.elastic.model.charge import Amounts, add_amounts
 from quota.elastic.model.node import NodeInfo
 from quota.elastic.model.placement import ANYWHERE_UNTAINTED, Placement
@@ -50,6 +51,7 @@ class NodeTable:
         self._labels, self._sizes = LabelIndex(), AmountIndex()
         self._beside_daemons, self._beside_services = DrainedRoom(self._node_at), DrainedRoom(self._node_at)
         self._suiting: dict[tuple[Placement | None, ResourceList], NodeSet] = {}
+        self._generation = CACHES.generation
 
     def put(self, name: str, node: NodeInfo | None) -> None:
         """Add, replace or, with None, drop a node."""
@@ -103,8 +105,9 @@ class NodeTable:
         """The nodes whose size, labels and taints suit a pod, in service or not."""
         nodes = self._suiting.get((placement, requests))
         if nodes is None:
-            if len(self._suiting) == _REMEMBERED:
+            if len(self._suiting) == _REMEMBERED or self._generation != CACHES.generation:
                 self._suiting.clear()
+                self._generation = CACHES.generation
             nodes = self._sizes.at_least(
                 self.capacity.checked_part(requests.amounts), self.selected_by(placement)
             )

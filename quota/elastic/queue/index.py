@@ -129,7 +129,6 @@ class WorkloadIndex:
             _merge(branch.least, part)
 
     def _least_of(self, workload: Workload) -> dict[object, LeastRequest]:
-        unknown = workload.shape.has_unknown_node
         least = LeastRequest(
             workload.group,
             workload.order,
@@ -137,13 +136,17 @@ class WorkloadIndex:
             footprint(workload.shape.requests),
             self._nodes.usable_by(workload),
             self._nodes.revision,
-            unknown,
+            workload.shape.has_unknown_node,
         )
-        return {(unknown, workload.charge.non_preemptible, *workload.footprint): least}
+        return {_key(workload): least}
 
 
 _HALVES = (slice(None, _FAN_OUT * 2 // 3), slice(_FAN_OUT * 2 // 3, None))
 """The first is the larger, since most workloads are added at the end."""
+
+
+def _key(workload: Workload) -> object:
+    return workload.shape.has_unknown_node, workload.charge.non_preemptible, *workload.footprint
 
 
 def _remove(branch: _Branch, workload: Workload) -> None:
@@ -157,6 +160,10 @@ def _remove(branch: _Branch, workload: Workload) -> None:
         del branch.workloads[bisect_left(branch.workloads, workload.order, key=_by_order)]
     if branch.branches or branch.workloads:
         branch.order = (branch.branches[0] if branch.branches else branch.workloads[0]).order
+    if len(branch.least) > 1:
+        key = _key(workload)
+        if not any(key in each.least for each in branch.branches) and key not in map(_key, branch.workloads):
+            branch.least.pop(key, None)
 
 
 def _merge(into: dict[object, LeastRequest], others: dict[object, LeastRequest]) -> None:

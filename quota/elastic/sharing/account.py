@@ -28,6 +28,7 @@ class Account:
         "capacity",
         "capped_request",
         "child_request",
+        "children",
         "guaranteed",
         "max",
         "min",
@@ -53,6 +54,8 @@ class Account:
         self._scale_min = options.scale_min and not options.guarantee_usage
         self._keeps_mins = schedules(options)
         self.parent: Account | None = None
+        self.children = 0
+        """How many accounts are linked to this one."""
         self.root = self
         self.path: tuple[Account, ...] = ()
         """From the top-level group down to this one. Empty where the account takes no part in sharing."""
@@ -78,6 +81,10 @@ class Account:
     def request(self) -> int:
         """The child request; at least min for a group that does not lend."""
         return max(self.child_request, self._least_request)
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.child_request or self.used or self.children or self.capacity)
 
     @property
     def is_divided(self) -> bool:
@@ -183,6 +190,7 @@ class Account:
     def link(self, parent: Account, min_: int, max_: int, weight: int | None, lends: bool = True) -> None:
         """Join a parent. With no weight the account stays outside the sharing, and takes from the pool."""
         self.parent, self.root = parent, parent.root
+        parent.children += 1
         self.min, self.max = min_, max_
         self._least_request = 0 if lends and not self._guarantee_usage else min_
         self.capped_request = min(self.request, max_)
@@ -198,6 +206,7 @@ class Account:
         if self.parent is None:
             return
         self._pass_up(self.parent, -1)
+        self.parent.children -= 1
         if self.path:
             self.parent.calculator.remove(self)
         self.parent, self.root, self.path = None, self, ()

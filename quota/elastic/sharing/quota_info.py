@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from quota.elastic.model.charge import Charge
+from quota.elastic.model.charge import Amounts, Charge
 from quota.elastic.model.decision import Decision, Reason
 from quota.elastic.model.options import Options
 from quota.elastic.model.pod import PodInfo
@@ -14,8 +14,10 @@ from quota.elastic.sharing.account import UNLIMITED, Account
 
 class QuotaInfo:
     __slots__ = (
+        "_offered",
         "_options",
         "accounts",
+        "children",
         "daemon_use",
         "fits",
         "last_runtime",
@@ -37,6 +39,8 @@ class QuotaInfo:
     def __init__(self, spec: QuotaSpec, options: Options) -> None:
         self.name, self.spec, self._options = spec.name, spec, options
         self.parent: QuotaInfo | None = None
+        self.children = 0
+        """How many groups have their place under this one."""
         self.tree = spec.tree
         self.shares = False
         """False for the built-in groups and those with a `placement_error`: what they use comes off the pool."""
@@ -47,6 +51,9 @@ class QuotaInfo:
         self.max: dict[str, int] = {}
         """The spec's max on top of the parent's. For a group that shares, the resources that count."""
         self.accounts: dict[str, Account] = {}
+        """For each resource of `max`, and for any other only while something is counted in it."""
+        self._offered: Amounts = {}
+        """Of a root: its tree's capacity."""
         self.pods: dict[str, PodInfo] = {}
         self.preemptible_priorities: dict[int, int] = {}
         """How many of its bound pods that one of its own could displace have each priority."""
@@ -66,6 +73,28 @@ class QuotaInfo:
             if self.parent is not None and not self.shares:
                 account.link(self.parent.account(resource), 0, self.max.get(resource, UNLIMITED), None)
         return account
+
+    def close_accounts(self, resources: Iterable[str]) -> None:
+        """Those of these that are empty and that no limit names, and the root's that this leaves so."""
+        accounts = self.accounts
+        if len(accounts) == len(self.max):
+            return
+        for resource in resources:
+            if resource in self.max or resource in self._offered:
+                continue
+            if (account := accounts.get(resource)) and account.is_empty:
+                del accounts[resource]
+                if account.parent is not None:
+                    account.unlink()
+                    self.root.close_accounts((resource,))
+
+    def set_capacity(self, capacity: Amounts) -> None:
+        """Of a root."""
+        self._offered = capacity
+        for resource in {*capacity, *self.accounts}:
+            amount = max(0, capacity.get(resource, 0))
+            self.account(resource).capacity = UNLIMITED if amount > UNLIMITED // 2 else amount
+        self.close_accounts(list(self.accounts))
 
     def lineage(self) -> Iterator[QuotaInfo]:
         """This group, then each ancestor below the root."""
@@ -97,9 +126,10 @@ class QuotaInfo:
     def add_use(self, charge: Charge, times: int) -> None:
         accounts = self.accounts
         for resource, amount in charge.amounts.items():
-            accounts[resource].add_use(times * amount)
+            account = accounts.get(resource) or self.account(resource)
+            account.add_use(times * amount)
             if charge.non_preemptible:
-                accounts[resource].add_non_preemptible(0, times * amount)
+                account.add_non_preemptible(0, times * amount)
 
     def join_sharing(self, parent: QuotaInfo) -> None:
         """Take a place under `parent`. Of a spec that breaks a rule, whatever can be computed is."""
@@ -115,6 +145,7 @@ class QuotaInfo:
                 weight = max(0, weights.get(resource, 0))
             above = (parent if resource in parent.max else parent.root).account(resource)
             self.account(resource).link(above, guarantee, ceiling, weight, spec.allow_lent_resource)
+        self._settle_under(parent)
 
     def stand_apart(self, root: QuotaInfo, problem: str = "") -> None:
         """Take a place under the root, outside the sharing."""
@@ -124,9 +155,16 @@ class QuotaInfo:
             account.link(root.account(resource), 0, self.max.get(resource, UNLIMITED), None)
         for resource in self.max:
             self.account(resource)
+        self._settle_under(root)
 
     def leave(self) -> None:
         for account in self.accounts.values():
             account.unlink()
+        if self.parent is not None:
+            self.parent.children -= 1
         self.parent = None
         self.revision += 1
+
+    def _settle_under(self, parent: QuotaInfo) -> None:
+        parent.children += 1
+        self.close_accounts(list(self.accounts))

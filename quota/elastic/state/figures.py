@@ -48,7 +48,7 @@ class FigureReader:
         self._runtimes: dict[Account, int] = {}
 
     def figures(self, view: GroupView) -> Iterator[Figures]:
-        """The resources that count in the group. Accounts outlive the pods that made them; those are left out."""
+        """The resources that count in the group."""
         group = cast("QuotaInfo", view)
         for resource, account in group.accounts.items():
             request, used = account.request, account.used

@@ -56,6 +56,7 @@ class Placeable:
             insort(alike.in_order, order_of(info.pod))
             self._note_move(alike)
         if is_new:
+            self._nodes.capacity.count_waiting(info.pod.requests, 1)
             self._by_witness.setdefault("", set()).add(alike)
             if info.ties is not NO_TIES:
                 self._tied[alike] = info.ties
@@ -71,6 +72,7 @@ class Placeable:
             self._note_move(alike)
         if not alike.pods:
             del self._sets[key]
+            self._nodes.capacity.count_waiting(info.pod.requests, -1)
             _discard(self._by_witness, alike.witness, alike)
             if self._tied.pop(alike, None):
                 self._stale.discard(alike)
