@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Mapping
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any, TypeVar
 
 import msgspec
 
+from quota.caches import cached, shared_text
 from quota.objects.kinds import find_kind
 from quota.objects.meta import Annotations, Labels, Object
 from quota.resources import MAX_RESOURCES, ResourceList
@@ -81,10 +81,10 @@ def _make(shape: type, entries: tuple[tuple[Any, Any], ...]) -> Labels | Resourc
             entries = tuple(entry for entry in entries if entry[1] != "0")
         return ResourceList(dict(entries))
     try:
-        return shape({sys.intern(key): sys.intern(text) for key, text in entries})
+        return shape({shared_text(key): shared_text(text) for key, text in entries})
     except TypeError:
         key = next(key for key, text in entries if type(key) is not str or type(text) is not str)
         raise TypeError(f"{key}: expected text") from None
 
 
-_make_shared = lru_cache(maxsize=16384)(_make)
+_make_shared = cached(16384)(_make)

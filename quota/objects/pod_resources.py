@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import lru_cache
 from typing import NamedTuple
 
+from quota.caches import cached
 from quota.objects.pod import Container, ContainerStatus, Pod, ResourceRequirements
 from quota.resources import NO_RESOURCES, ResourceList
 
@@ -78,7 +78,7 @@ def _inputs(pod: Pod) -> _Inputs:
     )
 
 
-@lru_cache(maxsize=16384)
+@cached(16384)
 def _requests(pod: _Inputs) -> ResourceList:
     def of(container: Container) -> ResourceList:
         status = pod.status_of(container)
@@ -95,7 +95,7 @@ def _requests(pod: _Inputs) -> ResourceList:
     return total + pod.overhead
 
 
-@lru_cache(maxsize=16384)
+@cached(16384)
 def _requirements(pod: _Inputs) -> ResourceRequirements:
     return ResourceRequirements(requests=_requests(pod), limits=_limits(pod))
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import force_setattr, replace
 
+from quota.caches import cached
 from quota.objects import Object, Pod
 from quota.objects.kinds import Kind
 
@@ -36,12 +36,12 @@ def compact(record: Object, kind: Kind[Any]) -> None:
         _share_fields(record, record.__struct_fields__[len(Object.__struct_fields__) :])
 
 
-@lru_cache(maxsize=_TABLE_SIZE)
+@cached(_TABLE_SIZE)
 def _text(text: str) -> str:
     return text
 
 
-@lru_cache(maxsize=_TABLE_SIZE)
+@cached(_TABLE_SIZE)
 def _part(part: Struct | tuple[Any, ...]) -> Any:
     """Runs only for a part not seen before, whose own parts may have been."""
     if isinstance(part, tuple):
