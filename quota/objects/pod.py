@@ -141,6 +141,9 @@ class PodStatus(Record):
     conditions: tuple[PodCondition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
+    resources: ResourceRequirements | None = None
+    """Of the pod as a whole, from Kubernetes 1.36. Like `allocated_resources`, it includes the overhead."""
+    allocated_resources: ResourceList = NO_RESOURCES
 
     def condition(self, type: str) -> PodCondition | None:
         for condition in self.conditions:

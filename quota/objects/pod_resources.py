@@ -3,30 +3,36 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from quota.caches import cached
 from quota.objects.pod import Container, ContainerStatus, Pod, ResourceRequirements
-from quota.resources import NO_RESOURCES, ResourceList
+from quota.quantity import Quantity
+from quota.resources import NO_RESOURCES, ResourceList, _wrap
+
+_NO_STATUS = ContainerStatus()
 
 
 def pod_requests(pod: Pod) -> ResourceList:
     """The larger of running and starting up, or the pod-level figure where there is one, plus overhead.
 
-    A limit with no request stands for the request, as the API server would default it. A container that is
-    being resized counts for the most that it asks for, was granted or has.
+    A limit with no request stands for the request, as the API server would default it. A container, or a
+    pod-level figure, that is being resized counts for the most that it asks for, was granted or has.
     """
-    return _requests(_inputs(pod))
+    granted, status = NO_RESOURCES, pod.status
+    if pod.spec.resources and pod.spec.resources.requests and status.resources:
+        granted = status.resources.requests.max(status.allocated_resources)
+    return _requests(granted, *_inputs(pod))
 
 
 def pod_limits(pod: Pod) -> ResourceList:
-    """The same for limits. Overhead adds only to a limit that is set."""
+    """The same for limits, as a ResourceQuota counts them. Overhead adds only to a limit that is set."""
     return pod_requirements(pod).limits
 
 
 def pod_requirements(pod: Pod) -> ResourceRequirements:
-    """Both at once, for less than the cost of asking for each."""
-    return _requirements(_inputs(pod))
+    """Both, as a ResourceQuota counts them. Unlike the scheduler, it takes pod-level figures from the spec alone."""
+    return _requirements(*_inputs(pod))
 
 
 def container_requests(container: Container) -> ResourceList:
@@ -59,11 +65,6 @@ class _Inputs(NamedTuple):
     statuses: tuple[ContainerStatus, ...]
     infeasible: bool
 
-    def status_of(self, container: Container) -> ContainerStatus | None:
-        if container in self.init_containers and container.restart_policy != "Always":
-            return None
-        return next((status for status in self.statuses if status.name == container.name), None)
-
 
 def _inputs(pod: Pod) -> _Inputs:
     spec, status = pod.spec, pod.status
@@ -79,31 +80,35 @@ def _inputs(pod: Pod) -> _Inputs:
 
 
 @cached(16384)
-def _requests(pod: _Inputs) -> ResourceList:
-    def of(container: Container) -> ResourceList:
-        status = pod.status_of(container)
-        if status is None or status.resources is None:
-            return container_requests(container)
-        granted = status.resources.requests.max(status.allocated_resources)
-        return granted if pod.infeasible else container_requests(container).max(granted)
+def _requests(granted: ResourceList, *inputs: Any) -> ResourceList:
+    """`granted` is what the pod's own status shows for the pod as a whole, if that counts."""
+    pod = _Inputs(*inputs)
+
+    def of(container: Container, status: ContainerStatus) -> ResourceList:
+        if status.resources is None:
+            return container_requests(container).max(status.allocated_resources)
+        has = status.resources.requests.max(status.allocated_resources)
+        return has if pod.infeasible else container_requests(container).max(has)
 
     total = _aggregate(pod, of)
     if pod.pod_level is not None:
         limits = pod.pod_level.limits
         defaulted = limits.mask(name for name in limits if name not in total or name.startswith("hugepages-"))
         total = _overlay(total, _pod_level(_overlay(defaulted, pod.pod_level.requests)))
-    return total + pod.overhead
+    total += pod.overhead
+    # The kubelet's figures include the overhead already.
+    granted = _pod_level(granted)
+    return _overlay(total, granted) if pod.infeasible else total.max(granted)
 
 
 @cached(16384)
-def _requirements(pod: _Inputs) -> ResourceRequirements:
-    return ResourceRequirements(requests=_requests(pod), limits=_limits(pod))
+def _requirements(*inputs: Any) -> ResourceRequirements:
+    return ResourceRequirements(requests=_requests(NO_RESOURCES, *inputs), limits=_limits(_Inputs(*inputs)))
 
 
 def _limits(pod: _Inputs) -> ResourceList:
-    def of(container: Container) -> ResourceList:
-        status = pod.status_of(container)
-        if status is None or status.resources is None:
+    def of(container: Container, status: ContainerStatus) -> ResourceList:
+        if status.resources is None:
             return container.resources.limits
         actual = status.resources.limits
         return actual if pod.infeasible else container.resources.limits.max(actual)
@@ -114,14 +119,20 @@ def _limits(pod: _Inputs) -> ResourceList:
     return total + pod.overhead.mask(total.without_zeros())
 
 
-def _aggregate(pod: _Inputs, of: Callable[[Container], ResourceList]) -> ResourceList:
-    sidecars = starting = NO_RESOURCES
-    for container in pod.init_containers:
-        with_sidecars = sidecars + of(container)
-        starting = starting.max(with_sidecars)
-        if container.restart_policy == "Always":
-            sidecars = with_sidecars
-    return sum(map(of, pod.containers), sidecars).max(starting)
+def _aggregate(pod: _Inputs, of: Callable[[Container, ContainerStatus], ResourceList]) -> ResourceList:
+    """An init container runs beside the sidecars before it. Each container costs only the names that it has."""
+    statuses = {status.name: status for status in pod.statuses}
+    running: dict[str, Quantity] = {}
+    starting: dict[str, Quantity] = {}
+    for position, container in enumerate(pod.init_containers + pod.containers):
+        stays = position >= len(pod.init_containers) or container.restart_policy == "Always"
+        for name, quantity in of(container, statuses.get(container.name, _NO_STATUS)).items():
+            needed = running[name] + quantity if name in running else quantity
+            if stays:
+                running[name] = needed
+            elif name not in starting or starting[name] < needed:
+                starting[name] = needed
+    return _wrap(running).max(_wrap(starting))
 
 
 def _pod_level(resources: ResourceList) -> ResourceList:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 
 from quota.objects.meta import Labels, LabelSelector, Record
 from quota.objects.node import Taint
 from quota.objects.pod import NodeSelector, Toleration
+
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
 
 class HostPort(Record):
@@ -52,11 +55,29 @@ class Placement(Record, cache_hash=True):
 
     def tolerates(self, taint: Taint) -> bool:
         return taint.effect == "PreferNoSchedule" or any(
-            each.effect in ("", taint.effect)
-            and each.key in ("", taint.key)
-            and (each.operator == "Exists" or each.value == taint.value)
+            each.effect in ("", taint.effect) and each.key in ("", taint.key) and _accepts(each, taint.value)
             for each in self.tolerations
         )
 
 
 ANYWHERE_UNTAINTED = Placement()
+
+
+def _accepts(toleration: Toleration, value: str) -> bool:
+    """With `Gt`, a toleration of 900 accepts a taint of 950."""
+    if toleration.operator not in ("Gt", "Lt"):
+        return toleration.operator == "Exists" or (
+            toleration.operator in ("", "Equal") and toleration.value == value
+        )
+    if not (_is_int64(value) and _is_int64(toleration.value)):
+        return False
+    return (
+        int(value) > int(toleration.value)
+        if toleration.operator == "Gt"
+        else int(value) < int(toleration.value)
+    )
+
+
+def _is_int64(text: str) -> bool:
+    """Kubernetes takes no plus sign and no leading zero here."""
+    return _INTEGER.fullmatch(text) is not None and -(2**63) <= int(text) < 2**63

@@ -54,6 +54,32 @@ def test_a_resize_counts_the_most_that_the_pod_may_have(spec, reason, counted):
     assert pod_requests(pod(container(cpu=spec), status=status)) == R(cpu=counted)
 
 
+@pytest.mark.parametrize(
+    ("spec", "reason", "counted"), [(1, "", 9), (8, "", 9), (20, "Deferred", 21), (20, "Infeasible", 9)]
+)
+def test_a_pod_level_resize_counts_the_most_that_the_pod_may_have_and_its_overhead_once(
+    spec, reason, counted
+):
+    status = {
+        "conditions": [{"type": "PodResizePending", "status": "True", "reason": reason}] if reason else [],
+        "resources": {"requests": {"cpu": 9}},
+        "allocatedResources": {"cpu": 2},
+    }
+    made = pod(container(), resources={"requests": {"cpu": spec}}, overhead={"cpu": 1}, status=status)
+    assert pod_requests(made) == R(cpu=counted)
+
+
+def test_very_many_containers_with_resources_of_their_own_are_counted():
+    """At this size, a cost that grew with the square would run into the test's timeout."""
+    names = [f"a.io/{number}" for number in range(45_000)]
+    made = [container(name, number % 3 == 0, **{name: 1}) for number, name in enumerate(names)]
+    statuses = [{"name": name, "resources": {"requests": {name: 2}}} for name in names]
+    requests = pod_requests(
+        pod(*made[30_000:], initContainers=made[:30_000], status={"containerStatuses": statuses})
+    )
+    assert requests.amounts == dict.fromkeys(names, 2)
+
+
 def test_a_bad_quantity_names_its_field():
     with pytest.raises(ObjectError, match=r"^spec.containers\[0\].resources.requests: memory: '4GB'"):
         pod(container(memory="4GB"))
