@@ -88,7 +88,13 @@ async def serving_http(
     _require_free(address)
     logging.getLogger("aiohttp.server").addFilter(is_our_fault)
     runner = web.AppRunner(
-        app, access_log=None, shutdown_timeout=DRAIN_TIME, auto_decompress=False, lingering_time=_LINGER
+        app,
+        access_log=None,
+        shutdown_timeout=DRAIN_TIME,
+        auto_decompress=False,
+        lingering_time=_LINGER,
+        # A Binding must not outlive the scheduler's wait for it.
+        handler_cancellation=True,
     )
     await runner.setup()
     assert runner.server

@@ -16,7 +16,7 @@ from server.cli import flags, security
 from server.cli.flags import address_flag, duration_flag, flag, resources_flag
 from server.cli.outcome import CommandError
 from server.cli.selector import parse_selector
-from server.service.settings import LeaseSettings, ReclaimMode, Settings
+from server.service.settings import LONGEST_BIND_TIMEOUT, LeaseSettings, ReclaimMode, Settings
 
 _listener = partial(address_flag, rich_help_panel="Listeners")
 _cluster = partial(flag, rich_help_panel="In a cluster")
@@ -75,6 +75,14 @@ def serve(
             "--stale-after", "Stop answering once out of touch for this long.", rich_help_panel="In a cluster"
         ),
     ] = 60,
+    bind_timeout: Annotated[
+        float,
+        duration_flag(
+            "--bind-timeout",
+            "How long a Binding may take. Keep it 1s or more below the scheduler's httpTimeout.",
+            rich_help_panel="In a cluster",
+        ),
+    ] = 4,
     write_status: Annotated[
         bool, _cluster("--write-status/--no-write-status", "Write use and runtime to ElasticQuota objects.")
     ] = True,
@@ -155,6 +163,8 @@ def serve(
         raise CommandError(
             "--hold-time must be above 0" if hold_time <= 0 else "--stale-after must be at least 3s"
         )
+    if not 1 <= bind_timeout <= LONGEST_BIND_TIMEOUT:
+        raise CommandError(f"--bind-timeout must be from 1s to {LONGEST_BIND_TIMEOUT:g}s")
     settings = Settings(
         options=Options(
             scale_min=scale_min,
@@ -178,6 +188,7 @@ def serve(
         node_selector=node_selector,
         lease=_lease(lease, lease_identity),
         stale_after=stale_after,
+        bind_timeout=bind_timeout,
         write_status=write_status,
         resource_quotas=resource_quotas,
         count_secrets=count_secrets,

@@ -67,7 +67,7 @@ class Leader:
                 elif self._takeover is None:
                     self._takeover = tasks.create_task(self._take_over())
                 elif self._takeover.done():
-                    self._allow_writes_until(self._term_ends)
+                    self._state.end_term_at(self._term_ends)
                 await asyncio.sleep(self._within_term(_POLL))
 
     async def _read(self) -> None:
@@ -98,7 +98,7 @@ class Leader:
         self._stand_by(f"catching up with the cluster, now that its scheduler holds {self._title}")
         await asyncio.sleep(_SETTLE)
         await self._cluster.cache.catch_up()
-        self._allow_writes_until(self._term_ends)
+        self._state.end_term_at(self._term_ends)
         self._state.standby = None
         log.info("active", extra={"fields": {"holder": self._claim.holder_identity}})
 
@@ -106,7 +106,7 @@ class Leader:
         if self._takeover:
             self._takeover.cancel()
             self._takeover = None
-        self._allow_writes_until(-math.inf)
+        self._state.end_term_at(-math.inf)
         self._stand_by(reason)
 
     def _stand_by(self, reason: str) -> None:
@@ -117,11 +117,6 @@ class Leader:
     async def _forget_promises(self) -> None:
         """Another scheduler leads, so ours binds nothing more. Short of that, what it was promised stands."""
         await run_sliced(self._state.engine.forget_promises())
-
-    def _allow_writes_until(self, moment: float) -> None:
-        # The only write in shadow mode is a Binding, which must never be held back.
-        if not self._state.settings.shadow:
-            self._cluster.client.writes_end_at = moment
 
     def _is_ours(self, holder: str) -> bool:
         """kube-scheduler calls itself by its host's name, an underscore and a UUID that is new in each run."""

@@ -12,13 +12,15 @@ from server.rpc.convert import write_pod
 from server.rpc.generated import scheduler_pb2 as pb
 from server.rpc.generated.scheduler_pb2_grpc import SchedulerServiceStub
 from server.service.scheduling import Scheduling
+from server.service.settings import LONGEST_BIND_TIMEOUT
 from server.service.state import UnavailableError
 
 T = TypeVar("T")
 
 _FILTER_TIMEOUT = 4.0
 """Seconds: within kube-scheduler's default httpTimeout, so that it gets a reason and not silence."""
-_BIND_TIMEOUT = 35.0
+_BIND_TIMEOUT = LONGEST_BIND_TIMEOUT + 5
+"""The server's --bind-timeout ends the call first, as does a scheduler that hangs up."""
 
 
 class FilterAnswer(NamedTuple):

@@ -18,6 +18,8 @@ from server.service.slices import run_sliced
 from server.service.state import State, UnavailableError, WrongModeError
 
 _UNJUDGED = Decision(True, Reason.FITS, "")
+_VERDICT_TIME = 0.5
+"""Seconds past a Binding's deadline to wait for the API server, so that it gives up before the scheduler is told."""
 
 
 class Scheduling:
@@ -60,7 +62,8 @@ class Scheduling:
     async def post_filter(self, pod: QuotaPod) -> Plan | None:
         if not self._can_answer():
             return None
-        return await run_sliced(self._engine.plan_for(pod, disruption_budgets(self._state)))
+        plan = await run_sliced(self._engine.plan_for(pod, disruption_budgets(self._state)))
+        return plan if self._can_answer() else None
 
     async def check_preemption(
         self, pod: QuotaPod, victims_by_node: Mapping[str, Iterable[str]]
@@ -68,7 +71,9 @@ class Scheduling:
         if self._shadow:
             return list(victims_by_node)
         self._can_answer()
-        return await check_preemption(self._state, pod, victims_by_node)
+        nodes = await check_preemption(self._state, pod, victims_by_node)
+        self._can_answer()  # The term may have ended during its writes.
+        return nodes
 
     async def bind(self, uid: str, namespace: str, name: str, node_name: str) -> str:
         """Create the pod's Binding if it still has, or can get, a hold. Returns why not, if not."""
@@ -89,9 +94,15 @@ class Scheduling:
             "metadata": {"namespace": namespace, "name": name, "uid": uid},
             "target": {"kind": "Node", "name": node_name},
         }
+        # The scheduler gives the node's room to another pod once this call fails, so no Binding may land later.
+        seconds = self._state.settings.bind_timeout
         try:
             await self._state.cluster.client.request(
-                "POST", path_of(PODS, namespace, name, "binding"), binding
+                "POST",
+                path_of(PODS, namespace, name, "binding"),
+                binding,
+                params={"timeout": f"{seconds:g}s"},
+                timeout=seconds + _VERDICT_TIME,
             )
         except ApiError as error:
             # The hold stays until it expires, since the pod may have been bound all the same.

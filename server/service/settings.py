@@ -10,6 +10,8 @@ from quota import ResourceList
 from quota.elastic import Options
 from quota.objects.meta import LabelSelector
 
+LONGEST_BIND_TIMEOUT = 30.0
+
 
 class ReclaimMode(enum.StrEnum):
     OFF = "off"
@@ -38,6 +40,7 @@ class Settings:
     node_selector: LabelSelector | None = None
     lease: LeaseSettings | None = None
     stale_after: float = 60.0
+    bind_timeout: float = 4.0
     write_status: bool = True
     resource_quotas: bool = True
     count_secrets: bool = False

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import asyncio
+import math
+import time
 from collections.abc import Sequence
 
 from quota.elastic.engine import Engine
@@ -46,9 +48,30 @@ class State:
         self.journal = Journal(settings.shadow)
         self.changed = asyncio.Event()
         """Set when a waiting pod may have to be woken, so that this need not wait for the next tick."""
-        self.standby: str | None = None
-        """Why another replica, and not this one, should be answering and writing."""
         self.draining = False
+        self._standby: str | None = None
+        self._term_ends = math.inf
+
+    @property
+    def standby(self) -> str | None:
+        """Why another replica, and not this one, should be answering and writing.
+
+        It reads the clock, because a process that was frozen meets its queued calls before it reads the Lease again.
+        """
+        if self._standby is None and time.monotonic() >= self._term_ends:
+            return "this replica is a standby: its scheduler's term has ended"
+        return self._standby
+
+    @standby.setter
+    def standby(self, reason: str | None) -> None:
+        self._standby = reason
+
+    def end_term_at(self, moment: float) -> None:
+        """From this moment on the monotonic clock, no pod is judged and nothing is written to the cluster."""
+        self._term_ends = moment
+        # The only write in shadow mode is a Binding, which must never be held back.
+        if self.cluster and not self.settings.shadow:
+            self.cluster.client.writes_end_at = moment
 
     def unready(self) -> str | None:
         """Why the state should not be read. A standby is ready."""

@@ -17,6 +17,7 @@ from tests.support.rbac import watch_rules
 
 SERVE = typer.main.get_command(app).commands["serve"]
 DEFAULTS = yaml.safe_load((CHART / "values.yaml").read_text())
+LEASE_DURATION = 15
 WAKE = {("", "pods", "patch"), ("", "events", "create")}
 STATUS = {(kind.group, kind.plural + part, "patch") for kind in QUOTA_KINDS for part in ("", "/status")}
 EVICT, BIND = {("", "pods/eviction", "create")}, {("", "pods/binding", "create")}
@@ -125,9 +126,92 @@ def test_the_scheduler_depends_on_its_sidecar_only_when_failing_closed(
     values, ignorable, bind_verb, lives_by
 ):
     release = render(**values)
-    (extender,) = release.scheduler_config["extenders"]
-    assert (extender["ignorable"], extender.get("bindVerb")) == (ignorable, bind_verb)
+    extenders = release.scheduler_config["extenders"]
+    assert {each["ignorable"] for each in extenders} == {ignorable}
+    assert extenders[-1].get("bindVerb") == bind_verb
     assert release.container("kube-scheduler")["livenessProbe"]["httpGet"]["port"] == lives_by
+
+
+@pytest.mark.parametrize(("serve", "seconds"), [({}, 4), ({"bindTimeout": "30s"}, 30)])
+def test_the_scheduler_waits_longer_than_a_binding_can_take(serve, seconds):
+    release = render(bind=True, serve=serve)
+    judge, binder = release.scheduler_config["extenders"]
+    assert parsed(release)["bind_timeout"] == seconds
+    assert int(binder["httpTimeout"].removesuffix("s")) > LEASE_DURATION + seconds
+    assert "httpTimeout" not in judge
+
+
+@pytest.mark.parametrize(("fail_open", "warnings"), [(True, 2), (False, 0)])
+def test_the_notes_and_the_config_warn_that_bind_guarantees_nothing_when_failing_open(fail_open, warnings):
+    output = helm(
+        "install", "fairweir", CHART, "--dry-run=client", values={"bind": True, "failOpen": fail_open}
+    )
+    assert output.count("WARNING: bind=true guarantees nothing with failOpen=true") == warnings
+
+
+def test_a_frozen_sidecar_costs_the_time_that_the_docs_give():
+    def killed_after(container):
+        """The first probe to fail begins up to a period after the freeze, and each waits for its timeout."""
+        probe = render().container(container)["livenessProbe"]
+        each = max(probe["periodSeconds"], probe["timeoutSeconds"])
+        return (
+            probe["periodSeconds"] + probe["failureThreshold"] * each + probe["terminationGracePeriodSeconds"]
+        )
+
+    # A rival tries for the Lease every 2 s with up to 120% of jitter. Its sidecar then polls, waits and catches up.
+    hand_over = 2 * 2.2 + 0.5 + 1 + 1
+    sidecar, scheduler = killed_after("fairweir"), killed_after("kube-scheduler")
+    assert sidecar + 2 <= scheduler, "a kubelet ends one container after the other"
+    assert scheduler + hand_over <= 30
+    docs = " ".join((DEPLOY.parent / "docs/install.md").read_text().split())
+    assert f"frozen sidecar is killed within {sidecar} s" in docs
+    assert f"is restarted within {scheduler} s" in docs
+    assert "schedules within 30 s" in docs
+
+
+@pytest.mark.parametrize("container", ["fairweir", "kube-scheduler"])
+def test_a_sidecar_that_is_slow_to_start_gets_neither_container_restarted(container):
+    probes = render().container(container)
+    assert probes["startupProbe"]["httpGet"] == probes["livenessProbe"]["httpGet"]
+    assert probes["startupProbe"]["periodSeconds"] * probes["startupProbe"]["failureThreshold"] == 120
+
+
+@pytest.mark.parametrize(
+    ("given", "tag"),
+    [("1.34", "v1.34.0"), ("v1.31", "v1.31.0"), ("1.37.2", "v1.37.2"), ("v1.33.10+k3s1", "v1.33.10")],
+)
+def test_the_schedulers_image_has_a_tag_however_the_clusters_version_is_written(given, tag):
+    assert render(given).container("kube-scheduler")["image"].endswith(f"/kube-scheduler:{tag}")
+
+
+@pytest.mark.parametrize(
+    ("given", "rolling"),
+    [
+        ({}, {"maxUnavailable": 0, "maxSurge": 1}),
+        (
+            {"rollingUpdate": {"maxUnavailable": "50%", "maxSurge": 0}},
+            {"maxUnavailable": "50%", "maxSurge": 0},
+        ),
+        ({"type": "Recreate"}, None),
+    ],
+)
+def test_the_strategy_is_a_value(given, rolling):
+    (deployment,) = render(strategy=given).all("Deployment")
+    expected = {"type": "RollingUpdate", "rollingUpdate": rolling} if rolling else {"type": "Recreate"}
+    assert deployment["spec"]["strategy"] == expected
+
+
+def test_values_that_an_older_release_lacks_take_their_defaults():
+    older = render(bind=True, strategy=None, flowSchemas=None, serve={"bindTimeout": None})
+    usual = render(bind=True, serve={})
+    assert older.all("Deployment")[0]["spec"]["strategy"] == usual.all("Deployment")[0]["spec"]["strategy"]
+    assert (
+        older.all("FlowSchema")
+        == usual.all("FlowSchema")
+        != render(flowSchemas=False).all("FlowSchema")
+        == []
+    )
+    assert older.scheduler_config == usual.scheduler_config
 
 
 def test_images_follow_the_projects_version_and_the_clusters():
@@ -151,6 +235,8 @@ def test_a_change_to_the_schedulers_config_restarts_it():
         ({"failopen": True}, "failopen"),
         ({"serve": {"holdTime": "0s"}}, "holdTime"),
         ({"serve": {"defaultMax": {"memory": "4 GB"}}}, "memory"),
+        ({"serve": {"bindTimeout": "1m"}}, "bindTimeout"),
+        ({"strategy": {"rollingUpdate": {"maxSurge": "one"}}}, "maxSurge"),
         ({"countedResources": ["*"]}, "countedResources"),
         ({"ports": {"page": 9090}}, "are the same"),
         ({"schedulerName": "default-scheduler"}, "the cluster's own scheduler"),

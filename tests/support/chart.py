@@ -58,12 +58,12 @@ class Release:
         return role["rules"]
 
 
-def render(**values) -> Release:
+def render(kube_version="v1.34.3-vendor.1", **values) -> Release:
     """The release `fairweir` in the namespace `fairweir`. Helm runs once for each set of values."""
-    return Release(_template(json.dumps(values, sort_keys=True)))
+    return Release(_template(kube_version, json.dumps(values, sort_keys=True)))
 
 
 @cache
-def _template(values):
-    flags = ["--namespace=fairweir", "--kube-version=v1.34.3-vendor.1"]
+def _template(kube_version, values):
+    flags = ["--namespace=fairweir", f"--kube-version={kube_version}"]
     return helm("template", "fairweir", CHART, *flags, values=json.loads(values))

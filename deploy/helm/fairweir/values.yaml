@@ -9,13 +9,20 @@ imagePullSecrets: []
 # Pods ask for this scheduler in spec.schedulerName. Give each release its own.
 schedulerName: fairweir
 replicas: 2
+# The Deployment's. By default a replica goes only once its replacement has read the cluster, which needs room for
+# one more pod. Where there is none, set maxUnavailable to 1 and maxSurge to 0.
+strategy:
+  type: RollingUpdate
+  rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+# Give fairweir's API calls the priority levels of a stock kube-scheduler. FlowSchemas are cluster-scoped.
+flowSchemas: true
 
 # Let every pod through, write nothing, and report what would be refused. It implies failOpen and overrides bind.
 shadow: false
 # While the sidecar is down: false makes pods wait, true lets them bind unchecked.
 failOpen: false
 # Check quota again as each pod is bound, so that no group passes its max across a restart or a failover.
-# It costs about 30% of throughput.
+# It costs about 30% of throughput, and guarantees nothing with failOpen.
 bind: false
 
 # Each is the flag of `fairweir serve` with that name.
@@ -41,6 +48,8 @@ serve:
   # Only these nodes are capacity. Such as pool=gpu.
   nodeSelector: ""
   staleAfter: 60s
+  # Whole seconds, up to 30s. The scheduler's httpTimeout for the bind verb follows it.
+  bindTimeout: 4s
   writeStatus: true
   resourceQuotas: true
   # This grants the right to list every Secret in the cluster.

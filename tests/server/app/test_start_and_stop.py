@@ -40,6 +40,7 @@ ANY_PORT = Address("127.0.0.1", 0)
         ("serve --kubeconfig config --lease scheduler", "is not NAMESPACE/NAME"),
         ("serve --kubeconfig config --lease-identity host", "--lease-identity needs --lease"),
         ("serve --hold-time 0", "--hold-time must be above 0"),
+        ("serve --bind-timeout 1m", "--bind-timeout must be from 1s to 30s"),
     ],
 )
 def test_flags_that_cannot_work_are_refused_before_anything_listens(

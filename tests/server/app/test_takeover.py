@@ -8,18 +8,21 @@ from contextlib import suppress
 
 import pytest
 
+from quota.elastic import QuotaPod
 from quota.objects.kinds import PODS
 from server.app.address import Address
 from server.app.listeners import Listeners
 from server.app.serve import cluster_state, serving
 from server.cluster.client import ApiError, path_of
 from server.controllers.leader import LEASES
+from server.service.scheduling import Scheduling
 from server.service.settings import LeaseSettings, Settings
+from server.service.state import UnavailableError
 from tests.support.inside import state_of
 from tests.support.sandbox_objects import SandboxObjects
 from tests.support.scripted_api import ScriptedApi
 from tests.support.scripted_faults import SILENCE, Refuse
-from tests.support.waiting import eventually
+from tests.support.waiting import eventually, wait_until
 
 DURATION = 3
 
@@ -92,6 +95,44 @@ async def test_no_write_outlives_the_term_and_silence_ends_it(api, replica):
     [call] = api.calls(verb="POST")
     assert 0 < float(call.query["timeout"].removesuffix("s")) <= DURATION
 
-    assert "did not answer in time" in await eventually(lambda: state.standby)
+    await eventually(lambda: "did not answer in time" in (state.standby or ""))
     with pytest.raises(ApiError, match="may not write"):
         await client.request("POST", binding, {})
+
+
+async def test_a_replica_that_was_frozen_past_its_term_answers_and_writes_nothing(api, replica):
+    state, election = replica
+    scheduling, client, pod = Scheduling(state), state.cluster.client, QuotaPod("uid", name="pod")
+    election.holder = "host_1"
+    await eventually(lambda: state.standby, equals=None)
+    assert scheduling.reserve(pod).fits
+
+    # This blocks the event loop, and nothing below yields to it: the calls come before the next read of the Lease.
+    wait_until(lambda: time.monotonic() >= client.writes_end_at)
+    for call in (scheduling.pre_filter, scheduling.reserve):
+        with pytest.raises(UnavailableError, match="term has ended"):
+            call(pod)
+    for answer in (
+        lambda: scheduling.post_filter(pod),
+        lambda: scheduling.check_preemption(pod, {"node": []}),
+        lambda: scheduling.bind("uid", "team", "pod", "node"),
+    ):
+        with pytest.raises(UnavailableError, match="term has ended"):
+            await answer()
+    with pytest.raises(ApiError, match="may not write"):
+        await client.request("POST", path_of(PODS, "team", "pod", "eviction"), {})
+    assert not api.calls(verb="POST")
+
+
+async def test_a_term_that_ends_during_a_preemptions_writes_leaves_it_unapproved(replica, monkeypatch):
+    state, election = replica
+    election.holder = "host_1"
+    await eventually(lambda: state.standby, equals=None)
+
+    async def slow_review(*_):
+        state.end_term_at(time.monotonic())
+        return ["node"]
+
+    monkeypatch.setattr("server.service.scheduling.check_preemption", slow_review)
+    with pytest.raises(UnavailableError, match="term has ended"):
+        await Scheduling(state).check_preemption(QuotaPod("uid"), {"node": []})

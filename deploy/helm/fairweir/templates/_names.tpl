@@ -49,3 +49,7 @@ labels:
 {{- define "fairweir.binds" -}}
 {{ if and .Values.bind (not .Values.shadow) }}true{{ end }}
 {{- end }}
+
+{{- define "fairweir.bindWarning" -}}
+WARNING: bind=true guarantees nothing with failOpen=true. The scheduler binds a pod that an ignorable binder refuses.
+{{- end }}

@@ -56,6 +56,25 @@ securityContext:
 terminationMessagePolicy: FallbackToLogsOnError
 {{- end }}
 
+{{/*
+Two minutes to start, and then `failures` in a row of the HTTP probe `get`. A kubelet restarts a pod's containers
+one after the other, so with the pod's grace period of 30 s a frozen sidecar would hold up its scheduler's restart.
+*/}}
+{{- define "fairweir.restartProbes" -}}
+startupProbe:
+  httpGet: {{ .get }}
+  periodSeconds: 2
+  timeoutSeconds: 2
+  failureThreshold: 60
+  terminationGracePeriodSeconds: 2
+livenessProbe:
+  httpGet: {{ .get }}
+  periodSeconds: 4
+  timeoutSeconds: 4
+  failureThreshold: {{ .failures }}
+  terminationGracePeriodSeconds: 2
+{{- end }}
+
 {{- define "fairweir.sidecar" -}}
 {{- $repository := required "set image.repository: no image is published, so build and push your own" .Values.image.repository -}}
 name: fairweir
@@ -89,15 +108,7 @@ env:
     value: 127.0.0.1:{{ .Values.ports.grpc }}
 ports:
   - {name: metrics, containerPort: {{ .Values.ports.metrics }}}
-startupProbe:
-  httpGet: {path: /healthz, port: metrics}
-  periodSeconds: 2
-  timeoutSeconds: 2
-  failureThreshold: 60
-livenessProbe:
-  httpGet: {path: /healthz, port: metrics}
-  periodSeconds: 5
-  timeoutSeconds: 5
+{{ include "fairweir.restartProbes" (dict "get" "{path: /healthz, port: metrics}" "failures" 3) }}
 readinessProbe:
   httpGet: {path: /readyz, port: metrics}
   periodSeconds: 5
@@ -129,7 +140,9 @@ resources: {{ toJson .Values.resources }}
 
 {{- define "fairweir.scheduler" -}}
 {{- /* A managed cluster's version has a suffix, as in v1.34.3-eks-1, that no upstream image has. */ -}}
-{{- $version := regexFind "^v[0-9]+\\.[0-9]+\\.[0-9]+" .Capabilities.KubeVersion.Version -}}
+{{- /* Argo CD gives no patch number, which then counts as 0. */ -}}
+{{- $cluster := regexFind "[0-9]+(\\.[0-9]+){1,2}" .Capabilities.KubeVersion.Version | semver -}}
+{{- $version := printf "v%d.%d.%d" $cluster.Major $cluster.Minor $cluster.Patch -}}
 name: kube-scheduler
 image: {{ print .Values.scheduler.image.repository ":" (default $version .Values.scheduler.image.tag) | quote }}
 command: [kube-scheduler]
@@ -142,16 +155,12 @@ args:
   {{- end }}
 ports:
   - {name: scheduler, containerPort: 10259}
-livenessProbe:
-  {{- if or (include "fairweir.failsOpen" .) (eq (int .Values.replicas) 1) }}
-  httpGet: {path: /livez, port: scheduler, scheme: HTTPS}
-  {{- else }}
-  # The sidecar's: a scheduler whose sidecar stays down must give up the Lease to a replica that works.
-  httpGet: {path: /healthz, port: {{ .Values.ports.metrics }}}
-  {{- end }}
-  periodSeconds: 5
-  timeoutSeconds: 5
-  failureThreshold: 6
+{{- if or (include "fairweir.failsOpen" .) (eq (int .Values.replicas) 1) }}
+{{ include "fairweir.restartProbes" (dict "get" "{path: /livez, port: scheduler, scheme: HTTPS}" "failures" 8) }}
+{{- else }}
+# They ask the sidecar: a scheduler whose sidecar stays down must give up the Lease to a replica that works.
+{{ include "fairweir.restartProbes" (dict "get" (printf "{path: /healthz, port: %d}" (int .Values.ports.metrics)) "failures" 4) }}
+{{- end }}
 readinessProbe:
   httpGet: {path: /readyz, port: scheduler, scheme: HTTPS}
   periodSeconds: 5

@@ -15,11 +15,19 @@ extenders:
   - urlPrefix: http://127.0.0.1:{{ .Values.ports.extender }}
     filterVerb: filter
     preemptVerb: preempt
-    {{- if include "fairweir.binds" . }}
-    bindVerb: bind
-    {{- end }}
     nodeCacheCapable: true
     ignorable: {{ include "fairweir.failsOpen" . | default "false" }}
+  {{- if include "fairweir.binds" . }}
+  # Its own entry, for its own timeout: the scheduler must not give a pod's room away while its Binding can still land.
+  # A call may wait in a stalled sidecar for the Lease's 15 s before --bind-timeout begins.
+  - urlPrefix: http://127.0.0.1:{{ .Values.ports.extender }}
+    bindVerb: bind
+    httpTimeout: {{ default "4s" .Values.serve.bindTimeout | trimSuffix "s" | atoi | add 16 }}s
+    {{- if .Values.failOpen }}
+    # {{ include "fairweir.bindWarning" . }}
+    {{- end }}
+    ignorable: {{ include "fairweir.failsOpen" . | default "false" }}
+  {{- end }}
 {{- end }}
 
 {{- if .Values.scheduler.install }}

@@ -8,9 +8,15 @@ metadata:
 spec:
   {{- if .Values.scheduler.install }}
   replicas: {{ .Values.replicas }}
-  # A replica goes only once its replacement has a full cache.
+  {{- /* `helm upgrade --reuse-values` from a chart without this value leaves it unset. */}}
+  {{- $strategy := default dict .Values.strategy }}
+  {{- if eq (toString $strategy.type) "Recreate" }}
+  strategy: {type: Recreate}
+  {{- else }}
   strategy:
-    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+    type: RollingUpdate
+    rollingUpdate: {{ mergeOverwrite (dict "maxUnavailable" 0 "maxSurge" 1) (default dict $strategy.rollingUpdate) | toJson }}
+  {{- end }}
   {{- end }}
   selector:
     matchLabels:
