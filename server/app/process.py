@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Coroutine, Iterable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any
 
-import uvloop
+from server.app import event_loop
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ def run_until_stopped(service: AbstractAsyncContextManager[object]) -> None:
             log.info("draining")
         log.info("stopped")
 
-    uvloop.run(main())
+    event_loop.run(main())
 
 
 @asynccontextmanager
