@@ -4,37 +4,29 @@ from __future__ import annotations
 
 import codecs
 import io
+import math
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+
+from charset_normalizer import CharsetMatch, from_bytes
 
 from server.files.errors import InputError
 
 MIB = 2**20
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
+_ENCODINGS = ["ascii", "utf_8", "cp1252", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 _PACKED = {
     b"PK\x03\x04": "a workbook or a zip archive",
     b"\xd0\xcf\x11\xe0": "a workbook",
     b"\x1f\x8b": "compressed with gzip",
 }
-_OR_WINDOWS_1252 = "fairweir-windows-1252"
 
-
-def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
-
-
-codecs.register_error(_OR_WINDOWS_1252, _as_windows_1252)
+Watcher = Callable[[str, str], None]
+"""Is shown each piece's encoding and text, with the line ends and inner byte order marks that it was saved with."""
 
 
 def source_name(source: str) -> str:
@@ -43,18 +35,18 @@ def source_name(source: str) -> str:
 
 
 @contextmanager
-def open_source(source: str, limit: int) -> Iterator[Iterator[str]]:
+def open_source(source: str, limit: int, watcher: Watcher | None = None) -> Iterator[Iterator[str]]:
     """The text of a path, or of standard input for `-`, as `read_text` gives it."""
     name = source_name(source)
     try:
         if source == "-":
             if sys.stdin is None:
                 raise InputError(f"{name}: standard input is closed")
-            yield read_text(sys.stdin.buffer, name, limit)
+            yield read_text(sys.stdin.buffer, name, limit, watcher)
             return
         with Path(source).open("rb") as stream:
             _check_size(os.fstat(stream.fileno()).st_size, name, limit)
-            yield read_text(stream, name, limit)
+            yield read_text(stream, name, limit, watcher)
     except OSError as error:
         raise unreadable(name, error) from None
 
@@ -63,41 +55,62 @@ def unreadable(name: str, error: OSError) -> InputError:
     return InputError(f"{name}: cannot be read: {(error.strerror or str(error)).lower()}")
 
 
-def read_text(stream: BinaryIO, name: str, limit: int) -> Iterator[str]:
+def read_text(stream: BinaryIO, name: str, limit: int, watcher: Watcher | None = None) -> Iterator[str]:
     """Pieces of about a MiB, none empty, with `\\n` for every line end and no byte order marks."""
-    data, size = stream.read(MIB), 0
-    for magic, packing in _PACKED.items():
-        if data.startswith(magic):
-            raise InputError(f"{name}: not a text file: it is {packing}; save or unpack it as plain text")
-    encoding = _encoding(data)
-    letters = codecs.getincrementaldecoder(encoding)(_OR_WINDOWS_1252 if encoding == "utf-8" else "strict")
-    decoder = io.IncrementalNewlineDecoder(letters, translate=True)
-    while True:
-        size += len(data)
-        _check_size(size, name, limit)
+    encoding, line_ends = "ascii", io.IncrementalNewlineDecoder(None, translate=True)
+    for data in _pieces(stream, name, limit):
+        # ASCII is a part of UTF-8 and of Windows-1252, so the question stays open until a piece has more.
+        if encoding == "ascii":
+            encoding = _encoding(data, name)
+            letters = codecs.getincrementaldecoder(encoding)()
         try:
-            # Files that were joined with `cat` have marks in the middle too.
-            text = decoder.decode(data, final=not data).replace("\ufeff", "")
+            saved = letters.decode(data, final=not data)
         except UnicodeError:
-            raise InputError(f"{name}: not a text file, or damaged {encoding}; save it as UTF-8") from None
-        if "\0" in text:
-            raise InputError(f"{name}: not a text file, or one in mixed encodings; save it as UTF-8")
-        if text:
+            raise _not_text(name) from None
+        if "\0" in saved:
+            raise _not_text(name)
+        if watcher:
+            watcher(encoding, saved)
+        # Files that were joined with `cat` have marks in the middle too.
+        if text := line_ends.decode(saved, final=not data).replace("\ufeff", ""):
             yield text
-        if not data:
-            return
-        data = stream.read(MIB)
 
 
-def _encoding(start: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if start.startswith(mark):
-            return encoding
-    # Without a mark, UTF-16 shows by the zero half of each ASCII letter.
-    even, odd = start[0:4096:2], start[1:4096:2]
-    if odd.count(0) > len(odd) / 2:
-        return "utf-16-le"
-    return "utf-16-be" if even.count(0) > len(even) / 2 else "utf-8"
+def _encoding(data: bytes, name: str) -> str:
+    """The library's own ranking is for prose, and can read a `€` in UTF-8 as Windows-1252. These files are data."""
+    readings = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    best = max(
+        (each for found in readings for each in (found, *found.submatch)), key=_ascii_share, default=None
+    )
+    if best is None or _ascii_share(best) <= 0:
+        raise _not_text(name)
+    return best.encoding
+
+
+def _ascii_share(reading: CharsetMatch) -> float:
+    """Zeros count against a reading, as they are the other halves of UTF-16's characters."""
+    text = str(reading)
+    return (len(text.encode("ascii", "ignore")) - 2 * text.count("\0")) / len(text) if text else 1
+
+
+def _pieces(stream: BinaryIO, name: str, limit: int) -> Iterator[bytes]:
+    """Each is read on to the next ASCII, so that it does not end inside a character. The last is empty."""
+    size = 0
+    while data := stream.read(MIB):
+        for magic, packing in _PACKED.items():
+            if not size and data.startswith(magic):
+                raise InputError(f"{name}: not a text file: it is {packing}; save or unpack it as plain text")
+        piece = bytearray(data)
+        while not piece[-2:].isascii() and len(piece) < 2 * MIB and (more := stream.read(4)):
+            piece += more
+        size += len(piece)
+        _check_size(size, name, limit)
+        yield bytes(piece)
+    yield b""
+
+
+def _not_text(name: str) -> InputError:
+    return InputError(f"{name}: not a text file in UTF-8, UTF-16 or Windows-1252; save it as UTF-8")
 
 
 def _check_size(size: int, name: str, limit: int) -> None:

@@ -1,0 +1,62 @@
+"""Each promised encoding gives back the text that was saved, however short, long or unlike prose it is."""
+
+import contextlib
+import io
+
+import pytest
+
+from server.files import InputError
+from server.files.text import MIB, read_text
+
+WORDS = ["plain", "é", "€", "Œuvre™", "ÅÄÖ", "“a” … ±½", "İstanbul", "研究团队", "Команда", "فريق", "🚀"]
+FRAMES = [
+    "{{apiVersion: v1, kind: Node, metadata: {{name: {0}}}}}",
+    "name,quota,submit,duration,cpu\n{0},q,0,1,1\n",
+    "name\tquota\tsubmit\tduration\tcpu\n" + "{0}-1\t{0}\t86400\t3600\t1\n" * 300,
+    "#-=*#-=*#-=*#-=*\n# coding: cp1252 {0}\nkind: Node\n",
+]
+MARKED = ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"]
+UNMARKED = ["utf-8", "utf-16-le", "utf-16-be", "cp1252"]
+SAVED = [*((each, "\ufeff") for each in MARKED), *((each, "") for each in UNMARKED)]
+
+
+def read(data):
+    return "".join(read_text(io.BytesIO(data), "in", 64 * MIB))
+
+
+@pytest.mark.parametrize(("encoding", "mark"), SAVED)
+def test_text_comes_back_as_it_was_saved(encoding, mark):
+    # An even number of bytes could be UTF-16 too, so each text comes in both lengths.
+    texts = [frame.format(word) + end for frame in FRAMES for word in WORDS for end in ("", "\n")]
+    for text in ["", "\n", "{}", "---\n", *texts]:
+        with contextlib.suppress(UnicodeEncodeError):
+            assert read((mark + text).encode(encoding)) == text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+def test_the_first_accent_may_come_late_in_a_large_file(encoding):
+    text = "# a line\n" * (MIB // 4) + "café\n"
+    assert read(text.encode(encoding)) == text
+
+
+@pytest.mark.parametrize(("encoding", "letters"), [("utf-8", MIB), ("utf-16-le", MIB // 2)])
+@pytest.mark.parametrize("before", [1, 2, 3])
+def test_a_character_or_a_line_end_may_lie_across_two_pieces(encoding, letters, before):
+    start = "a" * (letters - before)
+    assert read(f"{start}🚀🚀\n".encode(encoding)) == f"{start}🚀🚀\n"
+    assert read(f"{start}\r\nb".encode(encoding)) == f"{start}\nb"
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"kind: Node\0\n",
+        "# チーム、研究\nkind: Node\n\n".encode("shift-jis"),
+        b"kind: Node\n\n" + "kind: Pod\n".encode("utf-16"),
+        "é".encode() + b"\n" * 2 * MIB + "é\n".encode("cp1252"),
+    ],
+    ids=["a stray zero", "another encoding", "mixed with UTF-16", "mixed far apart"],
+)
+def test_what_is_in_no_promised_encoding_is_refused_and_not_read_as_nonsense(data):
+    with pytest.raises(InputError, match=r"in: not a text file in UTF-8, .*; save it as UTF-8"):
+        read(data)
