@@ -11,13 +11,13 @@ from rich.console import Group
 from quota.elastic.engine import Rule, Violation
 from server.cli import flags
 from server.cli.connection import TlsDir, connect
-from server.cli.outcome import REFUSED, CommandError
+from server.cli.outcome import REFUSED, UNCHECKED, CommandError
 from server.cli.output import as_data, console, print_json
 from server.files.errors import InputError, one_line
 
 if TYPE_CHECKING:
     from server.files.state import Specs
-    from server.rpc.generated.insight_pb2 import WhatIfResponse
+    from server.rpc.generated.insight_pb2 import WhatIfRequest, WhatIfResponse
 
 _TIMEOUT = 600.0
 """Seconds. A server gives a forecast only the time that scheduling leaves, and makes one at a time."""
@@ -28,6 +28,15 @@ def what_if(
     delete: Annotated[
         list[str] | None, flags.flag("--delete", "A group to delete. Repeatable.", metavar="NAME")
     ] = None,
+    prune: Annotated[
+        bool, flags.flag("--prune", "The files are the whole set: delete the groups that they lack.")
+    ] = False,
+    fail_on_eviction: Annotated[
+        bool,
+        flags.flag(
+            "--fail-on-eviction", "Exit with 1 if a pod would be evicted, and 3 if that is not known."
+        ),
+    ] = False,
     capacity: flags.Capacity = None,
     limit: Annotated[int, flags.flag("--limit", "The most rows in each list.", min=1, max=1000)] = 20,
     server: flags.Server = flags.DEFAULT_ADDRESS,
@@ -41,8 +50,10 @@ def what_if(
 
     if not (files or delete or capacity):
         raise CommandError("there is no change to try: give --file, --delete or --capacity")
+    if prune and not files:
+        raise CommandError("--prune needs the whole set of ElasticQuotas: give --file")
     try:
-        specs = _read(files or [])
+        specs, unread = _read(files or [], may_be_empty=prune)
     except InputError as error:
         raise _refusal([error], output) from None
     if specs.errors:
@@ -52,46 +63,73 @@ def what_if(
         delete=map(one_line, delete or ()),
         capacity=capacity.to_strings() if capacity else None,
         limit=limit,
+        prune=prune,
     )
     with connect(server, tls_dir) as channel:
         reply = QuotaServiceStub(channel).WhatIf(request, timeout=_TIMEOUT)
+    if prune and not reply.HasField("pruned"):
+        raise _refusal([InputError("the server is too old to know --prune: upgrade it")], output, UNCHECKED)
     if reply.violations:
-        raise _refusal([_locate(specs, each) for each in reply.violations], output)
+        raise _refusal([_locate(specs, each, request) for each in reply.violations], output)
+    if not (reply.evictions_checked or reply.unchecked):
+        reply.unchecked.append("the server is too old to say what its forecast leaves out")
+    reply.unchecked.extend(unread)
+    reply.evictions_checked = not reply.unchecked
     if output is flags.Format.JSON:
         print_json(as_data(reply))
     else:
-        console().print(Group(*report(reply)))
+        console().print(Group(*report(reply, fail_on_eviction)))
+    _conclude(reply, is_empty=not specs.documents, is_gate=fail_on_eviction)
 
 
-def _read(files: list[str]) -> Specs:
+def _conclude(reply: WhatIfResponse, is_empty: bool, is_gate: bool) -> None:
+    """An empty set is more often a step that failed earlier in a pipeline than a wish to delete every group."""
+    for reason in reply.unchecked:
+        print(f"{'not checked' if is_gate else 'warning'}: {one_line(reason)}", file=sys.stderr)
+    errors = []
+    if is_empty and reply.pruned.total:
+        errors.append(
+            "the files have no ElasticQuota, so every group would go; if that is meant, --delete each"
+        )
+    if is_gate and reply.evicted.total:
+        errors.append(f"pods would be evicted: {reply.evicted.total:,}")
+    for error in errors:
+        print(f"error: {error}", file=sys.stderr)
+    if errors or (is_gate and reply.unchecked):
+        raise typer.Exit(REFUSED if errors else UNCHECKED)
+
+
+def _read(files: list[str], may_be_empty: bool) -> tuple[Specs, list[str]]:
+    """Also returns a line for each quota of a kind that is not read."""
     from quota.objects import ElasticQuota
     from server.files.manifests import read_manifests
     from server.files.state import read_specs
 
     documents = read_manifests(files)
     others = sum(not isinstance(document.object, ElasticQuota) for document in documents)
-    if files and others == len(documents):
+    if files and others == len(documents) and not may_be_empty:
         raise InputError(f"{', '.join(files)}: no ElasticQuota objects")
     specs = read_specs(documents)
     ignored = [f"objects that are not ElasticQuotas are ignored: {others}"] if others else []
     for warning in (*specs.warnings, *ignored):
         print(f"warning: {one_line(warning)}", file=sys.stderr)
-    return specs
+    return specs, []
 
 
-def _locate(specs: Specs, violation: WhatIfResponse.Violation) -> InputError:
+def _locate(specs: Specs, violation: WhatIfResponse.Violation, request: WhatIfRequest) -> InputError:
     if violation.field == "delete":
-        return InputError(f"--delete {violation.quota}: {violation.problem}")
+        flag = "--delete" if violation.quota in request.delete else "--prune"
+        return InputError(f"{flag} {violation.quota}: {violation.problem}")
     rule = Rule.EXISTS if violation.missing_quota else Rule.OTHER
     return specs.locate(
         Violation(violation.quota, violation.field, violation.problem, rule, violation.missing_quota)
     )
 
 
-def _refusal(errors: list[InputError], output: flags.Format) -> typer.Exit:
+def _refusal(errors: list[InputError], output: flags.Format, status: int = REFUSED) -> typer.Exit:
     if output is flags.Format.JSON:
         print_json({"errors": [str(error) for error in errors]})
     else:
         for error in errors:
             print(f"error: {error}", file=sys.stderr)
-    return typer.Exit(REFUSED)
+    return typer.Exit(status)

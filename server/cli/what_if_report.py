@@ -13,23 +13,31 @@ from server.files.errors import one_line
 from server.rpc.generated.insight_pb2 import WhatIfResponse
 from server.service.balance import SHOWN_AS, readable
 
-_FIGURES = ("BEFORE", "AFTER", "USED", "RUNTIME", "MAX")
+_FIGURES = ("BEFORE", "AFTER", "USED", "RUNTIME", "MAX", "PODS")
 _MODES = {
     "off": "Reclaim is off, so no pod is evicted.",
     "dry-run": "Reclaim only reports on this server. This is what would happen if it evicted.",
 }
 
 
-def report(reply: WhatIfResponse) -> Iterator[RenderableType]:
+def report(reply: WhatIfResponse, is_gate: bool = False) -> Iterator[RenderableType]:
+    """A gate that passes only because reclaim is off always says so."""
+    rows = [[name] for name in reply.pruned.names]
+    yield from _section("Groups that would be pruned", ("GROUP",), rows, reply.pruned.total)
+    rows = [[each.namespace, each.quota, f"{each.pods:,}", each.effect] for each in reply.lost_namespaces]
+    headings: tuple[str, ...] = ("NAMESPACE", "GROUP", "PODS", "EFFECT")
+    yield from _section("Namespaces left without a group", headings, rows, reply.lost_namespaces_total)
     rows = [_figures(each, each.before, each.after, each.used) for each in reply.runtimes]
     headings = ("GROUP", "RESOURCE", "BEFORE", "AFTER", "USED")
     yield from _section("Runtimes that change", headings, rows, reply.runtimes_total)
     for title, pods in (
         ("Pods that would start", reply.started),
         ("Pods that would be evicted", reply.evicted),
+        ("Pods that would be evicted once their disruption budgets allow it", reply.shielded),
         ("Pods that would no longer start", reply.held_back),
         ("Pods that would no longer be evicted", reply.spared),
         ("Pods that could never start", reply.stranded),
+        ("Pods that name a group that would be gone", reply.group_gone),
     ):
         explained = any(each.why for each in pods.pods)
         columns = ("POD", "GROUP", "REQUESTS", "WHY")[: 4 if explained else 3]
@@ -39,7 +47,8 @@ def report(reply: WhatIfResponse) -> Iterator[RenderableType]:
     yield from _section("Left over their limits", headings, rows, reply.over_limit_total)
     runtimes = "" if reply.runtimes_total else "No runtime changes. "
     yield Text(f"{runtimes}{reply.started.total:,} would start and {reply.evicted.total:,} would be evicted.")
-    if reply.reclaim_mode in _MODES and (reply.evicted.total or reply.spared.total or reply.over_limit_total):
+    matters = reply.evicted.total or reply.shielded.total or reply.spared.total or reply.over_limit_total
+    if reply.reclaim_mode in _MODES and (matters or (is_gate and reply.reclaim_mode == "off")):
         yield Text(_MODES[reply.reclaim_mode])
 
 

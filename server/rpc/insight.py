@@ -16,7 +16,7 @@ from server.rpc.insight_replies import write_explanation, write_forecast, write_
 from server.service.explain import explain_named, reclaim_mode
 from server.service.slices import run_sliced, sliced
 from server.service.state import State
-from server.service.what_if import WhatIf
+from server.service.what_if import WhatIf, unchecked
 
 DEFAULT_LIMIT, MAX_LIMIT = 100, 1000
 
@@ -46,19 +46,34 @@ class InsightCalls:
         limit = min(request.limit or DEFAULT_LIMIT, MAX_LIMIT)
         deleted = frozenset([read_text("each of delete", name) async for name in sliced(request.delete)])
         capacity = read_resources("capacity", request.capacity) if request.capacity else None
-        specs, errors = await _read_specs(request.objects_json)
-        change = Change(specs, deleted, capacity, is_of_objects=self._state.settings.in_cluster)
+        specs, errors, misread = await _read_specs(request.objects_json)
+        state = self._state
+        change = Change(specs, deleted, capacity, is_of_objects=state.settings.in_cluster)
+        if request.prune:
+            state.require_ready()
+            change = change.pruning(group.spec for group in state.engine.view.groups.values())
+        was_blind = self._what_if.is_blind
         result = errors[:limit] or await self._what_if.forecast(change, limit)
         if isinstance(result, list):
-            return write_violations(result)
-        response = await run_sliced(write_forecast(result))
-        response.reclaim_mode = reclaim_mode(self._state.settings).value
+            response = write_violations(result)
+        else:
+            response = await run_sliced(write_forecast(result))
+            response.reclaim_mode = reclaim_mode(state.settings).value
+            response.unchecked.extend(
+                [*unchecked(result, was_blind or self._what_if.is_blind), *misread][:limit]
+            )
+            response.evictions_checked = not response.unchecked
+        if request.prune:
+            pruned = sorted(change.deleted - deleted)
+            response.pruned.CopyFrom(pb.WhatIfResponse.Names(names=pruned[:limit], total=len(pruned)))
         return response
 
 
-async def _read_specs(texts: Sequence[str]) -> tuple[tuple[QuotaSpec, ...], list[Violation]]:
+async def _read_specs(texts: Sequence[str]) -> tuple[tuple[QuotaSpec, ...], list[Violation], list[str]]:
+    """The specs, what keeps them from being read, and the parts of them that were passed over."""
     specs: list[QuotaSpec] = []
     errors: list[Violation] = []
+    misread: list[str] = []
     async for index, text in sliced(enumerate(texts)):
         try:
             quota = decode_object(text)
@@ -70,5 +85,6 @@ async def _read_specs(texts: Sequence[str]) -> tuple[tuple[QuotaSpec, ...], list
             )
         reading = readers.read_spec(quota)
         errors += map(Violation.of, reading.errors)
+        misread += [f"a part of group {reading.spec.name} was not read: {each}" for each in reading.warnings]
         specs.append(reading.spec)
-    return tuple(specs), errors + names_given_twice(specs)
+    return tuple(specs), errors + names_given_twice(specs), misread

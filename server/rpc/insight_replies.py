@@ -47,8 +47,14 @@ def write_violations(errors: list[Violation]) -> WhatIfResponse:
 
 def write_forecast(forecast: ChangeForecast) -> Steps[WhatIfResponse]:
     response = WhatIfResponse(
-        runtimes_total=forecast.runtimes.total, over_limit_total=forecast.over_limit.total
+        runtimes_total=forecast.runtimes.total,
+        over_limit_total=forecast.over_limit.total,
+        lost_namespaces_total=forecast.lost_namespaces.total,
     )
+    for lost in forecast.lost_namespaces.first:
+        response.lost_namespaces.add(
+            namespace=lost.namespace, quota=lost.group, pods=lost.pods, effect=lost.effect
+        )
     for change in forecast.runtimes.first:
         amounts = _texts(change.resource, before=change.before, after=change.after, used=change.used)
         response.runtimes.add(quota=change.group, resource=change.resource, **amounts)
@@ -63,6 +69,8 @@ def write_forecast(forecast: ChangeForecast) -> Steps[WhatIfResponse]:
         (forecast.held_back, response.held_back),
         (forecast.spared, response.spared),
         (forecast.stranded, response.stranded),
+        (forecast.group_gone, response.group_gone),
+        (forecast.shielded, response.shielded),
     ):
         into.total = fates.total
         for fate in fates.first:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import gc
+from collections.abc import Iterator
 
 from quota.elastic.engine import Budgets, Change, ChangeForecast, Violation
 from quota.objects.kinds import DISRUPTION_BUDGETS
@@ -19,6 +20,12 @@ class WhatIf:
     def __init__(self, state: State) -> None:
         self._state = state
         self._turn = asyncio.Lock()
+
+    @property
+    def is_blind(self) -> bool:
+        """Whether reclaim is held up, because the disruption budgets cannot be read."""
+        cluster, is_off = self._state.cluster, self._state.settings.reclaim is ReclaimMode.OFF
+        return not is_off and cluster is not None and not cluster.cache.served(DISRUPTION_BUDGETS)
 
     async def forecast(self, change: Change, most: int) -> ChangeForecast | list[Violation]:
         """What the change causes, or the rules that it breaks. Each list has at most `most` entries."""
@@ -45,7 +52,20 @@ class WhatIf:
         return await run_sliced(engine.simulate_change(change, self._budgets(), most))
 
     def _budgets(self) -> Budgets | None:
-        """None where nothing is reclaimed: a server that cannot read the budgets evicts no pod."""
-        state = self._state
-        blind = state.cluster is not None and not state.cluster.cache.served(DISRUPTION_BUDGETS)
-        return None if state.settings.reclaim is ReclaimMode.OFF or blind else disruption_budgets(state)
+        """None where nothing is reclaimed."""
+        is_off = self._state.settings.reclaim is ReclaimMode.OFF
+        return None if is_off or self.is_blind else disruption_budgets(self._state)
+
+
+def unchecked(forecast: ChangeForecast, is_blind: bool) -> Iterator[str]:
+    """Why the change may evict more pods than the forecast lists."""
+    if is_blind:
+        yield "the server cannot read PodDisruptionBudgets, so it evicts nothing now, but may once it can"
+    if forecast.is_cut_short:
+        yield "the forecast was cut short, because its queue did not settle"
+    for pods, reason in (
+        (forecast.shielded, "only disruption budgets keep {} from eviction, and a budget recovers"),
+        (forecast.preemptors, "kube-scheduler may preempt pods of a lower priority for {}"),
+    ):
+        if pods.total:
+            yield reason.format(pods.first[0].pod.key + f" and {pods.total - 1:,} more" * (pods.total > 1))

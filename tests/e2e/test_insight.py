@@ -2,8 +2,11 @@
 
 import json
 
+import yaml
+
 from quota.objects.kinds import DISRUPTION_BUDGETS, PODS
 from server.rpc.generated.insight_pb2 import ExplainRequest, ExplainResponse, WhatIfRequest
+from tests.support.observe import running_by_app
 from tests.support.waiting import wait_until
 
 
@@ -45,3 +48,40 @@ def test_a_deployment_is_named_as_the_holder_and_a_forecast_comes_true(cluster, 
     )
     assert len(started) == 1
     wait_until(lambda: set(cluster.bound()), equals=before - evicted | started)
+
+
+def test_the_gate_passes_a_rename_that_evicts_nothing_and_stops_one_that_does(cluster, stack, tmp_path):
+    cluster.start_controllers()
+    cluster.start_kubelet()
+    cluster.add_node(resources={"cpu": "4"})
+
+    def group(name, most):
+        return cluster.quota(name, max={"cpu": str(most)}, namespaces=[cluster.namespace])
+
+    def gate(quota):
+        (file := tmp_path / "quotas.yaml").write_text(yaml.safe_dump(quota))
+        done = sidecar.run("what-if", "--prune", "--fail-on-eviction", "-f", file, "-o", "json")
+        reply = json.loads(done.stdout)
+        return (
+            done.returncode,
+            reply["pruned"]["names"],
+            {each["pod"]["name"] for each in reply["evicted"]["pods"]},
+        )
+
+    first = cluster.create(group("first", 4))
+    sidecar = stack.start("--reclaim=on", "--reclaim-after=200ms")
+    cluster.create(cluster.deployment("shop", 4))
+    wait_until(lambda: running_by_app(cluster), equals={"shop": 4})
+    before = set(cluster.bound())
+
+    wait_until(lambda: gate(group("second", 4)), equals=(0, ["first"], set()))
+    second = cluster.create(group("second", 4))
+    cluster.delete(first)
+    wait_until(lambda: sidecar.figure("second", "used"), equals=4)
+
+    status, pruned, evicted = gate(group("third", 3))
+    assert (status, pruned, len(evicted)) == (1, ["second"], 1)
+    assert (set(cluster.bound()), sidecar.logged("evicted")) == (before, [])
+    cluster.create(group("third", 3))
+    cluster.delete(second)
+    wait_until(lambda: set(cluster.bound()), equals=before - evicted)

@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 import msgspec
 
 from quota.elastic.model.spec import ROOT
+from quota.elastic.predict.left_out import LeftOut, LostNamespace, homes, left_out
 from quota.elastic.predict.run import PodOutcome, RunOutcome, run_until_stable
 from quota.elastic.predict.snapshot import Snapshot, dismantle, take_snapshot
 from quota.elastic.queue.queue import Queue
-from quota.elastic.reclaim.budgets import Budgets
+from quota.elastic.reclaim.budgets import Budgets, no_budgets
 from quota.elastic.sharing.account import UNLIMITED
 from quota.elastic.specs.change import Change
 from quota.elastic.state.figures import capacity_of
 from quota.elastic.state.quota_state import QuotaState
-from quota.steps import Steps, in_slices, sort_in_steps
+from quota.steps import Steps, drain, in_slices, sort_in_steps
 
 T = TypeVar("T")
 
@@ -46,11 +47,8 @@ class Future:
 
     def release(self) -> Steps[None]:
         """Free the entries bit by bit."""
-        outcome = self.outcome
-        for entries in (self.at_once, self.settled, outcome.started, outcome.evicted, outcome.stranded):
-            while entries:
-                entries.popitem()
-                yield
+        run = self.outcome
+        return drain(self.at_once, self.settled, run.started, run.evicted, run.stranded, run.preemptors)
 
 
 class RuntimeChange(msgspec.Struct, frozen=True, gc=False):
@@ -80,6 +78,14 @@ class ChangeForecast:
     stranded: Capped[PodOutcome]
     over_limit: Capped[GroupFigures]
     """Groups that end up further above their runtime than they would have."""
+    lost_namespaces: Capped[LostNamespace]
+    group_gone: Capped[PodOutcome]
+    """Pods that name a group which the change deletes."""
+    shielded: Capped[PodOutcome]
+    """Pods that the change would evict too, if their disruption budgets allowed it."""
+    preemptors: Capped[PodOutcome]
+    """Pods for which kube-scheduler may preempt others with the change, and not without it."""
+    is_cut_short: bool
 
 
 def simulate_change(
@@ -90,27 +96,40 @@ def simulate_change(
     With no `budgets` there is no reclaim. Each list has at most `most` entries.
     """
     snapshot = yield from take_snapshot(state, evicted)
-    without = yield from _play(snapshot, budgets)
-    with_ = yield from _play((yield from snapshot.after(change)), budgets)
+    changed = yield from snapshot.after(change)
+    without, old_homes = yield from _play(snapshot, budgets, homes)
+    with_, left = yield from _play(changed, budgets, lambda copy: left_out(copy, snapshot, old_homes))
+    forecast = yield from _compare(without, with_, left, most)
+    futures = [without, with_]
+    if with_.outcome.met_a_budget:
+        # A budget recovers as pods become ready, so it only puts an eviction off.
+        for each in (snapshot, changed):
+            futures.append((yield from _play(each, no_budgets, homes))[0])
+        anyway = {uid: it for future in futures[:-1] for uid, it in future.outcome.evicted.items()}
+        forecast = replace(
+            forecast, shielded=(yield from _only_in(futures[-1].outcome.evicted, anyway, most))
+        )
     yield from snapshot.release()
-    forecast = yield from _compare(without, with_, most)
-    yield from without.release()
-    yield from with_.release()
-    return forecast
+    for future in futures:
+        yield from future.release()
+    return replace(forecast, is_cut_short=any(future.outcome.is_cut_short for future in futures))
 
 
-def _play(snapshot: Snapshot, budgets: Budgets | None) -> Steps[Future]:
+def _play(
+    snapshot: Snapshot, budgets: Budgets | None, read: Callable[[QuotaState], Steps[T]]
+) -> Steps[tuple[Future, T]]:
+    """Also returns what `read` finds in the copy, before any pod starts or is evicted."""
     state = QuotaState(snapshot.options)
     queue = Queue(state)
     yield from snapshot.restore(state, queue)
-    at_once = yield from _figures(state)
+    at_once, found = (yield from _figures(state)), (yield from read(state))
     outcome = yield from run_until_stable(state, queue, snapshot.leaving, budgets)
     future = Future(at_once, (yield from _figures(state)), outcome)
     yield from dismantle(state, queue)
-    return future
+    return future, found
 
 
-def _compare(without: Future, with_: Future, most: int) -> Steps[ChangeForecast]:
+def _compare(without: Future, with_: Future, lost: LeftOut, most: int) -> Steps[ChangeForecast]:
     """Each list is by name, and has at most `most` entries."""
     runtimes, over = [], []
     for keys in in_slices((yield from sort_in_steps([*{**without.at_once, **with_.at_once}], tuple)), 256):
@@ -132,6 +151,11 @@ def _compare(without: Future, with_: Future, most: int) -> Steps[ChangeForecast]
         spared=(yield from _only_in(usual.evicted, changed.evicted, most)),
         stranded=(yield from _only_in(changed.stranded, usual.stranded, most)),
         over_limit=Capped(over[:most], len(over)),
+        lost_namespaces=Capped(lost.namespaces[:most], len(lost.namespaces)),
+        group_gone=(yield from _only_in(lost.pods, {}, most)),
+        shielded=Capped([], 0),
+        preemptors=(yield from _only_in(changed.preemptors, usual.preemptors, most)),
+        is_cut_short=False,
     )
 
 

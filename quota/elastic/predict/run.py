@@ -9,13 +9,14 @@ from dataclasses import dataclass, field
 import msgspec
 
 from quota.elastic.admission.admit import check_alone
-from quota.elastic.model.pod import QuotaPod, is_to_be_placed
+from quota.elastic.model.pod import PodInfo, QuotaPod, is_to_be_placed
+from quota.elastic.nodes.amount_index import NodeSet
 from quota.elastic.queue.queue import Queue
 from quota.elastic.reclaim.budgets import Budgets
 from quota.elastic.reclaim.plan import Plan
 from quota.elastic.reclaim.reclaimer import Reclaimer
 from quota.elastic.state.quota_state import QuotaState
-from quota.steps import Steps
+from quota.steps import Steps, sort_in_steps
 
 _SOME_NODE = "(any)"
 
@@ -34,6 +35,12 @@ class RunOutcome:
     evicted: dict[str, PodOutcome] = field(default_factory=dict)
     stranded: dict[str, PodOutcome] = field(default_factory=dict)
     """Waiting pods that can never fit."""
+    preemptors: dict[str, PodOutcome] = field(default_factory=dict)
+    """Waiting pods for which kube-scheduler may preempt, which is not played here."""
+    met_a_budget: bool = False
+    """Whether a disruption budget covers any pod that reclaim considered."""
+    is_cut_short: bool = False
+    """Whether the queue had to be stopped before it settled."""
 
 
 def start_in_order(state: QuotaState, queue: Queue) -> Steps[list[PodOutcome]]:
@@ -57,7 +64,9 @@ def run_until_stable(
     reclaimer = Reclaimer(state, queue, after=0)
 
     def allowed(pod: QuotaPod) -> Mapping[str, int]:
-        return {name: most - spent[name] for name, most in budgets(pod).items()} if budgets else {}
+        left = {name: most - spent[name] for name, most in budgets(pod).items()} if budgets else {}
+        outcome.met_a_budget |= bool(left)
+        return left
 
     while True:
         for info in filter(None, map(state.pods.infos.get, leaving)):
@@ -65,6 +74,8 @@ def run_until_stable(
             yield
         outcome.started |= {each.pod.uid: each for each in (yield from start_in_order(state, queue))}
         victims: list[QuotaPod] = []
+        # In a cluster, a long search that found nothing is only put off.
+        reclaimer.fruitless.clear()
         round_ = reclaimer.round(allowed)
         while budgets and (plan := (yield from round_.next_plan())):
             reclaimer.commit(plan)
@@ -77,11 +88,34 @@ def run_until_stable(
             spent.update(allowed(pod).keys())
             yield
         leaving = [pod.uid for pod in victims]
-    for info in list(state.pods.pending.values()):
-        if is_to_be_placed(info.pod) and (decision := check_alone(state, info)).reason.never:
-            outcome.stranded[info.pod.uid] = PodOutcome(info.pod, decision.quota, decision.message)
-        yield
+    outcome.is_cut_short = queue.circles > 0
+    yield from _note_waiting(state, outcome)
     return outcome
+
+
+def _note_waiting(state: QuotaState, outcome: RunOutcome) -> Steps[None]:
+    fitting: list[PodInfo] = []
+    for info in list(state.pods.pending.values()):
+        if is_to_be_placed(info.pod):
+            if (decision := check_alone(state, info)).reason.never:
+                outcome.stranded[info.pod.uid] = PodOutcome(info.pod, decision.quota, decision.message)
+            elif decision.fits and info.pod.may_preempt:
+                fitting.append(info)
+        yield
+    lowest: list[tuple[int, str]] = []
+    for node in list(state.nodes.nodes) if fitting else ():
+        if priorities := [each.pod.priority for each in state.nodes.pods_on(node)]:
+            lowest.append((min(priorities), node))
+        yield
+    # From the lowest priority up, so that the nodes which have a pod of a lower one only grow.
+    lowest.sort(reverse=True)
+    outranked: NodeSet = 0
+    for info in (yield from sort_in_steps(fitting, lambda each: each.pod.priority)):
+        while lowest and lowest[-1][0] < info.pod.priority:
+            outranked |= state.nodes.only(lowest.pop()[1])
+        if outranked & state.nodes.accepting(info.pod):
+            outcome.preemptors[info.pod.uid] = PodOutcome(info.pod, info.group)
+        yield
 
 
 def _note_victims(plan: Plan, outcome: RunOutcome) -> None:

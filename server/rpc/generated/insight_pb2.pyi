@@ -622,8 +622,11 @@ class WhatIfRequest(_message.Message):
     DELETE_FIELD_NUMBER: _builtins.int
     CAPACITY_FIELD_NUMBER: _builtins.int
     LIMIT_FIELD_NUMBER: _builtins.int
+    PRUNE_FIELD_NUMBER: _builtins.int
     limit: _builtins.int
     """The most entries in each list of the reply: 100 if unset; at most 1,000."""
+    prune: _builtins.bool
+    """The objects are the whole set, so every other group is deleted. An older server ignores this: see `pruned`."""
     @_builtins.property
     def objects_json(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """ElasticQuota objects of either API group, each as JSON, to add or replace."""
@@ -643,10 +646,11 @@ class WhatIfRequest(_message.Message):
         delete: _abc.Iterable[_builtins.str] | None = ...,
         capacity: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         limit: _builtins.int = ...,
+        prune: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["capacity", b"capacity", "delete", b"delete", "limit", b"limit", "objects_json", b"objects_json"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["capacity", b"capacity", "delete", b"delete", "limit", b"limit", "objects_json", b"objects_json", "prune", b"prune"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -795,6 +799,58 @@ class WhatIfResponse(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class Names(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        NAMES_FIELD_NUMBER: _builtins.int
+        TOTAL_FIELD_NUMBER: _builtins.int
+        total: _builtins.int
+        @_builtins.property
+        def names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+        def __init__(
+            self,
+            *,
+            names: _abc.Iterable[_builtins.str] | None = ...,
+            total: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["names", b"names", "total", b"total"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class LostNamespace(_message.Message):
+        """A namespace that has a group today, and has none after the change."""
+
+        DESCRIPTOR: _descriptor.Descriptor
+
+        NAMESPACE_FIELD_NUMBER: _builtins.int
+        QUOTA_FIELD_NUMBER: _builtins.int
+        PODS_FIELD_NUMBER: _builtins.int
+        EFFECT_FIELD_NUMBER: _builtins.int
+        namespace: _builtins.str
+        quota: _builtins.str
+        """Its group today."""
+        pods: _builtins.int
+        """How many of its pods name no group."""
+        effect: _builtins.str
+        """For people: what becomes of its pods."""
+        def __init__(
+            self,
+            *,
+            namespace: _builtins.str = ...,
+            quota: _builtins.str = ...,
+            pods: _builtins.int = ...,
+            effect: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["effect", b"effect", "namespace", b"namespace", "pods", b"pods", "quota", b"quota"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     VIOLATIONS_FIELD_NUMBER: _builtins.int
     RUNTIMES_FIELD_NUMBER: _builtins.int
     RUNTIMES_TOTAL_FIELD_NUMBER: _builtins.int
@@ -806,13 +862,23 @@ class WhatIfResponse(_message.Message):
     OVER_LIMIT_FIELD_NUMBER: _builtins.int
     OVER_LIMIT_TOTAL_FIELD_NUMBER: _builtins.int
     RECLAIM_MODE_FIELD_NUMBER: _builtins.int
+    PRUNED_FIELD_NUMBER: _builtins.int
+    LOST_NAMESPACES_FIELD_NUMBER: _builtins.int
+    LOST_NAMESPACES_TOTAL_FIELD_NUMBER: _builtins.int
+    GROUP_GONE_FIELD_NUMBER: _builtins.int
+    SHIELDED_FIELD_NUMBER: _builtins.int
+    UNCHECKED_FIELD_NUMBER: _builtins.int
+    EVICTIONS_CHECKED_FIELD_NUMBER: _builtins.int
     runtimes_total: _builtins.int
     over_limit_total: _builtins.int
     reclaim_mode: _builtins.str
     """As in ExplainResponse."""
+    lost_namespaces_total: _builtins.int
+    evictions_checked: _builtins.bool
+    """True if `unchecked` is empty. An older server, which cannot tell, leaves it false."""
     @_builtins.property
     def violations(self) -> _containers.RepeatedCompositeFieldContainer[Global___WhatIfResponse.Violation]:
-        """If there are any, the change is refused and the other fields are empty."""
+        """If there are any, the change is refused and the other fields, but for `pruned`, are empty."""
 
     @_builtins.property
     def runtimes(self) -> _containers.RepeatedCompositeFieldContainer[Global___WhatIfResponse.Runtime]: ...
@@ -838,6 +904,26 @@ class WhatIfResponse(_message.Message):
     def over_limit(self) -> _containers.RepeatedCompositeFieldContainer[Global___WhatIfResponse.Excess]:
         """Groups that are left further above their runtime than they would have been."""
 
+    @_builtins.property
+    def pruned(self) -> Global___WhatIfResponse.Names:
+        """The groups that `prune` deletes, beside those of `delete`. Set, even if empty, just where `prune` was followed.
+        A group whose object moves to another namespace is deleted and made anew, so it is listed.
+        """
+
+    @_builtins.property
+    def lost_namespaces(self) -> _containers.RepeatedCompositeFieldContainer[Global___WhatIfResponse.LostNamespace]: ...
+    @_builtins.property
+    def group_gone(self) -> Global___WhatIfResponse.Pods:
+        """Pods, running or waiting, that name a group which the change deletes."""
+
+    @_builtins.property
+    def shielded(self) -> Global___WhatIfResponse.Pods:
+        """Pods that the change would evict too, if their disruption budgets allowed it."""
+
+    @_builtins.property
+    def unchecked(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For people: each reason why the change may evict pods that `evicted` lacks."""
+
     def __init__(
         self,
         *,
@@ -852,10 +938,17 @@ class WhatIfResponse(_message.Message):
         over_limit: _abc.Iterable[Global___WhatIfResponse.Excess] | None = ...,
         over_limit_total: _builtins.int = ...,
         reclaim_mode: _builtins.str = ...,
+        pruned: Global___WhatIfResponse.Names | None = ...,
+        lost_namespaces: _abc.Iterable[Global___WhatIfResponse.LostNamespace] | None = ...,
+        lost_namespaces_total: _builtins.int = ...,
+        group_gone: Global___WhatIfResponse.Pods | None = ...,
+        shielded: Global___WhatIfResponse.Pods | None = ...,
+        unchecked: _abc.Iterable[_builtins.str] | None = ...,
+        evictions_checked: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["evicted", b"evicted", "held_back", b"held_back", "spared", b"spared", "started", b"started", "stranded", b"stranded"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["evicted", b"evicted", "group_gone", b"group_gone", "held_back", b"held_back", "pruned", b"pruned", "shielded", b"shielded", "spared", b"spared", "started", b"started", "stranded", b"stranded"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["evicted", b"evicted", "held_back", b"held_back", "over_limit", b"over_limit", "over_limit_total", b"over_limit_total", "reclaim_mode", b"reclaim_mode", "runtimes", b"runtimes", "runtimes_total", b"runtimes_total", "spared", b"spared", "started", b"started", "stranded", b"stranded", "violations", b"violations"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["evicted", b"evicted", "evictions_checked", b"evictions_checked", "group_gone", b"group_gone", "held_back", b"held_back", "lost_namespaces", b"lost_namespaces", "lost_namespaces_total", b"lost_namespaces_total", "over_limit", b"over_limit", "over_limit_total", b"over_limit_total", "pruned", b"pruned", "reclaim_mode", b"reclaim_mode", "runtimes", b"runtimes", "runtimes_total", b"runtimes_total", "shielded", b"shielded", "spared", b"spared", "started", b"started", "stranded", b"stranded", "unchecked", b"unchecked", "violations", b"violations"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
