@@ -52,7 +52,7 @@ def test_a_character_or_a_line_end_may_lie_across_two_pieces(encoding, letters, 
     [
         b"kind: Node\0\n",
         "# チーム、研究\nkind: Node\n\n".encode("shift-jis"),
-        b"kind: Node\n\n" + "kind: Pod\n".encode("utf-16"),
+        b"kind: Node\n\n" * 3 + "kind: Pod\n".encode("utf-16"),
         "é".encode() + b"\n" * 2 * MIB + "é\n".encode("cp1252"),
     ],
     ids=["a stray zero", "another encoding", "mixed with UTF-16", "mixed far apart"],
