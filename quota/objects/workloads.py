@@ -58,6 +58,17 @@ class PodFailurePolicy(Record):
         return any(rule.action == "FailJob" and rule.may_match_a_victim for rule in before)
 
 
+class RollingUpdate(Record):
+    max_surge: int | str = "25%"
+    max_unavailable: int | str = "25%"
+    partition: int = 0
+
+
+class Strategy(Record):
+    type: str = "RollingUpdate"
+    rolling_update: RollingUpdate = RollingUpdate()
+
+
 class WorkloadSpec(Record):
     replicas: int | None = None
     ordinals: Ordinals = Ordinals()
@@ -68,6 +79,11 @@ class WorkloadSpec(Record):
     template: PodTemplate = PodTemplate()
     volume_claim_templates: tuple[PersistentVolumeClaim, ...] = ()
     pod_failure_policy: PodFailurePolicy = PodFailurePolicy()
+    strategy: Strategy = Strategy()
+    """A Deployment's."""
+    update_strategy: Strategy = Strategy()
+    """A StatefulSet's."""
+    pod_management_policy: str = "OrderedReady"
 
 
 class Workload(Object):
@@ -83,6 +99,21 @@ class CronJobSpec(Record):
 
 class CronJob(Object):
     spec: CronJobSpec = CronJobSpec()
+
+
+class ScaleTarget(Record):
+    kind: str = ""
+    name: str = ""
+
+
+class AutoscalerSpec(Record):
+    scale_target_ref: ScaleTarget = ScaleTarget()
+    min_replicas: int = 1
+    max_replicas: int = 0
+
+
+class HorizontalPodAutoscaler(Object):
+    spec: AutoscalerSpec = AutoscalerSpec()
 
 
 class DisruptionBudgetSpec(Record):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from quota.objects.kinds import DISRUPTION_BUDGETS, JOBS, NODES, PODS, REPLICA_SETS, Kind
+from quota.objects.kinds import DAEMON_SETS, DISRUPTION_BUDGETS, JOBS, NODES, PODS, REPLICA_SETS, Kind
 from server.cluster.cache import ClusterCache
 from server.cluster.client import ApiClient
 from server.feeds.quotas import QUOTA_KINDS
@@ -16,9 +16,16 @@ REQUIRED_KINDS: tuple[Kind[Any], ...] = (*QUOTA_KINDS, NODES, PODS)
 
 
 def optional_kinds(settings: Settings) -> list[Kind[Any]]:
-    """Scheduling never waits for these. Replica sets and jobs lead from a pod to the workload that people know."""
+    """Scheduling never waits for these. Replica sets and jobs lead from a pod to the workload that people know.
+
+    A pod counts as a DaemonSet's only if that DaemonSet exists.
+    """
     budgets = [] if settings.reclaim is ReclaimMode.OFF else [DISRUPTION_BUDGETS]
-    return list(dict.fromkeys([REPLICA_SETS, JOBS, *VOLUME_KINDS, *budgets, *resource_quota_kinds(settings)]))
+    return list(
+        dict.fromkeys(
+            [REPLICA_SETS, JOBS, DAEMON_SETS, *VOLUME_KINDS, *budgets, *resource_quota_kinds(settings)]
+        )
+    )
 
 
 def cluster_cache(settings: Settings, client: ApiClient) -> ClusterCache:

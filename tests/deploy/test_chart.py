@@ -8,6 +8,7 @@ import typer
 import yaml
 
 from quota import ResourceList
+from quota.objects.pod_sets.table import WORKLOAD_KINDS
 from server.app.watched import REQUIRED_KINDS, optional_kinds
 from server.cli.main import app
 from server.feeds.quotas import QUOTA_KINDS
@@ -61,7 +62,8 @@ def test_the_sidecar_has_just_the_rights_that_its_features_use(values, writes):
         **{name: flags[name] for name in ("shadow", "resource_quotas", "count_secrets")},
     )
     reads = rights(watch_rules([*REQUIRED_KINDS, *optional_kinds(settings)])) | {("", "pods", "get")}
-    assert rights(release.sidecar_rules()) == reads | writes
+    checked = {(each.kind.group, each.kind.plural, "list") for each in WORKLOAD_KINDS}
+    assert rights(release.sidecar_rules()) == reads | checked | writes
 
 
 def test_more_counted_kinds_add_only_the_right_to_watch_them():

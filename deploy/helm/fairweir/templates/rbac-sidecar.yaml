@@ -1,7 +1,7 @@
 {{- $name := print (include "fairweir.clusterName" .) ".sidecar" }}
 {{- $reclaim := include "fairweir.reclaim" . }}
 {{- $quotaGroups := "[scheduling.sigs.k8s.io, scheduling.x-k8s.io]" }}
-{{- $watched := list "pods" "nodes" "replicasets.apps" "jobs.batch" "persistentvolumeclaims" "persistentvolumes" "storageclasses.storage.k8s.io" }}
+{{- $watched := list "pods" "nodes" "replicasets.apps" "jobs.batch" "daemonsets.apps" "persistentvolumeclaims" "persistentvolumes" "storageclasses.storage.k8s.io" }}
 {{- if ne $reclaim "off" }}
 {{- $watched = append $watched "poddisruptionbudgets.policy" }}
 {{- end }}
@@ -26,6 +26,18 @@ rules:
   {{- $parts := splitn "." 2 . }}
   - {apiGroups: [{{ default "" $parts._1 | quote }}], resources: [{{ quote $parts._0 }}], verbs: [list, watch]}
   {{- end }}
+  # For `fairweir check` to compare a manifest with the workload that it would change.
+  - {apiGroups: [""], resources: [replicationcontrollers], verbs: [list]}
+  - {apiGroups: [apps], resources: [deployments, statefulsets], verbs: [list]}
+  - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list]}
+  - {apiGroups: [batch], resources: [cronjobs], verbs: [list]}
+  - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list]}
+  - apiGroups: [kubeflow.org]
+    resources: [jaxjobs, mpijobs, mxjobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
+    verbs: [list]
+  - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [list]}
+  - {apiGroups: [ray.io], resources: [rayclusters, rayjobs], verbs: [list]}
+  - {apiGroups: [sparkoperator.k8s.io], resources: [sparkapplications], verbs: [list]}
   # To see whether a pod has been bound, before its hold expires.
   - {apiGroups: [""], resources: [pods], verbs: [get]}
   {{- if not .Values.shadow }}

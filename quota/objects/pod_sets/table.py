@@ -1,0 +1,139 @@
+"""The one table of the kinds that make pods."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from quota.objects import kinds
+from quota.objects.decode import ObjectError
+from quota.objects.kinds import Kind
+from quota.objects.meta import Object
+from quota.objects.pod_sets import built_in, job_set, kubeflow, leader_worker_set, ray, spark
+from quota.objects.pod_sets.pod_set import MOST_PODS, PodSet, UnknownPodsError
+from quota.objects.workloads import HorizontalPodAutoscaler
+
+MOST_POD_SETS = 256
+
+
+@dataclass(frozen=True)
+class WorkloadKind:
+    kind: Kind[Any]
+    read: Callable[[Any], list[PodSet]] | str
+    """From a record of the kind to its pod sets, or why they cannot be told."""
+    also_creates: tuple[str, ...] = ()
+    """The resources, other than pods, of which its operator may make some. Empty for Kubernetes' own kinds."""
+
+
+def _training(name: str, field: str, version: str = "v1", *more: str) -> WorkloadKind:
+    kind = Kind(f"kubeflow.org/{version}", name, f"{name.lower()}s", kubeflow.TrainingJob)
+    return WorkloadKind(kind, partial(kubeflow.of_training_job, field), ("services", *more))
+
+
+WORKLOAD_KINDS = (
+    WorkloadKind(kinds.PODS, built_in.of_pod),
+    WorkloadKind(kinds.DEPLOYMENTS, built_in.of_replicas),
+    WorkloadKind(kinds.REPLICA_SETS, built_in.of_replicas),
+    WorkloadKind(kinds.REPLICATION_CONTROLLERS, built_in.of_replicas),
+    WorkloadKind(kinds.STATEFUL_SETS, built_in.of_replicas),
+    WorkloadKind(kinds.JOBS, built_in.of_job),
+    WorkloadKind(kinds.CRON_JOBS, built_in.of_cron_job),
+    WorkloadKind(kinds.DAEMON_SETS, "a DaemonSet's pods are not predicted"),
+    WorkloadKind(
+        Kind(
+            "autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers", HorizontalPodAutoscaler
+        ),
+        "the pods that an autoscaler adds are not predicted",
+    ),
+    _training("PyTorchJob", "pytorch_replica_specs"),
+    _training("TFJob", "tf_replica_specs"),
+    _training("XGBoostJob", "xgb_replica_specs"),
+    _training("PaddleJob", "paddle_replica_specs"),
+    _training("JAXJob", "jax_replica_specs"),
+    _training("MXJob", "mx_replica_specs"),
+    _training("MPIJob", "mpi_replica_specs", "v1", "configmaps", "serviceaccounts"),
+    _training("MPIJob", "mpi_replica_specs", "v2beta1", "configmaps", "secrets", "jobs.batch"),
+    WorkloadKind(
+        Kind("ray.io/v1", "RayCluster", "rayclusters", ray.RayCluster), ray.of_cluster, ("services",)
+    ),
+    WorkloadKind(
+        Kind("ray.io/v1", "RayJob", "rayjobs", ray.RayJob),
+        ray.of_job,
+        ("services", "jobs.batch", "rayclusters.ray.io"),
+    ),
+    WorkloadKind(
+        Kind("jobset.x-k8s.io/v1alpha2", "JobSet", "jobsets", job_set.JobSet),
+        job_set.of_job_set,
+        ("services", "jobs.batch", "persistentvolumeclaims"),
+    ),
+    WorkloadKind(
+        Kind(
+            "leaderworkerset.x-k8s.io/v1",
+            "LeaderWorkerSet",
+            "leaderworkersets",
+            leader_worker_set.LeaderWorkerSet,
+        ),
+        leader_worker_set.of_leader_worker_set,
+        ("services", "statefulsets.apps", "controllerrevisions.apps", "persistentvolumeclaims"),
+    ),
+    WorkloadKind(
+        Kind("sparkoperator.k8s.io/v1beta2", "SparkApplication", "sparkapplications", spark.SparkApplication),
+        spark.of_application,
+        ("services", "configmaps"),
+    ),
+)
+
+_OTHER_MAKERS = {
+    "argoproj.io": ("Application", "ApplicationSet", "CronWorkflow", "Rollout", "Workflow"),
+    "flink.apache.org": ("FlinkDeployment",),
+    "helm.toolkit.fluxcd.io": ("HelmRelease",),
+    "keda.sh": ("ScaledJob", "ScaledObject"),
+    "kubevirt.io": ("VirtualMachine", "VirtualMachineInstance"),
+    "kustomize.toolkit.fluxcd.io": ("Kustomization",),
+    "ray.io": ("RayService",),
+    "serving.kserve.io": ("InferenceService", "LLMInferenceService"),
+    "spark.apache.org": ("SparkApplication", "SparkCluster"),
+    "sparkoperator.k8s.io": ("ScheduledSparkApplication", "SparkConnect"),
+    "tekton.dev": ("PipelineRun", "TaskRun"),
+    "trainer.kubeflow.org": ("TrainJob",),
+}
+"""By API group: kinds that lead to pods even when they hold no template."""
+
+_BY_VERSION = {(each.kind.api_version, each.kind.name): each for each in WORKLOAD_KINDS}
+_BY_GROUP = {(each.kind.group, each.kind.name): each for each in WORKLOAD_KINDS}
+
+
+def workload_kind(item: Object) -> WorkloadKind | None:
+    """An operator's kind is known only in the table's versions, since its fields differ between them."""
+    entry = _BY_GROUP.get((_group(item), item.kind))
+    return _BY_VERSION.get((item.api_version, item.kind)) if entry and entry.also_creates else entry
+
+
+def pod_sets(item: Object) -> list[PodSet]:
+    """Of an object decoded to its table entry's record. Empty for a kind that is not known to make pods.
+
+    Raises `UnknownPodsError` where they cannot be told, and `ObjectError` for impossible figures.
+    """
+    entry = workload_kind(item)
+    if entry is None:
+        if (_group(item), item.kind) in _BY_GROUP:
+            raise UnknownPodsError(f"the pods of a {item.kind} of {item.api_version} are not predicted")
+        if item.kind in _OTHER_MAKERS.get(_group(item), ()):
+            raise UnknownPodsError(f"the pods that this {item.kind} leads to are not predicted")
+        return []
+    if isinstance(entry.read, str):
+        raise UnknownPodsError(entry.read)
+    sets = entry.read(item)
+    if not sets:
+        raise UnknownPodsError(f"no pod template was found where a {item.kind} has them")
+    if len(sets) > MOST_POD_SETS:
+        raise ObjectError(f"expected at most {MOST_POD_SETS} sets of pods, got {len(sets)}")
+    if (total := sum(each.count for each in sets)) > MOST_PODS:
+        raise ObjectError(f"expected at most {MOST_PODS} pods, got {total}")
+    return sets
+
+
+def _group(item: Object) -> str:
+    return item.api_version.rpartition("/")[0]
