@@ -37,8 +37,9 @@ from quota.elastic.reclaim.preemption import PreemptionReview, Veto, review_pree
 from quota.elastic.reclaim.reclaimer import Reclaimer, ReclaimRound
 from quota.elastic.specs import placements, readers
 from quota.elastic.specs.change import Change
-from quota.elastic.specs.objects import QuotaObject, QuotaObjects
+from quota.elastic.specs.objects import PAUSE_ANNOTATION, QuotaObject, QuotaObjects
 from quota.elastic.specs.review import Rule, Violation, names_given_twice, repeated_names, review
+from quota.elastic.specs.versions import INVALID_ANNOTATION
 from quota.elastic.state.figures import FigureReader, Figures
 from quota.elastic.state.reservation import Kind as ReservationKind
 from quota.elastic.view import StateView
@@ -46,6 +47,8 @@ from quota.steps import Steps
 
 __all__ = [
     "BUILT_IN",
+    "INVALID_ANNOTATION",
+    "PAUSE_ANNOTATION",
     "Budgets",
     "Cause",
     "Change",
@@ -92,12 +95,18 @@ class Engine(GroupQuotaManager):
 
     _queue: Queue
 
-    def __init__(self, options: Options | None = None, reclaim_after: float = 30.0, now: float = 0.0) -> None:
+    def __init__(
+        self,
+        options: Options | None = None,
+        reclaim_after: float = 30.0,
+        now: float = 0.0,
+        orphan_grace: float = 300.0,
+    ) -> None:
         super().__init__(options)
         self._state.now = now
         self._reclaimer = Reclaimer(self._state, self._queue, reclaim_after)
-        self.view = StateView(self._state)
-        self.quota_objects = QuotaObjects(self._state)
+        self.quota_objects = QuotaObjects(self._state, orphan_grace)
+        self.view = StateView(self._state, self.quota_objects)
 
     def _make_queue(self) -> Queue:
         return Queue(self._state, runs_in_background=True)

@@ -10,6 +10,7 @@ from quota.elastic.model.pod import PodInfo, QuotaPod, is_to_be_placed
 from quota.elastic.model.views import GroupView, PodView
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.specs import advice
+from quota.elastic.specs.objects import QuotaObjects
 from quota.elastic.state.figures import FigureReader, capacity_of, uncounted_use
 from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.reservation import Kind
@@ -19,8 +20,8 @@ from quota.steps import Steps, in_slices
 
 
 class StateView:
-    def __init__(self, state: QuotaState) -> None:
-        self._state = state
+    def __init__(self, state: QuotaState, objects: QuotaObjects) -> None:
+        self._state, self._objects = state, objects
         self.groups: Mapping[str, GroupView] = state.groups
         """All but the roots."""
         self.pods: Mapping[str, PodView] = state.pods.infos
@@ -32,6 +33,10 @@ class StateView:
         return self._state.version
 
     @property
+    def evictions_paused_by(self) -> str:
+        return self._objects.paused_by
+
+    @property
     def has_capacity(self) -> bool:
         return self._state.stated_capacity is not None or bool(self._state.nodes.nodes)
 
@@ -41,7 +46,7 @@ class StateView:
 
     def capacity(self, group: GroupView, resource: str) -> int | None:
         """All that the group's tree has; None if there is no limit."""
-        pool = self._state.tree.roots[group.tree].accounts.get(resource)
+        pool = cast("QuotaInfo", group).root.accounts.get(resource)
         return capacity_of(pool) if pool else 0
 
     def figure_reader(self) -> FigureReader:
@@ -52,16 +57,26 @@ class StateView:
         return uncounted_use(cast("QuotaInfo", group))
 
     def roots(self) -> list[GroupView]:
-        """The default tree's root, then those of the named trees that still have a group."""
-        trees = {"", *(group.tree for group in self._state.tree)}
-        return [root for tree, root in sorted(self._state.tree.roots.items()) if tree in trees]
+        """The default tree's root, then those of the named trees."""
+        return [root for _, root in sorted(self._state.tree.roots.items())]
 
     def group_of_namespace(self, namespace: str) -> str:
         return self._state.membership.home(namespace)
 
+    def warning_about(self, group: str) -> str:
+        """The first thing that is wrong with the group's object, if anything is."""
+        return self._state.warnings.get(group, "")
+
+    def is_shared_out(self, resource: str) -> bool:
+        """Whether some node lists the resource, or some group counts it."""
+        pools = (root.accounts.get(resource) for root in self._state.tree.roots.values())
+        return self._state.nodes.capacity.is_checked(resource) or any(
+            each and each.is_divided for each in pools
+        )
+
     def group_for(self, pod: QuotaPod) -> str:
         """The group that the pod would start in; empty if it may start in none."""
-        group, refusal = self._state.membership.resolve(pod.quota, pod.namespace)
+        group, refusal = self._state.membership.of(pod)
         return "" if refusal else group
 
     def pods_in(self, namespace: str) -> Sequence[PodView]:

@@ -31,10 +31,12 @@ def controllers(state: State) -> list[Coroutine[Any, Any, None]]:
         return [*running, Waker(state, None).run()] if settings.options.queue else running
     client, cache = state.cluster.client, state.cluster.cache
     events = Events(state, client)
-    QuotaFeed(state, cache)
     NodeFeed(state, cache)
+    pods = PodFeed(state, cache)
     running += [
-        PodFeed(state, cache).volumes.run(),
+        QuotaFeed(state, cache).run(),
+        pods.volumes.run(),
+        pods.daemons.run(),
         events.run(),
         Waker(state, events).run(),
         control(state, SpecWarnings(state, events).round, shortest=0.5),

@@ -7,9 +7,9 @@ import itertools
 from importlib.resources import as_file, files
 
 import grpc
-import uvloop
 
 from quota import ResourceList
+from server.app import event_loop
 from server.app.address import Address
 from server.app.listeners import Listeners
 from server.app.serve import serving, standalone_state
@@ -34,7 +34,7 @@ def run() -> None:
         async with serving(state, Listeners(grpc=Address("127.0.0.1", 0))) as listening:
             await asyncio.to_thread(_tell, listening.grpc)
 
-    uvloop.run(main())
+    event_loop.run(main())
 
 
 def _tell(address: Address) -> None:

@@ -41,12 +41,12 @@ def tree_table(summaries: Sequence[QuotaInfoSummary]) -> Table:
         name = Text(first) + Text(one_line(SHOWN_AS.get(group.name, group.name)), "bold")
         if group.tree and group.parent_name == ROOT:
             name.append(one_line(f" [tree {group.tree}]"))
-        problem = Text(one_line(group.problem), "red")
+        problem = Text(one_line(group.problem or group.warning), "red")
         if not resources and group.name not in (DEFAULT, SYSTEM):
             table.add_row(name, *[""] * 6, problem)
         for index, resource in enumerate(resources):
             more = uncounted.get(resource, 0)
-            note = problem if group.problem and not index else _note(group, resource, more)
+            note = problem if problem and not index else _note(group, resource, more)
             table.add_row(rest if index else name, one_line(resource), *_figures(group, resource, more), note)
     return table
 

@@ -10,10 +10,10 @@ from quota.objects import Object
 from quota.objects.kinds import Kind
 from server.cluster.client import ApiClient, ApiError, path_of
 from server.controllers.loop import RateLimit
+from server.files.errors import one_line
 from server.service.state import State
 
 EVENTS = Kind("v1", "Event", "events", Object)
-_LONGEST_MESSAGE = 1024
 
 
 class Events:
@@ -40,7 +40,7 @@ class Events:
                 "involvedObject": subject,
                 "type": type_,
                 "reason": reason,
-                "message": message[:_LONGEST_MESSAGE],
+                "message": one_line(message),
                 "source": {"component": "fairweir"},
                 "firstTimestamp": now,
                 "lastTimestamp": now,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import math
 
 from quota.elastic import QuotaPod
@@ -15,6 +16,8 @@ from server.service import clock
 from server.service.budgets import disruption_budgets
 from server.service.slices import run_sliced
 from server.service.state import Cluster, State
+
+log = logging.getLogger(__name__)
 
 _TIMEOUT = 30.0
 _RECHECK = 2.0
@@ -30,6 +33,7 @@ class DryRun:
 
     async def round(self) -> float:
         state, planned = self._state, set()
+        await run_sliced(state.engine.quota_objects.review())
         state.engine.set_time(clock.now())
         round_ = state.engine.reclaim_round(disruption_budgets(state))
         while plan := await _next_plan(round_):
@@ -46,16 +50,24 @@ class Evictor:
         self._state, self._engine, self._events = state, state.engine, events
         self._client, self._shield = cluster.client, cluster.job_shield
         self._rate = RateLimit(state.settings.eviction_rate / 60, state.settings.eviction_rate)
+        self._objects, self._while_paused, self._paused_by = state.engine.quota_objects, DryRun(state), ""
 
     async def round(self) -> float:
         state = self._state
         if not (state.cluster and state.cluster.cache.served(DISRUPTION_BUDGETS)):
             return _RECHECK
+        if self._paused_by != self._objects.paused_by:
+            self._paused_by = self._objects.paused_by
+            event = "evictions paused" if self._paused_by else "evictions resumed"
+            log.warning(event, extra={"fields": {"object": self._paused_by} if self._paused_by else {}})
+        if self._paused_by:
+            return await self._while_paused.round()
+        await run_sliced(self._objects.review())
         self._engine.set_time(clock.now())
         round_ = self._engine.reclaim_round(disruption_budgets(state), math.floor(self._rate.tokens))
         while plan := await _next_plan(round_):
             # Later plans count on this one, so they are made afresh if it fails.
-            if state.inactive() or not await self._carry_out(plan):
+            if state.inactive() or not self._objects.is_reviewed or not await self._carry_out(plan):
                 return 0.0
         return _next_round(state)
 
@@ -67,7 +79,8 @@ class Evictor:
             (True, False) if left[1:] or any(self._shield.is_needed(each.pod) for each in left) else (False,)
         ):
             for victim in plan.victims:
-                if not self._engine.still_wants(plan, has_begun=len(left) < len(plan.victims)):
+                has_begun = len(left) < len(plan.victims)
+                if self._objects.paused_by or not self._engine.still_wants(plan, has_begun):
                     self._engine.abandon(plan, [each.pod for each in left])
                     return False
                 if error := await self._evict(victim, dry_run):

@@ -1,4 +1,4 @@
-"""Writes each group's use, runtime and request back to its ElasticQuota object, on change only."""
+"""Writes each group's figures and problems back to its ElasticQuota object, on change only."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from quota import ResourceList
-from quota.elastic.engine import GroupView, QuotaObject, StateView, readers
+from quota.elastic.engine import INVALID_ANNOTATION, GroupView, QuotaObject, StateView, readers
 from quota.objects import ElasticQuota, ObjectError
 from quota.objects.decode import decode
 from server.cluster.client import MERGE_PATCH, ApiClient, ApiError, path_of
@@ -28,24 +28,28 @@ class StatusWriter:
     def __init__(self, state: State, client: ApiClient) -> None:
         self._state, self._client = state, client
         self._limit = RateLimit(WRITES_PER_SECOND, 5 * WRITES_PER_SECOND)
-        self._settled: dict[QuotaObject, tuple[str, _Figures]] = {}
-        """The version of the object, and the figures, when it was last compared or written."""
+        self._settled: dict[QuotaObject, tuple[str, _Figures, str | None]] = {}
+        """The version of the object, the figures and the note, when it was last compared or written."""
 
     async def round(self) -> float:
         state, entries = self._state, list(self._state.engine.quota_objects.entries.values())
         self._settled = {entry: self._settled[entry] for entry in entries if entry in self._settled}
         async for entry in sliced(entries):
             group = state.engine.view.groups.get(entry.group)
-            if group is None or entry.unreadable:
+            if group is None:
                 continue
-            seen = entry.object.metadata.resource_version, _figures(state.engine.view, group)
+            seen = (
+                entry.latest.object.metadata.resource_version,
+                _figures(state.engine.view, group),
+                entry.note,
+            )
             if self._settled.get(entry) == seen:
                 continue
             try:
                 await self._write(entry, *seen[1])
             except ApiError as error:
                 if not error.object_is_gone:
-                    state.journal.write_failed("status", entry.object.metadata.key, error)
+                    state.journal.write_failed("status", entry.latest.object.metadata.key, error)
                 if error.status in (0, 429):
                     return error.retry_after or 1.0
                 # The next round tries again, where that may help, and no other object waits for it.
@@ -59,16 +63,18 @@ class StatusWriter:
     async def _write(
         self, entry: QuotaObject, used: dict[str, int], runtime: dict[str, int], request: dict[str, int]
     ) -> None:
-        quota = entry.object
+        quota = entry.latest.object
         wanted = {
             readers.PREFIX + "runtime": _as_json(runtime),
             readers.PREFIX + "request": _as_json(request),
+            # Before the first review, the note that the object has may be all that tells which spec is in force.
+            **({INVALID_ANNOTATION: entry.note} if entry.problems or not entry.is_held else {}),
         }
         annotations = {
             key: text for key, text in wanted.items() if quota.metadata.annotations.get(key) != text
         }
         in_use = ResourceList.from_amounts(used)
-        if not annotations and quota.status.used.without_zeros() == in_use:
+        if not annotations and (entry.latest.unreadable or quota.status.used.without_zeros() == in_use):
             return
         # A merge patch removes only the keys that it sets to null.
         status = {"used": dict.fromkeys(quota.status.used) | in_use.to_strings()}
@@ -85,7 +91,7 @@ class StatusWriter:
         await self._limit.acquire()
         if self._state.inactive():
             return None
-        meta = entry.object.metadata
+        meta = entry.latest.object.metadata
         path = path_of(entry.kind, meta.namespace, meta.name, subresource)
         patch = {"metadata": {"uid": meta.uid, **metadata}, "status": status}
         try:

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import logging
+import math
 
 from server.controllers.events import Events
-from server.service.slices import run_sliced, sliced
+from server.service.slices import sliced
 from server.service.state import State
 
 log = logging.getLogger(__name__)
-
-_RECHECK = 1.0
-"""Seconds. An annotation that cannot be read changes no spec, so the engine's version does not tell of it."""
 
 
 class SpecWarnings:
@@ -21,13 +19,11 @@ class SpecWarnings:
         self._told: dict[str, set[str]] = {}
 
     async def round(self) -> float:
-        if self._version == self._objects.version:
-            return _RECHECK
-        self._version, told = self._objects.version, {}
-        async for uid, messages in sliced((await run_sliced(self._objects.warnings())).items()):
-            if (entry := self._objects.entries.get(uid)) is None:
-                continue
-            metadata = entry.object.metadata
+        if self._version == self._objects.reviewed:
+            return math.inf
+        self._version, told = self._objects.reviewed, {}
+        async for uid, entry in sliced([each for each in self._objects.entries.items() if each[1].problems]):
+            metadata, messages = entry.latest.object.metadata, entry.problems
             for message in messages:
                 if message not in self._told.get(uid, ()):
                     log.warning(
@@ -44,4 +40,4 @@ class SpecWarnings:
                     )
             told[uid] = set(messages)
         self._told = told
-        return _RECHECK
+        return math.inf

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import asyncio
-import time
 
 from quota.elastic.engine import readers
 from quota.objects import Node
 from quota.objects.kinds import NODES
 from server.cluster.cache import ClusterCache
+from server.service import clock
 from server.service.state import State
 
 
@@ -26,7 +26,7 @@ class NodeFeed:
             if old:
                 self._engine.put_node(old.metadata.name, None)
             return
-        name, now = new.metadata.name, time.time()
+        name, now = new.metadata.name, clock.now()
         selected = self._selector is None or self._selector.matches(new.metadata.labels)
         node = readers.node_from_object(new, now, selected)
         self._engine.put_node(name, node)

@@ -8,6 +8,7 @@ from quota.elastic import pod_from_object
 from quota.objects import Pod
 from quota.objects.kinds import PODS
 from server.cluster.cache import ClusterCache
+from server.feeds.daemons import DaemonFeed
 from server.feeds.volumes import VolumeFeed
 from server.service.state import State
 
@@ -18,9 +19,12 @@ class PodFeed:
         self._schedulers, self._shadow = state.settings.scheduler_names, state.settings.shadow
         self._second, self._arrivals = 0.0, 0
         self.volumes = VolumeFeed(cache, lambda record: self._on_pod(record, record))
+        self.daemons = DaemonFeed(cache, lambda record: self._on_pod(record, record))
         cache.subscribe(PODS, self._on_pod)
 
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
+        if old:
+            self.daemons.forget(old)
         if new is None or new.finished:
             if gone := new or old:
                 self._engine.delete_pod(gone.metadata.uid)
@@ -28,6 +32,13 @@ class PodFeed:
                 self._changed.set()
             return
         pod = pod_from_object(new, self._schedulers)
+        if not pod.evictable and self.daemons.is_made_up(new):
+            pod = replace(pod, evictable=True)
+        if pod.over_limit:
+            # If it is bound it still counts, but opens no account for each name that it has made up.
+            pod = replace(
+                pod, requests=pod.requests.mask(filter(self._engine.view.is_shared_out, pod.requests))
+            )
         if pod.has_claims:
             pod = self.volumes.applied_to(pod, new)
         known = self._pods.get(pod.uid)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -15,9 +14,9 @@ from quota.objects import Object, PersistentVolumeClaim, Pod
 from quota.objects.kinds import CLAIMS, PODS, STORAGE_CLASSES, VOLUMES, Kind
 from server.cluster.cache import ClusterCache
 from server.cluster.store import RecordT
+from server.feeds.served import when_served_changes
 
 VOLUME_KINDS = (CLAIMS, VOLUMES, STORAGE_CLASSES)
-_TICK = 0.2
 
 _Key = tuple[str, str, str]
 """Kind, namespace and name."""
@@ -76,15 +75,7 @@ class VolumeFeed:
                     del self._readers[key]
 
     async def run(self) -> None:
-        """Pods may be listed before their claims are, and the right to list those may come or go."""
-        was_readable = False
-        while True:
-            await asyncio.sleep(_TICK)
-            if was_readable != self._is_readable():
-                was_readable = not was_readable
-                for uid in list(self._pods):
-                    self._refeed(uid)
-                    await asyncio.sleep(0)
+        await when_served_changes(self._cache, VOLUME_KINDS, self._pods.keys, self._refeed)
 
     def _is_readable(self) -> bool:
         return all(map(self._cache.served, VOLUME_KINDS))

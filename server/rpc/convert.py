@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import lru_cache
 
 from quota import QuantityError, ResourceList
+from quota.caches import cached, shared_text
 from quota.elastic import Decision, InvalidError, QuotaInfoSummary, QuotaPod, QuotaSpec, Reason
 from quota.elastic.engine import PodView
 from quota.resources import MAX_RESOURCES, amount_text
@@ -80,13 +79,13 @@ def read_pod(message: scheduler_pb2.Pod, known: Mapping[str, PodView]) -> QuotaP
     info = known.get(uid)
     return QuotaPod(
         uid,
-        namespace=sys.intern(namespace),
+        namespace=shared_text(namespace),
         name=name,
-        quota=sys.intern(quota),
+        quota=shared_text(quota),
         requests=read_resources("pod.requests", message.requests),
         priority=message.priority,
         non_preemptible=message.non_preemptible,
-        node_name=sys.intern(node),
+        node_name=shared_text(node),
         created=info.pod.created if info else clock.now(),
         has_claims=message.has_claims,
         may_preempt=not message.never_preempts,
@@ -162,6 +161,7 @@ def write_summary(summary: QuotaInfoSummary) -> quota_pb2.QuotaInfoSummary:
         tree=summary.tree,
         namespaces=summary.namespaces,
         problem=summary.problem,
+        warning=summary.warning,
         no_ceiling=summary.no_ceiling,
         **{field: getattr(summary, field).to_strings() for field in _SUMMARY_LISTS},
     )
@@ -175,4 +175,4 @@ def _resources(pairs: tuple[tuple[str, str], ...]) -> ResourceList:
     return resources
 
 
-_shared_resources = lru_cache(maxsize=4096)(_resources)
+_shared_resources = cached(4096)(_resources)

@@ -24,7 +24,9 @@ _HELP = {
     "group_unmet_guarantee": "What waiting pods ask for within the group's effective min.",
     "group_waiting_pods": "The group's own pods that a scheduler is trying to place.",
     "waiting_pods": "Pods that a scheduler is trying to place.",
-    "invalid_groups": "Groups that cannot be placed in the tree.",
+    "group_invalid": "Always 1, and only there while something is wrong with the group's object.",
+    "invalid_groups": "Groups with an invalid object, whether or not an earlier spec is in force.",
+    "evictions_paused": "1 while an ElasticQuota has the annotation fairweir.io/pause-evictions.",
 }
 _AMOUNTS = ("group_min", "group_effective_min", "group_max", "group_request", "group_runtime", "group_used")
 """In the order of `Figures`."""
@@ -63,8 +65,10 @@ def group_metrics(view: StateView) -> Steps[list[list[str]]]:
     for name in list(view.groups):
         yield
         if group := view.groups.get(name):
-            invalid += bool(group.placement_error)
             owner = f"group={_quoted(name)}"
+            if group.placement_error or view.warning_about(name):
+                invalid += 1
+                add("group_invalid", f"{{{owner}}}", 1)
             parent = _quoted("" if group.spec.parent == ROOT else group.spec.parent)
             add(
                 "group_info",
@@ -79,6 +83,7 @@ def group_metrics(view: StateView) -> Steps[list[list[str]]]:
                     add_amounts(("group_unmet_guarantee",), owner, each.resource, amount)
     add("waiting_pods", "", waiting.total())
     add("invalid_groups", "", invalid)
+    add("evictions_paused", "", int(bool(view.evictions_paused_by)))
     return list(lines.values())
 
 

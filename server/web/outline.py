@@ -85,7 +85,7 @@ class Outline:
             case "waiting":
                 return group.name in self._own_waiting
             case "invalid":
-                return bool(group.placement_error)
+                return bool(group.placement_error or self.view.warning_about(group.name))
             case kind:
                 notes = (balance_of(group, each) for each in self.reading.figures(group))
                 return any(note and note.kind == kind for note in notes)

@@ -61,7 +61,7 @@ def _row(outline: Outline, group: GroupView) -> dict[str, Any]:
         "open": outline.is_open(group),
         "context": outline.filtered and group not in outline.matches,
         "waiting": outline.waiting.get(group, 0),
-        "problem": one_line(group.placement_error),
+        "problem": one_line(_problem(outline, group)),
         "bars": {
             name: _bar(group, figures[name], uncounted.get(name, 0), outline.view.capacity(group, name))
             for name in names[:_MOST_RESOURCES]
@@ -105,3 +105,10 @@ def _limits(group: GroupView, each: Figures) -> list[list[str]]:
     return guarantee + [
         [name, readable(each.resource, limit)] for name, limit in limits.items() if limit is not None
     ]
+
+
+def _problem(outline: Outline, group: GroupView) -> str:
+    if group.placement_error:
+        return f"Invalid, so its pods wait: {group.placement_error}"
+    warning = outline.view.warning_about(group.name)
+    return warning and f"Invalid: {warning}"

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from quota.elastic import QuotaPod
-from quota.elastic.engine import Cause
+from quota.elastic.engine import PAUSE_ANNOTATION, Cause
 from server.files.errors import one_line
 from server.service.explain import reclaim_mode
 from server.service.journal import Eviction, Refusal
@@ -66,6 +66,9 @@ def _banners(state: State) -> Iterator[tuple[str, str, str]]:
         yield "warn", "Standby", one_line(text)
     if settings.shadow:
         yield "warn", "Shadow mode", "Every pod passes. Refusals are only what would have happened."
+    if settings.evicts and (paused_by := state.engine.view.evictions_paused_by):
+        text = f"No pod is evicted while ElasticQuota {paused_by} has the annotation {PAUSE_ANNOTATION}."
+        yield "warn", "Evictions paused", one_line(text)
     if reclaim_mode(settings) is ReclaimMode.DRY_RUN:
         yield "info", "Dry run", "Evictions are planned and listed, but no pod is evicted."
 

@@ -83,9 +83,7 @@ def check_alone(state: QuotaState, info: PodInfo, exact: bool = False) -> Decisi
     if info.is_demand:
         return check_quota(group, info.charge, state.options, None, exact)
     if info.membership_refusal:
-        return Decision(
-            False, info.membership_refusal, info.pod.quota or group.name, detail=group.placement_error
-        )
+        return state.membership.refusal(info, info.membership_refusal)
     with Trial(state) as trial:
         trial.count_as_demand(info)
         return check_quota(group, info.charge, state.options, None, exact)

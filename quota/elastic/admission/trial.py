@@ -40,6 +40,7 @@ class Trial:
 
     def __exit__(self, *_: object) -> None:
         state = self._state
+        state.hidden_edits = True
         while self._undo:
             self._undo.pop()()
         state.version, state.hidden_edits = self._version, self._hidden_edits
@@ -124,19 +125,10 @@ class Trial:
         self._state.memo.clear()
 
     def _open_accounts(self, group: QuotaInfo, charge: Charge) -> None:
-        for resource in charge.amounts:
-            if resource not in group.accounts:
-                self._undo += [
-                    partial(_close, each, resource)
-                    for each in (group.root, group)
-                    if resource not in each.accounts
-                ]
+        if missing := [resource for resource in charge.amounts if resource not in group.accounts]:
+            self._undo.append(partial(group.close_accounts, missing))
+            for resource in missing:
                 group.account(resource)
-
-
-def _close(group: QuotaInfo, resource: str) -> None:
-    if account := group.accounts.pop(resource, None):
-        account.unlink()
 
 
 def as_if_added(state: QuotaState, info: PodInfo, steps: Steps[T]) -> Steps[T | None]:

@@ -120,6 +120,8 @@ class Explainer:
         if decision.reason is Reason.OVER_RUNTIME and (group := state.groups.get(info.group)):
             idle = tuple((yield from idle_shares(state, group, decision)))
             found = replace(found, idle_shares=idle, would_backfill=would_backfill(state, info, decision))
+        if (group := state.groups.get(info.group)) and (doubt := state.doubts.about(group)):
+            return replace(found, doubt=doubt)
         reclaim = yield from reclaim_prospects(self._reclaimer, info, budgets, patience)
         if reclaim.stage is Stage.NO_VICTIMS if reclaim else found.status is PodStatus.NO_ROOM:
             in_the_way = yield from obstacles(self._reclaimer, info, budgets, self._owner_of)

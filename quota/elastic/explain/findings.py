@@ -249,3 +249,5 @@ class Findings:
     """The resources that it asks for and no node lists."""
     idle_shares: tuple[IdleShare, ...] = ()
     would_backfill: bool = False
+    doubt: str = ""
+    """Why reclaim does nothing for the pod's group."""

@@ -66,6 +66,10 @@ _PROTECTED = {
         "reclaim never evicts from that group",
         "move {owner} into a group that shares",
     ),
+    Protection.INVALID_SPEC: (
+        "the ElasticQuota of {group}, or of an ancestor, is invalid",
+        "correct that ElasticQuota, whose annotation fairweir.io/invalid says what is wrong",
+    ),
     Protection.DAEMON: ("DaemonSet and static pods are never evicted", "make this pod or {owner} smaller"),
     Protection.BUDGET: (
         "PodDisruptionBudget {budgets} allows no more evictions",

@@ -24,6 +24,7 @@ from quota.elastic.explain.node_wording import node_lines, node_remedies
 from quota.elastic.explain.phrases import counted, listed
 from quota.elastic.model.decision import Decision, Reason, Shortfall
 from quota.elastic.model.spec import DEFAULT, ROOT
+from quota.elastic.specs.objects import PAUSE_ANNOTATION
 from quota.elastic.specs.readers import GROUP_LABEL
 from quota.elastic.state.reservation import Kind
 from quota.resources import amount_text
@@ -55,6 +56,8 @@ _CHANGES = {
     Reason.INVALID_GROUP: "correct the ElasticQuota of {group}, or of the ancestor at fault",
     Reason.FORBIDDEN_GROUP: f"remove the pod's label {GROUP_LABEL}, or name a group that its namespace may use",
     Reason.NO_GROUP: f"give the pod the label {GROUP_LABEL}, or have a group claim its namespace",
+    Reason.GROUP_REMOVED: "have a group claim the namespace, or wait for --orphan-grace to end",
+    Reason.TOO_COMPLEX: "shorten that list in the pod",
     Reason.LARGER_THAN_MAX: "make the pod smaller",
     Reason.LARGER_THAN_MIN: "make the pod smaller",
     Reason.KEPT_FOR_ANOTHER: "wait until the pod that the room was freed for has started, or has run out of time",
@@ -79,7 +82,7 @@ def headline(found: Findings) -> str:
     return f"{pod.key} {text}."
 
 
-def details(found: Findings, reclaim_mode: str, shadow: bool) -> Iterator[str]:
+def details(found: Findings, reclaim_mode: str, shadow: bool, paused_by: str = "") -> Iterator[str]:
     """The lines under the headline. `reclaim_mode` is `on`, `dry-run` or `off`."""
     pod, decision = found.pod, found.decision
     route = _ROUTES[found.route].format(namespace=pod.namespace, label=pod.quota)
@@ -108,7 +111,11 @@ def details(found: Findings, reclaim_mode: str, shadow: bool) -> Iterator[str]:
     if found.queue:
         yield from _queue(found.queue, found.path[-1])
     if found.reclaim:
-        yield f"Reclaim: {_reclaim(found.reclaim, reclaim_mode)}."
+        yield f"Reclaim: {_reclaim(found.reclaim, 'paused' if paused_by else reclaim_mode)}."
+    if found.doubt and reclaim_mode != "off":
+        yield f"Reclaim: nothing is evicted for this pod while {found.doubt}."
+    if paused_by and found.reclaim:
+        yield f"Paused: nothing is evicted while ElasticQuota {paused_by} has the annotation {PAUSE_ANNOTATION}."
     if shadow and not decision.fits:
         yield "Shadow: this server only reports refusals, and lets the pod through."
 
@@ -279,7 +286,9 @@ def _reclaim(reclaim: Prospect, mode: str) -> str:
         return "the pod may claim room, but the pods that are in its way have to stay"
     action = f"evict {victims}{where}" if names else "look for pods to evict for this one"
     if mode != "on":
-        return f"it {'is off' if mode == 'off' else 'only reports on this server'}, but would {action}"
+        return (
+            f"it {'only reports on this server' if mode == 'dry-run' else f'is {mode}'}, but would {action}"
+        )
     if reclaim.is_paused:
         action += ". It pauses because pods like this one keep evicting others and being evicted in turn"
     if reclaim.due_in is None:

@@ -21,6 +21,8 @@ class Reason(enum.Enum):
     """The room was freed for a nominated pod."""
     QUEUED = "queued"
     """The quota or the room is due to a pod that is ahead in the queue."""
+    GROUP_REMOVED = "group_removed"
+    """The pod's namespace has just lost its group, which may be about to come back."""
     LARGER_THAN_MAX = "larger_than_max"
     LARGER_THAN_MIN = "larger_than_min"
     """The pod is non-preemptible, or the group has a weight of zero and so cannot borrow."""
@@ -28,6 +30,8 @@ class Reason(enum.Enum):
     INVALID_GROUP = "invalid_group"
     FORBIDDEN_GROUP = "forbidden_group"
     NO_GROUP = "no_group"
+    TOO_COMPLEX = "too_complex"
+    """Some list in the pod is longer than fairweir will judge."""
 
     # Each member is one object, and an enum's own hash is a Python call.
     __hash__ = object.__hash__
@@ -47,6 +51,7 @@ _FOR_NOW = frozenset(
         Reason.OVER_MIN,
         Reason.KEPT_FOR_ANOTHER,
         Reason.QUEUED,
+        Reason.GROUP_REMOVED,
     )
 )
 
@@ -58,6 +63,8 @@ _MESSAGES = {
     Reason.INVALID_GROUP: "{group} is invalid: {detail}",
     Reason.FORBIDDEN_GROUP: "{group} may not be used from this pod's namespace",
     Reason.NO_GROUP: "the pod is in no quota group, and one is required",
+    Reason.GROUP_REMOVED: "this pod's namespace has just lost {group}, and waits a while for a group to claim it",
+    Reason.TOO_COMPLEX: "the pod is too complex to judge: {detail}",
     Reason.KEPT_FOR_ANOTHER: "{group} must wait: the free {exceeded} is kept for another pod",
     Reason.QUEUED: "{group} must wait its turn: the free {exceeded} is due to a pod that is ahead in the queue",
 }
@@ -88,7 +95,7 @@ class Decision(msgspec.Struct, frozen=True, gc=False):
     shortfalls: tuple[Shortfall, ...] = ()
     """Sorted by resource."""
     detail: str = ""
-    """What is wrong with an invalid group, or why a group cannot go past its min."""
+    """What is wrong with an invalid group or the pod, or why a group cannot go past its min."""
     outgrown: tuple[Shortfall, ...] = ()
     """The limits of `limited_by` that the pod exceeds on its own. `shortfalls` are of the first rule that fails."""
 

@@ -53,6 +53,8 @@ class QuotaPod(_Identity, frozen=True, kw_only=True):
     """For other pods' affinity and anti-affinity to match."""
     owner: OwnerReference | None = None
     """Its controller, such as a Job. If that is a pod, this one ends with it."""
+    over_limit: str = ""
+    """Which limit on a pod's size it is past. It is then refused, and its placement is not read."""
 
     @property
     def key(self) -> str:

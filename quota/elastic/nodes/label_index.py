@@ -66,13 +66,11 @@ class LabelIndex:
             if each.operator in ("In", "NotIn"):
                 listed = _union(by_value.get(value, 0) for value in each.values)
                 nodes &= listed if each.operator == "In" else ~listed
+            elif each.operator in ("Exists", "DoesNotExist"):
+                labelled = self._all if index is self._fields and by_value else self.having(each.key)
+                nodes &= labelled if each.operator == "Exists" else ~labelled
             else:
-                # The nodes that get another answer than one without the label does.
-                absent = each.matches({})
-                others = _union(
-                    some for value, some in by_value.items() if each.matches({each.key: value}) != absent
-                )
-                nodes &= ~others if absent else others
+                nodes &= _union(some for value, some in by_value.items() if each.matches({each.key: value}))
         return nodes
 
 

@@ -15,6 +15,7 @@ from quota.elastic.queue.queue import Queue
 from quota.elastic.reclaim.projection import is_expected_to_leave
 from quota.elastic.sharing.tree import ancestry
 from quota.elastic.specs.change import Change
+from quota.elastic.specs.review import doubted_by, review_all
 from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.reservation import Kind, Reservation
 from quota.resources import ResourceList
@@ -29,6 +30,7 @@ class Snapshot:
     now: float
     specs: Mapping[str, QuotaSpec]
     spec_errors: Mapping[str, str]
+    misread: Mapping[str, str]
     capacity: ResourceList | None
     nodes: list[NodeInfo]
     checked_resources: frozenset[str]
@@ -45,11 +47,12 @@ class Snapshot:
                 spec, created=specs[spec.name].created if spec.name in specs else self.now
             )
             yield
-        errors = {
-            name: text for name, text in self.spec_errors.items() if specs.get(name) is self.specs[name]
-        }
+        errors, misread = (
+            {name: text for name, text in each.items() if specs.get(name) is self.specs.get(name)}
+            for each in (self.spec_errors, self.misread)
+        )
         capacity = self.capacity if change.capacity is None else change.capacity
-        return replace(self, specs=specs, spec_errors=errors, capacity=capacity)
+        return replace(self, specs=specs, spec_errors=errors, misread=misread, capacity=capacity)
 
     def restore(self, state: QuotaState, queue: Queue) -> Steps[None]:
         """Fill an empty state. Parents go first, so that no group is placed twice."""
@@ -59,6 +62,11 @@ class Snapshot:
         ):
             state.put_quota(spec, self.spec_errors.get(spec.name, ""))
             yield
+        if self.options.in_cluster:
+            state.doubts.misread, state.doubts.broken = (
+                self.misread,
+                doubted_by(state, (yield from review_all(state))),
+            )
         if self.capacity is not None:
             state.set_capacity(self.capacity)
         for node in self.nodes:
@@ -106,6 +114,7 @@ def take_snapshot(state: QuotaState, evicted: Collection[str]) -> Steps[Snapshot
         now=state.now,
         specs={group.name: group.spec for group in groups},
         spec_errors={group.name: group.spec_error for group in groups if group.spec_error},
+        misread=state.doubts.misread,
         capacity=state.stated_capacity,
         nodes=sorted(nodes.nodes.values(), key=lambda node: nodes.number(node.name) or 0),
         checked_resources=nodes.capacity.checked,

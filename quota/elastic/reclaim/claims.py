@@ -38,13 +38,15 @@ class Claim:
 
     def __init__(self, state: QuotaState, group: QuotaInfo, charge: Charge, change: UsageDelta) -> None:
         """`change` is how the use on the claimant's path will have changed when it starts."""
-        self._state, self._scales = state, state.options.scale_min
+        self._state, scales = state, state.options.scale_min
+        self._scales = scales and state.doubts.may_scale_mins(state.now)
+        """Whether a victim's min is the scaled one."""
         self._shared = {each.name for each in group.lineage()}
         self.guaranteed: dict[str, str] = {}
         """By resource: the nearest group whose effective min covers the claimant."""
         for account, amount in group.charges(charge) if not state.options.guarantee_usage else ():
             for level in account.path:
-                if level.min_covers(change.used.get(level, 0) + amount, self._scales):
+                if level.min_covers(change.used.get(level, 0) + amount, scales):
                     self.guaranteed[account.resource] = level.name
 
     def right_to(

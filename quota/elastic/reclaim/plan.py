@@ -29,6 +29,8 @@ class Protection(enum.Enum):
     OWN_GROUP = enum.auto()
     OUTSIDE_SHARING = enum.auto()
     """It is in the default or system group, or in one that cannot be placed."""
+    INVALID_SPEC = enum.auto()
+    """The spec of its group, or of an ancestor, is in doubt."""
     DAEMON = enum.auto()
     BUDGET = enum.auto()
     OWNER = enum.auto()

@@ -67,6 +67,8 @@ class Planner:
         group = state.groups.get(request.group)
         if group is None or not group.shares or over_min(group, charge, projection.arriving):
             return False
+        if state.doubts.about(group):
+            return False
         change = projection.change_for(group, charge)
         if request.group in state.reservations.heads:
             head = Ahead(state, request, Tier.WITHIN_RUNTIME).head
@@ -125,7 +127,7 @@ class Planner:
     def for_max(self, group: QuotaInfo, may_evict: Callable[[], bool], most: int) -> Steps[Plan | None]:
         """A plan that takes away as much of a group's use above its max as may be taken, in `most` pods."""
         yield from self.projection.catch_up()
-        if not self._above_max(group) or not may_evict():
+        if self._state.doubts.about(group) or not self._above_max(group) or not may_evict():
             return None
         candidates = (yield from self._candidates.borrowers(group)).pods
         first = yield from self._select(group, None, "", self._above_max(group), candidates)

@@ -10,6 +10,7 @@ from functools import partial
 
 from quota.elastic.admission.admit import admit
 from quota.elastic.admission.trial import Trial
+from quota.elastic.model.decision import Reason
 from quota.elastic.model.pod import SYSTEM_CRITICAL_PRIORITY, PodInfo, QuotaPod
 from quota.elastic.model.workload import Workload
 from quota.elastic.queue.filter import Filter
@@ -126,7 +127,11 @@ class _Judge:
     def _may_take(self, victim: PodInfo, lacking: set[str]) -> bool:
         """Where reclaim could take the pod; and, by priority alone, where its group keeps all of its effective min."""
         group, claim = self._state.groups[victim.group], self._claim
-        if victim.group == self._preemptor.group or not group.shares:
+        if victim.group == self._preemptor.group:
+            return True
+        if self._state.doubts.about(group) or victim.membership_refusal is Reason.GROUP_REMOVED:
+            return False
+        if not group.shares:
             return True
         freed = freed_for(self._preemptor, lacking & {*victim.footprint, *victim.ties.gives})
         if claim.right_to(victim, lacking | freed, freed, self._used, lambda _: False):

@@ -25,7 +25,9 @@ def with_owned(state: QuotaState, victims: Collection[PodInfo]) -> list[PodInfo]
     """The pods, and after them all that would end with them."""
     ending, seen = list(victims), set(victims)
     for owner in ending:
-        owned = [each for each in state.pods.dependents.get(owner.pod.uid, {}).values() if each not in seen]
+        named = state.pods.dependents.get(owner.pod.uid, {}).values()
+        # Anyone can name any UID, but Kubernetes knows no owner in another namespace.
+        owned = [each for each in named if each not in seen and each.pod.namespace == owner.pod.namespace]
         ending += owned
         seen.update(owned)
     return ending

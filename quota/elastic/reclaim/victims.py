@@ -225,6 +225,8 @@ class VictimSet:
             return Protection.DAEMON
         if not state.groups[info.group].shares:
             return Protection.OUTSIDE_SHARING
+        if state.doubts.about(state.groups[info.group]):
+            return Protection.INVALID_SPEC
         if claimant := self._claimant:
             needed = [
                 each for each in info.ties.gives if each in claimant.ties.needs or each in projection.needed

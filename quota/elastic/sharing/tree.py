@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from quota.elastic.model.options import Options
 from quota.elastic.model.spec import DEFAULT, ROOT, SYSTEM, QuotaSpec
-from quota.elastic.sharing.account import UNLIMITED
 from quota.elastic.sharing.quota_info import QuotaInfo
 
 MAX_DEPTH = 32
@@ -112,11 +111,11 @@ class QuotaTree:
                 capacities[spec.tree] = spec.tree_capacity.amounts
                 if not spec.tree_is_extra:
                     rest.subtract(spec.tree_capacity.amounts)
-        for tree, root in self.roots.items():
-            capacity = capacities.get(tree, {})
-            for resource in {*capacity, *root.accounts}:
-                amount = max(0, capacity.get(resource, 0))
-                root.account(resource).capacity = UNLIMITED if amount > UNLIMITED // 2 else amount
+        for tree, root in list(self.roots.items()):
+            if root.children:
+                root.set_capacity(capacities.get(tree, {}))
+            else:
+                del self.roots[tree]
 
     def __iter__(self) -> Iterator[QuotaInfo]:
         return iter(self.groups.values())

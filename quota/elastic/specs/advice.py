@@ -34,8 +34,8 @@ def about_group(state: QuotaState, group: QuotaInfo) -> Iterator[str]:
     if group.shares:
         yield from _about_uncounted(state, group)
         yield from _about_borrowed(group)
-    if not spec.shared_weight.is_zero() and (omitted := sorted(spec.max.keys() - spec.shared_weight.keys())):
-        yield f"shared-weight omits {', '.join(omitted)}, so the group never borrows it"
+    if group.shares and (idle := sorted(spec.shared_weight.keys() - group.max.keys())):
+        yield f"shared-weight names {', '.join(idle)}, which no max does, so that weight is ignored"
     if spec.tree and not any(top.tree == spec.tree for top in state.tree.tree_tops.values()):
         yield f"tree {spec.tree} has no group with is-root and total-resource, so it has no capacity"
 

@@ -1,17 +1,25 @@
-"""A cluster's ElasticQuota objects as groups. They exist whether they are valid or not."""
+"""A cluster's ElasticQuota objects as groups. They exist whether they are valid or not.
+
+An edit that breaks a rule is *held*: the version before it stays in force, until the object or those around it change.
+An object that is invalid from the start has no such version. It is applied as far as it can be, and is in doubt.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from quota.elastic.model.spec import BUILT_IN, QuotaSpec
-from quota.elastic.specs.readers import Reading, read_spec
-from quota.elastic.specs.review import review_all
+from quota.elastic.specs.change import Change
+from quota.elastic.specs.orphans import Orphans
+from quota.elastic.specs.review import Rule, Violation, doubted_by, review, review_all
+from quota.elastic.specs.versions import Version, note, noted_version
 from quota.elastic.state.membership import own_namespace
 from quota.elastic.state.quota_state import QuotaState
 from quota.objects import ElasticQuota
 from quota.objects.kinds import ELASTIC_QUOTAS, Kind
-from quota.steps import Steps
+from quota.steps import Steps, finish
+
+PAUSE_ANNOTATION = "fairweir.io/pause-evictions"
 
 
 @dataclass(eq=False)
@@ -19,106 +27,200 @@ class QuotaObject:
     """One object, and the group that stands for it."""
 
     kind: Kind[ElasticQuota]
-    object: ElasticQuota
-    reading: Reading
-    unreadable: str = ""
+    latest: Version
+    in_force: Version
     group: str = ""
     """The spec's name; for the younger of two objects with one name, a name made from the object's."""
+    objections: list[str] = field(default_factory=list)
+    """Why the latest version is held."""
+    problems: list[str] = field(default_factory=list)
+    """Each thing that was wrong with the object at the last review."""
+
+    @property
+    def is_held(self) -> bool:
+        return self.in_force is not self.latest
+
+    @property
+    def note(self) -> str | None:
+        """What its annotation `fairweir.io/invalid` should say."""
+        return note(self.problems, self.in_force.object if self.is_held else None) if self.problems else None
 
 
 class QuotaObjects:
-    def __init__(self, state: QuotaState) -> None:
-        self._state = state
+    def __init__(self, state: QuotaState, orphan_grace: float) -> None:
+        self._state, self.orphans = state, Orphans(state, orphan_grace)
         self.entries: dict[str, QuotaObject] = {}
         """By UID."""
         self._rivals: dict[str, list[QuotaObject]] = {}
         """By the name that they want, oldest first."""
-        self.version = 0
+        self._pausing: dict[str, str] = {}
+        """By UID: the objects that have the annotation which pauses evictions."""
+        self._version = 0
         """Goes up when an object changes in more than its status."""
+        self.reviewed = 0
+        """The version that the objects' `problems`, and the state's doubts, are of."""
+
+    @property
+    def is_reviewed(self) -> bool:
+        return self.reviewed == self._version
+
+    @property
+    def paused_by(self) -> str:
+        """An object on which an operator has paused all evictions."""
+        return next(iter(self._pausing.values()), "")
 
     def put(self, kind: Kind[ElasticQuota], quota: ElasticQuota, unreadable: str = "") -> None:
-        reading = read_spec(quota)
-        name = reading.spec.name
+        meta, latest = quota.metadata, Version.of(quota, unreadable)
+        self._note_pause(meta.uid, meta.key * (meta.annotations.get(PAUSE_ANNOTATION, "false") != "false"))
+        name = latest.reading.spec.name
         if name in BUILT_IN:
             return
-        entry = self.entries.get(quota.metadata.uid)
-        if entry is None:
-            entry = self.entries[quota.metadata.uid] = QuotaObject(kind, quota, reading)
-            rivals = self._rivals.setdefault(name, [])
-            rivals.append(entry)
-            rivals.sort(
-                key=lambda each: (each.reading.spec.created, each.object.metadata.key, each.kind.group)
-            )
-        before = entry.reading
-        unchanged = entry.group and (before.spec, before.warnings, entry.unreadable) == (
-            reading.spec,
-            reading.warnings,
-            unreadable,
-        )
-        entry.object, entry.reading, entry.unreadable = quota, reading, unreadable
-        if not unchanged or list(map(str, before.errors)) != list(map(str, reading.errors)):
-            self.version += 1
-            self._settle(name)
+        if entry := self.entries.get(meta.uid):
+            is_edited = not latest.says_the_same(entry.latest)
+            entry.latest, entry.in_force = latest, entry.in_force if is_edited or entry.is_held else latest
+            if is_edited:
+                self._version += 1
+                self._try_alone(entry)
+            return
+        entry = self.entries[meta.uid] = QuotaObject(kind, latest, noted_version(quota) or latest)
+        rivals = self._rivals.setdefault(name, [])
+        rivals.append(entry)
+        rivals.sort(key=_age)
+        self._version += 1
+        self._settle(name)
 
     def drop(self, uid: str) -> None:
+        self._note_pause(uid, "")
         entry = self.entries.pop(uid, None)
         if entry is None:
             return
-        self.version += 1
-        name = entry.reading.spec.name
+        self._version += 1
+        name = entry.latest.reading.spec.name
         self._rivals[name].remove(entry)
         if entry.group != name or not self._rivals[name]:
-            self._state.remove_quota(entry.group)
+            self._remove(entry.group)
         if self._rivals[name]:
             self._settle(name)
         else:
             del self._rivals[name]
 
-    def warnings(self) -> Steps[dict[str, list[str]]]:
-        """By UID: each thing that is wrong with an object."""
-        broken_rules: dict[str, list[str]] = {}
-        for violation in (yield from review_all(self._state)):
-            broken_rules.setdefault(violation.group, []).append(f"{violation.field}: {violation.problem}")
-        found = {}
-        for uid, entry in list(self.entries.items()):
-            group = self._state.groups.get(entry.group)
-            if messages := [
+    def review(self) -> Steps[None]:
+        """Apply the held edits that have become valid, and find what is wrong with each object."""
+        if self.is_reviewed:
+            return
+        yield from self._retry_held()
+        state, version, broken_rules = self._state, self._version, dict[str, list[str]]()
+        violations = yield from review_all(state)
+        for violation in violations:
+            broken_rules.setdefault(violation.group, []).append(_text(violation))
+        found, misread = dict[QuotaObject, list[str]](), dict[str, str]()
+        for entry in list(self.entries.values()):
+            group, misreadings = state.groups.get(entry.group), entry.in_force.misreadings
+            found[entry] = [
+                *(f"{each}; the spec from before this edit stays in force" for each in entry.objections),
                 *(
                     [f"its pods wait, because {group.placement_error}"]
                     if group and group.placement_error
                     else ()
                 ),
-                *(f"{error.field}: {error.problem}" for error in entry.reading.errors),
+                *(() if entry.in_force.unreadable else misreadings),
                 *broken_rules.get(entry.group, ()),
-                *entry.reading.warnings,
-            ]:
-                found[uid] = messages
+            ]
+            if misreadings:
+                misread[entry.group] = misreadings[0]
             yield
-        return found
+        if version > self.reviewed:
+            self.reviewed = version
+            for entry, problems in found.items():
+                entry.problems = problems
+            state.warnings = {entry.group: problems[0] for entry, problems in found.items() if problems}
+            state.doubts.misread, state.doubts.broken = misread, doubted_by(state, violations)
+            state.version += 1
+
+    def _note_pause(self, uid: str, key: str) -> None:
+        if self._pausing.pop(uid, "") != key:
+            self._state.version += 1
+        if key:
+            self._pausing[uid] = key
+
+    def _try_alone(self, entry: QuotaObject) -> None:
+        """An edit is held if it makes anything worse. A group that stands apart has no place to lose."""
+        entry.objections = _new_misreadings(entry)
+        if not entry.objections and self._state.groups[entry.group].shares:
+            entry.objections = list(map(_text, finish(self._worsened([entry]))))
+        if not entry.objections:
+            self._adopt(entry)
+
+    def _retry_held(self) -> Steps[None]:
+        """Some edits are valid only together, as when two groups swap their namespaces."""
+        held = [each for each in self.entries.values() if each.is_held]
+        together, version = [each for each in held if not _new_misreadings(each)], self._version
+        while together and (violations := (yield from self._worsened(together))):
+            blamed = {name for each in violations for name in (each.group, *each.others)}
+            rest = [each for each in together if each.group not in blamed]
+            together = rest if len(rest) < len(together) else []
+        for entry in together if version == self._version else ():
+            self._adopt(entry)
+        for entry in held:
+            if entry.is_held and self.entries.get(entry.latest.object.metadata.uid) is entry:
+                self._try_alone(entry)
+                yield
+
+    def _worsened(self, entries: list[QuotaObject]) -> Steps[list[Violation]]:
+        """An object may move to another tree: only ApplyQuota can tell its caller to delete the group first."""
+        violations = yield from review(
+            self._state, Change(tuple(each.latest.reading.spec for each in entries))
+        )
+        return [each for each in violations if each.is_new and each.rule is not Rule.KEEPS_TREE]
+
+    def _adopt(self, entry: QuotaObject) -> None:
+        entry.in_force, entry.objections = entry.latest, []
+        self._version += 1
+        self._settle(entry.latest.reading.spec.name)
 
     def _settle(self, name: str) -> None:
         """The oldest object gets the name. Each other stands apart, with the namespaces that it claims."""
         oldest, *younger = self._rivals[name]
         if oldest.group not in ("", name):
-            self._state.remove_quota(oldest.group)
-        spec_error = oldest.unreadable and f"its object cannot be read: {oldest.unreadable}"
+            self._remove(oldest.group)
+        spec_error = oldest.in_force.misreadings[0] if oldest.in_force.unreadable else ""
         if name == "root":
             spec_error = "the name is reserved for the root"
-        self._apply(oldest, oldest.reading.spec, spec_error)
+        self._apply(oldest, oldest.in_force.reading.spec, spec_error)
         for entry in younger:
-            spec = entry.reading.spec
+            spec, key = entry.in_force.reading.spec, entry.latest.object.metadata.key
             stand_in = QuotaSpec(
-                entry.object.metadata.key + ("" if entry.kind is ELASTIC_QUOTAS else f".{entry.kind.group}"),
+                key + ("" if entry.kind is ELASTIC_QUOTAS else f".{entry.kind.group}"),
                 min=spec.min,
                 max=spec.max,
                 namespaces=(*spec.namespaces, *own_namespace(spec)),
                 created=spec.created,
             )
-            spec_error = f"the older ElasticQuota {oldest.object.metadata.key} has the name {name}"
+            spec_error = f"the older ElasticQuota {oldest.latest.object.metadata.key} has the name {name}"
             self._apply(entry, stand_in, spec_error)
 
     def _apply(self, entry: QuotaObject, spec: QuotaSpec, spec_error: str) -> None:
         entry.group = spec.name
         group = self._state.groups.get(spec.name)
         if group is None or (group.spec, group.spec_error) != (spec, spec_error):
+            self.orphans.note(spec.name, spec)
             self._state.put_quota(spec, spec_error)
+
+    def _remove(self, name: str) -> None:
+        self.orphans.note(name, None)
+        self._state.remove_quota(name)
+
+
+def _age(entry: QuotaObject) -> tuple[float, str, str]:
+    return entry.latest.reading.spec.created, entry.latest.object.metadata.key, entry.kind.group
+
+
+def _new_misreadings(entry: QuotaObject) -> list[str]:
+    old = entry.in_force
+    return (
+        [] if old.unreadable else [each for each in entry.latest.misreadings if each not in old.misreadings]
+    )
+
+
+def _text(violation: Violation) -> str:
+    return f"{violation.field}: {violation.problem}"

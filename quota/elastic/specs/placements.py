@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
 
 from msgspec.structs import replace
 
+from quota.caches import cached
 from quota.elastic.model.placement import HostPort, Placement, PodSelector, PodTerm
 from quota.objects import PersistentVolumeClaim, Pod
 from quota.objects.meta import Labels
@@ -47,7 +47,7 @@ def with_volumes(
     return replace(placement, volume_nodes=tuple(dict.fromkeys(nodes)), awaited_claims=tuple(awaited))
 
 
-@lru_cache(maxsize=4096)
+@cached(4096)
 def _waiting(
     namespace: str,
     selector: Labels,
@@ -70,7 +70,7 @@ def _waiting(
     )
 
 
-@lru_cache(maxsize=4096)
+@cached(4096)
 def _bound(namespace: str, repels: PodAffinity | None, ports: tuple[HostPort, ...]) -> Placement:
     return Placement(host_ports=ports, anti_affinity=_anti_affinity(repels, namespace))
 

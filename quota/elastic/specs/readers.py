@@ -13,10 +13,11 @@ from quota.elastic.model.node import NodeInfo
 from quota.elastic.model.pod import QuotaPod
 from quota.elastic.model.spec import QuotaSpec
 from quota.elastic.specs.placements import placement_of
+from quota.elastic.specs.pod_limits import MOST_LABELS, MOST_RESOURCES, over_limit
 from quota.objects import ElasticQuota, Node, ObjectError, Pod, pod_requests
 from quota.objects.decode import decode
-from quota.objects.kinds import PLUGIN_ELASTIC_QUOTAS
-from quota.objects.meta import ObjectMeta
+from quota.objects.kinds import DAEMON_SETS, PLUGIN_ELASTIC_QUOTAS
+from quota.objects.meta import Labels, ObjectMeta, OwnerReference
 from quota.objects.node import Taint
 from quota.resources import NO_RESOURCES, ResourceList
 
@@ -31,7 +32,7 @@ _INSUFFICIENT = re.compile(r"Insufficient ([\w./-]*\w)")
 _CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
 _SWITCHES = ("is-parent", "allow-lent-resource", "allow-force-update", "is-root", "ignore-default-tree")
 _LABELS = (*_SWITCHES, "parent", "tree-id")
-_ANNOTATIONS = ("shared-weight", "namespaces", "total-resource")
+SPEC_ANNOTATIONS = ("shared-weight", "namespaces", "total-resource")
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,13 +89,16 @@ def read_spec(quota: ElasticQuota) -> Reading:
     for key, value in switches.items():
         if value not in ("", "true", "false"):
             warnings.append(f"{key}: {value!r} is neither true nor false, and is ignored")
+    weight = resources("shared-weight")
+    if weight:  # As Koordinator's webhook does.
+        weight += limits.max.mask(name for name in limits.max if name not in weight)
     spec = QuotaSpec(
         meta.name,
         parent=label("parent"),
         is_parent=switches["is-parent"] == "true",
         min=limits.min,
         max=limits.max,
-        shared_weight=resources("shared-weight"),
+        shared_weight=weight,
         allow_lent_resource=switches["allow-lent-resource"] != "false",
         namespaces=namespaces,
         namespace=meta.namespace,
@@ -110,13 +114,14 @@ def read_spec(quota: ElasticQuota) -> Reading:
 def pod_from_object(pod: Pod, schedulers: Container[str] | None = None) -> QuotaPod:
     """The pod as the engine counts it. Leave out finished pods; `schedulers` are those that ask, if not all."""
     meta, spec = pod.metadata, pod.spec
-    owner = meta.controller
+    owner, requests = meta.controller, pod_requests(pod)
+    excess = over_limit(pod, requests)
     return QuotaPod(
         meta.uid or meta.key,
         namespace=meta.namespace,
         name=meta.name,
         quota=meta.labels.get(GROUP_LABEL, ""),
-        requests=pod_requests(pod),
+        requests=requests if len(requests) <= MOST_RESOURCES else requests.without_zeros(),
         priority=spec.priority or 0,
         non_preemptible=meta.labels.get(PREEMPTIBLE_LABEL) == "false",
         node_name=spec.node_name,
@@ -125,16 +130,28 @@ def pod_from_object(pod: Pod, schedulers: Container[str] | None = None) -> Quota
         or any(each.persistent_volume_claim or each.ephemeral for each in spec.volumes),
         schedulable=not spec.scheduling_gates and (schedulers is None or spec.scheduler_name in schedulers),
         may_preempt=spec.preemption_policy != "Never",
-        evictable=not (owner and owner.kind in ("DaemonSet", "Node"))
-        and "kubernetes.io/config.mirror" not in meta.annotations,
+        evictable=not (daemon_set_of(meta) or _is_mirror(pod)),
         ends_by_itself=spec.restart_policy != "Always",
         grace_period=spec.termination_grace_period_seconds,
         terminates_at=_seconds(meta.deletion_timestamp),
         nominated_node="" if spec.node_name else pod.status.nominated_node_name,
-        placement=placement_of(pod),
-        labels=meta.labels,
+        placement=None if excess else placement_of(pod),
+        labels=meta.labels if len(meta.labels) <= MOST_LABELS else Labels(),
         owner=owner or next(iter(meta.owner_references), None),
+        over_limit=excess,
     )
+
+
+def daemon_set_of(meta: ObjectMeta) -> OwnerReference | None:
+    """The DaemonSet that a pod says is its controller. Anyone may write that, so a cluster looks it up."""
+    owner = meta.controller
+    is_one = owner and owner.kind == DAEMON_SETS.name and owner.api_version in (DAEMON_SETS.api_version, "")
+    return owner if is_one else None
+
+
+def _is_mirror(pod: Pod) -> bool:
+    """Forging the annotation gains nothing: a kubelet never runs such a pod, and deletes it unless it is its own."""
+    return "kubernetes.io/config.mirror" in pod.metadata.annotations
 
 
 def node_from_object(node: Node, now: float, selected: bool = True) -> NodeInfo:
@@ -164,8 +181,8 @@ def _seconds(time: datetime | None) -> float | None:
 def _misplaced_keys(meta: ObjectMeta) -> list[str]:
     warnings = []
     for keys, known, other, what, instead in (
-        (meta.labels, _LABELS, _ANNOTATIONS, "label", "an annotation"),
-        (meta.annotations, _ANNOTATIONS, _LABELS, "annotation", "a label"),
+        (meta.labels, _LABELS, SPEC_ANNOTATIONS, "label", "an annotation"),
+        (meta.annotations, SPEC_ANNOTATIONS, _LABELS, "annotation", "a label"),
     ):
         for key in (key.removeprefix(PREFIX) for key in keys if key.startswith(PREFIX)):
             if key in other:

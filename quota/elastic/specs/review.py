@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import heapq
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,17 +13,20 @@ from quota.elastic.model.spec import BUILT_IN, ROOT, QuotaSpec
 from quota.elastic.sharing.tree import ancestry, reshapes
 from quota.elastic.specs.change import Change
 from quota.elastic.state.quota_state import QuotaState
-from quota.resources import NO_RESOURCES, ResourceList
+from quota.resources import NO_RESOURCES, ResourceList, amount_text
 from quota.steps import Steps, in_slices
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,252}")
+_NAMED_CHILDREN = 10
 
 
 class Rule(enum.Enum):
     EXISTS = enum.auto()
     """`subject` is the name that no group has."""
     MINS_FIT_PARENT = enum.auto()
-    """`subject` is the parent."""
+    """`group` is the parent, and `others` are its children that have a min."""
+    CLAIMED_ONCE = enum.auto()
+    KEEPS_TREE = enum.auto()
     NOT_IN_USE = enum.auto()
     """`subject` says why the group cannot be deleted."""
     OTHER = enum.auto()
@@ -39,6 +43,8 @@ class Violation:
     """By how much an amount is out of range."""
     is_new: bool = True
     """False if the rule was broken already, and no less so. A change with only such violations is a repair."""
+    others: tuple[str, ...] = ()
+    """Further groups, any of which may be the one at fault."""
 
     @classmethod
     def of(cls, error: SpecError) -> Violation:
@@ -70,9 +76,18 @@ def review_all(state: QuotaState) -> Steps[list[Violation]]:
     return _View(state, Change()).violations([group.name for group in state.tree if group.shares])
 
 
+def doubted_by(state: QuotaState, violations: Iterable[Violation]) -> dict[str, str]:
+    """By group: why its limits are in doubt, given `review_all`'s violations. A claim that loses changes no limit."""
+    broken = {group.name: group.placement_error for group in state.tree if group.placement_error}
+    for each in violations:
+        if each.rule is not Rule.CLAIMED_ONCE:
+            broken.setdefault(each.group, f"{each.field}: {each.problem}")
+    return broken
+
+
 def _identity(violation: Violation) -> tuple[str, ...]:
     if violation.rule is Rule.MINS_FIT_PARENT:
-        return violation.subject, violation.field, violation.rule.name
+        return violation.group, violation.field, violation.rule.name
     return violation.group, violation.field, "" if violation.excess else violation.problem
 
 
@@ -163,7 +178,9 @@ class _View:
             yield Violation(spec.name, "tree-id", f"it is {spec.tree!r}, but its parent's is {tree!r}")
         old = None if spec.name in self._deleted else self._tree.groups.get(spec.name)
         if old and not old.placement_error and old.tree != tree:
-            yield Violation(spec.name, "tree-id", f"it cannot change from {old.tree!r} to {tree!r}")
+            yield Violation(
+                spec.name, "tree-id", f"it cannot change from {old.tree!r} to {tree!r}", Rule.KEEPS_TREE
+            )
         if spec.tree_capacity is None:
             return
         if not spec.tree or spec.parent != ROOT:
@@ -188,18 +205,8 @@ class _View:
             yield
         found = []
         for resource in total.exceeded(total * 0 + parent.min):
-            blamed = [child.name for child in edited if resource in child.min and not child.force]
-            if blamed or name in specs:
-                problem = (
-                    f"the mins of {name}'s children add up to {total[resource]}, "
-                    f"more than its own min of {parent.min.get(resource, 0)}"
-                )
-                excess = _excess(total, parent.min, resource)
-                found.append(
-                    Violation(
-                        [name, *blamed][-1], f"min.{resource}", problem, Rule.MINS_FIT_PARENT, name, excess
-                    )
-                )
+            if name in specs or any(resource in child.min and not child.force for child in edited):
+                found.append(_mins_too_large(parent, children, total, resource))
         return found
 
     def _claim_violations(self, specs: Mapping[str, QuotaSpec]) -> Iterator[Violation]:
@@ -212,7 +219,31 @@ class _View:
                     (each.name for each in claimants if each and namespace in each.namespaces), spec.name
                 )
                 if (owner := owners.setdefault(namespace, earlier)) != spec.name:
-                    yield Violation(spec.name, "namespaces", f"{owner} also claims {namespace}")
+                    yield Violation(
+                        spec.name, "namespaces", f"{owner} also claims {namespace}", Rule.CLAIMED_ONCE
+                    )
+
+
+def _mins_too_large(
+    parent: QuotaSpec, children: list[QuotaSpec], total: ResourceList, resource: str
+) -> Violation:
+    """It is the parent's, since nothing tells which child is wrong."""
+    mins = {
+        each.name: amount
+        for each in children
+        if (amount := each.min.amounts.get(resource)) and not each.force
+    }
+    largest = heapq.nsmallest(_NAMED_CHILDREN, mins, key=lambda name: (-mins[name], name))
+    listed = [f"{name} {amount_text(resource, mins[name])}" for name in largest]
+    listed += [f"{len(mins) - len(largest)} more"] * (len(mins) > len(largest))
+    problem = (
+        f"the mins of {parent.name}'s children add up to {total[resource]}, "
+        f"more than its own min of {parent.min.get(resource, 0)}: {', '.join(listed)}"
+    )
+    excess = _excess(total, parent.min, resource)
+    return Violation(
+        parent.name, f"min.{resource}", problem, Rule.MINS_FIT_PARENT, excess=excess, others=tuple(mins)
+    )
 
 
 def _excess(amounts: ResourceList, limits: ResourceList, resource: str) -> int:

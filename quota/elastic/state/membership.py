@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from quota.elastic.model.decision import Reason
+from quota.elastic.model.decision import Decision, Reason
 from quota.elastic.model.options import Options
+from quota.elastic.model.pod import PodInfo, QuotaPod
 from quota.elastic.model.spec import DEFAULT, SYSTEM, QuotaSpec
 from quota.elastic.sharing.tree import QuotaTree
 
@@ -20,6 +21,8 @@ class Membership:
         self._claims: dict[str, dict[str, tuple[bool, bool, float, str]]] = {}
         """For each namespace, the groups that want it and their rank."""
         self._homes: dict[str, str] = {}
+        self.former_homes: dict[str, str] = {}
+        """By namespace: the group that it has just lost. Meanwhile its pods may not start in the default group."""
 
     def home(self, namespace: str) -> str:
         """The group of the namespace's pods that name none."""
@@ -49,6 +52,18 @@ class Membership:
                 del self._claims[namespace], self._homes[namespace]
         return touched
 
+    def of(self, pod: QuotaPod) -> tuple[str, Reason | None]:
+        """`resolve`, for one pod."""
+        found = self.resolve(pod.quota, pod.namespace)
+        return (found[0], Reason.TOO_COMPLEX) if pod.over_limit else found
+
+    def refusal(self, info: PodInfo, reason: Reason) -> Decision:
+        pod = info.pod
+        name = self.former_homes[pod.namespace] if reason is Reason.GROUP_REMOVED else pod.quota or info.group
+        return Decision(
+            False, reason, name, detail=pod.over_limit or self._groups[info.group].placement_error
+        )
+
     def resolve(self, label: str, namespace: str) -> tuple[str, Reason | None]:
         """The group that the pod counts in if it runs, and why it may not start there, if it may not."""
         options = self._options
@@ -60,8 +75,11 @@ class Membership:
             return DEFAULT, Reason.UNKNOWN_GROUP if options.in_cluster or options.require_group else None
         if name != home and not self._may_name(name, namespace, home):
             return home, Reason.FORBIDDEN_GROUP
-        if name == DEFAULT and options.require_group and namespace not in (options.system_namespaces or ()):
-            return name, Reason.NO_GROUP
+        if name == DEFAULT and namespace not in (options.system_namespaces or ()):
+            if home == DEFAULT and namespace in self.former_homes:
+                return name, Reason.GROUP_REMOVED
+            if options.require_group:
+                return name, Reason.NO_GROUP
         return name, Reason.INVALID_GROUP if self._groups[name].placement_error else None
 
     def _may_name(self, name: str, namespace: str, home: str) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 
 from quota.elastic.model.charge import Charge, add_amounts
 from quota.elastic.model.options import Options
@@ -26,7 +27,7 @@ from quota.elastic.state.deadlines import Deadlines
 from quota.elastic.state.membership import Membership
 from quota.elastic.state.moves import RecentMoves
 from quota.elastic.state.placeable import Placeable
-from quota.elastic.state.terms import Terms, namespaces_of, selected_by
+from quota.elastic.state.terms import Terms
 
 _PENDING, _BOUND = PodState.PENDING, PodState.BOUND
 _NO_CHARGE = Charge({})
@@ -55,7 +56,7 @@ class PodCache:
         """The bound pods that a pod owns, by its UID."""
         self.lost_at = Deadlines()
         """When each terminating pod on a node that is not ready stops counting."""
-        self.terms = Terms()
+        self.terms = Terms(self._in_namespaces)
         self._placeable = Placeable(nodes) if options.in_cluster else None
         self._by_namespace: dict[str, dict[str, dict[str, PodInfo]]] = {}
         """Then by the group that they name. Pods that agree on both are always in one group."""
@@ -63,7 +64,7 @@ class PodCache:
 
     def add(self, info: PodInfo) -> None:
         if info.pod.placement:
-            self._follow_terms(None, info.pod.placement)
+            self._follow_terms(info.pod, None, info.pod.placement)
         self._insert(info)
         self._on_change(info, "", None, None, "")
         if info.ties is not NO_TIES:
@@ -76,14 +77,17 @@ class PodCache:
         if info.ties is not NO_TIES:
             self._follow_ties()
         if info.pod.placement:
-            self._follow_terms(info.pod.placement, None)
+            self._follow_terms(info.pod, info.pod.placement, None)
 
     def update(self, info: PodInfo, pod: QuotaPod, state: PodState) -> None:
         if pod.placement is not info.pod.placement:
-            self._follow_terms(info.pod.placement, pod.placement)
+            self._follow_terms(pod, info.pod.placement, pod.placement)
         name, charge, was_on, had = info.group, info.charge, info.pod.node_name, info.ties
         was = info.state if info.is_demand else None
-        if (pod is not info.pod and not same_charge(pod, info.pod)) or (
+        is_edited = pod is not info.pod and not (
+            same_charge(pod, info.pod) and pod.over_limit == info.pod.over_limit
+        )
+        if is_edited or (
             (info.is_lost or pod.terminates_at is not None) and info.is_lost != self._is_lost(pod)
         ):
             self._delete(info)
@@ -192,7 +196,7 @@ class PodCache:
 
     def _charge(self, info: PodInfo) -> None:
         pod = info.pod
-        name, info.membership_refusal = self._membership.resolve(pod.quota, pod.namespace)
+        name, info.membership_refusal = self._membership.of(pod)
         group = self._groups[name]
         info.group = group.name
         group.pods[pod.uid] = info
@@ -282,12 +286,16 @@ class PodCache:
         ends = pod.terminates_at
         return ends is not None and ends <= self._clock() and not self._nodes.is_ready(pod.node_name)
 
-    def _follow_terms(self, old: Placement | None, new: Placement | None) -> None:
-        for term in self.terms.replace(old, new):
-            named = namespaces_of(term)
-            for namespace in [each for each in self._by_namespace if None in named or each in named]:
-                for info in selected_by(term, self.in_namespace(namespace)):
-                    self.refresh(info)
+    def _follow_terms(self, pod: QuotaPod, old: Placement | None, new: Placement | None) -> None:
+        if (old and (old.affinity or old.anti_affinity)) or (new and (new.affinity or new.anti_affinity)):
+            for info in self.terms.replace(pod.namespace, old, new):
+                self.refresh(info)
+
+    def _in_namespaces(self, names: Iterable[str] | None) -> Iterable[PodInfo]:
+        if names is None:
+            return self.infos.values()
+        cells = (self._by_namespace.get(name, {}).values() for name in dict.fromkeys(names))
+        return chain.from_iterable(pods.values() for pods in chain.from_iterable(cells))
 
     def _follow_ties(self) -> None:
         if self._placeable:

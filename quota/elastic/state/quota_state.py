@@ -17,6 +17,7 @@ from quota.elastic.nodes.table import NodeTable
 from quota.elastic.sharing.account import UNLIMITED
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.sharing.tree import QuotaTree
+from quota.elastic.state.doubts import Doubts
 from quota.elastic.state.membership import Membership, own_namespace
 from quota.elastic.state.pods import PodCache
 from quota.elastic.state.reservations import Reservations
@@ -65,6 +66,9 @@ class QuotaState:
             self._follow_pod,
         )
         self.reservations = Reservations(self.tree, self.nodes, self.pods, options.hold_time)
+        self.doubts = Doubts()
+        self.warnings: dict[str, str] = {}
+        """By group: the first thing that is wrong with its object."""
         self.stated_capacity: ResourceList | None = None
         """None while the capacity follows the nodes."""
         self.version = 0
@@ -103,6 +107,11 @@ class QuotaState:
         self._follow_nodes()
         self._regroup([group, *orphans], namespaces)
 
+    def forget_former_homes(self, namespaces: list[str]) -> None:
+        for namespace in namespaces:
+            del self.membership.former_homes[namespace]
+        self._regroup([], set(namespaces))
+
     def set_capacity(self, total: ResourceList) -> None:
         self.stated_capacity = total
         self._follow_nodes()
@@ -132,7 +141,7 @@ class QuotaState:
 
     def record_for(self, pod: QuotaPod) -> PodInfo:
         """The record that the pod would have if it were waiting. It is not added."""
-        group, refusal = self.membership.resolve(pod.quota, pod.namespace)
+        group, refusal = self.membership.of(pod)
         return PodInfo(
             pod, PodState.PENDING, None, charge_of(pod), group, refusal, ties=self.pods.terms.ties(pod)
         )
@@ -181,8 +190,12 @@ class QuotaState:
             unknown = [
                 name for name in {*pools, *total} if not (capacity.is_checked(name) or name in (stated or ()))
             ]
-            is_counted = {name: name in pools and pools[name].is_divided for name in unknown}
-            total = {**total, **{name: UNLIMITED * is_counted[name] for name in unknown}}
+            total = dict(total)
+            for name in unknown:
+                if name in pools and pools[name].is_divided:
+                    total[name] = UNLIMITED
+                else:
+                    total.pop(name, None)
         self.tree.set_capacity(total)
 
     def _follow_pod(
@@ -196,3 +209,7 @@ class QuotaState:
             self.memo.clear()
         if self.observer:
             self.observer.pod_changed(info, old_group, old, was, was_on)
+        # Last, since a reservation names its accounts. A `Trial` closes the ones that it has opened itself.
+        has_left = not info.is_demand or old is not info.charge or old_group != info.group
+        if was and old and has_left and not self.hidden_edits and (group := self.groups.get(old_group)):
+            group.close_accounts(old.amounts)

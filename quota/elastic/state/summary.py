@@ -55,9 +55,13 @@ class QuotaInfoSummary:
     """What the group's own pods use of resources that it does not count. It is in no group's `used`."""
     no_ceiling: tuple[str, ...] = ()
     """Resources that are counted although `max` leaves them out. For the root, those whose capacity has no limit."""
+    warning: str = ""
+    """The first thing that is wrong with the group's object. An earlier spec may be in force in its place."""
 
 
-def summarise(group: QuotaInfo, options: Options, include_pods: bool = False) -> QuotaInfoSummary:
+def summarise(
+    group: QuotaInfo, options: Options, include_pods: bool = False, warning: str = ""
+) -> QuotaInfoSummary:
     spec, is_root = group.spec, group.parent is None
     counted = [account for account in group.accounts.values() if is_root or account.parent]
     guarantees = [account for account in counted if account.resource in spec.min]
@@ -111,4 +115,5 @@ def summarise(group: QuotaInfo, options: Options, include_pods: bool = False) ->
         ),
         uncounted_used=ResourceList.from_amounts(uncounted_use(group)),
         no_ceiling=tuple(sorted(no_ceiling)),
+        warning=warning,
     )

@@ -1,25 +1,41 @@
-"""The pod affinity and anti-affinity terms that some pod has, so that each pod can be told which of them select it."""
+"""The pod affinity and anti-affinity terms that some pod has, so that each pod can be told which of them select it.
+
+A term reaches other people's pods, so its author must not decide what it costs. One that would cost too much is
+*ignored* for as long as some pod has it: the scheduler still obeys it, but room on nodes is judged without it.
+"""
 
 from __future__ import annotations
 
 from collections import Counter
-from itertools import product
+from collections.abc import Callable, Iterable
+from itertools import islice, product
+
+from msgspec.structs import replace
 
 from quota.elastic.model.placement import Placement, PodTerm
 from quota.elastic.model.pod import PodInfo, QuotaPod
 from quota.elastic.model.ties import NO_TIES, Ties, ties_of
 
-_Label = tuple[str, str]
+MOST_SELECTED = 2000
+"""The pods that one pod's new terms may have to be compared with, in all."""
+MOST_ALIKE = 16
+"""The terms from one namespace that a pod is compared with on account of one label, or of none."""
 _KEPT_UNUSED = 64
 """Adding or dropping a term takes a pass over its namespaces' pods, and the same term often comes back soon."""
 
+_Label = tuple[str, str]
+PodsIn = Callable[[Iterable[str] | None], Iterable[PodInfo]]
+"""The pods of some namespaces; with None, of all."""
+
 
 class Terms:
-    def __init__(self) -> None:
+    def __init__(self, pods_in: PodsIn) -> None:
+        self._pods_in = pods_in
         self._users = Counter[PodTerm]()
         self._unused: dict[PodTerm, None] = {}
-        self._by_namespace: dict[str | None, dict[_Label | None, dict[PodTerm, None]]] = {}
-        """Then by a label that a pod must have to match, so that a pod is not compared with every term."""
+        self._ignored: set[PodTerm] = set()
+        self._by_namespace: dict[str | None, dict[_Label | None, dict[PodTerm, str]]] = {}
+        """Then by a label that a pod must have to match. Each term is with the namespace that brought it."""
 
     def ties(self, pod: QuotaPod) -> Ties:
         placement, by_namespace = pod.placement, self._by_namespace
@@ -34,57 +50,96 @@ class Terms:
             ]
             matched = tuple([term for term in terms if term.matches(pod.namespace, pod.labels)])
         if matched or (placement and (placement.host_ports or placement.affinity or placement.anti_affinity)):
-            return ties_of(placement, matched)
+            return ties_of(self._followed(placement) if placement and self._ignored else placement, matched)
         return NO_TIES
 
-    def replace(self, old: Placement | None, new: Placement | None) -> list[PodTerm]:
-        """Follow one pod's change. Returns the terms that were added or dropped."""
-        changed = []
+    def replace(self, namespace: str, old: Placement | None, new: Placement | None) -> list[PodInfo]:
+        """Follow one pod's change. Returns the pods that a term which was added or dropped selects."""
+        selected: list[PodInfo] = []
+        allowance = MOST_SELECTED
         for term in (*new.affinity, *new.anti_affinity) if new else ():
             if term not in self._users and term not in self._unused:
-                changed.append(term)
-                for namespace, label in product(namespaces_of(term), _labels_of(term)):
-                    self._by_namespace.setdefault(namespace, {}).setdefault(label, {})[term] = None
+                likely = self._likely(term, allowance) if self._has_place(term, namespace) else None
+                if likely is None:
+                    self._ignored.add(term)
+                else:
+                    allowance -= len(likely)
+                    selected += _matching(term, likely)
+                    for where, label in _places_of(term):
+                        self._by_namespace.setdefault(where, {}).setdefault(label, {})[term] = namespace
             self._unused.pop(term, None)
             self._users[term] += 1
         for term in (*old.affinity, *old.anti_affinity) if old else ():
             self._users[term] -= 1
             if not self._users[term]:
                 del self._users[term]
-                self._unused[term] = None
+                if term in self._ignored:
+                    self._ignored.remove(term)
+                else:
+                    self._unused[term] = None
         while len(self._unused) > _KEPT_UNUSED:
-            changed.append(term := next(iter(self._unused)))
-            del self._unused[term]
-            for namespace, label in product(namespaces_of(term), _labels_of(term)):
-                index = self._by_namespace[namespace]
-                del index[label][term]
-                if not index[label]:
-                    del index[label]
-                if not index:
-                    del self._by_namespace[namespace]
-        return changed
+            self._drop(term := next(iter(self._unused)))
+            # Past the allowance, pods keep the marks of a term that nobody has. Those keep nobody off any node.
+            likely = self._likely(term, allowance) or []
+            allowance -= len(likely)
+            selected += _matching(term, likely)
+        return list(dict.fromkeys(selected))
+
+    def _followed(self, placement: Placement) -> Placement:
+        return replace(
+            placement,
+            affinity=tuple([each for each in placement.affinity if each not in self._ignored]),
+            anti_affinity=tuple([each for each in placement.anti_affinity if each not in self._ignored]),
+        )
+
+    def _has_place(self, term: PodTerm, namespace: str) -> bool:
+        """Terms that nobody has any more make way."""
+        for where, label in _places_of(term):
+            alike = self._by_namespace.get(where, {}).get(label, {})
+            own = [each for each, source in alike.items() if source == namespace]
+            if len(own) >= MOST_ALIKE:
+                if (unused := next((each for each in own if each in self._unused), None)) is None:
+                    return False
+                self._drop(unused)
+        return True
+
+    def _drop(self, term: PodTerm) -> None:
+        del self._unused[term]
+        for where, label in _places_of(term):
+            index = self._by_namespace[where]
+            del index[label][term]
+            if not index[label]:
+                del index[label]
+            if not index:
+                del self._by_namespace[where]
+
+    def _likely(self, term: PodTerm, most: int) -> list[PodInfo] | None:
+        """The pods that have the label which the term requires; None if they are more than `most`."""
+        infos, (key, values) = self._pods_in(term.selectors[0].namespaces), _required_label(term)
+        if values:
+            infos = (info for info in infos if info.pod.labels.get(key) in values)
+        elif key:
+            infos = (info for info in infos if key in info.pod.labels)
+        found = list(islice(infos, most + 1))
+        return found if len(found) <= most else None
 
 
-def namespaces_of(term: PodTerm) -> set[str | None]:
-    """Those in which it may select a pod. None stands for all."""
-    named = term.selectors[0].namespaces
-    return {None} if named is None else set(named)
+def _matching(term: PodTerm, infos: list[PodInfo]) -> list[PodInfo]:
+    return [info for info in infos if term.matches(info.pod.namespace, info.pod.labels)]
 
 
-def selected_by(term: PodTerm, infos: list[PodInfo]) -> list[PodInfo]:
-    key, values = _required_label(term)
-    likely = [info for info in infos if info.pod.labels.get(key) in values] if key else infos
-    return [info for info in likely if term.matches(info.pod.namespace, info.pod.labels)]
+def _places_of(term: PodTerm) -> Iterable[tuple[str | None, _Label | None]]:
+    """Where it is in the index. None stands for all namespaces, and for any labels."""
+    named, (key, values) = term.selectors[0].namespaces, _required_label(term)
+    labels: list[_Label | None] = [(key, value) for value in values]
+    return product([None] if named is None else set(named), labels or [None])
 
 
-def _labels_of(term: PodTerm) -> set[_Label | None]:
-    key, values = _required_label(term)
-    return {(key, value) for value in values} if key else {None}
-
-
-def _required_label(term: PodTerm) -> tuple[str, tuple[str, ...]]:
-    """A key and the values of it that the term accepts; or no key, if it names none."""
+def _required_label(term: PodTerm) -> tuple[str, frozenset[str]]:
+    """A key that a pod must have, if there is one, and the values that it may have, if the term lists them."""
     selector = term.selectors[0].labels
     required = [(key, (value,)) for key, value in sorted(selector.match_labels.items())]
     listed = [(each.key, each.values) for each in selector.match_expressions if each.operator == "In"]
-    return next(iter((*required, *listed)), ("", ()))
+    present = [(each.key, ()) for each in selector.match_expressions if each.operator == "Exists"]
+    key, values = next(iter((*required, *listed, *present)), ("", ()))
+    return key, frozenset(values)

@@ -351,6 +351,7 @@ class QuotaInfoSummary(_message.Message):
     EFFECTIVE_MIN_FIELD_NUMBER: _builtins.int
     UNCOUNTED_USED_FIELD_NUMBER: _builtins.int
     NO_CEILING_FIELD_NUMBER: _builtins.int
+    WARNING_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     parent_name: _builtins.str
     is_parent: _builtins.bool
@@ -361,6 +362,8 @@ class QuotaInfoSummary(_message.Message):
     """The independent tree that the group is in; empty for the default one."""
     problem: _builtins.str
     """Why the group cannot be placed. Its pods wait, and those that run come off the pool."""
+    warning: _builtins.str
+    """The first thing that is wrong with the group's object. An earlier spec may be in force in its place."""
     @_builtins.property
     def max(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """With what the group inherits from its parent."""
@@ -454,10 +457,11 @@ class QuotaInfoSummary(_message.Message):
         effective_min: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         uncounted_used: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         no_ceiling: _abc.Iterable[_builtins.str] | None = ...,
+        warning: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocated", b"allocated", "allow_lent_resource", b"allow_lent_resource", "auto_scale_min", b"auto_scale_min", "child_request", b"child_request", "effective_min", b"effective_min", "guaranteed", b"guaranteed", "is_parent", b"is_parent", "max", b"max", "min", b"min", "name", b"name", "namespaces", b"namespaces", "no_ceiling", b"no_ceiling", "non_preemptible_request", b"non_preemptible_request", "non_preemptible_used", b"non_preemptible_used", "parent_name", b"parent_name", "pod_cache", b"pod_cache", "problem", b"problem", "request", b"request", "runtime", b"runtime", "runtime_version", b"runtime_version", "shared_weight", b"shared_weight", "tree", b"tree", "uncounted_used", b"uncounted_used", "used", b"used"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocated", b"allocated", "allow_lent_resource", b"allow_lent_resource", "auto_scale_min", b"auto_scale_min", "child_request", b"child_request", "effective_min", b"effective_min", "guaranteed", b"guaranteed", "is_parent", b"is_parent", "max", b"max", "min", b"min", "name", b"name", "namespaces", b"namespaces", "no_ceiling", b"no_ceiling", "non_preemptible_request", b"non_preemptible_request", "non_preemptible_used", b"non_preemptible_used", "parent_name", b"parent_name", "pod_cache", b"pod_cache", "problem", b"problem", "request", b"request", "runtime", b"runtime", "runtime_version", b"runtime_version", "shared_weight", b"shared_weight", "tree", b"tree", "uncounted_used", b"uncounted_used", "used", b"used", "warning", b"warning"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -48,6 +48,8 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     """The room was freed for a nominated pod."""
     REASON_QUEUED: _Reason.ValueType  # 14
     """The quota or the room is due to a pod that is ahead in the queue. Only in a cluster, or with --queue."""
+    REASON_GROUP_REMOVED: _Reason.ValueType  # 15
+    """The pod's namespace has just lost its group, and waits for --orphan-grace. Only in a cluster."""
     REASON_LARGER_THAN_MAX: _Reason.ValueType  # 20
     """Never, unless the pod or a spec changes."""
     REASON_LARGER_THAN_MIN: _Reason.ValueType  # 21
@@ -60,6 +62,8 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     """The pod's namespace may not use the group."""
     REASON_NO_GROUP: _Reason.ValueType  # 25
     """The pod matches no group, and the server requires one."""
+    REASON_TOO_COMPLEX: _Reason.ValueType  # 26
+    """Some list in the pod's object is longer than fairweir will judge."""
 
 class Reason(_Reason, metaclass=_ReasonEnumTypeWrapper): ...
 
@@ -76,6 +80,8 @@ REASON_KEPT_FOR_ANOTHER: Reason.ValueType  # 13
 """The room was freed for a nominated pod."""
 REASON_QUEUED: Reason.ValueType  # 14
 """The quota or the room is due to a pod that is ahead in the queue. Only in a cluster, or with --queue."""
+REASON_GROUP_REMOVED: Reason.ValueType  # 15
+"""The pod's namespace has just lost its group, and waits for --orphan-grace. Only in a cluster."""
 REASON_LARGER_THAN_MAX: Reason.ValueType  # 20
 """Never, unless the pod or a spec changes."""
 REASON_LARGER_THAN_MIN: Reason.ValueType  # 21
@@ -88,6 +94,8 @@ REASON_FORBIDDEN_GROUP: Reason.ValueType  # 24
 """The pod's namespace may not use the group."""
 REASON_NO_GROUP: Reason.ValueType  # 25
 """The pod matches no group, and the server requires one."""
+REASON_TOO_COMPLEX: Reason.ValueType  # 26
+"""Some list in the pod's object is longer than fairweir will judge."""
 Global___Reason: _TypeAlias = Reason  # noqa: Y015
 
 @_typing.final

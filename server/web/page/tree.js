@@ -32,7 +32,7 @@ function groupRow(row, resources, filtered) {
     el(
       "div.bars",
       {},
-      row.problem && el("p.problem", { "data-key": "problem" }, `Invalid, so its pods wait: ${row.problem}`),
+      row.problem && el("p.problem", { "data-key": "problem" }, row.problem),
       hasBars && resources.map((resource) => cell(resource, Object.hasOwn(row.bars, resource) && row.bars[resource])),
     ),
   );

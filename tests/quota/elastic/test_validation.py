@@ -50,7 +50,7 @@ def manager():
         ),
         (
             [group("x", 3, parent="p")],
-            "x: min.gpu: the mins of p's children add up to 6, more than its own min of 5",
+            "p: min.gpu: the mins of p's children add up to 6, more than its own min of 5: a 3, x 3",
         ),
         (
             [group("p", 2, is_parent=True)],

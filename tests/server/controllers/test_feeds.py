@@ -1,13 +1,16 @@
 """Objects that a real API server would not accept, and times that a test cannot wait for."""
 
 import json
+import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from quota import ResourceList
-from quota.elastic import ROOT, QuotaPod, Reason
+from quota.elastic import DEFAULT, ROOT, QuotaPod, Reason
 from quota.objects.kinds import ELASTIC_QUOTAS, NODES
+from server.service.settings import ReclaimMode
+from tests.support.inside import reclaimer_of
 from tests.support.sandbox_objects import QUOTA_PREFIX
 from tests.support.waiting import eventually
 
@@ -61,7 +64,12 @@ async def test_an_unreadable_object_stops_its_own_group_only_until_it_is_mended(
     api.put(make.quota("bad", max={"memory": "4Gi"}))
     await eventually(lambda: decide(server, quota="bad").fits)
     api.put(make.quota("bad", max={"memory": "5GB"}))
-    await eventually(lambda: decide(server, quota="bad").reason, equals=Reason.INVALID_GROUP)
+    engine = server.state.engine
+    await eventually(lambda: "'5GB' is not a quantity" in engine.get_quota("bad").warning)
+    api.put(make.quota("bad", min={"memory": "6Gi"}, max={"memory": "5Gi"}))
+    await eventually(lambda: "6Gi is more than the max" in engine.get_quota("bad").warning)
+    assert engine.get_quota("bad").max == ResourceList(memory="4Gi")
+    assert decide(server, quota="bad").fits
     api.delete(ELASTIC_QUOTAS, "ml", "bad")
     await eventually(lambda: decide(server, quota="bad").reason, equals=Reason.UNKNOWN_GROUP)
 
@@ -73,7 +81,7 @@ async def test_mins_that_add_up_to_too_much_are_scaled_and_warned_of_once(api, m
         api.put(make.pod(name, {"cpu": "10"}, quota=name))
     server = await follow()
     assert [server.state.engine.get_quota(name).runtime for name in "ab"] == [ResourceList(cpu=5)] * 2
-    first = "min.cpu: the mins of department's children add up to 20, more than its own min of 10"
+    first = "min.cpu: the mins of department's children add up to 20, more than its own min of 10: a 10, b 10"
     await eventually(lambda: warnings(api), equals=[first])
 
     api.put(
@@ -120,3 +128,49 @@ async def test_a_bound_pod_padded_with_empty_requests_still_counts(api, make, fo
     padding = {f"example.com/r{number}": "0" for number in range(1100)}
     api.put(make.pod("padded", {"cpu": "50", **padding}, nodeName="ml-node"))
     assert pool(await follow()) == 50
+
+
+async def test_a_bound_pod_past_the_limits_counts_for_what_is_shared_and_opens_no_other_account(
+    api, make, follow
+):
+    made_up = {f"example.com/r{number}": "1" for number in range(1000)}
+    api.put(make.pod("padded", {"cpu": "50", **made_up}, nodeName="ml-node"))
+    server = await follow()
+    assert server.state.engine.get_quota(DEFAULT).used == ResourceList(cpu=50)
+
+
+async def test_a_huge_pod_on_a_node_that_does_not_exist_lowers_no_runtime(api, make, follow):
+    api.put(make.quota("team", max={"cpu": "100"}))
+    api.put(make.pod("wants", {"cpu": "100"}, quota="team"))
+    api.put(make.pod("huge", {"cpu": "1000"}, nodeName="no-such-node"))
+    assert (await follow()).state.engine.get_quota("team").runtime == ResourceList(cpu=100)
+
+
+async def test_control_characters_in_an_invalid_object_are_escaped_in_its_event_and_note(api, make, follow):
+    for name in "ab":
+        api.put(make.quota(name, max={"cpu": "4"}, namespaces=["\x1b[2J\u202eml"]))
+    await follow()
+    (message,) = await eventually(lambda: warnings(api))
+    assert message == r"namespaces: a also claims \x1b[2J\u202eml"
+    patch = await eventually(lambda: [each for each in api.calls(verb="PATCH") if b"invalid" in each.body])
+    assert json.loads(patch[0].body)["metadata"]["annotations"]["fairweir.io/invalid"].isprintable()
+
+
+async def test_setting_the_clock_ends_no_wait(api, make, follow, monkeypatch):
+    api.put(make.quota("team", max={"cpu": "1"}))
+    api.put(make.pod("over", {"cpu": "2"}, quota="team", nodeName="ml-node"))
+    server = await follow(reclaim=ReclaimMode.ON, reclaim_after=600)
+    blocked = reclaimer_of(server.state.engine)
+    await eventually(lambda: "team" in blocked.blocked)
+    blip = make.node("blip")
+    blip["status"]["conditions"] = [
+        {"type": "Ready", "status": "False", "lastTransitionTime": datetime.now(UTC).isoformat()}
+    ]
+
+    wall = time.time
+    monkeypatch.setattr(time, "time", lambda: wall() + 3600)
+    rounds = blocked.blocked
+    api.put(blip)
+    await eventually(lambda: pool(server), equals=200)
+    await eventually(lambda: blocked.blocked is not rounds)
+    assert ("team" in blocked.blocked, blocked.evicted) == (True, set())

@@ -95,7 +95,7 @@ def test_an_error_names_the_file_the_object_and_the_field(objects, error):
         ([make.quota("a", min={"cpu": 1}, max={"cpu": 1, "memory": "1Gi"})], "spec.min omits memory"),
         (
             [make.quota("a", **CPU, annotations={QUOTA_PREFIX + "shared-weight": '{"memory": 1}'})],
-            "never borrows",
+            "that weight is ignored",
         ),
         ([make.quota("a", **CPU, labels={QUOTA_PREFIX + "parnet": "b"})], "did you mean parent?"),
         ([make.quota("a", **CPU, annotations={QUOTA_PREFIX + "parent": "b"})], "it must be a label"),

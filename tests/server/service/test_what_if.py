@@ -99,7 +99,7 @@ async def test_long_lists_are_capped_and_keep_their_totals():
 @pytest.mark.parametrize(
     ("specs", "deleted", "wanted"),
     [
-        ([group("team", 9, parent="org")], [], "team: min.cpu: the mins of org's children add up to 9"),
+        ([group("team", 9, parent="org")], [], "org: min.cpu: the mins of org's children add up to 9"),
         ([], ["org"], "org: delete: it has children: team"),
         ([], ["nobody"], "nobody: delete: there is no such group"),
         ([], [ROOT], f"{ROOT}: delete: it is built in"),

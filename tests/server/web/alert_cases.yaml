@@ -75,8 +75,9 @@ tests:
       - {series: fairweir_holds_expired_total, values: 0+20x70}
       - {series: 'fairweir_failed_writes_total{what="wake"}', values: 0+1x70}
       - {series: 'fairweir_evictions_total{outcome="failed"}', values: 0+1x70}
-      - {series: 'fairweir_group_info{instance="a", group="bad", role="invalid"}', values: 1x70}
-      - {series: 'fairweir_group_info{instance="b", group="bad", role="invalid"}', values: 1x70}
+      - {series: 'fairweir_group_invalid{instance="a", group="bad"}', values: 1x70}
+      - {series: fairweir_evictions_paused, values: 1x70}
+      - {series: 'fairweir_group_invalid{instance="b", group="bad"}', values: 1x70}
       - {series: 'fairweir_tree_pool{instance="a", resource="cpu"}', values: 8x70}
       - {series: 'fairweir_tree_pool{instance="b", resource="cpu"}', values: 8x70}
       - {series: 'fairweir_group_info{instance="a", group="team", role="leaf"}', values: 1x70}
@@ -96,6 +97,7 @@ tests:
           - {labels: '{alertname="FairweirWritesFailing", what="wake"}', value: 1}
           - {labels: '{alertname="FairweirEvictionsFailing"}', value: 1}
           - {labels: '{alertname="FairweirInvalidGroup", group="bad"}', value: 1}
+          - {labels: '{alertname="FairweirEvictionsPaused"}', value: 1}
           - {labels: '{alertname="FairweirMinsExceedPool", resource="cpu"}', value: 1}
           - {labels: '{alertname="FairweirGuaranteeNotMet", group="team", resource="cpu"}', value: 1}
 

@@ -58,7 +58,10 @@ async def test_invalid_groups_and_named_trees_have_a_place(site):
     inner.put_quota(QuotaSpec("lab", is_parent=True, max={"cpu": 2}, tree="edge", tree_capacity={"cpu": 2}))
     assert await labels(site, search="edge") == ["(tree edge)", "lab"]
     _, egg, hen = (await site.view(show="invalid"))["tree"]["rows"]
-    assert (egg["problem"], hen["label"]) == ("parents form a cycle: egg -> hen -> egg", "hen")
+    assert (egg["problem"], hen["label"]) == (
+        "Invalid, so its pods wait: parents form a cycle: egg -> hen -> egg",
+        "hen",
+    )
 
 
 async def test_five_thousand_groups_come_a_page_at_a_time(site):

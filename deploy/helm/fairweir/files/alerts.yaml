@@ -75,11 +75,18 @@ groups:
           summary: Evictions keep failing, so lent quota does not come back.
 
       - alert: FairweirInvalidGroup
-        expr: max by (namespace, job, group) (fairweir_group_info{role="invalid"})
+        expr: max by (namespace, job, group) (fairweir_group_invalid)
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "Group {{ $labels.group }} is invalid, and its pods wait."
+          summary: "Group {{ $labels.group }} is invalid. Its ElasticQuota's annotation fairweir.io/invalid says why."
+
+      - alert: FairweirEvictionsPaused
+        expr: max by (namespace, job) (fairweir_evictions_paused) == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: Evictions are still paused, so lent quota does not come back.
 
       - alert: FairweirMinsExceedPool
         expr: |
