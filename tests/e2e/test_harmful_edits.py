@@ -4,8 +4,10 @@ import json
 
 import pytest
 
-from quota.objects.kinds import DAEMON_SETS, ELASTIC_QUOTAS, PODS
+from quota.objects.kinds import DAEMON_SETS, ELASTIC_QUOTAS, PLUGIN_ELASTIC_QUOTAS, PODS
+from tests.support.control_plane import quota_definition
 from tests.support.observe import events, metric, refusals, running_by_app
+from tests.support.replicas import ask_filter
 from tests.support.waiting import wait_until
 
 GPU = "example.com/gpu"
@@ -83,6 +85,20 @@ def test_a_backlog_waits_while_its_group_is_renamed(cluster, stack):
 
     cluster.create(cluster.quota("new", max={GPU: "4"}, namespaces=[cluster.namespace]))
     wait_until(lambda: (len(cluster.bound()), sidecar.figure("new", "used", GPU)), equals=(4, 4))
+
+
+def test_deleting_the_crd_opens_no_namespace(cluster, stack):
+    definition = cluster.create(quota_definition(PLUGIN_ELASTIC_QUOTAS))
+    cluster.control_plane.install(quota_definition(PLUGIN_ELASTIC_QUOTAS))
+    cluster.create(cluster.quota("any", max={GPU: "1"}, kind=PLUGIN_ELASTIC_QUOTAS))
+    sidecar = stack.sidecar()
+    wait_until(lambda: sidecar.figure(cluster.namespace, "max", GPU), equals=1)
+    cluster.delete(definition)
+    wait_until(
+        lambda: (cluster.refresh(definition), sidecar.figure(cluster.namespace, "max")), equals=(None, None)
+    )
+    refused = ask_filter(sidecar, cluster.pod("new", {GPU: "1"}))["FailedAndUnresolvableNodes"]
+    assert "namespace has just lost" in refused["node"]
 
 
 def test_a_backlog_is_woken_into_the_default_group_once_the_grace_is_over(cluster, stack):

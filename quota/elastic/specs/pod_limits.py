@@ -49,7 +49,7 @@ def _affinity_sizes(affinity: Affinity) -> Iterator[_Size]:
     expressions = [each for term in node_terms for each in (*term.match_expressions, *term.match_fields)]
     yield len(node_terms) + len(expressions), 2048, "terms and expressions of required node affinity"
     yield sum(len(each.values) for each in expressions), 20_000, "values in its required node affinity"
-    yield sum(each.operator in ("Gt", "Lt") for each in expressions), 16, "expressions with Gt or Lt"
+    yield sum(each.operator in ("Gt", "Lt") for each in expressions), 8, "expressions with Gt or Lt"
     terms = [
         term
         for each in filter(None, (affinity.pod_affinity, affinity.pod_anti_affinity))

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
-from itertools import chain
 
 from quota.elastic.model.charge import Charge, add_amounts
 from quota.elastic.model.options import Options
@@ -291,11 +290,14 @@ class PodCache:
             for info in self.terms.replace(pod.namespace, old, new):
                 self.refresh(info)
 
-    def _in_namespaces(self, names: Iterable[str] | None) -> Iterable[PodInfo]:
+    def _in_namespaces(self, names: Iterable[str] | None) -> list[Collection[PodInfo]]:
         if names is None:
-            return self.infos.values()
-        cells = (self._by_namespace.get(name, {}).values() for name in dict.fromkeys(names))
-        return chain.from_iterable(pods.values() for pods in chain.from_iterable(cells))
+            return [self.infos.values()]
+        return [
+            pods.values()
+            for name in dict.fromkeys(names)
+            for pods in self._by_namespace.get(name, {}).values()
+        ]
 
     def _follow_ties(self) -> None:
         if self._placeable:

@@ -7,8 +7,8 @@ A term reaches other people's pods, so its author must not decide what it costs.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable
-from itertools import islice, product
+from collections.abc import Callable, Collection, Iterable
+from itertools import chain, islice, product
 
 from msgspec.structs import replace
 
@@ -18,14 +18,42 @@ from quota.elastic.model.ties import NO_TIES, Ties, ties_of
 
 MOST_SELECTED = 2000
 """The pods that one pod's new terms may have to be compared with, in all."""
+MOST_SEARCHED = 50_000
+"""Once this many pods have been looked through for one pod's terms, its further new terms are ignored."""
 MOST_ALIKE = 16
 """The terms from one namespace that a pod is compared with on account of one label, or of none."""
 _KEPT_UNUSED = 64
 """Adding or dropping a term takes a pass over its namespaces' pods, and the same term often comes back soon."""
 
 _Label = tuple[str, str]
-PodsIn = Callable[[Iterable[str] | None], Iterable[PodInfo]]
-"""The pods of some namespaces; with None, of all."""
+PodsIn = Callable[[Iterable[str] | None], list[Collection[PodInfo]]]
+"""The pods of some namespaces, in parts; with None, of all."""
+
+
+class _Search:
+    """Finds the pods that terms select, for as long as one pod's allowance lasts."""
+
+    def __init__(self, pods_in: PodsIn) -> None:
+        self._pods_in, self._searched, self._compared = pods_in, 0, 0
+        self.selected: dict[PodInfo, None] = {}
+
+    def add(self, term: PodTerm) -> bool:
+        """Whether the allowance covered the term."""
+        if self._searched >= MOST_SEARCHED:
+            return False
+        parts, (key, values) = self._pods_in(term.selectors[0].namespaces), _required_label(term)
+        self._searched += sum(map(len, parts))
+        infos: Iterable[PodInfo] = chain.from_iterable(parts)
+        if values:
+            infos = (info for info in infos if info.pod.labels.get(key) in values)
+        elif key:
+            infos = (info for info in infos if key in info.pod.labels)
+        likely = list(islice(infos, MOST_SELECTED - self._compared + 1))
+        if self._compared + len(likely) > MOST_SELECTED:
+            return False
+        self._compared += len(likely)
+        self.selected |= {info: None for info in likely if term.matches(info.pod.namespace, info.pod.labels)}
+        return True
 
 
 class Terms:
@@ -55,16 +83,12 @@ class Terms:
 
     def replace(self, namespace: str, old: Placement | None, new: Placement | None) -> list[PodInfo]:
         """Follow one pod's change. Returns the pods that a term which was added or dropped selects."""
-        selected: list[PodInfo] = []
-        allowance = MOST_SELECTED
+        search = _Search(self._pods_in)
         for term in (*new.affinity, *new.anti_affinity) if new else ():
             if term not in self._users and term not in self._unused:
-                likely = self._likely(term, allowance) if self._has_place(term, namespace) else None
-                if likely is None:
+                if not (self._has_place(term, namespace) and search.add(term)):
                     self._ignored.add(term)
                 else:
-                    allowance -= len(likely)
-                    selected += _matching(term, likely)
                     for where, label in _places_of(term):
                         self._by_namespace.setdefault(where, {}).setdefault(label, {})[term] = namespace
             self._unused.pop(term, None)
@@ -80,10 +104,8 @@ class Terms:
         while len(self._unused) > _KEPT_UNUSED:
             self._drop(term := next(iter(self._unused)))
             # Past the allowance, pods keep the marks of a term that nobody has. Those keep nobody off any node.
-            likely = self._likely(term, allowance) or []
-            allowance -= len(likely)
-            selected += _matching(term, likely)
-        return list(dict.fromkeys(selected))
+            search.add(term)
+        return list(search.selected)
 
     def _followed(self, placement: Placement) -> Placement:
         return replace(
@@ -112,20 +134,6 @@ class Terms:
                 del index[label]
             if not index:
                 del self._by_namespace[where]
-
-    def _likely(self, term: PodTerm, most: int) -> list[PodInfo] | None:
-        """The pods that have the label which the term requires; None if they are more than `most`."""
-        infos, (key, values) = self._pods_in(term.selectors[0].namespaces), _required_label(term)
-        if values:
-            infos = (info for info in infos if info.pod.labels.get(key) in values)
-        elif key:
-            infos = (info for info in infos if key in info.pod.labels)
-        found = list(islice(infos, most + 1))
-        return found if len(found) <= most else None
-
-
-def _matching(term: PodTerm, infos: list[PodInfo]) -> list[PodInfo]:
-    return [info for info in infos if term.matches(info.pod.namespace, info.pod.labels)]
 
 
 def _places_of(term: PodTerm) -> Iterable[tuple[str | None, _Label | None]]:

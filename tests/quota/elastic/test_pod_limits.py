@@ -53,7 +53,7 @@ LIMITS = {
     "256 nodeSelector entries": lambda n: {"nodeSelector": keys(n)},
     "2048 terms and expressions": lambda n: on_nodes(*[expression("a", "DoesNotExist")] * (n - 1)),
     "20000 values": lambda n: on_nodes(expression("a", "NotIn", *map(str, range(n)))),
-    "16 expressions with Gt": lambda n: on_nodes(*[expression("a", "Gt", "1")] * n),
+    "8 expressions with Gt": lambda n: on_nodes(*[expression("a", "Gt", "1")] * n),
     "16 terms of required pod": lambda n: shunning(*({"matchLabels": {key: "x"}} for key in keys(n))),
     "256 namespaces, keys and values": lambda n: shunning({}, namespaces=list(map(str, range(n)))),
 }
@@ -113,6 +113,15 @@ def test_a_term_that_selects_too_many_pods_touches_none_of_them_and_its_pod_stil
     engine.delete_pod("web/web-0")
     engine.apply_pod(wide)
     assert marked(engine) == MOST_SELECTED + 1
+
+
+def test_one_pod_does_not_have_the_cluster_searched_for_each_of_its_terms(engine, monkeypatch):
+    monkeypatch.setattr("quota.elastic.state.terms.MOST_SEARCHED", 25)
+    for number in range(10):
+        engine.apply_pod(pod(f"web-{number}", "web", nodeName="a"))
+    wide = pod(**shunning(*({"matchLabels": {key: "x"}} for key in keys(16)), namespaceSelector={}))
+    engine.apply_pod(wide)
+    assert len(state_of(engine).pods.infos[wide.uid].ties.shuns) == 3
 
 
 def test_one_namespace_cannot_have_every_pod_compared_with_ever_more_terms_or_crowd_out_another(engine):
