@@ -10,16 +10,20 @@ import asyncio
 import atexit
 import json
 import logging
-import sys
+import threading
 import time
 import traceback
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from datetime import UTC, datetime
 
 import msgspec
 
+from server.service.log_output import LogOutput
+
 _FLUSH_AFTER = 0.02
+_LAST_WAIT = 1.0
+"""Seconds that a slow reader gets when the process ends."""
+_output, _dropped_told, _lock = LogOutput(2), 0, threading.RLock()
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 _unwritten: list[tuple[float, str, str, Callable[..., Mapping[str, object]], tuple[object, ...]]] = []
 
@@ -34,7 +38,18 @@ def write_line(level: str, event: str, fields: Callable[..., Mapping[str, object
 def configure_logging(level: str) -> None:
     logging.basicConfig(level=logging.WARNING, handlers=[_Handler()], force=True)
     logging.getLogger("server").setLevel(level.upper())
-    atexit.register(_flush)
+    atexit.register(_flush_at_exit)
+
+
+async def keep_writing() -> None:
+    """Give a reader that fell behind the rest, even if nothing more is logged."""
+    while True:
+        await asyncio.sleep(_FLUSH_AFTER if _output.is_behind else 0.5)
+        _flush()
+
+
+def dropped_lines() -> int:
+    return _output.dropped
 
 
 class _Handler(logging.Handler):
@@ -59,10 +74,18 @@ def _line(at: float, level: str, event: str, fields: Mapping[str, object]) -> by
 
 
 def _flush() -> None:
-    lines = [_line(at, level, event, fields(*subject)) for at, level, event, fields, subject in _unwritten[:]]
-    del _unwritten[: len(lines)]
-    if lines:
-        # Scheduling goes on when nobody reads the log.
-        with suppress(OSError, ValueError):
-            sys.stderr.write(b"\n".join(lines).decode() + "\n")
-            sys.stderr.flush()
+    global _dropped_told
+    with _lock:
+        due = _unwritten[:]
+        del _unwritten[: len(due)]
+        _output.write(
+            [_line(at, level, event, fields(*subject)) for at, level, event, fields, subject in due]
+        )
+        if not _output.is_behind and (untold := _output.dropped - _dropped_told):
+            _output.write([_line(time.time(), "warning", "log lines dropped", {"lines": untold})])
+            _dropped_told = _output.dropped
+
+
+def _flush_at_exit() -> None:
+    _flush()
+    _output.drain(_LAST_WAIT)

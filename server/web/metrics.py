@@ -16,6 +16,7 @@ from quota.elastic.engine import Cause, ReservationKind, Veto
 from quota.objects.kinds import KINDS
 from quota.steps import in_slices
 from server.service.journal import LATENCY_BOUNDS, Journal, Latency
+from server.service.logs import dropped_lines
 from server.service.slices import run_sliced, sliced
 from server.service.state import State
 from server.web.group_metrics import group_metrics
@@ -67,6 +68,9 @@ class Metrics(Collector):
                 ages.add_metric([kind.resource], age)
         yield ages
         yield from _counters(state.journal)
+        yield _counter(
+            "log_lines_dropped", "Lines that the log's reader did not take.", {(): dropped_lines()}
+        )
         yield _latency(state.journal)
 
 
