@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import asyncio
-from typing import Any
+from typing import Any, cast
 
 import grpc
-from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_health.v1 import health_pb2_grpc
 
+from server.rpc import health
 from server.rpc.generated import quota_pb2_grpc, resource_quota_pb2_grpc, scheduler_pb2_grpc
 from server.rpc.quotas import QuotaServicer
 from server.rpc.reflection import enable_reflection
@@ -29,28 +30,18 @@ _SERVICES: dict[str, tuple[Any, Any]] = {
 _HEALTH_TICK = 0.05
 
 
-class _Health(health.aio.HealthServicer):
-    async def List(self, request: object, context: Any) -> None:
-        """The library declares this call, and would fail it with a traceback."""
-        await context.abort(grpc.StatusCode.UNIMPLEMENTED, "List is not served: call Check")
-
-
 class Services:
     def __init__(self, server: grpc.aio.Server, state: State) -> None:
         self._state = state
-        self._health = _Health()
-        self._serving: bool | None = None
+        self._health = health.Health(_SERVICES)
         for servicer, add in _SERVICES.values():
             add(servicer(state), server)
-        health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
+        health_pb2_grpc.add_HealthServicer_to_server(cast(Any, self._health), server)
         enable_reflection(server, [*_SERVICES, health.SERVICE_NAME])
 
     async def report_health(self) -> None:
-        serving = not self._state.draining and self._state.unready() is None
-        if serving != self._serving:
-            self._serving, statuses = serving, health_pb2.HealthCheckResponse
-            for name in ("", *_SERVICES):
-                await self._health.set(name, statuses.SERVING if serving else statuses.NOT_SERVING)
+        state = self._state
+        self._health.set(serving=not state.draining and state.unready() is None, ending=state.draining)
 
     async def keep_health_current(self) -> None:
         while True:
