@@ -13,7 +13,6 @@ from server.app.listeners import DRAIN_TIME, serving_verbs
 from server.app.process import in_background
 from server.app.tls import Certificates
 from server.extender.backends import RemoteBackend
-from server.extender.verbs import extender_app
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +44,7 @@ async def serving_extender(
 
     jobs = [*([tls.follow()] if tls else ()), *([reconnect_on_rotation(server_tls)] if server_tls else ())]
     try:
-        async with in_background(jobs), serving_verbs(extender_app(backend, shadow), listen, tls) as bound:
+        async with in_background(jobs), serving_verbs(backend, shadow, listen, tls) as bound:
             log.info("listening", extra={"fields": {"extender": str(bound), "server": str(server)}})
             yield bound
     finally:

@@ -5,28 +5,35 @@ from __future__ import annotations
 import asyncio
 import logging
 import time
+from contextlib import suppress
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
-from server.extender.verbs import MAX_BODY
+from server.extender.verbs import MAX_BODY, refuse_unread
 
 MAX_MESSAGE = 16 * 2**20
 MAX_CALLS = 4096
 """In flight on one listener. With the bind verb, kube-scheduler has one for each pod that it is binding."""
+MAX_BINDS = 4000
+"""Of those, so that one tenant's many Bindings leave room for filter and preempt, here and on the gRPC server."""
 MAX_BYTES_IN_FLIGHT = 2 * MAX_BODY
-MAX_VALUES = 1_000_000
-"""In one body, counted by its commas. Decoding costs by the value, and the smallest takes only three bytes."""
+"""For large bodies, and as much again for the others, so that large pods cannot crowd out the usual ones."""
+LARGE_BODY = 2**20
 BODY_TIME = 10.0
-"""Seconds for a body to arrive, so that a stalled caller does not keep its share of the two limits above."""
+"""Seconds for a body to arrive, so that a stalled caller does not keep its share of the limits above."""
 
 _TOO_LARGE = f"a body has at most {MAX_BODY} bytes"
+_TOO_MUCH = f"at most {MAX_CALLS} calls and {MAX_BYTES_IN_FLIGHT} bytes may be in flight"
 
 
 class ExtenderLimits:
-    def __init__(self) -> None:
-        self._calls = self._bytes = self._arriving = 0
+    def __init__(self, shadow: bool) -> None:
+        self._shadow = shadow
+        self._calls = self._arriving = 0
+        self._bytes = {False: 0, True: 0}
+        """By whether the bodies are large."""
 
     @web.middleware
     async def apply(self, request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -34,18 +41,37 @@ class ExtenderLimits:
         if size is None:
             size = MAX_BODY
         if size > MAX_BODY:
-            return _refusal(413, _TOO_LARGE)
+            # No pod is that large, but without nodeCacheCapable a preempt call has every victim in it too.
+            return (
+                self._no_node(request, 413, _TOO_LARGE)
+                if request.path == "/preempt"
+                else _refusal(413, _TOO_LARGE)
+            )
         if request.headers.get("Content-Encoding", "identity") != "identity":
             return _refusal(415, "a body must not be compressed")
-        if self._calls >= MAX_CALLS or self._bytes + size > MAX_BYTES_IN_FLIGHT:
-            return _refusal(
-                429, f"at most {MAX_CALLS} calls and {MAX_BYTES_IN_FLIGHT} bytes may be in flight"
-            )
-        self._calls, self._bytes = self._calls + 1, self._bytes + size
+        if self._calls >= (MAX_BINDS if request.path == "/bind" else MAX_CALLS):
+            return _refusal(429, _TOO_MUCH)
+        is_large = size > LARGE_BODY
+        if self._bytes[is_large] + size > MAX_BYTES_IN_FLIGHT:
+            return self._no_node(request, 429, _TOO_MUCH) if is_large else _refusal(429, _TOO_MUCH)
+        self._calls += 1
+        self._bytes[is_large] += size
         try:
-            return await self._receive(request) or await handler(request)
+            response = await self._receive(request) or await handler(request)
+            # A reply that is not read keeps the call's share.
+            with suppress(ConnectionError):
+                await response.prepare(request)
+                await response.write_eof()
+            return response
         finally:
-            self._calls, self._bytes = self._calls - 1, self._bytes - size
+            self._calls -= 1
+            self._bytes[is_large] -= size
+
+    def _no_node(self, request: web.Request, status: int, message: str) -> web.Response:
+        """For a limit that large pods can reach."""
+        response = refuse_unread(request, self._shadow, status, message)
+        response.force_close()
+        return response
 
     async def let_bodies_arrive(self) -> None:
         """aiohttp reads no more once it is shutting down, even of a call that it then waits for."""
@@ -58,10 +84,10 @@ class ExtenderLimits:
         self._arriving += 1
         try:
             if request.content.is_eof():
-                body = await request.read()
+                await request.read()
             else:
                 async with asyncio.timeout(BODY_TIME):
-                    body = await request.read()
+                    await request.read()
         except TimeoutError:
             return _refusal(408, f"a body must arrive within {BODY_TIME:g} s")
         except web.HTTPRequestEntityTooLarge:
@@ -70,8 +96,6 @@ class ExtenderLimits:
             return _refusal(400, "the body is cut short or badly framed")
         finally:
             self._arriving -= 1
-        if len(body) > MAX_VALUES and body.count(b",") >= MAX_VALUES:
-            return _refusal(413, f"a body has at most {MAX_VALUES} JSON values")
         return None
 
 

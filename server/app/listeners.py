@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import errno
 import logging
-import os
-import socket
 import ssl
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 
 import grpc
 from aiohttp import web
 
+from server.app import descriptors
 from server.app.address import Address
+from server.app.connections import HEADER_TIME, IDLE_TIME, Connections
 from server.app.guards import (
     MAX_CALLS,
     MAX_MESSAGE,
@@ -22,16 +21,26 @@ from server.app.guards import (
     is_our_fault,
     refuse_garbled_expect,
 )
+from server.app.process import in_background
+from server.app.sockets import ListenError, listening_sockets, require_free
 from server.app.tls import Certificates
+from server.extender.backends import Backend
+from server.extender.verbs import extender_app
+
+__all__ = [
+    "DRAIN_TIME",
+    "ListenError",
+    "Listeners",
+    "grpc_server",
+    "serving_grpc",
+    "serving_http",
+    "serving_verbs",
+]
 
 DRAIN_TIME = 10.0
 """Seconds that calls in flight get to finish."""
 _LINGER = 1.0
 """Seconds for which the rest of a refused body is read and dropped, so that its sender gets to see the refusal."""
-
-
-class ListenError(Exception):
-    pass
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,8 +53,15 @@ class Listeners:
 
 
 def grpc_server() -> grpc.aio.Server:
-    # gRPC shares a port with another process by default, and two engines would each hand out the whole quota.
-    options = [("grpc.so_reuseport", 0), ("grpc.max_receive_message_length", MAX_MESSAGE)]
+    options = [
+        # gRPC shares a port with another process by default, and two engines would each hand out the whole quota.
+        ("grpc.so_reuseport", 0),
+        ("grpc.max_receive_message_length", MAX_MESSAGE),
+        ("grpc.max_allowed_incoming_connections", descriptors.grpc_connections()),
+        ("grpc.server_handshake_timeout_ms", int(HEADER_TIME * 1000)),
+        # A caller that has stopped reading its socket answers no ping, and is dropped with its unread replies.
+        ("grpc.keepalive_time_ms", int(IDLE_TIME * 1000)),
+    ]
     return grpc.aio.server(options=options, maximum_concurrent_rpcs=MAX_CALLS)
 
 
@@ -54,7 +70,7 @@ async def serving_grpc(
     server: grpc.aio.Server, address: Address, tls: Certificates | None
 ) -> AsyncIterator[Address]:
     """Yields the address, with the port that was chosen if it was 0."""
-    _require_free(address)
+    require_free(address)
     try:
         if tls := _off_loopback(tls, address):
             port = server.add_secure_port(str(address), tls.for_grpc_server())
@@ -71,21 +87,22 @@ async def serving_grpc(
 
 @asynccontextmanager
 async def serving_verbs(
-    app: web.Application, address: Address, tls: Certificates | None
+    backend: Backend, shadow: bool, address: Address, tls: Certificates | None
 ) -> AsyncIterator[Address]:
     """The extender's listener."""
-    limits, tls = ExtenderLimits(), _off_loopback(tls, address)
-    app.middlewares.append(limits.apply)
-    async with serving_http(app, address, tls.for_http_server() if tls else None) as bound:
+    app, limits, tls = extender_app(backend, shadow), ExtenderLimits(shadow), _off_loopback(tls, address)
+    app.middlewares.insert(0, limits.apply)
+    context = tls.for_http_server() if tls else None
+    async with serving_http(app, address, context, descriptors.extender_connections()) as bound:
         yield bound
         await limits.let_bodies_arrive()
 
 
 @asynccontextmanager
 async def serving_http(
-    app: web.Application, address: Address, tls: ssl.SSLContext | None = None
+    app: web.Application, address: Address, tls: ssl.SSLContext | None = None, most: int | None = None
 ) -> AsyncIterator[Address]:
-    _require_free(address)
+    """`most` is the cap on connections, if not that of the page and the metrics."""
     logging.getLogger("aiohttp.server").addFilter(is_our_fault)
     runner = web.AppRunner(
         app,
@@ -93,42 +110,22 @@ async def serving_http(
         shutdown_timeout=DRAIN_TIME,
         auto_decompress=False,
         lingering_time=_LINGER,
+        keepalive_timeout=IDLE_TIME,
         # A Binding must not outlive the scheduler's wait for it.
         handler_cancellation=True,
     )
     await runner.setup()
     assert runner.server
     refuse_garbled_expect(runner.server)
-    try:
-        site = (
-            web.UnixSite(runner, address.path)
-            if address.path
-            else web.TCPSite(runner, address.host, address.port, backlog=1024, ssl_context=tls)
-        )
-        try:
-            await site.start()
-        except OSError as error:
-            raise ListenError(f"cannot listen on {address}: {error.strerror}") from None
-        yield address if address.path else replace(address, port=runner.addresses[0][1])
-    finally:
-        await runner.cleanup()
+    connections = Connections(runner.server, most or descriptors.web_connections(), tls)
+    async with AsyncExitStack() as stack:
+        await stack.enter_async_context(in_background([connections.close_stalled()]))
+        stack.push_async_callback(runner.cleanup)
+        listeners = stack.enter_context(listening_sockets(address))
+        await stack.enter_async_context(in_background(map(connections.accept, listeners)))
+        yield address if address.path else replace(address, port=listeners[0].getsockname()[1])
 
 
 def _off_loopback(tls: Certificates | None, address: Address) -> Certificates | None:
     """Loopback stays plain, so that the scheduler in the same pod needs no certificate."""
     return None if address.is_local else tls
-
-
-def _require_free(address: Address) -> None:
-    """gRPC's own error does not say why, and both libraries replace a Unix socket that is in use."""
-    try:
-        if address.path:
-            with socket.socket(socket.AF_UNIX) as probe:
-                if probe.connect_ex(address.path) == 0:
-                    raise OSError(errno.EADDRINUSE, "")
-        else:
-            family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
-            socket.create_server((address.host, address.port), family=family).close()
-    except OSError as error:
-        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else str(error)
-        raise ListenError(f"cannot listen on {address}: {cause.lower()}") from None

@@ -9,7 +9,8 @@ from collections.abc import AsyncIterator, Coroutine, Iterable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any
 
-from server.app import event_loop
+from server.app import descriptors, event_loop
+from server.service.logs import keep_writing
 
 log = logging.getLogger(__name__)
 
@@ -23,11 +24,12 @@ def run_until_stopped(service: AbstractAsyncContextManager[object]) -> None:
         stop = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        async with service:
+        async with in_background([keep_writing()]), service:
             await stop.wait()
             log.info("draining")
         log.info("stopped")
 
+    descriptors.raise_limit()
     event_loop.run(main())
 
 

@@ -18,7 +18,6 @@ from server.app.unreadable import refusing_unreadable
 from server.app.watched import cluster_cache
 from server.cluster.client import ApiClient
 from server.extender.backends import LocalBackend
-from server.extender.verbs import extender_app
 from server.files.advice import advise
 from server.files.manifests import read_manifests
 from server.files.state import load
@@ -74,7 +73,7 @@ async def serving(
         _announce(state),
         *([tls.follow()] if tls else ()),
     ]
-    extender = extender_app(LocalBackend(Scheduling(state)), state.settings.shadow)
+    backend, shadow = LocalBackend(Scheduling(state)), state.settings.shadow
     async with in_background(jobs), AsyncExitStack() as stack:
         enter = stack.enter_async_context
         bound = Listeners(
@@ -82,7 +81,8 @@ async def serving(
             metrics=listeners.metrics
             and await enter(serving_http(web_app(state, page=False), listeners.metrics)),
             grpc=await enter(serving_grpc(server, listeners.grpc, tls)),
-            extender=listeners.extender and await enter(serving_verbs(extender, listeners.extender, tls)),
+            extender=listeners.extender
+            and await enter(serving_verbs(backend, shadow, listeners.extender, tls)),
         )
         if state.cluster:
             state.cluster.cache.start()

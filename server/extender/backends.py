@@ -94,4 +94,6 @@ async def _answer(call: Awaitable[T]) -> T:
     except grpc.aio.AioRpcError as error:
         if error.code() is grpc.StatusCode.INVALID_ARGUMENT:
             raise InvalidError(error.details()) from None
+        if error.code() is grpc.StatusCode.UNKNOWN:
+            raise  # The server is up, and failed on this call.
         raise UnavailableError(error.details() or error.code().name) from None

@@ -1,26 +1,28 @@
 """The filter, preempt and bind verbs.
 
 A refusal is never an `Error`: the scheduler would poll it, and `ignorable` would let the pod through.
-Being unavailable is one, for the same two reasons.
+Being unavailable is one, for the same two reasons. Whatever else goes wrong with a pod is a refusal of that pod.
 """
 
 from __future__ import annotations
 
+import logging
 from contextlib import suppress
-from typing import TypeVar
 
 import msgspec
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
-from quota.elastic import InvalidError, QuotaPod, pod_from_object
-from quota.objects import Object, ObjectError, Pod
+from quota.elastic import InvalidError
+from quota.objects import ObjectError
 from quota.objects.decode import decode
 from server.extender import wire
 from server.extender.backends import Backend, FilterAnswer
+from server.extender.reading import BadCallError, UnreadableCallError, read_call, read_pod
 from server.files.errors import one_line
 from server.service.state import UnavailableError, WrongModeError
 
-T = TypeVar("T")
+log = logging.getLogger(__name__)
 
 MAX_BODY = 64 * 2**20
 """Bytes. Without `nodeCacheCapable`, a thousand whole nodes take about 6 MB."""
@@ -31,7 +33,7 @@ _encode = msgspec.json.Encoder().encode
 
 def extender_app(backend: Backend, shadow: bool) -> web.Application:
     verbs = _Verbs(backend, shadow)
-    app = web.Application(client_max_size=MAX_BODY)
+    app = web.Application(client_max_size=MAX_BODY, middlewares=[verbs.answer_unread])
     app.add_routes(
         [
             web.post("/filter", verbs.filter),
@@ -42,24 +44,46 @@ def extender_app(backend: Backend, shadow: bool) -> web.Application:
     return app
 
 
+def refuse_unread(request: web.Request, shadow: bool, status: int, message: str) -> web.Response:
+    """For a call that its pods keep from being read. An empty reply leaves no node, even with `ignorable`."""
+    if shadow or request.path not in ("/filter", "/preempt"):
+        return _reply(wire.Outcome(f"fairweir: {message}"), status)
+    log.warning("call refused unread", extra={"fields": {"verb": request.path[1:], "detail": message}})
+    return _reply(wire.Outcome())
+
+
 class _Verbs:
     def __init__(self, backend: Backend, shadow: bool) -> None:
         self._backend, self._shadow = backend, shadow
 
-    async def filter(self, request: web.Request) -> web.Response:
+    @web.middleware
+    async def answer_unread(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
-            args = await _read(request, wire.FilterArgs)
-            whole = args.nodes.items or [] if args.nodes and args.node_names is None else None
-            names = args.node_names or [decode(node, Object).metadata.name for node in whole or ()]
-            verdict = await self._reserve(_pod(args.pod), names) if names else FilterAnswer()
-        except (ObjectError, InvalidError) as error:
-            return await self._unreadable_filter(request, error)
+            return await handler(request)
+        except UnreadableCallError as error:
+            return refuse_unread(request, self._shadow, 400, str(error))
+        except (BadCallError, ObjectError, InvalidError) as error:
+            return _reply(wire.Outcome(one_line(f"fairweir: bad request: {error}")), 400)
+
+    async def filter(self, request: web.Request) -> web.Response:
+        args = read_call(await request.read(), wire.FilterArgs)
+        whole = args.nodes.items or [] if args.nodes and args.node_names is None else None
+        names = args.node_names or [decode(node, wire.Identified).metadata.name for node in whole or ()]
+        try:
+            verdict = await self._reserve(args.pod, names)
         except UnavailableError as error:
             return _reply(wire.FilterResult(error=f"fairweir is unavailable: {error}"))
+        except BadCallError:
+            raise
+        except Exception as error:
+            refusal = _refusal_for(error)
+            verdict = FilterAnswer("" if self._shadow else refusal)
         if verdict.refusal:
-            failed = dict.fromkeys(names, f"fairweir: {verdict.refusal}")
+            # It is repeated for each node, and a pod can make it name a thousand resources.
+            failed = dict.fromkeys(names, one_line(f"fairweir: {verdict.refusal}"))
         else:
-            failed = {name: _KEPT for name in verdict.kept_nodes if name in names}
+            kept = set(verdict.kept_nodes)
+            failed = {name: _KEPT for name in names if name in kept} if kept else {}
         result = wire.FilterResult(failed_and_unresolvable_nodes=failed or None)
         if whole is None:
             result.node_names = [name for name in names if name not in failed] if failed else names
@@ -70,31 +94,36 @@ class _Verbs:
         return _reply(result)
 
     async def preempt(self, request: web.Request) -> web.Response:
-        """Its reply has no field for an error, so a failure is an HTTP status."""
+        """Its reply has no field for an error, so being unavailable is an HTTP status."""
+        args = read_call(await request.read(), wire.PreemptArgs)
+        candidates = args.candidates()
+        if self._shadow:
+            return _reply(wire.PreemptResult(candidates))
+        victims = {node: [pod.uid for pod in each.pods or ()] for node, each in candidates.items()}
         try:
-            args = await _read(request, wire.PreemptArgs)
-            candidates = args.candidates()
-            if not self._shadow:
-                victims = {node: [pod.uid for pod in each.pods or ()] for node, each in candidates.items()}
-                accepted = await self._backend.check_preemption(_pod(args.pod), victims)
-                candidates = {node: candidates[node] for node in accepted}
-        except (ObjectError, InvalidError) as error:
-            return _bad_request(error)
+            accepted = await self._backend.check_preemption(read_pod(args.pod), victims)
         except UnavailableError as error:
             return _reply(wire.Outcome(f"fairweir is unavailable: {error}"), 503)
-        return _reply(wire.PreemptResult(candidates))
+        except BadCallError:
+            raise
+        except Exception as error:
+            log.info("preemptor refused", extra={"fields": {"detail": one_line(_refusal_for(error))}})
+            accepted = []
+        return _reply(wire.PreemptResult({node: candidates[node] for node in accepted}))
 
     async def bind(self, request: web.Request) -> web.Response:
+        """It has only an `Error` to refuse with, so no refusal holds against `ignorable`."""
+        args = read_call(await request.read(), wire.BindArgs)
         try:
-            args = await _read(request, wire.BindArgs)
             refusal = await self._backend.bind(args.pod_uid, args.pod_namespace, args.pod_name, args.node)
-        except (ObjectError, InvalidError) as error:
-            return _bad_request(error)
         except (UnavailableError, WrongModeError) as error:
             return _reply(wire.Outcome(f"fairweir is unavailable: {error}"))
         return _reply(wire.Outcome(refusal and f"fairweir: {refusal}"))
 
-    async def _reserve(self, pod: QuotaPod, nodes: list[str]) -> FilterAnswer:
+    async def _reserve(self, text: msgspec.Raw, nodes: list[str]) -> FilterAnswer:
+        pod = read_pod(text)
+        if not nodes:
+            return FilterAnswer()
         if self._shadow:
             with suppress(UnavailableError):
                 await self._backend.reserve(pod)
@@ -104,33 +133,13 @@ class _Verbs:
             await self._backend.unreserve(pod.uid)
         return verdict
 
-    async def _unreadable_filter(self, request: web.Request, error: Exception) -> web.Response:
-        """A pod that Kubernetes accepts but fairweir cannot read is refused: an error could be ignored."""
-        try:
-            args = await _read(request, wire.UnreadableFilterArgs)
-        except ObjectError:
-            return _bad_request(error)
-        if not args.pod.metadata.uid:
-            return _bad_request(error)
-        if self._shadow:
-            return _reply(wire.FilterResult(args.node_names, args.nodes))
-        message = one_line(f"fairweir: cannot read the pod: {error}")
-        return _reply(wire.FilterResult([], None, dict.fromkeys(args.node_names or (), message)))
 
-
-async def _read(request: web.Request, shape: type[T]) -> T:
-    return decode(await request.read(), shape)
-
-
-def _pod(record: Pod) -> QuotaPod:
-    if not record.metadata.uid and not record.metadata.name:
-        raise InvalidError("Pod.metadata: a pod needs a uid or a name")
-    return pod_from_object(record)
+def _refusal_for(error: Exception) -> str:
+    if isinstance(error, InvalidError):
+        return f"cannot read the pod: {error}"
+    log.error("could not judge a pod", exc_info=error)
+    return "could not judge the pod: see fairweir's log"
 
 
 def _reply(result: msgspec.Struct, status: int = 200) -> web.Response:
     return web.Response(body=_encode(result), status=status, content_type="application/json")
-
-
-def _bad_request(error: Exception) -> web.Response:
-    return _reply(wire.Outcome(one_line(f"fairweir: bad request: {error}")), 400)

@@ -4,11 +4,20 @@ from __future__ import annotations
 
 import msgspec
 
-from quota.objects import Object, Pod
-
 
 class _Envelope(msgspec.Struct, rename="pascal", omit_defaults=True):
     pass
+
+
+class _Identity(msgspec.Struct, gc=False):
+    name: str = ""
+    uid: str = ""
+
+
+class Identified(msgspec.Struct, gc=False):
+    """An object of which nothing is read that its author could make unreadable or costly."""
+
+    metadata: _Identity = msgspec.field(default_factory=_Identity)
 
 
 class NodeList(msgspec.Struct):
@@ -16,16 +25,14 @@ class NodeList(msgspec.Struct):
 
 
 class FilterArgs(_Envelope):
-    pod: Pod
+    pod: msgspec.Raw
     node_names: list[str] | None = None
     nodes: NodeList | None = None
     """Sent instead of names unless the scheduler's config says `nodeCacheCapable: true`."""
 
 
-class UnreadableFilterArgs(_Envelope):
-    pod: Object
-    node_names: list[str] | None = None
-    nodes: NodeList | None = None
+class PodArgs(_Envelope):
+    pod: msgspec.Raw
 
 
 class FilterResult(_Envelope):
@@ -45,12 +52,12 @@ class MetaVictims(_Envelope, omit_defaults=False):
 
 
 class Victims(_Envelope):
-    pods: list[Object] | None = None
+    pods: list[Identified] | None = None
     budget_violations: int = msgspec.field(default=0, name="NumPDBViolations")
 
 
 class PreemptArgs(_Envelope):
-    pod: Pod
+    pod: msgspec.Raw
     node_name_to_victims: dict[str, Victims] | None = None
     node_name_to_meta_victims: dict[str, MetaVictims] | None = None
 

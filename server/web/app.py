@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from contextlib import suppress
 
 import msgspec
@@ -14,6 +15,9 @@ from server.web.metrics import Metrics
 from server.web.query import read_query
 from server.web.view import view
 
+MAX_REPLIES = 2
+"""Scrapes, and likewise pages of data, that one listener holds in memory at once. Further calls wait their turn."""
+
 _HEADERS = {
     "Cache-Control": "no-store",
     "X-Content-Type-Options": "nosniff",
@@ -22,7 +26,7 @@ _HEADERS = {
 
 
 def web_app(state: State, *, page: bool) -> web.Application:
-    metrics = Metrics(state)
+    metrics, scraping = Metrics(state), asyncio.Semaphore(MAX_REPLIES)
 
     async def healthz(_: web.Request) -> web.Response:
         return web.Response(text="ok\n")
@@ -34,11 +38,12 @@ def web_app(state: State, *, page: bool) -> web.Application:
     async def scrape(request: web.Request) -> web.StreamResponse:
         response = web.StreamResponse(headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
         response.enable_compression()
-        pieces = await metrics.scrape()
-        with suppress(ConnectionError):
-            await response.prepare(request)
-            async for piece in pieces:
-                await response.write(piece)
+        async with scraping:
+            pieces = await metrics.scrape()
+            with suppress(ConnectionError):
+                await response.prepare(request)
+                async for piece in pieces:
+                    await response.write(piece)
         return response
 
     app = web.Application()
@@ -56,13 +61,19 @@ def web_app(state: State, *, page: bool) -> web.Application:
 
 def _page_routes(state: State) -> list[web.RouteDef]:
     html, policy = document()
+    reading = asyncio.Semaphore(MAX_REPLIES)
 
     async def index(_: web.Request) -> web.Response:
         headers = _HEADERS | {"Content-Security-Policy": policy}
         return web.Response(text=html, content_type="text/html", headers=headers)
 
     async def data(request: web.Request) -> web.Response:
-        body = msgspec.json.encode(await view(state, read_query(request)))
-        return web.Response(body=body, content_type="application/json", headers=_HEADERS)
+        async with reading:
+            body = msgspec.json.encode(await view(state, read_query(request)))
+            response = web.Response(body=body, content_type="application/json", headers=_HEADERS)
+            with suppress(ConnectionError):
+                await response.prepare(request)
+                await response.write_eof()
+        return response
 
     return [web.get("/", index), web.get("/page-data", data)]

@@ -16,7 +16,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from quota.elastic.sharing.tree import MAX_DEPTH
 from quota.resources import MAX_RESOURCES
 from server.app.address import Address
-from server.app.guards import MAX_BYTES_IN_FLIGHT, MAX_CALLS, MAX_MESSAGE
+from server.app.guards import LARGE_BODY, MAX_BINDS, MAX_BYTES_IN_FLIGHT, MAX_CALLS, MAX_MESSAGE
 from server.app.listeners import Listeners
 from server.app.serve import serving, standalone_state
 from server.extender.verbs import MAX_BODY
@@ -55,11 +55,11 @@ def growth(server):
     return lambda: peak() - before
 
 
-def post(server, body, headers=None):
+def post(server, body, headers=None, verb="filter"):
     connection = http.client.HTTPConnection("127.0.0.1", server.extender_port, timeout=60)
     try:
         connection.request(
-            "POST", "/filter", json.dumps(body) if isinstance(body, dict) else body, headers or {}
+            "POST", f"/{verb}", json.dumps(body) if isinstance(body, dict) else body, headers or {}
         )
         response = connection.getresponse()
         return response.status, json.load(response)
@@ -73,10 +73,10 @@ def refusal(call, request) -> tuple[str, str]:
     return caught.value.code().name, caught.value.details()
 
 
-def stall(server, length) -> socket.socket:
+def stall(server, length, verb=b"filter") -> socket.socket:
     """A call whose body never comes."""
     connection = socket.create_connection(("127.0.0.1", server.extender_port), 60)
-    connection.sendall(b"POST /filter HTTP/1.1\r\nHost: h\r\nContent-Length: %d\r\n\r\n" % length)
+    connection.sendall(b"POST /%s HTTP/1.1\r\nHost: h\r\nContent-Length: %d\r\n\r\n" % (verb, length))
     return connection
 
 
@@ -107,16 +107,30 @@ def test_a_body_of_unstated_length_is_cut_off_at_the_limit(server, growth):
     assert growth() < 3 * MAX_BODY / MIB
 
 
-def test_a_body_of_millions_of_tiny_values_is_not_decoded(server):
-    status, reply = post(server, b'{"Pod": {"spec": {"containers": [' + b"{}," * 2_000_000 + b"{}]}}}")
-    assert (status, reply) == (413, {"Error": "fairweir: a body has at most 1000000 JSON values"})
+def test_a_pod_of_millions_of_tiny_values_is_refused_undecoded(server):
+    pod = b'{"metadata": {"uid": "u"}, "spec": {"containers": [' + b"{}," * 2_000_000 + b"{}]}}"
+    status, reply = post(server, b'{"Pod": %s, "NodeNames": ["node"]}' % pod)
+    assert (status, reply["NodeNames"]) == (200, [])
+    assert "at most 1000000 JSON values" in reply["FailedAndUnresolvableNodes"]["node"]
+
+
+def test_victims_of_millions_of_tiny_values_leave_the_preemptor_no_node(server):
+    victims = b'{"node": {"Pods": [' + b"{}," * 2_000_000 + b"{}]}}"
+    body = b'{"Pod": %s, "NodeNameToVictims": %s}' % (json.dumps(POD).encode(), victims)
+    assert post(server, body, verb="preempt") == (200, {})
+    assert "at most 1000000 JSON values" in server.logged("call refused unread")[-1]["detail"]
+
+
+def test_victims_that_make_a_body_too_large_leave_the_preemptor_no_node(server):
+    assert post(server, b"", {"Content-Length": str(MAX_BODY + 1)}, "preempt") == (200, {})
+    assert f"at most {MAX_BODY} bytes" in server.logged("call refused unread")[-1]["detail"]
 
 
 @pytest.mark.parametrize("opening", [b"[", b'{"a":'])
 def test_json_that_is_nested_too_deeply_is_refused(server, opening):
     status, reply = post(server, b'{"Pod": {"unknown": ' + opening * 100_000)
-    assert status == 400
-    assert "nested too deeply" in reply["Error"]
+    assert (status, reply) == (200, {})
+    assert "nested too deeply" in server.logged("call refused unread")[-1]["detail"]
 
 
 @pytest.mark.parametrize(
@@ -163,14 +177,29 @@ def test_a_batch_is_only_so_long(server):
     assert (code, message) == ("INVALID_ARGUMENT", "a batch has at most 1000 calls, and this has 1001")
 
 
-@pytest.mark.parametrize(("calls", "length"), [(MAX_BYTES_IN_FLIGHT // MAX_BODY, MAX_BODY), (MAX_CALLS, 1)])
-def test_the_extender_takes_only_so_much_at_once(server, calls, length):
-    if resource.getrlimit(resource.RLIMIT_NOFILE)[0] < calls + 500:
-        pytest.skip(f"it needs {calls} open files")
+def test_large_bodies_take_only_so_much_at_once_and_leave_room_for_the_others(server):
+    usual = {"Pod": POD, "NodeNames": ["node"]}
+    large = {**usual, "Padding": " " * LARGE_BODY}
+    with ExitStack() as stalled:
+        for _ in range(MAX_BYTES_IN_FLIGHT // MAX_BODY):
+            stalled.enter_context(stall(server, MAX_BODY))
+        wait_until(lambda: post(server, large), equals=(200, {}))
+        assert "may be in flight" in server.logged("call refused unread")[-1]["detail"]
+        assert post(server, usual) == (200, {"NodeNames": ["node"]})
+    wait_until(lambda: post(server, large), equals=(200, {"NodeNames": ["node"]}))
+
+
+def test_the_extender_takes_only_so_many_calls_at_once_and_binds_leave_room_for_filter(server):
+    if (files := 4 * (MAX_CALLS + 512)) > resource.getrlimit(resource.RLIMIT_NOFILE)[0]:
+        pytest.skip(f"it needs a limit of {files} open files")
     call = {"Pod": POD, "NodeNames": ["node"]}
     with ExitStack() as stalled:
-        for _ in range(calls):
-            stalled.enter_context(stall(server, length))
+        for _ in range(MAX_BINDS):
+            stalled.enter_context(stall(server, 1, b"bind"))
+        wait_until(lambda: post(server, {}, verb="bind")[0], equals=429)
+        assert post(server, call) == (200, {"NodeNames": ["node"]})
+        for _ in range(MAX_CALLS - MAX_BINDS):
+            stalled.enter_context(stall(server, 1))
         reply = wait_until(lambda: (answer := post(server, call))[0] == 429 and answer[1])
         assert "may be in flight" in reply["Error"]
     wait_until(lambda: post(server, call)[0], equals=200)

@@ -1,5 +1,7 @@
 """The verbs, answered in the server's process and through gRPC alike."""
 
+import io
+import json
 import math
 from contextlib import AsyncExitStack
 
@@ -32,7 +34,8 @@ async def start(request):
                 url = f"http://{await stack.enter_async_context(extender)}"
 
             async def post(verb, status=200, **body):
-                async with server.http.post(f"{url}/{verb}", json=body) as reply:
+                text = json.dumps(body).replace('"DEEP"', '{"f:a":' * 9000 + "{}" + "}" * 9000)
+                async with server.http.post(f"{url}/{verb}", data=io.StringIO(text)) as reply:
                     assert reply.status == status, await reply.text()
                     return await reply.json()
 
@@ -102,6 +105,81 @@ async def test_a_pod_that_cannot_be_read_is_refused_since_an_error_could_be_igno
     reply = await post("filter", Pod=pod("a", "1e999"), NodeNames=NODES)
     assert "Error" not in reply
     assert "out of range" in reply["FailedAndUnresolvableNodes"]["n1"]
+
+
+def with_env(value, cpu):
+    made = pod("a", cpu)
+    made["spec"]["containers"][0]["env"] = [{"name": "A", "value": value}]
+    return made
+
+
+@pytest.mark.parametrize("value", ["," * 1_100_000, '\\",' * 1_100_000], ids=["commas", "quotes"])
+async def test_text_in_a_pod_counts_for_no_limit(start, value):
+    post, _ = await start()
+    refusal = await post("filter", Pod=with_env(value, 7), NodeNames=NODES)
+    assert "its max for cpu" in refusal["FailedAndUnresolvableNodes"]["n1"]
+    assert await post("filter", Pod=with_env(value, 1), NodeNames=NODES) == {"NodeNames": NODES}
+
+
+AWKWARD = {
+    "quantity": lambda: pod("a", "1e999"),
+    "values": lambda: pod(
+        "a", 7, containers=[*pod("a", 7)["spec"]["containers"], {"args": [""] * 1_000_000}]
+    ),
+    "nesting": lambda: {**pod("a", 7), "metadata": {**pod("a", 7)["metadata"], "managedFields": ["DEEP"]}},
+    "timestamp": lambda: {
+        **pod("a", 7),
+        "metadata": {"uid": "a", "deletionTimestamp": "99999-01-01T00:00:00Z"},
+    },
+    "resources": lambda: pod(
+        "a",
+        7,
+        initContainers=[
+            {"resources": {"requests": {f"{c}.io/r{n}": "1" for n in range(1000)}}} for c in "ab"
+        ],
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", AWKWARD)
+async def test_no_pod_past_its_max_gets_an_answer_that_could_be_ignored(start, kind):
+    post, state = await start()
+    run(state, "own", "team", 1)
+    reply = await post("filter", Pod=AWKWARD[kind](), NodeNames=NODES)
+    assert not reply.get("Error")
+    assert not reply.get("NodeNames")
+    reply = await post("preempt", Pod=AWKWARD[kind](), NodeNameToMetaVictims=victims(n1="own"))
+    assert not reply.get("NodeNameToMetaVictims")
+
+
+async def test_a_victim_that_cannot_be_read_is_still_protected(start):
+    post, state = await start()
+    run(state, "safe", "other", 1, non_preemptible=True)
+    victim = {"metadata": {"uid": "safe", "deletionTimestamp": "99999-01-01T00:00:00Z"}}
+    reply = await post("preempt", Pod=pod("a", 1), NodeNameToVictims={"n1": {"Pods": [victim]}})
+    assert reply == {"NodeNameToMetaVictims": {}}
+
+
+async def test_a_pod_on_which_the_engine_fails_is_refused(start, monkeypatch, caplog):
+    post, state = await start()
+    for call in ("reserve", "review_preemption"):
+        monkeypatch.setattr(type(state.engine), call, lambda *_: 1 / 0)
+    reply = await post("filter", Pod=pod("a", 1), NodeNames=NODES)
+    assert "could not judge the pod" in reply["FailedAndUnresolvableNodes"]["n1"]
+    reply = await post("preempt", Pod=pod("a", 1), NodeNameToMetaVictims=victims(n1="x"))
+    assert reply == {"NodeNameToMetaVictims": {}}
+    assert "ZeroDivisionError" in caplog.text
+
+
+async def test_a_refusal_is_short_since_each_node_repeats_it(start):
+    post, state = await start()
+    many = {f"example.com/{'r' * 50}{number}": "1" for number in range(30)}
+    state.engine.apply_quotas([QuotaSpec("team", max=dict.fromkeys(many, 0))])
+    reply = await post(
+        "filter", Pod=pod("a", 0, containers=[{"resources": {"requests": many}}]), NodeNames=NODES
+    )
+    assert "its max for example.com/r" in (message := reply["FailedAndUnresolvableNodes"]["n1"])
+    assert len(message) < 1000
 
 
 async def test_being_unavailable_is_an_error(start):
