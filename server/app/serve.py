@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from quota.elastic.engine import Engine
+from quota.objects.pod_sets.table import workload_kind
 from server.app.controllers import controllers
 from server.app.listeners import Listeners, grpc_server, serving_grpc, serving_http, serving_verbs
 from server.app.process import in_background
@@ -39,7 +40,12 @@ def standalone_state(settings: Settings) -> State:
     engine = load(documents, settings.options, settings.capacity, settings.reclaim_after, clock.now())
     for warning in advise(documents, engine):
         log.warning("doubtful manifest", extra={"fields": {"detail": warning}})
-    state = State(settings, engine, objects=[document.object for document in documents])
+    workloads = {
+        (each.object.kind, each.object.metadata.namespace or "default", each.object.metadata.name): each.json
+        for each in documents
+        if each.object.kind != "Pod" and workload_kind(each.object)
+    }
+    state = State(settings, engine, objects=[document.object for document in documents], workloads=workloads)
     if documents and not engine.view.has_capacity:
         log.warning("there is no capacity to share: give --capacity or Node objects, or call SetCapacity")
     return state
@@ -49,7 +55,7 @@ def standalone_state(settings: Settings) -> State:
 async def cluster_state(settings: Settings) -> AsyncIterator[State]:
     client = await ApiClient.connect(settings.kubeconfig)
     cache = cluster_cache(settings, client)
-    engine = Engine(settings.options, settings.reclaim_after, clock.now())
+    engine = Engine(settings.options, settings.reclaim_after, clock.now(), orphan_grace=settings.orphan_grace)
     if settings.capacity is not None:
         engine.set_capacity(settings.capacity)
     try:

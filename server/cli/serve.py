@@ -75,6 +75,14 @@ def serve(
             "--stale-after", "Stop answering once out of touch for this long.", rich_help_panel="In a cluster"
         ),
     ] = 60,
+    orphan_grace: Annotated[
+        float,
+        duration_flag(
+            "--orphan-grace",
+            "How long a namespace that loses its group waits before its pods may use the default group.",
+            rich_help_panel="In a cluster",
+        ),
+    ] = 300,
     bind_timeout: Annotated[
         float,
         duration_flag(
@@ -188,6 +196,7 @@ def serve(
         node_selector=node_selector,
         lease=_lease(lease, lease_identity),
         stale_after=stale_after,
+        orphan_grace=orphan_grace,
         bind_timeout=bind_timeout,
         write_status=write_status,
         resource_quotas=resource_quotas,

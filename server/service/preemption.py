@@ -9,6 +9,7 @@ from quota.elastic import QuotaPod
 from server.cluster.client import ApiError
 from server.service import clock
 from server.service.budgets import disruption_budgets
+from server.service.slices import run_sliced
 from server.service.state import State, UnavailableError
 
 _WRITE_TIMEOUT = 2.0
@@ -20,6 +21,11 @@ async def check_preemption(
 ) -> list[str]:
     """The nodes on which the scheduler may preempt."""
     engine = state.engine
+    if not engine.quota_objects.is_reviewed:
+        # An invalid spec must be known as such before victims are judged by it.
+        await run_sliced(engine.quota_objects.review())
+        if reason := state.inactive():
+            raise UnavailableError(reason)
     engine.set_time(clock.now())
     review = engine.review_preemption(pod, victims_by_node, disruption_budgets(state))
     shield = state.cluster.job_shield if state.cluster and state.settings.evicts else None

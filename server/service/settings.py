@@ -40,6 +40,7 @@ class Settings:
     node_selector: LabelSelector | None = None
     lease: LeaseSettings | None = None
     stale_after: float = 60.0
+    orphan_grace: float = 300.0
     bind_timeout: float = 4.0
     write_status: bool = True
     resource_quotas: bool = True

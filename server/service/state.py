@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from quota.elastic.engine import Engine
 from quota.objects import Object
@@ -40,10 +40,13 @@ class State:
         engine: Engine,
         cluster: Cluster | None = None,
         objects: Sequence[Object] = (),
+        workloads: Mapping[tuple[str, str, str], bytes] | None = None,
     ) -> None:
         self.settings, self.engine, self.cluster = settings, engine, cluster
         self.objects = objects
         """Of a standalone server: all that its files held."""
+        self.workloads = workloads or {}
+        """Of a standalone server: the whole JSON of its files' workloads, by kind, namespace and name."""
         self.explainers = Explainers(engine, cluster.cache if cluster else None, objects)
         self.journal = Journal(settings.shadow)
         self.changed = asyncio.Event()

@@ -92,6 +92,7 @@ def test_values_reach_the_sidecar():
     serve = {
         "reclaim": True,
         "holdTime": "1m30s",
+        "orphanGrace": "0s",
         "evictionRate": 1_000_000,
         "defaultMax": {"cpu": 0.5, "memory": 8_000_000_000, "nvidia.com/gpu": 0, "pods": "1k"},
         "systemNamespace": ["kube-system", "monitoring"],
@@ -100,6 +101,7 @@ def test_values_reach_the_sidecar():
     flags = parsed(render(serve=switches | serve, extraArgs=["--scheduler-name=other"]))
     assert {name: flags[snake(name)] for name in switches} == switches
     assert (flags["reclaim"], flags["hold_time"], flags["eviction_rate"]) == ("on", 90, 1_000_000)
+    assert flags["orphan_grace"] == 0
     assert flags["default_max"] == ResourceList(
         {"cpu": "500m", "memory": "8G", "nvidia.com/gpu": "0", "pods": "1k"}
     )

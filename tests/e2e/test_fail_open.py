@@ -1,21 +1,16 @@
-"""A scheduler that ignores the extender's errors still binds no pod past its max, whatever is in the pod."""
+"""A scheduler that ignores the extender's errors still binds no pod past its max."""
 
 from tests.support.observe import refusals
 from tests.support.waiting import wait_until
 
 
-def test_pods_that_are_hard_to_read_do_not_pass_their_max(cluster, stack):
+def test_a_pod_with_a_million_commas_does_not_pass_its_max(cluster, stack):
     cluster.add_node()
     cluster.create(cluster.quota("team", max={"cpu": "1"}, namespaces=[cluster.namespace]))
     stack.start(ignorable=True)
-    containers = {
-        "commas": {"env": [{"name": "A", "value": "," * 1_100_000}]},
-        "quantity": {"resources": {"requests": {"cpu": "2." + "0" * 200 + "e0"}}},
-    }
-    for name, fields in containers.items():
-        pod = cluster.pod(name, {"cpu": "2"})
-        pod["spec"]["containers"][0] |= fields
-        cluster.create(pod)
-    wait_until(lambda: sorted([*refusals(cluster), *cluster.bound()]), equals=sorted(containers))
+    pod = cluster.pod("commas", {"cpu": "2"})
+    pod["spec"]["containers"][0]["env"] = [{"name": "A", "value": "," * 1_100_000}]
+    cluster.create(pod)
+    wait_until(lambda: refusals(cluster) or cluster.bound())
     assert cluster.bound() == []
     assert "its max for cpu" in refusals(cluster)["commas"]

@@ -48,6 +48,8 @@ serve:
   # Only these nodes are capacity. Such as pool=gpu.
   nodeSelector: ""
   staleAfter: 60s
+  # How long a namespace that loses its group waits before its pods may use the default group. 0s turns it off.
+  orphanGrace: 5m
   # Whole seconds, up to 30s. The scheduler's httpTimeout for the bind verb follows it.
   bindTimeout: 4s
   writeStatus: true
