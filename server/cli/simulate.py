@@ -75,7 +75,8 @@ def simulate(
             raise CommandError(f"{flag} must be at most 365d")
     if report:
         _check_target(report, [trace, *files])
-    scenario = prepare(read_manifests(files), capacity, read_trace(trace), source_name(trace), nodes)
+    documents, notes = read_manifests(files), list[str]()
+    scenario = prepare(documents, capacity, read_trace(trace, notes), source_name(trace), nodes, notes)
 
     outcomes, errors = [], Console(stderr=True)
     with Progress(console=errors, transient=True, disable=not errors.file.isatty()) as bars:

@@ -13,9 +13,11 @@ from quota.elastic import Options, QuotaSpec, pod_from_object
 from quota.elastic.engine import BUILT_IN, Change, Engine, Rule, Violation, readers, repeated_names
 from quota.objects import ElasticQuota, Node, Pod
 from quota.objects.workloads import PriorityClass
+from quota.resources import counts_bytes, to_quantity
 from quota.steps import finish
 from server.files.documents import Document
 from server.files.errors import InputError, nearest
+from server.files.other_quotas import unread_quotas
 
 _ANNOTATIONS = ("shared-weight", "namespaces", "total-resource")
 
@@ -48,7 +50,7 @@ class Specs:
 
 def read_specs(documents: Sequence[Document]) -> Specs:
     """The objects that Koordinator keeps for its built-in groups are passed over."""
-    found = Specs([], {}, [], [])
+    found = Specs([], {}, [], unread_quotas(documents))
     read = [
         (each, readers.read_spec(each.object)) for each in documents if isinstance(each.object, ElasticQuota)
     ]
@@ -68,7 +70,16 @@ def read_specs(documents: Sequence[Document]) -> Specs:
             found.documents[name] = document
             found.errors.extend(found.locate(Violation.of(error)) for error in reading.errors)
             found.warnings.extend(f"{document.where}: {warning}" for warning in reading.warnings)
+            found.warnings.extend(f"{document.where}: {warning}" for warning in _rounded(reading.spec))
     return found
+
+
+def _rounded(spec: QuotaSpec) -> Iterator[str]:
+    """A part of a byte, as in `0.1Gi`, is not worth a word."""
+    for field, limits in (("min", spec.min), ("max", spec.max)):
+        for resource, amount in limits.amounts.items():
+            if not counts_bytes(resource) and (counted := to_quantity(resource, amount)) != limits[resource]:
+                yield f"spec.{field}.{resource}: {limits[resource]} is rounded up, and counts as {counted}"
 
 
 def load(

@@ -15,6 +15,7 @@ HEADER_WITHIN = 50
 """Lines, which leaves room for a title and notes above the header."""
 
 _DELIMITERS = ",;\t|"
+_DECLARATION = re.compile(r'"?sep=([^"\s])', re.IGNORECASE)
 _NUMBER = re.compile(r"[0-9][0-9.,]*")
 
 
@@ -29,8 +30,11 @@ class Table:
         self._header = _split(start[self.header_line - 1], self.delimiter)
         self.headings = [heading for heading in self._header if heading]
         self._rest = itertools.chain(start[self.header_line :], lines)
+        self.title_lines = 0
+        """How many lines above the header have text, which is not read."""
         for line, above in enumerate(start[: self.header_line - 1], 1):
             cells = list(filter(None, _split(above, self.delimiter)))
+            self.title_lines += bool(cells) and not _DECLARATION.match(above)
             if len(cells) >= len(required) and sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) > 1:
                 raise self.error(
                     line, f"a row is above the header, on line {self.header_line}; move it below"
@@ -69,7 +73,7 @@ class Table:
                 raise self.error(line, f"{cell!r} is in column {column}, which has no heading; give it one")
 
     def _find_header(self, lines: list[str], required: Sequence[str]) -> tuple[int, str]:
-        declared = re.match(r'"?sep=([^"\s])', lines[0], re.IGNORECASE) if lines else None
+        declared = _DECLARATION.match(lines[0]) if lines else None
         closest, missing = 1, list(required)
         for line, text in enumerate(lines, 1):
             for delimiter in (declared[1] if declared else "") + _DELIMITERS:

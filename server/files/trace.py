@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 import sys
+from collections.abc import Iterator
 from decimal import Decimal
 from typing import NamedTuple
 
-from quota.resources import ResourceList
-from server.files.errors import nearest
+from quota.resources import NO_RESOURCES, ResourceList
+from server.files.columns import sort_columns
 from server.files.numbers import DecimalMarks
 from server.files.table import Table
 from server.files.text import MIB, open_source, source_name
@@ -24,7 +25,6 @@ _REQUIRED = ("name", "quota", "submit", "duration")
 _OWN = (*_REQUIRED, "priority")
 _NUMBER = re.compile(r"[-+]?([0-9]{1,40}(\.[0-9]{0,40})?|\.[0-9]{1,40})([eE][-+]?[0-9]{1,3})?")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-_RESOURCE = re.compile(r"([a-z0-9.-]+/)?[A-Za-z0-9][A-Za-z0-9._-]*")
 
 
 class TraceJob(NamedTuple):
@@ -39,26 +39,46 @@ class TraceJob(NamedTuple):
     line: int
 
 
-def read_trace(source: str) -> list[TraceJob]:
-    """The jobs in a file, a pipe or `-`, in the order of their rows. Raises `InputError`."""
+def read_trace(source: str, notes: list[str] | None = None) -> list[TraceJob]:
+    """The jobs in a file, a pipe or `-`, in the order of their rows. Raises `InputError`.
+
+    What was skipped or rounded is added to `notes`.
+    """
     with open_source(source, MAX_FILE_SIZE) as text:
         table = Table(text, source_name(source), _REQUIRED)
         marks = DecimalMarks(table.delimiter)
-        jobs: list[TraceJob] = []
         line = table.header_line
         try:
             reader = _RowReader(table.headings, marks)
             for line, cells in table.rows():
-                if len(jobs) == MAX_JOBS:
-                    raise ValueError(f"more than the limit of {MAX_JOBS:,} jobs")
-                jobs.append(reader.job(cells, line))
+                reader.add(cells, line)
+            if not reader.jobs:
+                raise ValueError("no jobs under the header")
+            # Only a whole column tells whether it is a resource or text, so the amounts are read last.
+            line = table.header_line
+            columns = sort_columns(reader.other_headings, reader.amounts)
+            requests = []
+            for amounts, (_, line) in reader.amounts.items():
+                requests.append(reader.requests(columns.resources, amounts, line))
         except ValueError as error:
             raise table.error(line, str(error)) from None
     if guess := marks.first_guess():
         raise table.error(*guess)
-    if not jobs:
-        raise table.error(line, "no jobs under the header")
+    if notes is not None:
+        notes += _notes(table, columns.skipped, reader.rounded)
+    jobs = reader.jobs
+    for position, number in enumerate(reader.amounts_of_job):
+        jobs[position] = jobs[position]._replace(requests=requests[number])
     return jobs
+
+
+def _notes(table: Table, skipped: list[str], rounded: int) -> Iterator[str]:
+    if table.title_lines:
+        yield f"Lines above the trace's header, which are skipped: {table.title_lines:,}."
+    if skipped:
+        yield f"Columns that hold no amounts, and are skipped: {', '.join(map(repr, skipped))}."
+    if rounded:
+        yield f"Times in the trace that are rounded to the millisecond: {rounded:,}."
 
 
 class _RowReader:
@@ -68,28 +88,42 @@ class _RowReader:
         self._marks = marks
         self._columns: dict[str, int] = {}
         for index, heading in enumerate(headings):
-            if self._columns.setdefault(column := _column(heading), index) != index:
-                raise ValueError(f"the column {column} is given twice")
-        self._resources = {name: index for name, index in self._columns.items() if name not in _OWN}
-        if not ResourceList(dict.fromkeys(self._resources, 0)):
-            raise ValueError("no resource column; add one for each resource, such as cpu or nvidia.com/gpu")
+            if (name := heading.lower()) in _OWN and self._columns.setdefault(name, index) != index:
+                raise ValueError(f"the column {name} is given twice")
+        self._others = [index for index in range(len(headings)) if index not in self._columns.values()]
+        self.other_headings = [headings[index] for index in self._others]
+        self.jobs: list[TraceJob] = []
+        """Without their requests."""
+        self.amounts: dict[tuple[str, ...], tuple[int, int]] = {}
+        """Each distinct row of cells under the other headings, with its number and its first line."""
+        self.amounts_of_job: list[int] = []
+        self.rounded = 0
         self._requests: dict[tuple[str, ...], ResourceList] = {}
 
-    def job(self, cells: list[str], line: int) -> TraceJob:
-        amounts = tuple([cells[index] for index in self._resources.values()])
-        if (requests := self._requests.get(amounts)) is None:
-            named = zip(self._resources, amounts, strict=True)
-            requests = ResourceList({name: self._quantity(cell, name, line) for name, cell in named if cell})
-            self._requests[amounts] = requests
-        return TraceJob(
+    def add(self, cells: list[str], line: int) -> None:
+        if len(self.jobs) == MAX_JOBS:
+            raise ValueError(f"more than the limit of {MAX_JOBS:,} jobs")
+        amounts = tuple([cells[index] for index in self._others])
+        self.amounts_of_job.append(self.amounts.setdefault(amounts, (len(self.amounts), line))[0])
+        job = TraceJob(
             self._text(cells, "name"),
             sys.intern(self._text(cells, "quota")),
             self._milliseconds(cells, "submit", line),
             self._milliseconds(cells, "duration", line),
             self._priority(cells, line),
-            requests,
+            NO_RESOURCES,
             line,
         )
+        self.jobs.append(job)
+
+    def requests(self, resources: dict[str, int], amounts: tuple[str, ...], line: int) -> ResourceList:
+        """Rows that differ only in their text share one list."""
+        cells = tuple([amounts[index] for index in resources.values()])
+        if (requests := self._requests.get(cells)) is None:
+            named = zip(resources, cells, strict=True)
+            requests = ResourceList({name: self._quantity(cell, name, line) for name, cell in named if cell})
+            self._requests[cells] = requests
+        return requests
 
     def _text(self, cells: list[str], column: str) -> str:
         cell = cells[self._columns[column]]
@@ -106,7 +140,9 @@ class _RowReader:
             raise ValueError(
                 f"{column}: {cell!r}: write seconds, such as 90 or 1.5, from 0 to {MAX_SECONDS:,}"
             )
-        return round(seconds * 1000)
+        milliseconds = round(seconds * 1000)
+        self.rounded += milliseconds != seconds * 1000
+        return milliseconds
 
     def _priority(self, cells: list[str], line: int) -> int:
         if "priority" not in self._columns or not (cell := cells[self._columns["priority"]]):
@@ -126,23 +162,3 @@ class _RowReader:
             fix = "write an amount such as 2, 500m or 4Gi, or remove the column if it is not a resource"
             raise ValueError(f"{column}: {cell!r}: {fix}")
         return text
-
-
-def _column(heading: str) -> str:
-    """A heading as Kubernetes spells it. After a vendor's domain, letter case matters and is kept."""
-    name = heading.lower()
-    domain, slash, _ = heading.partition("/")
-    if slash and domain.islower() and not name.endswith("/gpu"):
-        name = heading
-    elif size := re.fullmatch(r"hugepages-([0-9]+[kmg])i", name):
-        name = f"hugepages-{size[1].upper()}i"
-    if not _RESOURCE.fullmatch(name):
-        raise ValueError(
-            f"the heading {heading!r} is not a resource name; write one such as cpu, or remove it"
-        )
-    near = nearest(name, ("priority", "memory", "ephemeral-storage")) or {"cpus": "cpu", "mem": "memory"}.get(
-        name
-    )
-    if near and near != name:
-        raise ValueError(f"the heading {heading!r} is unknown; did you mean {near}?")
-    return name

@@ -10,9 +10,11 @@ from quota.elastic import Options, QuotaSpec
 from quota.elastic.engine import StateView
 from server.files.documents import Document
 from server.files.errors import InputError, nearest
+from server.files.other_quotas import unread_quotas
 from server.files.state import load, read_specs
 from server.files.trace import TraceJob
 from server.simulator.nodes import Nodes, for_jobs, read_nodes
+from server.simulator.notes import about_inputs
 
 _POOL_MODEL = (
     "The simulation has one pool and no nodes: a job starts once its quota admits it and the pool has room. "
@@ -57,6 +59,7 @@ def prepare(
     jobs: Sequence[TraceJob],
     source: str,
     on_nodes: bool = False,
+    trace_notes: Sequence[str] = (),
 ) -> Scenario:
     """Raises `InputError`. `source` names the trace. With `on_nodes`, the capacity is that of the usable nodes."""
     view, read = load(documents, Options(), capacity).view, read_specs(documents)
@@ -71,7 +74,7 @@ def prepare(
         capacity = sum((node.allocatable for node in found), ResourceList())
     elif capacity is None:
         capacity = view.capacity_of_nodes
-    _require_groups(view, jobs, source)
+    _require_groups(view, jobs, source, unread_quotas(documents))
     asked: dict[str, TraceJob] = {}
     for job in jobs:
         for resource, amount in job.requests.amounts.items():
@@ -91,12 +94,12 @@ def prepare(
             f"{', '.join(capacity.names()) or 'nothing'}; nothing would be limited, so check "
             + ("the nodes' status.allocatable" if on_nodes else "--capacity")
         )
-    capacity = capacity.mask(sorted(asked))
+    whole, capacity = capacity, capacity.mask(sorted(asked))
     limited = {each: each.mask(capacity).without_zeros() for each in {job.requests for job in jobs}}
     ordered = sorted(
         (job._replace(requests=limited[job.requests]) for job in jobs), key=lambda job: (job.submit, job.line)
     )
-    notes = [*read.warnings, *_notes(view, unlimited, ordered)]
+    notes = [*read.warnings, *trace_notes, *about_inputs(documents, view, whole, unlimited, ordered)]
     nodes = for_jobs(found, set(filter(None, limited.values()))) if on_nodes else None
     if nodes:
         capacity = nodes.capacity.mask(capacity)
@@ -105,25 +108,13 @@ def prepare(
     return Scenario(read.specs, capacity, ordered, notes, ordered[0].submit, end, nodes)
 
 
-def _require_groups(view: StateView, jobs: Sequence[TraceJob], source: str) -> None:
+def _require_groups(view: StateView, jobs: Sequence[TraceJob], source: str, unread: list[str]) -> None:
     if not (lost := [job for job in jobs if job.quota not in view.groups]):
         return
     name = lost[0].quota
     problem = f"{source}:{lost[0].line}: quota: there is no group {name!r} in the manifests"
     if others := sorted({job.quota for job in lost} - {name}):
         problem += f" (nor {', '.join(map(repr, others[:5]))}{', ...' if others[5:] else ''})"
-    near = nearest(name, view.groups)
-    raise InputError(f"{problem}; did you mean {near}?" if near else problem)
-
-
-def _notes(view: StateView, unlimited: list[str], jobs: list[TraceJob]) -> list[str]:
-    notes = []
-    if unlimited:
-        notes.append(f"Not limited, being in neither the capacity nor any quota: {', '.join(unlimited)}.")
-    if free := sum(not job.requests for job in jobs):
-        notes.append(
-            f"Jobs that ask for nothing limited start at once, and are left out of the waits: {free:,}."
-        )
-    if view.pods:
-        notes.append("The pods in the manifests are left out: the trace is the whole workload.")
-    return notes
+    if near := nearest(name, view.groups):
+        problem += f"; did you mean {near}?"
+    raise InputError("; ".join([problem, *unread[:1]]))

@@ -120,3 +120,59 @@ def test_a_mistake_names_the_line_the_value_and_the_fix(read, text, message):
     with pytest.raises(InputError) as caught:
         read(text)
     assert str(caught.value).startswith(f"t.csv:{message}")
+
+
+def with_column(heading, *cells):
+    rows = "".join(f"job,q,0,1,1,{cell}\n" for cell in cells)
+    return f"name,quota,submit,duration,cpu,{heading}\n{rows}"
+
+
+def notes_on(tmp_path, text):
+    (tmp_path / "t.csv").write_text(text, encoding="utf-8")
+    notes = []
+    return read_trace(str(tmp_path / "t.csv"), notes), notes
+
+
+@pytest.mark.parametrize(
+    ("heading", "cells"),
+    [
+        ("user", ["ana", "bo"]),
+        ("Submitted by", ["Ana B.", ""]),
+        ("notes", ["42", '"a, b\nc"', "2nd attempt with more data"]),
+        ("memo", ["retry"]),
+        ("date", ["2026-01-02", "2026-01-03"]),
+        ("gpu_model", ["A100", "H100"]),
+        ("Cost (if any)", ["", ""]),
+        ("comment", [""] * 3000 + ["late"]),
+    ],
+)
+def test_a_column_of_text_is_skipped_with_a_note(tmp_path, heading, cells):
+    jobs, notes = notes_on(tmp_path, with_column(heading, *cells))
+    assert [job.requests for job in jobs] == [ResourceList(cpu=1)] * len(cells)
+    assert notes == [f"Columns that hold no amounts, and are skipped: {heading!r}."]
+
+
+@pytest.mark.parametrize(
+    ("heading", "cells", "message"),
+    [
+        ("licences", ["1", "2", "two"], "4: licences: 'two': write an amount"),
+        ("licences", ["n/a", "n/a", "n/a", "1"], "2: licences: 'n/a': write an amount"),
+        ("ram", ["4GB", "8 GB"], "2: ram: '4GB' is not a quantity"),
+        ("memory", ["lots", "little"], "2: memory: 'lots': write an amount"),
+        ("nvidia.com/gpu", ["A100"], "2: nvidia.com/gpu: 'A100': write an amount"),
+        ("memroy", ["4Gi", "lots"], "1: the heading 'memroy' is unknown; did you mean memory?"),
+        ("GPU count", ["1", "2"], "1: the heading 'GPU count' is not a resource name"),
+    ],
+)
+def test_a_column_that_is_meant_as_a_resource_is_never_skipped(read, heading, cells, message):
+    with pytest.raises(InputError) as caught:
+        read(with_column(heading, *cells))
+    assert str(caught.value).startswith(f"t.csv:{message}")
+
+
+def test_skipped_lines_and_rounded_times_are_counted(tmp_path):
+    assert notes_on(tmp_path, f"sep=,\n\n{CLEAN}")[1] == []
+    assert notes_on(tmp_path, "Jobs in May\n" + CLEAN.replace("12.5,90", "12.5004,0.0001"))[1] == [
+        "Lines above the trace's header, which are skipped: 1.",
+        "Times in the trace that are rounded to the millisecond: 2.",
+    ]

@@ -164,3 +164,15 @@ def test_quotas_for_a_trace_have_mins_in_proportion_to_peaks(tmp_path):
         name: {"min": {GPU: guarantee}, "max": {GPU: "10"}}
         for name, guarantee in zip("abc", "370", strict=True)
     }
+
+
+def test_what_is_skipped_or_rounded_in_a_trace_is_said_in_each_output(tmp_path):
+    trace = f"name,quota,submit,duration,{GPU},owner\na,vision,0,60,0.25,ana\nb,vision,0,60,0.25,bo\n"
+    command = ["simulate", *QUOTAS, "--trace", "-", "--report", tmp_path / "r.html"]
+    notes = json.loads(in_process(*command, "-o", "json", input=trace))["notes"]
+    assert notes == [
+        "Columns that hold no amounts, and are skipped: 'owner'.",
+        f"Jobs whose {GPU} is rounded up, as a scheduler counts it (250m to 1): 2.",
+    ]
+    for output in (in_process(*command, input=trace), (tmp_path / "r.html").read_text(encoding="utf-8")):
+        assert notes[1] in " ".join(output.split())

@@ -49,3 +49,25 @@ def test_nodes_add_up_to_the_pool_and_pods_are_left_out():
     case = scenario([*VISION, *nodes, pod], None, [job("x", "vision", 0, 1)])
     assert case.capacity == ResourceList({GPU: 6})
     assert case.notes == ["The pods in the manifests are left out: the trace is the whole workload."]
+
+
+def test_amounts_that_are_rounded_up_are_counted():
+    asked = [{GPU: 0.25, "cpu": 0.25}, {GPU: 0.25}, {GPU: 1.5, "cpu": "0.0001"}, {GPU: 2}]
+    case = scenario(VISION, {GPU: 3.5, "cpu": 8}, [job("x", "vision", 0, 1, each) for each in asked])
+    assert case.notes == [
+        "Jobs whose cpu is rounded up, as a scheduler counts it (100u to 1m): 1.",
+        f"Jobs whose {GPU} is rounded up, as a scheduler counts it (250m to 1): 3.",
+        f"The capacity of {GPU} is rounded up: 3500m to 4.",
+    ]
+
+
+@pytest.mark.parametrize("slip", ["nvidia.com/gup", "nvida.com/gpu", "gpus", "gpu"])
+def test_a_misspelt_resource_is_noted_with_the_one_that_was_meant(slip):
+    case = scenario(VISION, {GPU: 4, "cpu": 8}, [job("x", "vision", 0, 1, {"cpu": 1, slip: 1})])
+    assert case.notes[0].endswith(f"any quota: {slip} (did you mean {GPU}?).")
+
+
+def test_a_resource_quota_is_left_out_with_a_note():
+    quota = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "q"}}
+    case = scenario([*VISION, quota], 4, [job("x", "vision", 0, 1)])
+    assert case.notes == ["Only ElasticQuotas limit the jobs. Left out of the manifests: ResourceQuota."]
