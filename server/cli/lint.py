@@ -1,14 +1,36 @@
 """`fairweir lint`."""
 
-from typing import Annotated
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from quota.elastic import Options
 from server.cli import flags
-from server.cli.outcome import REFUSED, CommandError
+from server.cli.outcome import REFUSED, UNCHECKED, CommandError
 from server.cli.output import print_json
-from server.files.errors import InputError
+from server.files.errors import InputError, one_line
+
+if TYPE_CHECKING:
+    from quota import ResourceList
+    from server.files.documents import Document
+
+_FILES_SHOWN = 5
+
+
+@dataclass
+class _Findings:
+    errors: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    groups: int = 0
+    quotas: int = 0
+    """The objects that were checked: ElasticQuotas and ResourceQuotas."""
+    has_unread_quotas: bool = False
+    other_objects: list[Document] = field(default_factory=list)
+    other_files: list[str] = field(default_factory=list)
 
 
 def lint(
@@ -20,36 +42,82 @@ def lint(
     ] = None,
     more_paths: flags.Files = None,
     capacity: flags.Capacity = None,
+    strict: Annotated[
+        bool, flags.flag("--strict", "Fail on a warning, or if there is no quota to check.")
+    ] = False,
     output: flags.Output = flags.Format.TABLE,
 ) -> None:
-    """Check manifests as `serve` would, and warn about what is valid but doubtful."""
-    from server.files.advice import advise
-    from server.files.manifests import read_manifests
-    from server.files.state import load, read_specs, repeats
-
+    """Check quotas as `serve` and the API server would, and warn about what is valid but doubtful."""
     files = [*(paths or ()), *(more_paths or ())]
     if not files:
         raise CommandError("give the manifests to check: fairweir lint FILE...")
-    warnings: list[str] = []
+    found = _check(files, capacity)
+    status, verdict = _verdict(found, strict)
+    if output is flags.Format.JSON:
+        not_checked = [*(each.where for each in found.other_objects), *found.other_files]
+        print_json({"errors": found.errors, "warnings": found.warnings, "not_checked": not_checked})
+    else:
+        _print(found, verdict)
+    if status:
+        raise typer.Exit(status)
+
+
+def _check(files: list[str], capacity: ResourceList | None) -> _Findings:
+    from server.files.advice import advise
+    from server.files.audit import Audit
+    from server.files.manifests import read_manifests
+    from server.files.other_quotas import unread_quotas
+    from server.files.spelling import QUOTAS
+    from server.files.state import load, read_specs, repeats
+
+    audit = Audit()
     try:
-        documents = read_manifests(files)
+        documents = read_manifests(files, audit=audit)
         if not documents:
             raise InputError(f"{', '.join(files)}: no objects")
         specs = read_specs(documents)
         errors = [str(error) for error in (*specs.violations(), *repeats(documents))]
-        if not errors:
-            warnings = advise(documents, load(documents, Options(), capacity))
+        advice = specs.warnings if errors else advise(documents, load(documents, Options(), capacity))
     except InputError as error:
-        errors = [str(error)]
-    if output is flags.Format.JSON:
-        print_json({"errors": errors, "warnings": warnings})
-    else:
-        for message in errors:
-            typer.echo(f"error: {message}", err=True)
-        for message in warnings:
-            print(f"warning: {message}")
-        if not errors:
-            groups = len(specs.specs)
-            print(f"ok: {groups} {'group' if groups == 1 else 'groups'}")
-    if errors:
-        raise typer.Exit(REFUSED)
+        return _Findings([str(error)])
+    others = [document for document in documents if not isinstance(document.object, QUOTAS)]
+    return _Findings(
+        errors,
+        [*audit.rejections, *map(one_line, advice)],
+        groups=len(specs.specs),
+        quotas=len(documents) - len(others),
+        has_unread_quotas=bool(unread_quotas(others)),
+        other_objects=others,
+        other_files=audit.passed_over,
+    )
+
+
+def _verdict(found: _Findings, strict: bool) -> tuple[int, str]:
+    """The exit status, and the last line."""
+    if found.errors:
+        return REFUSED, ""
+    if strict and found.warnings:
+        return REFUSED, f"failed: {_count(len(found.warnings), 'warning')}, and --strict allows none"
+    if (found.has_unread_quotas and not found.groups) or (strict and not found.quotas):
+        return UNCHECKED, "cannot tell: there is no ElasticQuota to check"
+    return 0, f"ok: {_count(found.groups, 'group')}"
+
+
+def _print(found: _Findings, verdict: str) -> None:
+    for message in found.errors:
+        typer.echo(f"error: {message}", err=True)
+    for message in found.warnings:
+        print(f"warning: {message}")
+    if kinds := Counter(each.object.kind for each in found.other_objects):
+        counts = ", ".join(f"{one_line(kind)} ({count:,})" for kind, count in sorted(kinds.items()))
+        print(f"not checked: objects of other kinds: {counts}")
+    if files := found.other_files:
+        more = f" and {len(files) - _FILES_SHOWN:,} more" if files[_FILES_SHOWN:] else ""
+        shown = ", ".join(map(one_line, files[:_FILES_SHOWN]))
+        print(f"not checked: files that are hidden or hold no object: {shown}{more}")
+    if verdict:
+        print(verdict)
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

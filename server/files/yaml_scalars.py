@@ -18,6 +18,9 @@ _WORDS: dict[str, Bare | None] = {
 _OCTAL = re.compile(r"[-+]?0[0-7]+")
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]*|0[xX][0-9a-fA-F]+|0[oO][0-7]+|0[bB][01]+)")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+_NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
+_BASE64 = re.compile(r"([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?")
+_TAGS = {"int": (int,), "float": (int, float), "bool": (bool,), "null": (type(None),)}
 _LONGEST_NUMBER = 400
 """More digits than the largest float has."""
 
@@ -34,3 +37,16 @@ def resolve(text: str) -> Bare | str | None:
     if _INTEGER.fullmatch(digits):
         return Bare(text, int(digits, 0))
     return Bare(text, float(digits)) if _FLOAT.fullmatch(digits) else text
+
+
+def unreadable_scalar(text: str, tag: str | None, typed: bool) -> str | None:
+    """What kubectl stops at in a scalar that is read here as text. A `typed` one is not quoted, or has a type's tag."""
+    if typed and _NOT_FINITE.fullmatch(text):
+        return f"{text}, which is a number that JSON lacks; write it in quotes"
+    name = (tag or "").removeprefix("tag:yaml.org,2002:")
+    if name in _TAGS:
+        value = resolve(text)
+        fits = type(value.value if isinstance(value, Bare) else value) in _TAGS[name]
+    else:
+        fits = name != "binary" or _BASE64.fullmatch(text.replace("\n", "")) is not None
+    return None if fits else f"{text!r} as !!{name}; remove the tag"

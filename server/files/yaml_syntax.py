@@ -11,10 +11,11 @@ from typing import Any, NamedTuple, NoReturn
 
 import yaml
 
+from server.files.audit import Remark
 from server.files.errors import InputError
 from server.files.syntax import MAX_DEPTH, MAX_OBJECT_SIZE, TOO_DEEP, TOO_LARGE, Parsed
 from server.files.text import MIB
-from server.files.yaml_scalars import resolve
+from server.files.yaml_scalars import resolve, unreadable_scalar
 
 MAX_ALIAS_GROWTH = 20
 """How many times its own size aliases may add to a text, beyond one largest object."""
@@ -24,8 +25,8 @@ _VALUE_SIZE = 8
 _TYPED = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null")}
 
 
-def parse_yaml(text: Iterator[str], source: str) -> Iterator[Parsed]:
-    builder = _Builder(text, source)
+def parse_yaml(text: Iterator[str], source: str, remark: Remark | None = None) -> Iterator[Parsed]:
+    builder = _Builder(text, source, remark)
     try:
         yield from builder.documents()
     except yaml.MarkedYAMLError as error:
@@ -52,8 +53,8 @@ class _Anchored(NamedTuple):
 
 
 class _Builder:
-    def __init__(self, text: Iterator[str], source: str) -> None:
-        self._text, self._source = text, source
+    def __init__(self, text: Iterator[str], source: str, remark: Remark | None) -> None:
+        self._text, self._source, self._remark = text, source, remark
         self._anchors: dict[str, _Anchored] = {}
         self._event: Any = None
         self._read = self._read_before_object = 0
@@ -122,6 +123,8 @@ class _Builder:
         if type(event) is yaml.ScalarEvent:
             self._grow(_VALUE_SIZE + len(event.value), depth)
             typed = event.tag in _TYPED if event.tag else not event.style
+            if self._remark and (what := unreadable_scalar(event.value, event.tag, typed)):
+                self._remark(self.line, what)
             return resolve(event.value) if typed else event.value
         self._grow(_VALUE_SIZE, depth + 1)
         if type(event) is yaml.SequenceStartEvent:
@@ -142,7 +145,8 @@ class _Builder:
             if type(event) is not yaml.ScalarEvent:
                 self._fail("a key must be text; if this is a template with {{ }}, render it first")
             key = event.value
-            self._value(depth)
+            if self._value(depth) is None and self._remark:
+                self._remark(line, f"the key {key!r}, which is null to YAML; write it in quotes")
             if key == "<<" and not event.style:
                 self._next()
                 self._merge(mapping, lines, self._value(depth))

@@ -1,0 +1,121 @@
+"""Why the API server would reject a quota that fairweir can read: its schema, and then its rules for values."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from quota.objects import ResourceQuota
+from quota.objects.meta import ObjectMeta
+from quota.objects.pod_resources import is_extended
+from quota.resourcequota.scopes import ScopeError, scopes_of
+from server.files import api_schema
+from server.files.documents import Document
+
+_MAX_ANNOTATIONS = 256 * 1024
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+_DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_SUBDOMAIN = rf"(?=[^/]{{1,253}}(/|\Z)){_DNS_LABEL}(\.{_DNS_LABEL})*"
+_WORD = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+_ENDS = "with a letter or digit at each end"
+_NAME = _SUBDOMAIN, f"up to 253 lower-case letters, digits, '-' and '.', {_ENDS} and beside each '.'"
+_NAMESPACE = rf"(?=.{{1,63}}\Z){_DNS_LABEL}", f"up to 63 lower-case letters, digits and '-', {_ENDS}"
+_VALUE = f"({_WORD})?", f"up to 63 letters, digits, '-', '_' and '.', {_ENDS}"
+_KEY = f"({_SUBDOMAIN}/)?{_WORD}", f"{_VALUE[1]}, after an optional prefix such as example.com/"
+
+_OWN_FINALIZERS = ("kubernetes", "orphan", "foregroundDeletion")
+_COUNTS = (
+    *("pods", "services", "services.nodeports", "services.loadbalancers", "replicationcontrollers"),
+    *("resourcequotas", "secrets", "configmaps", "persistentvolumeclaims"),
+)
+_AMOUNTS = re.compile(
+    r"(requests\.|limits\.)?(cpu|memory|ephemeral-storage)|requests\.storage|(requests\.)?hugepages-.*"
+)
+
+
+def rejections(written: dict[str, Any], document: Document) -> Iterator[str]:
+    """`written` is an ElasticQuota or a ResourceQuota as it was parsed, and `document` what was made of it."""
+    quota = document.object
+    schema = api_schema.RESOURCE_QUOTA if isinstance(quota, ResourceQuota) else api_schema.ELASTIC_QUOTA
+    yield from schema(written, "")
+    yield from _names(written["metadata"], quota.metadata)
+    yield from _annotations(document)
+    yield from _owners(written["metadata"], quota.metadata)
+    if isinstance(quota, ResourceQuota):
+        yield from _resource_quota(written, quota)
+
+
+def _misfit(path: str, text: str, rule: tuple[str, str]) -> Iterator[str]:
+    if not re.fullmatch(rule[0], text):
+        yield f"{path}: {text!r} is not allowed; write {rule[1]}"
+
+
+def _names(written: dict[str, Any], metadata: ObjectMeta) -> Iterator[str]:
+    if written.get("name") in (None, ""):
+        yield "metadata.name: missing; kubectl apply does not take generateName in its place"
+    else:
+        yield from _misfit("metadata.name", metadata.name, _NAME)
+    if (prefix := written.get("generateName")) and type(prefix) is str:
+        yield from _misfit("metadata.generateName", re.sub(r".-\Z", "a", prefix), _NAME)
+    yield from _misfit("metadata.namespace", metadata.namespace, _NAMESPACE)
+    for key, text in metadata.labels.items():
+        yield from _misfit("metadata.labels", key, _KEY)
+        yield from _misfit(f"metadata.labels.{key}", text, _VALUE)
+
+
+def _annotations(document: Document) -> Iterator[str]:
+    annotations = document.body["metadata"].get("annotations", {})
+    for key in annotations:
+        yield from _misfit("metadata.annotations", key.lower(), _KEY)
+    # kubectl apply replaces that annotation with a copy of the whole object, the other annotations included.
+    copy = len(document.json) - len(str(annotations.pop(_LAST_APPLIED, "")))
+    if copy + sum(len(f"{key}{text}".encode()) for key, text in annotations.items()) > _MAX_ANNOTATIONS:
+        yield "metadata.annotations: with the copy of the object that kubectl apply adds, they exceed 256 KiB"
+
+
+def _owners(written: dict[str, Any], metadata: ObjectMeta) -> Iterator[str]:
+    for key in ("ownerReferences", "finalizers"):
+        yield from _empty_items(written, key, "metadata")
+    for owner in metadata.owner_references:
+        version = re.fullmatch(r"([^/]*/)?[^/]+", owner.api_version)
+        if not (version and owner.kind and owner.name and owner.uid):
+            yield "metadata.ownerReferences: each needs an apiVersion, a kind, a name and a uid"
+        elif (owner.api_version, owner.kind) == ("v1", "Event"):
+            yield "metadata.ownerReferences: an Event cannot be an owner"
+    if sum(owner.controller for owner in set(metadata.owner_references)) > 1:
+        yield "metadata.ownerReferences: only one may be the controller"
+    for finalizer in metadata.finalizers:
+        yield from _misfit("metadata.finalizers", finalizer, _KEY)
+    if {"orphan", "foregroundDeletion"} <= set(metadata.finalizers):
+        yield "metadata.finalizers: orphan and foregroundDeletion exclude each other"
+
+
+def _empty_items(written: Any, key: str, path: str) -> Iterator[str]:
+    """The reader drops them, and the server takes each for an empty value."""
+    if type(written) is dict and None in (written.get(key) or ()):
+        yield f"{path}.{key}: an item is empty; remove it"
+
+
+def _resource_quota(written: dict[str, Any], quota: ResourceQuota) -> Iterator[str]:
+    for finalizer in quota.metadata.finalizers:
+        if "/" not in finalizer and finalizer not in _OWN_FINALIZERS:
+            yield f"metadata.finalizers: {finalizer!r} needs a prefix, such as example.com/"
+    if type(generation := api_schema.sent(written["metadata"].get("generation"))) is int and generation < 0:
+        yield "metadata.generation: it is negative"
+    for name, amount in quota.spec.hard.items():
+        yield from _misfit("spec.hard", name, _KEY)
+        if "/" not in name and name not in _COUNTS and not _AMOUNTS.fullmatch(name):
+            yield f"spec.hard.{name}: not a resource for quota; write one such as requests.cpu or count/jobs.batch"
+        is_whole = name in _COUNTS or (is_extended(name) and not name.startswith("requests."))
+        # The server makes the test in thousandths, so beyond 64 bits of them its verdict is chance.
+        if is_whole and (amount.milli_value % 1000 or amount.milli_value >= 2**63):
+            yield f"spec.hard.{name}: {amount} is not a whole number, or is too large"
+    spec = written.get("spec") or {}
+    yield from _empty_items(spec, "scopes", "spec")
+    yield from _empty_items(spec.get("scopeSelector"), "matchExpressions", "spec.scopeSelector")
+    try:
+        scopes_of(quota)
+    except ScopeError as error:
+        yield f"spec: {str(error).partition(': ')[2]}"
