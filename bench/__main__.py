@@ -8,6 +8,8 @@ import tempfile
 from pathlib import Path
 
 from bench.calls import churn_rows, engine_rows, grpc_rows
+from bench.growth import growth_rows
+from bench.memory import memory_rows
 from bench.run_ghz import NoGhzError
 from bench.scale import scale_rows
 from bench.scheduler import scheduler_rows
@@ -22,6 +24,8 @@ PARTS = {
     "scale": scale_rows,
     "wake": wake_rows,
     "churn": churn_rows,
+    "growth": growth_rows,
+    "memory": memory_rows,
 }
 
 

@@ -13,7 +13,17 @@ from tests.support.tools import require
 
 
 @pytest.mark.parametrize(
-    ("part", "rows"), [("engine", 4), ("grpc", 7), ("scheduler", 4), ("scale", 10), ("wake", 4), ("churn", 1)]
+    ("part", "rows"),
+    [
+        ("engine", 4),
+        ("grpc", 7),
+        ("scheduler", 4),
+        ("scale", 10),
+        ("wake", 4),
+        ("churn", 1),
+        ("growth", 11),
+        ("memory", 1),
+    ],
 )
 def test_each_part_prints_its_rows(part, rows):
     if part in ("engine", "grpc") and not (shutil.which("ghz") or shutil.which("go") or os.environ.get("CI")):
