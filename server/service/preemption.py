@@ -40,6 +40,6 @@ async def check_preemption(
         except ApiError as error:
             state.journal.write_failed("job_tracking", pod.key, error)
             if not review.is_critical:
-                raise UnavailableError(f"the victims' Jobs could not be kept from failing: {error}") from None
+                return []  # With `ignorable`, an error would let it preempt on every node, the vetoed ones too.
     state.journal.preemption_reviewed(pod, review, choices)
     return list(choices)

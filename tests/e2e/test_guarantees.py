@@ -283,14 +283,13 @@ def test_where_a_job_cannot_be_kept_from_failing_only_a_critical_pod_preempts_it
     reader = cluster.add_account(
         "reader", [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch"]}]
     )
-    sidecar = stack.start("--reclaim=on", "--reclaim-after=1h", f"--kubeconfig={reader}")
+    sidecar = stack.start("--reclaim=on", "--reclaim-after=1h", f"--kubeconfig={reader}", ignorable=True)
     cluster.create(cluster.job("train", 1, gpus(1), quota="a"))
     runs(cluster, train=1)
     urgent = cluster.create(
         cluster.pod("urgent", gpus(1), quota="b", priorityClassName=cluster.add_priority_class(100))
     )
-    # kube-scheduler passes on the status code of a failed call, but not its text.
-    wait_until(lambda: "/preempt, code 503" in str(cluster.refresh(urgent)["status"]))
+    wait_until(lambda: "Unschedulable" in str(cluster.refresh(urgent)["status"]))
     failures = wait_until(lambda: [e for e in sidecar.logged("write failed") if e["what"] == "job_tracking"])
     assert failures[0]["object"].endswith("/urgent")
     assert "forbidden" in failures[0]["error"]
