@@ -39,6 +39,8 @@ def about_inputs(
 
 def _with_hint(resource: str, capacity: ResourceList) -> str:
     """`gpus` is a slip for `nvidia.com/gpu` too. A device is tried before `cpu`, which is a letter off."""
+    if resource in ("cpu", "memory", "ephemeral-storage") or resource.startswith("hugepages-"):
+        return resource
     by_last_part = {name.rpartition("/")[2]: name for name in sorted(capacity, key=len, reverse=True)}
     near = nearest(resource, capacity.keys() - {"cpu"}) or by_last_part.get(
         nearest(resource, by_last_part) or ""

@@ -71,3 +71,9 @@ def test_a_resource_quota_is_left_out_with_a_note():
     quota = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "q"}}
     case = scenario([*VISION, quota], 4, [job("x", "vision", 0, 1)])
     assert case.notes == ["Only ElasticQuotas limit the jobs. Left out of the manifests: ResourceQuota."]
+
+
+@pytest.mark.parametrize("resource", ["cpu", "amd.com/gpu"])
+def test_a_real_resource_is_not_taken_for_a_slip(resource):
+    case = scenario(VISION, 4, [job("x", "vision", 0, 1, {GPU: 1, resource: 1})])
+    assert case.notes == [f"Not limited, being in neither the capacity nor any quota: {resource}."]
