@@ -18,7 +18,8 @@ from server.files.errors import InputError
 
 MIB = 2**20
 
-_ENCODINGS = ["ascii", "utf_8", "cp1252", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_ENCODINGS = ["ascii", "utf_8", "cp1252", "latin_1", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+"""Latin-1 stands for Windows-1252 with the five bytes that it leaves undefined, as in a browser."""
 _PACKED = {
     b"PK\x03\x04": "a workbook or a zip archive",
     b"\xd0\xcf\x11\xe0": "a workbook",
@@ -62,7 +63,9 @@ def read_text(stream: BinaryIO, name: str, limit: int, watcher: Watcher | None =
         # ASCII is a part of UTF-8 and of Windows-1252, so the question stays open until a piece has more.
         if encoding == "ascii":
             encoding = _encoding(data, name)
-            letters = codecs.getincrementaldecoder(encoding)()
+            letters = codecs.getincrementaldecoder(encoding)(
+                "replace" if encoding in ("utf_8", "cp1252") else "strict"
+            )
         try:
             saved = letters.decode(data, final=not data)
         except UnicodeError:
@@ -84,7 +87,7 @@ def _encoding(data: bytes, name: str) -> str:
     )
     if best is None or _ascii_share(best) <= 0:
         raise _not_text(name)
-    return best.encoding
+    return best.encoding.replace("latin_1", "cp1252")
 
 
 def _ascii_share(reading: CharsetMatch) -> float:

@@ -6,6 +6,7 @@ import io
 import pytest
 
 from server.files import InputError
+from server.files.manifests import read_manifests
 from server.files.text import MIB, read_text
 
 WORDS = ["plain", "é", "€", "Œuvre™", "ÅÄÖ", "“a” … ±½", "İstanbul", "研究团队", "Команда", "فريق", "🚀"]
@@ -51,12 +52,27 @@ def test_a_character_or_a_line_end_may_lie_across_two_pieces(encoding, letters, 
     "data",
     [
         b"kind: Node\0\n",
-        "# チーム、研究\nkind: Node\n\n".encode("shift-jis"),
         b"kind: Node\n\n" * 3 + "kind: Pod\n".encode("utf-16"),
-        "é".encode() + b"\n" * 2 * MIB + "é\n".encode("cp1252"),
     ],
-    ids=["a stray zero", "another encoding", "mixed with UTF-16", "mixed far apart"],
+    ids=["a stray zero", "mixed with UTF-16"],
 )
 def test_what_is_in_no_promised_encoding_is_refused_and_not_read_as_nonsense(data):
     with pytest.raises(InputError, match=r"in: not a text file in UTF-8, .*; save it as UTF-8"):
         read(data)
+
+
+@pytest.mark.parametrize(
+    "comment",
+    [
+        "チーム、研究".encode("shift-jis"),
+        "チーム、研究 ".encode("shift-jis"),
+        "é".encode() + "é".encode("cp1252"),
+        "é".encode() + b"." * 2 * MIB + "é".encode("cp1252"),
+    ],
+    ids=["another encoding", "at an even length", "mixed", "mixed far apart"],
+)
+def test_a_comment_in_some_other_encoding_keeps_no_file_from_loading(tmp_path, comment):
+    (tmp_path / "a.yaml").write_bytes(
+        b"# " + comment + b"\n{apiVersion: v1, kind: Node, metadata: {name: n1}}\n"
+    )
+    assert [each.object.metadata.name for each in read_manifests([str(tmp_path / "a.yaml")])] == ["n1"]
