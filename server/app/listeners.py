@@ -107,7 +107,7 @@ async def serving_http(
     runner = web.AppRunner(
         app,
         access_log=None,
-        shutdown_timeout=DRAIN_TIME,
+        shutdown_timeout=DRAIN_TIME / 2,  # aiohttp waits this long twice.
         auto_decompress=False,
         lingering_time=_LINGER,
         keepalive_timeout=IDLE_TIME,
