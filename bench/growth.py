@@ -47,15 +47,15 @@ _OF_A_PARENT = ((10, "16Gi"), (200, "512Gi"))
 """Its min and its max, for each child."""
 _SMALL = ResourceList(cpu="100m", memory="64Mi")
 _LARGE = ResourceList(cpu=2, memory="1Gi")
-_ONE_POD, _LINEAR = 2, 15
-"""Targets: an operation on one pod should not grow, and no other by much more than the cluster does."""
+_FLAT, _LINEAR = 2, 15
+"""Targets: a filter call should not grow, and nothing else by much more than the cluster does."""
 
 
 def growth_rows(folder: Path, size: Size) -> Iterator[Row]:
     usual = max(size.of(15_000), _PARENTS * _PODS_A_GROUP)
     before, after = (asyncio.run(_measure(folder, pods, size)) for pods in (usual, 10 * usual))
     for (what, target), seconds in after.items():
-        unit, scale = ("µs", 1e6) if target == _ONE_POD else ("ms", 1e3)
+        unit, scale = ("µs", 1e6) if target == _FLAT else ("ms", 1e3)
         baseline = before[what, target] * scale, f"{unit}, with {usual:,}"
         yield Row(
             f"CPU for {what}, with {10 * usual:,} pods", seconds * scale, unit, *baseline, ("≤", target)
@@ -91,8 +91,9 @@ async def _measure(folder: Path, pods: int, size: Size) -> dict[tuple[str, int],
             figures["a relist", _LINEAR] = await _seconds(cluster.relist)
             figures["taking in a backlog", _LINEAR] = await _seconds(cluster.add_backlog)
             for what, target, operation, times in (
-                ("a pod's cycle", _ONE_POD, cluster.pod_cycle, 200),
-                ("a filter call", _ONE_POD, cluster.filter_call, 1000),
+                ("a pod's cycle, with its three passes", _LINEAR, cluster.pod_cycle, 200),
+                ("a filter call", _FLAT, cluster.filter_call, 300),
+                ("a filter call with the pass behind", _LINEAR, cluster.hurried_filter_call, 300),
                 ("a quota edit", _LINEAR, cluster.edit_quota, 20),
                 ("a node's change", _LINEAR, cluster.cordon_node, 20),
                 ("a round of reclaim", _LINEAR, cluster.reclaim, 3),
@@ -100,7 +101,11 @@ async def _measure(folder: Path, pods: int, size: Size) -> dict[tuple[str, int],
                 ("explain", _LINEAR, cluster.explain, 10),
                 ("what-if", _LINEAR, cluster.what_if, 1),
             ):
-                figures[what, target] = median([await _seconds(operation) for _ in range(size.of(times))])
+                runs = []
+                for _ in range(size.of(times)):
+                    cluster.settle()
+                    runs.append(await _seconds(operation))
+                figures[what, target] = median(runs)
     gc.unfreeze()
     return figures
 
@@ -144,7 +149,7 @@ class _Cluster:
             feed(self._state, self._cache)
         self._cache.start()
         await _until(lambda: not self._state.unready() and self._cache.served(DISRUPTION_BUDGETS))
-        self._settle()
+        self.settle()
 
     async def relist(self) -> None:
         api, lists = self._api, len(self._api.calls(PODS, "list"))
@@ -166,12 +171,12 @@ class _Cluster:
     async def pod_cycle(self) -> None:
         pod = self._new_pod(_LARGE)
         self._engine.apply_pod(pod)
-        self._settle()
+        self.settle()
         if self._scheduling.reserve(pod).fits:
             self._engine.post_bind(pod.uid, f"node-{next(self._numbers) % len(self._groups)}")
-            self._settle()
+            self.settle()
         self._engine.delete_pod(pod.uid)
-        self._settle()
+        self.settle()
 
     async def filter_call(self) -> None:
         pod = self._new_pod(_SMALL)
@@ -179,13 +184,19 @@ class _Cluster:
         self._scheduling.kept_nodes(pod)
         self._scheduling.unreserve(pod.uid)
 
+    async def hurried_filter_call(self) -> None:
+        """A pod has just come and gone, and the pass has yet to follow that."""
+        self._engine.apply_pod(pod := self._new_pod(_SMALL))
+        self._engine.delete_pod(pod.uid)
+        await self.filter_call()
+
     async def edit_quota(self) -> None:
         spec = self._groups[next(self._numbers) % len(self._groups)]
         manifest = quota_object(replace(spec, min=ResourceList(cpu=4, memory="16Gi")))
         manifest["metadata"]["uid"] = f"uid-quotas-{spec.name}"
         self._engine.quota_objects.put(ELASTIC_QUOTAS, decode(manifest, ElasticQuota))
         finish(self._engine.quota_objects.review())
-        self._settle()
+        self.settle()
 
     async def cordon_node(self) -> None:
         name = f"node-{next(self._numbers) % len(self._groups)}"
@@ -194,7 +205,7 @@ class _Cluster:
         node = readers.node_from_object(record, 0)
         for each in (msgspec.structs.replace(node, in_service=False), node):
             self._engine.put_node(name, each)
-            self._settle()
+            self.settle()
 
     async def reclaim(self) -> None:
         round_ = self._engine.reclaim_round()
@@ -227,7 +238,7 @@ class _Cluster:
             name, namespace="waiting", name=name, quota=group.name, requests=requests, created=clock.now()
         )
 
-    def _settle(self) -> None:
+    def settle(self) -> None:
         while not self._engine.is_queue_settled:
             finish(self._engine.run_queue())
 

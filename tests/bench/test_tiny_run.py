@@ -21,7 +21,7 @@ from tests.support.tools import require
         ("scale", 10),
         ("wake", 4),
         ("churn", 1),
-        ("growth", 11),
+        ("growth", 12),
         ("memory", 1),
     ],
 )

@@ -27,7 +27,7 @@ class Capacity:
         self.total: dict[str, int] = {}
         self.revision = 0
         """Goes up when `total` changes."""
-        self._beyond: dict[str, Amounts] = {}
+        self._beyond: dict[str, dict[str, int]] = {}
         """By node: what its pods add."""
         self._listed = Counter[str]()
         self._required: dict[str, None] = {}
@@ -43,26 +43,28 @@ class Capacity:
         add_amounts(self._listed, dict.fromkeys(node.allocatable.amounts, 1), sign)
         self._update_checked()
 
-    def follow_use(self, name: str, node: NodeInfo | None, free: Amounts) -> bool:
-        """Call it when what is free on a node has changed, be it known or not. Returns whether the total did."""
-        beyond = _NOTHING
-        if node and not node.in_service:
-            offered = node.allocatable.amounts
-            beyond = {resource: offered.get(resource, 0) - amount for resource, amount in free.items()}
-            beyond |= {resource: amount for resource, amount in offered.items() if resource not in free}
-        elif self._follows_use and min(free.values(), default=0) < 0:
-            beyond = {resource: -amount for resource, amount in free.items() if amount < 0}
-        if beyond:
-            beyond = {
-                resource: amount for resource, amount in beyond.items() if amount and resource != "pods"
-            }
-        old = self._beyond.pop(name, _NOTHING)
-        if beyond:
-            self._beyond[name] = beyond
-        if beyond == old:
+    def follow_use(
+        self, name: str, node: NodeInfo | None, free: Amounts, resources: Iterable[str] | None = None
+    ) -> bool:
+        """Call it when what is free on a node has changed, be it known or not. Returns whether the total did.
+
+        With `resources`, only those have changed. A node's pods may name any number of others.
+        """
+        old, is_out = self._beyond.get(name, _NOTHING), node is not None and not node.in_service
+        offered = node.allocatable.amounts if node and is_out else _NOTHING
+        changes = {}
+        for resource in {*old, *free, *offered} if resources is None else resources:
+            beyond = offered.get(resource, 0) - free.get(resource, 0)
+            if not is_out and (beyond < 0 or not self._follows_use):
+                beyond = 0
+            if (beyond or old) and resource != "pods" and (change := beyond - old.get(resource, 0)):
+                changes[resource] = change
+        if not changes:
             return False
-        add_amounts(self.total, old, -1)
-        add_amounts(self.total, beyond)
+        add_amounts(self._beyond.setdefault(name, {}), changes)
+        if not self._beyond[name]:
+            del self._beyond[name]
+        add_amounts(self.total, changes)
         self.revision += 1
         return True
 

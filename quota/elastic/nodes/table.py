@@ -232,13 +232,13 @@ class NodeTable:
         add_amounts(self._free.setdefault(name, {}), size, -sign)
         if number is not None:
             self._note_change(number)
-        return self._follow_use(name)
+        return self._follow_use(name, size)
 
-    def _follow_use(self, name: str) -> bool:
+    def _follow_use(self, name: str, resources: Iterable[str] | None = None) -> bool:
         node, free = self.nodes.get(name), self._free[name]
         if not (node or free):
             del self._free[name]
-        return self.capacity.follow_use(name, node, free)
+        return self.capacity.follow_use(name, node, free, resources)
 
     def _node_at(self, number: int) -> tuple[str, Amounts]:
         node = self.nodes.get(self.name(number))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from quota.elastic.model.charge import Amounts, Charge
 from quota.elastic.model.decision import Decision, Reason
@@ -52,8 +52,8 @@ class QuotaInfo:
         """The spec's max on top of the parent's. For a group that shares, the resources that count."""
         self.accounts: dict[str, Account] = {}
         """For each resource of `max`, and for any other only while something is counted in it."""
-        self._offered: Amounts = {}
-        """Of a root: its tree's capacity."""
+        self._offered: set[str] = set()
+        """Of a root: the resources that its tree's capacity names."""
         self.pods: dict[str, PodInfo] = {}
         self.preemptible_priorities: dict[int, int] = {}
         """How many of its bound pods that one of its own could displace have each priority."""
@@ -88,13 +88,18 @@ class QuotaInfo:
                     account.unlink()
                     self.root.close_accounts((resource,))
 
-    def set_capacity(self, capacity: Amounts) -> None:
-        """Of a root."""
-        self._offered = capacity
-        for resource in {*capacity, *self.accounts}:
-            amount = max(0, capacity.get(resource, 0))
-            self.account(resource).capacity = UNLIMITED if amount > UNLIMITED // 2 else amount
-        self.close_accounts(list(self.accounts))
+    def set_capacity(self, capacity: Amounts, only: Collection[str] | None = None) -> None:
+        """Of a root: all of it, or that of some resources."""
+        resources = {*capacity, *self.accounts} if only is None else only
+        for resource in resources:
+            if resource in capacity:
+                amount = max(0, capacity[resource])
+                self._offered.add(resource)
+                self.account(resource).capacity = UNLIMITED if amount > UNLIMITED // 2 else amount
+            elif resource in self._offered:
+                self._offered.remove(resource)
+                self.accounts[resource].capacity = 0
+        self.close_accounts(resources)
 
     def lineage(self) -> Iterator[QuotaInfo]:
         """This group, then each ancestor below the root."""
