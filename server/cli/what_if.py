@@ -103,17 +103,20 @@ def _read(files: list[str], may_be_empty: bool) -> tuple[Specs, list[str]]:
     """Also returns a line for each quota of a kind that is not read."""
     from quota.objects import ElasticQuota
     from server.files.manifests import read_manifests
+    from server.files.other_quotas import unread_quotas
     from server.files.state import read_specs
 
     documents = read_manifests(files)
+    unread = unread_quotas(documents)
     others = sum(not isinstance(document.object, ElasticQuota) for document in documents)
     if files and others == len(documents) and not may_be_empty:
-        raise InputError(f"{', '.join(files)}: no ElasticQuota objects")
+        raise InputError(unread[0] if unread else f"{', '.join(files)}: no ElasticQuota objects")
     specs = read_specs(documents)
     ignored = [f"objects that are not ElasticQuotas are ignored: {others}"] if others else []
     for warning in (*specs.warnings, *ignored):
-        print(f"warning: {one_line(warning)}", file=sys.stderr)
-    return specs, []
+        if warning not in unread:
+            print(f"warning: {one_line(warning)}", file=sys.stderr)
+    return specs, unread
 
 
 def _locate(specs: Specs, violation: WhatIfResponse.Violation, request: WhatIfRequest) -> InputError:

@@ -52,16 +52,15 @@ class InsightCalls:
         if request.prune:
             state.require_ready()
             change = change.pruning(group.spec for group in state.engine.view.groups.values())
-        was_blind = self._what_if.is_blind
+        doubts = self._what_if.doubts(change)
         result = errors[:limit] or await self._what_if.forecast(change, limit)
         if isinstance(result, list):
             response = write_violations(result)
         else:
             response = await run_sliced(write_forecast(result))
             response.reclaim_mode = reclaim_mode(state.settings).value
-            response.unchecked.extend(
-                [*unchecked(result, was_blind or self._what_if.is_blind), *misread][:limit]
-            )
+            doubts += [*self._what_if.doubts(change), *unchecked(result), *misread]
+            response.unchecked.extend(list(dict.fromkeys(doubts))[:limit])
             response.evictions_checked = not response.unchecked
         if request.prune:
             pruned = sorted(change.deleted - deleted)

@@ -21,8 +21,26 @@ class WhatIf:
         self._state = state
         self._turn = asyncio.Lock()
 
+    def doubts(self, change: Change) -> list[str]:
+        """Why the change may evict pods that no forecast would list, as the server is now."""
+        objects, found = self._state.engine.quota_objects, []
+        if self._is_blind:
+            found.append(
+                "the server cannot read PodDisruptionBudgets, so it evicts nothing now, but may once it can"
+            )
+        if self._state.settings.reclaim is not ReclaimMode.OFF and objects.paused_by:
+            found.append(
+                f"{objects.paused_by} has paused evictions, and those that it holds up are not listed"
+            )
+        replaced = change.deleted.union(spec.name for spec in change.specs)
+        return found + [
+            f"an invalid edit of group {each.group} is held, and the change may let it come into force"
+            for each in objects.entries.values()
+            if each.is_held and each.group not in replaced
+        ]
+
     @property
-    def is_blind(self) -> bool:
+    def _is_blind(self) -> bool:
         """Whether reclaim is held up, because the disruption budgets cannot be read."""
         cluster, is_off = self._state.cluster, self._state.settings.reclaim is ReclaimMode.OFF
         return not is_off and cluster is not None and not cluster.cache.served(DISRUPTION_BUDGETS)
@@ -54,13 +72,11 @@ class WhatIf:
     def _budgets(self) -> Budgets | None:
         """None where nothing is reclaimed."""
         is_off = self._state.settings.reclaim is ReclaimMode.OFF
-        return None if is_off or self.is_blind else disruption_budgets(self._state)
+        return None if is_off or self._is_blind else disruption_budgets(self._state)
 
 
-def unchecked(forecast: ChangeForecast, is_blind: bool) -> Iterator[str]:
+def unchecked(forecast: ChangeForecast) -> Iterator[str]:
     """Why the change may evict more pods than the forecast lists."""
-    if is_blind:
-        yield "the server cannot read PodDisruptionBudgets, so it evicts nothing now, but may once it can"
     if forecast.is_cut_short:
         yield "the forecast was cut short, because its queue did not settle"
     for pods, reason in (

@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 
 from quota import ResourceList
 from quota.elastic import Options
+from quota.elastic.engine import PAUSE_ANNOTATION
 from quota.elastic.queue import queue
 from quota.objects.kinds import DISRUPTION_BUDGETS
 from server.app.serve import cluster_state
@@ -73,6 +74,7 @@ async def start(api, tmp_path):
                 lines = [" ".join(line.split()) for line in done.output.splitlines() if line]
                 return SimpleNamespace(status=done.exit_code, lines=lines, stdout=done.stdout)
 
+            what_if.objects = state.engine.quota_objects.entries
             return what_if
 
         yield starting
@@ -199,6 +201,30 @@ async def test_a_part_of_a_group_that_is_not_read_is_not_checked(start):
     result = await (await start())(WEB, odd)
     assert result.status == 3
     assert result.lines[-1].startswith("not checked: a part of group batch was not read: namespaces")
+
+
+async def test_another_products_quota_is_not_checked(start):
+    tree = WEB | {"apiVersion": "scheduling.sigs.k8s.io/v1beta1", "kind": "ElasticQuotaTree"}
+    result = await (await start())(WEB, BATCH, tree)
+    (line,) = [each for each in result.lines if "ElasticQuotaTree" in each]
+    assert (result.status, line.partition(":")[0]) == (3, "not checked")
+
+
+async def test_a_pause_may_hide_evictions(api, start):
+    api.put(group("batch", annotations={PAUSE_ANNOTATION: "true"}))
+    result = await (await start())(WEB, BATCH)
+    assert result.status == 3
+    assert result.lines[-1].startswith("not checked: ml/batch has paused evictions")
+
+
+async def test_a_held_edit_is_not_checked_unless_the_files_replace_it(api, start):
+    what_if = await start()
+    api.put(group("batch", 1, min={"cpu": "2"}))
+    await eventually(lambda: any(each.is_held for each in what_if.objects.values()))
+    result = await what_if(WEB, flags=["--fail-on-eviction"])
+    assert result.status == 3
+    assert result.lines[-1].startswith("not checked: an invalid edit of group batch is held")
+    assert (await what_if(WEB, BATCH)).status == 0
 
 
 async def test_an_older_server_is_never_taken_at_its_word(start, monkeypatch):
