@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from quota.caches import cached, shared_text
+from quota.objects.deep_json import pruned
 from quota.objects.kinds import find_kind
 from quota.objects.meta import Annotations, Labels, Object
 from quota.resources import MAX_RESOURCES, ResourceList
@@ -42,8 +43,7 @@ def decode(source: bytes | str | msgspec.Raw | Mapping[str, Any], shape: type[T]
     """Read a record, or any msgspec type that contains records."""
     try:
         if isinstance(source, bytes | str | msgspec.Raw):
-            decoded: T = _decoder(shape).decode(source)  # type: ignore[arg-type]
-            return decoded
+            return _from_json(source, shape)
         return msgspec.convert(source, shape, dec_hook=_build)
     except msgspec.DecodeError as error:
         problem, _, path = str(error).partition(" - at `$.")
@@ -52,6 +52,14 @@ def decode(source: bytes | str | msgspec.Raw | Mapping[str, Any], shape: type[T]
         raise ObjectError("the text is not valid UTF-8") from None
     except RecursionError:
         raise ObjectError("the object is nested too deeply") from None
+
+
+def _from_json(source: bytes | str | msgspec.Raw, shape: type[T]) -> T:
+    decoder: msgspec.json.Decoder[T] = _decoder(shape)  # type: ignore[arg-type]
+    try:
+        return decoder.decode(source)
+    except RecursionError:
+        return decoder.decode(pruned(source.encode() if isinstance(source, str) else bytes(source)))
 
 
 @cache
