@@ -9,12 +9,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from quota.objects import Object
 from quota.objects.kinds import ELASTIC_QUOTAS, PLUGIN_ELASTIC_QUOTAS, Kind
 from quota.objects.meta import OwnerReference
 from server.cluster.client import ApiClient, ApiError
+from server.cluster.discovery import is_served
 from server.cluster.mirror import Mirror, Subscribers
 from server.cluster.reflector import FORBIDDEN, Reflector
 from server.cluster.store import RecordT, Store
@@ -33,9 +35,9 @@ class NotSyncedError(Exception):
 class ClusterCache:
     """The cache is available while all of `kinds` are current; `optional` ones never affect that.
 
-    An ElasticQuota group that is not installed is empty. One that is forbidden is passed over, as long as the
-    other can be read and none of its own objects is held. `stale_after` is in seconds, and at least 3 for a
-    real API server, whose shortest watch is one second.
+    An ElasticQuota group that is not installed is empty. One that is forbidden is passed over, as long as none
+    of its own objects is held, and either the other can be read or neither is installed.
+    `stale_after` is in seconds, and at least 3 for a real API server, whose shortest watch is one second.
     """
 
     def __init__(
@@ -186,7 +188,14 @@ class ClusterCache:
     def _needed(self) -> list[Reflector[Any]]:
         quotas = [self._required[kind] for kind in _QUOTA_KINDS if kind in self._required]
         forbidden = [each for each in quotas if each.refusal and each.refusal.status == FORBIDDEN]
-        passed_over = [each for each in forbidden if each.mirror.empty and len(forbidden) < len(quotas)]
+        other_is_readable = any(each.refusal is None for each in quotas)
+        passed_over = [
+            each
+            for each in forbidden
+            if each.mirror.empty
+            and len(forbidden) < len(quotas)
+            and (other_is_readable or each.is_installed is False)
+        ]
         return [each for each in self._required.values() if each not in passed_over]
 
     def _find(self, owner: OwnerReference, namespace: str) -> Object | None:
@@ -205,7 +214,7 @@ class ClusterCache:
             kind,
             Source(self._client, kind, self._field_selectors.get(kind, ""), self._timings),
             Mirror(kind, self._subscribers[kind], self._pacer),
-            may_be_absent=may_be_absent,
+            is_served=partial(is_served, self._client, kind) if may_be_absent else None,
             timings=self._timings,
             pacer=self._pacer,
             on_progress=self._on_quota_progress if kind in _QUOTA_KINDS else self._on_progress,

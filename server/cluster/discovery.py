@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Collection
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from quota.objects import Object, ObjectError
 from quota.objects.decode import decode
@@ -68,6 +68,15 @@ async def discover(client: ApiClient, resources: Collection[str]) -> Discovered:
         answer = by_group.get(_group_of(resource), {})
         found[resource] = answer if isinstance(answer, ApiError) else answer.get(resource)
     return found
+
+
+async def is_served(client: ApiClient, kind: Kind[Any]) -> bool:
+    """Whether the API server lists the kind. Raises `ApiError` if it is not there to say."""
+    groups = (_CORE, *(await _get(client, "/apis", _Groups)).groups)
+    if not any(version.group_version == kind.api_version for group in groups for version in group.versions):
+        return False
+    served = await _get(client, f"{'/apis' if kind.group else '/api'}/{kind.api_version}", _Resources)
+    return any(resource.name == kind.plural for resource in served.resources or ())
 
 
 async def _kinds_in(client: ApiClient, group: _Group) -> dict[str, Kind[Object]] | ApiError:

@@ -6,7 +6,7 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing
 from typing import Generic
 
@@ -26,7 +26,10 @@ _PAGE_TRIES = 5
 
 
 class Reflector(Generic[RecordT]):
-    """Lists, then watches, for ever. `on_progress` is called when any of its public attributes changes."""
+    """Lists, then watches, for ever. `on_progress` is called when any of its public attributes changes.
+
+    Only a kind with `is_served`, which asks discovery, may be absent.
+    """
 
     def __init__(
         self,
@@ -34,7 +37,7 @@ class Reflector(Generic[RecordT]):
         source: Source,
         mirror: Mirror[RecordT],
         *,
-        may_be_absent: bool,
+        is_served: Callable[[], Awaitable[bool]] | None,
         timings: Timings,
         pacer: Pacer,
         on_progress: Callable[[], None],
@@ -51,8 +54,11 @@ class Reflector(Generic[RecordT]):
         """The last failure, until something works again."""
         self.refusal: ApiError | None = None
         """The same for a 403 or 404 alone, which a later failure of another sort does not undo."""
+        self.is_installed: bool | None = None
+        """What discovery said of a refusal, if it could be asked."""
         self._source = source
-        self._may_be_absent = may_be_absent
+        self._is_served = is_served
+        self._may_be_absent = is_served is not None
         self._timings = timings
         self._pacer = pacer
         self._on_progress = on_progress
@@ -176,12 +182,17 @@ class Reflector(Generic[RecordT]):
         if self.error is not None and self.error.status != _GONE:
             log.info("%s can be read again", self.kind.resource)
         self.current_at = max(self.current_at, moment)
-        self.error = self.refusal = None
+        self.error = self.refusal = self.is_installed = None
         self._on_progress()
 
     async def _recover(self, error: ApiError) -> None:
         listing = not self.version
         self._watch_works = False
+        if listing and error.status in (FORBIDDEN, NOT_SERVED):
+            await self._ask_discovery(error.status)
+        # A proxy with no server behind it may answer 404 to everything, and that must not empty a kind.
+        if listing and error.status == NOT_SERVED and self._may_be_absent and self.is_installed is not False:
+            error = ApiError(0, "NotFound", f"discovery does not confirm that the kind is gone ({error})")
         absent = error.status == NOT_SERVED and self._may_be_absent
         if self.error is None or self.error.status != error.status:
             level = logging.INFO if absent or error.status == _GONE else logging.WARNING
@@ -201,6 +212,17 @@ class Reflector(Generic[RecordT]):
             await asyncio.sleep(self._timings.poll)
         else:
             await self._backoff.wait(error.retry_after)
+
+    async def _ask_discovery(self, status: int) -> None:
+        """Once for each run of refusals, or until it answers."""
+        if self._is_served and (
+            self.is_installed is None or not self.refusal or self.refusal.status != status
+        ):
+            try:
+                self.is_installed = await self._is_served()
+            except ApiError as error:
+                # Where discovery itself is forbidden, a 404 is all that there is to go by.
+                self.is_installed = False if (status, error.status) == (NOT_SERVED, FORBIDDEN) else None
 
 
 def _needs_list(error: ApiError) -> bool:

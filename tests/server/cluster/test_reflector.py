@@ -226,6 +226,7 @@ async def test_catch_up_waits_for_what_a_silent_watch_has_missed(api, start_cach
     api.always(PODS, "watch", SILENCE)
     api.always(PLUGIN_ELASTIC_QUOTAS, "list", Refuse(403))
     api.always(ELASTIC_QUOTAS, "list", Refuse(404))
+    api.always("/apis", "list", Reply(b'{"groups":[]}'))
     cache = await start_cache(api.kubeconfig, PODS, ELASTIC_QUOTAS, PLUGIN_ELASTIC_QUOTAS)
     api.put(make.pod("a"))
     api.put(make.quota("q"))
