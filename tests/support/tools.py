@@ -10,11 +10,14 @@ from pathlib import Path
 import pytest
 
 HOME = Path.home() / ".cache" / "fairweir"
+CHOSEN = os.environ.get("FAIRWEIR_TEST_KUBERNETES")
+"""A version of the control plane, such as 1.31.4, to use whatever is on PATH."""
+SERVER = f"kubernetes-server={CHOSEN or '1.34.3'}"
 PACKAGES = {
     "etcd": "etcd=3.4.16",
-    "kube-apiserver": "kubernetes-server=1.34.3",
-    "kube-controller-manager": "kubernetes-server=1.34.3",
-    "kube-scheduler": "kubernetes-server=1.34.3",
+    "kube-apiserver": SERVER,
+    "kube-controller-manager": SERVER,
+    "kube-scheduler": SERVER,
     "kubectl": "kubernetes-client=1.34.3",
     "helm": "kubernetes-helm=4.2.0",
     "grpcurl": "grpcurl=1.9.3",
@@ -25,8 +28,8 @@ ELSEWHERE = {"promtool": "it comes with Prometheus, such as Debian's package `pr
 
 @cache
 def require(program: str) -> str:
-    """The program's path. If it cannot be had the test is skipped, or fails where `CI` is set."""
-    if found := shutil.which(program):
+    """The program's path. If it cannot be had the test is skipped, or fails where `CI` or a version is set."""
+    if not _is_chosen(PACKAGES.get(program)) and (found := shutil.which(program)):
         return found
     HOME.mkdir(parents=True, exist_ok=True)
     with (HOME / "install.lock").open("w") as lock:
@@ -35,12 +38,23 @@ def require(program: str) -> str:
         problem = None if _installed(program) else ELSEWHERE.get(program) or _install(PACKAGES[program])
         if found := _installed(program):
             return found
-    give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+    give_up = pytest.fail if os.environ.get("CI") or CHOSEN else pytest.skip
     return give_up(f"{program} is not on PATH or in {HOME}, and {problem or 'its package lacks it'}")
 
 
+def _is_chosen(package):
+    return CHOSEN and package == SERVER
+
+
+def _prefix(package):
+    """A chosen version stays out of `tools*`, where a run that chose none would find it."""
+    return HOME / f"{'chosen' if _is_chosen(package) else 'tools'}-{package.replace('=', '-')}"
+
+
 def _installed(program):
-    return shutil.which(program, path=os.pathsep.join(map(str, sorted(HOME.glob("tools*/bin")))))
+    package = PACKAGES.get(program)
+    prefixes = [_prefix(package)] if _is_chosen(package) else sorted(HOME.glob("tools*"))
+    return shutil.which(program, path=os.pathsep.join(str(prefix / "bin") for prefix in prefixes))
 
 
 @cache
@@ -49,7 +63,7 @@ def _install(package):
     micromamba = shutil.which("micromamba")
     if micromamba is None:
         return f"there is no micromamba to install conda-forge's {package} with"
-    prefix = HOME / f"tools-{package.replace('=', '-')}"
+    prefix = _prefix(package)
     command = [micromamba, "create", "--yes", "--quiet", "--prefix", prefix, "-c", "conda-forge", package]
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
