@@ -107,6 +107,14 @@ async def test_a_pod_that_cannot_be_read_is_refused_since_an_error_could_be_igno
     assert "out of range" in reply["FailedAndUnresolvableNodes"]["n1"]
 
 
+async def test_a_pod_past_a_limit_is_refused_before_the_watch_has_shown_it(start):
+    post, _ = await start()
+    reply = await post("filter", Pod=pod("a", 1, tolerations=[{"key": "k"}] * 300), NodeNames=NODES)
+    assert reply["FailedAndUnresolvableNodes"]["n1"] == (
+        "fairweir: the pod is too complex to judge: it has 300 tolerations, and the most is 128"
+    )
+
+
 def with_env(value, cpu):
     made = pod("a", cpu)
     made["spec"]["containers"][0]["env"] = [{"name": "A", "value": value}]
