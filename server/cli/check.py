@@ -9,12 +9,13 @@ import typer
 
 from server.cli import flags
 from server.cli.connection import TIMEOUT, TlsDir, connect
-from server.cli.outcome import REFUSED, CommandError
+from server.cli.outcome import REFUSED, UNCHECKED, CommandError
 from server.cli.output import as_data, console, print_json
 from server.files.errors import InputError
 
 if TYPE_CHECKING:
     from server.files.documents import Document
+    from server.rpc.generated.resource_quota_pb2 import Withheld
 
 
 def check(
@@ -26,8 +27,11 @@ def check(
     tls_dir: TlsDir = None,
     output: flags.Output = flags.Format.TABLE,
 ) -> None:
-    """Say how many replicas would be accepted, how many would start now, and what stops the rest."""
-    from server.cli.check_report import report
+    """Say how many replicas would be accepted, how many would start now, and what stops the rest.
+
+    Exit status: 0 for yes; 1 for no; 2 for a wrong call or a failure; 3 if something could not be checked.
+    """
+    from server.cli.check_report import is_stopped, report
     from server.files.manifests import read_manifests
     from server.rpc.generated.resource_quota_pb2 import CheckObjectsRequest
     from server.rpc.generated.resource_quota_pb2_grpc import ResourceQuotaServiceStub
@@ -37,32 +41,38 @@ def check(
     documents = read_manifests(files, namespace)
     if not documents:
         raise InputError(f"{', '.join(files)}: no objects")
-    request = CheckObjectsRequest(objects_json=[as_sent(each, namespace) for each in documents])
+    texts, withheld = zip(*(as_sent(each, namespace) for each in documents), strict=True)
+    request = CheckObjectsRequest(objects_json=texts, withheld=withheld)
     with connect(server, tls_dir) as channel:
         response = ResourceQuotaServiceStub(channel).CheckObjects(request, timeout=TIMEOUT)
+    if not all(each.change for each in response.objects):
+        raise CommandError("the server is older than this command, and would not check updates: upgrade it")
     if output is flags.Format.JSON:
         print_json(as_data(response))
     else:
         console().print(report(response))
     if not response.ok:
-        raise typer.Exit(REFUSED)
+        raise typer.Exit(REFUSED if any(map(is_stopped, response.objects)) else UNCHECKED)
 
 
-def as_sent(document: Document, namespace: str) -> str:
+def as_sent(document: Document, namespace: str) -> tuple[str, Withheld]:
     """Only what quota reads: a Secret's data and a container's environment never leave this machine."""
     import msgspec
 
     from quota.objects import ObjectError
     from quota.objects.kinds import find_kind
-    from quota.resourcequota.dryrun.expansion import validate
+    from quota.resourcequota.dryrun.manifest import read_manifest
+    from quota.resourcequota.dryrun.plan import validate
+    from server.rpc.generated.resource_quota_pb2 import Withheld
 
-    item = document.object
     try:
-        validate(item)
+        manifest = read_manifest(document.body)
+        validate(item := manifest.item)
     except ObjectError as error:
         raise InputError(f"{document.where}: {error}") from None
     kind = find_kind(item.api_version, item.kind)
     body = msgspec.to_builtins(item, enc_hook=lambda value: {key: str(each) for key, each in value.items()})
     if kind is None and not item.metadata.namespace:
         body.setdefault("metadata", {})["namespace"] = namespace
-    return json.dumps(body)
+    withheld = Withheld(template_digest=manifest.template_digest, describes_pods=manifest.describes_pods)
+    return json.dumps(body), withheld

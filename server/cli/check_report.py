@@ -23,32 +23,56 @@ _FATES = {
 }
 
 
+_CHANGES = {
+    ObjectForecast.CHANGE_SCALE: "scaled; ",
+    ObjectForecast.CHANGE_ROLLOUT: "rolled out; ",
+    ObjectForecast.CHANGE_UPDATE: "changed; ",
+}
+
+
+def is_stopped(forecast: ObjectForecast) -> bool:
+    """Whether it is certain to meet a limit."""
+    return any(stop.cause != Stop.CAUSE_UNKNOWN_USAGE for stop in forecast.stops)
+
+
 def report(response: CheckObjectsResponse) -> Text:
     lines = [line for each in response.objects for line in _describe(each)]
-    lines += [Text(one_line(f"warning: {warning}"), "yellow") for warning in response.warnings]
+    shown = {line for each in response.objects for line in each.unchecked}
+    lines += [Text(one_line(f"warning: {each}"), "yellow") for each in response.warnings if each not in shown]
     return Text("\n").join([*lines, Text(), _verdict(response)])
+
+
+def _summary(forecast: ObjectForecast) -> str:
+    change = _CHANGES.get(forecast.change, "")
+    if forecast.change == ObjectForecast.CHANGE_NONE:
+        return "exists, with no change that quota counts"
+    if not forecast.has_pods:
+        if not forecast.wanted:
+            return "exists"
+        return change + ("accepted" if forecast.accepted else "not accepted")
+    if forecast.exists and not forecast.wanted:
+        return change + "no pod would be added"
+    if forecast.change == ObjectForecast.CHANGE_ROLLOUT and is_stopped(forecast):
+        change = "the rollout would hang; "
+    figures = f"{change}{forecast.wanted} {'new ' * forecast.exists}wanted, {forecast.accepted} accepted"
+    if forecast.bypassing and forecast.bypassing == forecast.accepted:
+        return f"{figures}, {forecast.bypassing} would bypass the elastic quota"
+    when = "in turn" if forecast.change == ObjectForecast.CHANGE_ROLLOUT else "now"
+    group = f" in group {SHOWN_AS.get(forecast.group, forecast.group)}" if forecast.group else ""
+    return f"{figures}, {forecast.starting} would start {when}{group}"
 
 
 def _describe(forecast: ObjectForecast) -> Iterator[Text]:
     key = f"{forecast.namespace}/{forecast.name}" if forecast.namespace else forecast.name
     title = Text.assemble((one_line(f"{forecast.kind} {key}"), "bold"), ": ")
-    if forecast.exists:
-        yield title + Text(
-            "exists already, so it is not charged again; changes to it are not checked", "yellow"
-        )
-        return
-    if forecast.has_pods:
-        group = f" in group {SHOWN_AS.get(forecast.group, forecast.group)}" if forecast.group else ""
-        figures = (
-            f"{forecast.wanted} wanted, {forecast.accepted} accepted, {forecast.starting} would start now"
-        )
-        summary = figures + group
-    else:
-        summary = "accepted" if forecast.accepted else "not accepted"
-    yield title + Text(one_line(summary), "red" if forecast.stops else "green")
+    colour = "red" if is_stopped(forecast) else "yellow" if forecast.stops or forecast.unchecked else "green"
+    yield title + Text(one_line(_summary(forecast)), colour)
+    for line in forecast.unchecked:
+        yield Text(one_line(f"  cannot tell: {line}"), "yellow")
     for stop in forecast.stops:
         count = f"{stop.replicas} " if forecast.has_pods and stop.replicas else ""
-        yield Text(one_line(f"  {count}{_FATES[stop.cause].format(stop.limited_by)}"))
+        role = f"{stop.pod_set}: " if stop.pod_set else ""
+        yield Text(one_line(f"  {role}{count}{_FATES[stop.cause].format(stop.limited_by)}"))
         yield Text(one_line(f"    {stop.message}"), "dim")
         taken = (
             "used or reserved" if stop.decision.reason in (REASON_QUEUED, REASON_KEPT_FOR_ANOTHER) else "used"
@@ -63,15 +87,27 @@ def _describe(forecast: ObjectForecast) -> Iterator[Text]:
 
 
 def _verdict(response: CheckObjectsResponse) -> Text:
-    new = [each for each in response.objects if not each.exists]
-    wanted = sum(each.wanted for each in new if each.has_pods)
-    pods = (
-        f"{sum(each.starting for each in new)} of {wanted} {'pod' if wanted == 1 else 'pods'} would start now"
+    objects = response.objects
+    changed = [each for each in objects if each.change != ObjectForecast.CHANGE_NONE]
+    what = "new or changed" if any(each.exists for each in changed) else "new"
+    wanted = sum(each.wanted for each in changed if each.has_pods)
+    pods = f"{sum(each.starting for each in changed)} of {_some(wanted, 'pod')} would start"
+    pods += "" if any(each.change == ObjectForecast.CHANGE_ROLLOUT for each in changed) else " now"
+    stopped = sum(map(is_stopped, objects))
+    doubtful = sum(1 for each in objects if each.unchecked or (each.stops and not is_stopped(each)))
+    unchecked = f"{doubtful} of {_some(len(objects), 'object')} could not be checked in full"
+    if stopped:
+        parts = [f"{stopped} of {_some(len(changed), f'{what} object')} would meet a limit"]
+        parts += [unchecked] if doubtful else [pods] if wanted else []
+        return Text(f"No: {'; '.join(parts)}.", "bold red")
+    if doubtful:
+        return Text(f"Cannot tell: {unchecked}.", "bold yellow")
+    if not changed:
+        return Text("Yes: nothing that quota counts would change.", "bold green")
+    return Text(
+        f"Yes: all that is {what} would be accepted{f', and {pods}' if wanted else ''}.", "bold green"
     )
-    if not response.ok:
-        stopped = sum(1 for each in new if each.stops)
-        objects = f"{stopped} of {len(new)} new {'object' if len(new) == 1 else 'objects'} would meet a limit"
-        return Text(f"No: {objects}{f'; {pods}' if wanted else ''}.", "bold red")
-    if not new:
-        return Text("Nothing is new, so nothing was checked.", "bold yellow")
-    return Text(f"Yes: all that is new would be accepted{f', and {pods}' if wanted else ''}.", "bold green")
+
+
+def _some(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"

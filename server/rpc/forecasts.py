@@ -2,37 +2,53 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from quota.elastic.engine import Start
 from quota.resourcequota import Refusal, Verdict
+from quota.resourcequota.dryrun.plan import Change
 from quota.resourcequota.lister import namespace_of
 from server.rpc.convert import write_decision
 from server.rpc.generated.resource_quota_pb2 import ObjectForecast, Stop
-from server.service.forecasts import Outcome
+from server.service.forecasts import Outcome, Part
 
 
 def write_outcome(outcome: Outcome) -> ObjectForecast:
-    item, forecast, start = outcome.item, outcome.forecast, outcome.start
+    item, parts = outcome.plan.source, outcome.parts
     message = ObjectForecast(
-        kind=item.kind, namespace=namespace_of(item), name=item.metadata.name, group=outcome.group
+        kind=item.kind,
+        namespace=namespace_of(item),
+        name=item.metadata.name,
+        exists=outcome.plan.change is not Change.CREATE,
+        change=ObjectForecast.Change.Value(f"CHANGE_{outcome.plan.change.name}"),
+        has_pods=any(part.forecast.expansion.template for part in parts),
+        wanted=sum(part.forecast.wanted for part in parts),
+        accepted=sum(part.forecast.accepted for part in parts),
+        starting=sum(part.start.count for part in parts if part.start),
+        bypassing=sum(part.forecast.accepted for part in parts if part.bypasses),
+        group=next((part.group for part in parts if part.group), ""),
+        unchecked=dict.fromkeys(outcome.unchecked),
     )
-    if forecast is None:
-        message.exists = True
-        return message
-    message.has_pods = forecast.expansion.template is not None
-    message.wanted, message.accepted = forecast.wanted, forecast.accepted
-    message.starting = start.count if start else 0
+    for part in parts:
+        for stop in _stops(part):
+            stop.pod_set = part.forecast.expansion.pod_set
+            message.stops.append(stop)
+    return message
+
+
+def _stops(part: Part) -> Iterator[Stop]:
+    forecast, start = part.forecast, part.start
     if verdict := forecast.stopped_by:
-        message.stops.append(_refused(verdict, _cause(verdict), forecast.wanted - forecast.accepted))
+        yield _refused(verdict, _cause(verdict), forecast.wanted - forecast.accepted)
     if forecast.stranded_by:
-        message.stops.append(_refused(forecast.stranded_by, Stop.CAUSE_VOLUME_CLAIM, forecast.stranded))
-    waiting = forecast.accepted - forecast.stranded - message.starting
-    if outcome.gated:
-        message.stops.add(
+        yield _refused(forecast.stranded_by, Stop.CAUSE_VOLUME_CLAIM, forecast.stranded)
+    waiting = forecast.accepted - forecast.stranded - (start.count if start else 0)
+    if part.gated:
+        yield Stop(
             cause=Stop.CAUSE_SCHEDULING_GATE, replicas=waiting, message="the pod has a scheduling gate"
         )
     elif start and waiting:
-        message.stops.append(_unstarted(start, waiting))
-    return message
+        yield _unstarted(start, waiting)
 
 
 def _cause(verdict: Verdict) -> Stop.Cause.ValueType:

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from typing import Any
+
 from quota.elastic import InvalidError
-from quota.objects import Object, ObjectError, decode_object
+from quota.objects import ObjectError
+from quota.objects.decode import decode
 from quota.resourcequota import QuotaUsage, Refusal
-from quota.resourcequota.dryrun.expansion import validate
+from quota.resourcequota.dryrun.manifest import Manifest, read_manifest
+from quota.resourcequota.dryrun.plan import validate
 from server.rpc.convert import read_text
 from server.rpc.errors import rpc
 from server.rpc.forecasts import write_outcome
@@ -15,6 +20,7 @@ from server.service.forecasts import Forecaster
 from server.service.resource_quotas import ResourceQuotas
 from server.service.slices import sliced
 from server.service.state import State, UnavailableError, WrongModeError
+from server.service.stored import read_stored
 
 DEFAULT_PAGE = 100
 MAX_OBJECTS = 1000
@@ -47,8 +53,10 @@ class ResourceQuotaServicer:
 
     @rpc
     async def CheckAdmission(self, request: pb.CheckAdmissionRequest) -> pb.CheckAdmissionResponse:
-        item = _read_object("object_json", request.object_json)
-        old = _read_object("old_object_json", request.old_object_json) if request.old_object_json else None
+        item = _read_object("object_json", request.object_json).item
+        old = (
+            _read_object("old_object_json", request.old_object_json).item if request.old_object_json else None
+        )
         verdict, warnings = await self._quotas.admit(item, old)
         return pb.CheckAdmissionResponse(
             allowed=verdict.allowed,
@@ -63,25 +71,36 @@ class ResourceQuotaServicer:
     async def CheckObjects(self, request: pb.CheckObjectsRequest) -> pb.CheckObjectsResponse:
         if not 0 < (count := len(request.objects_json)) <= MAX_OBJECTS:
             raise InvalidError(f"expected from 1 to {MAX_OBJECTS} objects, got {count}")
-        items = [
+        if len(request.withheld) not in (0, count):
+            raise InvalidError(f"withheld: expected none or {count}, got {len(request.withheld)}")
+        manifests = [
             _read_object(f"objects_json[{index}]", text)
             async for index, text in sliced(enumerate(request.objects_json))
         ]
-        outcomes, warnings = await self._quotas.run(lambda: Forecaster(self._state, self._quotas).run(items))
+        for index, each in enumerate(request.withheld):
+            manifests[index] = replace(
+                manifests[index], template_digest=each.template_digest, describes_pods=each.describes_pods
+            )
+        self._state.require_ready()
+        stored = await read_stored(self._state, [each.item for each in manifests])
+        outcomes, warnings = await self._quotas.run(
+            lambda: Forecaster(self._state, self._quotas).run(manifests, stored)
+        )
         objects = [write_outcome(outcome) async for outcome in sliced(outcomes)]
         return pb.CheckObjectsResponse(
-            ok=not any(each.stops for each in objects), objects=objects, warnings=warnings
+            ok=not any(each.stops or each.unchecked for each in objects), objects=objects, warnings=warnings
         )
 
 
-def _read_object(field: str, text: str) -> Object:
+def _read_object(field: str, text: str) -> Manifest:
     if not text:
         raise InvalidError(f"{field} is required")
     try:
-        validate(item := decode_object(text))
+        manifest = read_manifest(decode(text, dict[str, Any]))
+        validate(manifest.item)
     except ObjectError as error:
         raise InvalidError(f"{field}: {error}") from None
-    return item
+    return manifest
 
 
 def _write_usage(usage: QuotaUsage) -> pb.ResourceQuotaUsage:

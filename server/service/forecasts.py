@@ -3,34 +3,47 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from quota.elastic import pod_from_object
+from quota.elastic import InvalidError, QuotaPod, pod_from_object
 from quota.elastic.engine import Replicas, Start
-from quota.objects import ElasticQuota, Node, Object, ResourceQuota
-from quota.objects.kinds import DAEMON_SETS, find_kind
+from quota.objects import Pod, ResourceQuota
 from quota.resourcequota import Ledger, QuotaUsage, quota_usage_in_slices
-from quota.resourcequota.dryrun.expansion import Expansion, expand
-from quota.resourcequota.dryrun.forecast import DryRun, Forecast, served_as
+from quota.resourcequota.dryrun.forecast import DryRun, Forecast
+from quota.resourcequota.dryrun.manifest import Manifest
+from quota.resourcequota.dryrun.plan import Change, Plan
+from quota.resourcequota.dryrun.uncounted import uncounted
 from quota.resourcequota.lister import namespace_of
-from quota.steps import Steps, in_slices
+from quota.steps import Steps
+from server.service.plans import Planner
 from server.service.resource_quotas import OFF, ResourceQuotas
 from server.service.state import State
+from server.service.stored import Stored
+
+MAX_POD_SETS = 2000
 
 
 @dataclass
-class Outcome:
-    item: Object
-    forecast: Forecast | None
-    """None for an object that exists already."""
+class Part:
+    """One pod set of an object, or the object itself if it has none."""
+
+    forecast: Forecast
     group: str = ""
     start: Start | None = None
     """None where no pod reaches the scheduler."""
     gated: bool = False
+    bypasses: bool = False
+
+
+@dataclass
+class Outcome:
+    plan: Plan
+    unchecked: list[str]
+    parts: list[Part] = field(default_factory=list)
 
 
 class Forecaster:
@@ -39,82 +52,109 @@ class Forecaster:
     def __init__(self, state: State, quotas: ResourceQuotas) -> None:
         self._state, self._quotas, self._lister = state, quotas, quotas.lister
         self._checks_quotas = state.settings.resource_quotas
-        self._names: dict[tuple[str, str], set[str]] = {}
-        """By resource and namespace: the objects that exist, or would by now."""
-        self._warnings: list[str] = [] if self._checks_quotas else [OFF]
 
-    def run(self, items: Sequence[Object]) -> Steps[tuple[list[Outcome], list[str]]]:
-        """An outcome for each object, and warnings of what they leave out."""
+    def run(self, manifests: Sequence[Manifest], stored: Stored) -> Steps[tuple[list[Outcome], list[str]]]:
+        """An outcome for each object, and the warnings."""
+        planner, outcomes = Planner(self._lister, stored), []
+        for position, manifest in enumerate(manifests):
+            plan = yield from planner.plan(position, manifest)
+            outcomes.append(Outcome(plan, list(plan.unchecked)))
+            yield
+        if (count := sum(len(each.plan.expansions) for each in outcomes)) > MAX_POD_SETS:
+            raise InvalidError(f"expected at most {MAX_POD_SETS} sets of pods in one check, got {count}")
+        in_order = sorted(outcomes, key=lambda each: each.plan.stage)
+        usages = yield from self._admit(in_order)
+        yield from self._start(in_order)
+        return outcomes, list(dict.fromkeys([*self._warnings(outcomes), *_overrun(outcomes, usages)]))
+
+    def _admit(self, outcomes: list[Outcome]) -> Steps[Sequence[QuotaUsage]]:
+        """Returns the ResourceQuotas as they would then be."""
         usages: list[QuotaUsage] = []
-        for namespace in set(map(namespace_of, items)) if self._checks_quotas else ():
+        for namespace in {namespace_of(each.plan.source) for each in outcomes} if self._checks_quotas else ():
             usages += yield from self._quotas.usage_in_steps(namespace)
             yield
         now = datetime.now(UTC)
         ledger = Ledger(usages, now)
-        dry_run, outcomes = DryRun(self._lister, ledger), []
-        for item in items:
-            plan = expand(item)
-            if (yield from self._exists(plan)):
-                dry_run.assume(item)
-                forecast = None
-            else:
-                forecast = yield from dry_run.apply_in_slices(item)
-                self._warn_about(plan)
-            if (
-                isinstance(item, ResourceQuota)
-                and self._checks_quotas
-                and not (forecast and forecast.stopped_by)
-            ):
+        dry_run = DryRun(self._lister, ledger)
+        for outcome in outcomes:
+            yield from dry_run.release(outcome.plan)
+        for outcome in outcomes:
+            plan, item = outcome.plan, outcome.plan.source
+            forecasts = yield from dry_run.apply(plan)
+            outcome.parts = [Part(each) for each in forecasts]
+            outcome.unchecked += [*self._skipped(plan), *uncounted(plan, ledger.usages)]
+            is_refused = any(each.stopped_by for each in forecasts)
+            if isinstance(item, ResourceQuota) and self._checks_quotas and not is_refused:
                 ledger.add((yield from quota_usage_in_slices(item, self._lister, now)))
-            if isinstance(item, ElasticQuota | Node):
-                self._warnings.append(f"the effect of {item.kind}s is not predicted: see `fairweir what-if`")
-            outcomes.append(Outcome(item, forecast))
             yield
-        yield from self._start(outcomes)
-        return outcomes, list(dict.fromkeys(self._warnings))
+        return ledger.usages
 
-    def _exists(self, plan: Expansion) -> Steps[bool]:
-        item = plan.source
-        key = served_as(item, self._lister), namespace_of(item)
-        if key not in self._names:
-            names = self._names[key] = set()
-            # Any other kind that is unknown here is either not counted, or refused as unknown.
-            if plan.template and (reason := self._lister.why_unknown(*key)):
-                self._warnings.append(f"each {item.kind} is taken to be new: {reason}")
-            for part in in_slices(self._lister.objects(*key) or ()):
-                names.update(each.metadata.name for each in part)
-                yield
-        exists = item.metadata.name in self._names[key]
-        if item.metadata.name:
-            self._names[key].add(item.metadata.name)
-        return exists
-
-    def _warn_about(self, plan: Expansion) -> None:
-        item, pod = plan.source, plan.template.spec if plan.template else None
-        claims = bool(
-            plan.claim_templates
-            or item.kind == "PersistentVolumeClaim"
-            or (pod and any(volume.ephemeral for volume in pod.volumes))
-        )
-        self._warnings += self._quotas.skipped_defaults(namespace_of(item), pod, claims)
-        if find_kind(item.api_version, item.kind) is DAEMON_SETS:
-            self._warnings.append("a DaemonSet's pods are not predicted")
+    def _skipped(self, plan: Plan) -> Iterator[str]:
+        for each in plan.expansions:
+            if not each.ordinals and plan.change is not Change.CREATE:
+                continue
+            if not self._checks_quotas and namespace_of(plan.source):
+                yield OFF
+            pod = each.template.spec if each.template else None
+            claims = bool(
+                each.claim_templates
+                or plan.source.kind == "PersistentVolumeClaim"
+                or (pod and any(volume.ephemeral for volume in pod.volumes))
+            )
+            yield from self._quotas.skipped_defaults(namespace_of(plan.source), pod, claims)
 
     def _start(self, outcomes: list[Outcome]) -> Steps[None]:
-        engine, settings = self._state.engine, self._state.settings
-        scheduled, batches = [], []
-        for outcome in outcomes:
+        engine, schedulers = self._state.engine, self._state.settings.scheduler_names
+        leaving = [uid for outcome in outcomes for uid in _uids(outcome.plan.leaving)]
+        scheduled, batches = [], [Replicas(QuotaPod(str(uuid.uuid4())), 0, leaving=leaving)]
+        for outcome, part in ((each, part) for each in outcomes for part in each.parts):
             yield
-            if outcome.forecast is None or (first := next(outcome.forecast.pods(), None)) is None:
+            forecast, expansion = part.forecast, part.forecast.expansion
+            if (first := next(forecast.pods(), None)) is None:
                 continue
-            pod = pod_from_object(first, settings.scheduler_names)
-            outcome.group = engine.view.group_for(pod)
-            outcome.gated = bool(first.spec.scheduling_gates)
-            if not outcome.gated:
-                count = outcome.forecast.accepted - outcome.forecast.stranded
-                scheduled.append(outcome)
-                batches.append(Replicas(replace(pod, uid=str(uuid.uuid4()), terminates_at=None), count))
-        for outcome, start in zip(scheduled, (yield from engine.predict_starts(batches)), strict=True):
-            outcome.start = start
-            if start.refusal and settings.shadow:
-                self._warnings.append("the server is in shadow mode, and does not enforce the elastic quota")
+            pod = replace(pod_from_object(first, schedulers), uid=str(uuid.uuid4()), terminates_at=None)
+            part.group, part.gated = engine.view.group_for(pod), bool(first.spec.scheduling_gates)
+            if part.gated:
+                continue
+            if pod.node_name or not pod.schedulable:
+                part.bypasses = True
+                outcome.unchecked.append(_bypass(expansion.pod_set, first))
+            scheduled.append(part)
+            count = forecast.accepted - forecast.stranded
+            batches.append(Replicas(pod, count, expansion.rollout, _uids(expansion.replaced)))
+        _, *starts = yield from engine.predict_starts(batches)
+        for part, start in zip(scheduled, starts, strict=True):
+            part.start = start
+
+    def _warnings(self, outcomes: list[Outcome]) -> Iterator[str]:
+        for outcome in outcomes:
+            yield from outcome.unchecked
+            for part in outcome.parts:
+                if part.start and part.start.refusal and self._state.settings.shadow:
+                    yield "the server is in shadow mode, and does not enforce the elastic quota"
+                if part.forecast.is_slowed or (part.start and part.start.is_slowed):
+                    item = outcome.plan.source
+                    title = f"{item.kind} {namespace_of(item)}/{item.metadata.name}"
+                    yield f"the surge of {title} does not fit, so new pods would wait for old ones to go"
+
+
+def _overrun(outcomes: list[Outcome], usages: Sequence[QuotaUsage]) -> Iterator[str]:
+    changed = {id(each.plan.source) for each in outcomes if each.plan.change is not Change.NONE}
+    for usage in usages:
+        if id(usage.quota) in changed and (names := usage.used.exceeded(usage.quota.spec.hard)):
+            key = f"{namespace_of(usage.quota)}/{usage.quota.metadata.name}"
+            what = ", ".join(names)
+            yield f"ResourceQuota {key} would be below its use of {what}, so a pod that ends may not be replaced"
+
+
+def _uids(pods: Sequence[Pod]) -> list[str]:
+    return [pod.metadata.uid or pod.metadata.key for pod in pods]
+
+
+def _bypass(pod_set: str, pod: Pod) -> str:
+    cause = (
+        "they set nodeName, so no scheduler sees them"
+        if pod.spec.node_name
+        else f"their scheduler, {pod.spec.scheduler_name}, does not ask this server"
+    )
+    return f"its {pod_set}{' ' if pod_set else ''}pods bypass the elastic quota: {cause}"

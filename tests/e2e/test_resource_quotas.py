@@ -9,6 +9,7 @@ from quota.objects import Object, kinds
 from server.app.watched import REQUIRED_KINDS, optional_kinds
 from server.service.counted import SECRETS
 from server.service.settings import Settings
+from tests.support.operator_objects import training
 from tests.support.rbac import watch_rules
 from tests.support.resource_quota_calls import admission, forecast, synced_usage, usage, write
 from tests.support.sidecar import Sidecar
@@ -104,6 +105,13 @@ def test_what_may_not_be_read_is_unknown_and_never_zero(cluster, stack, tmp_path
     pod = admission(sidecar, cluster.pod("p"))
     assert pod.allowed
     assert pod.warnings == ["LimitRange defaults and rules were not applied: limitranges are forbidden"]
+    job = training("PyTorchJob", "pytorchReplicaSpecs")
+    assert forecast(sidecar, job).objects[0].unchecked[:2] == [
+        "the PyTorchJob is taken to be new: pytorchjobs.kubeflow.org are forbidden",
+        "LimitRange defaults and rules were not applied: limitranges are forbidden",
+    ]
+    doubt = write(tmp_path / "settings.json", cluster.manifest(CONFIG_MAPS, "settings"))
+    assert sidecar.run("check", "-f", doubt).returncode == 3
     assert sidecar.log.read_text().count("cannot list configmaps") == 1
     assert "secrets" not in sidecar.log.read_text()
 

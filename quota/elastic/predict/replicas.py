@@ -5,6 +5,7 @@ from __future__ import annotations
 import heapq
 import math
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -14,16 +15,22 @@ from quota.elastic.admission.admit import Verdict, admit
 from quota.elastic.admission.ahead import Ahead
 from quota.elastic.admission.node_choice import pool_lacks
 from quota.elastic.admission.trial import Trial
+from quota.elastic.model.charge import Charge
 from quota.elastic.model.decision import Decision
 from quota.elastic.model.order import Rank, Tier, order_of, rank
-from quota.elastic.model.pod import QuotaPod, charge_of
+from quota.elastic.model.pod import QuotaPod
 from quota.elastic.model.workload import Workload
 from quota.elastic.nodes.amount_index import NodeSet
+from quota.elastic.predict.departures import Departures
 from quota.elastic.queue.filter import Filter
 from quota.elastic.state.quota_state import QuotaState
+from quota.objects.rollout import Rollout
+from quota.resources import ResourceList
 from quota.steps import Steps
 
 _NODES_IN_A_STEP = 256
+_Alike = tuple[str, str, ResourceList, bool]
+"""What decides a pod's group and charge."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +38,11 @@ class Replicas:
     pod: QuotaPod
     """It stands for them all. Its UID must be no real pod's; if it is not `schedulable`, no quota is asked."""
     count: int
+    rollout: Rollout | None = None
+    replaced: Sequence[str] = ()
+    """The UIDs of the pods that the rollout removes as these start, in that order."""
+    leaving: Sequence[str] = ()
+    """The UIDs of pods that go before any pod starts."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,27 +52,57 @@ class Start:
     """What the next pod would be told, if it is quota that stops it and not a lack of room."""
     lacking: tuple[str, ...] = ()
     """The resources that the pool lacks for the next pod, where nodes are not known."""
+    is_slowed: bool = False
+    """Whether some pod of a rollout would wait until an old one has gone."""
 
 
 @dataclass(eq=False, slots=True)
 class _Batch:
     pod: QuotaPod
-    count: int
+    given: Replicas
+    replaced: Sequence[str]
+    """Those that are still there."""
     group: str
     is_demand: bool = False
     started: int = 0
     stop: Start = field(default_factory=lambda: Start(0))
     full_nodes: NodeSet = 0
+    is_slowed: bool = False
+    tallied: tuple[int, int] = (0, 0)
+
+    @property
+    def count(self) -> int:
+        """The pods that would have been created by now."""
+        most, rollout = self.given.count, self.given.rollout
+        return min(most, rollout.most_new(len(self.replaced))) if rollout else most
+
+
+def _alike(pod: QuotaPod) -> _Alike:
+    return pod.quota, pod.namespace, pod.requests, pod.non_preemptible
 
 
 def predict_starts(state: QuotaState, filter_: Filter, replicas: Sequence[Replicas]) -> Steps[list[Start]]:
-    """All become demand at once, and then start in the queue's order. The work does not grow with their number."""
+    """All become demand at once, and then start in the queue's order. The work does not grow with their number.
+
+    Rollouts go in rounds: when no more can start, each removes the old pods that it may, and all are tried again.
+    """
     yield from state.room.catch_up()
     prediction = _Prediction(state, filter_)
     for number, each in enumerate(replicas):
-        prediction.add(replace(each.pod, uid=f"{number:09}-{each.pod.uid}", created=math.inf), each.count)
+        prediction.add(replace(each.pod, uid=f"{number:09}-{each.pod.uid}", created=math.inf), each)
+        yield from prediction.departures.add(each.leaving)
         yield
-    batches = prediction.batches
+    yield from _start_all(state, prediction)
+    while (yield from prediction.remove_replaced()):
+        yield from _start_all(state, prediction)
+    return [
+        Start(each.started, each.stop.refusal, each.stop.lacking, each.is_slowed)
+        for each in prediction.batches
+    ]
+
+
+def _start_all(state: QuotaState, prediction: _Prediction) -> Steps[None]:
+    batches = [each for each in prediction.batches if each.started < each.count]
     # A batch's place is known only once it is tried, so each starts with the best that it could have.
     heap = [(prediction.place(batch, None), number) for number, batch in enumerate(batches)]
     heapq.heapify(heap)
@@ -76,7 +118,6 @@ def predict_starts(state: QuotaState, filter_: Filter, replicas: Sequence[Replic
         if next_place := prediction.start_some(batch, place, earlier):
             heapq.heappush(heap, (next_place, number))
         yield
-    return [Start(each.started, each.stop.refusal, each.stop.lacking) for each in batches]
 
 
 class _Prediction:
@@ -85,18 +126,36 @@ class _Prediction:
         self.batches: list[_Batch] = []
         self._room = state.room.copy()
         """Less what the pods that have started take."""
+        self._totals: dict[_Alike, tuple[int, int]] = {}
+        """How many pods of all batches are demand, and how many have started."""
+        self.departures = Departures(state, self._room)
 
-    def add(self, pod: QuotaPod, count: int) -> None:
+    def add(self, pod: QuotaPod, given: Replicas) -> None:
         info = self._state.record_for(pod)
-        batch = _Batch(pod, count, info.group)
+        batch = _Batch(pod, given, given.replaced, info.group)
         if pod.node_name:
-            batch.started = count
-            self._room.take(pod.node_name, info.footprint, count)
+            batch.started = given.count
+            self._room.take(pod.node_name, info.footprint, given.count)
         else:
             with Trial(self._state) as trial:
                 trial.add_pod(info)
                 batch.is_demand = info.is_demand
         self.batches.append(batch)
+        self._tally(batch)
+
+    def remove_replaced(self) -> Steps[bool]:
+        """Take off the old pods that rollouts may now do without. Returns whether there were any."""
+        leaving: list[str] = []
+        for batch in self.batches:
+            old, rollout = batch.replaced, batch.given.rollout
+            if rollout and (gone := len(old) - rollout.old_kept(len(old), batch.started)):
+                batch.is_slowed |= batch.started < batch.count
+                batch.replaced = old[gone:]
+                leaving += old[:gone]
+                self._tally(batch)
+            batch.full_nodes = 0
+        yield from self.departures.add(leaving)
+        return bool(leaving)
 
     def place(self, batch: _Batch, verdict: Verdict | None) -> Rank:
         """Its rank in the queue. Where no order is enforced they go as they were given, and backfill last."""
@@ -118,13 +177,14 @@ class _Prediction:
             batch.stop = Start(0, self._filter.decide(info).decision)
             return None
         self._filter.catch_up(info.group)
+        self.departures.catch_up()
         with Trial(state) as trial:
             self._post(trial, [batch, earlier] if earlier else [batch])
             workload = Workload.of(state.pods.infos[batch.pod.uid])
             trial.count_as_demand(workload.info)
             trial.let_queue_see()
             with self._filter.up_to_date(workload):
-                verdict = self._filter.admit(workload, exact=True) if batch.pod.schedulable else None
+                verdict = self._first_verdict(workload) if batch.pod.schedulable else None
                 if verdict and verdict.rank and (later := self.place(batch, verdict)) > place:
                     return later
                 count = self._admitted(workload, verdict, left)
@@ -135,17 +195,32 @@ class _Prediction:
                     go_on = count > 0 and self._place_on_nodes(batch, workload, verdict, count)
                 else:
                     batch.started, go_on = batch.started + count, count > 0
+        self._tally(batch)
         if batch.started == batch.count:
             batch.stop = Start(0)
         return place if go_on else None
 
+    def _tally(self, batch: _Batch) -> None:
+        key, now = _alike(batch.pod), (batch.count if batch.is_demand else batch.started, batch.started)
+        (demand, use), before = self._totals.get(key, (0, 0)), batch.tallied
+        self._totals[key], batch.tallied = (demand + now[0] - before[0], use + now[1] - before[1]), now
+
+    def _first_verdict(self, workload: Workload) -> Verdict:
+        if self.departures.drop_reservations():
+            # The filter would keep the pod off their nodes until the pass had offered those to others.
+            return admit(self._state, workload, exact=True, is_queued=self._state.is_waiting(workload.info))
+        return self._filter.admit(workload, exact=True)
+
     def _post(self, trial: Trial, joining: list[_Batch]) -> None:
         state = self._state
-        for each in self.batches:
-            group = state.groups[state.membership.resolve(each.pod.quota, each.pod.namespace)[0]]
-            demand = each.count - (each in joining) if each.is_demand else each.started
-            trial.add_demand(group, charge_of(each.pod), demand)
-            trial.add_use(group, charge_of(each.pod), each.started)
+        self.departures.post(trial)
+        waiting = Counter(_alike(each.pod) for each in joining if each.is_demand)
+        for key, (demand, use) in self._totals.items():
+            quota, namespace, requests, non_preemptible = key
+            group = state.groups[state.membership.resolve(quota, namespace)[0]]
+            charge = Charge(requests.amounts, non_preemptible)
+            trial.add_demand(group, charge, demand - waiting[key])
+            trial.add_use(group, charge, use)
         for each in joining:
             trial.add_pod(state.record_for(each.pod))
 

@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from quota.objects.decode import ObjectError
-from quota.objects.kinds import CLAIMS, DEFINITIONS, find_kind
+from quota.objects.kinds import CLAIMS, DEFINITIONS, PODS, find_kind
 from quota.objects.meta import Object
 from quota.objects.pod import Pod, PodTemplate
 from quota.resourcequota.dryrun.defaults import prepare
-from quota.resourcequota.dryrun.expansion import Expansion, expand
+from quota.resourcequota.dryrun.expansion import Expansion
+from quota.resourcequota.dryrun.plan import Plan
 from quota.resourcequota.ledger import Ledger
 from quota.resourcequota.lister import Lister, MemoryLister, namespace_of, records, resource_of
 from quota.resourcequota.request import Request
 from quota.resourcequota.verdict import Verdict
-from quota.steps import finish
+from quota.steps import Steps
 
 
 @dataclass(frozen=True)
 class Forecast:
-    """What applying one object would come to. One that makes no pods counts as a single replica."""
+    """What one pod set would come to. An object that makes no pods counts as a single replica."""
 
     expansion: Expansion
     accepted: int = 0
@@ -32,6 +33,8 @@ class Forecast:
     stranded: int = 0
     """The accepted pods that cannot start, because a claim for an ephemeral volume is refused."""
     stranded_by: Verdict | None = None
+    is_slowed: bool = False
+    """Whether some pod of a rollout would be refused until an old one has gone."""
 
     @property
     def wanted(self) -> int:
@@ -58,37 +61,63 @@ class DryRun:
         prepared = self._prepare(item, old)
         return self._ledger.admit(prepared.request) if prepared.allowed else prepared
 
-    def apply(self, item: Object) -> Forecast:
-        """Create an object, and all that controllers would make from it, for later calls to see."""
-        return finish(self.apply_in_slices(item))
+    def release(self, plan: Plan) -> Steps[None]:
+        """Give back what the pods that leave at once use. Call it for every plan before the first `apply`."""
+        yield from self._release(Expansion(plan.source), plan.leaving)
 
-    def assume(self, item: Object) -> None:
-        """Let later calls see this version of an object that exists already. It is not charged."""
-        self._lister.created.add(item)
-
-    def apply_in_slices(self, item: Object) -> Generator[None, None, Forecast]:
-        """`apply` as a generator that pauses often and returns the result."""
-        plan = expand(item)
-        _, refusal = self._create(plan.owners, 1)
+    def apply(self, plan: Plan) -> Steps[list[Forecast]]:
+        """Create or update an object, and make all that controllers would, for later calls to see."""
+        _, refusal = self._create(plan.created, 1)
+        if plan.old and not refusal:
+            prepared = self._prepare(plan.source, plan.old)
+            refusal = self._ledger.fill([prepared.request], 1)[1] if prepared.allowed else prepared
         if refusal:
-            return Forecast(plan, stopped_by=refusal)
-        self._lister.created.add(item)
-        if plan.template is None:
-            return Forecast(plan, accepted=1)
-        accepted, refusal = yield from self._create_replicas(plan, plan.template)
-        if not accepted:
-            return Forecast(plan, stopped_by=refusal)
-        pod = self._prepare(plan.pod(plan.template, plan.ordinals.start)).request.item
+            return [Forecast(each, stopped_by=refusal) for each in plan.expansions]
+        self._lister.created.add(plan.source)
+        forecasts = []
+        for each in plan.expansions:
+            forecasts.append(
+                (yield from self._expand(each, each.template)) if each.template else Forecast(each, 1)
+            )
+        return forecasts
+
+    def _expand(self, plan: Expansion, written: PodTemplate) -> Steps[Forecast]:
+        """A rollout goes in rounds, until one starts no more pods. All else takes one round."""
+        pod = self._prepare(plan.pod(written, plan.ordinals.start)).request.item
         assert isinstance(pod, Pod)
         template = PodTemplate(metadata=pod.metadata, spec=pod.spec)
-        provided, stranded_by = self._create_each(
-            plan.ordinals[:accepted], lambda ordinal: plan.ephemeral_claims(plan.pod(template, ordinal))
-        )
-        return Forecast(plan, accepted, refusal, template, accepted - provided, stranded_by)
+        old, accepted, provided, is_slowed = plan.replaced, 0, 0, False
+        while True:
+            most = plan.rollout.most_new(len(old)) if plan.rollout else None
+            made, refusal = yield from self._create_replicas(plan, written, plan.ordinals[accepted:most])
+            accepted += made
+            made, stranded_by = self._create_each(
+                plan.ordinals[provided:accepted],
+                lambda ordinal: plan.ephemeral_claims(plan.pod(template, ordinal)),
+            )
+            provided += made
+            leaving = len(old) - plan.rollout.old_kept(len(old), provided) if plan.rollout else 0
+            if not leaving:
+                break
+            is_slowed |= bool(refusal or stranded_by)
+            yield from self._release(plan, old[:leaving])
+            old = old[leaving:]
+        # Pods may be left over with no refusal, where a rollout hangs on those that have no volume.
+        if accepted < len(plan.ordinals) and not refusal:
+            accepted = len(plan.ordinals)
+        made_from = template if accepted else None
+        return Forecast(plan, accepted, refusal, made_from, accepted - provided, stranded_by, is_slowed)
+
+    def _release(self, plan: Expansion, pods: Sequence[Pod]) -> Steps[None]:
+        for pod in pods:
+            self._ledger.charge(Request(PODS.resource, pod), -1)
+            for claim in plan.ephemeral_claims(pod) if pod.spec.node_name else ():
+                self._ledger.charge(self._prepare(claim).request, -1)
+            yield
 
     def _create_replicas(
-        self, plan: Expansion, template: PodTemplate
-    ) -> Generator[None, None, tuple[int, Verdict | None]]:
+        self, plan: Expansion, template: PodTemplate, ordinals: range
+    ) -> Steps[tuple[int, Verdict | None]]:
         claims = records(self._lister, CLAIMS, namespace_of(plan.source)) if plan.claim_templates else ()
         existing = {claim.metadata.name for claim in claims or ()}
 
@@ -96,17 +125,19 @@ class DryRun:
             new_claims = (claim for claim in plan.claims(ordinal) if claim.metadata.name not in existing)
             return [*new_claims, plan.pod(template, ordinal)]
 
-        for run in plan.runs(existing):
+        for run in plan.runs(ordinals, existing) if ordinals else ():
             made, refusal = self._create_each(run, replica)
             if refusal:
-                return run[made] - plan.ordinals.start, refusal
+                return run[made] - ordinals.start, refusal
             yield
-        return len(plan.ordinals), None
+        return len(ordinals), None
 
     def _create_each(
         self, ordinals: range, replica: Callable[[int], Sequence[Object]]
     ) -> tuple[int, Verdict | None]:
         """The first replica's objects stand for all the others', which differ only in name."""
+        if not ordinals:
+            return 0, None
         first = replica(ordinals.start)
         made, refusal = self._create(first, len(ordinals))
         if refusal is None:

@@ -288,22 +288,56 @@ class CheckObjectsRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     OBJECTS_JSON_FIELD_NUMBER: _builtins.int
+    WITHHELD_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def objects_json(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """From 1 to 1000, in the order in which they would be applied. They add up."""
+        """From 1 to 1000, in the order in which they would be applied. They add up. The pods that controllers create come
+        after all the objects themselves, and rollouts come last.
+        """
+
+    @_builtins.property
+    def withheld(self) -> _containers.RepeatedCompositeFieldContainer[Global___Withheld]:
+        """Empty if the objects are whole. `fairweir check` cuts them down to what quota reads, and sends one for each."""
 
     def __init__(
         self,
         *,
         objects_json: _abc.Iterable[_builtins.str] | None = ...,
+        withheld: _abc.Iterable[Global___Withheld] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["objects_json", b"objects_json"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["objects_json", b"objects_json", "withheld", b"withheld"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___CheckObjectsRequest: _TypeAlias = CheckObjectsRequest  # noqa: Y015
+
+@_typing.final
+class Withheld(_message.Message):
+    """What the server would have learned from the fields that were cut from an object."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TEMPLATE_DIGEST_FIELD_NUMBER: _builtins.int
+    DESCRIBES_PODS_FIELD_NUMBER: _builtins.int
+    template_digest: _builtins.str
+    """Of its pod templates, to tell whether they change. How it is made may differ between versions of fairweir."""
+    describes_pods: _builtins.bool
+    """Of a kind whose pods are not predicted: whether it holds containers, or asks for resources."""
+    def __init__(
+        self,
+        *,
+        template_digest: _builtins.str = ...,
+        describes_pods: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["describes_pods", b"describes_pods", "template_digest", b"template_digest"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Withheld: _TypeAlias = Withheld  # noqa: Y015
 
 @_typing.final
 class CheckObjectsResponse(_message.Message):
@@ -313,14 +347,14 @@ class CheckObjectsResponse(_message.Message):
     OBJECTS_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
     ok: _builtins.bool
-    """Whether no object has a stop."""
+    """Whether no object has a stop, or anything that is unchecked."""
     @_builtins.property
     def objects(self) -> _containers.RepeatedCompositeFieldContainer[Global___ObjectForecast]:
         """One for each of the request's, in order."""
 
     @_builtins.property
     def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """What the answer had to leave out."""
+        """Each distinct line of the objects' `unchecked`, and remarks that do not bear on `ok`."""
 
     def __init__(
         self,
@@ -341,6 +375,37 @@ Global___CheckObjectsResponse: _TypeAlias = CheckObjectsResponse  # noqa: Y015
 class ObjectForecast(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    class _Change:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _ChangeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[ObjectForecast._Change.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        CHANGE_UNSPECIFIED: ObjectForecast._Change.ValueType  # 0
+        CHANGE_CREATE: ObjectForecast._Change.ValueType  # 1
+        """It is new, or is taken to be."""
+        CHANGE_NONE: ObjectForecast._Change.ValueType  # 2
+        """It exists, and nothing that quota counts would change. Its figures are 0."""
+        CHANGE_SCALE: ObjectForecast._Change.ValueType  # 3
+        """Pods would be added or removed. The figures count those that are added."""
+        CHANGE_ROLLOUT: ObjectForecast._Change.ValueType  # 4
+        """Pods would be replaced. The figures count the new ones, up to where the rollout would end or hang."""
+        CHANGE_UPDATE: ObjectForecast._Change.ValueType  # 5
+        """Any other change, such as a larger claim or another run of a CronJob."""
+
+    class Change(_Change, metaclass=_ChangeEnumTypeWrapper): ...
+    CHANGE_UNSPECIFIED: ObjectForecast.Change.ValueType  # 0
+    CHANGE_CREATE: ObjectForecast.Change.ValueType  # 1
+    """It is new, or is taken to be."""
+    CHANGE_NONE: ObjectForecast.Change.ValueType  # 2
+    """It exists, and nothing that quota counts would change. Its figures are 0."""
+    CHANGE_SCALE: ObjectForecast.Change.ValueType  # 3
+    """Pods would be added or removed. The figures count those that are added."""
+    CHANGE_ROLLOUT: ObjectForecast.Change.ValueType  # 4
+    """Pods would be replaced. The figures count the new ones, up to where the rollout would end or hang."""
+    CHANGE_UPDATE: ObjectForecast.Change.ValueType  # 5
+    """Any other change, such as a larger claim or another run of a CronJob."""
+
     KIND_FIELD_NUMBER: _builtins.int
     NAMESPACE_FIELD_NUMBER: _builtins.int
     NAME_FIELD_NUMBER: _builtins.int
@@ -351,11 +416,14 @@ class ObjectForecast(_message.Message):
     STARTING_FIELD_NUMBER: _builtins.int
     GROUP_FIELD_NUMBER: _builtins.int
     STOPS_FIELD_NUMBER: _builtins.int
+    CHANGE_FIELD_NUMBER: _builtins.int
+    UNCHECKED_FIELD_NUMBER: _builtins.int
+    BYPASSING_FIELD_NUMBER: _builtins.int
     kind: _builtins.str
     namespace: _builtins.str
     name: _builtins.str
     exists: _builtins.bool
-    """It exists already, or comes earlier in the request. It is not charged again, and its figures are 0."""
+    """It exists already, or comes earlier in the request. Only its `change` is charged."""
     has_pods: _builtins.bool
     """Whether the figures count pods. Any other object counts as one replica, which has nothing to start."""
     wanted: _builtins.int
@@ -364,10 +432,17 @@ class ObjectForecast(_message.Message):
     starting: _builtins.int
     """The accepted pods that would start now."""
     group: _builtins.str
-    """The elastic group of the accepted pods; empty if they may not have the one that they name."""
+    """The elastic group of the first accepted pods; empty if they may not have the one that they name."""
+    change: Global___ObjectForecast.Change.ValueType
+    bypassing: _builtins.int
+    """The accepted pods that the elastic quota is never asked about. `starting` counts those that have room."""
     @_builtins.property
     def stops(self) -> _containers.RepeatedCompositeFieldContainer[Global___Stop]:
         """What keeps replicas from being accepted, and then from starting."""
+
+    @_builtins.property
+    def unchecked(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """One line for each thing about it that could not be checked. The figures leave these out."""
 
     def __init__(
         self,
@@ -382,10 +457,13 @@ class ObjectForecast(_message.Message):
         starting: _builtins.int = ...,
         group: _builtins.str = ...,
         stops: _abc.Iterable[Global___Stop] | None = ...,
+        change: Global___ObjectForecast.Change.ValueType = ...,
+        unchecked: _abc.Iterable[_builtins.str] | None = ...,
+        bypassing: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted", b"accepted", "exists", b"exists", "group", b"group", "has_pods", b"has_pods", "kind", b"kind", "name", b"name", "namespace", b"namespace", "starting", b"starting", "stops", b"stops", "wanted", b"wanted"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted", b"accepted", "bypassing", b"bypassing", "change", b"change", "exists", b"exists", "group", b"group", "has_pods", b"has_pods", "kind", b"kind", "name", b"name", "namespace", b"namespace", "starting", b"starting", "stops", b"stops", "unchecked", b"unchecked", "wanted", b"wanted"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -439,6 +517,7 @@ class Stop(_message.Message):
     LIMITED_BY_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
     DECISION_FIELD_NUMBER: _builtins.int
+    POD_SET_FIELD_NUMBER: _builtins.int
     cause: Global___Stop.Cause.ValueType
     replicas: _builtins.int
     """How many it stops."""
@@ -446,6 +525,8 @@ class Stop(_message.Message):
     """The ResourceQuota or group whose limit binds, if it is one."""
     message: _builtins.str
     """One line for people."""
+    pod_set: _builtins.str
+    """The role of the pods, such as `worker`, where the object has several."""
     @_builtins.property
     def decision(self) -> _scheduler_pb2.Decision:
         """For CAUSE_ELASTIC_QUOTA: what the first pod that does not start would be told."""
@@ -458,10 +539,11 @@ class Stop(_message.Message):
         limited_by: _builtins.str = ...,
         message: _builtins.str = ...,
         decision: _scheduler_pb2.Decision | None = ...,
+        pod_set: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cause", b"cause", "decision", b"decision", "limited_by", b"limited_by", "message", b"message", "replicas", b"replicas"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cause", b"cause", "decision", b"decision", "limited_by", b"limited_by", "message", b"message", "pod_set", b"pod_set", "replicas", b"replicas"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -10,6 +10,7 @@ from quota.elastic import Options, QuotaPod, QuotaSpec, Reason
 from quota.elastic.engine import Engine
 from quota.elastic.model.node import NodeInfo
 from quota.elastic.predict.replicas import Replicas
+from quota.objects.rollout import Rollout
 from quota.steps import finish
 from tests.support.inside import state_of
 
@@ -118,3 +119,66 @@ def test_a_group_may_be_deleted_at_any_pause():
                 manager.delete_quota("c")
         untouched.delete_quota("c")
         assert snapshot(manager) == snapshot(untouched)
+
+
+def full_group(seed=0, most=6, node_cpu=100):
+    """Three pods of 2 CPUs run in group a."""
+    engine = Engine(Options(queue=seed % 2 == 0))
+    engine.put_node("n", NodeInfo("n", R({"cpu": node_cpu, "memory": 1000, "pods": 100})))
+    engine.apply_quota(QuotaSpec("a", max=R({"cpu": most})))
+    for uid in "xyz":
+        engine.apply_pod(pod(uid, "a", 2, node_name="n"))
+    return engine
+
+
+def rolled_out_for_real(engine, new, rollout):
+    """What the Deployment controller and a scheduler do, one pod at a time."""
+    old, started = list("xyz"), 0
+    while started < rollout.replicas:
+        while old and len(old) + started > rollout.replicas - rollout.max_unavailable:
+            engine.delete_pod(old.pop())
+        engine.apply_pod(replace(new, uid=f"new-{started}"))
+        finish(engine.start_in_order())
+        if not engine.view.pods[f"new-{started}"].pod.node_name:
+            break
+        started += 1
+    return started
+
+
+def test_a_rollout_gets_as_far_as_a_real_one_and_is_unseen_at_every_pause():
+    ends = set()
+    for seed in range(200):
+        pick = random.Random(seed)
+        engine = full_group(seed, pick.randint(6, 14), pick.randint(6, 14))
+        new, unavailable = pod("new", "a", pick.randint(1, 4)), pick.randint(0, 2)
+        rollout = Rollout(pick.randint(2, 5), pick.randint(0 if unavailable else 1, 2), unavailable)
+        batches, before = [Replicas(new, rollout.replicas, rollout, "xyz")], snapshot(engine)
+        for _ in engine.predict_starts(batches):
+            assert snapshot(engine) == before
+        (start,) = finish(engine.predict_starts(batches))
+        assert start.count == rolled_out_for_real(engine, new, rollout), seed
+        ends.add((start.count > 0, start.count == rollout.replicas))
+    assert len(ends) == 3
+
+
+@pytest.mark.parametrize(("waiting", "started"), [(["surge"], 3), (["surge", "another"], 0)])
+def test_the_place_of_a_waiting_pod_that_leaves_goes_to_the_next_in_line(waiting, started):
+    engine = full_group()
+    for created, uid in enumerate(waiting):
+        engine.apply_pod(pod(uid, "a", 2, created=created))
+    finish(engine.run_queue())
+    before = snapshot(engine), engine.view.reservation_counts()
+    batch = Replicas(pod("new", "a", 2), 3, Rollout(3, 0, 1), replaced="yz", leaving=["surge", "x"])
+    assert finish(engine.predict_starts([batch]))[0].count == started
+    assert (snapshot(engine), engine.view.reservation_counts()) == before
+
+
+@pytest.mark.parametrize("limits", [{"most": 6}, {"most": 100, "node_cpu": 6}])
+def test_a_pod_that_really_leaves_meanwhile_frees_its_room_once(limits):
+    for pause in range(4):
+        engine = full_group(**limits)
+        steps = engine.predict_starts([Replicas(pod("new", "a", 2), 3, leaving=["x"])])
+        for _ in range(pause):
+            next(steps)
+        engine.delete_pod("x")
+        assert finish(steps)[0].count == 1

@@ -4,6 +4,9 @@ from quota import ResourceList as R
 from quota.objects import ObjectError, pod_limits, pod_requests
 from quota.resourcequota import MemoryLister, Refusal
 from quota.resourcequota.dryrun.forecast import DryRun
+from quota.resourcequota.dryrun.manifest import Manifest
+from quota.resourcequota.dryrun.plan import plan_creation
+from quota.steps import finish
 from tests.support.namespace_objects import (
     claim,
     claim_spec,
@@ -19,8 +22,14 @@ ONE_CPU = {"metadata": {"labels": {"app": "web"}}, "spec": pod_spec({"cpu": 1})}
 DATA = [{"metadata": {"name": "data"}, "spec": claim_spec("1Gi")}]
 
 
+class Creating(DryRun):
+    def apply(self, item):
+        (forecast,) = finish(super().apply(plan_creation(Manifest(item))))
+        return forecast
+
+
 def cluster(*objects):
-    return DryRun(MemoryLister(objects), ledger_of(*objects))
+    return Creating(MemoryLister(objects), ledger_of(*objects))
 
 
 def workload(kind, name="web", template=ONE_CPU, **spec):

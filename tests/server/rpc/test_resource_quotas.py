@@ -270,8 +270,8 @@ def test_check_sends_all_that_quota_reads_and_nothing_else():
         json.dumps({"apiVersion": "v1", "kind": "List", "items": [*recorded, secret]}).encode(), "file"
     )
     for document in documents:
-        assert decode_object(as_sent(document, "elsewhere")) == document.object
-    assert json.loads(as_sent(hidden, "team")) == {
+        assert decode_object(as_sent(document, "elsewhere")[0]) == document.object
+    assert json.loads(as_sent(hidden, "team")[0]) == {
         "apiVersion": "v1",
         "kind": "Secret",
         "metadata": {"name": "key", "namespace": "team"},
