@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo run test lint format proto bench image kind-test
+.PHONY: demo run test floors lint format proto bench image kind-test
 
 demo: $(VENV)/.run
 	$(BIN)/fairweir demo
@@ -12,6 +12,9 @@ run: $(VENV)/.run
 
 test: $(VENV)/.dev
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
+
+floors:
+	PYTHON=$(PYTHON) .ci/floors $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -54,3 +54,16 @@ def test_a_wheel_and_a_git_url_each_install_and_run_the_demo(repository, environ
         assert "borrows 6" in output
         assert "refused: quota group vision would exceed its max" in output
         run(*pip, "uninstall", "-y", "fairweir")
+
+
+def test_every_module_loads_and_the_demo_runs_without_uvloop():
+    code = """
+import importlib, pkgutil, sys
+sys.modules["uvloop"] = None
+for module in pkgutil.walk_packages(["server"], "server."):
+    if module.name != "server.__main__":
+        importlib.import_module(module.name)
+from server.cli.main import main
+main()
+"""
+    assert "vision: 12 admitted" in run(sys.executable, "-c", code, "demo", cwd=ROOT)
