@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -61,13 +61,16 @@ def as_sent(document: Document, namespace: str) -> tuple[str, Withheld]:
 
     from quota.objects import ObjectError
     from quota.objects.kinds import find_kind
+    from quota.objects.pod_sets.table import workload_kind
     from quota.resourcequota.dryrun.manifest import read_manifest
     from quota.resourcequota.dryrun.plan import validate
     from server.rpc.generated.resource_quota_pb2 import Withheld
 
     try:
-        manifest = read_manifest(document.body)
+        manifest = read_manifest(written := document.body)
         validate(item := manifest.item)
+        if workload_kind(item):
+            _check_spelling(written)
     except ObjectError as error:
         raise InputError(f"{document.where}: {error}") from None
     kind = find_kind(item.api_version, item.kind)
@@ -76,3 +79,19 @@ def as_sent(document: Document, namespace: str) -> tuple[str, Withheld]:
         body.setdefault("metadata", {})["namespace"] = namespace
     withheld = Withheld(template_digest=manifest.template_digest, describes_pods=manifest.describes_pods)
     return json.dumps(body), withheld
+
+
+def _check_spelling(body: dict[str, Any]) -> None:
+    """Files leave an operator's templates as they are, where `limit:` would make a pod ask for nothing."""
+    from quota.objects import ObjectError
+    from quota.objects.pod import Container, ResourceRequirements
+    from quota.resourcequota.dryrun.templates import pod_templates
+    from server.files.spelling import field_problem
+
+    for template in pod_templates(body.get("spec")):
+        for container in template["spec"]["containers"]:
+            resources = container.get("resources") if isinstance(container, dict) else None
+            for record, part in ((Container, container), (ResourceRequirements, resources)):
+                for key in part if isinstance(part, dict) else ():
+                    if problem := field_problem(record, key, False):
+                        raise ObjectError(f"a container's {key}: {problem}")

@@ -6,6 +6,7 @@ import pytest
 
 from quota.objects import kinds
 from server.cli.check import as_sent
+from server.files.errors import InputError
 from server.files.manifests import parse_manifests
 from server.rpc.generated.resource_quota_pb2 import Stop
 from tests.support.operator_objects import FORTY_GPUS, custom, spark, template
@@ -183,3 +184,10 @@ def test_an_operators_secrets_stay_on_this_machine():
     application = spark(driver={"template": pod}, sparkConf={"spark.hadoop.fs.s3a.secret.key": "hunter2"})
     (document,) = parse_manifests(json.dumps(application).encode(), "file")
     assert "hunter2" not in str(as_sent(document, "team"))
+
+
+@pytest.mark.parametrize(("right", "slip"), [("limits", "limit"), ("resources", "resource")])
+def test_a_slip_in_an_operators_template_does_not_hide_its_gpus(right, slip):
+    (document,) = parse_manifests(json.dumps(FORTY_GPUS[0]).replace(right, slip).encode(), "file")
+    with pytest.raises(InputError, match=f"did you mean {right}"):
+        as_sent(document, "team")
