@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
-from functools import lru_cache
 
+from quota.caches import cached
 from quota.objects.pod import Pod, PodAffinity, ResourceRequirements
 from quota.objects.pod_resources import defaulted_resources, is_extended, is_pod_level, pod_requirements
 from quota.objects.quotas import ScopeRequirement
@@ -71,7 +71,7 @@ class PodEvaluator(Evaluator[Pod]):
         return _ONLY_COUNTED if item.finished or _is_overdue(item, now) else _usage(pod_requirements(item))
 
 
-@lru_cache(maxsize=4096)
+@cached(4096)
 def _usage(pod: ResourceRequirements) -> ResourceList:
     used = {"count/pods": Quantity(1), "pods": Quantity(1)}
     for name, quantity in pod.requests.items():
