@@ -137,7 +137,7 @@ class RuntimeQuotaCalculator:
         low = high = mins
         if least < mins and self._scale_min:
             low, high = least, most if most < mins else mins
-        if scaled_to is None or 0 < abs(low - scaled_to) <= _SMALL_STEP:
+        if scaled_to is None or (low != scaled_to and abs(low - scaled_to) <= _SMALL_STEP):
             self._rescale(scaled_to := low)
         if self.changed:
             self._catch_up()

@@ -123,18 +123,18 @@ class QuotaInfo:
     def add_demand(self, charge: Charge, times: int) -> None:
         accounts = self.accounts
         for resource, amount in charge.amounts.items():
-            account = accounts.get(resource) or self.account(resource)
-            account.add_demand(times * amount)
-            if charge.non_preemptible:
-                account.add_non_preemptible(times * amount, 0)
+            (accounts.get(resource) or self.account(resource)).add_demand(times * amount)
+        if charge.non_preemptible:
+            for resource, amount in charge.amounts.items():
+                accounts[resource].add_non_preemptible(times * amount, 0)
 
     def add_use(self, charge: Charge, times: int) -> None:
         accounts = self.accounts
         for resource, amount in charge.amounts.items():
-            account = accounts.get(resource) or self.account(resource)
-            account.add_use(times * amount)
-            if charge.non_preemptible:
-                account.add_non_preemptible(0, times * amount)
+            (accounts.get(resource) or self.account(resource)).add_use(times * amount)
+        if charge.non_preemptible:
+            for resource, amount in charge.amounts.items():
+                accounts[resource].add_non_preemptible(0, times * amount)
 
     def join_sharing(self, parent: QuotaInfo) -> None:
         """Take a place under `parent`. Of a spec that breaks a rule, whatever can be computed is."""
