@@ -35,9 +35,7 @@ def read_call(body: bytes, shape: type[T]) -> T:
                 raise UnreadableCallError(f"a call has at most {MAX_VALUES} JSON values beside its pod")
         return decode(body, shape)
     except ObjectError as error:
-        # The API server lets a pod's managedFields nest 10,000 deep.
-        too_deep = isinstance(error.__context__, RecursionError)
-        raise (UnreadableCallError if too_deep else BadCallError)(str(error)) from None
+        raise BadCallError(str(error)) from None
 
 
 def read_pod(text: msgspec.Raw) -> QuotaPod:
@@ -56,8 +54,8 @@ def read_pod(text: msgspec.Raw) -> QuotaPod:
 def _has_uid(text: msgspec.Raw) -> bool:
     try:
         return bool(decode(text, wire.Identified).metadata.uid)
-    except ObjectError as error:
-        return isinstance(error.__context__, RecursionError)
+    except ObjectError:
+        return False
 
 
 def _has_too_many_values(text: bytes | msgspec.Raw) -> bool:

@@ -127,10 +127,10 @@ def test_victims_that_make_a_body_too_large_leave_the_preemptor_no_node(server):
 
 
 @pytest.mark.parametrize("opening", [b"[", b'{"a":'])
-def test_json_that_is_nested_too_deeply_is_refused(server, opening):
+def test_deep_json_that_is_never_closed_is_refused(server, opening):
     status, reply = post(server, b'{"Pod": {"unknown": ' + opening * 100_000)
-    assert (status, reply) == (200, {})
-    assert "nested too deeply" in server.logged("call refused unread")[-1]["detail"]
+    assert status == 400
+    assert "nested too deeply" in reply["Error"]
 
 
 @pytest.mark.parametrize(
