@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections import OrderedDict
 from collections.abc import Iterable
 
 from msgspec.structs import replace
@@ -24,7 +26,9 @@ from quota.resources import ResourceList
 from quota.steps import finish
 
 _PENDING, _HELD, _BOUND = PodState.PENDING, PodState.HELD, PodState.BOUND
-_MOST_LAPSED = 10_000
+_MOST_LAPSED = 20_000
+_LATEST_BINDING = 3600.0
+"""In a cluster: seconds after a pod's hold has expired. kube-scheduler gives up on a binding after ten minutes."""
 
 
 class GroupQuotaManager:
@@ -45,8 +49,8 @@ class GroupQuotaManager:
         self._pods, self._reservations = state.pods, state.reservations
         self._queue = self._make_queue()
         self._filter = Filter(state, self._queue)
-        self._lapsed: dict[str, QuotaPod] = {}
-        """The latest pods that were forgotten when their hold expired, in case they bind after all."""
+        self._lapsed = OrderedDict[str, tuple[QuotaPod, float]]()
+        """The latest pods that were forgotten when their hold expired, and when, in case they bind after all."""
 
     def set_capacity(self, total: ResourceList) -> None:
         _require_valid("capacity", total)
@@ -144,8 +148,8 @@ class GroupQuotaManager:
         if info := self._pods.infos.get(uid):
             if info.state is not _BOUND:
                 self._state.bind(info, node_name)
-        elif pod := self._lapsed.pop(uid, None):
-            self.apply_pod(replace(pod, node_name=node_name))
+        elif lapsed := self._lapsed.pop(uid, None):
+            self.apply_pod(replace(lapsed[0], node_name=node_name))
         else:
             raise NotFoundError(f"there is no pod with UID {uid!r}")
 
@@ -186,11 +190,13 @@ class GroupQuotaManager:
         for info in expired:
             self.unreserve(info.pod.uid)
             if info.applied is None:
-                self._lapsed[info.pod.uid] = info.pod
+                self._lapsed.pop(info.pod.uid, None)
+                self._lapsed[info.pod.uid] = info.pod, now
             elif self._queue and self._state.options.queue:
                 self._queue.turns.hold_expired(info)
-        if len(self._lapsed) > 2 * _MOST_LAPSED:
-            self._lapsed = dict(list(self._lapsed.items())[-_MOST_LAPSED:])
+        lapsed, oldest = self._lapsed, now - _LATEST_BINDING if self._state.options.in_cluster else -math.inf
+        while lapsed and (len(lapsed) > _MOST_LAPSED or next(iter(lapsed.values()))[1] < oldest):
+            lapsed.popitem(last=False)
         return [info.pod for info in expired]
 
 

@@ -12,7 +12,7 @@ from bench.turnover import Turnover, lasting, wave
 from quota import ResourceList, caches
 from quota.elastic import DEFAULT, Options, QuotaPod, QuotaSpec, manager, pod_from_object
 from quota.elastic.engine import Engine, no_budgets
-from quota.elastic.nodes import capacity
+from quota.elastic.nodes import capacity, table
 from quota.elastic.reclaim import cycles
 from quota.elastic.state import moves, terms
 from quota.objects import decode_object
@@ -37,8 +37,9 @@ from tests.support.waiting import eventually
 def short_memories(monkeypatch):
     """The tables that keep the latest so many entries, or seconds, are full after a wave or two."""
     for module, bound in (
-        (manager, "_MOST_LAPSED"),
         (cycles, "_LONGEST_LAP"),
+        (manager, "_MOST_LAPSED"),
+        (table, "_REMEMBERED"),
         (moves, "_KEPT"),
         (terms, "_KEPT_UNUSED"),
         (capacity, "_KEPT_UNWANTED"),
@@ -93,7 +94,8 @@ async def _pass_through(api, server, number):
     for each in (everything := [objects.node, *objects.quotas, *pods]):
         api.put(each)
     await eventually(lambda: len(engine.view.pods), equals=2 + len(pods))
-    await eventually(lambda: server.state.journal.evictions.total() > number)
+    evictions = server.state.journal.recent_evictions
+    await eventually(lambda: any(f"w{number}x" in each.victim.pod.name for each in evictions))
     for pod in (objects.borrowers[-1], *objects.strays):
         where = {key: pod["metadata"][key] for key in ("namespace", "name")}
         known = engine.view.pods["uid-{namespace}-{name}".format(**where)].pod
@@ -136,6 +138,16 @@ def test_accounts_close_with_their_last_pod_and_post_filter_opens_none(group):
     assert accounts() == at_first
 
 
+def test_a_queue_that_never_empties_forgets_the_resources_of_the_pods_that_have_left_it():
+    engine = Engine(Options(queue=True))
+    engine.apply_pod(QuotaPod("stays", requests=ResourceList(cpu=1)))
+    for number in range(30):
+        engine.apply_pod(many_resources(number))
+    for number in range(30):
+        engine.delete_pod(f"pod-{number}")
+    assert kept_of_waves(29, engine) == set()
+
+
 def test_the_caches_let_go_of_large_pods_long_before_they_are_full(monkeypatch):
     monkeypatch.setattr(caches, "_MOST_EXTRA_PARTS", 2000)
     engine = Engine(Options(queue=True))
@@ -145,5 +157,6 @@ def test_the_caches_let_go_of_large_pods_long_before_they_are_full(monkeypatch):
         engine.apply_pod(pod := pod_from_object(record))
         finish(engine.run_queue())
         engine.delete_pod(pod.uid)
+    gc.collect()
     lists = [each for each in gc.get_objects() if type(each) is ResourceList and "x-99" in str(each)]
     assert 0 < len(lists) < 30
