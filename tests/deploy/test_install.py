@@ -39,7 +39,9 @@ def test_one_install_enforces_a_quota_with_only_its_service_account(cluster, ins
     request.addfinalizer(scheduler.kill)
     team = cluster.add_namespace("team")
     cluster.kubectl("apply", f"--namespace={team}", f"--filename={DEPLOY / 'smoke-test.yaml'}")
-    wait_until(lambda: (len(cluster.bound(team)), str(refusals(cluster)).count("its max")), equals=(2, 1))
+    # On 1.31 no binding makes the scheduler retry the third pod, which may still be told to wait its turn.
+    why = "quota group smoke-test" if cluster.request("GET", "/version")["minor"] == "31" else "its max"
+    wait_until(lambda: (len(cluster.bound(team)), str(refusals(cluster)).count(why)), equals=(2, 1))
 
     quota = cluster.quota("smoke-test", namespace=team)
     cluster.patch(quota, {"spec": {"max": {"cpu": "300m"}}})

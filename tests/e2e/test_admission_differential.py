@@ -78,12 +78,19 @@ def add_classes(cluster, defaults):
     return {use: [cluster.unique(name) for _, name, _ in group] for use, group in classes.items()}
 
 
+def is_older(cluster):
+    """Than 1.34, which fairweir follows. These differ in pod-level resources, in scopes, and in how a pod may change."""
+    return int(cluster.request("GET", "/version")["minor"].rstrip("+")) < 34
+
+
 def populate(cluster, cases):
     """Objects, some with a status, and then the limits that they never had to pass."""
     existing = []
     for _ in range(12):
         if stored := cluster.create(cases.anything(), ignore=[403, 422]):
             status = cases.status(stored)
+            if status and is_older(cluster):
+                status.pop("containerStatuses", None)
             existing.append(cluster.patch(stored, {"status": status}, "status") if status else stored)
     lister, now = MemoryLister(map(decode_object, existing)), datetime.now(UTC)
     limits = cases.some([cases.limit_range()], 0.5)
@@ -91,7 +98,7 @@ def populate(cluster, cases):
         quota = cases.quota()
         limits.append(cases.with_room(quota, quota_usage(decode_object(quota), lister, now).used))
     for limit in limits:
-        cluster.create(limit)
+        cluster.create(limit, ignore=[422] if is_older(cluster) else [])
     return existing
 
 
@@ -117,6 +124,8 @@ def compare(cluster, sidecar, seed, cases, existing):
     requests = [(cases.anything(), "", None) for _ in range(25)]
     requests += [(*cases.change(old), old) for old in existing * 2]
     for new, subresource, old in requests:
+        if new["kind"] == "Pod" and (old or "resources" in new["spec"]) and is_older(cluster):
+            continue
         theirs = settled_answer(cluster, sidecar, new, old, subresource, seed)
         if not NOT_MODELLED.search(theirs):
             yield subresource or ("update" if old else "create"), theirs
@@ -149,6 +158,5 @@ def test_fairweir_answers_as_the_api_server_does(cluster, stack, defaults):
             outcome = "exceeded" if "exceeded quota" in message else "refused" if message else "allowed"
             seen[operation, outcome] += 1
     print(sorted(seen.items()))  # The size and mix of a run, for `pytest -s`.
-    assert all(
-        seen[op, outcome] for op in ("create", "update", "resize") for outcome in ("allowed", "exceeded")
-    )
+    operations = ("create",) if is_older(cluster) else ("create", "update", "resize")
+    assert all(seen[op, outcome] for op in operations for outcome in ("allowed", "exceeded"))

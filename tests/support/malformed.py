@@ -111,9 +111,9 @@ def fill(chance, message, depth=0):
                     is_text = value.type == FieldDescriptor.TYPE_STRING
                     current[key] = chance.choice(QUANTITIES) if is_text else _scalar(chance, value)
         elif field.message_type:
-            for child in [current.add() for _ in range(count)] if field.is_repeated else [current]:
+            for child in [current.add() for _ in range(count)] if hasattr(current, "add") else [current]:
                 fill(chance, child, depth + 1)
-        elif field.is_repeated:
+        elif hasattr(current, "extend"):
             current.extend(_scalar(chance, field) for _ in range(count))
         else:
             setattr(message, field.name, _scalar(chance, field))
