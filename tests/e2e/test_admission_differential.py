@@ -79,7 +79,7 @@ def add_classes(cluster, defaults):
 
 
 def is_older(cluster):
-    """Than 1.34, which fairweir follows. These differ in pod-level resources, in scopes, and in how a pod may change."""
+    """Than 1.34, which fairweir follows. These differ in pod-level resources, scopes, and how a pod may change."""
     return int(cluster.request("GET", "/version")["minor"].rstrip("+")) < 34
 
 
