@@ -16,6 +16,8 @@ from quota.elastic.engine import Engine
 
 _PASSING = 240
 """With the ten that go through the queue, a wave has 250 pods."""
+_SMALL_WAVES = 0.0045
+"""For each pod of the run. The first 4,500 waves have only those ten, since some bounded tables take 4,096 to fill."""
 _TENTHS = 10
 
 
@@ -33,7 +35,8 @@ def _resident_by_tenth(pods: int) -> list[float]:
     megabytes = []
     for tenth in range(1, _TENTHS + 1):
         while world.seen["pods"] < pods * tenth // _TENTHS:
-            world.play(wave(world.seen["waves"], _PASSING))
+            number = world.seen["waves"]
+            world.play(wave(number, _PASSING if number >= pods * _SMALL_WAVES else 0))
         pages = int(Path("/proc/self/statm").read_text().split()[1])
         megabytes.append(pages * os.sysconf("SC_PAGE_SIZE") / 1e6)
     return megabytes
