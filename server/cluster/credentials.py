@@ -10,7 +10,10 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from server.cluster.exec_plugin import Proof, run_plugin
+from server.cluster.gcp import gcp_token
 from server.cluster.identity import headers_for, static_token, tls_context
 from server.cluster.kubeconfig import Cluster, ConfigError, Context, User, read_context, read_pem
 from server.cluster.oidc import OidcTokens
@@ -85,12 +88,12 @@ class Credentials:
         elif url != self._endpoint.url:
             raise ConfigError(f"it now names the server {url}, and only a restart moves to another")
         proxy = proxy_for(cluster) if path else None
-        authority = read_pem(
-            "certificate-authority", cluster.certificate_authority, cluster.certificate_authority_data
-        )
-        if authority and cluster.insecure_skip_tls_verify:
-            raise ConfigError("it has both a certificate-authority and insecure-skip-tls-verify")
+        is_tls = url.startswith("https://")
+        given = cluster.certificate_authority, cluster.certificate_authority_data
+        authority = read_pem("certificate-authority", *given) if is_tls else b""
         proof = await self._prove(cluster, user, authority)
+        if is_tls and not proof.client_certificate_data:
+            proof = _with_certificate(proof, user)
         headers = headers_for(user, proof.token.strip())
         pair = proof.client_certificate_data, proof.client_key_data
         tls = await asyncio.to_thread(tls_context, authority, cluster.insecure_skip_tls_verify, *pair)
@@ -100,17 +103,28 @@ class Credentials:
         return Endpoint(url, headers, tls, cluster.tls_server_name or None, proxy), lifetime
 
     async def _prove(self, cluster: Cluster, user: User, authority: bytes) -> Proof:
-        """As in kubectl, what is written in the file comes before what a plugin would give."""
-        if user.exec and user.auth_provider:
-            raise ConfigError("its user has both exec and auth-provider")
-        token = await asyncio.to_thread(static_token, user)
-        certificate = read_pem("client-certificate", user.client_certificate, user.client_certificate_data)
-        key = read_pem("client-key", user.client_key, user.client_key_data)
-        if user.exec and not (token or certificate or user.username):
-            return await run_plugin(user.exec, cluster, authority)
-        if user.auth_provider and not (token or user.username):
-            token = await self._oidc.current(user.auth_provider)
-        return Proof(token, certificate.decode(errors="replace"), key.decode(errors="replace"))
+        if provider := user.auth_provider:
+            is_gcp = provider.name == "gcp"
+            return Proof(await (gcp_token(provider.config) if is_gcp else self._oidc.current(provider)))
+        if user.exec:
+            try:
+                return await run_plugin(user.exec, cluster, authority)
+            except ConfigError as error:
+                certificate = user.client_certificate or user.client_certificate_data
+                if not (user.token or user.token_file or user.username or certificate):
+                    raise
+                log.warning("using the kubeconfig's other credentials: %s", error)
+        return Proof(await asyncio.to_thread(static_token, user))
+
+
+def _with_certificate(proof: Proof, user: User) -> Proof:
+    certificate = read_pem("client-certificate", user.client_certificate, user.client_certificate_data)
+    key = read_pem("client-key", user.client_key, user.client_key_data)
+    return replace(
+        proof,
+        client_certificate_data=certificate.decode(errors="replace"),
+        client_key_data=key.decode(errors="replace"),
+    )
 
 
 def _in_cluster() -> Context:

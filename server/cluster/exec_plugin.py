@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import base64
 import os
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -31,32 +32,16 @@ class _ExecCredential(msgspec.Struct, rename="camel"):
 
 
 async def run_plugin(plugin: Exec, cluster: Cluster, authority: bytes) -> Proof:
-    """It gets no standard input. Its standard error is ours, for a login prompt or the cause of a failure."""
     name = f"its exec plugin {plugin.command}"
-    if plugin.interactive_mode == "Always":
-        raise ConfigError(f"{name} has interactiveMode: Always, and a server has no terminal to give it")
-    spec: dict[str, Any] = {"interactive": False}
+    interactive = plugin.interactive_mode != "Never" and os.isatty(0)
+    spec: dict[str, Any] = {"interactive": interactive}
     if plugin.provide_cluster_info:
         spec["cluster"] = _cluster_info(cluster, authority)
     info = msgspec.json.encode({"kind": "ExecCredential", "apiVersion": plugin.api_version, "spec": spec})
     variables = {each.name: each.value for each in plugin.env} | {"KUBERNETES_EXEC_INFO": info.decode()}
-    try:
-        process = await asyncio.create_subprocess_exec(
-            plugin.command,
-            *plugin.args,
-            env=os.environ | variables,
-            stdin=asyncio.subprocess.DEVNULL,
-            stdout=asyncio.subprocess.PIPE,
-        )
-    except OSError as error:
-        raise ConfigError(f"{name} cannot be run: {error.strerror}. {plugin.install_hint}") from None
-    try:
-        output, _ = await process.communicate()
-    finally:
-        with suppress(ProcessLookupError):
-            process.kill()
-    if process.returncode:
-        raise ConfigError(f"{name} gave no credentials: it exited with {process.returncode}")
+    output = await output_of(
+        name, [plugin.command, *plugin.args], variables, interactive, plugin.install_hint
+    )
     try:
         answer = msgspec.json.decode(output, type=_ExecCredential)
     except ValueError as error:
@@ -66,6 +51,29 @@ async def run_plugin(plugin: Exec, cluster: Cluster, authority: bytes) -> Proof:
     if not answer.status.token and not answer.status.client_certificate_data:
         raise ConfigError(f"{name} gave no credentials: its status has no token or certificate")
     return answer.status
+
+
+async def output_of(
+    name: str, command: Sequence[str], variables: Mapping[str, str], interactive: bool = False, hint: str = ""
+) -> bytes:
+    """Its standard error is ours, for a login prompt or the cause of a failure. Errors call it `name`."""
+    try:
+        process = await asyncio.create_subprocess_exec(
+            *command,
+            env={**os.environ, **variables},
+            stdin=None if interactive else asyncio.subprocess.DEVNULL,
+            stdout=asyncio.subprocess.PIPE,
+        )
+    except OSError as error:
+        raise ConfigError(f"{name} cannot be run: {error.strerror}. {hint}") from None
+    try:
+        output, _ = await process.communicate()
+    finally:
+        with suppress(ProcessLookupError):
+            process.kill()
+    if process.returncode:
+        raise ConfigError(f"{name} gave no credentials: it exited with {process.returncode}")
+    return output
 
 
 def _cluster_info(cluster: Cluster, authority: bytes) -> dict[str, object]:

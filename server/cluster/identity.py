@@ -13,23 +13,18 @@ from server.cluster.kubeconfig import ConfigError, User
 
 
 def static_token(user: User) -> str:
-    """A file that can be read comes before the inline token."""
     if not user.token_file:
         return user.token
     try:
-        token, problem = Path(user.token_file).read_text().strip(), "it is empty"
+        token = Path(user.token_file).read_text().strip()
     except OSError as error:
-        token, problem = "", str(error.strerror)
-    if not token and not user.token:
-        raise ConfigError(f"tokenFile {user.token_file}: {problem}")
-    return token or user.token
+        raise ConfigError(f"tokenFile {user.token_file}: {error.strerror}") from None
+    if not (token or user.client_certificate or user.client_certificate_data):
+        raise ConfigError(f"tokenFile {user.token_file}: it is empty")
+    return token
 
 
 def headers_for(user: User, token: str) -> tuple[tuple[str, str], ...]:
-    if token and (user.username or user.password):
-        raise ConfigError("its user has both a token and a username or password")
-    if not user.as_user and (user.as_uid or user.as_groups or user.as_user_extra):
-        raise ConfigError("its user has as-uid, as-groups or as-user-extra, and these need `as`")
     basic = user.username and base64.b64encode(f"{user.username}:{user.password}".encode()).decode()
     headers = [
         ("Authorization", f"Bearer {token}" if token else basic and f"Basic {basic}"),
@@ -48,7 +43,7 @@ def headers_for(user: User, token: str) -> tuple[tuple[str, str], ...]:
 @lru_cache(maxsize=4)
 def tls_context(authority: bytes, insecure: bool, certificate: str, key: str) -> ssl.SSLContext:
     """The same context while these are unchanged, because open connections are pooled by it."""
-    if bool(certificate) != bool(key):
+    if certificate and not key and "PRIVATE KEY" not in certificate:
         raise ConfigError("a client-certificate and a client-key must be given together")
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     # As in kubectl, the authority may be an intermediate one.

@@ -1,4 +1,4 @@
-"""Reads a kubeconfig's cluster and user as kubectl does.
+"""Reads a kubeconfig's cluster and user.
 
 The Python client's own loader is not used. It drops impersonation, and goes on anonymously if a plugin fails.
 """
@@ -7,12 +7,13 @@ from __future__ import annotations
 
 import base64
 import os
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import yaml
+
+from server.cluster.precedence import settle_cluster, settle_user
 
 
 class ConfigError(Exception):
@@ -81,7 +82,7 @@ class Context(NamedTuple):
     cluster: Cluster
     user: User
     doubts: tuple[str, ...] = ()
-    """What kubectl passes over in silence, though it may be a mistake."""
+    """What does not keep it from being used, though it may be a mistake."""
 
 
 T = TypeVar("T", Cluster, User)
@@ -99,31 +100,36 @@ def read_context(path: Path, name: str = "") -> Context:
     name = name or next(filter(None, (file.get("current-context") for file in files.values())), "")
     if not name:
         raise ConfigError("it has no current-context")
-    context = next(_entries(files, "context", name), None)
+    doubts: list[str] = []
+    context = _entry(files, "context", name, doubts)
     if context is None:
         raise ConfigError(f"it has no context {name!r}")
-    cluster = next(_entries(files, "cluster", context.get("cluster", "")), None)
+    cluster = _entry(files, "cluster", context.get("cluster", ""), doubts)
     if cluster is None:
         raise ConfigError(f"it has no cluster {context.get('cluster', '')!r}")
-    user = next(_entries(files, "user", context.get("user", "")), None)
-    doubts = [*_unknown(cluster, Cluster), *_unknown(user or {}, User)]
+    user = _entry(files, "user", context.get("user", ""), doubts)
     if user is None and context.get("user"):
         doubts.append(f"it has no user {context['user']!r}, so calls are anonymous")
-    return Context(name, _convert(cluster, Cluster), _convert(user or {}, User), tuple(doubts))
+    user = user or {}
+    doubts += [
+        *_unknown(cluster, Cluster),
+        *_unknown(user, User),
+        *settle_cluster(cluster),
+        *settle_user(user),
+    ]
+    return Context(name, _convert(cluster, Cluster), _convert(user, User), tuple(doubts))
 
 
 def read_pem(field: str, path: str, data: str) -> bytes:
     """A certificate or key, which may be given as the file `field` or inline as `field-data`."""
-    if path and data:
-        raise ConfigError(f"it has both {field} and {field}-data")
     try:
-        pem = Path(path).read_bytes() if path else base64.b64decode("".join(data.split()), validate=True)
+        pem = Path(path).read_bytes() if path else base64.b64decode(data)
     except OSError as error:
         raise ConfigError(f"{field} {path}: {error.strerror}") from None
     except ValueError:
-        raise ConfigError(f"its {field}-data is not base64") from None
-    if path and not pem:
-        raise ConfigError(f"{field} {path} is empty")
+        pem = b""
+    if not pem and (path or data):
+        raise ConfigError(f"{field} {path} is empty" if path else f"its {field}-data is not base64")
     return pem
 
 
@@ -137,17 +143,24 @@ def _without_nulls(value: Any) -> Any:
     return list(map(_without_nulls, value)) if isinstance(value, list) else value
 
 
-def _entries(files: _Files, kind: str, name: str) -> Iterator[dict[str, Any]]:
-    """The first file's comes first. Paths are relative to the file that holds them."""
+def _entry(files: _Files, kind: str, name: str, doubts: list[str]) -> dict[str, Any] | None:
+    """The first of this name. Its paths are relative to the file that holds it."""
     for path, file in files.items():
         found = [each.get(kind, {}) for each in file.get(f"{kind}s", ()) if each.get("name", "") == name]
+        if not found:
+            continue
         if len(found) > 1:
-            raise ConfigError(f"it has {len(found)} {kind}s named {name!r}")
-        for entry in found:
-            entry |= {key: str(path.parent / entry[key]) for key in _PATHS if entry.get(key)}
-            if os.sep in entry.get("exec", {}).get("command", ""):
-                entry["exec"]["command"] = str(path.parent / entry["exec"]["command"])
-            yield entry
+            doubts.append(f"it has {len(found)} {kind}s named {name!r}, and the first is used")
+        entry: dict[str, Any] = found[0]
+        entry |= {key: str(path.parent / entry[key]) for key in _PATHS if entry.get(key)}
+        if os.sep in (command := entry.get("exec", {}).get("command", "")):
+            folder = path.parent
+            if not (folder / command).exists() and Path(command).exists():
+                folder = Path.cwd()
+                doubts.append(f"its exec plugin {command} is taken from the working directory")
+            entry["exec"]["command"] = str(folder / command)
+        return entry
+    return None
 
 
 def _unknown(entry: dict[str, Any], shape: type[T]) -> list[str]:

@@ -25,8 +25,6 @@ class OidcTokens:
         self._config: dict[str, str] = {}
 
     async def current(self, provider: AuthProvider) -> str:
-        if provider.name != "oidc":
-            raise ConfigError(f"kubectl no longer has auth-provider {provider.name!r}: use an exec plugin")
         if provider.config != self._given:
             self._given, self._config = provider.config, dict(provider.config)
         left = _seconds_left(self._config.get("id-token", ""))

@@ -1,4 +1,4 @@
-"""Each kubeconfig field works as in kubectl, or gets a message that names it."""
+"""Each kubeconfig field works as in kubectl, or gets a warning or an error that names it."""
 
 import base64
 import json
@@ -31,6 +31,9 @@ IMPERSONATION = {
     "as-groups": ["a", "b"],
     "as-user-extra": {"example.com/scopes": ["read", "write"]},
 }
+PAST, FUTURE = "2001-01-01T00:00:00Z", "2999-01-01T00:00:00Z"
+ID_TOKEN = "e30.eyJleHAiOjk5OTk5OTk5OTl9.x"
+GCLOUD = {"cmd-path": "echo", "cmd-args": """'{"credential": {"access_token": "new"}}'"""}
 
 
 def write_plugin(folder, status='{"token": "from-plugin" + os.environ.get("SUFFIX", "")}'):
@@ -51,6 +54,14 @@ def jwt(seconds):
 def oidc(**config):
     config = {"client-id": "c", "idp-issuer-url": SERVER["server"]} | config
     return {"auth-provider": {"name": "oidc", "config": config}}
+
+
+def gcp(**config):
+    return {"auth-provider": {"name": "gcp", "config": config}}
+
+
+def inline(path):
+    return base64.b64encode(path.read_bytes()).decode()
 
 
 def kubectl(kubeconfig, *arguments, **options):
@@ -92,12 +103,11 @@ def same_as_kubectl(api, connect):
     ("user", "authorization"),
     [
         ({"token": "t", **IMPERSONATION}, "Bearer t"),
-        ({"token": "t", "tokenFile": "token"}, "Bearer from-file"),
+        ({"tokenFile": "token"}, "Bearer from-file"),
         ({"token": "t", "tokenFile": "gone"}, "Bearer t"),
         ({"username": "u", "password": "p"}, "Basic dTpw"),
         ({"exec": EXEC | {"args": None, "env": [{"name": "SUFFIX", "value": "!"}]}}, "Bearer from-plugin!"),
-        ({"exec": EXEC, "token": "t"}, "Bearer t"),
-        (oidc(**{"id-token": "e30.eyJleHAiOjk5OTk5OTk5OTl9.x"}), "Bearer e30.eyJleHAiOjk5OTk5OTk5OTl9.x"),
+        (oidc(**{"id-token": ID_TOKEN}), f"Bearer {ID_TOKEN}"),
     ],
 )
 async def test_a_user_is_who_kubectl_would_be(api, tmp_path, same_as_kubectl, user, authorization):
@@ -155,6 +165,17 @@ async def test_a_real_api_server_takes_a_plugins_certificate_and_an_impersonatio
         ({"certificate-authority": "tls.crt", "tls-server-name": "another"}, False),
         ({"insecure-skip-tls-verify": True}, True),
         ({"insecure-skip-tls-verify": False}, False),
+        ({"insecure-skip-tls-verify": "true"}, True),
+        ({"insecure-skip-tls-verify": 1}, True),
+        ({"insecure-skip-tls-verify": "false"}, False),
+        (
+            {
+                "insecure-skip-tls-verify": True,
+                "certificate-authority": "tls.crt",
+                "tls-server-name": "another",
+            },
+            True,
+        ),
     ],
 )
 async def test_a_server_is_trusted_only_as_the_cluster_says(api, tmp_path, connect, fields, trusted):
@@ -171,21 +192,17 @@ async def test_a_server_is_trusted_only_as_the_cluster_says(api, tmp_path, conne
     ("cluster", "user", "cause"),
     [
         ({"proxy-url": "socks5://127.0.0.1:1"}, {}, "proxy-url is a SOCKS proxy"),
-        ({"insecure-skip-tls-verify": "false"}, {}, "Expected `bool`.*insecure-skip-tls-verify"),
-        ({"insecure-skip-tls-verify": True, "certificate-authority-data": "YWJj"}, {}, "both a certificate-"),
-        ({"certificate-authority": "a", "certificate-authority-data": "YWJj"}, {}, "both certificate-"),
         ({"certificate-authority": "empty"}, {}, "certificate-authority .*empty is empty"),
         ({"certificate-authority-data": "?"}, {}, "certificate-authority-data is not base64"),
         ({}, {"client-certificate-data": "YWJj"}, "client-key must be given together"),
         ({}, {"client-certificate": "empty", "client-key": "empty"}, "client-certificate .*empty is empty"),
         ({}, {"tokenFile": "gone"}, "tokenFile .*gone: No such file"),
+        ({}, {"tokenFile": "empty"}, "tokenFile .*empty: it is empty"),
+        ({}, {"as": "a", "as-groups": "b"}, "Expected `array`.*as-groups"),
+        ({}, gcp(**{"access-token": "old", "expiry": PAST}), "auth-provider gcp has no valid access-token"),
+        ({}, gcp(**{"cmd-path": "echo", "cmd-args": "{}"}), "gcp command echo gave no credentials"),
         ({}, {"token": "a\nb"}, "Authorization a control character"),
-        ({}, {"token": "t", "username": "u"}, "both a token and a username"),
-        ({}, {"as-groups": ["a"]}, "need `as`"),
-        ({}, {"auth-provider": {"name": "gcp"}}, "auth-provider 'gcp': use an exec plugin"),
         ({}, oidc(**{"id-token": jwt(-5)}), "cannot renew the id-token: there is no 'refresh-token'"),
-        ({}, {"exec": EXEC, **oidc()}, "both exec and auth-provider"),
-        ({}, {"exec": EXEC | {"interactiveMode": "Always"}}, "interactiveMode: Always"),
         ({}, {"exec": EXEC | {"command": "./gone", "installHint": "Ask Sam."}}, "cannot be run: .* Ask Sam."),
         ({}, {"exec": EXEC | {"apiVersion": f"{V1}beta1"}}, f"answered in {V1}, not in"),
     ],
@@ -195,6 +212,140 @@ async def test_what_cannot_be_honoured_is_named(tmp_path, cluster, user, cause):
     (tmp_path / "empty").touch()
     with pytest.raises(ConfigError, match=cause):
         await ApiClient.connect(write_kubeconfig(tmp_path / "config", SERVER | cluster, user))
+
+
+@pytest.mark.parametrize(
+    ("user", "authorization", "warning"),
+    [
+        ({"token": "t", "username": "u", "password": "p"}, "Bearer t", "token, so username is ignored"),
+        ({"tokenFile": "token", "password": "p"}, "Bearer from-file", "tokenFile, so password is ignored"),
+        ({"token": "t", "tokenFile": "token"}, "Bearer t", "token, so tokenFile is ignored"),
+        ({"token": 123}, "Bearer 123", "token is not in quotes"),
+        ({"token": "t", "as-groups": ["a"]}, "Bearer t", "no `as`, so as-groups is ignored"),
+        (
+            {"token": "t", "client-key": "tls.key"},
+            "Bearer t",
+            "no client-certificate, so client-key is ignored",
+        ),
+        ({"exec": EXEC, "token": "t"}, "Bearer from-plugin", "token is used only if the plugin fails"),
+        (
+            {"exec": EXEC, "tokenFile": "gone"},
+            "Bearer from-plugin",
+            "tokenFile is used only if the plugin fails",
+        ),
+        ({"exec": EXEC | {"command": "false"}, "token": "t"}, "Bearer t", "false gave no credentials"),
+        ({"exec": EXEC | {"interactiveMode": "Always"}}, "Bearer from-plugin", "interactiveMode: Always"),
+        ({"exec": EXEC | {"provideClusterInfo": "true"}}, "Bearer from-plugin", "which is taken as true"),
+        ({"exec": EXEC, **oidc(**{"id-token": ID_TOKEN})}, f"Bearer {ID_TOKEN}", "so exec is ignored"),
+        ({"token": "t", **oidc(**{"id-token": ID_TOKEN})}, f"Bearer {ID_TOKEN}", "so token is ignored"),
+        ({"token": "t", "auth-provider": {"name": "azure"}}, "Bearer t", "auth-provider 'azure' is ignored"),
+        (gcp(**{"access-token": "g"}), "Bearer g", "auth-provider gcp"),
+        (gcp(**{"access-token": "g", "expiry": FUTURE}, **GCLOUD), "Bearer g", "auth-provider gcp"),
+        (gcp(**{"access-token": "g", "expiry": PAST}, **GCLOUD), "Bearer new", "auth-provider gcp"),
+        (gcp(**GCLOUD), "Bearer new", "auth-provider gcp"),
+    ],
+)
+async def test_a_doubtful_user_works_with_a_warning(
+    api, tmp_path, connect, caplog, monkeypatch, user, authorization, warning
+):
+    monkeypatch.setattr(os, "isatty", lambda _: False)
+    (tmp_path / "token").write_text("from-file\n")
+    write_plugin(tmp_path)
+    client = await connect(write_kubeconfig(tmp_path / "config", api.endpoint, user))
+    await client.request("GET", path_of(PODS))
+    assert identities(api) == [{"authorization": authorization}]
+    assert warning in caplog.text
+
+
+async def test_an_expiry_need_not_be_in_quotes(tmp_path):
+    path = write_kubeconfig(tmp_path / "config", SERVER, gcp(**{"access-token": "g", "expiry": FUTURE}))
+    path.write_text(path.read_text().replace(f'"{FUTURE}"', FUTURE))
+    assert (await Credentials(path).current()).headers == (("Authorization", "Bearer g"),)
+
+
+@pytest.mark.parametrize(("mode", "interactive"), [("Always", True), ("IfAvailable", True), ("Never", False)])
+async def test_a_plugin_may_use_the_terminal_if_there_is_one(tmp_path, monkeypatch, mode, interactive):
+    monkeypatch.setattr(os, "isatty", lambda _: True)
+    write_plugin(tmp_path)
+    await Credentials(
+        write_kubeconfig(tmp_path / "config", SERVER, {"exec": EXEC | {"interactiveMode": mode}})
+    ).current()
+    assert json.loads((tmp_path / "told").read_text())["spec"] == {"interactive": interactive}
+
+
+async def test_a_plugin_that_is_not_beside_the_file_is_found_from_the_working_directory(
+    tmp_path, monkeypatch, caplog
+):
+    write_plugin(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "far").mkdir()
+    endpoint = await Credentials(write_kubeconfig(tmp_path / "far/config", SERVER, {"exec": EXEC})).current()
+    assert endpoint.headers == (("Authorization", "Bearer from-plugin"),)
+    assert "./plugin is taken from the working directory" in caplog.text
+
+
+@pytest.mark.parametrize("kind", ["cluster", "context", "user"])
+async def test_the_first_of_two_entries_with_one_name_is_used(tmp_path, caplog, kind):
+    path = write_kubeconfig(tmp_path / "config", SERVER, {"token": "first"})
+    config = json.loads(path.read_text())
+    config[f"{kind}s"].append({"name": "test", kind: {}})
+    path.write_text(json.dumps(config))
+    endpoint = await Credentials(path).current()
+    assert (endpoint.url, endpoint.headers) == (SERVER["server"], (("Authorization", "Bearer first"),))
+    assert f"it has 2 {kind}s named 'test', and the first is used" in caplog.text
+
+
+async def test_an_authority_that_is_not_checked_is_logged(tmp_path, connect, caplog):
+    cluster = SERVER | {
+        "insecure-skip-tls-verify": True,
+        "certificate-authority-data": inline(Identity(tmp_path).certificate),
+    }
+    await connect(write_kubeconfig(tmp_path / "config", cluster, {}))
+    assert "has insecure-skip-tls-verify, so certificate-authority-data is ignored" in caplog.text
+
+
+async def test_a_server_without_tls_needs_no_certificate_to_exist(tmp_path):
+    cluster = {"server": "http://127.0.0.1:1", "certificate-authority": "gone"}
+    path = write_kubeconfig(
+        tmp_path / "config", cluster, {"client-certificate": "gone", "client-key": "gone"}
+    )
+    assert (await Credentials(path).current()).url == cluster["server"]
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        "data beside files",
+        "key in the certificate's file",
+        "empty tokenFile",
+        "plugin's token",
+        "plugin fails",
+    ],
+)
+async def test_a_real_api_server_gets_the_certificate_of_a_doubtful_user(
+    control_plane, tmp_path, connect, case
+):
+    control_plane.require_owned()
+    admin = control_plane.identity
+    write_plugin(tmp_path)
+    (tmp_path / "empty").touch()
+    (tmp_path / "both").write_text(admin.certificate.read_text() + admin.key.read_text())
+    pair = {"client-certificate-data": inline(admin.certificate), "client-key-data": inline(admin.key)}
+    user = {
+        "data beside files": pair | {"client-certificate": "gone", "client-key": "gone"},
+        "key in the certificate's file": {"client-certificate": "both"},
+        "empty tokenFile": pair | {"tokenFile": "empty"},
+        "plugin's token": pair | {"exec": EXEC},
+        "plugin fails": pair | {"exec": EXEC | {"command": "false"}},
+    }[case]
+    cluster = {
+        "server": control_plane.admin.endpoint["server"],
+        "certificate-authority": "gone",
+        "certificate-authority-data": inline(admin.certificate),
+    }
+    client = await connect(write_kubeconfig(tmp_path / "config", cluster, user))
+    reply = await client.request("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", {})
+    assert json.loads(reply)["status"]["userInfo"]["username"] == "admin"
 
 
 async def test_a_misspelt_field_and_a_missing_user_are_logged(tmp_path, connect, caplog):
