@@ -20,6 +20,8 @@ MIB = 2**20
 
 _ENCODINGS = ["ascii", "utf_8", "cp1252", "latin_1", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 """Latin-1 stands for Windows-1252 with the five bytes that it leaves undefined, as in a browser."""
+_MARK_IN_CP1252 = codecs.BOM_UTF8.decode("cp1252")
+"""What UTF-8's byte order mark reads as, in a file that has Windows-1252 elsewhere."""
 _PACKED = {
     b"PK\x03\x04": "a workbook or a zip archive",
     b"\xd0\xcf\x11\xe0": "a workbook",
@@ -67,7 +69,7 @@ def read_text(stream: BinaryIO, name: str, limit: int, watcher: Watcher | None =
                 "replace" if encoding in ("utf_8", "cp1252") else "strict"
             )
         try:
-            saved = letters.decode(data, final=not data)
+            saved = letters.decode(data, final=not data).replace(_MARK_IN_CP1252, "\ufeff")
         except UnicodeError:
             raise _not_text(name) from None
         if "\0" in saved:
@@ -85,7 +87,7 @@ def _encoding(data: bytes, name: str) -> str:
     best = max(
         (each for found in readings for each in (found, *found.submatch)), key=_ascii_share, default=None
     )
-    if best is None or _ascii_share(best) <= 0:
+    if best is None:
         raise _not_text(name)
     return best.encoding.replace("latin_1", "cp1252")
 

@@ -34,6 +34,30 @@ def test_text_comes_back_as_it_was_saved(encoding, mark):
             assert read((mark + text).encode(encoding)) == text
 
 
+@pytest.mark.parametrize("encoding", MARKED)
+@pytest.mark.parametrize("text", ["é", "研究团队", "🚀"])
+def test_text_with_a_mark_needs_no_ascii(encoding, text):
+    assert read(f"\ufeff{text}".encode(encoding)) == text
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        [("", "utf-8-sig"), ("a: é\n", "cp1252")],
+        [("a: b\n", "utf-8-sig"), ("c: é\n", "cp1252")],
+        [("a: é\n", "cp1252"), ("c: d\n", "utf-8-sig")],
+        [("a: é\n" + "# a line\n" * (MIB // 8), "cp1252"), ("c: d\n", "utf-8-sig")],
+        [("a: b\n", "ascii"), ("c: é\n", "utf-8-sig")],
+        [("a: é\n", "utf-16"), ("c: é\n", "utf-16")],
+        [("", "utf-8-sig"), ("", "utf-8-sig")],
+    ],
+    ids=lambda files: " then ".join(encoding for _, encoding in files),
+)
+def test_files_that_were_joined_lose_their_marks(files):
+    joined = b"".join(text.encode(encoding) for text, encoding in files)
+    assert read(joined) == "".join(text for text, _ in files)
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
 def test_the_first_accent_may_come_late_in_a_large_file(encoding):
     text = "# a line\n" * (MIB // 4) + "café\n"
