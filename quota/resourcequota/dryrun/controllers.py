@@ -12,6 +12,7 @@ from quota.objects.rollout import Rollout, deployment_rollout
 from quota.objects.workloads import Workload
 from quota.resourcequota.dryrun.manifest import Manifest
 from quota.resourcequota.dryrun.plan import Change, Plan, children, expansion_of
+from quota.resourcequota.dryrun.templates import keeps_templates
 
 _HASH = "pod-template-hash"
 
@@ -75,7 +76,7 @@ def plan_controller(new: Manifest, old: Manifest, pods: Sequence[Pod] | None) ->
     item, stored = new.item, old.item
     assert isinstance(item, Workload)
     assert isinstance(stored, Workload)
-    update = _Update(item, stored, new.template_digest != old.template_digest, pods)
+    update = _Update(item, stored, not keeps_templates(new.template_digest, old.template_digest), pods)
     match item.kind:
         case "Deployment":
             return _deployment(update)

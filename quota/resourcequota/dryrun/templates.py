@@ -38,7 +38,7 @@ _ADDED_KEYS = {
     "kubectl.kubernetes.io/restartedAt",
     *(prefix + key for prefix in ("", "batch.kubernetes.io/") for key in ("controller-uid", "job-name")),
 }
-"""Labels and annotations that are on the stored template alone, and that an apply leaves there."""
+"""Labels and annotations that Kubernetes adds to a stored template. A manifest without them leaves them there."""
 
 
 def pod_templates(body: Any) -> Iterator[dict[str, Any]]:
@@ -63,9 +63,30 @@ def describes_pods(body: Any) -> bool:
 
 
 def template_digest(body: dict[str, Any]) -> str:
-    """The same for a manifest as for the object that the API server makes of it. Empty if it has no template."""
-    templates = [_plain(each) for each in pod_templates(body.get("spec"))]
-    return hashlib.sha256(json.dumps(templates, sort_keys=True).encode()).hexdigest() if templates else ""
+    """For `keeps_templates`. Empty if the object has no template.
+
+    Its first word is a hash of the templates without the `_ADDED_KEYS`. Each of those then has a word of its own.
+    """
+    templates = list(pod_templates(body.get("spec")))
+    added = [
+        (index, field, key, texts[key])
+        for index, template in enumerate(templates)
+        if isinstance(metadata := template.get("metadata"), dict)
+        for field in _TEXTS
+        if isinstance(texts := metadata.get(field), dict)
+        for key in sorted(_ADDED_KEYS.intersection(texts))
+    ]
+    return " ".join(map(_hash, [_plain(templates), *added])) if templates else ""
+
+
+def keeps_templates(written: str, stored: str) -> bool:
+    """From their digests: whether applying a manifest leaves the stored object's templates as they are."""
+    (rest, *added), (stored_rest, *stored_added) = written.split(" "), stored.split(" ")
+    return rest == stored_rest and set(added) <= set(stored_added)
+
+
+def _hash(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
 def _maps(value: Any) -> Iterator[dict[str, Any]]:

@@ -18,6 +18,7 @@ from quota.resourcequota.dryrun.controllers import plan_controller
 from quota.resourcequota.dryrun.expansion import Expansion
 from quota.resourcequota.dryrun.manifest import Manifest
 from quota.resourcequota.dryrun.plan import Change, Plan, children, expansion_of
+from quota.resourcequota.dryrun.templates import keeps_templates
 
 
 def plan_update(new: Manifest, old: Manifest, pods: Sequence[Pod] | None) -> Plan:
@@ -30,7 +31,7 @@ def plan_update(new: Manifest, old: Manifest, pods: Sequence[Pod] | None) -> Pla
 
 def _plan(new: Manifest, old: Manifest, pods: Sequence[Pod] | None) -> Plan:
     item, stored, entry = new.item, old.item, workload_kind(new.item)
-    same_templates = new.template_digest == old.template_digest
+    same_templates = keeps_templates(new.template_digest, old.template_digest)
     if entry and isinstance(entry.read, str):
         if same_templates and (new.template_digest or _spec(item) == _spec(stored)):
             return Plan(item, Change.NONE)

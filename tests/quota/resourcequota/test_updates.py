@@ -98,6 +98,24 @@ def test_a_change_to_eight_running_replicas(kind, old, new, expected):
     assert (figures(made), made.unchecked) == (expected, ())
 
 
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet"])
+@pytest.mark.parametrize(
+    ("field", "key"), [("annotations", "kubectl.kubernetes.io/restartedAt"), ("labels", "job-name")]
+)
+@pytest.mark.parametrize(
+    ("stored", "written", "change"),
+    [("a", "", Change.NONE), ("a", "a", Change.NONE), ("a", "b", Change.ROLLOUT), ("", "b", Change.ROLLOUT)],
+)
+def test_what_kubernetes_adds_to_a_template_counts_only_if_the_manifest_sets_it(
+    kind, field, key, stored, written, change
+):
+    old, new = (
+        workload(kind, template=pod_template() | {"metadata": {field: {key: value} if value else {}}})
+        for value in (stored, written)
+    )
+    assert plan(old, new, running(1)).change is change
+
+
 @pytest.mark.parametrize(
     ("old", "pods", "expected"),
     [

@@ -141,6 +141,15 @@ def test_an_update_that_would_not_fit_is_refused(check):
     )
 
 
+def test_a_restart_in_the_manifest_is_a_rollout(check):
+    restarted = web("full", maxUnavailable=0)
+    restarted["spec"]["template"]["metadata"]["annotations"] = {
+        "kubectl.kubernetes.io/restartedAt": "2026-01-01T00:00:00Z"
+    }
+    status, lines = check(restarted)
+    assert (status, lines[0].partition(";")[0]) == (1, "Deployment full/web: the rollout would hang")
+
+
 def test_an_update_that_fits_passes(check):
     assert check(web("hard"), web("spare", 2), web("full", image="web:2")) == (
         0,
