@@ -9,6 +9,7 @@ from quota.elastic import InvalidError
 from quota.objects import ObjectError
 from quota.objects.decode import decode
 from quota.resourcequota import QuotaUsage, Refusal
+from quota.resourcequota.dryrun.irreplaceable import irreplaceable
 from quota.resourcequota.dryrun.manifest import Manifest, read_manifest
 from quota.resourcequota.dryrun.plan import validate
 from server.rpc.convert import read_text
@@ -86,6 +87,8 @@ class ResourceQuotaServicer:
         outcomes, warnings = await self._quotas.run(
             lambda: Forecaster(self._state, self._quotas).run(manifests, stored)
         )
+        plans = [each.plan for each in outcomes]
+        warnings += await self._quotas.run(lambda: irreplaceable(plans, self._quotas.lister))
         objects = [write_outcome(outcome) async for outcome in sliced(outcomes)]
         return pb.CheckObjectsResponse(
             ok=not any(each.stops or each.unchecked for each in objects), objects=objects, warnings=warnings

@@ -187,6 +187,17 @@ def test_a_resource_quota_binds_a_workload_that_comes_before_it_in_the_change(se
     ]
 
 
+def test_a_limit_range_that_forbids_the_pods_of_a_running_workload_gets_a_warning(server, check):
+    limits = [{"type": "Container", "max": {"cpu": "500m"}}]
+    bounds = make.manifest(kinds.LIMIT_RANGES, "small", namespace="hard", spec={"limits": limits})
+    status, lines = check(bounds)
+    assert status == 0
+    assert lines[1].startswith(
+        "warning: with LimitRange hard/small, the pods of Deployment web could not be replaced: "
+    )
+    assert forecast(server, bounds, web("hard", cpu="500m")).warnings == []
+
+
 def test_an_operators_secrets_stay_on_this_machine():
     pod = template()
     pod["spec"]["containers"][0]["env"] = [{"name": "KEY", "value": "hunter2"}]
