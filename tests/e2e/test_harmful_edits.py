@@ -144,4 +144,4 @@ def test_only_the_pod_of_a_daemon_set_that_exists_is_spared(cluster, stack, node
         cluster.create(pod)
     sidecar = stack.sidecar(*RECLAIM)
     wait_until(lambda: [pod["metadata"]["name"] for pod in cluster.list(PODS)], equals=["real"])
-    assert len(sidecar.logged("evicted")) == 3
+    wait_until(lambda: len(sidecar.logged("evicted")), equals=3)

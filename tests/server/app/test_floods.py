@@ -11,6 +11,7 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from quota.elastic import QuotaSpec
+from server.app import descriptors
 from server.app.address import Address
 from server.app.listeners import Listeners
 from server.app.serve import serving
@@ -73,6 +74,7 @@ def connect(stack, port, first=b""):
 def test_more_connections_than_there_are_open_files_leave_filter_and_the_probes_working(
     server, flooded, first
 ):
+    descriptors.raise_limit()  # Four floods take more than the usual 1,024 open files of this process.
     scheduler = http.client.HTTPConnection("127.0.0.1", server.port("extender"), timeout=60)
 
     def filter_on_the_kept_connection():

@@ -6,7 +6,7 @@ import http.client
 import json
 import resource
 import socket
-from contextlib import ExitStack
+from contextlib import AsyncExitStack, ExitStack
 from pathlib import Path
 
 import grpc
@@ -15,6 +15,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from quota.elastic.sharing.tree import MAX_DEPTH
 from quota.resources import MAX_RESOURCES
+from server.app import descriptors
 from server.app.address import Address
 from server.app.guards import LARGE_BODY, MAX_BINDS, MAX_BYTES_IN_FLIGHT, MAX_CALLS, MAX_MESSAGE
 from server.app.listeners import Listeners
@@ -23,6 +24,7 @@ from server.extender.verbs import MAX_BODY
 from server.rpc.generated import quota_pb2, scheduler_pb2
 from server.rpc.scheduler import MAX_BATCH
 from server.service.settings import Settings
+from tests.support.local_server import local_server, state_with
 from tests.support.sidecar import Sidecar
 from tests.support.waiting import eventually, wait_until
 
@@ -73,10 +75,10 @@ def refusal(call, request) -> tuple[str, str]:
     return caught.value.code().name, caught.value.details()
 
 
-def stall(server, length, verb=b"filter") -> socket.socket:
+def stall(server, length) -> socket.socket:
     """A call whose body never comes."""
     connection = socket.create_connection(("127.0.0.1", server.extender_port), 60)
-    connection.sendall(b"POST /%s HTTP/1.1\r\nHost: h\r\nContent-Length: %d\r\n\r\n" % (verb, length))
+    connection.sendall(b"POST /filter HTTP/1.1\r\nHost: h\r\nContent-Length: %d\r\n\r\n" % length)
     return connection
 
 
@@ -189,20 +191,46 @@ def test_large_bodies_take_only_so_much_at_once_and_leave_room_for_the_others(se
     wait_until(lambda: post(server, large), equals=(200, {"NodeNames": ["node"]}))
 
 
-def test_the_extender_takes_only_so_many_calls_at_once_and_binds_leave_room_for_filter(server):
-    if (files := 4 * (MAX_CALLS + 512)) > resource.getrlimit(resource.RLIMIT_NOFILE)[0]:
-        pytest.skip(f"it needs a limit of {files} open files")
-    call = {"Pod": POD, "NodeNames": ["node"]}
-    with ExitStack() as stalled:
-        for _ in range(MAX_BINDS):
-            stalled.enter_context(stall(server, 1, b"bind"))
-        wait_until(lambda: post(server, {}, verb="bind")[0], equals=429)
-        assert post(server, call) == (200, {"NodeNames": ["node"]})
-        for _ in range(MAX_CALLS - MAX_BINDS):
-            stalled.enter_context(stall(server, 1))
-        reply = wait_until(lambda: (answer := post(server, call))[0] == 429 and answer[1])
+async def test_the_extender_takes_only_so_many_calls_at_once_and_binds_leave_room_for_filter(monkeypatch):
+    for name, value in {"MAX_CALLS": 5, "MAX_BINDS": 3, "BODY_TIME": 3600}.items():
+        monkeypatch.setattr(f"server.app.guards.{name}", value)
+    call, passed = {"Pod": POD, "NodeNames": ["node"]}, (200, {"NodeNames": ["node"]})
+    async with asyncio.timeout(60), local_server(state_with()) as local, AsyncExitStack() as stalled:
+
+        async def ask(verb, body):
+            async with local.http.post(f"{local.extender_url}/{verb}", json=body) as reply:
+                return reply.status, await reply.json()
+
+        async def hold(verb):
+            """The server asks for the body just as it gives the call a place."""
+            reader, writer = await asyncio.open_connection(
+                "127.0.0.1", int(local.extender_url.rpartition(":")[2])
+            )
+            stalled.callback(writer.close)
+            writer.write(
+                b"POST /%s HTTP/1.1\r\nHost: h\r\nExpect: 100-continue\r\nContent-Length: 1\r\n\r\n" % verb
+            )
+            assert b" 100 " in await reader.readline()
+
+        for _ in range(3):
+            assert (await ask("bind", {}))[0] != 429
+            await hold(b"bind")
+        assert (await ask("bind", {}))[0] == 429
+        for _ in range(2):
+            assert await ask("filter", call) == passed
+            await hold(b"filter")
+        status, reply = await ask("filter", call)
+        assert status == 429
         assert "may be in flight" in reply["Error"]
-    wait_until(lambda: post(server, call)[0], equals=200)
+        await stalled.aclose()
+        while (answer := await ask("filter", call))[0] == 429:
+            pass
+        assert answer == passed
+
+
+def test_the_extender_has_connections_for_more_calls_than_it_takes(monkeypatch):
+    monkeypatch.setattr(resource, "getrlimit", lambda _: (4 * (MAX_CALLS + 512),) * 2)
+    assert MAX_BINDS < MAX_CALLS < descriptors.extender_connections()
 
 
 async def test_a_stalled_body_gives_up_its_place(monkeypatch):
