@@ -26,9 +26,11 @@ from server.rpc.generated.scheduler_pb2 import PostFilterRequest
 from server.service import journal
 from server.service.settings import ReclaimMode, Settings
 from tests.support.admin import kind_of
+from tests.support.calls import calls_between_pauses
 from tests.support.inside import state_of
 from tests.support.local_server import local_server
 from tests.support.reachable import reachable
+from tests.support.reclaim_world import node
 from tests.support.scripted_api import ScriptedApi
 from tests.support.waiting import eventually
 
@@ -136,6 +138,16 @@ def test_accounts_close_with_their_last_pod_and_post_filter_opens_none(group):
     assert accounts()[0] == at_first[0] + 100
     engine.delete_pod("twin")
     assert accounts() == at_first
+
+
+def test_a_bound_pod_costs_the_same_however_many_resources_other_pods_have_made_up():
+    engine = Engine(Options(in_cluster=True, queue=True))
+    engine.put_node("n", node("n", cpu=1))
+    costs = []
+    for number in range(30):
+        counts, _ = calls_between_pauses(map(engine.apply_pod, [many_resources(number, node_name="n")]))
+        costs.append(sum(counts))
+    assert costs[-1] < 1.5 * costs[1]
 
 
 def test_a_queue_that_never_empties_forgets_the_resources_of_the_pods_that_have_left_it():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
 from quota.elastic.model.options import Options
 from quota.elastic.model.spec import DEFAULT, ROOT, SYSTEM, QuotaSpec
@@ -49,7 +49,7 @@ class QuotaTree:
         """The groups that keep their min for themselves."""
         self._children: dict[str, dict[str, QuotaInfo]] = {}
         """By the parent that they name, whether it exists or not."""
-        self._capacity: Mapping[str, int] = {}
+        self._capacity: dict[str, int] = {}
         for spec in (QuotaSpec(DEFAULT, max=options.default_max), QuotaSpec(SYSTEM)):
             self.groups[spec.name] = QuotaInfo(spec, options)
             self.groups[spec.name].stand_apart(self._root(""))
@@ -101,9 +101,15 @@ class QuotaTree:
         self._note_tree_top(name, None)
         return orphans
 
-    def set_capacity(self, total: Mapping[str, int]) -> None:
-        """Give each named tree what its top group states, and the default tree the rest."""
-        self._capacity = total
+    def set_capacity(self, total: Mapping[str, int], only: Collection[str] | None = None) -> None:
+        """Give each named tree what its top group states, and the default tree the rest.
+
+        With `only`, the capacity of every other resource stays as it is.
+        """
+        for resource in list(self._capacity) if only is None else only:
+            if resource not in total:
+                self._capacity.pop(resource, None)
+        self._capacity.update(total)
         rest = Counter(total)
         capacities: dict[str, Mapping[str, int]] = {"": rest}
         for spec in sorted(self.tree_tops.values(), key=lambda spec: (spec.created, spec.name)):
@@ -113,7 +119,7 @@ class QuotaTree:
                     rest.subtract(spec.tree_capacity.amounts)
         for tree, root in list(self.roots.items()):
             if root.children:
-                root.set_capacity(capacities.get(tree, {}))
+                root.set_capacity(capacities.get(tree, {}), only)
             else:
                 del self.roots[tree]
 

@@ -40,7 +40,7 @@ class PodCache:
         nodes: NodeTable,
         options: Options,
         clock: Callable[[], float],
-        on_capacity_change: Callable[[], None],
+        on_capacity_change: Callable[[Collection[str]], None],
         on_change: Callable[[PodInfo, str, Charge | None, PodState | None, str], None],
     ) -> None:
         self._groups, self._membership, self._nodes, self._options = tree.groups, membership, nodes, options
@@ -229,7 +229,7 @@ class PodCache:
                     self.lost_at.set(pod.uid, pod.terminates_at)
             self._count_bound(info, 1)
             if self._nodes.add_pod(info):
-                self._on_capacity_change()
+                self._on_capacity_change(info.footprint)
 
     def _unindex(self, info: PodInfo) -> None:
         if info.state is _PENDING:
@@ -242,7 +242,7 @@ class PodCache:
             self.moves.note(info.pod)
             self._count_bound(info, -1)
             if self._nodes.remove_pod(info):
-                self._on_capacity_change()
+                self._on_capacity_change(info.footprint)
 
     def _count_bound(self, info: PodInfo, sign: int) -> None:
         pod, group = info.pod, self._groups[info.group]

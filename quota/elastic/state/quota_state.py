@@ -181,22 +181,22 @@ class QuotaState:
         if self.observer:
             self.observer.node_changed(name)
 
-    def _follow_nodes(self) -> None:
-        """A resource that neither a node nor the stated capacity names has no limit but the maxes."""
-        capacity, stated = self.nodes.capacity, self.stated_capacity
-        total = capacity.total if stated is None else stated.amounts
-        if self.nodes.nodes and schedules(self.options):
-            pools = self.tree.roots[""].accounts
-            unknown = [
-                name for name in {*pools, *total} if not (capacity.is_checked(name) or name in (stated or ()))
-            ]
-            total = dict(total)
-            for name in unknown:
-                if name in pools and pools[name].is_divided:
-                    total[name] = UNLIMITED
-                else:
-                    total.pop(name, None)
-        self.tree.set_capacity(total)
+    def _follow_nodes(self, only: Collection[str] | None = None) -> None:
+        """A resource that neither a node nor the stated capacity names has no limit but the maxes.
+
+        A pod's change names `only` its own resources, since other pods may have made up any number.
+        """
+        capacity, stated, pools = self.nodes.capacity, self.stated_capacity, self.tree.roots[""].accounts
+        offered = capacity.total if stated is None else stated.amounts
+        is_by_node = self.nodes.nodes and schedules(self.options)
+        total = {}
+        for name in {*pools, *offered} if only is None else only:
+            if not is_by_node or capacity.is_checked(name) or name in (stated or ()):
+                if name in offered:
+                    total[name] = offered[name]
+            elif name in pools and pools[name].is_divided:
+                total[name] = UNLIMITED
+        self.tree.set_capacity(total, only)
 
     def _follow_pod(
         self, info: PodInfo, old_group: str, old: Charge | None, was: PodState | None, was_on: str

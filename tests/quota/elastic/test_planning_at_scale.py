@@ -1,7 +1,6 @@
 """Planning shares the loop with every filter call: it must pause often, and survive whatever happens meanwhile."""
 
 import random
-import sys
 import tracemalloc
 
 import pytest
@@ -10,6 +9,7 @@ from msgspec.structs import replace
 from quota import ResourceList
 from quota.elastic import DEFAULT, GroupQuotaManager, QuotaPod, QuotaSpec
 from quota.steps import finish
+from tests.support.calls import calls_between_pauses
 from tests.support.inside import queue_of, round_steps
 from tests.support.reclaim_world import World, group, node
 
@@ -29,23 +29,6 @@ def full_cluster(groups=1000):
             )
         )
     return world
-
-
-def calls_between_pauses(steps):
-    """Returns the count for each stretch, and the plans."""
-    counts, plans = [0], []
-
-    def count(*_):
-        counts[-1] += 1
-
-    sys.settrace(count)
-    try:
-        for plan in steps:
-            counts.append(0)
-            plans += [plan] if plan else []
-    finally:
-        sys.settrace(None)
-    return counts, plans
 
 
 def test_planning_on_a_large_cluster_pauses_often():
