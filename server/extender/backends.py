@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol, TypeVar
 
 import grpc
 
-from quota.elastic import Decision, InvalidError, QuotaPod, Reason
+from quota.elastic import InvalidError, QuotaPod
 from server.rpc.convert import write_pod
 from server.rpc.generated import scheduler_pb2 as pb
 from server.rpc.generated.scheduler_pb2_grpc import SchedulerServiceStub
@@ -70,8 +70,6 @@ class RemoteBackend:
         self._stub = SchedulerServiceStub(channel)
 
     async def reserve(self, pod: QuotaPod) -> FilterAnswer:
-        if pod.over_limit:  # The message has no field for that.
-            return FilterAnswer(Decision(False, Reason.TOO_COMPLEX, pod.quota, detail=pod.over_limit).message)
         request = pb.ReserveRequest(pod=write_pod(pod))
         decision = (await _answer(self._stub.Reserve(request, timeout=_FILTER_TIMEOUT))).decision
         return FilterAnswer("", decision.kept_nodes) if decision.fits else FilterAnswer(decision.message)

@@ -73,8 +73,9 @@ def read_pod(message: scheduler_pb2.Pod, known: Mapping[str, PodView]) -> QuotaP
         if not name:
             raise InvalidError("pod.uid is required, or else pod.name")
         uid = f"{namespace}/{name}" if namespace else name
-    if len(uid) + len(namespace) + len(name) + len(quota) + len(node) > MAX_TEXT:
-        for field in ("uid", "namespace", "name", "quota", "node_name"):
+    too_complex = message.too_complex
+    if len(uid) + len(namespace) + len(name) + len(quota) + len(node) + len(too_complex) > MAX_TEXT:
+        for field in ("uid", "namespace", "name", "quota", "node_name", "too_complex"):
             read_text(f"pod.{field}", getattr(message, field) or "-")
     info = known.get(uid)
     return QuotaPod(
@@ -89,6 +90,7 @@ def read_pod(message: scheduler_pb2.Pod, known: Mapping[str, PodView]) -> QuotaP
         created=info.pod.created if info else clock.now(),
         has_claims=message.has_claims,
         may_preempt=not message.never_preempts,
+        over_limit=too_complex,
     )
 
 
@@ -110,6 +112,7 @@ def write_pod(pod: QuotaPod, quota: str | None = None) -> scheduler_pb2.Pod:
         node_name=pod.node_name,
         has_claims=pod.has_claims,
         never_preempts=not pod.may_preempt,
+        too_complex=pod.over_limit,
     )
 
 

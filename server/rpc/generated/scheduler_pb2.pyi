@@ -132,6 +132,7 @@ class Pod(_message.Message):
     NODE_NAME_FIELD_NUMBER: _builtins.int
     HAS_CLAIMS_FIELD_NUMBER: _builtins.int
     NEVER_PREEMPTS_FIELD_NUMBER: _builtins.int
+    TOO_COMPLEX_FIELD_NUMBER: _builtins.int
     uid: _builtins.str
     """The pod's identity. If empty, "namespace/name" stands for it.
     In SchedulerService, a Pod with nothing but a UID refers to the pod that the server knows by it.
@@ -148,6 +149,10 @@ class Pod(_message.Message):
     """Whether the pod has volume or resource claims. Its hold then lasts eleven minutes."""
     never_preempts: _builtins.bool
     """True for `preemptionPolicy: Never`."""
+    too_complex: _builtins.str
+    """If set, the pod is refused with REASON_TOO_COMPLEX, and this text says why. It is for a caller that has read the
+    whole pod, as `fairweir extender` has.
+    """
     @_builtins.property
     def requests(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """The effective request: containers, sidecars, init containers and overhead, as the scheduler counts them."""
@@ -165,10 +170,11 @@ class Pod(_message.Message):
         node_name: _builtins.str = ...,
         has_claims: _builtins.bool = ...,
         never_preempts: _builtins.bool = ...,
+        too_complex: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["has_claims", b"has_claims", "name", b"name", "namespace", b"namespace", "never_preempts", b"never_preempts", "node_name", b"node_name", "non_preemptible", b"non_preemptible", "priority", b"priority", "quota", b"quota", "requests", b"requests", "uid", b"uid"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["has_claims", b"has_claims", "name", b"name", "namespace", b"namespace", "never_preempts", b"never_preempts", "node_name", b"node_name", "non_preemptible", b"non_preemptible", "priority", b"priority", "quota", b"quota", "requests", b"requests", "too_complex", b"too_complex", "uid", b"uid"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

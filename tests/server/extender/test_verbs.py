@@ -115,6 +115,12 @@ async def test_a_pod_past_a_limit_is_refused_before_the_watch_has_shown_it(start
     )
 
 
+async def test_shadow_mode_lets_a_pod_past_a_limit_through(start):
+    post, _ = await start(shadow=True)
+    reply = await post("filter", Pod=pod("a", 1, tolerations=[{"key": "k"}] * 300), NodeNames=NODES)
+    assert reply["NodeNames"] == NODES
+
+
 def with_env(value, cpu):
     made = pod("a", cpu)
     made["spec"]["containers"][0]["env"] = [{"name": "A", "value": value}]
