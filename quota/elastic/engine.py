@@ -259,6 +259,9 @@ class Engine(GroupQuotaManager):
 
     def plan_for(self, pod: QuotaPod, budgets: Budgets) -> Steps[Plan | None]:
         """The evictions that would let a pod run, known or not. Nothing is committed."""
+        yield from self.quota_objects.review()
+        if self.quota_objects.paused_by:
+            return None
         state, planner = self._state, self._reclaimer.planner(budgets)
         if info := state.pods.infos.get(pod.uid):
             plan = yield from planner.for_workload(Workload.of(info))

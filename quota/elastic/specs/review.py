@@ -72,8 +72,16 @@ def review(state: QuotaState, change: Change) -> Steps[list[Violation]]:
 
 
 def review_all(state: QuotaState) -> Steps[list[Violation]]:
-    """The rules that the groups which have a place in the tree break as they are."""
-    return _View(state, Change()).violations([group.name for group in state.tree if group.shares])
+    """The rules that the groups which have a place in the tree break as they are.
+
+    A tree's root follows its nodes, so it is no fault that it has shrunk below its children.
+    """
+    names = [group.name for group in state.tree if group.shares]
+    return [
+        each
+        for each in (yield from _View(state, Change()).violations(names))
+        if not (each.rule is Rule.MINS_FIT_PARENT and each.group in state.tree.tree_tops)
+    ]
 
 
 def doubted_by(state: QuotaState, violations: Iterable[Violation]) -> dict[str, str]:
@@ -196,7 +204,7 @@ class _View:
         children = [child.spec for child in self._tree.children(name) if not self._is_replaced(child.name)]
         children += self._new_children.get(name, [])
         edited = [child for child in children if child.name in specs]
-        # A tree's root follows its nodes, so it may shrink below its children.
+        # A tree's root may shrink below its children, but they may not grow past it.
         if parent.tree_capacity is not None and not edited:
             return []
         total = NO_RESOURCES

@@ -231,6 +231,38 @@ def test_mins_that_are_too_large_from_the_start_are_the_parents_problem():
     }
 
 
+def test_a_tree_whose_root_shrinks_below_its_children_still_reclaims():
+    def root(gpus):
+        labels = {QUOTA_PREFIX + "tree-id": "east", QUOTA_PREFIX + "is-root": "true"}
+        made = quota("east", gpus, is_parent=True, labels=labels)
+        made["metadata"]["annotations"][QUOTA_PREFIX + "total-resource"] = f'{{"gpu": {gpus}}}'
+        return made
+
+    cluster = Cluster(root(48), quota("a", 24, parent="east"), quota("b", 24, parent="east"))
+    cluster.add(40, quota="a")
+    cluster.add(2, node_name="", quota="b")
+    cluster.put(root(40))
+    assert (cluster.limits("east"), cluster.problems("east")) == ((40, 48), [])
+    assert cluster.victims() == ["a", "a"]
+
+    cluster.put(quota("b", 30, parent="east"))
+    assert cluster.limits("b") == (24, 48)
+
+
+@pytest.mark.parametrize("stop", ["pause", "a typo that is not reviewed yet"])
+def test_post_filter_plans_no_eviction_that_reclaim_would_not_make(stop):
+    cluster = Cluster(quota("a", 24), quota("b", 24))
+    cluster.add(48, quota="a")
+    waiting = cluster.add(1, node_name="", quota="b")
+    assert len(finish(cluster.engine.plan_for(waiting, no_budgets)).victims) == 1
+    edit = quota("a", 24) if stop == "pause" else quota("a", 24, 4)
+    edit["metadata"]["uid"] = "another"
+    edit["metadata"]["annotations"][PAUSE_ANNOTATION] = str(stop == "pause").lower()
+    cluster.engine.quota_objects.drop("a")
+    cluster.engine.quota_objects.put(ELASTIC_QUOTAS, decode_object(edit))
+    assert finish(cluster.engine.plan_for(waiting, no_budgets)) is None
+
+
 @pytest.mark.parametrize("loss", ["deleted", "unclaimed"])
 def test_a_namespace_that_loses_its_group_waits_for_the_grace_period(loss):
     cluster = Cluster(quota("interns", 0, 3, claims='["interns", "kube-system"]'))
