@@ -67,13 +67,6 @@ class StateView:
         """The first thing that is wrong with the group's object, if anything is."""
         return self._state.warnings.get(group, "")
 
-    def is_shared_out(self, resource: str) -> bool:
-        """Whether some node lists the resource, or some group counts it."""
-        pools = (root.accounts.get(resource) for root in self._state.tree.roots.values())
-        return self._state.nodes.capacity.is_checked(resource) or any(
-            each and each.is_divided for each in pools
-        )
-
     def group_for(self, pod: QuotaPod) -> str:
         """The group that the pod would start in; empty if it may start in none."""
         group, refusal = self._state.membership.of(pod)

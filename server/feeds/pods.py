@@ -34,11 +34,6 @@ class PodFeed:
         pod = pod_from_object(new, self._schedulers)
         if not pod.evictable and self.daemons.is_made_up(new):
             pod = replace(pod, evictable=True)
-        if pod.over_limit:
-            # If it is bound it still counts, but opens no account for each name that it has made up.
-            pod = replace(
-                pod, requests=pod.requests.mask(filter(self._engine.view.is_shared_out, pod.requests))
-            )
         if pod.has_claims:
             pod = self.volumes.applied_to(pod, new)
         known = self._pods.get(pod.uid)

@@ -21,6 +21,7 @@ _TICK, _LONGEST_REST = 0.05, 1.0
 class QuotaFeed:
     def __init__(self, state: State, cache: ClusterCache) -> None:
         self._state, self._objects, self._changed = state, state.engine.quota_objects, state.changed
+        self._cache = cache
         self._in_store: set[str] = set()
         """The UIDs of the objects of which some version could be read."""
         for kind in QUOTA_KINDS:
@@ -30,6 +31,11 @@ class QuotaFeed:
     async def run(self) -> None:
         """On a standby too, so that it has the same specs in force when it takes over."""
         state, objects = self._state, self._objects
+        # Only a review of all the objects shows whether the version in an object's note is still the one in force.
+        state.loading = "the ElasticQuotas have not been reviewed yet"
+        await self._cache.wait_synced()
+        await run_sliced(objects.review())
+        state.loading = None
         while True:
             start = time.thread_time()
             if not state.unready():

@@ -52,6 +52,8 @@ class State:
         self.changed = asyncio.Event()
         """Set when a waiting pod may have to be woken, so that this need not wait for the next tick."""
         self.draining = False
+        self.loading: str | None = None
+        """What is still to be done at the start, once the cache has its objects."""
         self._standby: str | None = None
         self._term_ends = math.inf
 
@@ -78,7 +80,7 @@ class State:
 
     def unready(self) -> str | None:
         """Why the state should not be read. A standby is ready."""
-        return self.cluster.cache.unavailable() if self.cluster else None
+        return self.cluster.cache.unavailable() or self.loading if self.cluster else None
 
     def inactive(self) -> str | None:
         """Why this replica should not decide on pods or write to the cluster."""

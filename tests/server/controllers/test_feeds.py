@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from quota import ResourceList
-from quota.elastic import DEFAULT, ROOT, QuotaPod, Reason
+from quota.elastic import ROOT, QuotaPod, Reason
 from quota.objects.kinds import ELASTIC_QUOTAS, NODES
 from server.service.settings import ReclaimMode
 from tests.support.inside import reclaimer_of
@@ -130,13 +130,19 @@ async def test_a_bound_pod_padded_with_empty_requests_still_counts(api, make, fo
     assert pool(await follow()) == 50
 
 
-async def test_a_bound_pod_past_the_limits_counts_for_what_is_shared_and_opens_no_other_account(
-    api, make, follow
-):
+async def test_a_bound_pod_past_the_limits_counts_for_a_resource_that_is_shared_later(api, make, follow):
     made_up = {f"example.com/r{number}": "1" for number in range(1000)}
-    api.put(make.pod("padded", {"cpu": "50", **made_up}, nodeName="ml-node"))
-    server = await follow()
-    assert server.state.engine.get_quota(DEFAULT).used == ResourceList(cpu=50)
+    api.put(make.pod("padded", {"gpu": "8", **made_up}, quota="team", nodeName="ml-node"))
+    engine = (await follow()).state.engine
+    api.put(make.quota("team", max={"gpu": "8"}))
+    await eventually(lambda: "team" in engine.view.groups)
+    assert engine.get_quota("team").used == ResourceList(gpu=8)
+
+
+async def test_the_first_answer_is_by_a_repair_that_was_made_while_no_server_ran(api, make, follow):
+    note = '{"version":1,"problems":[],"inForce":{"spec":{"max":{"cpu":"48"}}}}'
+    api.put(make.quota("team", max={"cpu": "4"}, annotations={"fairweir.io/invalid": note}))
+    assert (await follow()).state.engine.get_quota("team").max == ResourceList(cpu=4)
 
 
 async def test_a_huge_pod_on_a_node_that_does_not_exist_lowers_no_runtime(api, make, follow):
