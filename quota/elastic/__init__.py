@@ -3,6 +3,7 @@
 from quota.elastic.manager import GroupQuotaManager
 from quota.elastic.model.decision import Decision, Reason, Shortfall
 from quota.elastic.model.errors import InUseError, InvalidError, NotFoundError, QuotaError, SpecError
+from quota.elastic.model.gang import Gang
 from quota.elastic.model.options import Options
 from quota.elastic.model.pod import QuotaPod
 from quota.elastic.model.spec import DEFAULT, ROOT, SYSTEM, QuotaSpec
@@ -14,6 +15,7 @@ __all__ = [
     "ROOT",
     "SYSTEM",
     "Decision",
+    "Gang",
     "GroupQuotaManager",
     "InUseError",
     "InvalidError",

@@ -6,7 +6,7 @@ It also offers every type that these calls take or return, so that the server im
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -19,13 +19,14 @@ from quota.elastic.explain.explainer import Explainer
 from quota.elastic.explain.holders import OwnerOf
 from quota.elastic.manager import GroupQuotaManager
 from quota.elastic.model.decision import Decision
+from quota.elastic.model.gang import MOST_MEMBERS
 from quota.elastic.model.node import NodeInfo
 from quota.elastic.model.options import Options
 from quota.elastic.model.order import order_of
 from quota.elastic.model.placement import Placement
 from quota.elastic.model.pod import QuotaPod
 from quota.elastic.model.spec import BUILT_IN
-from quota.elastic.model.views import GroupView, PodView
+from quota.elastic.model.views import GangView, GroupView, PodView
 from quota.elastic.model.workload import Workload
 from quota.elastic.predict.forecast import ChangeForecast, simulate_change
 from quota.elastic.predict.replicas import Replicas, Start, predict_starts
@@ -35,6 +36,7 @@ from quota.elastic.reclaim.budgets import Budgets, allowed_evictions, no_budgets
 from quota.elastic.reclaim.plan import Cause, Plan, Victim
 from quota.elastic.reclaim.preemption import PreemptionReview, Veto, review_preemption
 from quota.elastic.reclaim.reclaimer import Reclaimer, ReclaimRound
+from quota.elastic.reclaim.take_back import plan_take_back
 from quota.elastic.specs import placements, readers
 from quota.elastic.specs.change import Change
 from quota.elastic.specs.objects import PAUSE_ANNOTATION, QuotaObject, QuotaObjects
@@ -48,6 +50,7 @@ from quota.steps import Steps
 __all__ = [
     "BUILT_IN",
     "INVALID_ANNOTATION",
+    "MOST_MEMBERS",
     "PAUSE_ANNOTATION",
     "Budgets",
     "Cause",
@@ -57,6 +60,7 @@ __all__ = [
     "Explainer",
     "FigureReader",
     "Figures",
+    "GangView",
     "GroupView",
     "NodeInfo",
     "Placement",
@@ -172,6 +176,15 @@ class Engine(GroupQuotaManager):
             state.nodes.names(self._filter.kept_nodes(state.pods.infos.get(pod.uid) or state.record_for(pod)))
         )
 
+    def steer(self, uid: str, offered: Collection[str]) -> str:
+        """Of a member of an admitted gang: its node, which becomes one of those that the scheduler offers if it can."""
+        own = self._reservations.by_uid.get(uid)
+        if own is None or not own.gang:
+            return ""
+        if offered:
+            self._queue.admission.gangs.steer(uid, offered)
+        return self._reservations.by_uid[uid].node
+
     def review_preemption(
         self, pod: QuotaPod, victims_by_node: Mapping[str, Iterable[str]], budgets: Budgets = no_budgets
     ) -> PreemptionReview:
@@ -240,6 +253,14 @@ class Engine(GroupQuotaManager):
     def reclaim_round(self, budgets: Budgets = no_budgets, allowance: float = math.inf) -> ReclaimRound:
         return self._reclaimer.round(budgets, allowance)
 
+    def plan_take_back(self, budgets: Budgets = no_budgets) -> Plan | None:
+        """For a gang that has been partly bound for `start_timeout`. Commit it before asking for the next."""
+        return plan_take_back(self._state, budgets)
+
+    @property
+    def has_partial_gangs(self) -> bool:
+        return bool(self._state.gang_review.partial)
+
     def next_reclaim_deadline(self) -> float:
         return self._reclaimer.next_deadline()
 
@@ -264,7 +285,11 @@ class Engine(GroupQuotaManager):
             return None
         state, planner = self._state, self._reclaimer.planner(budgets)
         if info := state.pods.infos.get(pod.uid):
-            plan = yield from planner.for_workload(Workload.of(info))
+            if info.pod.gang:
+                self._filter.catch_up(info.group)
+            plan = yield from planner.for_workload(state.workload_for(info))
+        elif pod.gang:
+            return None
         else:
             info = state.record_for(replace(pod, node_name=""))
             plan = yield from as_if_added(state, info, planner.for_workload(Workload.of(info)))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -46,6 +46,10 @@ class GroupQuotaManager:
                 f"max_grace cannot be {state.options.max_grace:g}: it is at least 1 second, "
                 "since a pod with no grace period is removed while it may still run"
             )
+        if not state.options.start_timeout > 0:
+            raise InvalidError(
+                f"start_timeout cannot be {state.options.start_timeout:g}: it is a number of seconds"
+            )
         self._pods, self._reservations = state.pods, state.reservations
         self._queue = self._make_queue()
         self._filter = Filter(state, self._queue)
@@ -84,6 +88,8 @@ class GroupQuotaManager:
 
     def get_quota(self, name: str, *, include_pods: bool = False) -> QuotaInfoSummary:
         state = self._state
+        if state.gangs.stale and not state.options.in_cluster:
+            finish(state.gang_review.catch_up())
         group = state.tree.roots[""] if name in (ROOT, "root") else state.groups.get(name)
         if group is None:
             raise NotFoundError(f"there is no group {name!r}")
@@ -122,6 +128,8 @@ class GroupQuotaManager:
         verdict = self._judge(pod, info)
         if not verdict.decision.fits or (info and info.state is _BOUND):
             return verdict.decision
+        if info and info.pod.gang and not state.options.queue and info.state is _PENDING:
+            self._hold_minimum(info, verdict, now)
         if info is None:
             info = PodInfo(replace(pod, node_name="") if pod.node_name else pod, _HELD, None, charge_of(pod))
             self._pods.add(info)
@@ -130,6 +138,32 @@ class GroupQuotaManager:
         if self._queue:
             self._filter.note_hold(info, verdict)
         self._reservations.start_hold(info.pod if info.pod.has_claims else pod, now)
+        return verdict.decision
+
+    def reserve_gang(self, pods: Sequence[QuotaPod], now: float | None = None) -> Decision:
+        """Check and hold the pods of one gang in one step: all of them, or none.
+
+        With the members that have started already, they must be exactly its minimum. Those beyond it use `reserve`.
+        """
+        state, infos = self._state, self._pods.infos
+        _require_one_gang(pods := [replace(each, node_name="") for each in pods])
+        if now is not None:
+            state.now = now
+        self._filter.catch_up(state.membership.of(pods[0])[0])
+        added = [PodInfo(each, _PENDING, None, charge_of(each)) for each in pods if each.uid not in infos]
+        for info in added:
+            self._pods.add(info)
+        try:
+            verdict = self._filter.decide_gang(members := [infos[each.uid] for each in pods])
+            if verdict.decision.fits:
+                self._hold_minimum(members[0], verdict, now)
+                for info in members:
+                    if info.state is _HELD:
+                        self._reservations.start_hold(info.pod, now)
+        finally:
+            for info in added:
+                if info.state is _PENDING:
+                    self._pods.remove(info)
         return verdict.decision
 
     def unreserve(self, uid: str) -> None:
@@ -177,9 +211,18 @@ class GroupQuotaManager:
             return Verdict(group.fits)
         _require_valid_pod(pod)
         self._filter.catch_up(known.group)
+        pod = replace(pod, gang=pod.gang or known.pod.gang)
         with Trial(self._state) as trial:
             trial.remove_pod(known)
             return self._filter.decide(self._state.record_for(pod))
+
+    def _hold_minimum(self, member: PodInfo, verdict: Verdict, now: float | None) -> None:
+        gang = self._state.gangs.short_of(member.pod)
+        for each in gang.workload.members if gang and gang.workload else ():
+            if each.info.state is _PENDING:
+                self._filter.note_member(each, verdict)
+                self._pods.update(each.info, each.info.pod, _HELD)
+                self._reservations.start_hold(each.pod, now)
 
     def _make_queue(self) -> Queue | None:
         """Keeping the waiting pods in order takes time, which a caller with no use for it is spared."""
@@ -212,9 +255,23 @@ def _recharged(known: QuotaPod, asked: QuotaPod) -> QuotaPod:
     )
 
 
+def _require_one_gang(pods: Sequence[QuotaPod]) -> None:
+    for pod in pods:
+        _require_valid_pod(pod)
+    keys = {pod.gang.key(pod.namespace) if pod.gang else "" for pod in pods}
+    if len(keys) != 1 or "" in keys:
+        raise InvalidError("the pods must all name one gang")
+    if len({pod.uid for pod in pods}) < len(pods):
+        raise InvalidError("a pod is given twice")
+
+
 def _require_valid_pod(pod: QuotaPod) -> None:
     if not pod.uid:
         raise InvalidError("a pod needs a UID")
+    if pod.gang:
+        if not pod.gang.name or min(pod.gang.size, pod.gang.role_size) < 0:
+            raise InvalidError("a gang needs a name, and its size cannot be negative")
+        _require_valid("a gang's later requests", pod.gang.later_requests)
     _require_valid("a pod's requests", pod.requests)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import cast
 
 from quota.elastic.model.pod import PodInfo, QuotaPod, is_to_be_placed
-from quota.elastic.model.views import GroupView, PodView
+from quota.elastic.model.views import GangView, GroupView, PodView
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.specs import advice
 from quota.elastic.specs.objects import QuotaObjects
@@ -26,6 +26,7 @@ class StateView:
         """All but the roots."""
         self.pods: Mapping[str, PodView] = state.pods.infos
         self.pending: Mapping[str, PodView] = state.pods.pending
+        self.gangs: Mapping[str, GangView] = state.gangs.by_key
 
     @property
     def version(self) -> int:

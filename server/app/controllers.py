@@ -6,6 +6,7 @@ from collections.abc import Coroutine
 from typing import Any
 
 from server.controllers.events import Events
+from server.controllers.gang_warnings import GangWarnings
 from server.controllers.holds import expire_holds
 from server.controllers.job_tracking import disown_victims, restore_job_tracking
 from server.controllers.leader import Leader
@@ -40,17 +41,18 @@ def controllers(state: State) -> list[Coroutine[Any, Any, None]]:
         events.run(),
         Waker(state, events).run(),
         control(state, SpecWarnings(state, events).round, shortest=0.5),
+        control(state, GangWarnings(state, events).round, shortest=1),
         follow_counted_kinds(state),
     ]
+    evictor = Evictor(state, state.cluster, events)
     if not settings.shadow:
         shield = state.cluster.job_shield
         running += [restore_job_tracking(state, shield), disown_victims(state, shield)]
+        running.append(control(state, evictor.take_back, shortest=0.25))
     if settings.lease:
         running.append(Leader(state, state.cluster, settings.lease).run())
     if settings.write_status and not settings.shadow:
         running.append(control(state, StatusWriter(state, client).round, shortest=3, longest_rest=10))
     if settings.evicts:
-        running.append(
-            control(state, Evictor(state, state.cluster, events).round, shortest=0.25, longest_rest=5)
-        )
+        running.append(control(state, evictor.round, shortest=0.25, longest_rest=5))
     return running

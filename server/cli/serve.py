@@ -130,6 +130,9 @@ def serve(
     max_grace: Annotated[
         float, _time("--max-grace", "The longest that an evicted pod may take to end.")
     ] = 600,
+    start_timeout: Annotated[
+        float, _time("--start-timeout", "How long a gang may be partly bound before it is taken back.")
+    ] = 600,
     eviction_rate: Annotated[
         int, _rule("--eviction-rate", "The most pods to evict in a minute.", min=1, max=10**6)
     ] = 60,
@@ -171,6 +174,8 @@ def serve(
         raise CommandError(
             "--hold-time must be above 0" if hold_time <= 0 else "--stale-after must be at least 3s"
         )
+    if start_timeout <= 0:
+        raise CommandError("--start-timeout must be above 0")
     if not 1 <= bind_timeout <= LONGEST_BIND_TIMEOUT:
         raise CommandError(f"--bind-timeout must be from 1s to {LONGEST_BIND_TIMEOUT:g}s")
     settings = Settings(
@@ -183,6 +188,7 @@ def serve(
             reserve_after=reserve_after,
             hold_time=hold_time,
             max_grace=max_grace,
+            start_timeout=start_timeout,
             default_max=default_max or ResourceList(),
             in_cluster=in_cluster,
             system_namespaces=_names(system_namespace or (["kube-system"] if in_cluster else None)),

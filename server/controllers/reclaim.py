@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 _TIMEOUT = 30.0
 _RECHECK = 2.0
 """Seconds between rounds while pods wait, since the engine does not see budgets and the eviction rate change."""
+_TAKE_BACK_CHECK = 0.5
 
 
 class DryRun:
@@ -50,6 +51,7 @@ class Evictor:
         self._state, self._engine, self._events = state, state.engine, events
         self._client, self._shield = cluster.client, cluster.job_shield
         self._rate = RateLimit(state.settings.eviction_rate / 60, state.settings.eviction_rate)
+        self._cache = cluster.cache
         self._objects, self._while_paused, self._paused_by = state.engine.quota_objects, DryRun(state), ""
 
     async def round(self) -> float:
@@ -71,6 +73,21 @@ class Evictor:
                 return 0.0
         return _next_round(state)
 
+    async def take_back(self) -> float:
+        """The gangs that have been partly bound for too long. That is done whether reclaim is on or not."""
+        state, engine = self._state, self._engine
+        if not engine.has_partial_gangs:
+            return math.inf
+        self._cache.watch(DISRUPTION_BUDGETS)
+        # Where budgets cannot be read, the Eviction API still obeys them.
+        is_known = self._cache.served(DISRUPTION_BUDGETS) or self._cache.why_withheld(DISRUPTION_BUDGETS)
+        while is_known and not (self._objects.paused_by or state.inactive()) and self._rate.tokens >= 1:
+            engine.set_time(clock.now())
+            plan = engine.plan_take_back(disruption_budgets(state))
+            if plan is None or not await self._carry_out(plan):
+                break
+        return _TAKE_BACK_CHECK
+
     async def _carry_out(self, plan: Plan) -> bool:
         self._engine.commit(plan)
         left = list(plan.victims)
@@ -91,13 +108,14 @@ class Evictor:
                     left.remove(victim)
                     self._rate.spend()
                     self._state.journal.evicted(victim, plan, "evicted")
-                    self._tell(victim.pod, "Warning", "QuotaReclaimed", _why(victim, plan))
+                    reason = "GangTakenBack" if victim.cause is Cause.PARTIAL_GANG else "QuotaReclaimed"
+                    along = ". Its gang goes whole" * victim.breaks_gang
+                    self._tell(victim.pod, "Warning", reason, _why(victim, plan) + along)
         if plan.claimant and plan.victims:
             names = ", ".join(f"{victim.pod.key} (group {victim.group})" for victim in plan.victims)
-            where = f"{', '.join(plan.resources)} on {plan.node}"
-            self._tell(
-                plan.claimant, "Normal", "QuotaFreed", f"to free {where} for this pod, evicted {names}"
-            )
+            whom = f"for gang {plan.gang}" if plan.gang else f"on {plan.node} for this pod"
+            message = f"to free {', '.join(plan.resources)} {whom}, evicted {names}"
+            self._tell(plan.claimant, "Normal", "QuotaFreed", message)
         return True
 
     async def _evict(self, victim: Victim, dry_run: bool) -> str:
@@ -147,16 +165,19 @@ def _next_round(state: State) -> float:
 
 def _why(victim: Victim, plan: Plan) -> str:
     resources = ", ".join(plan.resources)
+    if victim.cause is Cause.PARTIAL_GANG:
+        return f"evicted because gang {plan.gang} ran fewer than its minimum for longer than --start-timeout"
     if plan.claimant is None:
         return f"evicted because group {plan.group} is above its max for {resources}"
+    claimant = f"gang {plan.gang}" if plan.gang else plan.claimant.key
     if victim.cause is Cause.PREEMPTED:
-        return f"evicted for {plan.claimant.key}, of higher priority, because group {plan.group} is out of {resources}"
+        return f"evicted for {claimant}, of higher priority, because group {plan.group} is out of {resources}"
     if victim.is_for_guarantee:
         return (
-            f"evicted for {plan.claimant.key}: group {victim.group} was above its effective min, "
+            f"evicted for {claimant}: group {victim.group} was above its effective min, "
             f"and group {plan.group} needs {resources} for a pod within its guarantee"
         )
     return (
-        f"evicted for {plan.claimant.key}: group {victim.group} was over its runtime, "
+        f"evicted for {claimant}: group {victim.group} was over its runtime, "
         f"and group {plan.group} needs its share of {resources} back"
     )

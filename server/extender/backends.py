@@ -31,7 +31,7 @@ class FilterAnswer(NamedTuple):
 class Backend(Protocol):
     """Each call may raise `UnavailableError`."""
 
-    async def reserve(self, pod: QuotaPod) -> FilterAnswer: ...
+    async def reserve(self, pod: QuotaPod, nodes: Sequence[str]) -> FilterAnswer: ...
 
     async def unreserve(self, uid: str) -> None: ...
 
@@ -44,10 +44,10 @@ class LocalBackend:
     def __init__(self, scheduling: Scheduling) -> None:
         self._scheduling = scheduling
 
-    async def reserve(self, pod: QuotaPod) -> FilterAnswer:
+    async def reserve(self, pod: QuotaPod, nodes: Sequence[str]) -> FilterAnswer:
         decision = self._scheduling.reserve(pod)
         return (
-            FilterAnswer("", self._scheduling.kept_nodes(pod))
+            FilterAnswer("", self._scheduling.kept_nodes(pod, nodes))
             if decision.fits
             else FilterAnswer(decision.message)
         )
@@ -69,8 +69,8 @@ class RemoteBackend:
     def use(self, channel: grpc.aio.Channel) -> None:
         self._stub = SchedulerServiceStub(channel)
 
-    async def reserve(self, pod: QuotaPod) -> FilterAnswer:
-        request = pb.ReserveRequest(pod=write_pod(pod))
+    async def reserve(self, pod: QuotaPod, nodes: Sequence[str]) -> FilterAnswer:
+        request = pb.ReserveRequest(pod=write_pod(pod), node_names=nodes if pod.gang else ())
         decision = (await _answer(self._stub.Reserve(request, timeout=_FILTER_TIMEOUT))).decision
         return FilterAnswer("", decision.kept_nodes) if decision.fits else FilterAnswer(decision.message)
 

@@ -126,9 +126,9 @@ class _Verbs:
             return FilterAnswer()
         if self._shadow:
             with suppress(UnavailableError):
-                await self._backend.reserve(pod)
+                await self._backend.reserve(pod, nodes)
             return FilterAnswer()
-        verdict = await self._backend.reserve(pod)
+        verdict = await self._backend.reserve(pod, nodes)
         if verdict.kept_nodes and set(verdict.kept_nodes).issuperset(nodes):
             await self._backend.unreserve(pod.uid)
         return verdict

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from quota import QuantityError, ResourceList
 from quota.caches import cached, shared_text
-from quota.elastic import Decision, InvalidError, QuotaInfoSummary, QuotaPod, QuotaSpec, Reason
+from quota.elastic import Decision, Gang, InvalidError, QuotaInfoSummary, QuotaPod, QuotaSpec, Reason
 from quota.elastic.engine import PodView
 from quota.resources import MAX_RESOURCES, amount_text
 from server.rpc.generated import quota_pb2, scheduler_pb2, spec_pb2
@@ -91,6 +91,28 @@ def read_pod(message: scheduler_pb2.Pod, known: Mapping[str, PodView]) -> QuotaP
         has_claims=message.has_claims,
         may_preempt=not message.never_preempts,
         over_limit=too_complex,
+        gang=_read_gang(message.gang) if message.HasField("gang") else None,
+    )
+
+
+def _read_gang(message: scheduler_pb2.Gang) -> Gang:
+    if message.size < 0:
+        raise InvalidError("pod.gang.size cannot be negative")
+    return Gang(
+        read_text("pod.gang.name", message.name),
+        message.size,
+        message.topology and read_text("pod.gang.topology", message.topology),
+        read_resources("pod.gang.later_requests", message.later_requests),
+    )
+
+
+def _write_gang(gang: Gang) -> scheduler_pb2.Gang:
+    """In a cluster the watch has the whole declaration, so a caller only has to show that there is one."""
+    return scheduler_pb2.Gang(
+        name=gang.name[:MAX_TEXT],
+        size=gang.size,
+        topology=gang.topology[:MAX_TEXT],
+        later_requests=gang.later_requests.to_strings(),
     )
 
 
@@ -113,6 +135,7 @@ def write_pod(pod: QuotaPod, quota: str | None = None) -> scheduler_pb2.Pod:
         has_claims=pod.has_claims,
         never_preempts=not pod.may_preempt,
         too_complex=pod.over_limit,
+        gang=_write_gang(pod.gang) if pod.gang else None,
     )
 
 
@@ -124,6 +147,8 @@ def write_decision(decision: Decision, into: scheduler_pb2.Decision) -> None:
         if decision.reason is Reason.FITS:
             return
     into.limited_by, into.message = decision.limited_by, decision.message
+    if decision.gang:
+        into.gang = decision.gang
     if never:
         into.never = True
     for shortfall in decision.shortfalls:

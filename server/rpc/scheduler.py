@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from quota.elastic import Decision, InvalidError, QuotaPod
+from quota.elastic.engine import MOST_MEMBERS
 from server.rpc.convert import read_pod, read_text, referent, write_decision, write_pod
 from server.rpc.errors import CALL_ERRORS, rpc, status_of
 from server.rpc.generated import scheduler_pb2 as pb
@@ -29,7 +32,17 @@ class SchedulerServicer:
     @rpc
     async def Reserve(self, request: pb.ReserveRequest) -> pb.ReserveResponse:
         pod, response = self._pod(request.pod), pb.ReserveResponse()
-        self._write(pod, self._scheduling.reserve(pod), response.decision)
+        self._write(pod, self._scheduling.reserve(pod), response.decision, request.node_names)
+        return response
+
+    @rpc
+    async def ReserveGang(self, request: pb.ReserveGangRequest) -> pb.ReserveGangResponse:
+        if not 0 < len(request.pods) <= MOST_MEMBERS:
+            raise InvalidError(f"a gang has from 1 to {MOST_MEMBERS} pods, and this has {len(request.pods)}")
+        pods, response = [self._pod(each) async for each in sliced(request.pods)], pb.ReserveGangResponse()
+        write_decision(decision := self._scheduling.reserve_gang(pods), response.decision)
+        if decision.fits and any(nodes := [self._state.engine.steer(pod.uid, ()) for pod in pods]):
+            response.node_names.extend(nodes)
         return response
 
     @rpc
@@ -65,7 +78,7 @@ class SchedulerServicer:
         if not self._state.settings.shadow and (reason := self._state.inactive()):
             raise UnavailableError(reason)
         scheduling, response = self._scheduling, pb.BatchResponse()
-        async for name, subject in sliced(calls):
+        async for call, (name, subject) in sliced(zip(request.calls, calls, strict=True)):
             result = response.results.add()
             if isinstance(subject, QuotaPod):
                 subject = referent(subject, self._known)
@@ -79,7 +92,9 @@ class SchedulerServicer:
                 elif name == "pre_filter":
                     self._write(subject, scheduling.pre_filter(subject), result.pre_filter.decision)
                 elif name == "reserve":
-                    self._write(subject, scheduling.reserve(subject), result.reserve.decision)
+                    self._write(
+                        subject, scheduling.reserve(subject), result.reserve.decision, call.reserve.node_names
+                    )
                 else:
                     result.post_filter.CopyFrom(await self._post_filter(subject))
             except CALL_ERRORS as error:
@@ -103,9 +118,11 @@ class SchedulerServicer:
         except InvalidError as error:
             raise InvalidError(f"calls[{index}]: {error}") from None
 
-    def _write(self, pod: QuotaPod, decision: Decision, into: pb.Decision) -> None:
+    def _write(
+        self, pod: QuotaPod, decision: Decision, into: pb.Decision, offered: Sequence[str] = ()
+    ) -> None:
         write_decision(decision, into)
-        if decision.fits and (kept := self._scheduling.kept_nodes(pod)):
+        if decision.fits and (kept := self._scheduling.kept_nodes(pod, offered)):
             into.kept_nodes.extend(kept)
 
     async def _post_filter(self, pod: QuotaPod) -> pb.PostFilterResponse:

@@ -107,7 +107,7 @@ class Journal:
             "pod": victim.pod.key,
             "quota": victim.group,
             "cause": victim.cause.value,
-            "for": plan.claimant.key if plan.claimant else plan.group,
+            "for": plan.claimant.key if plan.claimant else plan.gang or plan.group,
             "node": victim.pod.node_name,
         }
         event = {"evicted": "evicted", "dry_run": "would evict", "failed": "could not evict"}[outcome]

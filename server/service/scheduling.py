@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -41,8 +41,16 @@ class Scheduling:
         start = time.perf_counter()
         return self._record("reserve", pod, self._engine.reserve(pod, clock.now()), start)
 
-    def kept_nodes(self, pod: QuotaPod) -> list[str]:
-        """The nodes that a pod which fits must keep off."""
+    def reserve_gang(self, pods: Sequence[QuotaPod]) -> Decision:
+        if not self._can_answer():
+            return _UNJUDGED
+        start = time.perf_counter()
+        return self._record("reserve", pods[0], self._engine.reserve_gang(pods, clock.now()), start)
+
+    def kept_nodes(self, pod: QuotaPod, offered: Sequence[str] = ()) -> list[str]:
+        """The nodes that a pod which fits must keep off. `offered` are those that the scheduler has found for it."""
+        if offered and (planned := self._engine.steer(pod.uid, offered)):
+            return [node for node in offered if node != planned]
         return self._engine.kept_nodes(pod)
 
     def unreserve(self, uid: str) -> None:

@@ -25,6 +25,7 @@ _CAUSES = {
     Cause.BORROWED: "Its group was over its runtime",
     Cause.PREEMPTED: "It has the lower priority",
     Cause.OVER_MAX: "Its group was over its max",
+    Cause.PARTIAL_GANG: "Its gang stayed partly bound",
 }
 
 

@@ -6,16 +6,18 @@ import msgspec
 
 from quota.elastic.admission.ahead import Ahead
 from quota.elastic.admission.backfill import is_idle, may_backfill
+from quota.elastic.admission.gang_room import place_gang
 from quota.elastic.admission.node_choice import find_node, pool_binds
 from quota.elastic.admission.trial import Trial
 from quota.elastic.model.decision import Decision, Reason, Shortfall
 from quota.elastic.model.order import Rank, Tier
 from quota.elastic.model.pod import SYSTEM_CRITICAL_PRIORITY, PodInfo
 from quota.elastic.model.spec import SYSTEM
-from quota.elastic.model.workload import Request
+from quota.elastic.model.workload import GangWorkload, Request
 from quota.elastic.nodes.amount_index import NodeSet
+from quota.elastic.nodes.packing import Places
 from quota.elastic.sharing.account import Account
-from quota.elastic.sharing.limits import Exceeded, check_quota, over_capacity, within_min
+from quota.elastic.sharing.limits import Exceeded, check_quota, over_capacity, over_min, within_min
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.reservation import Kind
@@ -30,6 +32,8 @@ class Verdict(msgspec.Struct, frozen=True, gc=False):
     """Where it can start; the empty name if that is not on a known node. None if it cannot start."""
     displaces: bool = False
     """Whether it needs quota that is reserved for others, which are behind it."""
+    places: Places | None = None
+    """Of a gang that can start: the node of each member."""
 
     @property
     def tier(self) -> Tier:
@@ -49,7 +53,7 @@ def admit(
 
     1. It fits its quota, or may backfill.
     2. It still does beside the reservations that are ahead of it.
-    3. A node, outside `avoid`, has room for it beside those reservations.
+    3. A node, outside `avoid`, has room for it beside those reservations. A gang needs one for each member.
     """
     group, charge = state.groups[request.group], request.charge
     plain = check_quota(group, charge, state.options, exact=exact)
@@ -67,14 +71,21 @@ def admit(
     )
     if (
         not decision.fits
-        and (not is_own_limit or ahead.tier <= Tier.NOMINATED)
+        and (not is_own_limit or ahead.tier <= Tier.REPLACEMENT)
         and ahead.exempt(ahead.behind())
     ):
         decision, displaces = check_reservations(state, group, request, plain, ahead), True
     if not decision.fits:
         return Verdict(decision, ahead.rank)
-    node = find_node(state, request, ahead, avoid)
-    return Verdict(plain if node is None else decision, ahead.rank, node, displaces)
+    places = None
+    if not isinstance(request, GangWorkload):
+        node = find_node(state, request, ahead, avoid)
+    elif short := over_min(group, request.protected, ahead.quota):
+        return Verdict(Decision(False, Reason.OVER_MIN, group.name, group.name, short))
+    else:
+        places = place_gang(state, request, ahead, avoid)
+        node = places[request.members[0]] if places else None
+    return Verdict(plain if node is None else decision, ahead.rank, node, displaces, places)
 
 
 def check_alone(state: QuotaState, info: PodInfo, exact: bool = False) -> Decision:
@@ -103,6 +114,8 @@ def tier_of(state: QuotaState, request: Request, plain: Decision) -> Tier:
         return Tier.CRITICAL
     if own and own.kind.is_nomination:
         return Tier.NOMINATED
+    if request.is_replacement:
+        return Tier.REPLACEMENT
     has_turn = own is not None and own.kind is Kind.TURN
     if own and has_turn and own.tier is Tier.WITHIN_MIN:
         # It stays so even if the scheduler brings a later pod of its group first, and that uses up the min.
@@ -115,7 +128,7 @@ def tier_of(state: QuotaState, request: Request, plain: Decision) -> Tier:
     # The group's earlier turns and head use its min first. A turn is spared the search for later ones.
     earlier = table.quota.on_path(group, request.charge)
     for each in [own] if has_turn else [*table.turns_from(group.name, request.order), head]:
-        if each and not each.is_own_group_only and each.workload.order >= request.order:
+        if each and not (each.is_own_group_only or each.gang) and each.workload.order >= request.order:
             earlier.add(each.quota, -1)
     if head and head.is_own_group_only and head.holds_back(request):
         earlier.add(head.quota)

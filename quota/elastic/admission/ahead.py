@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from quota.elastic.model.charge import Amounts
+from quota.elastic.model.charge import Amounts, Footprint
 from quota.elastic.model.order import NOT_RESERVING, Tier, rank
 from quota.elastic.model.spec import DEFAULT
 from quota.elastic.model.workload import Request
@@ -52,6 +52,8 @@ class Ahead:
         """The order of the last head, or former head with a turn, that holds it back."""
         if self.own and not self.own.is_own_group_only:
             self.exempt([self.own])
+            if self.own.gang and self.own.kind.is_nomination:
+                self.exempt(self._table.of_gang.get(self.own.gang, {}).values())
         if head := self._table.heads.get(request.group):
             if self.blocks(head):
                 self.head = head
@@ -75,7 +77,7 @@ class Ahead:
         """A nominee has a node of its own, and keeps off every other nominee's."""
         own = self.own
         if own and own.kind.is_nomination and each.kind.is_nomination and each.node != own.node:
-            return True
+            return not own.gang or own.gang != each.gang
         return self.blocks(each)
 
     def exempt(self, candidates: Iterable[Reservation]) -> bool:
@@ -145,19 +147,22 @@ class Ahead:
             if account in reserved and (amount := reserved[account] + self.quota.used.get(account, 0))
         }
 
-    def room_on(self, node: str, holds: bool = True) -> Amounts:
-        """What they keep on a node, and how many of them give there each mark that the request shuns."""
+    def room_on(self, node: str, holds: bool = True, footprint: Footprint | None = None) -> Amounts:
+        """What they keep on a node, and how many of them give there each mark that the request shuns.
+
+        For a gang, `footprint` is that of the member in question.
+        """
         kept: dict[str, int] = {}
         nodes, here = self._state.nodes, self._table.on_node.get(node, {})
         for each in here.values():
             if (holds or not each.is_held) and self.blocks_on_node(each):
-                for resource, amount in each.room.items():
+                for resource, amount in each.room_on(node).items():
                     kept[resource] = kept.get(resource, 0) + amount
-        for mark in self._request.footprint.ties.shuns:
+        for mark in (footprint or self._request.footprint).ties.shuns:
             domain = nodes.domain_of(node, mark.topology_key)
             kept[mark] = sum(
                 (holds or not each.is_held) and self.blocks_on_node(each)
                 for each in (here if domain == nodes.only(node) else self._table.tied).values()
-                if mark in each.room.ties.gives and nodes.only(each.node) & domain
+                if mark in each.room.ties.gives and self._table.nodes_of(each) & domain
             )
         return kept

@@ -31,7 +31,7 @@ def find_node(state: QuotaState, request: Request, ahead: Ahead, avoid: NodeSet 
     usable = nodes.usable_by(request)
     if _has_unknown_node(request, usable):
         return ""
-    draining = table.draining_nodes() | (nodes.only(ahead.head.node) if ahead.head else 0)
+    draining = table.draining_nodes() | table.nodes_of(ahead.head)
     if own and nodes.only(own.node) & usable:
         is_certain = own.kind is Kind.TURN and not nodes.only(own.node) & draining
         if is_certain and footprint.ties is NO_TIES and not table.room.is_overcommitted(own.node):
@@ -44,7 +44,7 @@ def find_node(state: QuotaState, request: Request, ahead: Ahead, avoid: NodeSet 
     unreserved = table.room.nodes_for(footprint, roomy)
     if spare := unreserved & ~draining:
         return next(nodes.names(spare))
-    behind = (each.node for each in reversed(ahead.behind()) if nodes.only(each.node) & roomy)
+    behind = (node for each in reversed(ahead.behind()) for node in each.nodes if nodes.only(node) & roomy)
     tried = set()
     for node in chain(nodes.names(unreserved), behind):
         if node not in tried and not state.room.lack(node, footprint, ahead.room_on(node)):
@@ -85,7 +85,7 @@ def kept_nodes(state: QuotaState, workload: Workload, ahead: Ahead, passed: bool
     A pod that has `passed` the filter may have that on its own node. One that is yet to preempt may not.
     """
     nodes, table, footprint = state.nodes, state.reservations, workload.footprint
-    reserved = table.draining_nodes() | (nodes.only(ahead.head.node) if ahead.head else 0)
+    reserved = table.draining_nodes() | table.nodes_of(ahead.head)
     for each in table.all_nominees():
         if not each.is_held and ahead.blocks_on_node(each):
             reserved |= nodes.only(each.node)
@@ -96,7 +96,7 @@ def kept_nodes(state: QuotaState, workload: Workload, ahead: Ahead, passed: bool
     before: Iterable[Reservation] = takewhile(lambda each: each.rank < ahead.rank, table.ranked)
     if ahead.own and ahead.own.leads_group:
         before = chain(before, table.of_group(workload.group))
-    for each in islice((each for each in before if each.kind is Kind.TURN), _TURNS_KEPT):
+    for each in islice((each for each in before if each.kind is Kind.TURN and not each.gang), _TURNS_KEPT):
         # Replicas share these objects, so their identity is a cheap way to ask once for all of them.
         if (same := (id(each.room), id(each.workload.shape.placement))) not in spare:
             usable = nodes.usable_by(each.workload) & ~table.draining_nodes()

@@ -79,6 +79,10 @@ _PROTECTED = {
         "it owns pods that would end with it, and that are guaranteed or may not be evicted",
         "end {owner}",
     ),
+    Protection.GANG: (
+        "its whole gang would have to go, and is just starting or has a pod that may not be evicted",
+        "wait for {owner} to end, or delete it",
+    ),
     Protection.NEEDED: (
         "a waiting pod needs it, as its owner or by pod affinity",
         "move {owner} to a larger node",

@@ -23,6 +23,10 @@ class Reason(enum.Enum):
     """The quota or the room is due to a pod that is ahead in the queue."""
     GROUP_REMOVED = "group_removed"
     """The pod's namespace has just lost its group, which may be about to come back."""
+    INCOMPLETE_GANG = "incomplete_gang"
+    """Too few of the gang's pods exist, or could start."""
+    GANG_NO_ROOM = "gang_no_room"
+    """The nodes have no room for all of the gang's pods at once."""
     LARGER_THAN_MAX = "larger_than_max"
     LARGER_THAN_MIN = "larger_than_min"
     """The pod is non-preemptible, or the group has a weight of zero and so cannot borrow."""
@@ -32,6 +36,8 @@ class Reason(enum.Enum):
     NO_GROUP = "no_group"
     TOO_COMPLEX = "too_complex"
     """Some list in the pod is longer than fairweir will judge."""
+    INVALID_GANG = "invalid_gang"
+    """The gang's pods disagree, or what they say cannot be read."""
 
     # Each member is one object, and an enum's own hash is a Python call.
     __hash__ = object.__hash__
@@ -52,6 +58,8 @@ _FOR_NOW = frozenset(
         Reason.KEPT_FOR_ANOTHER,
         Reason.QUEUED,
         Reason.GROUP_REMOVED,
+        Reason.INCOMPLETE_GANG,
+        Reason.GANG_NO_ROOM,
     )
 )
 
@@ -65,6 +73,9 @@ _MESSAGES = {
     Reason.NO_GROUP: "the pod is in no quota group, and one is required",
     Reason.GROUP_REMOVED: "this pod's namespace has just lost {group}, and waits a while for a group to claim it",
     Reason.TOO_COMPLEX: "the pod is too complex to judge: {detail}",
+    Reason.INCOMPLETE_GANG: "gang {gang} is not ready to start: {detail}",
+    Reason.GANG_NO_ROOM: "gang {gang} has no room: {detail}",
+    Reason.INVALID_GANG: "gang {gang} is invalid: {detail}",
     Reason.KEPT_FOR_ANOTHER: "{group} must wait: the free {exceeded} is kept for another pod",
     Reason.QUEUED: "{group} must wait its turn: the free {exceeded} is due to a pod that is ahead in the queue",
 }
@@ -98,6 +109,16 @@ class Decision(msgspec.Struct, frozen=True, gc=False):
     """What is wrong with an invalid group or the pod, or why a group cannot go past its min."""
     outgrown: tuple[Shortfall, ...] = ()
     """The limits of `limited_by` that the pod exceeds on its own. `shortfalls` are of the first rule that fails."""
+    gang: str = ""
+    """Where the refusal is of the pod's whole gang, its key. The shortfalls are then the gang's."""
+
+    def of_gang(self, key: str) -> Decision:
+        return msgspec.structs.replace(self, gang=key)
+
+    def without_use(self) -> Decision:
+        """Of a refusal that is kept: only the figures that do not change as pods come and go."""
+        limits = tuple([msgspec.structs.replace(each, used=0) for each in self.outgrown])
+        return msgspec.structs.replace(self, shortfalls=limits, outgrown=limits)
 
     @property
     def exceeded(self) -> list[str]:
@@ -109,7 +130,7 @@ class Decision(msgspec.Struct, frozen=True, gc=False):
         group = f"quota group {self.quota}"
         if (text := _MESSAGES.get(self.reason)) is not None:
             exceeded = ", ".join(self.exceeded) or "room on nodes"
-            return text.format(group=group, detail=self.detail, exceeded=exceeded)
+            return text.format(group=group, detail=self.detail, exceeded=exceeded, gang=self.gang)
         whose = "its" if self.limited_by == self.quota else f"{self.limited_by}'s"
         binding = self.outgrown or self.shortfalls
         limits = " and ".join([f"{whose} {_limit(shortfall)}" for shortfall in binding])
@@ -118,10 +139,11 @@ class Decision(msgspec.Struct, frozen=True, gc=False):
                 f", and {self.detail}" if self.detail else ", which non-preemptible pods must stay within"
             )
         if self.reason in _FOR_NOW:
-            return f"{group} would exceed {limits}"
+            return f"{group} would exceed {limits}" + f" with all of gang {self.gang}" * bool(self.gang)
         if others := [name for name in self.exceeded if all(name != each.resource for each in binding)]:
             limits += f"; it also lacks {', '.join(others)} for now"
-        return f"{group} can never fit this pod: it would exceed {limits}"
+        what = f"gang {self.gang}" if self.gang else "this pod"
+        return f"{group} can never fit {what}: it would exceed {limits}"
 
 
 def _limit(shortfall: Shortfall) -> str:

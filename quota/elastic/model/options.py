@@ -42,6 +42,8 @@ class Options:
     """Refuse pods that match no group, except in the system namespaces."""
     max_grace: float = 600.0
     """Seconds. A victim's grace period is cut to this."""
+    start_timeout: float = 600.0
+    """Seconds for which a gang may be partly bound before it is taken back."""
 
 
 def schedules(options: Options) -> bool:

@@ -18,8 +18,12 @@ class Tier(enum.IntEnum):
 
     CRITICAL = enum.auto()
     """It is in the system group, or has a system-critical priority."""
+    ADMITTED = enum.auto()
+    """Its gang has been admitted, and may have begun to bind."""
     NOMINATED = enum.auto()
     """Pods were evicted or preempted for it."""
+    REPLACEMENT = enum.auto()
+    """It completes a gang of which other members run, and it is within its runtime."""
     WITHIN_MIN = enum.auto()
     WITHIN_RUNTIME = enum.auto()
     BACKFILL_PAST_ANCESTOR = enum.auto()

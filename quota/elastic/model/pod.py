@@ -8,12 +8,16 @@ import msgspec
 
 from quota.elastic.model.charge import Charge, Footprint, footprint
 from quota.elastic.model.decision import Reason
+from quota.elastic.model.gang import Gang
 from quota.elastic.model.placement import Placement
 from quota.elastic.model.ties import NO_TIES, Ties
 from quota.objects.meta import Labels, OwnerReference
 from quota.resources import NO_RESOURCES, ResourceList
 
 SYSTEM_CRITICAL_PRIORITY = 2_000_000_000
+
+Domain = tuple[str, str]
+"""A node label and its value."""
 
 
 class _Identity(msgspec.Struct, frozen=True, gc=False):
@@ -55,6 +59,7 @@ class QuotaPod(_Identity, frozen=True, kw_only=True):
     """Its controller, such as a Job. If that is a pod, this one ends with it."""
     over_limit: str = ""
     """Which limit on a pod's size it is past. It is then refused, and its placement is not read."""
+    gang: Gang | None = None
 
     @property
     def key(self) -> str:
@@ -79,6 +84,9 @@ class Backoff(msgspec.Struct, frozen=True, gc=False):
     ends_at_filter: bool
     """Whether it never reached the filter in that turn, so that reaching it shows the cause to have gone."""
 
+    def ended(self) -> Backoff:
+        return msgspec.structs.replace(self, until=None)
+
 
 class PodInfo(msgspec.Struct, eq=False, gc=False):
     """It names its group rather than point to it, so that the garbage collector can skip every pod."""
@@ -102,6 +110,8 @@ class PodInfo(msgspec.Struct, eq=False, gc=False):
     ties: Ties = NO_TIES
     is_lost: bool = False
     """It is past its deletion grace on a node that is not ready, and counts for nothing."""
+    domain: Domain | None = None
+    """Where it must run, as a member beyond the minimum of a gang that runs there."""
 
     @property
     def footprint(self) -> Footprint:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Protocol
 
+from quota.elastic.model.decision import Decision
 from quota.elastic.model.pod import QuotaPod
 from quota.elastic.model.spec import QuotaSpec
 
@@ -21,6 +22,26 @@ class PodView(Protocol):
 
     @property
     def is_assigned(self) -> bool: ...
+
+
+class GangView(Protocol):
+    @property
+    def key(self) -> str: ...
+
+    @property
+    def group(self) -> str: ...
+
+    @property
+    def started(self) -> Mapping[str, PodView]: ...
+
+    @property
+    def waiting(self) -> Mapping[str, PodView]: ...
+
+    @property
+    def is_whole(self) -> bool: ...
+
+    @property
+    def refusal(self) -> Decision | None: ...
 
 
 class GroupView(Protocol):

@@ -1,16 +1,17 @@
-"""The unit that waits in the queue and is admitted whole. So far it is always one pod."""
+"""The unit that waits in the queue and is admitted whole: a lone pod, or the minimum of a gang."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import msgspec
 
-from quota.elastic.model.charge import Charge, Footprint
+from quota.elastic.model.charge import Charge, Footprint, add_amounts
 from quota.elastic.model.order import Order, order_of
 from quota.elastic.model.placement import Placement
-from quota.elastic.model.pod import PodInfo, QuotaPod
+from quota.elastic.model.pod import Domain, PodInfo, QuotaPod
 from quota.elastic.model.ties import Ties
 from quota.resources import ResourceList
 
@@ -28,6 +29,8 @@ class Shape(NamedTuple):
     has_unknown_node: bool
     reserves_from: float
     """The time before which it may not reserve, because it has missed a turn."""
+    by_gang: Hashable = None
+    """Of a gang, its members' shapes and its topology. Of one member, the domain and the charge that it is given."""
 
     @classmethod
     def of(cls, info: PodInfo) -> Shape:
@@ -42,6 +45,7 @@ class Shape(NamedTuple):
             pod.may_preempt,
             info.has_unknown_node,
             reserves_from,
+            pod.gang and (info.domain, *info.charge.amounts.items()),
         )
 
 
@@ -60,6 +64,11 @@ class Request(msgspec.Struct, eq=False, gc=False):
     @property
     def priority(self) -> int:
         return -self.order[0]
+
+    @property
+    def is_replacement(self) -> bool:
+        """Whether it completes a gang of which other members have started."""
+        return False
 
 
 class Workload(Request, eq=False, gc=False):
@@ -81,6 +90,101 @@ class Workload(Request, eq=False, gc=False):
     def pod(self) -> QuotaPod:
         return self.info.pod
 
+    def as_one_pod(self) -> PodInfo:
+        """What claims quota and room from others."""
+        return self.info
+
+
+class GangWorkload(Workload, eq=False, gc=False):
+    """The waiting members that make up a gang's minimum.
+
+    Its charge is their sum, and its `info` and footprint are the first one's. It has the age of the oldest member, and
+    the lowest of their priorities, so that what it preempts cannot preempt it.
+    """
+
+    key: str
+    members: tuple[Workload, ...]
+    kinds: tuple[Sequence[Workload], ...]
+    """The members, with those that are alike together."""
+    running: tuple[PodInfo, ...]
+    """The members that have started already."""
+    topology: str
+    domain: Domain | None
+    protected: Charge
+    """What its non-preemptible members are charged."""
+
+    @classmethod
+    def of_members(
+        cls,
+        key: str,
+        members: Sequence[Workload],
+        running: Sequence[PodInfo],
+        where: tuple[str, Domain | None],
+        reserves_from: float,
+        joined: float,
+    ) -> GangWorkload:
+        kinds: dict[Shape, list[Workload]] = {}
+        for each in (members := sorted(members, key=lambda each: each.order)):
+            kinds.setdefault(each.shape, []).append(each)
+        total, protected = dict[str, int](), dict[str, int]()
+        for first, *rest in kinds.values():
+            add_amounts(total, first.charge.amounts, 1 + len(rest))
+            add_amounts(protected, first.charge.amounts, (1 + len(rest)) * first.charge.non_preemptible)
+        # Pod affinity to each other keeps the members in one domain too.
+        among_them = (mark.topology_key for each in kinds for mark in each.ties.needs & each.ties.gives)
+        topology, domain = where[0] or min(among_them, default=""), where[1]
+        first, counts = members[0], frozenset([(shape, len(alike)) for shape, alike in kinds.items()])
+        shape = first.shape._replace(
+            priority=min(each.priority for each in kinds),
+            non_preemptible=all(each.non_preemptible for each in kinds),
+            may_preempt=all(each.may_preempt for each in kinds),
+            reserves_from=max(reserves_from, *(each.reserves_from for each in kinds)),
+            by_gang=(counts, topology, domain, key if running else "", len(running)),
+        )
+        created = min([info.pod.created for info in running] + [each.order[1] for each in members])
+        return cls(
+            first.group,
+            (-shape.priority, created, f"gang {key}"),
+            Charge(total, shape.non_preemptible),
+            first.footprint,
+            first.info,
+            shape,
+            joined,
+            key,
+            tuple(members),
+            tuple(kinds.values()),
+            tuple(running),
+            topology,
+            domain,
+            Charge(protected, non_preemptible=True),
+        )
+
+    @property
+    def is_replacement(self) -> bool:
+        return bool(self.running)
+
+    def as_one_pod(self) -> PodInfo:
+        pod = msgspec.structs.replace(
+            self.pod,
+            requests=ResourceList.from_amounts(self.charge.amounts),
+            priority=self.priority,
+            may_preempt=self.shape.may_preempt,
+        )
+        ties = Ties(*map(frozenset.union, *(alike[0].info.ties for alike in self.kinds)))
+        return msgspec.structs.replace(self.info, pod=pod, charge=self.charge, ties=ties)
+
+    def is_the_same_as(self, other: GangWorkload) -> bool:
+        mine, theirs = ([(each.info, each.shape) for each in it.members] for it in (self, other))
+        return (self.shape, self.order, self.running) == (
+            other.shape,
+            other.order,
+            other.running,
+        ) and mine == theirs
+
+    def as_nominee(self) -> GangWorkload:
+        """Under its first member's UID, whose nomination then stands for all of theirs."""
+        return msgspec.structs.replace(self, order=(*self.order[:2], self.pod.uid))
+
 
 class LeastRequest(Request, eq=False, gc=False):
     """Stands for several workloads of one group. If it cannot start, none of them can.
@@ -93,3 +197,8 @@ class LeastRequest(Request, eq=False, gc=False):
     """A set of nodes, as `NodeTable` numbered them at `nodes_revision`."""
     nodes_revision: int
     has_unknown_node: bool
+    replaces: bool
+
+    @property
+    def is_replacement(self) -> bool:
+        return self.replaces

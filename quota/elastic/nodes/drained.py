@@ -17,10 +17,13 @@ class DrainedRoom:
         self._index = AmountIndex()
         self.outdated: set[int] = set()
         """The numbers of the nodes whose entries in the index are wrong."""
+        self.revision = 0
+        """Goes up when a pod that stays comes or goes."""
 
     def count(self, node: str, number: int | None, footprint: Amounts, sign: int) -> None:
         """A pod that stays has come to the node or, with -1, left it."""
         add_amounts(self._staying.setdefault(node, {}), footprint, sign)
+        self.revision += 1
         if not self._staying[node]:
             del self._staying[node]
         if number is not None:
@@ -38,8 +41,11 @@ class DrainedRoom:
             if len(self.outdated) % 32 == 31:
                 yield
 
-    def _reindex(self, number: int) -> None:
+    def free(self, number: int) -> Amounts:
         name, allocatable = self._node_at(number)
         left = dict(allocatable)
         add_amounts(left, self._staying.get(name, {}), -1)
-        self._index.put(number, positive(left))
+        return left
+
+    def _reindex(self, number: int) -> None:
+        self._index.put(number, positive(self.free(number)))

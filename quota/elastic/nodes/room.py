@@ -5,6 +5,7 @@ from __future__ import annotations
 from quota.elastic.model.charge import Amounts, Footprint, add_amounts
 from quota.elastic.model.ties import NO_TIES, UNMET_AFFINITY, Mark, Ties
 from quota.elastic.nodes.amount_index import AmountIndex, NodeSet, positive
+from quota.elastic.nodes.drained import DrainedRoom
 from quota.elastic.nodes.marks import Marks
 from quota.elastic.nodes.table import NodeTable
 from quota.steps import Steps
@@ -18,8 +19,10 @@ class Room:
     The state has one with nothing taken. The reservations have one, and a round of reclaim has its own copies.
     """
 
-    def __init__(self, table: NodeTable) -> None:
-        self._table = table
+    def __init__(self, table: NodeTable, drained: DrainedRoom | None = None) -> None:
+        """With `drained` it starts from that, and with no pod's marks. Such a room has no `nodes_for`."""
+        self._table, self._drained = table, drained
+        self._bound_marks = Marks(table.domain_of) if drained else table.marks
         self._taken: dict[str, dict[str, int]] = {}
         self._marks = Marks(table.domain_of)
         self._marks_revision = table.revision
@@ -99,6 +102,8 @@ class Room:
 
     def _free(self, node: str) -> Amounts:
         free, taken = self._table.free(node), self._taken.get(node)
+        if self._drained and (number := self._table.number(node)) is not None:
+            free = self._drained.free(number)
         if not taken:
             return free
         return {**free, **{resource: free.get(resource, 0) - amount for resource, amount in taken.items()}}
@@ -107,7 +112,9 @@ class Room:
         table, clashes = self._table, dict[str, int]()
         for mark in ties.shuns:
             domain = table.domain_of(node, mark.topology_key)
-            count = sum(each.by_domain(mark).get(domain, 0) for each in (table.marks, self._taken_marks()))
+            count = sum(
+                each.by_domain(mark).get(domain, 0) for each in (self._bound_marks, self._taken_marks())
+            )
             if domain and (count := count + beside.get(mark, 0)) > 0:
                 clashes[mark] = count
         if not table.only(node) & table.meeting_affinity(ties, self._reach):
@@ -115,7 +122,7 @@ class Room:
         return clashes
 
     def _reach(self, mark: Mark) -> NodeSet:
-        bound, taken = self._table.marks, self._taken_marks()
+        bound, taken = self._bound_marks, self._taken_marks()
         reach, counts = bound.reach(mark) | taken.reach(mark), bound.by_domain(mark)
         for domain, count in taken.by_domain(mark).items():
             if counts.get(domain, 0) + count <= 0:

@@ -168,16 +168,24 @@ class NodeTable:
     def usable_by(self, request: Request) -> NodeSet:
         """`accepting` for a workload, or for any of those that a request stands for."""
         if isinstance(request, Workload):
-            return self.accepting(request.pod)
+            nodes, domain = self.accepting(request.pod), request.info.domain
+            return nodes & self.having(*domain) if domain else nodes
         if isinstance(request, LeastRequest) and request.nodes_revision == self.revision:
             return request.nodes
         return self.in_service & self.ready
 
     def clearable_for(self, request: Request, services_stay: bool = False) -> NodeSet:
         """The usable nodes that will have room once all but DaemonSet and static pods, and perhaps services, end."""
-        room = self._beside_services if services_stay else self._beside_daemons
-        usable = self.could_take(request.info) if isinstance(request, Workload) else self.usable_by(request)
-        return room.nodes_for(self.capacity.checked_part(request.footprint), usable)
+        usable = self.usable_by(request)
+        if isinstance(request, Workload):
+            usable &= self.could_take(request.info)
+        return self.drained(services_stay).nodes_for(self.capacity.checked_part(request.footprint), usable)
+
+    def drained(self, services_stay: bool) -> DrainedRoom:
+        return self._beside_services if services_stay else self._beside_daemons
+
+    def having(self, label: str, value: str | None = None) -> NodeSet:
+        return self._labels.having(label, value)
 
     def catch_up(self) -> Steps[None]:
         yield from self._beside_daemons.catch_up()

@@ -51,9 +51,10 @@ def start_in_order(state: QuotaState, queue: Queue) -> Steps[list[PodOutcome]]:
         turn = next(queue.ready(), None)
         if turn is None:
             return started
-        started.append(PodOutcome(turn.workload.pod, turn.workload.group))
-        state.bind(turn.workload.info, turn.node or _SOME_NODE)
-        yield
+        for each in list(state.reservations.of_gang[turn.gang].values()) if turn.gang else [turn]:
+            started.append(PodOutcome(each.workload.pod, each.workload.group))
+            state.bind(each.workload.info, each.node or _SOME_NODE)
+            yield
 
 
 def run_until_stable(

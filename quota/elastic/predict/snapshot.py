@@ -83,8 +83,10 @@ class Snapshot:
                 else:
                     state.pods.add(info)
             yield
+        yield from state.gang_review.catch_up()
         for uid, each in self.reservations.items():
-            held, workload = state.pods.infos.get(uid), queue.waiting.by_uid.get(uid)
+            held = state.pods.infos.get(uid)
+            workload = queue.waiting.by_uid.get(uid) or queue.waiting.in_line.get(uid)
             if held and held.is_assigned and not held.pod.node_name:
                 state.reservations.put(replace(each, workload=Workload.of(held)))
             elif (
@@ -145,5 +147,5 @@ def dismantle(state: QuotaState, queue: Queue) -> Steps[None]:
                 del account.calculator
         yield
     # These call back into each other.
-    for part in (queue, state.nodes, state.pods, state.reservations, state.tree, state):
+    for part in (queue, state.nodes, state.pods, state.reservations, state.gang_review, state.tree, state):
         vars(part).clear()

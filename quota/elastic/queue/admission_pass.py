@@ -8,16 +8,18 @@ from functools import partial
 
 from quota.elastic.admission.admit import Verdict, admit
 from quota.elastic.admission.ahead import Ahead
+from quota.elastic.admission.gang_room import still_stands
 from quota.elastic.admission.node_choice import find_node, might_find_node
 from quota.elastic.model.order import Rank, Tier
-from quota.elastic.model.workload import Request, Workload
+from quota.elastic.model.workload import GangWorkload, Request, Workload
 from quota.elastic.nodes.amount_index import NodeSet
+from quota.elastic.queue.gang_turns import GangTurns
 from quota.elastic.queue.heads import Heads
 from quota.elastic.queue.triggers import Triggers
 from quota.elastic.queue.waiting import Waiting
 from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.reservation import Kind, Reservation
-from quota.steps import Steps
+from quota.steps import Steps, finish
 
 _Offer = tuple[Rank, str, Workload | None]
 """A group's next workload and its rank. With no workload, the best rank that one of the group could have."""
@@ -32,17 +34,23 @@ class AdmissionPass:
 
     A turn is not final until it is used. A workload that ranks ahead of it can be given the same quota or room, and
     the turn is taken back when it is next checked. So the pass can pause anywhere, and a later round mends the result.
+    A gang's turn is final, since its first members may bind at once. So it is not given nodes that came free during
+    the round, which those ahead of it have yet to be offered.
     """
 
     def __init__(self, state: QuotaState, waiting: Waiting, triggers: Triggers) -> None:
         self._state, self._table, self._waiting, self._triggers = state, state.reservations, waiting, triggers
         self.heads = Heads(state, triggers.alarms)
+        self.gangs = GangTurns(state, waiting, triggers)
         self.offering: NodeSet = 0
         """The fresh nodes that the round under way has not finished offering."""
 
     def round(self) -> Steps[None]:
         """Deal with what has changed until now. What the round itself displaces is left for the next."""
-        triggers = self._triggers
+        triggers, gang_review = self._triggers, self._state.gang_review
+        if gang_review.is_due and not self._table.is_tentative:
+            yield from self._state.nodes.catch_up()
+            yield from gang_review.catch_up()
         freed, self.offering = triggers.freed, triggers.fresh_nodes
         triggers.freed, triggers.fresh_nodes = False, 0
         yield from self._state.nodes.catch_up()
@@ -70,7 +78,10 @@ class AdmissionPass:
             if workload in given:
                 triggers.groups[name] = None
                 continue
-            if workload:
+            if isinstance(workload, GangWorkload):
+                given.add(workload)
+                yield from self._admit_gang(workload, rank)
+            elif workload:
                 if self._give_turn(workload, rank):
                     given.add(workload)
             elif not self._might_start(name, rank):
@@ -91,12 +102,18 @@ class AdmissionPass:
         """The same for one group, ahead of the others. It keeps off the nodes that they have yet to be offered."""
         self._triggers.groups[name] = None
         while offer := (yield from self._offer(name, avoid)):
+            if isinstance(offer[2], GangWorkload):
+                return
             if offer[2]:
                 self._give_turn(offer[2], offer[0], avoid)
             yield
 
     def check_turn(self, turn: Reservation) -> bool:
         """Take the turn back if its workload can no longer start, or move it. Returns whether it is unchanged."""
+        if turn.gang:
+            if not (stands := still_stands(self._state, turn)):
+                self._table.drop(turn.workload.uid)
+            return stands
         verdict = admit(self._state, turn.workload)
         if verdict.node is None:
             self._table.drop(turn.workload.uid)
@@ -173,6 +190,12 @@ class AdmissionPass:
                 return True
         return False
 
+    def _admit_gang(self, gang: GangWorkload, rank: Rank) -> Steps[None]:
+        if self._waiting.is_in_line(gang):
+            verdict = admit(self._state, gang, avoid=self._triggers.fresh_nodes)
+            if verdict.places and verdict.rank == rank:
+                yield from self.gangs.give(gang, verdict.places)
+
     def _put_turn(self, workload: Workload, verdict: Verdict) -> None:
         turn = Reservation(workload, Kind.TURN, verdict.tier, verdict.node or "")
         if old := self._table.by_uid.get(workload.uid):
@@ -187,7 +210,14 @@ class AdmissionPass:
             pass
 
     def _check_nominees(self, name: str) -> None:
-        for each in list(self._table.nominees.get(name, {}).values()):
+        nominees = list(self._table.nominees.get(name, {}).values())
+        for key in dict.fromkeys(each.gang for each in nominees if each.gang):
+            gang = self._state.gangs.by_key.get(key)
+            if gang and gang.needed == self._table.of_gang.get(key, {}).keys():
+                workload = self._state.workload_of_gang(gang)
+                if workload and (places := admit(self._state, workload).places):
+                    finish(self.gangs.give(workload, places))
+        for each in (each for each in nominees if not each.gang):
             node = None if each.is_held else admit(self._state, each.workload).node
             if node is None and each.can_start and not each.is_held:
                 self._table.put(replace(each, can_start=False))
@@ -205,12 +235,12 @@ class AdmissionPass:
         movable = [
             each for each in table.on_node.get(node, {}).values() if each.is_held or each.kind is Kind.TURN
         ]
-        for each in sorted(movable, key=lambda each: (not each.is_held, each.rank), reverse=True):
+        for each in sorted(movable, key=lambda it: (not it.gang, not it.is_held, it.rank), reverse=True):
             if not (each_one or table.room.is_overcommitted(node)):
                 return
             if not each.is_held:
                 self.check_turn(each)
-                continue
-            ahead = Ahead(self._state, each.workload, Tier.CRITICAL)
-            if (other := find_node(self._state, each.workload, ahead)) and other != node:
-                table.put(replace(each, node=other))
+            elif not each.gang:
+                ahead = Ahead(self._state, each.workload, Tier.ADMITTED)
+                if (other := find_node(self._state, each.workload, ahead)) and other != node:
+                    table.put(replace(each, node=other))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 
 from quota.elastic.admission.admit import Verdict, admit, check_alone, tier_of
@@ -11,13 +11,16 @@ from quota.elastic.admission.backfill import may_backfill
 from quota.elastic.admission.node_choice import find_node, kept_nodes
 from quota.elastic.admission.trial import Trial
 from quota.elastic.model.decision import Decision, Reason
+from quota.elastic.model.errors import InvalidError
 from quota.elastic.model.order import Tier
 from quota.elastic.model.pod import SYSTEM_CRITICAL_PRIORITY, PodInfo
 from quota.elastic.model.workload import Workload
 from quota.elastic.nodes.amount_index import NodeSet
+from quota.elastic.queue.gang_filter import by_its_gangs_turn, for_member
 from quota.elastic.queue.queue import Queue
 from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.reservation import Kind, Reservation
+from quota.steps import finish
 
 
 class Filter:
@@ -31,10 +34,14 @@ class Filter:
         Where the order is not enforced and nothing is reserved, quota alone decides, and no node is looked for.
         """
         state = self._state
+        if info.pod.gang and (verdict := self._with_its_gang(info, exact, places=not self._options.queue)):
+            return verdict
         if self._options.queue and (info.is_demand or not info.membership_refusal):
             return (
                 self._by_its_turn(info) or self._passes_behind_all(info, exact) or self.verdict(info, exact)
             )
+        if state.gangs.stale:
+            self.catch_up(info.group)
         decision = check_alone(state, info, exact)
         if self._table.ranked if decision.fits else may_backfill(state, info.charge, decision):
             return self.verdict(info, exact)
@@ -43,6 +50,8 @@ class Filter:
     def verdict(self, info: PodInfo, exact: bool = False) -> Verdict:
         """The same in full: with its place in the order, and the node that it could start on."""
         state = self._state
+        if info.pod.gang and (verdict := self._with_its_gang(info, exact, places=True)):
+            return verdict
         self.catch_up(info.group)
         if info.is_demand and self._options.queue:
             return self.admit(self._workload(info), exact)
@@ -57,9 +66,27 @@ class Filter:
             with self.up_to_date(workload):
                 return self.admit(workload, exact)
 
+    def decide_gang(self, members: Sequence[PodInfo]) -> Verdict:
+        """For the known pods of one gang, which ask together. It is yes, too, if they have all started."""
+        state, waiting = self._state, [info for info in members if not info.is_assigned]
+        for info in waiting:
+            if info.membership_refusal:
+                return Verdict(state.membership.refusal(info, info.membership_refusal))
+        if not waiting:
+            return Verdict(state.groups[members[0].group].fits)
+        if gang := state.gangs.of(waiting[0].pod):
+            finish(state.gang_review.review(gang.key))
+        if gang is None or not (gang.refusal or gang.needed == {info.pod.uid for info in waiting}):
+            raise InvalidError(
+                "the pods are not the gang's minimum: reserve those that are beyond it one by one"
+            )
+        return self._with_its_gang(waiting[0], exact=False, places=True) or self.decide(waiting[0])
+
     def catch_up(self, group: str) -> None:
         if self._queue and self._options.queue:
             self._queue.catch_up(group)
+        elif self._state.gang_review.is_due and not self._state.hidden_edits:
+            finish(self._state.gang_review.catch_up())
 
     @contextmanager
     def up_to_date(self, workload: Workload) -> Iterator[None]:
@@ -103,8 +130,40 @@ class Filter:
         tier = Tier.WITHIN_RUNTIME if verdict.rank is None else verdict.tier
         self._table.put(Reservation(workload, Kind.HOLD, tier, node or ""))
 
+    def note_member(self, member: Workload, verdict: Verdict) -> None:
+        """A member that is about to be held with its gang keeps its planned node, as if it had had a turn."""
+        if verdict.places and (gang := self._state.gangs.of(member.pod)):
+            node = verdict.places[member]
+            self._table.put(Reservation(member, Kind.TURN, Tier.ADMITTED, node, gang=gang.key))
+
     def kept_nodes(self, info: PodInfo, passed: bool = True) -> NodeSet:
-        """The nodes that the pod must keep off, once it has `passed`, or else if it preempts."""
+        """The nodes that the pod must keep off, once it has `passed`, or else if it preempts.
+
+        A member of an admitted gang has just its planned node. Any other pod keeps off all such nodes but the one that
+        is counted as its own, since several pods that each saw room to spare there could together take the member's.
+        """
+        nodes, own = self._state.nodes, self._table.by_uid.get(info.pod.uid)
+        known = nodes.ready | nodes.not_ready
+        if own and own.gang and own.node and passed:
+            return known & ~nodes.only(own.node)
+        kept = self._kept_for_those_ahead(info, passed)
+        if self._table.of_gang and info.pod.priority < SYSTEM_CRITICAL_PRIORITY:
+            kept |= self._table.planned_nodes() & ~(nodes.only(own.node) if own and passed else 0)
+        return kept | known & ~nodes.having(*info.domain) if info.domain else kept
+
+    def _with_its_gang(self, info: PodInfo, exact: bool, places: bool) -> Verdict | None:
+        """None where the pod is judged by itself after all."""
+        state = self._state
+        if info.membership_refusal:
+            return None
+        if verdict := by_its_gangs_turn(state, info):
+            return verdict
+        self.catch_up(info.group)
+        gang = state.gangs.short_of(info.pod)
+        with self.up_to_date(gang.workload) if places and gang and gang.workload else nullcontext():
+            return by_its_gangs_turn(state, info) or for_member(state, info, places, exact)
+
+    def _kept_for_those_ahead(self, info: PodInfo, passed: bool) -> NodeSet:
         state, queue = self._state, self._queue if self._options.queue and passed else None
         if not state.nodes.nodes or info.pod.priority >= SYSTEM_CRITICAL_PRIORITY:
             return 0

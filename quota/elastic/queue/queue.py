@@ -44,10 +44,13 @@ class Queue:
         self.circles = 0
         """How often the pass had to be stopped, because it did not settle."""
         state.observer, self._table.on_change = self, self._reservation_changed
+        state.gang_review.on_review = self.admission.gangs.follow_review
 
     @property
     def is_settled(self) -> bool:
-        return self._round is None and not self._triggers.any
+        if self._round is not None or self._triggers.any:
+            return False
+        return not self._state.gang_review.is_due or self._table.is_tentative
 
     @property
     def unoffered_nodes(self) -> NodeSet:
@@ -115,14 +118,15 @@ class Queue:
     def advance(self) -> Steps[list[QuotaPod]]:
         """Do what the clock has made due. Returns the pods that have missed their turn."""
         for uid in self._triggers.alarms.take_due(self._state.now):
-            if workload := self.waiting.by_uid.get(uid):
+            if workload := self.waiting.by_uid.get(uid) or self.waiting.in_line.get(uid):
                 self._triggers.groups[workload.group] = None
+        self._state.gang_review.advance()
         self._preemptors.advance()
         return self.turns.advance()
 
     def next_deadline(self) -> float:
         """No later than when `advance` next has something to do."""
-        timers = (self._triggers.alarms, self._preemptors.ends)
+        timers = (self._triggers.alarms, self._preemptors.ends, self._state.gang_review.alarms)
         return min([self.turns.next_deadline(), *(each.earliest for each in timers if each.times)])
 
     def pod_changed(
@@ -132,9 +136,11 @@ class Queue:
         pod, is_known = info.pod, self._state.pods.infos.get(info.pod.uid) is info
         self._table.follow_pod(info)
         workload = self._follow(info)
+        if pod.gang:
+            self.admission.gangs.follow_pod(info)
         if not self._state.options.queue:
             return
-        if workload:
+        if workload and not (pod.gang and self._state.gangs.short_of(pod)):
             self._preemptors.follow(workload)
         if is_known and info.state is not PodState.BOUND:
             if old is None:
@@ -164,10 +170,12 @@ class Queue:
         if self._state.options.queue:
             self.turns.reservation_changed(old, new)
         if either := new or old:
+            if either.gang:
+                self.admission.gangs.follow_reservation(old, new)
             self._follow(either.workload.info)
 
     def _follow(self, info: PodInfo) -> Workload | None:
-        """A waiting pod has a workload, which stands in line unless it has a turn or a nomination."""
+        """A waiting pod has a workload, which stands in line unless it has a turn or a nomination, or its gang does."""
         waiting, uid, is_waiting = self.waiting, info.pod.uid, self._state.is_waiting(info)
         workload = waiting.by_uid.get(uid)
         if workload and not (is_waiting and workload.info is info and workload.is_current()):
@@ -182,7 +190,8 @@ class Queue:
             if workload.shape.reserves_from > self._state.now:
                 self._triggers.alarms.set(uid, workload.shape.reserves_from)
         own = self._table.by_uid.get(uid)
-        if own is None or own.kind is Kind.HEAD:
+        is_alone = not (info.pod.gang and self._state.gangs.short_of(info.pod))
+        if is_alone and (own is None or own.kind is Kind.HEAD):
             waiting.join_line(workload)
         else:
             waiting.leave_line(uid)

@@ -133,6 +133,8 @@ class Triggers:
             went_to = new.node if new else info.pod.node_name
             if not old.is_own_group_only and (not is_used or old.node not in ("", went_to)):
                 self._free("" if went_to == old.node else old.node)
+                if old.rooms:
+                    self.fresh_nodes |= table.nodes_of(old) & ~table.nodes_of(new)
             elif self._state.options.backfill and not old.is_held:
                 # A backfill that would have used up this one's runtime, or an ancestor's, may go now.
                 self.groups[old.workload.group] = None
@@ -148,17 +150,15 @@ class Triggers:
         )
         if not (is_used or only_moved) and (either := new or old):
             self.groups[either.workload.group] = None
-        if new and not new.is_own_group_only and len(table.on_node.get(new.node, ())) > 1:
-            if new.kind is Kind.HEAD:
-                self.nodes[new.node] = True
-            elif table.room.is_overcommitted(new.node):
-                self.nodes.setdefault(new.node, False)
         if new and not new.is_own_group_only:
-            self._check_tied(new.node, new.room.ties, new)
+            self._check_beside(new)
         if new and not new.is_held and not new.is_own_group_only:
             may_be_backfill = self._state.options.backfill and bool(table.backfilling.used or table.nominees)
             self._turns_doubtful |= (
-                new.kind is not Kind.TURN or may_be_backfill or new.workload.group == DEFAULT
+                new.kind is not Kind.TURN
+                or bool(new.gang)
+                or may_be_backfill
+                or new.workload.group == DEFAULT
             )
         self._wake_default_group()
 
@@ -278,6 +278,16 @@ class Triggers:
         while group and (group := group.parent):
             if group.name in self._waiting.groups or group.name in self._state.reservations.turns:
                 self.groups[group.name] = None
+
+    def _check_beside(self, new: Reservation) -> None:
+        """Have those reservations checked that a new one may leave no room for."""
+        table = self._state.reservations
+        for node in new.nodes:
+            if len(table.on_node[node]) > 1 and new.kind is Kind.HEAD:
+                self.nodes[node] = True
+            elif len(table.on_node[node]) > 1 and table.room.is_overcommitted(node):
+                self.nodes.setdefault(node, False)
+            self._check_tied(node, new.room_on(node).ties, new)
 
     def _check_tied(self, node: str, ties: Ties, own: Reservation | None = None) -> None:
         """A pod that leaves its marks on a node may rule out the nodes that others have reserved."""

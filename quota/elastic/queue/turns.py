@@ -6,8 +6,6 @@ import math
 from collections import Counter
 from dataclasses import dataclass
 
-from msgspec.structs import replace
-
 from quota.elastic.model.pod import Backoff, PodInfo, QuotaPod
 from quota.elastic.model.workload import Shape
 from quota.elastic.queue.admission_pass import AdmissionPass
@@ -200,7 +198,7 @@ class Turns:
                     self.back_off(info)
                     self._wake_ups.try_once(uid)
                 else:
-                    self._set_backoff(info, replace(backoff, until=None))
+                    self._set_backoff(info, backoff.ended())
             yield
         for uid in self._ends.take_due(state.now):
             turn = self._table.by_uid.get(uid)
@@ -224,25 +222,37 @@ class Turns:
         """
         state, uid = self._state, info.pod.uid
         self._count_miss(uid, Shape.of(info)._replace(reserves_from=0))
-        misses = min(info.backoff.misses + 1, 32) if info.backoff else 1
-        doubled = min(math.ldexp(FIRST_BACKOFF, misses - 1), LONGEST_BACKOFF)
-        until = state.now + max(doubled, FIRST_BACKOFF * len(self._missing))
-        reserves_from = until + math.ldexp(state.options.reserve_after, misses - 1)
         attempts = self._attempts.get(uid)
+        backoff = self._after(info.backoff, ends_at_filter=not (attempts and attempts.was_held))
         if state.options.in_cluster:
             self._attempts[uid] = _Attempts()
             self._wake_ups.park(uid)
         else:
             self._attempts.pop(uid, None)
-        self._backoffs.set(uid, until)
+        self._backoffs.set(uid, backoff.until or 0.0)
         self._suspects.forget(uid)
-        info.has_unknown_node &= misses < 2
-        self._set_backoff(info, Backoff(misses, until, reserves_from, not (attempts and attempts.was_held)))
+        info.has_unknown_node &= backoff.misses < 2
+        self._set_backoff(info, backoff)
         self._taken_back.pop(uid, None)
+
+    def back_off_gang(self, key: str) -> None:
+        """Whichever of its members fails, the gang stays out twice as long as the last time."""
+        backoffs = self._state.gang_review.backoffs
+        if key not in backoffs or backoffs[key].until is None:
+            backoffs[key] = self._after(backoffs.get(key), ends_at_filter=False)
+            self._state.gangs.stale[key] = None
 
     def hold_expired(self, info: PodInfo) -> None:
         self._attempts.setdefault(info.pod.uid, _Attempts()).was_held = True
         self.back_off(info)
+
+    def _after(self, last: Backoff | None, ends_at_filter: bool) -> Backoff:
+        state, misses = self._state, min(last.misses + 1, 32) if last else 1
+        doubled = min(math.ldexp(FIRST_BACKOFF, misses - 1), LONGEST_BACKOFF)
+        until = state.now + max(doubled, FIRST_BACKOFF * len(self._missing))
+        return Backoff(
+            misses, until, until + math.ldexp(state.options.reserve_after, misses - 1), ends_at_filter
+        )
 
     def _miss(self, turn: Reservation) -> Steps[None]:
         """The room stood free for the whole turn. An alike pod that the scheduler never brought cannot use it either.
@@ -251,7 +261,9 @@ class Turns:
         """
         attempts = self._attempts.get(turn.workload.uid)
         self.back_off(turn.workload.info)
-        if attempts and attempts.was_held:
+        if turn.gang:
+            self.back_off_gang(turn.gang)
+        if turn.gang or (attempts and attempts.was_held):
             return
         for each in reversed(self._waiting.line(turn.workload.shape)):
             its = self._attempts.get(each.uid)

@@ -18,19 +18,19 @@ class Waiting:
     def __init__(self, nodes: NodeTable) -> None:
         self._nodes = nodes
         self.by_uid: dict[str, Workload] = {}
-        """All that are pending and demand, with a turn or not."""
+        """Of each pod that is pending and demand, with a turn or not. A gang's own workload is only `in_line`."""
         self.groups: dict[str, WorkloadIndex] = {}
         """For each group that has a line, the first of each."""
         self._lines: dict[Shape, list[Workload]] = {}
-        self._in_line: dict[str, Workload] = {}
+        self.in_line: dict[str, Workload] = {}
 
     def is_in_line(self, workload: Workload) -> bool:
-        return self._in_line.get(workload.uid) is workload
+        return self.in_line.get(workload.uid) is workload
 
     def join_line(self, workload: Workload) -> None:
-        if workload.uid in self._in_line:
+        if workload.uid in self.in_line:
             return
-        self._in_line[workload.uid] = workload
+        self.in_line[workload.uid] = workload
         line = self._lines.setdefault(workload.shape, [])
         line.insert(at := bisect_left(line, workload.order, key=_by_order), workload)
         if workload.group not in self.groups:
@@ -41,7 +41,7 @@ class Waiting:
             self.groups[workload.group].replace(line[1], workload)
 
     def leave_line(self, uid: str) -> None:
-        workload = self._in_line.pop(uid, None)
+        workload = self.in_line.pop(uid, None)
         if workload is None:
             return
         line, index = self._lines[workload.shape], self.groups[workload.group]

@@ -71,6 +71,11 @@ class Approvals:
                 total.add(approval.at_risk(counted))
         return total
 
+    def named(self, but_for: str) -> set[str]:
+        """The UIDs of all the pods that may be about to go for other preemptors."""
+        self._forget_old()
+        return {uid for each, it in self._by_preemptor.items() if each != but_for for uid in it.choice_of}
+
     def _forget_old(self) -> None:
         self._by_preemptor = {uid: it for uid, it in self._by_preemptor.items() if self._state.now < it.until}
 

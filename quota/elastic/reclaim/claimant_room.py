@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from quota.elastic.admission.admit import tier_of
 from quota.elastic.admission.ahead import Ahead
+from quota.elastic.model.charge import Amounts, Footprint
 from quota.elastic.model.workload import Workload
 from quota.elastic.nodes.room import Room
 from quota.elastic.reclaim.projection import ProjectedUsage
@@ -29,20 +30,20 @@ class ClaimantRoom:
         nodes, claimant = self._state.nodes, self._claimant
         if not self._state.knows_nodes:
             return ""
-        roomy = self._room(now).nodes_for(claimant.footprint, nodes.usable_by(claimant))
+        roomy = self.room(now).nodes_for(claimant.footprint, nodes.usable_by(claimant))
         return next((node for node in nodes.names(roomy) if not self.lack(node, now)), None)
 
-    def lack(self, node: str, now: bool = False) -> dict[str, int]:
-        room, collected = self._room(now), {}
-        if head := self._head_ahead(node):
-            needs = head.workload.footprint
-            short = room.lack(node, needs)
-            collected = {
-                resource: max(0, amount - short.get(resource, 0)) for resource, amount in needs.items()
-            }
-        return room.lack(node, self._claimant.footprint, collected)
+    def lack(self, node: str, now: bool = False, footprint: Footprint | None = None) -> dict[str, int]:
+        """For a gang, `footprint` is what its members take up there."""
+        return self.room(now).lack(node, footprint or self._claimant.footprint, self.collected(node, now))
 
-    def _room(self, now: bool) -> Room:
+    def collected(self, node: str, now: bool = False) -> Amounts:
+        if not (head := self._head_ahead(node)):
+            return {}
+        short = self.room(now).lack(node, needs := head.room_on(node))
+        return {resource: max(0, amount - short.get(resource, 0)) for resource, amount in needs.items()}
+
+    def room(self, now: bool) -> Room:
         return self._projection.room_now if now else self._projection.room
 
     def _head_ahead(self, node: str) -> Reservation | None:

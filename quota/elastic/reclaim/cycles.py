@@ -33,8 +33,8 @@ class Cycles:
         """The winners that have been chosen as victims, and when."""
 
     def note_claim(self, claimant: Workload) -> None:
-        self._winners.pop(claimant.uid, None)
-        self._winners[claimant.uid] = (
+        self._winners.pop(claimant.pod.uid, None)
+        self._winners[claimant.pod.uid] = (
             claimant.shape,
             self._laps.get(claimant.shape, (0, 0))[0] + 1,
             self._state.now,

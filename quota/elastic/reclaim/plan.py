@@ -1,4 +1,4 @@
-"""Evictions that let one waiting pod run, or bring one group back under its max."""
+"""Evictions that let one pod or gang run, bring one group back under its max, or take back a partly bound gang."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ class Cause(enum.Enum):
     BORROWED = "borrowed"
     PREEMPTED = "preempted"
     OVER_MAX = "over_max"
+    PARTIAL_GANG = "partial_gang"
 
 
 class Protection(enum.Enum):
@@ -35,8 +36,10 @@ class Protection(enum.Enum):
     BUDGET = enum.auto()
     OWNER = enum.auto()
     """It owns pods that may not be evicted, and they would end with it."""
+    GANG = enum.auto()
+    """Its gang would have to go with it, and is just starting, or has a member that may not be evicted."""
     NEEDED = enum.auto()
-    """It owns the claimant, or is what the pod affinity of the claimant or of a nominee asks for."""
+    """It owns the claimant or is in its gang, or is what the pod affinity of the claimant or of a nominee asks for."""
     TAKES_CAPACITY = enum.auto()
     """Its node does not offer what it uses, so the claimant's share would shrink with it."""
     NOT_READY = enum.auto()
@@ -54,13 +57,15 @@ class Victim:
     """The pod's own, cut to `max_grace`."""
     is_for_guarantee: bool = False
     """Its group is within its runtime, and loses the pod only because it is above its effective min."""
+    breaks_gang: bool = False
+    """It goes with all of its gang."""
 
 
 @dataclass(frozen=True, slots=True)
 class Plan:
     group: str
     claimant: QuotaPod | None
-    """None where the plan is for the group's use above its max."""
+    """Of a gang, its first member. None where the plan is for the group's use above its max, or takes a gang back."""
     node: str
     resources: tuple[str, ...]
     """What is lacking."""
@@ -74,3 +79,7 @@ class Plan:
     """The same for other claimants' pods, where this plan needs what they leave over."""
     revisions: dict[str, int] = field(default_factory=dict)
     """Of the groups whose specs it rests on: the claimant's, the victims' and their ancestors."""
+    gang: str = ""
+    """The key of the claimant's gang or, with no claimant, of the one that is taken back."""
+    members: dict[str, str] = field(default_factory=dict)
+    """Of a claimant gang: each member's node, by UID."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -15,11 +16,13 @@ from quota.elastic.model.order import Tier
 from quota.elastic.model.pod import PodInfo
 from quota.elastic.model.spec import DEFAULT
 from quota.elastic.model.ties import Mark
-from quota.elastic.model.workload import Request, Shape, Workload
+from quota.elastic.model.workload import GangWorkload, Request, Shape, Workload
+from quota.elastic.nodes.packing import Places, rooms_of
 from quota.elastic.reclaim.budgets import Budgets
 from quota.elastic.reclaim.candidates import Candidates
 from quota.elastic.reclaim.claimant_room import ClaimantRoom
 from quota.elastic.reclaim.claims import Right
+from quota.elastic.reclaim.gang_search import GangSearch, free_places
 from quota.elastic.reclaim.plan import Cause, Plan, Victim
 from quota.elastic.reclaim.projection import ProjectedUsage, grace_of
 from quota.elastic.reclaim.search import Search
@@ -43,6 +46,8 @@ from quota.elastic.state.reservation import Kind
 from quota.steps import Steps, finish
 
 _MOST_HOLDERS = 128
+_WITHOUT_A_PAUSE = 128
+"""Victims."""
 
 
 class Attempt(NamedTuple):
@@ -106,23 +111,28 @@ class Planner:
         if not self._is_claimant(workload):
             return None
         group, room = self._state.groups[workload.group], ClaimantRoom(self._state, projection, workload)
-        if not self._quota_lack(group, workload, now=True) and room.find(now=True) is not None:
+        if not self._quota_lack(group, workload, now=True) and self._free_places(workload, room, now=True):
             return None
-        node, lack = room.find(), self._quota_lack(group, workload)
-        if node is not None and not lack:
-            return self._confirm(workload, node, [])
+        free, lack = self._free_places(workload, room), self._quota_lack(group, workload)
+        if free and not lack:
+            return (yield from self._confirm(workload, free, []))
         if not may_evict() or workload.shape in self.hopeless:
             return None
-        search = Search(self._round, group, workload, lack, room)
-        selection = yield from search.run(node)
+        if isinstance(workload, GangWorkload):
+            search: Search = (for_gang := GangSearch(self._round, group, workload, lack, room))
+            selection, chosen = (yield from for_gang.propose(free)) or (None, {})
+        else:
+            search = Search(self._round, group, workload, lack, room)
+            selection = yield from search.run(free[workload] if free else None)
+            chosen = {workload: selection.node} if selection else {}
         if selection is None:
             self.hopeless[workload.shape] = search.effort
             return None
         yield from projection.catch_up()
         # Room may have come free during the search.
-        if node is None and (node := room.find()) and not lack:
-            return self._confirm(workload, node, [])
-        return self._confirm(workload, selection.node, selection.victims)
+        if not (free or lack) and (free := self._free_places(workload, room)):
+            return (yield from self._confirm(workload, free, []))
+        return (yield from self._confirm(workload, chosen, selection.victims, selection.preempts))
 
     def for_max(self, group: QuotaInfo, may_evict: Callable[[], bool], most: int) -> Steps[Plan | None]:
         """A plan that takes away as much of a group's use above its max as may be taken, in `most` pods."""
@@ -161,8 +171,9 @@ class Planner:
         yield from self.projection.catch_up()
         if group is None or state.groups.get(group.name) is not group:
             return None
+        on_node = {workload.members[0] if isinstance(workload, GangWorkload) else workload: node}
         selection = Selection(
-            self._round, group, workload.info, node, self._lack(group, workload, node, now=False)
+            self._round, group, workload.as_one_pod(), node, self._lack(group, workload, on_node, now=False)
         )
         finish(selection.take(holders))
         return Attempt(selection, list(dict.fromkeys(holders)))
@@ -174,8 +185,16 @@ class Planner:
 
     def _is_claimant(self, workload: Workload) -> bool:
         own, info = self._state.reservations.by_uid.get(workload.uid), workload.info
-        if not self._state.is_waiting(info) or Shape.of(info) != workload.shape:
-            return False
+        if isinstance(workload, GangWorkload):
+            gang = self._state.gangs.by_key.get(workload.key)
+            if not gang or gang.workload is not workload or gang.key in self._state.reservations.of_gang:
+                return False
+            if not all(each.uid in gang.able for each in workload.members):
+                return False
+        else:
+            is_alone = self._state.is_waiting(info) and not self._state.gangs.short_of(info.pod)
+            if not is_alone or Shape.of(info) != workload.shape:
+                return False
         return (own is None or own.kind is Kind.HEAD) and self.may_claim(workload)
 
     def _lacks_own_quota(self, group: QuotaInfo, request: Request, change: UsageDelta) -> bool:
@@ -198,11 +217,16 @@ class Planner:
                 lack[pool] = short.used + short.requested - short.limit
         return lack
 
-    def _lack(self, group: QuotaInfo, workload: Workload, node: str, now: bool) -> dict[Place, int]:
+    def _free_places(self, workload: Workload, room: ClaimantRoom, now: bool = False) -> Places | None:
+        if isinstance(workload, GangWorkload):
+            return free_places(self._round, workload, room, now)
+        return None if (node := room.find(now)) is None else {workload: node}
+
+    def _lack(self, group: QuotaInfo, workload: Workload, chosen: Places, now: bool) -> dict[Place, int]:
         lack: dict[Place, int] = dict(self._quota_lack(group, workload, now).items())
-        if node:
-            room = ClaimantRoom(self._state, self.projection, workload)
-            lack |= {(node, resource): short for resource, short in room.lack(node, now).items()}
+        room = ClaimantRoom(self._state, self.projection, workload)
+        for node, size in rooms_of(chosen).items():
+            lack |= {(node, resource): short for resource, short in room.lack(node, now, size).items()}
         return lack
 
     def _rests_on(self, victims: list[PodInfo], group: QuotaInfo, workload: Workload) -> bool:
@@ -227,40 +251,64 @@ class Planner:
         node: str,
         lack: dict[Place, int],
         among: list[PodInfo],
+        preempts: bool = False,
     ) -> Steps[Selection]:
-        selection = Selection(self._round, group, claimant, node, lack)
+        selection = Selection(self._round, group, claimant, node, lack, preempts=preempts)
         yield from selection.take(among)
         yield from selection.spare()
         return selection
 
-    def _confirm(self, workload: Workload, node: str, proposed: list[PodInfo]) -> Plan | None:
-        """Choose again among the proposed victims, by the state as it is now."""
-        state, projection = self._state, self.projection
-        if not self._is_claimant(workload) or (
-            node and not ClaimantRoom(state, projection, workload).accepts(node)
-        ):
+    def _confirm(
+        self, workload: Workload, chosen: Places, proposed: list[PodInfo], preempts: bool = False
+    ) -> Steps[Plan | None]:
+        """Choose again among the proposed victims, by the state as it is now.
+
+        With very many that has to pause too. It is then checked last that they are all still there, and enough.
+        """
+        state, projection, node = self._state, self.projection, next(iter(chosen.values()))
+        if not self._may_start_on(workload, chosen):
             return None
         group = state.groups[workload.group]
-        lack, lack_now = (
-            self._lack(group, workload, node, now=False),
-            self._lack(group, workload, node, now=True),
-        )
-        selection = finish(self._select(group, workload.info, node, lack, proposed))
+        lack = self._lack(group, workload, chosen, now=False)
+        steps = self._select(group, workload.as_one_pod(), node, lack, proposed, preempts)
+        if len(proposed) <= _WITHOUT_A_PAUSE:
+            selection = finish(steps)
+        else:
+            selection = yield from steps
+            yield from projection.catch_up()
+            if not self._may_start_on(workload, chosen) or not selection.still_covers(
+                self._lack(group, workload, chosen, now=False)
+            ):
+                return None
         if selection.unmet() or self._rests_on(selection.victims, group, workload):
             return None
+        lack_now, needs = self._lack(group, workload, chosen, now=True), Counter[Place]()
         named = self._count_on(
             selection,
             lambda victim: Cause.PREEMPTED if victim.group == group.name else Cause.BORROWED,
         )
+        for member, its_node in chosen.items():
+            needs.update(places(group, member.info, its_node))
         uids = [victim.pod.uid for victim in named]
-        awaited, leftover_at, free_at = projection.terminating.allot(
-            uids, lack_now, places(group, workload.info, node)
-        )
-        projection.expect_claimant(workload.uid, node, leftover_at)
+        awaited, leftover_at, free_at = projection.terminating.allot(uids, lack_now, needs)
+        for uid, its_node in {
+            workload.uid: node,
+            **(members := {m.uid: n for m, n in chosen.items()}),
+        }.items():
+            projection.expect_claimant(uid, its_node, leftover_at)
         resources, free_at = _resources(lack or lack_now), max(free_at, state.now)
         revisions = self._revisions(group, named)
-        return Plan(
+        plan = Plan(
             group.name, workload.pod, node, resources, named, awaited, free_at, leftover_at, revisions
+        )
+        return (
+            replace(plan, gang=workload.key, members=members) if isinstance(workload, GangWorkload) else plan
+        )
+
+    def _may_start_on(self, workload: Workload, chosen: Places) -> bool:
+        nodes = self._state.nodes
+        return self._is_claimant(workload) and all(
+            nodes.only(node) & nodes.usable_by(member) for member, node in chosen.items() if node
         )
 
     def _count_on(self, selection: Selection, cause: Callable[[PodInfo], Cause]) -> tuple[Victim, ...]:
@@ -275,6 +323,7 @@ class Planner:
                 cause(info),
                 grace_of(self._state, info.pod),
                 selection.right_to(info) is Right.GUARANTEE,
+                selection.goes_with_its_gang(info),
             )
             for info in selection.victims
         )

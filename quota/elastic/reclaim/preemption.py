@@ -22,6 +22,7 @@ from quota.elastic.reclaim.victim_order import harm_of, victim_order, with_owned
 from quota.elastic.reclaim.victims import freed_for
 from quota.elastic.sharing.account import Account
 from quota.elastic.sharing.usage_delta import UsageDelta
+from quota.elastic.state.gangs import role_of
 from quota.elastic.state.reservation import Kind
 from quota.steps import finish
 
@@ -34,6 +35,8 @@ class Veto(enum.Enum):
     """Quota would refuse the pod anyway, or reclaim has made room for it already."""
     KEPT = "kept"
     """The room on the node is kept for another pod."""
+    GANG = "gang"
+    """The victims are a part of a gang's minimum; or the preemptor is, and its gang needs more than one node."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,7 +100,7 @@ class _Judge:
         self, reclaimer: Reclaimer, projection: ProjectedUsage, preemptor: PodInfo, gone: UsageDelta
     ) -> None:
         self._state, self._projection, self._preemptor = reclaimer.state, projection, preemptor
-        self._gone = UsageDelta()
+        self._approvals, self._gone = reclaimer.approvals, UsageDelta()
         for each in (gone, projection.out_of_work):
             self._gone.add(each)
         group, charge = self._state.groups[preemptor.group], preemptor.charge
@@ -112,6 +115,10 @@ class _Judge:
         state, preemptor = self._state, self._preemptor
         lacking = state.room.lack(node, preemptor.footprint) or preemptor.charge.amounts
         ending, own = with_owned(state, victims), state.reservations.by_uid.get(preemptor.pod.uid)
+        if preemptor.pod.gang and not ((gang := state.gangs.of(preemptor.pod)) and gang.is_whole):
+            return Veto.GANG
+        if self._breaks_a_gang(ending):
+            return Veto.GANG
         for victim in sorted(ending, key=partial(victim_order, state), reverse=True):
             if victim.pod.terminates_at is not None or victim.pod.uid in self._projection.leaving:
                 continue
@@ -123,6 +130,21 @@ class _Judge:
                 return Veto.GUARANTEED
             self._gone.add(UsageDelta.of(state.groups[victim.group], victim.charge))
         return None if self._would_pass(victims) else Veto.IN_VAIN
+
+    def _breaks_a_gang(self, victims: list[PodInfo]) -> bool:
+        """The scheduler may take a gang's surplus, or all of a gang that is on the one node."""
+        state, approvals = self._state, self._approvals
+        for gang in {each for info in victims if (each := state.gangs.of(info.pod))}:
+            members = [info for info in victims if info.pod.uid in gang.started]
+            others = approvals.named(self._preemptor.pod.uid) & gang.started.keys() - {
+                it.pod.uid for it in members
+            }
+            gone = Counter(map(role_of, (*members, *map(gang.started.__getitem__, others))))
+            is_all = len(members) == len(gang.started) and gang.key not in state.reservations.of_gang
+            is_surplus = gang.minimum and gang.minimum.is_met(Counter(gang.started_roles) - gone)
+            if members and not (is_all or is_surplus):
+                return True
+        return False
 
     def _may_take(self, victim: PodInfo, lacking: set[str]) -> bool:
         """Where reclaim could take the pod; and, by priority alone, where its group keeps all of its effective min."""

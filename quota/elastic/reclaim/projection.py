@@ -8,12 +8,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 from quota.elastic.model.charge import Amounts, Charge, add_amounts, footprint
-from quota.elastic.model.pod import PodInfo, PodState, QuotaPod, workload_of
+from quota.elastic.model.pod import PodInfo, PodState, QuotaPod
 from quota.elastic.model.ties import Mark, Ties
 from quota.elastic.nodes.marks import Marks
 from quota.elastic.nodes.room import Room
 from quota.elastic.reclaim.approvals import Approvals
 from quota.elastic.reclaim.terminating import Place, TerminatingPods, places
+from quota.elastic.reclaim.victim_order import job_of
 from quota.elastic.sharing.account import Account
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.sharing.usage_delta import UsageDelta
@@ -226,7 +227,7 @@ class ProjectedUsage:
         self.freed.add(use, sign)
         self.room.take(node, size, -sign)
         self.leaving_marks.add(node, ties.gives, sign)
-        add_amounts(self.hurt, {workload_of(pod): 1}, sign)
+        add_amounts(self.hurt, {job_of(pod): 1}, sign)
         if capacity:
             # What a group outside the sharing uses was no part of the pool.
             for total in (self.lost, self.off_the_pool) if counted.move.group.shares else (self.lost,):

@@ -29,6 +29,8 @@ FIRST_BACKOFF = 300.0
 LONGEST_BACKOFF = 4 * 3600.0
 RETRY_AFTER = 10.0
 """Seconds until a plan whose evictions were refused is made again, and a long search that found nothing."""
+_TIME_TO_EVICT = 0.2
+"""Seconds for each of a gang's victims, which may be hundreds."""
 _LONG_SEARCH = 2000
 """In pods looked at."""
 _MOST_OVER_MAX = 128
@@ -77,24 +79,34 @@ class Reclaimer:
         for victim in plan.victims:
             self.evicted.add(victim.pod.uid)
             state.pods.moves.note(victim.pod)
+            if info := state.pods.infos.get(victim.pod.uid):
+                state.gangs.note_evicted(info, True)
         self.cycles.note_victims(victim.pod.uid for victim in plan.victims)
-        if plan.claimant and (workload := self.queue.waiting.by_uid.get(plan.claimant.uid)):
-            # A plan counts on the earlier ones, so it must rank behind them even if the clock has not moved.
-            since = self._last_nominated = max(state.now, math.nextafter(self._last_nominated, math.inf))
-            nomination = Reservation(
-                workload, Kind.RECLAIM, Tier.NOMINATED, plan.node, since, awaited=plan.awaited
-            )
-            nomination.expires, nomination.leftover_at = plan.free_at + TIME_TO_BIND, plan.leftover_at
-            state.reservations.put(nomination)
-            if plan.victims:
-                self.cycles.note_claim(workload)
+        if plan.claimant is None:
+            if plan.gang:
+                self.queue.turns.back_off_gang(plan.gang)
+            return
+        if plan.claimant.uid not in self.queue.waiting.by_uid:
+            return
+        claimant = state.workload_for(self.queue.waiting.by_uid[plan.claimant.uid].info)
+        # A plan counts on the earlier ones, so it must rank behind them even if the clock has not moved.
+        since = self._last_nominated = max(state.now, math.nextafter(self._last_nominated, math.inf))
+        expires = plan.free_at + TIME_TO_BIND + _TIME_TO_EVICT * len(plan.victims) * bool(plan.gang)
+        for uid, (node, awaited) in self._shares_of(plan, plan.claimant.uid).items():
+            if workload := self.queue.waiting.by_uid.get(uid):
+                nomination = Reservation(workload, Kind.RECLAIM, Tier.NOMINATED, node, since, plan.gang)
+                nomination.awaited, nomination.expires = tuple(awaited), expires
+                nomination.leftover_at = plan.leftover_at
+                state.reservations.put(nomination)
+        if plan.victims:
+            self.cycles.note_claim(claimant)
 
     def still_wants(self, plan: Plan, has_begun: bool) -> bool:
         """Whether to go on with a committed plan. Once one pod has gone for a claimant, stopping would waste that."""
         state = self.state
         if plan.claimant:
             own = state.reservations.by_uid.get(plan.claimant.uid)
-            if own is None or own.kind is not Kind.RECLAIM or not own.awaited:
+            if own is None or own.kind is not Kind.RECLAIM or not (own.awaited or own.gang):
                 return False
         return (has_begun and plan.claimant is not None) or all(
             name in state.groups and state.groups[name].revision == revision
@@ -106,21 +118,30 @@ class Reclaimer:
         table, retry_at = self.state.reservations, self.state.now + RETRY_AFTER
         self.evicted.difference_update(pod.uid for pod in spared)
         self.abandoned += 1
+        for info in filter(None, (self.state.pods.infos.get(pod.uid) for pod in spared)):
+            self.state.gangs.note_evicted(info, False)
+        if plan.claimant is None and plan.gang:
+            self.state.gang_review.put_off(plan.gang, retry_at, has_begun=len(spared) < len(plan.victims))
+            return
         if plan.claimant is None:
             self.blocked[plan.group] = retry_at - self.after, retry_at
             return
         uid = plan.claimant.uid
-        if (own := table.by_uid.get(uid)) and own.kind is Kind.RECLAIM:
-            table.drop(uid)
+        for each in plan.members or [uid]:
+            if (own := table.by_uid.get(each)) and own.kind is Kind.RECLAIM:
+                table.drop(each)
         self.backoffs[uid] = retry_at, self.backoffs.get(uid, (0, 0))[1]
 
     def expire(self) -> list[QuotaPod]:
         """End the nominations whose pods did not bind in time. Each such pod waits twice as long as before."""
         table, now, expired = self.state.reservations, self.state.now, []
+        extensions: dict[str, float | None] = {}
         for each in table.all_nominees():
             if each.expires > now:
                 continue
-            if until := self._extension(each):
+            if (key := each.gang or each.workload.uid) not in extensions:
+                extensions[key] = self._extension(each)
+            if until := extensions[key]:
                 table.put(replace(each, expires=until, extended=True))
                 continue
             uid = each.workload.uid
@@ -135,8 +156,9 @@ class Reclaimer:
 
     def due_at(self, info: PodInfo) -> float | None:
         """When evictions may next be planned for a pod, if the last round found it blocked and with a claim."""
-        until = self.backoffs.get(info.pod.uid, (None, 0))[0]
-        workload = self.queue.waiting.by_uid.get(info.pod.uid)
+        gang = self.state.gangs.short_of(info.pod)
+        workload = gang.workload if gang else self.queue.waiting.by_uid.get(info.pod.uid)
+        until = self.backoffs.get((workload or info).pod.uid, (None, 0))[0]
         if workload is None or workload.shape not in self.blocked or (until and until > self.state.now):
             return until
         return max(self.blocked[workload.shape][0] + self.after, self.not_before(workload))
@@ -151,14 +173,24 @@ class Reclaimer:
         times += [until for until, _ in self.backoffs.values()]
         times += self.fruitless.values() if with_searches else ()
         times += [each.expires for each in self.state.reservations.all_nominees()]
+        times += [each.take_back_at for each in self.state.gang_review.partial.values()]
         return min((time for time in times if time > self.state.now), default=math.inf)
+
+    def _shares_of(self, plan: Plan, first: str) -> dict[str, tuple[str, list[str]]]:
+        """By UID: each nominee's node, and the pods that it awaits. Those on other nodes fall to the first."""
+        infos = self.state.pods.infos
+        shares = {uid: (node, list[str]()) for uid, node in (plan.members or {first: plan.node}).items()}
+        on_node = dict(reversed(shares.values()))
+        for uid in plan.awaited:
+            on_node.get(infos[uid].pod.node_name if uid in infos else "", shares[first][1]).append(uid)
+        return shares
 
     def _extension(self, nomination: Reservation) -> float | None:
         """A terminating pod and its replacement are both demand, which can lower a nominee's runtime for a while."""
         state = self.state
         if nomination.extended or nomination.is_held:
             return None
-        if admit(state, nomination.workload).decision.reason not in (
+        if admit(state, state.workload_for(nomination.workload.info)).decision.reason not in (
             Reason.OVER_RUNTIME,
             Reason.KEPT_FOR_ANOTHER,
         ):
@@ -222,7 +254,7 @@ class ReclaimRound:
                 yield from self._planner.projection.catch_up()
             self._walk = Walk(self._state, self._queue.waiting, self._may_claim, groups)
         while workload := (yield from self._walk.next()):
-            if self._state.now < self._reclaimer.backoffs.get(workload.uid, (-math.inf, 0))[0]:
+            if self._state.now < self._reclaimer.backoffs.get(workload.pod.uid, (-math.inf, 0))[0]:
                 self._walk.follow_line()
                 continue
             is_due = partial(self._is_due, workload.shape, self._reclaimer.not_before(workload))

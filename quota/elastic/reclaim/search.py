@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
@@ -13,6 +14,7 @@ from quota.elastic.reclaim.candidates import Ranked
 from quota.elastic.reclaim.claimant_room import ClaimantRoom
 from quota.elastic.reclaim.selection import Selection
 from quota.elastic.reclaim.terminating import Place
+from quota.elastic.reclaim.victim_order import breaks_its_gang
 from quota.elastic.reclaim.victims import Round
 from quota.elastic.sharing.account import Account
 from quota.elastic.sharing.quota_info import QuotaInfo
@@ -42,10 +44,11 @@ class Search:
         room: ClaimantRoom,
     ) -> None:
         self._round, self._group, self._lack, self._room = round_, group, lack, room
-        self._claimant, self._pod = claimant, claimant.pod
+        self._claimant = claimant.as_one_pod()
+        self._pod, self._may_break = self._claimant.pod, math.inf
         self._preempts = any(account.name == group.name for account in lack)
         self._by_guarantee = False
-        self._claim = round_.claim(group, claimant.info)
+        self._claim = round_.claim(group, self._claimant)
         self._borrows: dict[str, bool] = {}
         self.effort = 0
         """How many pods were looked at."""
@@ -56,26 +59,58 @@ class Search:
         Groups above their runtime come first. A victim within its runtime may go on to claim its share from them,
         and that would cost two evictions.
         """
-        found = yield from self._search(free_node)
-        if self._preempts or (found and not found.harm.with_owners):
-            return found
-        self._by_guarantee = True
-        self._borrows.clear()
-        other = (yield from self._search(free_node)) if self._claim.guaranteed else None
-        return min(filter(None, (found, other)), key=_harm, default=None)
+        best: Selection | None = None
+        for _ in self._rights():
+            if best and self._preempts:
+                break
+            best = min(filter(None, (best, (yield from self._search(free_node)))), key=_harm, default=None)
+            if best and not best.harm.with_owners:
+                break
+        return best
+
+    def _rights(self) -> Iterator[None]:
+        """Search by each right that the claimant has, in turn.
+
+        A claimant that has quota leaves its own group's lower priorities to the scheduler's preemption. But that
+        neither serves a gang nor breaks one, so there it falls to reclaim, as a last resort.
+        """
+        yield
+        if self._preempts:
+            return
+        if self._claim.guaranteed:
+            self._by_guarantee = True
+            self._borrows.clear()
+            yield
+        outranks = self._pod.priority > min(self._group.preemptible_priorities, default=math.inf)
+        gangs = self._round.state.gangs.by_key.values()
+        is_for_gangs = self._pod.gang or any(
+            each.started and each.group == self._group.name for each in gangs
+        )
+        if outranks and self._pod.may_preempt and is_for_gangs:
+            self._preempts = True
+            yield
 
     def _start(self, node: str) -> Selection:
         lack: dict[Place, int] = dict(self._lack.items())
         if node:
             lack |= {(node, name): n for name, n in self._room.lack(node).items()}
-        return Selection(self._round, self._group, self._claimant.info, node, lack, self._by_guarantee)
+        return Selection(
+            self._round,
+            self._group,
+            self._claimant,
+            node,
+            lack,
+            self._by_guarantee,
+            self._preempts,
+            self._may_break,
+        )
 
     def _search(self, free_node: str | None) -> Steps[Selection | None]:
         if free_node is not None:
             return (yield from self._best_on(free_node, [])) or (yield from self._try_harder({free_node: []}))
         best: Selection | None = None
         promising: dict[str, list[PodInfo]] = {}
-        compared = 0
+        compared, self._may_break = 0, math.inf
         for count, (node, pods) in enumerate((yield from self._ranked(self._group.root)).by_node.items()):
             if not count % 8:
                 yield
@@ -84,6 +119,8 @@ class Search:
             promising[node], effort = there, self.effort
             found = yield from self._best_on(node, there)
             best = min(filter(None, (best, found)), key=_harm, default=None)
+            # A gang that is no smaller than the best harm so far is not worth going through.
+            self._may_break = best.harm.with_owners - 1 if best else math.inf
             compared += found is not None or self.effort > effort
             if compared >= (_MOST_NODES_COMPARED if best and not best.harm.is_mild else _NODES_COMPARED):
                 break
@@ -108,6 +145,9 @@ class Search:
         """The least important first; then by workload; then by size, since one pod can end its group's borrowing."""
         yield there
         yield self._by_workload(self._start(node), there)
+        yield from self._by_size(there)
+
+    def _by_size(self, there: list[PodInfo]) -> Iterator[list[PodInfo]]:
         for sign in (-1, 1) if there else ():
             yield sorted(there, key=lambda info: sign * _size(info.pod, self._pod))
 
@@ -120,7 +160,8 @@ class Search:
         first, unmet = infos[:_PODS_REORDERED], selection.unmet()
         pods: dict[str, list[PodInfo]] = {}
         for info in first:
-            owns = info.pod.uid in self._round.state.pods.dependents
+            state = self._round.state
+            owns = info.pod.uid in state.pods.dependents or breaks_its_gang(state, info.pod)
             pods.setdefault("" if owns else workload_of(info.pod), []).append(info)
         owners = pods.pop("", [])
 
@@ -165,7 +206,7 @@ class Search:
                 return []
         return there
 
-    def _free_quota(self, selection: Selection, by_workload: bool) -> Steps[bool]:
+    def _free_quota(self, selection: Selection, by_workload: bool, spare: bool = True) -> Steps[bool]:
         if selection.unmet():
             remaining = iter((yield from self._quota_holders(selection)))
             while selection.unmet() and (
@@ -176,7 +217,8 @@ class Search:
                 yield
             if selection.unmet():
                 return False
-        yield from selection.spare()
+        if spare:
+            yield from selection.spare()
         return True
 
     def _quota_holders(self, selection: Selection) -> Steps[Iterable[PodInfo]]:

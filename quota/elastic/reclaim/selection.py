@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import partial
+from itertools import islice
 
+from quota.elastic.model.charge import Amounts
 from quota.elastic.model.pod import PodInfo, workload_of
+from quota.elastic.reclaim.terminating import Place
 from quota.elastic.reclaim.victim_order import victim_order
 from quota.elastic.reclaim.victims import VictimSet
 from quota.steps import Steps
@@ -24,12 +27,26 @@ class Selection(VictimSet):
         """Take, in order, each that may be taken and helps, until nothing lacks; or nothing on the node."""
         unmet = self.unmet(on_node)
         for count, info in enumerate(candidates, 1):
+            while unmet and self.short[unmet[-1]] <= 0:
+                unmet.pop()
             if not unmet:
                 return
-            if not count % _BETWEEN_PAUSES:
+            if (self._add(info, on_node) and info.pod.gang) or not count % _BETWEEN_PAUSES:
                 yield
-            if self._add(info, unmet):
-                unmet = self.unmet(on_node)
+
+    def make_room(self, node: str, lack: Amounts, candidates: Iterable[PodInfo]) -> Steps[list[PodInfo]]:
+        """Take enough for one more node, beside what has been taken already, or nothing. Returns the new victims."""
+        before = len(self._taken)
+        self.short.update(((node, resource), amount) for resource, amount in lack.items())
+        self._resources.update(lack)
+        yield from self.take(candidates, on_node=True)
+        taken = list(islice(reversed(self._taken), len(self._taken) - before))
+        if self.unmet(on_node=True):
+            self._drop(taken)
+            taken = []
+        for resource in lack:
+            del self.short[node, resource]
+        return taken
 
     def explore(
         self, candidates: Sequence[PodInfo], tried: set[frozenset[PodInfo]], most: int
@@ -38,7 +55,7 @@ class Selection(VictimSet):
 
         Order matters because a group can lose pods only while it borrows.
         """
-        if not (unmet := self.unmet()):
+        if not self.unmet():
             return True
         if len(tried) >= most or (taken := frozenset(self._taken)) in tried:
             return False
@@ -55,10 +72,11 @@ class Selection(VictimSet):
                 pod.node_name == self.node,
                 info.ties,
                 pod.uid in dependents,
+                pod.gang,
                 *owns,
                 *self._round.budgets(pod),
             )
-            if kind not in kinds and self._add(info, unmet):
+            if kind not in kinds and self._add(info):
                 kinds.add(kind)
                 if (yield from self.explore(candidates, tried, most)):
                     return True
@@ -68,20 +86,21 @@ class Selection(VictimSet):
     def spare(self) -> Steps[None]:
         """Give back, most important first, each victim that the rest can do without."""
         uids = {info.pod.uid for info in self._taken}
-        for count, info in enumerate(sorted(self._taken, key=partial(victim_order, self._state)), 1):
-            if info in self._taken and not (info.pod.owner and workload_of(info.pod) in uids):
-                together = self._brought_by(info)
-                if all(
-                    short + sum([self._taken[each].gives.get(place, 0) for each in together]) <= 0
-                    for place, short in self.short.items()
-                    if any(place in self._taken[each].gives for each in together)
-                ):
+        leaders = set(self._broken.values())
+        ordered = sorted(self._taken, key=lambda info: (info not in leaders, victim_order(self._state, info)))
+        for count, info in enumerate(ordered, 1):
+            goes_along = (info.pod.owner and workload_of(info.pod) in uids) or self.goes_with_its_gang(info)
+            if info in self._taken and (info in leaders or not goes_along):
+                together, gives = self._brought_by(info), Counter[Place]()
+                for each in together:
+                    gives.update(self._taken[each].gives)
+                if all(self.short[place] + n <= 0 for place, n in gives.items() if place in self.short):
                     self._drop(together)
                     uids.difference_update(each.pod.uid for each in together)
             if not count % _BETWEEN_PAUSES:
                 yield
 
     def _brought_by(self, info: PodInfo) -> list[PodInfo]:
-        if info.pod.uid not in self._state.pods.dependents:
+        if info.pod.uid not in self._state.pods.dependents and not self._taken[info].breaks:
             return [info]
         return [each for each, taken in self._taken.items() if info in (each, taken.goes_with)]

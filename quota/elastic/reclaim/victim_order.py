@@ -2,23 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from quota.elastic.model.pod import PodInfo, workload_of
+from quota.elastic.model.pod import PodInfo, QuotaPod, workload_of
 from quota.elastic.state.quota_state import QuotaState
 
 
 def victim_order(state: QuotaState, info: PodInfo) -> tuple[bool, bool, int, float, str]:
-    """A pod that owns others, then the highest priority, then the oldest. Victims are taken from the other end."""
+    """A pod that others would end with, then the highest priority, then the oldest. Victims come from the other end."""
     pod = info.pod
     return (
         pod.terminates_at is not None,
-        pod.uid not in state.pods.dependents,
+        pod.uid not in state.pods.dependents and not (pod.gang and breaks_its_gang(state, pod)),
         -pod.priority,
         pod.created,
         pod.uid,
     )
+
+
+def breaks_its_gang(state: QuotaState, pod: QuotaPod, gone: Mapping[str, int] | None = None) -> bool:
+    """Whether too few members would be left, once so many of each role have gone too. If not, the pod is surplus."""
+    gang = state.gangs.of(pod)
+    if pod.gang is None or gang is None or pod.uid not in gang.started:
+        return False
+    left = Counter(gang.started_roles) - Counter(gone) - Counter([pod.gang.role])
+    return bool(left) and not (gang.minimum and gang.minimum.is_met(left))
+
+
+def job_of(pod: QuotaPod) -> str:
+    """What is hurt if the pod goes: its gang, or else its controller."""
+    return f"gang {pod.gang.key(pod.namespace)}" if pod.gang else workload_of(pod)
 
 
 def with_owned(state: QuotaState, victims: Collection[PodInfo]) -> list[PodInfo]:
@@ -37,7 +52,7 @@ class Harm(NamedTuple):
     """What evicting some pods costs. The least is chosen, field by field."""
 
     with_owners: int
-    """The pods that own others, and those others."""
+    """The pods that own others, and those others; and the members of gangs that go whole."""
     cuts_into_min: bool
     """A group would be left below its effective min, since a pod that is partly borrowed goes whole."""
     workloads: int
@@ -54,13 +69,17 @@ class Harm(NamedTuple):
 
 
 def harm_of(
-    state: QuotaState, victims: Collection[PodInfo], hurt: Collection[str] = (), cuts_into_min: bool = False
+    state: QuotaState,
+    victims: Collection[PodInfo],
+    hurt: Collection[str] = (),
+    cuts_into_min: bool = False,
+    of_whole_gangs: int = 0,
 ) -> Harm:
     """A pod that is being deleted anyway costs nothing."""
     pods, dependents = [info.pod for info in victims if info.pod.terminates_at is None], state.pods.dependents
-    workloads = {workload_of(pod) for pod in pods}
+    workloads = {job_of(pod) for pod in pods}
     return Harm(
-        sum(1 + len(dependents[pod.uid]) for pod in pods if pod.uid in dependents),
+        sum(1 + len(dependents[pod.uid]) for pod in pods if pod.uid in dependents) + of_whole_gangs,
         cuts_into_min,
         len(workloads),
         max((pod.priority for pod in pods), default=0),

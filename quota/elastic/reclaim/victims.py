@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from quota.elastic.model.charge import Amounts
 from quota.elastic.model.pod import PodInfo, PodState, workload_of
@@ -17,10 +18,13 @@ from quota.elastic.reclaim.claims import Claim, Right
 from quota.elastic.reclaim.plan import Protection
 from quota.elastic.reclaim.projection import ProjectedUsage, is_staying
 from quota.elastic.reclaim.terminating import Place, places, resource_of
-from quota.elastic.reclaim.victim_order import Harm, harm_of, with_owned
+from quota.elastic.reclaim.victim_order import Harm, breaks_its_gang, harm_of, job_of, with_owned
 from quota.elastic.sharing.account import Account
 from quota.elastic.sharing.quota_info import QuotaInfo
+from quota.elastic.state.gangs import GangInfo, role_of
 from quota.elastic.state.quota_state import QuotaState
+
+K = TypeVar("K")
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +48,12 @@ class _Taken(NamedTuple):
     """What the pool loses with it."""
     right: Right | None
     goes_with: PodInfo
-    """The owner that brought it along, or else the pod itself."""
+    """The owner, or the member of its gang, that brought it along; or else the pod itself."""
+    kind: object
+    """Victims of one kind have replacements with the same claim."""
+    gang: GangInfo | None
+    breaks: GangInfo | None
+    """Its gang, if it has brought that along."""
 
 
 class VictimSet:
@@ -62,20 +71,28 @@ class VictimSet:
         node: str,
         lack: Mapping[Place, int],
         by_guarantee: bool = True,
+        preempts: bool = False,
+        may_break: float = math.inf,
     ) -> None:
+        """With `preempts` it takes its own group's pods although it has quota. It spares gangs above `may_break`."""
         self._round, self._state, self._group, self._claimant = round_, round_.state, group, claimant
         self.node, self.claimant_uid = node, claimant.pod.uid if claimant else ""
         self._claim = round_.claim(group, claimant) if claimant else None
-        self._by_guarantee = by_guarantee
+        self._by_guarantee, self._may_break = by_guarantee, may_break
         self.short = dict(lack)
         """What is still lacking. It may be negative."""
         self._resources = {resource_of(place) for place in lack}
-        self._preempts = any(isinstance(place, Account) and place.name == group.name for place in lack)
+        self.preempts = preempts or any(isinstance(at, Account) and at.name == group.name for at in lack)
         self._doubtful = round_.projection.doubtful()
         self._given = Counter[Place]()
         self._lost = Counter[str]()
         self._spent = Counter[str]()
         self._taken: dict[PodInfo, _Taken] = {}
+        self._of_gangs: dict[GangInfo, dict[PodInfo, None]] = {}
+        """The victims that are members."""
+        self._broken: dict[GangInfo, PodInfo] = {}
+        """The gangs that go whole, and the member that brought each along."""
+        self._kinds: dict[object, dict[PodInfo, None]] = {}
 
     @property
     def victims(self) -> list[PodInfo]:
@@ -84,16 +101,27 @@ class VictimSet:
 
     @property
     def harm(self) -> Harm:
-        return harm_of(self._state, self._taken, self._round.projection.hurt, self._cuts_into_min())
+        whole = sum(len(self._of_gangs[gang]) for gang in self._broken)
+        return harm_of(self._state, self._taken, self._round.projection.hurt, self._cuts_into_min(), whole)
+
+    def goes_with_its_gang(self, victim: PodInfo) -> bool:
+        return self._state.gangs.of(victim.pod) in self._broken
 
     def right_to(self, victim: PodInfo) -> Right | None:
         """None for a pod of the claimant's own group, and where there is no claimant."""
         return self._taken[victim].right
 
     def unmet(self, on_node: bool = False) -> list[Place]:
-        return [
-            at for at, short in self.short.items() if short > 0 and (not on_node or isinstance(at, tuple))
-        ]
+        return [at for at in self.short if self._is_unmet(at, on_node)]
+
+    def still_covers(self, lack: Mapping[Place, int]) -> bool:
+        pods, leaving = self._state.pods.infos, self._round.projection.leaving
+        return all(self._given[place] >= short for place, short in lack.items()) and all(
+            pods.get(info.pod.uid) is info and info.pod.uid not in leaving for info in self._taken
+        )
+
+    def _is_unmet(self, place: Place, on_node: bool) -> bool:
+        return self.short.get(place, 0) > 0 and (not on_node or isinstance(place, tuple))
 
     def gives(self, info: PodInfo) -> dict[Place, int]:
         return places(self._state.groups[info.group], info, info.pod.node_name)
@@ -103,14 +131,17 @@ class VictimSet:
         found = self._judge(info)
         return found if isinstance(found, Protection) else None
 
-    def _add(self, info: PodInfo, unmet: list[Place]) -> bool:
-        if info in self._taken or isinstance(found := self._judge(info), Protection):
+    def _add(self, info: PodInfo, on_node: bool = False) -> bool:
+        """Take the pod if it may go, and has something that is lacking; or lacking on the node."""
+        if info in self._taken or info.group not in self._state.groups:
             return False
-        if not any(place in found[info].gives for place in unmet):
+        if not any(self._is_unmet(place, on_node) for place in self.gives(info)):
+            return False
+        if isinstance(found := self._judge(info), Protection):
             return False
         for each, taken in found.items():
             self._taken[each] = taken
-            self._count(taken, 1)
+            self._count(each, taken, 1)
         return True
 
     def _judge(self, info: PodInfo) -> Protection | dict[PodInfo, _Taken]:
@@ -121,8 +152,12 @@ class VictimSet:
         right = self._right(info)
         if isinstance(right, Protection):
             return right
-        together = [info]
-        for each in with_owned(state, [info])[1:] if info.pod.uid in state.pods.dependents else ():
+        together = self._with_its_gang(info, right) if info.pod.gang else [info]
+        if isinstance(together, Protection):
+            return together
+        broken, members = state.gangs.of(info.pod) if together[1:] else None, len(together)
+        owns = any(each.pod.uid in state.pods.dependents for each in together)
+        for each in with_owned(state, together)[members:] if owns else ():
             shelter = self._shelter(each, together)
             if each in self._taken or shelter in (Protection.LEAVING, Protection.NOT_READY):
                 continue
@@ -135,13 +170,57 @@ class VictimSet:
             if any(
                 round_.spent[name] + self._spent[name] + spent[name] >= most for name, most in budgets.items()
             ):
-                return Protection.BUDGET if each is info else Protection.OWNER
+                return Protection.BUDGET if each is info or broken else Protection.OWNER
             spent.update(budgets.keys())
             all_lost.update(lost := state.capacity_leaving_with(each))
             if lost and self._shrinks_a_needed_share(all_lost):
                 return Protection.TAKES_CAPACITY
-            found[each] = _Taken(self.gives(each), list(budgets), lost, right, info)
+            gang = state.gangs.of(each.pod)
+            found[each] = _Taken(
+                self.gives(each),
+                list(budgets),
+                lost,
+                right,
+                info,
+                (each.group, each.pod.requests, gang),
+                gang,
+                broken if each is info else None,
+            )
         return Protection.WOULD_RETURN if right and self._uncovers_a_guarantee(found) else found
+
+    def _with_its_gang(self, info: PodInfo, right: Right | None) -> Protection | list[PodInfo]:
+        """Just the pod if it is surplus, and else all the members. The right to one is the right to all.
+
+        Say a group with a min of 8 runs a gang of 16. It borrows, so the gang goes, as a pod that is partly borrowed
+        would. Only a member that is non-preemptible within the min stays.
+        """
+        state, gang, leaving = self._state, self._state.gangs.of(info.pod), self._round.projection.leaving
+        if gang is None:
+            return [info]
+        gone = [*self._of_gangs.get(gang, ()), *(gang.started[uid] for uid in gang.started.keys() & leaving)]
+        if not breaks_its_gang(state, info.pod, Counter(map(role_of, gone))):
+            return [info]
+        if len(gang.started) > self._may_break or gang.key in state.reservations.of_gang:
+            return Protection.GANG
+        together, claimant = [info], self._claimant
+        for each in gang.started.values():
+            if each is info or each in self._taken or each.pod.uid in leaving or each.group != info.group:
+                continue
+            shelter = self._shelter(each, together)
+            if shelter is Protection.NOT_READY or self._is_safe(each):
+                continue
+            outranks = claimant is None or right is not None or each.pod.priority < claimant.pod.priority
+            if shelter or not outranks:
+                return Protection.GANG
+            together.append(each)
+        return together
+
+    def _is_safe(self, info: PodInfo) -> bool:
+        group = self._state.groups[info.group]
+        return info.pod.non_preemptible and any(
+            account.resource in group.spec.min and self._round.candidates.is_safe(info, account)
+            for account, _ in group.charges(info.charge)
+        )
 
     def _may_go_along(self, info: PodInfo, before: list[PodInfo], right: Right | None) -> bool:
         """Of a pod that would end with the first of `before`, its owner.
@@ -172,18 +251,24 @@ class VictimSet:
         Say a has a min of 1, and pods of 1 and 2 GPUs. Taken in that order, each is borrowed. But then the small one's
         replacement would claim the node back, the large one would backfill beside it, and so on for ever.
         """
-        claim, victims = self._claim, {**self._taken, **more}
-        if claim is None or len(victims) == 1:
+        claim, first = self._claim, next(iter(more))
+        if claim is None or len(self._taken) + len(more) == 1:
             return False
         gone = Counter[Place]()
         for taken in more.values():
             gone.update(taken.gives)
-        for info, taken in {
-            (each.group, each.pod.requests): (each, it) for each, it in victims.items()
-        }.values():
+        broken = {*self._broken, more[first].breaks}
+        examples = [next(iter(alike)) for alike in self._kinds.values()]
+        for info in [*examples, *{it.kind: each for each, it in more.items()}.values()]:
+            gives = (more.get(info) or self._taken[info]).gives
+            if (gang := self._state.gangs.of(info.pod)) and gang in broken:
+                # A gang comes back only whole.
+                gives = Counter[Place]()
+                for each in (*self._of_gangs.get(gang, ()), *(more if more[first].breaks is gang else ())):
+                    gives.update((more.get(each) or self._taken[each]).gives)
             group = self._state.groups.get(info.group)
 
-            def used_without_the_others(account: Account, own: Mapping[Place, int] = taken.gives) -> int:
+            def used_without_the_others(account: Account, own: Mapping[Place, int] = gives) -> int:
                 return self._used(True, account) - gone[account] + own.get(account, 0)
 
             for account, _ in group.charges(info.charge) if group else ():
@@ -233,7 +318,7 @@ class VictimSet:
             ]
             if any(self._is_the_last(info, mark, along) for mark in needed):
                 return Protection.NEEDED
-            if workload_of(claimant.pod) == pod.uid:
+            if workload_of(claimant.pod) == pod.uid or (pod.gang and job_of(pod) == job_of(claimant.pod)):
                 return Protection.NEEDED
         return None
 
@@ -267,11 +352,11 @@ class VictimSet:
         claimant = self._claimant.pod
         if group is self._group:
             outranks = claimant.may_preempt and pod.priority < claimant.priority and not pod.non_preemptible
-            return None if self._preempts and outranks else Protection.OWN_GROUP
+            return None if self.preempts and outranks else Protection.OWN_GROUP
         gives = self.gives(info)
-        freed = freed_for(self._claimant, {resource_of(place) for place in self.short if place in gives})
+        freed = freed_for(self._claimant, {resource_of(place) for place in gives if place in self.short})
         lacking = self._resources | freed
-        if self._preempts:
+        if self.preempts:
             if lacking.isdisjoint(claim.split(info, used, is_safe)[1]):
                 return Protection.CLAIMANT_OVER_RUNTIME
         elif right := claim.right_to(info, lacking, freed, used, is_safe):
@@ -300,9 +385,16 @@ class VictimSet:
 
     def _drop(self, infos: list[PodInfo]) -> None:
         for info in infos:
-            self._count(self._taken.pop(info), -1)
+            self._count(info, self._taken.pop(info), -1)
 
-    def _count(self, taken: _Taken, sign: int) -> None:
+    def _count(self, info: PodInfo, taken: _Taken, sign: int) -> None:
+        _note(self._kinds, taken.kind, info, sign)
+        if taken.gang:
+            _note(self._of_gangs, taken.gang, info, sign)
+        if taken.breaks and sign > 0:
+            self._broken[taken.breaks] = info
+        elif taken.breaks:
+            del self._broken[taken.breaks]
         for place, amount in taken.gives.items():
             self._given[place] += sign * amount
             if place in self.short:
@@ -325,6 +417,15 @@ class VictimSet:
             if not all(level.runtime_at_least(level.runtime(before), after) for level in account.path):
                 return True
         return False
+
+
+def _note(index: dict[K, dict[PodInfo, None]], key: K, info: PodInfo, sign: int) -> None:
+    if sign > 0:
+        index.setdefault(key, {})[info] = None
+        return
+    del index[key][info]
+    if not index[key]:
+        del index[key]
 
 
 def freed_for(claimant: PodInfo, freed: set[str]) -> set[str]:

@@ -23,6 +23,7 @@ from quota.elastic.sharing.limits import larger_than_max
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.sharing.tree import QuotaTree
 from quota.elastic.state.deadlines import Deadlines
+from quota.elastic.state.gangs import Gangs
 from quota.elastic.state.membership import Membership
 from quota.elastic.state.moves import RecentMoves
 from quota.elastic.state.placeable import Placeable
@@ -50,7 +51,7 @@ class PodCache:
         self.pending: dict[str, PodInfo] = {}
         self.terminating: dict[str, PodInfo] = {}
         """Bound pods that are being deleted."""
-        self.moves = RecentMoves()
+        self.moves, self.gangs = RecentMoves(), Gangs()
         self.dependents: dict[str, dict[str, PodInfo]] = {}
         """The bound pods that a pod owns, by its UID."""
         self.lost_at = Deadlines()
@@ -72,6 +73,8 @@ class PodCache:
     def remove(self, info: PodInfo) -> None:
         was = info.state if info.is_demand else None
         self._delete(info)
+        if info.pod.gang:
+            self.gangs.evicted.discard(info.pod.uid)
         self._on_change(info, info.group, info.charge, was, info.pod.node_name)
         if info.ties is not NO_TIES:
             self._follow_ties()
@@ -84,13 +87,13 @@ class PodCache:
         name, charge, was_on, had = info.group, info.charge, info.pod.node_name, info.ties
         was = info.state if info.is_demand else None
         is_edited = pod is not info.pod and not (
-            same_charge(pod, info.pod) and pod.over_limit == info.pod.over_limit
+            same_charge(pod, info.pod) and pod.over_limit == info.pod.over_limit and pod.gang == info.pod.gang
         )
         if is_edited or (
             (info.is_lost or pod.terminates_at is not None) and info.is_lost != self._is_lost(pod)
         ):
             self._delete(info)
-            info.pod, info.state, info.charge = pod, state, charge_of(pod)
+            info.pod, info.state, info.charge, info.domain = pod, state, charge_of(pod), None
             self._insert(info)
         else:
             group, was_assigned = self._groups[name], info.state is not _PENDING
@@ -109,6 +112,15 @@ class PodCache:
     def refresh(self, info: PodInfo) -> None:
         """Call it after changing what the record says of a back-off or an unknown node, or when `lost_at` is due."""
         self.update(info, info.pod, info.state)
+
+    def recharge(self, info: PodInfo, charge: Charge) -> None:
+        """Count a pod for more or less than it requests, until it is edited."""
+        old, was = info.charge, info.state if info.is_demand else None
+        self._refund(info)
+        info.charge = charge
+        self._charge(info)
+        self._on_change(info, info.group, old, was, info.pod.node_name)
+        self._follow_ties()
 
     def in_namespace(self, namespace: str) -> list[PodInfo]:
         return [info for pods in self._by_namespace.get(namespace, {}).values() for info in pods.values()]
@@ -217,6 +229,8 @@ class PodCache:
     def _index(self, info: PodInfo) -> None:
         pod = info.pod
         info.ties = self.terms.ties(pod)
+        if pod.gang:
+            self.gangs.count(info, 1)
         if info.state is _PENDING:
             self.pending[pod.uid] = info
             if self._placeable and is_to_be_placed(pod):
@@ -232,6 +246,8 @@ class PodCache:
                 self._on_capacity_change(info.footprint)
 
     def _unindex(self, info: PodInfo) -> None:
+        if info.pod.gang:
+            self.gangs.count(info, -1)
         if info.state is _PENDING:
             del self.pending[info.pod.uid]
             if self._placeable and is_to_be_placed(info.pod):
@@ -273,6 +289,8 @@ class PodCache:
             and (info.backoff is None or info.backoff.until is None)
             and not (self._options.in_cluster and self._hopeless(info, group))
         )
+        if pod.gang and info.state is _PENDING:
+            is_demand = self.gangs.is_demand(info, is_demand)
         if is_demand != info.is_demand:
             info.is_demand = is_demand
             group.add_demand(info.charge, 1 if is_demand else -1)

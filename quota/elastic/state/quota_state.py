@@ -12,12 +12,15 @@ from quota.elastic.model.node import NodeInfo
 from quota.elastic.model.options import Options, schedules
 from quota.elastic.model.pod import PodInfo, PodState, QuotaPod, charge_of
 from quota.elastic.model.spec import QuotaSpec
+from quota.elastic.model.workload import GangWorkload, Workload
 from quota.elastic.nodes.room import Room
 from quota.elastic.nodes.table import NodeTable
 from quota.elastic.sharing.account import UNLIMITED
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.sharing.tree import QuotaTree
 from quota.elastic.state.doubts import Doubts
+from quota.elastic.state.gang_review import GangReview
+from quota.elastic.state.gangs import GangInfo
 from quota.elastic.state.membership import Membership, own_namespace
 from quota.elastic.state.pods import PodCache
 from quota.elastic.state.reservations import Reservations
@@ -66,6 +69,8 @@ class QuotaState:
             self._follow_pod,
         )
         self.reservations = Reservations(self.tree, self.nodes, self.pods, options.hold_time)
+        self.gangs = self.pods.gangs
+        self.gang_review = GangReview(self)
         self.doubts = Doubts()
         self.warnings: dict[str, str] = {}
         """By group: the first thing that is wrong with its object."""
@@ -145,6 +150,17 @@ class QuotaState:
         return PodInfo(
             pod, PodState.PENDING, None, charge_of(pod), group, refusal, ties=self.pods.terms.ties(pod)
         )
+
+    def workload_of_gang(self, gang: GangInfo) -> GangWorkload | None:
+        own = self.reservations.by_uid.get(gang.workload.pod.uid) if gang.workload else None
+        return (
+            gang.workload.as_nominee() if gang.workload and own and own.kind.is_nomination else gang.workload
+        )
+
+    def workload_for(self, info: PodInfo) -> Workload:
+        """What a waiting pod starts with: its gang's minimum, or else just itself."""
+        gang = self.gangs.of(info.pod)
+        return (gang and self.workload_of_gang(gang)) or Workload.of(info, self.now)
 
     def is_waiting(self, info: PodInfo) -> bool:
         """Whether the pod is still known, pending and demand."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import math
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from quota.elastic.model.charge import Footprint
@@ -43,6 +44,8 @@ class Reservation:
     """Empty for quota alone. Of a pod that has passed the filter it is a guess, since the scheduler chooses."""
     since: float = NOT_RESERVING
     """When it began to hold back other groups. A head for which that has not begun blocks only its own group."""
+    gang: str = ""
+    """Of a turn or a nomination that a member has together with the others: their gang's key."""
 
     leads_group: bool = False
     """It is its group's head, or was when it got its turn, and so holds back the pods behind it in that group."""
@@ -50,10 +53,12 @@ class Reservation:
     """Of a head: it has waited for `reserve_after`, and so blocks its own priority too, and not just lower ones."""
     awaits_min: bool = False
     """Of a head: it lacks non-preemptible quota, and reserves nothing else."""
-    nodes_tried: tuple[str, ...] = ()
-    """Of a head: the nodes that it has given up on."""
+    nodes_tried: tuple[tuple[str, ...], ...] = ()
+    """Of a head: the nodes that it has given up on, each time."""
     progress: tuple[float, float] = (math.inf, 0.0)
     """Of a head: the least part of its request that its node, or with none its quota, has lacked; and since when."""
+    rooms: Mapping[str, Footprint] | None = None
+    """Of a gang that is a head: what it waits for on each of its nodes. `node` is the first of those."""
 
     awaited: tuple[str, ...] = ()
     """Of a nominee: the UIDs of the pods that leave to make its room. What they hold need not be kept twice."""
@@ -76,9 +81,18 @@ class Reservation:
     quota: UsageDelta = field(init=False)
     """What is kept: the positive part of `growth`."""
     room: Footprint = field(init=False)
+    node_set: tuple[int, int] = field(init=False, default=(-1, 0))
+    """`nodes`, as they were numbered at a revision."""
 
     def __post_init__(self) -> None:
         self.rank = rank(self.tier, self.workload.order, self.since)
+
+    @property
+    def nodes(self) -> Collection[str]:
+        return self.rooms or ((self.node,) if self.node else ())
+
+    def room_on(self, node: str) -> Footprint:
+        return self.rooms[node] if self.rooms else self.room
 
     @property
     def is_ready(self) -> bool:
@@ -107,13 +121,15 @@ class Reservation:
         """
         if self is its_own:
             return False
-        if self.is_held:
+        if self.is_held or (self.tier is Tier.ADMITTED and its_rank[0] is not Tier.CRITICAL):
             return True
         if self.kind.is_nomination and its_own is not None and its_own.kind.is_nomination:
+            if self.gang and self.gang == its_own.gang:
+                return False
             # One whose room is free gives way only to earlier ones, so that two never block each other.
             return self.rank < its_rank or not its_own.victims_gone
         mine = self.workload
-        if mine.group == other.group and min(self.tier, its_rank[0]) > Tier.NOMINATED:
+        if mine.group == other.group and min(self.tier, its_rank[0]) > Tier.REPLACEMENT:
             if self.holds_back(other) or (self.leads_group and its_rank[0] is Tier.BACKING_OFF):
                 return True
             if self.kind is Kind.HEAD:

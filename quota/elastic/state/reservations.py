@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from operator import attrgetter
 
-from quota.elastic.model.charge import Footprint
+from quota.elastic.model.charge import Footprint, add_amounts
 from quota.elastic.model.order import Order, Rank, Tier
 from quota.elastic.model.pod import PodInfo, PodState, QuotaPod
 from quota.elastic.model.ties import NO_TIES
@@ -62,6 +62,13 @@ class Reservations:
         self.on_node: dict[str, dict[str, Reservation]] = {}
         self.tied: dict[str, Reservation] = {}
         """By UID: those on a node that have ties."""
+        self.of_gang: dict[str, dict[str, Reservation]] = {}
+        """By gang: its members' turns or nominations, until each is used."""
+        self.for_gangs: dict[str, UsageDelta] = {}
+        """What those need."""
+        self._planned: dict[str, int] = {}
+        """By node: how many members of gangs have a turn there that is not used yet."""
+        self._planned_nodes: tuple[int, NodeSet] = (-1, 0)
         self.room = Room(nodes)
         """Less all reservations but the heads', which wait for more than is free."""
         self.draining: dict[str, Reservation] = {}
@@ -117,7 +124,9 @@ class Reservations:
             if self._pods.infos.get(uid) is not info or info.state is PodState.BOUND or not info.is_demand:
                 return self.drop(uid)
             is_same = own.workload.is_current()
-            if own.kind.is_nomination or info.is_assigned or (is_same and own.kind is not Kind.HOLD):
+            if own.gang and not (is_same or info.is_assigned):
+                self.drop(uid)
+            elif own.kind.is_nomination or info.is_assigned or (is_same and own.kind is not Kind.HOLD):
                 if not is_same or own.is_held != info.is_assigned:
                     workload = own.workload if is_same else Workload.of(info, own.workload.joined)
                     self.put(replace(own, workload=workload))
@@ -171,12 +180,23 @@ class Reservations:
             self._draining_nodes = self._nodes.revision, sum(map(self._nodes.only, self.draining))
         return self._draining_nodes[1]
 
+    def planned_nodes(self) -> NodeSet:
+        """Where members of admitted gangs are about to start."""
+        if self._planned_nodes[0] != self._nodes.revision:
+            self._planned_nodes = self._nodes.revision, sum(map(self._nodes.only, self._planned))
+        return self._planned_nodes[1]
+
+    def nodes_of(self, each: Reservation | None) -> NodeSet:
+        if each and each.node_set[0] != self._nodes.revision:
+            each.node_set = self._nodes.revision, sum(map(self._nodes.only, each.nodes))
+        return each.node_set[1] if each else 0
+
     def _measure(self, each: Reservation) -> None:
         workload, infos = each.workload, self._pods.infos
         awaited = [infos[uid] for uid in each.awaited if uid in infos]
         each.is_held, each.victims_gone = workload.info.is_assigned, not awaited
         own = workload.info
-        each.needs = UsageDelta() if each.is_held else UsageDelta.of(self._groups[own.group], own.charge)
+        each.needs = UsageDelta() if each.is_held else UsageDelta.of(self._groups[own.group], workload.charge)
         if each.awaits_min:
             each.needs.used.clear()
         each.growth = each.quota = each.needs
@@ -200,12 +220,14 @@ class Reservations:
                 self._awaited_by[awaited] = uid
             elif self._awaited_by.get(awaited) == uid:
                 del self._awaited_by[awaited]
-        if each.node:
-            self._index_node(each, sign)
+        for node in each.nodes:
+            self._index_node(each, node, sign)
         if each.kind.is_nomination:
             _toggle(self.nominees, group, each, sign)
         if each.is_held:
             return
+        if each.gang:
+            self._index_member(each, sign)
         if each.kind is Kind.HEAD:
             if sign > 0:
                 self.heads[group] = each
@@ -227,20 +249,34 @@ class Reservations:
             self.followed[group] = head
             self.for_followed.add(head.quota)
 
-    def _index_node(self, each: Reservation, sign: int) -> None:
-        _toggle(self.on_node, each.node, each, sign)
+    def _index_node(self, each: Reservation, node: str, sign: int) -> None:
+        _toggle(self.on_node, node, each, sign)
         if sign < 0:
             self.tied.pop(each.workload.uid, None)
         elif each.room.ties is not NO_TIES:
             self.tied[each.workload.uid] = each
         if each.kind is not Kind.HEAD or each.is_held:
-            self.room.take(each.node, each.room, sign)
+            self.room.take(node, each.room_on(node), sign)
         elif not each.is_own_group_only:
-            self._draining_nodes = self._nodes.revision, self.draining_nodes() ^ self._nodes.only(each.node)
+            self._draining_nodes = self._nodes.revision, self.draining_nodes() ^ self._nodes.only(node)
             if sign > 0:
-                self.draining[each.node] = each
+                self.draining[node] = each
             else:
-                del self.draining[each.node]
+                del self.draining[node]
+
+    def _index_member(self, each: Reservation, sign: int) -> None:
+        _toggle(self.of_gang, each.gang, each, sign)
+        if each.gang in self.of_gang:
+            self.for_gangs.setdefault(each.gang, UsageDelta()).add(each.needs, sign)
+        else:
+            del self.for_gangs[each.gang]
+        if each.node and each.kind is Kind.TURN:
+            others = self.planned_nodes() & ~(node := self._nodes.only(each.node))
+            add_amounts(self._planned, {each.node: sign})
+            self._planned_nodes = (
+                self._nodes.revision,
+                others | node if each.node in self._planned else others,
+            )
 
     def _index_turn(self, each: Reservation, sign: int) -> None:
         workload = each.workload

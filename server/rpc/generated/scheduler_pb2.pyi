@@ -50,6 +50,10 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     """The quota or the room is due to a pod that is ahead in the queue. Only in a cluster, or with --queue."""
     REASON_GROUP_REMOVED: _Reason.ValueType  # 15
     """The pod's namespace has just lost its group, and waits for --orphan-grace. Only in a cluster."""
+    REASON_INCOMPLETE_GANG: _Reason.ValueType  # 16
+    """Too few pods of the pod's gang exist, or could start."""
+    REASON_GANG_NO_ROOM: _Reason.ValueType  # 17
+    """The nodes have no room for all of the gang's pods at once."""
     REASON_LARGER_THAN_MAX: _Reason.ValueType  # 20
     """Never, unless the pod or a spec changes."""
     REASON_LARGER_THAN_MIN: _Reason.ValueType  # 21
@@ -64,6 +68,8 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     """The pod matches no group, and the server requires one."""
     REASON_TOO_COMPLEX: _Reason.ValueType  # 26
     """Some list in the pod's object is longer than fairweir will judge."""
+    REASON_INVALID_GANG: _Reason.ValueType  # 27
+    """The gang's pods are in different groups or state different sizes, or its size cannot be told."""
 
 class Reason(_Reason, metaclass=_ReasonEnumTypeWrapper): ...
 
@@ -82,6 +88,10 @@ REASON_QUEUED: Reason.ValueType  # 14
 """The quota or the room is due to a pod that is ahead in the queue. Only in a cluster, or with --queue."""
 REASON_GROUP_REMOVED: Reason.ValueType  # 15
 """The pod's namespace has just lost its group, and waits for --orphan-grace. Only in a cluster."""
+REASON_INCOMPLETE_GANG: Reason.ValueType  # 16
+"""Too few pods of the pod's gang exist, or could start."""
+REASON_GANG_NO_ROOM: Reason.ValueType  # 17
+"""The nodes have no room for all of the gang's pods at once."""
 REASON_LARGER_THAN_MAX: Reason.ValueType  # 20
 """Never, unless the pod or a spec changes."""
 REASON_LARGER_THAN_MIN: Reason.ValueType  # 21
@@ -96,6 +106,8 @@ REASON_NO_GROUP: Reason.ValueType  # 25
 """The pod matches no group, and the server requires one."""
 REASON_TOO_COMPLEX: Reason.ValueType  # 26
 """Some list in the pod's object is longer than fairweir will judge."""
+REASON_INVALID_GANG: Reason.ValueType  # 27
+"""The gang's pods are in different groups or state different sizes, or its size cannot be told."""
 Global___Reason: _TypeAlias = Reason  # noqa: Y015
 
 @_typing.final
@@ -133,6 +145,7 @@ class Pod(_message.Message):
     HAS_CLAIMS_FIELD_NUMBER: _builtins.int
     NEVER_PREEMPTS_FIELD_NUMBER: _builtins.int
     TOO_COMPLEX_FIELD_NUMBER: _builtins.int
+    GANG_FIELD_NUMBER: _builtins.int
     uid: _builtins.str
     """The pod's identity. If empty, "namespace/name" stands for it.
     In SchedulerService, a Pod with nothing but a UID refers to the pod that the server knows by it.
@@ -157,6 +170,12 @@ class Pod(_message.Message):
     def requests(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """The effective request: containers, sidecars, init containers and overhead, as the scheduler counts them."""
 
+    @_builtins.property
+    def gang(self) -> Global___Gang:
+        """Set if the pod starts only together with others. Tell the server of each member with ApplyPod before asking about
+        any of them, or use ReserveGang.
+        """
+
     def __init__(
         self,
         *,
@@ -171,14 +190,71 @@ class Pod(_message.Message):
         has_claims: _builtins.bool = ...,
         never_preempts: _builtins.bool = ...,
         too_complex: _builtins.str = ...,
+        gang: Global___Gang | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["gang", b"gang"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["has_claims", b"has_claims", "name", b"name", "namespace", b"namespace", "never_preempts", b"never_preempts", "node_name", b"node_name", "non_preemptible", b"non_preemptible", "priority", b"priority", "quota", b"quota", "requests", b"requests", "too_complex", b"too_complex", "uid", b"uid"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["gang", b"gang", "has_claims", b"has_claims", "name", b"name", "namespace", b"namespace", "never_preempts", b"never_preempts", "node_name", b"node_name", "non_preemptible", b"non_preemptible", "priority", b"priority", "quota", b"quota", "requests", b"requests", "too_complex", b"too_complex", "uid", b"uid"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Pod: _TypeAlias = Pod  # noqa: Y015
+
+@_typing.final
+class Gang(_message.Message):
+    """What a pod says of its gang."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class LaterRequestsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    NAME_FIELD_NUMBER: _builtins.int
+    SIZE_FIELD_NUMBER: _builtins.int
+    TOPOLOGY_FIELD_NUMBER: _builtins.int
+    LATER_REQUESTS_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """Unique in the pod's namespace."""
+    size: _builtins.int
+    """The least number of members that may run. 0 leaves it to the other members to say."""
+    topology: _builtins.str
+    """A node label. All members then run on nodes that have the same value of it."""
+    @_builtins.property
+    def later_requests(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """What the members that come only once this one runs will request, in all. It counts as used from the start."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        size: _builtins.int = ...,
+        topology: _builtins.str = ...,
+        later_requests: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["later_requests", b"later_requests", "name", b"name", "size", b"size", "topology", b"topology"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Gang: _TypeAlias = Gang  # noqa: Y015
 
 @_typing.final
 class Decision(_message.Message):
@@ -194,6 +270,7 @@ class Decision(_message.Message):
     NEVER_FIELD_NUMBER: _builtins.int
     SHADOWED_FIELD_NUMBER: _builtins.int
     KEPT_NODES_FIELD_NUMBER: _builtins.int
+    GANG_FIELD_NUMBER: _builtins.int
     fits: _builtins.bool
     reason: Global___Reason.ValueType
     quota: _builtins.str
@@ -206,6 +283,8 @@ class Decision(_message.Message):
     """Whether waiting cannot help."""
     shadowed: _builtins.bool
     """The server is in shadow mode and would have refused: `fits` is true, and the rest says why it would not be."""
+    gang: _builtins.str
+    """Where the refusal is of the pod's whole gang: its "namespace/name". The shortfalls are then the gang's."""
     @_builtins.property
     def exceeded(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The resources that do not fit, sorted."""
@@ -216,7 +295,9 @@ class Decision(_message.Message):
 
     @_builtins.property
     def kept_nodes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Nodes that the pod must keep off, because their room is reserved for another pod."""
+        """Nodes that the pod must keep off, because their room is reserved for another pod.
+        For a member of a gang that is starting, that is every node but its planned one.
+        """
 
     def __init__(
         self,
@@ -231,10 +312,11 @@ class Decision(_message.Message):
         never: _builtins.bool = ...,
         shadowed: _builtins.bool = ...,
         kept_nodes: _abc.Iterable[_builtins.str] | None = ...,
+        gang: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["exceeded", b"exceeded", "fits", b"fits", "kept_nodes", b"kept_nodes", "limited_by", b"limited_by", "message", b"message", "never", b"never", "quota", b"quota", "reason", b"reason", "shadowed", b"shadowed", "shortfalls", b"shortfalls"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["exceeded", b"exceeded", "fits", b"fits", "gang", b"gang", "kept_nodes", b"kept_nodes", "limited_by", b"limited_by", "message", b"message", "never", b"never", "quota", b"quota", "reason", b"reason", "shadowed", b"shadowed", "shortfalls", b"shortfalls"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -323,16 +405,24 @@ class ReserveRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     POD_FIELD_NUMBER: _builtins.int
+    NODE_NAMES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def pod(self) -> Global___Pod: ...
+    @_builtins.property
+    def node_names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For a member of a gang: the nodes that the caller could put it on. Its planned node becomes one of them, if that
+        leaves room for the other members, and `kept_nodes` names only these.
+        """
+
     def __init__(
         self,
         *,
         pod: Global___Pod | None = ...,
+        node_names: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["pod", b"pod"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["pod", b"pod"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["node_names", b"node_names", "pod", b"pod"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -357,6 +447,54 @@ class ReserveResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ReserveResponse: _TypeAlias = ReserveResponse  # noqa: Y015
+
+@_typing.final
+class ReserveGangRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PODS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def pods(self) -> _containers.RepeatedCompositeFieldContainer[Global___Pod]:
+        """At most 8,192. Each names the same gang."""
+
+    def __init__(
+        self,
+        *,
+        pods: _abc.Iterable[Global___Pod] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["pods", b"pods"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReserveGangRequest: _TypeAlias = ReserveGangRequest  # noqa: Y015
+
+@_typing.final
+class ReserveGangResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DECISION_FIELD_NUMBER: _builtins.int
+    NODE_NAMES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def decision(self) -> Global___Decision: ...
+    @_builtins.property
+    def node_names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """If the gang fits and the server knows the nodes: each pod's planned node, in the order of the request."""
+
+    def __init__(
+        self,
+        *,
+        decision: Global___Decision | None = ...,
+        node_names: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "node_names", b"node_names"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReserveGangResponse: _TypeAlias = ReserveGangResponse  # noqa: Y015
 
 @_typing.final
 class UnreserveRequest(_message.Message):

@@ -26,6 +26,11 @@ class SchedulerServiceStub:
                 request_serializer=fairweir_dot_v1_dot_scheduler__pb2.ReserveRequest.SerializeToString,
                 response_deserializer=fairweir_dot_v1_dot_scheduler__pb2.ReserveResponse.FromString,
                 _registered_method=True)
+        self.ReserveGang = channel.unary_unary(
+                '/fairweir.v1.SchedulerService/ReserveGang',
+                request_serializer=fairweir_dot_v1_dot_scheduler__pb2.ReserveGangRequest.SerializeToString,
+                response_deserializer=fairweir_dot_v1_dot_scheduler__pb2.ReserveGangResponse.FromString,
+                _registered_method=True)
         self.Unreserve = channel.unary_unary(
                 '/fairweir.v1.SchedulerService/Unreserve',
                 request_serializer=fairweir_dot_v1_dot_scheduler__pb2.UnreserveRequest.SerializeToString,
@@ -74,6 +79,14 @@ class SchedulerServiceServicer:
         """Call it before binding. It checks and holds in one step, and a hold counts as used. A refusal changes
         nothing. Repeating it renews the hold, unless the group is by then above a max.
         A pod known only through this call is forgotten when its hold ends.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReserveGang(self, request, context):
+        """Reserve for the pods of one gang, in one step: all are held, or none. They need not be known. With the members
+        that have started already, they must be exactly the gang's minimum.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -136,6 +149,11 @@ def add_SchedulerServiceServicer_to_server(servicer, server):
                     servicer.Reserve,
                     request_deserializer=fairweir_dot_v1_dot_scheduler__pb2.ReserveRequest.FromString,
                     response_serializer=fairweir_dot_v1_dot_scheduler__pb2.ReserveResponse.SerializeToString,
+            ),
+            'ReserveGang': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReserveGang,
+                    request_deserializer=fairweir_dot_v1_dot_scheduler__pb2.ReserveGangRequest.FromString,
+                    response_serializer=fairweir_dot_v1_dot_scheduler__pb2.ReserveGangResponse.SerializeToString,
             ),
             'Unreserve': grpc.unary_unary_rpc_method_handler(
                     servicer.Unreserve,
@@ -224,6 +242,33 @@ class SchedulerService:
             '/fairweir.v1.SchedulerService/Reserve',
             fairweir_dot_v1_dot_scheduler__pb2.ReserveRequest.SerializeToString,
             fairweir_dot_v1_dot_scheduler__pb2.ReserveResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReserveGang(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fairweir.v1.SchedulerService/ReserveGang',
+            fairweir_dot_v1_dot_scheduler__pb2.ReserveGangRequest.SerializeToString,
+            fairweir_dot_v1_dot_scheduler__pb2.ReserveGangResponse.FromString,
             options,
             channel_credentials,
             insecure,

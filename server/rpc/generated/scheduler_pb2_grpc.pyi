@@ -52,6 +52,10 @@ class SchedulerServiceStub:
     nothing. Repeating it renews the hold, unless the group is by then above a max.
     A pod known only through this call is forgotten when its hold ends.
     """
+    ReserveGang: _grpc.UnaryUnaryMultiCallable[_scheduler_pb2.ReserveGangRequest, _scheduler_pb2.ReserveGangResponse]
+    """Reserve for the pods of one gang, in one step: all are held, or none. They need not be known. With the members
+    that have started already, they must be exactly the gang's minimum.
+    """
     Unreserve: _grpc.UnaryUnaryMultiCallable[_scheduler_pb2.UnreserveRequest, _scheduler_pb2.UnreserveResponse]
     """Call it when a reserved pod will not be bound. It never frees a bound pod. An unknown UID succeeds."""
     PostBind: _grpc.UnaryUnaryMultiCallable[_scheduler_pb2.PostBindRequest, _scheduler_pb2.PostBindResponse]
@@ -84,6 +88,10 @@ class SchedulerServiceAsyncStub(SchedulerServiceStub):
     """Call it before binding. It checks and holds in one step, and a hold counts as used. A refusal changes
     nothing. Repeating it renews the hold, unless the group is by then above a max.
     A pod known only through this call is forgotten when its hold ends.
+    """
+    ReserveGang: _aio.UnaryUnaryMultiCallable[_scheduler_pb2.ReserveGangRequest, _scheduler_pb2.ReserveGangResponse]  # type: ignore[assignment]
+    """Reserve for the pods of one gang, in one step: all are held, or none. They need not be known. With the members
+    that have started already, they must be exactly the gang's minimum.
     """
     Unreserve: _aio.UnaryUnaryMultiCallable[_scheduler_pb2.UnreserveRequest, _scheduler_pb2.UnreserveResponse]  # type: ignore[assignment]
     """Call it when a reserved pod will not be bound. It never frees a bound pod. An unknown UID succeeds."""
@@ -126,6 +134,16 @@ class SchedulerServiceServicer(metaclass=_abc_1.ABCMeta):
         """Call it before binding. It checks and holds in one step, and a hold counts as used. A refusal changes
         nothing. Repeating it renews the hold, unless the group is by then above a max.
         A pod known only through this call is forgotten when its hold ends.
+        """
+
+    @_abc_1.abstractmethod
+    def ReserveGang(
+        self,
+        request: _scheduler_pb2.ReserveGangRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_scheduler_pb2.ReserveGangResponse, _abc.Awaitable[_scheduler_pb2.ReserveGangResponse]]:
+        """Reserve for the pods of one gang, in one step: all are held, or none. They need not be known. With the members
+        that have started already, they must be exactly the gang's minimum.
         """
 
     @_abc_1.abstractmethod

@@ -1,0 +1,164 @@
+"""Finds a node for each of a gang's members, all at once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from quota.elastic.model.charge import Amounts, Footprint
+from quota.elastic.model.ties import Ties
+from quota.elastic.model.workload import GangWorkload, Workload
+from quota.elastic.nodes.amount_index import NodeSet
+from quota.elastic.nodes.room import Room
+from quota.elastic.nodes.table import NodeTable
+
+Places = dict[Workload, str]
+"""Each member's node. The empty name is a node that only the scheduler knows."""
+
+EVERY_NODE: NodeSet = -1
+_MOST_ON_A_NODE = 256
+
+
+class Packer:
+    """The members with the fewest nodes to choose from go first, then the largest. Each kind fills node after node.
+
+    Say two nodes have 8 GPUs free, and the members ask for 4, 4 and 8. The 8 takes the first node, and both 4s the
+    second. It does not search further, so it can miss a way to fit members of many different sizes.
+
+    A subclass says which room it packs into.
+    """
+
+    def __init__(self, table: NodeTable, gang: GangWorkload) -> None:
+        self.table, self.gang = table, gang
+
+    def new_room(self) -> Room:
+        return Room(self.table)
+
+    def roomy(self, member: Workload, footprint: Footprint) -> NodeSet:
+        """The nodes that accept the member and may have room for so much."""
+        raise NotImplementedError
+
+    def preferred(self, member: Workload) -> Iterable[NodeSet]:
+        """Sets of nodes to fill before the rest, the best first."""
+        return ()
+
+    def beside(self, node: str, member: Workload) -> Amounts:
+        """What the member must leave free on the node."""
+        return {}
+
+    def footprint(self, member: Workload) -> Footprint:
+        return member.footprint
+
+    def pack(self, among: NodeSet = EVERY_NODE) -> Places | None:
+        orders = self.orders() if among else []
+        for domain in self._roomy_domains(among, orders[0][0]) if orders else ():
+            for kinds in orders:
+                room, places = self.new_room(), Places()
+                if not any(self.fill(room, alike, domain, places) for alike in kinds):
+                    return places
+        return None
+
+    def orders(self) -> list[list[Sequence[Workload]]]:
+        """The orders in which to try the sets of alike members."""
+        kinds = list(self.gang.kinds)
+        if len(kinds) == 1:
+            return [kinds]
+        total = self.gang.charge.amounts
+        by_size = sorted(
+            kinds,
+            key=lambda alike: -max(n / total.get(name, n * 1e9) for name, n in alike[0].footprint.items()),
+        )
+        by_choice = sorted(by_size, key=lambda alike: self.table.usable_by(alike[0]).bit_count())
+        return [by_choice] if by_choice == by_size else [by_choice, by_size]
+
+    def fill(
+        self, room: Room, alike: Sequence[Workload], among: NodeSet, places: Places
+    ) -> Sequence[Workload]:
+        """Place as many of these as there is room for. Returns the rest."""
+        table, member, placed = self.table, alike[0], 0
+        if member.shape.has_unknown_node and not table.usable_by(member):
+            places.update(dict.fromkeys(alike, ""))
+            return ()
+        size = self.footprint(member)
+        open_, repelled = self.roomy(member, size) & among, size.ties.gives & size.ties.shuns
+        for some in (*self.preferred(member), EVERY_NODE) if open_ else ():
+            while node := next(table.names(open_ & some), ""):
+                open_ ^= table.only(node)
+                if count := min(len(alike) - placed, room.count(node, size, self.beside(node, member))):
+                    room.take(node, size, count)
+                    places.update(dict.fromkeys(alike[placed : placed + count], node))
+                    if (placed := placed + count) == len(alike):
+                        return ()
+                    for mark in repelled:
+                        open_ &= ~table.domain_of(node, mark.topology_key)
+        return alike[placed:]
+
+    def domains(self, among: NodeSet) -> Iterator[NodeSet]:
+        """The sets of nodes of which the gang must keep to one."""
+        table, gang = self.table, self.gang
+        if not gang.topology:
+            yield among
+        elif gang.domain:
+            yield among & table.having(*gang.domain)
+        else:
+            left = among & table.having(gang.topology)
+            while node := next(table.names(left), ""):
+                yield left & (domain := table.domain_of(node, gang.topology))
+                left &= ~domain
+
+    def places_in(self, domains: Iterable[NodeSet], alike: Sequence[Workload]) -> list[tuple[int, NodeSet]]:
+        """At most how many of these members each domain has room for, worked out without visiting a node."""
+        member, levels = alike[0], list[NodeSet]()
+        for times in range(1, _MOST_ON_A_NODE):
+            amounts = {name: amount * times for name, amount in member.footprint.items()} | {"pods": 1}
+            if not (level := self.roomy(member, Footprint(amounts))):
+                break
+            levels.append(level)
+        return [(sum([(level & domain).bit_count() for level in levels]), domain) for domain in domains]
+
+    def _roomy_domains(self, among: NodeSet, alike: Sequence[Workload]) -> list[NodeSet]:
+        """The tightest first, which leaves the large ones for large gangs."""
+        if not self.gang.topology:
+            return [among]
+        counted = self.places_in(self.domains(among & self.roomy(alike[0], Footprint({}))), alike)
+        return [domain for count, domain in sorted(counted) if count >= len(alike)]
+
+
+class DrainedPacker(Packer):
+    """Into the room that there will be once all pods have ended, but for DaemonSets', and perhaps services'."""
+
+    def __init__(self, table: NodeTable, gang: GangWorkload, services_stay: bool = False) -> None:
+        super().__init__(table, gang)
+        self._drained = table.drained(services_stay)
+        self._services_stay = services_stay
+
+    def new_room(self) -> Room:
+        room = Room(self.table, self._drained)
+        for info in self.gang.running:
+            if info.pod.evictable and (info.pod.ends_by_itself or not self._services_stay):
+                room.take(info.pod.node_name, info.footprint)
+        return room
+
+    def roomy(self, member: Workload, footprint: Footprint) -> NodeSet:
+        table = self.table
+        return self._drained.nodes_for(table.capacity.checked_part(footprint), table.could_take(member.info))
+
+    def footprint(self, member: Workload) -> Footprint:
+        """`could_take` has seen to its pod affinity."""
+        ties = member.footprint.ties
+        return Footprint(member.footprint, Ties(ties.gives, ties.shuns)) if ties.needs else member.footprint
+
+
+def rooms_of(places: Places) -> dict[str, Footprint]:
+    """What the members take up on each node, together."""
+    rooms: dict[str, Footprint] = {}
+    for member, node in places.items():
+        size = member.footprint
+        if there := rooms.get(node):
+            amounts = {name: there.get(name, 0) + size.get(name, 0) for name in (*there, *size)}
+            ties = (
+                there.ties if there.ties == size.ties else Ties(*map(frozenset.union, there.ties, size.ties))
+            )
+            size = Footprint(amounts, ties)
+        rooms[node] = size
+    rooms.pop("", None)
+    return rooms

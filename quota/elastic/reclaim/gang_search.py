@@ -1,0 +1,164 @@
+"""The search for the nodes, and the victims, that let all of a gang's members run."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import product
+from typing import NamedTuple
+
+from quota.elastic.model.charge import Amounts, Footprint
+from quota.elastic.model.pod import PodInfo
+from quota.elastic.model.workload import GangWorkload, Workload
+from quota.elastic.nodes.amount_index import NodeSet
+from quota.elastic.nodes.packing import EVERY_NODE, Packer, Places
+from quota.elastic.nodes.room import Room
+from quota.elastic.reclaim.claimant_room import ClaimantRoom
+from quota.elastic.reclaim.search import Search
+from quota.elastic.reclaim.selection import Selection
+from quota.elastic.reclaim.victim_order import breaks_its_gang
+from quota.elastic.reclaim.victims import Round
+from quota.elastic.sharing.account import Account
+from quota.elastic.sharing.quota_info import QuotaInfo
+from quota.steps import Steps
+
+_DOMAINS_COMPARED = 4
+_DOMAINS_TRIED = 64
+
+
+class Proposal(NamedTuple):
+    selection: Selection
+    places: Places
+
+
+class _Projected(Packer):
+    """Into the room as a claimant may count on it."""
+
+    def __init__(self, round_: Round, gang: GangWorkload, room: ClaimantRoom, now: bool = False) -> None:
+        super().__init__(round_.state.nodes, gang)
+        self._claimant_room, self._now = room, now
+
+    def new_room(self) -> Room:
+        return self._claimant_room.room(self._now).copy()
+
+    def roomy(self, member: Workload, footprint: Footprint) -> NodeSet:
+        return self._claimant_room.room(self._now).nodes_for(footprint, self.table.usable_by(member))
+
+    def beside(self, node: str, member: Workload) -> Amounts:
+        return self._claimant_room.collected(node, self._now)
+
+
+class _Freed(_Projected):
+    """The same with some victims gone, on nodes that the caller names."""
+
+    def roomy(self, member: Workload, footprint: Footprint) -> NodeSet:
+        return self.table.usable_by(member)
+
+
+def free_places(round_: Round, gang: GangWorkload, room: ClaimantRoom, now: bool = False) -> Places | None:
+    """Where the members fit with no further victim: once the leaving pods have gone, or `now`."""
+    if not round_.state.knows_nodes:
+        return dict.fromkeys(gang.members, "")
+    return _Projected(round_, gang, room, now).pack()
+
+
+class GangSearch(Search):
+    """One set of victims serves the whole gang, which claims as one large pod would.
+
+    The members take the room that is free, and then node after node, in the order of each node's least important pod.
+    Say a gang needs four nodes. Lone pods may be evicted from two, and another gang runs on four more. Sparing gangs,
+    the search finds only two nodes. Taking gangs last, it evicts the lone pods and the other gang. Taking them first,
+    it evicts the other gang alone, which is the least harm.
+    """
+
+    def __init__(
+        self,
+        round_: Round,
+        group: QuotaInfo,
+        claimant: GangWorkload,
+        lack: Mapping[Account, int],
+        room: ClaimantRoom,
+    ) -> None:
+        super().__init__(round_, group, claimant, lack, room)
+        self._free, self._freed = _Projected(round_, claimant, room), _Freed(round_, claimant, room)
+
+    def propose(self, free: Places | None) -> Steps[Proposal | None]:
+        """With places that have room already, only quota has to be freed."""
+        if free is not None:
+            selection = yield from self.run("")
+            return Proposal(selection, free) if selection else None
+        for _ in self._rights():
+            found: list[Proposal] = []
+            for domain in self._domains():
+                found += yield from self._in_domain(domain)
+                if len(found) >= _DOMAINS_COMPARED:
+                    break
+            if found:
+                return min(found, key=lambda each: each.selection.harm)
+        return None
+
+    def _domains(self) -> list[NodeSet]:
+        """Those with the most room first."""
+        packer = self._free
+        alike = packer.orders()[0][0]
+        if not packer.gang.topology:
+            return [EVERY_NODE]
+        counted = packer.places_in(packer.domains(packer.table.usable_by(alike[0])), alike)
+        return [domain for _, domain in sorted(counted, reverse=True)[:_DOMAINS_TRIED]]
+
+    def _in_domain(self, domain: NodeSet) -> Steps[list[Proposal]]:
+        self._may_break = 0
+        for kinds in self._free.orders():
+            if found := (yield from self._attempt(kinds, domain, gangs_first=False)):
+                return [found]
+        self._may_break, proposals = len(self._round.state.pods.infos), []
+        if self._round.state.gangs.by_key:
+            for kinds, gangs_first in product(self._free.orders(), (True, False)):
+                proposals.append((yield from self._attempt(kinds, domain, gangs_first)))
+        return [each for each in proposals if each]
+
+    def _attempt(
+        self, kinds: Sequence[Sequence[Workload]], domain: NodeSet, gangs_first: bool
+    ) -> Steps[Proposal | None]:
+        state, table = self._round.state, self._free.table
+        by_node = (yield from self._ranked(self._group.root)).by_node
+        selection, room, places, vacated = self._start(""), self._free.new_room(), Places(), 0
+        for alike in kinds:
+            usable = table.usable_by(alike[0]) & domain
+            left = self._free.fill(room, alike, domain, places)
+            left = left and self._freed.fill(room, left, vacated & usable, places)
+            yield
+            for only_gangs in (True, False) if gangs_first else (False,):
+                for node, pods in by_node.items() if left else ():
+                    there = (
+                        [info for info in pods if self._plausible(info)] if table.only(node) & usable else []
+                    )
+                    if only_gangs:
+                        there = [info for info in there if breaks_its_gang(state, info.pod)]
+                    while (
+                        left
+                        and there
+                        and (gone := (yield from self._clear(selection, room, node, left[0], there)))
+                    ):
+                        vacated |= (now := sum(map(table.only, {info.pod.node_name for info in gone})))
+                        left = self._freed.fill(room, left, now & usable, places)
+                    if not left:
+                        break
+                    yield
+            if left:
+                return None
+        if selection.unmet() and not (yield from self._free_quota(selection, by_workload=False, spare=False)):
+            return None
+        return Proposal(selection, places)
+
+    def _clear(
+        self, selection: Selection, room: Room, node: str, member: Workload, there: list[PodInfo]
+    ) -> Steps[list[PodInfo]]:
+        """Take enough of these pods for one more member to fit on the node, or none. Returns all that go."""
+        lack = Counter(room.lack(node, member.footprint, self._room.collected(node)))
+        for order in (there, *self._by_size(there)) if lack else ():
+            if gone := (yield from selection.make_room(node, lack, order)):
+                for info in gone:
+                    room.take(info.pod.node_name, info.footprint, -1)
+                return gone
+        return []

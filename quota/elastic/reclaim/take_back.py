@@ -1,0 +1,29 @@
+"""A gang that stays partly bound holds GPUs that do no work. Its bound members are evicted, so that it waits whole."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from quota.elastic.model.pod import PodState
+from quota.elastic.reclaim.budgets import Budgets
+from quota.elastic.reclaim.plan import Cause, Plan, Victim
+from quota.elastic.reclaim.projection import grace_of
+from quota.elastic.state.quota_state import QuotaState
+
+
+def plan_take_back(state: QuotaState, budgets: Budgets) -> Plan | None:
+    """For the gang that is the longest overdue, of those whose disruption budgets let all their members go."""
+    due = [each for each in state.gang_review.partial.values() if each.take_back_at <= state.now]
+    for gang in sorted(due, key=lambda each: (each.take_back_at, each.key)):
+        bound = [
+            each for each in gang.started.values() if each.state is PodState.BOUND and each.pod.evictable
+        ]
+        drawn = Counter(pair for info in bound for pair in budgets(info.pod).items())
+        if gang.key in state.gangs.stale or not bound or any(n > most for (_, most), n in drawn.items()):
+            continue
+        victims = tuple(
+            Victim(info.pod, info.group, Cause.PARTIAL_GANG, grace_of(state, info.pod)) for info in bound
+        )
+        free_at = state.now + max(victim.grace_period for victim in victims)
+        return Plan(gang.group, None, "", (), victims, (), free_at, gang=gang.key)
+    return None

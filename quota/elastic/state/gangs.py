@@ -1,0 +1,113 @@
+"""The gangs, and which pods are in each. A pod's change costs the same however large its gang is."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+
+from quota.elastic.model.charge import add_amounts
+from quota.elastic.model.decision import Decision, Reason
+from quota.elastic.model.gang import Gang, Minimum
+from quota.elastic.model.pod import Domain, PodInfo, QuotaPod
+from quota.elastic.model.workload import GangWorkload
+
+
+@dataclass(eq=False, slots=True)
+class GangInfo:
+    """A pod that is terminating, or that reclaim has chosen, is no member any more."""
+
+    key: str
+    started: dict[str, PodInfo] = field(default_factory=dict)
+    """The members that are held or bound, by UID."""
+    started_roles: dict[str, int] = field(default_factory=dict)
+    waiting: dict[str, PodInfo] = field(default_factory=dict)
+    able: set[str] = field(default_factory=set)
+    """The waiting members that would be demand if they were in no gang."""
+    stated: dict[Gang, int] = field(default_factory=dict)
+    groups: dict[str, int] = field(default_factory=dict)
+    """How many members say each thing, and are in each group."""
+
+    # The rest is as of the last review.
+    is_new: bool = True
+    minimum: Minimum | None = None
+    is_whole: bool = False
+    """Its minimum has started, so that its waiting members are ordinary pods."""
+    needed: frozenset[str] = frozenset()
+    """The waiting members that make up its minimum. Of a gang that is not whole, only they are demand."""
+    target: int = 0
+    """How many members will have started once those have."""
+    workload: GangWorkload | None = None
+    refusal: Decision | None = None
+    """Why it has no workload, if it is not whole either."""
+    topology: str = ""
+    domain: Domain | None = None
+    """Where its started members are."""
+    take_back_at: float = math.inf
+    """Finite while some members are bound, too few, and others wait."""
+    later_used: dict[str, int] = field(default_factory=dict)
+    """The most that its later members have used at once."""
+    later_until: float = math.inf
+
+    @property
+    def group(self) -> str:
+        return min(self.groups, default="")
+
+    def refused(self, reason: Reason, detail: str = "") -> Decision:
+        return Decision(False, reason, self.group, detail=detail, gang=self.key)
+
+
+class Gangs:
+    def __init__(self) -> None:
+        self.by_key: dict[str, GangInfo] = {}
+        self.stale: dict[str, None] = {}
+        """Those that have changed since their last review."""
+        self.evicted: set[str] = set()
+        """The UIDs of the members that have been chosen as victims."""
+
+    def of(self, pod: QuotaPod) -> GangInfo | None:
+        return self.by_key.get(pod.gang.key(pod.namespace)) if pod.gang else None
+
+    def short_of(self, pod: QuotaPod) -> GangInfo | None:
+        """The pod's gang, unless that is whole."""
+        gang = self.of(pod)
+        return None if gang is None or gang.is_whole else gang
+
+    def count(self, info: PodInfo, sign: int) -> None:
+        """Add a pod to its gang or, with -1, take it out."""
+        pod, uid = info.pod, info.pod.uid
+        if pod.gang is None or pod.terminates_at is not None or uid in self.evicted:
+            return
+        key = pod.gang.key(pod.namespace)
+        gang = self.by_key.get(key) or self.by_key.setdefault(key, GangInfo(key))
+        members = gang.started if info.is_assigned else gang.waiting
+        if sign > 0:
+            members[uid] = info
+        else:
+            del members[uid]
+            gang.able.discard(uid)
+        if info.is_assigned:
+            add_amounts(gang.started_roles, {pod.gang.role: sign})
+        add_amounts(gang.stated, {pod.gang: sign})
+        add_amounts(gang.groups, {info.group: sign})
+        self.stale[key] = None
+
+    def is_demand(self, info: PodInfo, is_able: bool) -> bool:
+        """Of a waiting pod that names a gang, given whether it would be demand if it named none."""
+        gang, uid = self.of(info.pod), info.pod.uid
+        if gang is None or uid not in gang.waiting:
+            return False
+        if is_able != (uid in gang.able):
+            gang.able ^= {uid}
+            self.stale[gang.key] = None
+        return is_able and (gang.is_whole or uid in gang.needed)
+
+    def note_evicted(self, info: PodInfo, is_evicted: bool) -> None:
+        """Victims go one by one. The first one's replacement must not take the others for a running gang."""
+        if info.pod.gang:
+            self.count(info, -1)
+            (self.evicted.add if is_evicted else self.evicted.discard)(info.pod.uid)
+            self.count(info, 1)
+
+
+def role_of(info: PodInfo) -> str:
+    return info.pod.gang.role if info.pod.gang else ""
