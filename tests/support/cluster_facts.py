@@ -60,7 +60,45 @@ class Facts:
                         used[where, resource] += amount
         return self._uses[pods]
 
+    def running(self, workload, pods=None):
+        return [pod for pod in (self.staying if pods is None else pods) if pod.of is workload]
+
+    def needs(self, workload):
+        """How many more of its pods must start together. 0 for lone pods, and for a gang that is whole."""
+        return max(0, workload.gang_size - len(self.running(workload)))
+
+    def unit(self, pod):
+        """The waiting pod; or, as one pod with the age of the oldest, all that its gang needs."""
+        if not (count := self.needs(pod.of)):
+            return pod
+        created = min(each.created for each in (*self.running(pod.of), *self.waiting) if each.of is pod.of)
+        return replace(pod, of=pod.of.times(count), created=created)
+
+    def domains(self, workload, nodes):
+        """The lists of these nodes of which the workload must keep to one."""
+        if not workload.topology:
+            return [nodes]
+        taken = [pod.node for pod in self.running(workload.member or workload)]
+        values = {self.nodes[name].labels[workload.topology] for name in taken or nodes}
+        return [
+            [name for name in nodes if self.nodes[name].labels[workload.topology] == each] for each in values
+        ]
+
+    def can_place(self, workload, nodes, pods):
+        """Whether one pod, or all that a gang needs, has room. Members are alike, so the first fit is the best."""
+        member = workload.member or workload
+        for domain in self.domains(workload, nodes):
+            taken, left = set(pods), workload.requests[CPU] // member.requests[CPU]
+            for node in domain:
+                while left and self.has_room(member, node, taken):
+                    taken.add(Pod("", member, 0, node))
+                    left -= 1
+            if not left:
+                return True
+        return False
+
     def accepting(self, workload):
+        workload = workload.member or workload
         return [
             node.name
             for node in self.nodes.values()
@@ -73,6 +111,8 @@ class Facts:
 
     def clashing(self, workload, node, pods):
         """The pods whose host port, or whose anti-affinity, keeps the workload off the node."""
+
+        workload = workload.member or workload
 
         def domain(name):
             return self.nodes[name].labels.get(workload.spreads_by, name)
@@ -132,6 +172,14 @@ class Facts:
             if places and not self.over(pod.of, (), self.max):
                 found.append(pod)
                 taken.add(replace(pod, node=places[0]))
+        for of in {pod.of for pod in found if self.needs(pod.of)}:
+            members, whole = [pod for pod in found if pod.of is of], of.times(of.gang_size)
+            could_run = (
+                len(members) >= self.needs(of)
+                and not self.over(whole, (), self.max)
+                and self.can_place(of.times(self.needs(of)), self.accepting(of), self.running(of))
+            )
+            found = [pod for pod in found if pod not in members[self.needs(of) if could_run else 0 :]]
         return found
 
     def max(self, name, resource):

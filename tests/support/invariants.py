@@ -1,9 +1,13 @@
 """The invariants, checked by brute force on what a cluster's pods did. It shares no code with the engine."""
 
+import itertools
 import math
 from collections import Counter
 
 from tests.support.cluster_facts import Facts
+
+_MOST_SETS = 300
+"""Of victims, for one way to place a gang."""
 
 
 class BreachError(AssertionError):
@@ -25,6 +29,15 @@ class Checker:
         self._winners, self._laps = set(), Counter()
         """The pods that others were evicted for, and by workload how many of those were evicted in their turn."""
         self._started, self._claimants, self._has_evicted = {}, {}, False
+        self._damaged = set()
+        """The gangs that have lost a member with its node."""
+
+    def lost(self, pod):
+        self._damaged.add(pod.of)
+
+    def taken_back(self, pod):
+        self._has_evicted = True
+        self._require("Whole", pod.of in self._damaged, f"{pod} was bound without the rest of its gang")
 
     def bound(self, pod, pods):
         facts = Facts(self.cluster, pods)
@@ -34,6 +47,7 @@ class Checker:
 
     def evicted(self, victim, claimant, pods, by_reclaim=True, with_owner=False):
         facts, of = Facts(self.cluster, pods), victim.of
+        goes_with_its_gang = bool(facts.needs(of))
         self._has_evicted = True
         self._winners.add(claimant.uid)
         self._laps[of] += victim.uid in self._winners
@@ -41,7 +55,8 @@ class Checker:
             self._claimants[claimant.uid] = victim
         if by_reclaim and not self._is_real:
             self._require("No harm", _budget(facts, of, facts.staying) > 0, f"{victim} went past its budget")
-        if of.group and of.group != claimant.of.group and (facts.counted(of) or not with_owner):
+        goes_along = goes_with_its_gang or (with_owner and not facts.counted(of))
+        if of.group and of.group != claimant.of.group and not goes_along:
             used = facts.use(facts.staying)
             side = [name for name in facts.path(of.group) if name not in facts.path(claimant.of.group)]
             borrows = any(
@@ -74,25 +89,37 @@ class Checker:
                 pod.uid not in self._claimants,
                 f"{self._claimants.get(pod.uid)} went for {pod} in vain",
             )
+        for of in {pod.of for pod in facts.staying if pod.of.gang_size}:
+            working = [pod for pod in facts.running(of) if facts.nodes[pod.node].is_ready]
+            is_kept = _budget(facts, of, facts.staying) < len(working) or not working
+            self._require(
+                "Whole", not facts.needs(of) or (is_kept and of in self._damaged), f"{of} runs in part"
+            )
         firsts = {pod.of: pod for pod in reversed(facts.waiting)}
-        for pod in firsts.values():
-            if pod not in facts.demand or _is_behind_a_head(facts, pod):
+        for pod in map(facts.unit, (each for each in firsts.values() if each in facts.demand)):
+            if _is_behind_a_head(facts, pod):
                 continue
-            nodes = _unreserved_nodes(facts, pod)
+            nodes, of_gangs = _unreserved_nodes(facts, pod), " of gangs" * bool(pod.of.member)
+            has_room = facts.can_place(pod.of, nodes, facts.bound)
             if _tier(facts, pod, facts.bound) < math.inf:
-                free = [node for node in nodes if facts.has_room(pod.of, node, facts.bound)]
-                self._require("No waste", not free, f"{pod} waits, with room on {free}")
+                self._require("No waste" + of_gangs, not has_room, f"{pod} waits, with room on {nodes}")
             # Where sound claims go round in a circle, evictions can only end if one of them is left unmet.
-            is_in_a_circle = self._laps[pod.of] >= 3
+            is_in_a_circle = self._laps[pod.of.member or pod.of] >= 3
             self.checked["circles"] += is_in_a_circle
             if pod.of.group and not (facts.is_past_its_min(pod.of, facts.bound) or is_in_a_circle):
                 name = "Guarantee" if _guaranteed(facts, pod.of, facts.path(pod.of.group)) else "Share"
                 # Where a node has room, a pod lacks only quota, and has no share claim to what a full node lacks.
-                roomy = [node for node in nodes if facts.has_room(pod.of, node, facts.bound)]
-                for node in roomy if roomy and name == "Share" else nodes:
-                    victims = _victims_for(facts, pod, node)
+                for wants in _placements(facts, pod.of, nodes):
+                    is_roomy = all(facts.has_room(of, node, facts.bound) for node, of in wants.items())
+                    victims = (
+                        None
+                        if has_room and name == "Share" and not is_roomy
+                        else _victims_for(facts, pod, wants)
+                    )
                     self._require(
-                        name, victims is None, f"{pod} waits, but could run on {node} without {victims}"
+                        name + of_gangs,
+                        victims is None,
+                        f"{pod} waits, but could run on {[*wants]} without {victims}",
                     )
             if not self._has_evicted:
                 self._judge_order(facts, pod, nodes)
@@ -101,13 +128,26 @@ class Checker:
         """No pod behind this one took what it needed: both when that pod started, and as things have turned out."""
 
         def can_start(when, others):
-            return _tier(when, pod, others) < math.inf and any(
-                when.has_room(pod.of, node, others) for node in nodes
-            )
+            return _tier(when, pod, others) < math.inf and when.can_place(pod.of, nodes, others)
 
         before = {each for each in facts.bound if each.uid not in self._started}
-        for other in facts.bound - before:
-            then, is_own = self._started[other.uid], other.of.group == pod.of.group
+        for first in facts.bound - before:
+            then, is_own, other, started = (
+                self._started[first.uid],
+                first.of.group == pod.of.group,
+                first,
+                {first},
+            )
+            if first.of.gang_size:
+                started = set(facts.running(first.of))
+                if then.running(first.of) or len(started) != first.of.gang_size:
+                    continue
+                other = then.unit(first)
+            if (
+                pod.of.gang_size
+                and (then.needs(of := pod.of.member or pod.of), facts.needs(of)) != (of.gang_size,) * 2
+            ):
+                continue
             if not (other.of.group and pod.of.group) or (
                 self.cluster.reserve_after < math.inf and not is_own
             ):
@@ -115,21 +155,21 @@ class Checker:
             # The other may have passed the filter before this pod was created.
             if self._is_real and other.created < pod.created and pod.uid not in self._waited:
                 continue
-            mine = max(_tier(facts, pod, facts.bound - {other}), _tier(then, pod, then.bound))
+            mine = max(_tier(facts, pod, facts.bound - started), _tier(then, pod, then.bound))
             theirs = min(_tier(each, other, before, at_best=True) for each in (facts, then))
             if (mine, pod.order) < (theirs, other.order) and not (is_own and other.order < pod.order):
                 # Its turn had not come while another that was ahead of it, and has started since, still waited.
                 was_next = not any(
                     each.uid in self._started
-                    and (_tier(then, each, then.bound), each.order) < (mine, pod.order)
+                    and (_tier(then, then.unit(each), then.bound), each.order) < (mine, pod.order)
                     for each in then.waiting
                 )
                 took_it = (
-                    was_next and can_start(then, then.bound) and not can_start(then, then.bound | {other})
+                    was_next and can_start(then, then.bound) and not can_start(then, then.bound | started)
                 )
                 self._require(
-                    "Order",
-                    not (took_it and can_start(facts, facts.bound - {other})),
+                    "Order" + " of gangs" * bool(pod.of.member or other.of.member),
+                    not (took_it and can_start(facts, facts.bound - started)),
                     f"{other} passed {pod}",
                 )
 
@@ -159,7 +199,7 @@ def _tier(facts, pod, others, at_best=False):
 
 def _could_reserve(facts, pod):
     """Whether it would fit its runtimes if the pods that are in its way ended."""
-    return pod in facts.demand and not facts.over(pod.of, (), facts.runtime)
+    return not facts.over(pod.of, (), facts.runtime)
 
 
 def _is_behind_a_head(facts, pod):
@@ -168,15 +208,16 @@ def _is_behind_a_head(facts, pod):
     return any(
         other.of.group == pod.of.group
         and (other.of.priority > pod.of.priority or (is_strict and other.order < pod.order))
+        and (other.of.member or other.of) is not pod.of.member
         and _could_reserve(facts, other)
-        for other in facts.waiting
+        for other in map(facts.unit, facts.demand)
     )
 
 
 def _unreserved_nodes(facts, pod):
     """After `reserve_after`, another group's pod that has its quota may keep a node, and its ancestors' quota."""
     nodes, of = facts.accepting(pod.of), pod.of
-    for other in facts.waiting if facts.cluster.reserve_after < math.inf else ():
+    for other in map(facts.unit, facts.demand) if facts.cluster.reserve_after < math.inf else ():
         over = facts.over(other.of, facts.bound, facts.runtime)
         if (
             other.of.group == of.group
@@ -184,7 +225,8 @@ def _unreserved_nodes(facts, pod):
             or any(n == other.of.group for n, _ in over)
         ):
             continue
-        if _tier(facts, pod, facts.bound) == 0 and not facts.is_within_min(other.of, facts.bound):
+        is_first = facts.is_within_min(other.of, facts.bound) or facts.running(other.of.member)
+        if _tier(facts, pod, facts.bound) == 0 and not is_first:
             continue
         if not (of.group and other.of.group) or set(facts.path(of.group)) & set(facts.path(other.of.group)):
             return []
@@ -270,47 +312,75 @@ def _would_be_claimed_back(facts, claimant, lacking, staying):
     for of in {pod.of for pod in facts.bound - staying}:
         side = [name for name in facts.path(of.group) if name not in own]
         mine = _guaranteed(facts, claimant.of, [name for name in own if name not in facts.path(of.group)])
+        is_broken = len(left := facts.running(of, staying)) < of.gang_size
+        together = len(facts.running(of)) - len(left) if is_broken else 1
         for each in lacking & {*facts.counted(of)} - mine:
             was_borrowed = all(before[name, each] > facts.min(name, each) for name in side)
             if was_borrowed and any(
-                after[name, each] + of.requests[each] <= facts.min(name, each) for name in side
+                after[name, each] + of.requests[each] * together <= facts.min(name, each) for name in side
             ):
                 return True
     return False
 
 
-def _victims_for(facts, pod, node):
-    """Some pods that may be evicted, in some order, and without which the pod could run on the node."""
+def _placements(facts, of, nodes):
+    """Each way to share the pod, or a gang's members, among the nodes: by node, what it would have to take."""
+    member = of.member or of
+    count = next(iter(of.requests.values())) // next(iter(member.requests.values()))
+    for domain in facts.domains(of, nodes):
+        for chosen in itertools.combinations_with_replacement(domain, count):
+            wants = {node: member.times(times) for node, times in Counter(chosen).items()}
+            apart = {facts.nodes[node].labels.get(member.spreads_by, node) for node in chosen}
+            if len(apart) < count and (member.has_port or member.spreads_by):
+                continue
+            if not any(facts.node_lack(each, node, ()) for node, each in wants.items()):
+                yield wants
+
+
+def _with_its_gang(facts, victim, staying):
+    """The members that go with it; None if they may not."""
+    others = set(facts.running(victim.of, staying)) - {victim}
+    if len(others) >= victim.of.gang_size:
+        return set()
+    may_go = all(facts.nodes[each.node].state == "up" for each in others) and not victim.of.non_preemptible
+    return others if may_go and _budget(facts, victim.of, staying) > len(others) else None
+
+
+def _victims_for(facts, pod, wants):
+    """Some pods that may be evicted, in some order, and without which the pod or gang could run on these nodes."""
     of, start = pod.of, facts.bound
     over = over_at_first = facts.over(of, start, facts.runtime)
-    short_at_first = facts.node_lack(of, node, start)
-    lacking = short_at_first | {each for _, each in over}
-    if any(name == of.group for name, _ in over) or (facts.has_room(of, node, start) and not over):
+    short_at_first = {node: facts.node_lack(each, node, start) for node, each in wants.items()}
+    lacking = {each for _, each in over}.union(*short_at_first.values())
+    has_room = all(facts.has_room(each, node, start) for node, each in wants.items())
+    if any(name == of.group for name, _ in over) or (has_room and not over):
         return None
     seen, todo = {start}, [start]
-    while todo:
+    while todo and (len(seen) < _MOST_SETS or not of.member):
         staying = todo.pop()
-        over, clashing = facts.over(of, staying, facts.runtime), facts.clashing(of, node, staying)
-        short = facts.node_lack(of, node, staying)
-        if not (over or clashing or short):
+        over = facts.over(of, staying, facts.runtime)
+        clashing = {each for node in wants for each in facts.clashing(of, node, staying)}
+        short = {node: facts.node_lack(each, node, staying) for node, each in wants.items()}
+        if not (over or clashing or any(short.values())):
             return start - staying
         tried = set()
         for victim in sorted(staying, key=lambda each: each.uid):
             its = victim.of.requests
-            helps = (victim.node == node and (victim in clashing or short & its.keys())) or any(
+            helps = (victim.node in wants and (victim in clashing or short[victim.node] & its.keys())) or any(
                 name in facts.path(victim.of.group) and each in its for name, each in over
             )
             owned = {each for each in staying if each.owner == victim.uid and facts.nodes[each.node].is_ready}
             if not helps or (alike := (victim.of, victim.node, bool(owned))) in tried:
                 continue
             tried.add(alike)
-            if any(each.of.non_preemptible or facts.nodes[each.node].state != "up" for each in owned):
+            members = _with_its_gang(facts, victim, staying)
+            if members is None or any(
+                each.of.non_preemptible or facts.nodes[each.node].state != "up" for each in owned
+            ):
                 continue
-            fewer = staying - {victim} - owned
+            fewer = staying - {victim} - owned - members
             freed = {each for name, each in over_at_first if name in facts.path(victim.of.group)}
-            freed |= (
-                set(of.requests) if victim in clashing else short_at_first if victim.node == node else set()
-            )
+            freed |= set(of.requests) if victim in clashing else short_at_first.get(victim.node, set())
             if (
                 fewer not in seen
                 and _may_take(facts, victim, pod, lacking | freed, freed, staying)

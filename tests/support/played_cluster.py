@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from quota.elastic import Options, pod_from_object, spec_from_object
+from quota.elastic import Gang, Options, pod_from_object, spec_from_object
 from quota.elastic.engine import Engine, ReservationKind, readers
 from quota.objects import decode_object
 from quota.objects.meta import OwnerReference
@@ -26,7 +26,11 @@ class PlayedCluster:
     def __init__(self, cluster, seed=0):
         self.cluster, self.checker, self.rng = cluster, Checker(cluster), random.Random(seed)
         options = Options(
-            in_cluster=True, queue=True, backfill=cluster.backfill, reserve_after=cluster.reserve_after
+            in_cluster=True,
+            queue=True,
+            backfill=cluster.backfill,
+            reserve_after=cluster.reserve_after,
+            start_timeout=40,
         )
         self.now, self._make, self._serial = 1e6, SandboxObjects("t"), itertools.count()
         self.engine = Engine(options, self.rng.choice([0, 30]), self.now)
@@ -57,7 +61,13 @@ class PlayedCluster:
         ready = {node.name for node in self.cluster.nodes if node.is_ready}
         running = [pod for pod in self.pods.values() if pod.node in ready and pod.of.kind == "Job"]
         if running:
-            self._remove(running[number % len(running)])
+            chosen = running[number % len(running)]
+            for pod in (
+                [each for each in self.pods.values() if each.of is chosen.of]
+                if chosen.of.gang_size
+                else [chosen]
+            ):
+                self._remove(pod)
 
     def node(self, name, state):
         [node] = [each for each in self.cluster.nodes if each.name == name]
@@ -65,6 +75,7 @@ class PlayedCluster:
         self._put_node(node)
         for pod in list(self.pods.values()):
             if pod.node == name and state == "dead" and not pod.is_terminating:
+                self.checker.lost(pod)
                 self._terminate(pod, 0)
 
     def settle(self):
@@ -91,6 +102,11 @@ class PlayedCluster:
                 if (
                     due > quiet_until
                     and not ends
+                    and not any(
+                        "backs off" in each.refusal.message
+                        for each in engine.view.gangs.values()
+                        if each.refusal
+                    )
                     and not engine.view.reservation_counts()[ReservationKind.RECLAIM]
                 ):
                     return
@@ -117,6 +133,10 @@ class PlayedCluster:
         pod = Pod(f"{workload.name}-{serial}", workload, self.now + serial * 1e-6 - 0.01, owner=owner)
         controller = OwnerReference(kind="Pod" if owner else workload.kind, uid=owner or workload.name)
         told = replace(self._templates[workload][0], uid=pod.uid, name=pod.uid, created=pod.created)
+        told = replace(
+            told,
+            gang=Gang(workload.name, workload.gang_size, workload.topology) if workload.gang_size else None,
+        )
         self._put(pod, replace(told, owner=controller if owner or workload.kind != "Driver" else None))
         self._to_try[pod.uid] = None
         return pod
@@ -229,6 +249,12 @@ class PlayedCluster:
         return {of.name: max(0, healthy - of.min_available)}
 
     def _reclaim(self):
+        while plan := self.engine.plan_take_back(self._budgets):
+            self.engine.commit(plan)
+            for victim in plan.victims:
+                self.log.append((self.now, "taken back", victim.pod.uid))
+                self.checker.taken_back(self.pods[victim.pod.uid])
+                self._terminate(self.pods[victim.pod.uid], victim.grace_period)
         round_, plans = self.engine.reclaim_round(self._budgets), []
         while plan := finish(round_.next_plan()):
             self.engine.commit(plan)
@@ -251,9 +277,9 @@ class PlayedCluster:
             raise BreachError("No harm", f"the evictions do not end: {self.log[-20:]}")
 
 
-def play(seed):
+def play(seed, gangs=False):
     try:
-        return PlayedCluster(untidy_cluster(seed), seed).play()
+        return PlayedCluster(untidy_cluster(seed, gangs), seed).play()
     except Exception as error:
         error.add_note(f"seed {seed}")
         raise

@@ -38,14 +38,15 @@ class SandboxObjects:
             status={"capacity": amounts, "allocatable": amounts, "conditions": [ready]},
         )
 
-    def template(self, requests=None, *, quota=None, labels=None, **spec):
+    def template(self, requests=None, *, quota=None, labels=None, annotations=None, **spec):
         """A pod template, of one CPU unless told. Other keywords are spec fields, as in `nodeName=`."""
         requests = {"cpu": "1"} if requests is None else requests
         # The API server wants a limit for whatever cannot be overcommitted.
         limits = {name: amount for name, amount in requests.items() if "/" in name or "hugepages" in name}
         resources = {"requests": requests, "limits": limits}
+        labels = {**({QUOTA_PREFIX + "name": quota} if quota else {}), **(labels or {})}
         return {
-            "metadata": {"labels": {**({QUOTA_PREFIX + "name": quota} if quota else {}), **(labels or {})}},
+            "metadata": {"labels": labels} | ({"annotations": annotations} if annotations else {}),
             "spec": {
                 "schedulerName": self.scheduler_name,
                 "nodeSelector": {SANDBOX_LABEL: self.name},
@@ -59,8 +60,7 @@ class SandboxObjects:
     def pod(self, name, requests=None, *, namespace=None, **options):
         """The options are those of `template`, here and for Deployments and Jobs."""
         template = self.template(requests, **options)
-        labels = template["metadata"]["labels"]
-        return self.manifest(PODS, name, namespace=namespace, labels=labels, spec=template["spec"])
+        return self.manifest(PODS, name, namespace=namespace, **template["metadata"], spec=template["spec"])
 
     def deployment(self, name, replicas, requests=None, *, namespace=None, labels=None, **options):
         template = self.template(requests, labels={"app": name, **(labels or {})}, **options)

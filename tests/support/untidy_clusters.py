@@ -3,7 +3,7 @@
 import json
 import math
 import random
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 CPU, GPU = "cpu", "example.com/gpu"
 """Amounts of cpu are in millicores."""
@@ -60,6 +60,13 @@ class Workload:
     min_available: int | None = None
     """Of its PodDisruptionBudget."""
     grace: int = 30
+    gang_size: int = 0
+    topology: str = ""
+    member: "Workload | None" = None
+    """Of several pods taken as one: what each of them is."""
+
+    def times(self, count):
+        return replace(self, requests={name: n * count for name, n in self.requests.items()}, member=self)
 
 
 @dataclass
@@ -72,7 +79,7 @@ class Cluster:
     """Each is a list of ("submit", workload), ("finish", number) and ("node", name, state), after which it settles."""
 
 
-def untidy_cluster(seed):
+def untidy_cluster(seed, gangs=False):
     rng = random.Random(seed)
     nodes = [_node(rng, f"n{number}") for number in range(rng.randint(2, 5))]
     total = {each: sum(node.size[each] for node in nodes) for each in (CPU, GPU)}
@@ -98,7 +105,18 @@ def untidy_cluster(seed):
         if rng.random() < 0.2:
             state = rng.choice(["dead", "dead", "failing", "cordoned", "no plugin", "up"])
             steps.append([("node", rng.choice(nodes).name, state)])
-    return Cluster(nodes, groups, rng.random() < 0.6, rng.choice([math.inf, math.inf, 0]), steps)
+    cluster = Cluster(nodes, groups, rng.random() < 0.6, rng.choice([math.inf, math.inf, 0]), steps)
+    for step in steps if gangs else ():
+        step[:] = [("submit", _as_gang(rng, each[1])) if each[0] == "submit" else each for each in step]
+    return cluster
+
+
+def _as_gang(rng, workload):
+    """Most workloads that can be. Some have surplus members, and a few lack one."""
+    if workload.kind == "Driver" or workload.replicas == 1 or rng.random() < 0.3:
+        return workload
+    size = rng.choice([workload.replicas] * 12 + [2] * 5 + [workload.replicas + 1])
+    return replace(workload, gang_size=size, topology=rng.choice(["", "", "", "zone"]))
 
 
 def _node(rng, name):
@@ -182,6 +200,13 @@ def pod_template(workload, make):
         "tolerations": plain["tolerations"] + [{"key": TAINT, "operator": "Exists"}] * workload.tolerates,
         "terminationGracePeriodSeconds": workload.grace,
     }
+    if workload.gang_size:
+        declared = {
+            "gang": workload.name,
+            "gang-size": str(workload.gang_size),
+            "gang-topology": workload.topology,
+        }
+        options["annotations"] = {f"fairweir.io/{key}": text for key, text in declared.items() if text}
     if workload.has_port:
         options["containers"] = [
             plain["containers"][0] | {"ports": [{"containerPort": PORT, "hostPort": PORT}]}
