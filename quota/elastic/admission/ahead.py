@@ -74,9 +74,9 @@ class Ahead:
         return each.blocks(self._request, self.rank, self.own)
 
     def blocks_on_node(self, each: Reservation) -> bool:
-        """A nominee has a node of its own, and keeps off every other nominee's."""
+        """A nominee has a node of its own, and keeps off every other nominee's. A gang leaves all others their room."""
         own = self.own
-        if own and own.kind.is_nomination and each.kind.is_nomination and each.node != own.node:
+        if own and own.kind.is_nomination and each.kind.is_nomination and (own.gang or each.node != own.node):
             return not own.gang or own.gang != each.gang
         return self.blocks(each)
 

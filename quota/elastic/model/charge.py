@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
 import msgspec
@@ -40,6 +40,16 @@ def footprint(requests: ResourceList, ties: Ties = NO_TIES) -> Footprint:
     return Footprint(
         {name: amount for name, amount in requests.amounts.items() if amount} | {"pods": 1}, ties
     )
+
+
+def joint_footprint(sizes: Iterable[Footprint]) -> Footprint:
+    """Of several pods on one node."""
+    amounts, ties = dict[str, int](), NO_TIES
+    for each in sizes:
+        add_amounts(amounts, each)
+        if each.ties is not NO_TIES:
+            ties = Ties(*map(frozenset.union, ties, each.ties))
+    return Footprint(amounts, ties)
 
 
 def add_amounts(totals: dict[K, int], amounts: Mapping[K, int], times: int = 1) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from quota.elastic.model.charge import Charge, Footprint, add_amounts
+from quota.elastic.model.charge import Charge, Footprint, add_amounts, joint_footprint
 from quota.elastic.model.order import Order, order_of
 from quota.elastic.model.placement import Placement
 from quota.elastic.model.pod import Domain, PodInfo, QuotaPod
@@ -170,7 +170,7 @@ class GangWorkload(Workload, eq=False, gc=False):
             priority=self.priority,
             may_preempt=self.shape.may_preempt,
         )
-        ties = Ties(*map(frozenset.union, *(alike[0].info.ties for alike in self.kinds)))
+        ties = joint_footprint(alike[0].footprint for alike in self.kinds).ties
         return msgspec.structs.replace(self.info, pod=pod, charge=self.charge, ties=ties)
 
     def is_the_same_as(self, other: GangWorkload) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from quota.elastic.model.charge import Amounts, Footprint
+from quota.elastic.model.charge import Amounts, Footprint, joint_footprint
 from quota.elastic.model.ties import Ties
 from quota.elastic.model.workload import GangWorkload, Workload
 from quota.elastic.nodes.amount_index import NodeSet
@@ -148,17 +148,17 @@ class DrainedPacker(Packer):
         return Footprint(member.footprint, Ties(ties.gives, ties.shuns)) if ties.needs else member.footprint
 
 
+def by_node(places: Places) -> dict[str, list[Workload]]:
+    members: dict[str, list[Workload]] = {}
+    for member, node in places.items():
+        members.setdefault(node, []).append(member)
+    return members
+
+
 def rooms_of(places: Places) -> dict[str, Footprint]:
     """What the members take up on each node, together."""
-    rooms: dict[str, Footprint] = {}
-    for member, node in places.items():
-        size = member.footprint
-        if there := rooms.get(node):
-            amounts = {name: there.get(name, 0) + size.get(name, 0) for name in (*there, *size)}
-            ties = (
-                there.ties if there.ties == size.ties else Ties(*map(frozenset.union, there.ties, size.ties))
-            )
-            size = Footprint(amounts, ties)
-        rooms[node] = size
-    rooms.pop("", None)
-    return rooms
+    return {
+        node: joint_footprint(each.footprint for each in members) if members[1:] else members[0].footprint
+        for node, members in by_node(places).items()
+        if node
+    }

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -24,6 +24,10 @@ from quota.steps import Steps
 
 _DOMAINS_COMPARED = 4
 _DOMAINS_TRIED = 64
+_FEW_NODES = 8
+
+_Node = tuple[str, list[PodInfo]]
+"""A node, and the pods on it that might be taken, the least important first."""
 
 
 class Proposal(NamedTuple):
@@ -107,58 +111,69 @@ class GangSearch(Search):
         return [domain for _, domain in sorted(counted, reverse=True)[:_DOMAINS_TRIED]]
 
     def _in_domain(self, domain: NodeSet) -> Steps[list[Proposal]]:
+        state, table = self._round.state, self._free.table
+        nodes: list[_Node] = []
+        for count, (name, pods) in enumerate((yield from self._ranked(self._group.root)).by_node.items()):
+            if table.only(name) & domain and (there := [info for info in pods if self._plausible(info)]):
+                nodes.append((name, there))
+            if not count % 32:
+                yield
         self._may_break = 0
-        for kinds in self._free.orders():
-            if found := (yield from self._attempt(kinds, domain, gangs_first=False)):
-                return [found]
-        self._may_break, proposals = len(self._round.state.pods.infos), []
-        if self._round.state.gangs.by_key:
-            for kinds, gangs_first in product(self._free.orders(), (True, False)):
-                proposals.append((yield from self._attempt(kinds, domain, gangs_first)))
+        if found := (yield from self._first_of(_rotations(nodes), domain)):
+            return [found]
+        self._may_break, gangs = math.inf, list[_Node]()
+        for name, there in nodes if state.gangs.by_key else ():
+            if members := [info for info in there if breaks_its_gang(state, info.pod)]:
+                gangs.append((name, members))
+            yield
+        proposals = []
+        for orders in ([gangs + nodes], _rotations(nodes)) if gangs else ():
+            proposals.append((yield from self._first_of(orders, domain)))
         return [each for each in proposals if each]
 
+    def _first_of(self, orders: Iterable[list[_Node]], domain: NodeSet) -> Steps[Proposal | None]:
+        for nodes, kinds in product(orders, self._free.orders()):
+            if found := (yield from self._attempt(kinds, nodes, domain)):
+                return found
+        return None
+
     def _attempt(
-        self, kinds: Sequence[Sequence[Workload]], domain: NodeSet, gangs_first: bool
+        self, kinds: Sequence[Sequence[Workload]], nodes: list[_Node], domain: NodeSet
     ) -> Steps[Proposal | None]:
-        state, table = self._round.state, self._free.table
-        by_node = (yield from self._ranked(self._group.root)).by_node
+        table = self._free.table
         selection, room, places, vacated = self._start(""), self._free.new_room(), Places(), 0
         for alike in kinds:
             usable = table.usable_by(alike[0]) & domain
             left = self._free.fill(room, alike, domain, places)
             left = left and self._freed.fill(room, left, vacated & usable, places)
-            yield
-            for only_gangs in (True, False) if gangs_first else (False,):
-                for node, pods in by_node.items() if left else ():
-                    there = (
-                        [info for info in pods if self._plausible(info)] if table.only(node) & usable else []
-                    )
-                    if only_gangs:
-                        there = [info for info in there if breaks_its_gang(state, info.pod)]
-                    while (
-                        left
-                        and there
-                        and (gone := (yield from self._clear(selection, room, node, left[0], there)))
-                    ):
-                        vacated |= (now := sum(map(table.only, {info.pod.node_name for info in gone})))
-                        left = self._freed.fill(room, left, now & usable, places)
-                    if not left:
+            for node, there in nodes:
+                yield
+                while left and table.only(node) & usable:
+                    if not (gone := (yield from self._clear(selection, room, node, left[0], there))):
                         break
-                    yield
+                    vacated |= (now := sum(map(table.only, {info.pod.node_name for info in gone})))
+                    left = self._freed.fill(room, left, now & usable, places)
+                if not left:
+                    break
             if left:
                 return None
-        if selection.unmet() and not (yield from self._free_quota(selection, by_workload=False, spare=False)):
-            return None
-        return Proposal(selection, places)
+        has_quota = yield from self._free_quota(selection, by_workload=False, spare=False)
+        return Proposal(selection, places) if has_quota else None
 
     def _clear(
         self, selection: Selection, room: Room, node: str, member: Workload, there: list[PodInfo]
     ) -> Steps[list[PodInfo]]:
         """Take enough of these pods for one more member to fit on the node, or none. Returns all that go."""
-        lack = Counter(room.lack(node, member.footprint, self._room.collected(node)))
+        lack = room.lack(node, member.footprint, self._room.collected(node))
+        self.effort += len(there)
         for order in (there, *self._by_size(there)) if lack else ():
             if gone := (yield from selection.make_room(node, lack, order)):
                 for info in gone:
                     room.take(info.pod.node_name, info.footprint, -1)
                 return gone
         return []
+
+
+def _rotations(nodes: list[_Node]) -> list[list[_Node]]:
+    """A group loses pods only while it borrows, so it can matter which node is first. Of a few, each is tried."""
+    return [nodes[at:] + nodes[:at] for at in range(len(nodes) if 0 < len(nodes) <= _FEW_NODES else 1)]

@@ -187,7 +187,7 @@ class ProjectedUsage:
             is_victim = is_staying(state, pod) and (
                 pod.uid in self._planned_victims or pod.uid in self._evicted
             )
-            if not (is_victim or is_expected_to_leave(state, pod)):
+            if not ((is_victim and state.nodes.is_ready(pod.node_name)) or is_expected_to_leave(state, pod)):
                 return None
             return _Move(
                 group,

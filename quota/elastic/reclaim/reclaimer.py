@@ -11,6 +11,7 @@ from quota.elastic.model.decision import Reason
 from quota.elastic.model.order import Tier
 from quota.elastic.model.pod import PodInfo, QuotaPod
 from quota.elastic.model.workload import Request, Shape, Workload
+from quota.elastic.nodes.packing import by_node
 from quota.elastic.queue.queue import Queue
 from quota.elastic.queue.walk import Walk
 from quota.elastic.reclaim.approvals import Approvals
@@ -86,20 +87,12 @@ class Reclaimer:
             if plan.gang:
                 self.queue.turns.back_off_gang(plan.gang)
             return
-        if plan.claimant.uid not in self.queue.waiting.by_uid:
-            return
-        claimant = state.workload_for(self.queue.waiting.by_uid[plan.claimant.uid].info)
-        # A plan counts on the earlier ones, so it must rank behind them even if the clock has not moved.
-        since = self._last_nominated = max(state.now, math.nextafter(self._last_nominated, math.inf))
-        expires = plan.free_at + TIME_TO_BIND + _TIME_TO_EVICT * len(plan.victims) * bool(plan.gang)
-        for uid, (node, awaited) in self._shares_of(plan, plan.claimant.uid).items():
-            if workload := self.queue.waiting.by_uid.get(uid):
-                nomination = Reservation(workload, Kind.RECLAIM, Tier.NOMINATED, node, since, plan.gang)
-                nomination.awaited, nomination.expires = tuple(awaited), expires
-                nomination.leftover_at = plan.leftover_at
-                state.reservations.put(nomination)
-        if plan.victims:
-            self.cycles.note_claim(claimant)
+        waiting, nodes = self.queue.waiting.by_uid, plan.members or {plan.claimant.uid: plan.node}
+        if nodes.keys() <= waiting.keys():
+            claimant = state.workload_for(waiting[plan.claimant.uid].info)
+            self._nominate(plan, by_node({waiting[uid]: node for uid, node in nodes.items()}))
+            if plan.victims:
+                self.cycles.note_claim(claimant)
 
     def still_wants(self, plan: Plan, has_begun: bool) -> bool:
         """Whether to go on with a committed plan. Once one pod has gone for a claimant, stopping would waste that."""
@@ -176,14 +169,22 @@ class Reclaimer:
         times += [each.take_back_at for each in self.state.gang_review.partial.values()]
         return min((time for time in times if time > self.state.now), default=math.inf)
 
-    def _shares_of(self, plan: Plan, first: str) -> dict[str, tuple[str, list[str]]]:
-        """By UID: each nominee's node, and the pods that it awaits. Those on other nodes fall to the first."""
-        infos = self.state.pods.infos
-        shares = {uid: (node, list[str]()) for uid, node in (plan.members or {first: plan.node}).items()}
-        on_node = dict(reversed(shares.values()))
+    def _nominate(self, plan: Plan, nominees: dict[str, list[Workload]]) -> None:
+        """The first nominee on each node awaits the pods that leave it, and the very first all the others."""
+        state, infos, awaited = self.state, self.state.pods.infos, {node: list[str]() for node in nominees}
         for uid in plan.awaited:
-            on_node.get(infos[uid].pod.node_name if uid in infos else "", shares[first][1]).append(uid)
-        return shares
+            awaited.get(infos[uid].pod.node_name if uid in infos else "", awaited[plan.node]).append(uid)
+        # A plan counts on the earlier ones, so it must rank behind them even if the clock has not moved.
+        since = self._last_nominated = max(state.now, math.nextafter(self._last_nominated, math.inf))
+        expires = plan.free_at + TIME_TO_BIND + _TIME_TO_EVICT * len(plan.victims) * bool(plan.gang)
+        for node, there in nominees.items():
+            for workload in there:
+                nomination = Reservation(workload, Kind.RECLAIM, Tier.NOMINATED, node, since, plan.gang)
+                nomination.expires, nomination.leftover_at = expires, plan.leftover_at
+                nomination.awaited = tuple(awaited.pop(node, ()))
+                if plan.gang:
+                    nomination.stands_for = tuple(there) if workload is there[0] else ()
+                state.reservations.put(nomination)
 
     def _extension(self, nomination: Reservation) -> float | None:
         """A terminating pod and its replacement are both demand, which can lower a nominee's runtime for a while."""

@@ -36,14 +36,14 @@ class Selection(VictimSet):
 
     def make_room(self, node: str, lack: Amounts, candidates: Iterable[PodInfo]) -> Steps[list[PodInfo]]:
         """Take enough for one more node, beside what has been taken already, or nothing. Returns the new victims."""
-        before = len(self._taken)
+        before, resources = len(self._taken), set(self._resources)
         self.short.update(((node, resource), amount) for resource, amount in lack.items())
         self._resources.update(lack)
         yield from self.take(candidates, on_node=True)
         taken = list(islice(reversed(self._taken), len(self._taken) - before))
         if self.unmet(on_node=True):
             self._drop(taken)
-            taken = []
+            taken, self._resources = [], resources
         for resource in lack:
             del self.short[node, resource]
         return taken

@@ -177,7 +177,8 @@ class VictimSet:
                 return Protection.TAKES_CAPACITY
             gang = state.gangs.of(each.pod)
             found[each] = _Taken(
-                self.gives(each),
+                # A member on a node that is not ready goes with its gang, but cannot be counted on to leave.
+                self.gives(each) if state.nodes.is_ready(each.pod.node_name) else {},
                 list(budgets),
                 lost,
                 right,
@@ -192,7 +193,7 @@ class VictimSet:
         """Just the pod if it is surplus, and else all the members. The right to one is the right to all.
 
         Say a group with a min of 8 runs a gang of 16. It borrows, so the gang goes, as a pod that is partly borrowed
-        would. Only a member that is non-preemptible within the min stays.
+        would. Only a member whose use of what is lacking is non-preemptible, and within the min, stays.
         """
         state, gang, leaving = self._state, self._state.gangs.of(info.pod), self._round.projection.leaving
         if gang is None:
@@ -202,23 +203,22 @@ class VictimSet:
             return [info]
         if len(gang.started) > self._may_break or gang.key in state.reservations.of_gang:
             return Protection.GANG
-        together, claimant = [info], self._claimant
+        together, preemptor = [info], None if right else self._claimant
         for each in gang.started.values():
             if each is info or each in self._taken or each.pod.uid in leaving or each.group != info.group:
                 continue
             shelter = self._shelter(each, together)
-            if shelter is Protection.NOT_READY or self._is_safe(each):
-                continue
-            outranks = claimant is None or right is not None or each.pod.priority < claimant.pod.priority
-            if shelter or not outranks:
+            stays = preemptor and (each.pod.non_preemptible or each.pod.priority >= preemptor.pod.priority)
+            if stays or shelter not in (None, Protection.NOT_READY):
                 return Protection.GANG
-            together.append(each)
+            if not self._is_safe(each):
+                together.append(each)
         return together
 
     def _is_safe(self, info: PodInfo) -> bool:
         group = self._state.groups[info.group]
         return info.pod.non_preemptible and any(
-            account.resource in group.spec.min and self._round.candidates.is_safe(info, account)
+            account.resource in self._resources and self._round.candidates.is_safe(info, account)
             for account, _ in group.charges(info.charge)
         )
 

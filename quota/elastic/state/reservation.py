@@ -62,6 +62,8 @@ class Reservation:
 
     awaited: tuple[str, ...] = ()
     """Of a nominee: the UIDs of the pods that leave to make its room. What they hold need not be kept twice."""
+    stands_for: tuple[Workload, ...] | None = None
+    """Of a member that is a nominee. The first on each node keeps what all on it need, and the others nothing."""
     can_start: bool = False
     """Of a nominee: nothing is in its way any more."""
     expires: float = math.inf
