@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from quota.elastic.admission.admit import tier_of
 from quota.elastic.admission.ahead import Ahead
 from quota.elastic.model.charge import Amounts, Footprint
 from quota.elastic.model.workload import Workload
 from quota.elastic.nodes.room import Room
 from quota.elastic.reclaim.projection import ProjectedUsage
+from quota.elastic.reclaim.terminating import Place
 from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.reservation import Reservation
 
@@ -33,9 +36,16 @@ class ClaimantRoom:
         roomy = self.room(now).nodes_for(claimant.footprint, nodes.usable_by(claimant))
         return next((node for node in nodes.names(roomy) if not self.lack(node, now)), None)
 
-    def lack(self, node: str, now: bool = False, footprint: Footprint | None = None) -> dict[str, int]:
-        """For a gang, `footprint` is what its members take up there."""
-        return self.room(now).lack(node, footprint or self._claimant.footprint, self.collected(node, now))
+    def lack(self, node: str, now: bool = False) -> dict[str, int]:
+        return self.room(now).lack(node, self._claimant.footprint, self.collected(node, now))
+
+    def lacks(self, rooms: Mapping[str, Footprint], now: bool = False) -> dict[Place, int]:
+        """For what the pod, or a gang's members, would take up on each of some nodes."""
+        return {
+            (node, resource): short
+            for node, size in rooms.items()
+            for resource, short in self.room(now).lack(node, size, self.collected(node, now)).items()
+        }
 
     def collected(self, node: str, now: bool = False) -> Amounts:
         if not (head := self._head_ahead(node)):

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import product
+from collections.abc import Mapping, Sequence
+from itertools import chain, combinations_with_replacement, islice, product
 from typing import NamedTuple
 
 from quota.elastic.model.charge import Amounts, Footprint
 from quota.elastic.model.pod import PodInfo
 from quota.elastic.model.workload import GangWorkload, Workload
 from quota.elastic.nodes.amount_index import NodeSet
-from quota.elastic.nodes.packing import EVERY_NODE, Packer, Places
+from quota.elastic.nodes.packing import EVERY_NODE, Packer, Places, rooms_of
 from quota.elastic.nodes.room import Room
 from quota.elastic.reclaim.claimant_room import ClaimantRoom
 from quota.elastic.reclaim.search import Search
@@ -24,7 +24,8 @@ from quota.steps import Steps
 
 _DOMAINS_COMPARED = 4
 _DOMAINS_TRIED = 64
-_FEW_NODES = 8
+_FEW = 8
+_WAYS_SEEN, _WAYS_TRIED = 512, 32
 
 _Node = tuple[str, list[PodInfo]]
 """A node, and the pods on it that might be taken, the least important first."""
@@ -119,7 +120,7 @@ class GangSearch(Search):
             if not count % 32:
                 yield
         self._may_break = 0
-        if found := (yield from self._first_of(_rotations(nodes), domain)):
+        if found := (yield from self._first_of(nodes, domain)):
             return [found]
         self._may_break, gangs = math.inf, list[_Node]()
         for name, there in nodes if state.gangs.by_key else ():
@@ -127,14 +128,52 @@ class GangSearch(Search):
                 gangs.append((name, members))
             yield
         proposals = []
-        for orders in ([gangs + nodes], _rotations(nodes)) if gangs else ():
-            proposals.append((yield from self._first_of(orders, domain)))
+        for order in (gangs + nodes, nodes) if gangs else ():
+            proposals.append((yield from self._first_of(order, domain)))
+        if not any(proposals) and nodes:
+            proposals.append((yield from self._try_each_way(nodes, domain)))
         return [each for each in proposals if each]
 
-    def _first_of(self, orders: Iterable[list[_Node]], domain: NodeSet) -> Steps[Proposal | None]:
-        for nodes, kinds in product(orders, self._free.orders()):
+    def _first_of(self, nodes: list[_Node], domain: NodeSet) -> Steps[Proposal | None]:
+        for kinds in self._free.orders():
             if found := (yield from self._attempt(kinds, nodes, domain)):
                 return found
+        return None
+
+    def _try_each_way(self, nodes: list[_Node], domain: NodeSet) -> Steps[Proposal | None]:
+        """A group loses pods only while it borrows, so the first nodes may use up what a later one needed.
+
+        For a small gang that has few nodes, each way to place it is tried, with the victims in every order.
+        """
+        table, gang, cleared = self._free.table, self._free.gang, self._free.new_room()
+        usable = [table.usable_by(alike[0]) & domain for alike in gang.kinds]
+        if len(gang.members) > _FEW or any(each.bit_count() > _FEW for each in usable):
+            return None
+        for node, there in nodes:
+            for info in there:
+                cleared.take(node, info.footprint, -1)
+        ways = product(
+            *(
+                combinations_with_replacement(list(table.names(among)), len(alike))
+                for among, alike in zip(usable, gang.kinds, strict=True)
+            )
+        )
+        victims, elsewhere, tried = dict(nodes), (yield from self._elsewhere()), 0
+        for way in islice(ways, _WAYS_SEEN):
+            yield
+            room, places = cleared.copy(), Places()
+            pairs = zip(chain.from_iterable(gang.kinds), chain.from_iterable(way), strict=True)
+            if any(self._freed.fill(room, [member], table.only(node), places) for member, node in pairs):
+                continue
+            selection = self._start("", rooms := rooms_of(places))
+            if (
+                yield from self._explore(
+                    selection, [*chain(*(victims.get(node, ()) for node in rooms)), *elsewhere]
+                )
+            ):
+                return Proposal(selection, places)
+            if (tried := tried + 1) == _WAYS_TRIED:
+                break
         return None
 
     def _attempt(
@@ -172,8 +211,3 @@ class GangSearch(Search):
                     room.take(info.pod.node_name, info.footprint, -1)
                 return gone
         return []
-
-
-def _rotations(nodes: list[_Node]) -> list[list[_Node]]:
-    """A group loses pods only while it borrows, so it can matter which node is first. Of a few, each is tried."""
-    return [nodes[at:] + nodes[:at] for at in range(len(nodes) if 0 < len(nodes) <= _FEW_NODES else 1)]

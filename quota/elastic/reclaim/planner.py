@@ -224,10 +224,7 @@ class Planner:
 
     def _lack(self, group: QuotaInfo, workload: Workload, chosen: Places, now: bool) -> dict[Place, int]:
         lack: dict[Place, int] = dict(self._quota_lack(group, workload, now).items())
-        room = ClaimantRoom(self._state, self.projection, workload)
-        for node, size in rooms_of(chosen).items():
-            lack |= {(node, resource): short for resource, short in room.lack(node, now, size).items()}
-        return lack
+        return lack | ClaimantRoom(self._state, self.projection, workload).lacks(rooms_of(chosen), now)
 
     def _rests_on(self, victims: list[PodInfo], group: QuotaInfo, workload: Workload) -> bool:
         """Whether the claimant's share would go with the victims' demand.

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
 from operator import attrgetter
 
+from quota.elastic.model.charge import Footprint
 from quota.elastic.model.pod import PodInfo, QuotaPod, workload_of
 from quota.elastic.model.workload import Workload
 from quota.elastic.reclaim.candidates import Ranked
@@ -44,7 +45,7 @@ class Search:
         room: ClaimantRoom,
     ) -> None:
         self._round, self._group, self._lack, self._room = round_, group, lack, room
-        self._claimant = claimant.as_one_pod()
+        self._claimant, self._footprint = claimant.as_one_pod(), claimant.footprint
         self._pod, self._may_break = self._claimant.pod, math.inf
         self._preempts = any(account.name == group.name for account in lack)
         self._by_guarantee = False
@@ -90,10 +91,10 @@ class Search:
             self._preempts = True
             yield
 
-    def _start(self, node: str) -> Selection:
+    def _start(self, node: str, rooms: Mapping[str, Footprint] | None = None) -> Selection:
+        """A gang needs `rooms` on several nodes."""
         lack: dict[Place, int] = dict(self._lack.items())
-        if node:
-            lack |= {(node, name): n for name, n in self._room.lack(node).items()}
+        lack |= self._room.lacks(rooms or ({node: self._footprint} if node else {}))
         return Selection(
             self._round,
             self._group,
@@ -228,24 +229,31 @@ class Search:
         return (yield from self._ranked(lacking[-1])).pods if lacking else []
 
     def _try_harder(self, promising: dict[str, list[PodInfo]]) -> Steps[Selection | None]:
-        elsewhere: list[PodInfo] = []
-        selection = self._start("")
-        for info in (yield from self._quota_holders(selection)) if promising else ():
+        elsewhere = (yield from self._elsewhere()) if promising else []
+        for node, there in islice(promising.items(), _NODES_COMPARED):
+            if (yield from self._explore(selection := self._start(node), there + elsewhere)):
+                return selection
+        return None
+
+    def _elsewhere(self) -> Steps[list[PodInfo]]:
+        """The first few pods that could free quota, on any node."""
+        elsewhere, selection = list[PodInfo](), self._start("")
+        for info in (yield from self._quota_holders(selection)):
             if self._plausible(info) and not selection.protection(info):
                 elsewhere.append(info)
             if len(elsewhere) == _PODS_ELSEWHERE:
                 break
             if not self.effort % 64:
                 yield
-        for node, there in islice(promising.items(), _NODES_COMPARED):
-            selection = self._start(node)
-            tried: set[frozenset[PodInfo]] = set()
-            enough = yield from selection.explore(list(dict.fromkeys(there + elsewhere)), tried, _SETS_TRIED)
-            self.effort += len(tried) * len(there + elsewhere)
-            if enough:
-                yield from selection.spare()
-                return selection
-        return None
+        return elsewhere
+
+    def _explore(self, selection: Selection, candidates: list[PodInfo]) -> Steps[bool]:
+        tried: set[frozenset[PodInfo]] = set()
+        enough = yield from selection.explore(list(dict.fromkeys(candidates)), tried, _SETS_TRIED)
+        self.effort += len(tried) * len(candidates)
+        if enough:
+            yield from selection.spare()
+        return enough
 
 
 def _size(victim: QuotaPod, claimant: QuotaPod) -> int:

@@ -69,7 +69,9 @@ class Selection(VictimSet):
             kind = (
                 info.group,
                 pod.requests,
-                pod.node_name == self.node,
+                pod.node_name
+                if any((pod.node_name, each) in self.short for each in (*info.footprint, *info.ties.gives))
+                else "",
                 info.ties,
                 pod.uid in dependents,
                 pod.gang,
