@@ -179,7 +179,7 @@ class Facts:
                 and not self.over(whole, (), self.max)
                 and self.can_place(of.times(self.needs(of)), self.accepting(of), self.running(of))
             )
-            found = [pod for pod in found if pod not in members[self.needs(of) if could_run else 0 :]]
+            found = [pod for pod in found if could_run or pod.of is not of]
         return found
 
     def max(self, name, resource):

@@ -35,7 +35,7 @@ class GangTurns:
         kept = table.of_gang.get(gang.key, {})
         is_kept = kept.keys() == gang.needed and len({each.kind for each in kept.values()}) == 1
         if not is_kept:
-            for uid in [*kept, *(uid for uid in gang.needed if uid in self._state.pods.pending)]:
+            for uid in [*kept, *(() if gang.is_whole else gang.waiting.keys() & table.by_uid.keys())]:
                 table.drop(uid)
         if is_kept or self._in_line.get(gang.key) is not workload:
             self.leave_line(gang.key)

@@ -196,8 +196,15 @@ class GangSearch(Search):
                     break
             if left:
                 return None
-        has_quota = yield from self._free_quota(selection, by_workload=False, spare=False)
-        return Proposal(selection, places) if has_quota else None
+        if not (yield from self._free_quota(selection, by_workload=False, spare=False)):
+            return None
+        # A victim was judged by what was lacking until then, and may be guaranteed something that lacked later.
+        whole = self._start("", rooms_of(places))
+        yield from whole.take(selection.victims)
+        if whole.unmet():
+            return None
+        yield from whole.spare()
+        return Proposal(whole, places)
 
     def _clear(
         self, selection: Selection, room: Room, node: str, member: Workload, there: list[PodInfo]

@@ -12,8 +12,16 @@ from quota.elastic.state.quota_state import QuotaState
 
 
 def plan_take_back(state: QuotaState, budgets: Budgets) -> Plan | None:
-    """For the gang that is the longest overdue, of those whose disruption budgets let all their members go."""
-    due = [each for each in state.gang_review.partial.values() if each.take_back_at <= state.now]
+    """For the gang that is the longest overdue, of those whose disruption budgets let all their members go.
+
+    One for whose replacements pods have been evicted is spared until that nomination ends.
+    """
+    nominated = {each.gang for each in state.reservations.all_nominees()}
+    due = [
+        each
+        for each in state.gang_review.partial.values()
+        if each.take_back_at <= state.now and each.key not in nominated
+    ]
     for gang in sorted(due, key=lambda each: (each.take_back_at, each.key)):
         bound = [
             each for each in gang.started.values() if each.state is PodState.BOUND and each.pod.evictable

@@ -93,7 +93,7 @@ class GangReview:
         state, gangs = self._state, self._gangs
         gangs.stale.pop(key, None)
         gang = gangs.by_key.get(key) or GangInfo(key)
-        was = gang.is_whole, gang.needed, gang.domain
+        was = gang.is_whole, gang.could_run, gang.domain
         gang.minimum = Minimum.of(gang.stated)
         gang.is_whole = gang.minimum is not None and gang.minimum.is_met(gang.started_roles)
         gang.topology = max((each.topology for each in gang.stated), default="")
@@ -109,7 +109,7 @@ class GangReview:
         gang.target, gang.is_new = len(gang.started) + len(gang.needed), False
         if not gang.stated:
             gangs.by_key.pop(key, None)
-        if was != (gang.is_whole, gang.needed, gang.domain) or (gang.is_whole and gang.domain):
+        if was != (gang.is_whole, gang.could_run, gang.domain) or (gang.is_whole and gang.domain):
             # The pod of a whole gang that has no domain yet is refused, so a new one is given it here.
             for count, info in enumerate(list(gang.waiting.values()), 1):
                 if gang.waiting.get(info.pod.uid) is info:
@@ -125,7 +125,7 @@ class GangReview:
         if info.domain != domain or (has_flipped and info.is_demand):
             info.domain = domain
             self._state.pods.refresh(info)
-        elif info.is_demand != (gang.is_whole or info.pod.uid in gang.needed):
+        elif info.is_demand != gang.could_run:
             self._state.pods.recount_demand([info])
 
     def _workload(self, gang: GangInfo) -> GangWorkload | Decision:

@@ -33,7 +33,7 @@ class GangInfo:
     is_whole: bool = False
     """Its minimum has started, so that its waiting members are ordinary pods."""
     needed: frozenset[str] = frozenset()
-    """The waiting members that make up its minimum. Of a gang that is not whole, only they are demand."""
+    """The waiting members that make up its minimum."""
     target: int = 0
     """How many members will have started once those have."""
     workload: GangWorkload | None = None
@@ -51,6 +51,11 @@ class GangInfo:
     @property
     def group(self) -> str:
         return min(self.groups, default="")
+
+    @property
+    def could_run(self) -> bool:
+        """Its waiting members are then demand. Those beyond the minimum are too, so that its start moves no share."""
+        return self.is_whole or bool(self.needed)
 
     def refused(self, reason: Reason, detail: str = "") -> Decision:
         return Decision(False, reason, self.group, detail=detail, gang=self.key)
@@ -99,7 +104,7 @@ class Gangs:
         if is_able != (uid in gang.able):
             gang.able ^= {uid}
             self.stale[gang.key] = None
-        return is_able and (gang.is_whole or uid in gang.needed)
+        return is_able and gang.could_run
 
     def note_evicted(self, info: PodInfo, is_evicted: bool) -> None:
         """Victims go one by one. The first one's replacement must not take the others for a running gang."""

@@ -143,7 +143,7 @@ def test_a_gang_becomes_demand_when_a_node_comes_that_lets_it_fit():
 def test_members_beyond_the_minimum_are_ordinary_pods():
     world = GangWorld(group("a"), nodes=nodes(3))
     world.gang("a", "elastic", 5, size=2, gpu=8)
-    assert request_of(world, "a") == 16
+    assert (len(turns(world.manager)), request_of(world, "a")) == (2, 40)
     assert (world.start(), request_of(world, "a")) == ({"elastic": 3}, 40)
 
 

@@ -25,10 +25,17 @@ def test_no_invariant_is_breached(first):
     )
 
 
-def is_found(invariant):
+@pytest.mark.parametrize("first", range(0, CLUSTERS * 3 // 4, BATCH))
+def test_no_invariant_is_breached_where_most_workloads_are_gangs(first):
+    checked = sum((play(seed, gangs=True).checker.checked for seed in range(first, first + BATCH)), Counter())
+    of_gangs = [f"{each} of gangs" for each in ("Guarantee", "No waste", "Order")]
+    assert all(checked[each] > 10 for each in ("Whole", "Ceiling", "Safety", "No harm", *of_gangs))
+
+
+def is_found(invariant, gangs=False):
     for seed in range(BATCH):
         try:
-            play(seed)
+            play(seed, gangs)
         except BreachError as error:
             if error.invariant == invariant:
                 return True
@@ -56,3 +63,18 @@ def test_the_checker_fails_if_nothing_is_kept_for_those_ahead(monkeypatch):
 def test_the_checker_fails_without_backfill(monkeypatch):
     monkeypatch.setattr("quota.elastic.admission.admit.is_idle", lambda *_: False)
     assert is_found("No waste")
+
+
+def test_the_checker_fails_if_members_are_judged_one_by_one(monkeypatch):
+    monkeypatch.setattr("tests.support.played_cluster.Gang", lambda *_: None)
+    assert is_found("Whole", gangs=True)
+
+
+def test_the_checker_fails_if_a_victim_leaves_its_gang_behind(monkeypatch):
+    monkeypatch.setattr("quota.elastic.reclaim.victims.breaks_its_gang", lambda *_: False)
+    assert is_found("Whole", gangs=True)
+
+
+def test_the_checker_fails_if_a_gang_claims_nothing(monkeypatch):
+    monkeypatch.setattr("quota.elastic.reclaim.gang_search.GangSearch._domains", lambda _: [])
+    assert is_found("Guarantee of gangs", gangs=True)
