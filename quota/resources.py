@@ -178,3 +178,18 @@ def _quantity(name: str, value: str | int | float | Quantity) -> Quantity:
         return value if isinstance(value, Quantity) else Quantity(value)
     except QuantityError as error:
         raise QuantityError(f"{name}: {error}") from None
+
+
+def parse_pairs(text: str) -> ResourceList:
+    """From text such as `cpu=100,memory=400Gi`. Raises `ValueError`."""
+    entries: dict[str, str] = {}
+    for pair in filter(str.strip, text.split(",")):
+        name, equals, amount = map(str.strip, pair.partition("="))
+        if not equals or name in entries:
+            problem = "is named twice" if equals else "is not NAME=AMOUNT"
+            raise ValueError(f"{name!r} {problem}: write such as cpu=100,memory=400Gi")
+        entries[name] = amount
+    resources = ResourceList(entries)
+    if negative := resources.negative_names():
+        raise ValueError(f"{negative[0]} is negative")
+    return resources

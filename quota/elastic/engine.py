@@ -39,6 +39,9 @@ from quota.elastic.reclaim.reclaimer import Reclaimer, ReclaimRound
 from quota.elastic.reclaim.take_back import plan_take_back
 from quota.elastic.specs import placements, readers
 from quota.elastic.specs.change import Change
+from quota.elastic.specs.gangs.declaration import Declaration
+from quota.elastic.specs.gangs.lookup import UnknownGangError
+from quota.elastic.specs.gangs.reader import UNSEEN, GangReader
 from quota.elastic.specs.objects import PAUSE_ANNOTATION, QuotaObject, QuotaObjects
 from quota.elastic.specs.review import Rule, Violation, names_given_twice, repeated_names, review
 from quota.elastic.specs.versions import INVALID_ANNOTATION
@@ -52,14 +55,17 @@ __all__ = [
     "INVALID_ANNOTATION",
     "MOST_MEMBERS",
     "PAUSE_ANNOTATION",
+    "UNSEEN",
     "Budgets",
     "Cause",
     "Change",
     "ChangeForecast",
+    "Declaration",
     "Engine",
     "Explainer",
     "FigureReader",
     "Figures",
+    "GangReader",
     "GangView",
     "GroupView",
     "NodeInfo",
@@ -74,6 +80,7 @@ __all__ = [
     "Rule",
     "Start",
     "StateView",
+    "UnknownGangError",
     "Veto",
     "Victim",
     "Violation",

@@ -12,7 +12,7 @@ from quota.objects.pod import Pod
 from quota.objects.quotas import ElasticQuota, LimitRange, ResourceQuota
 from quota.objects.service import Service
 from quota.objects.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
-from quota.objects.workloads import CronJob, PodDisruptionBudget, PriorityClass, RuntimeClass, Workload
+from quota.objects.workloads import CronJob, Job, PodDisruptionBudget, PriorityClass, RuntimeClass, Workload
 
 RecordT_co = TypeVar("RecordT_co", bound=Object, covariant=True)
 
@@ -50,7 +50,7 @@ DAEMON_SETS = Kind("apps/v1", "DaemonSet", "daemonsets", Workload)
 DEPLOYMENTS = Kind("apps/v1", "Deployment", "deployments", Workload)
 REPLICA_SETS = Kind("apps/v1", "ReplicaSet", "replicasets", Workload)
 STATEFUL_SETS = Kind("apps/v1", "StatefulSet", "statefulsets", Workload)
-JOBS = Kind("batch/v1", "Job", "jobs", Workload)
+JOBS = Kind("batch/v1", "Job", "jobs", Job)
 CRON_JOBS = Kind("batch/v1", "CronJob", "cronjobs", CronJob)
 DISRUPTION_BUDGETS = Kind("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", PodDisruptionBudget)
 STORAGE_CLASSES = Kind("storage.k8s.io/v1", "StorageClass", "storageclasses", StorageClass, namespaced=False)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from itertools import takewhile
 
 from quota.objects.meta import Labels, LabelSelector, Object, Record
@@ -16,6 +17,7 @@ class Ordinals(Record):
 
 _CODES_WHEN_KILLED = (1, 137, 143)
 """After SIGKILL and SIGTERM, and 1 from a launcher such as torchrun that catches the signal."""
+_INDEXES = re.compile(r"([0-9]{1,10})(?:-([0-9]{1,10}))?")
 
 
 class ExitCodes(Record):
@@ -75,6 +77,7 @@ class WorkloadSpec(Record):
     paused: bool = False
     parallelism: int | None = None
     completions: int | None = None
+    completion_mode: str = ""
     suspend: bool = False
     template: PodTemplate = PodTemplate()
     volume_claim_templates: tuple[PersistentVolumeClaim, ...] = ()
@@ -90,6 +93,22 @@ class Workload(Object):
     """A Deployment, ReplicaSet, ReplicationController, StatefulSet, DaemonSet or Job."""
 
     spec: WorkloadSpec = WorkloadSpec()
+
+
+class JobStatus(Record):
+    succeeded: int = 0
+    failed_indexes: str = ""
+    """Such as `1,3-5`: those that have used up `backoffLimitPerIndex`."""
+
+    @property
+    def done(self) -> int:
+        """The completions for which no pod will be made again."""
+        ranges = _INDEXES.findall(self.failed_indexes)
+        return self.succeeded + sum(int(last or first) - int(first) + 1 for first, last in ranges)
+
+
+class Job(Workload):
+    status: JobStatus = JobStatus()
 
 
 class CronJobSpec(Record):

@@ -38,6 +38,7 @@ def controllers(state: State) -> list[Coroutine[Any, Any, None]]:
         QuotaFeed(state, cache).run(),
         pods.volumes.run(),
         pods.daemons.run(),
+        pods.gangs.run(),
         events.run(),
         Waker(state, events).run(),
         control(state, SpecWarnings(state, events).round, shortest=0.5),

@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 
 import grpc
 
+from quota.elastic.engine import GangReader
 from server.app.address import Address
 from server.app.listeners import DRAIN_TIME, serving_verbs
 from server.app.process import in_background
@@ -31,6 +32,7 @@ async def serving_extender(
     shadow: bool,
     tls: Certificates | None = None,
     server_tls: Certificates | None = None,
+    gang_kinds: frozenset[str] = frozenset(),
 ) -> AsyncIterator[Address]:
     channel = _channel(server, server_tls)
     backend = RemoteBackend(channel)
@@ -44,7 +46,10 @@ async def serving_extender(
 
     jobs = [*([tls.follow()] if tls else ()), *([reconnect_on_rotation(server_tls)] if server_tls else ())]
     try:
-        async with in_background(jobs), serving_verbs(backend, shadow, listen, tls) as bound:
+        async with (
+            in_background(jobs),
+            serving_verbs(backend, shadow, listen, tls, GangReader(gang_kinds)) as bound,
+        ):
             log.info("listening", extra={"fields": {"extender": str(bound), "server": str(server)}})
             yield bound
     finally:

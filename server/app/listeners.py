@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import grpc
 from aiohttp import web
 
+from quota.elastic.engine import GangReader
 from server.app import descriptors
 from server.app.address import Address
 from server.app.connections import HEADER_TIME, IDLE_TIME, Connections
@@ -87,10 +88,14 @@ async def serving_grpc(
 
 @asynccontextmanager
 async def serving_verbs(
-    backend: Backend, shadow: bool, address: Address, tls: Certificates | None
+    backend: Backend, shadow: bool, address: Address, tls: Certificates | None, gangs: GangReader
 ) -> AsyncIterator[Address]:
     """The extender's listener."""
-    app, limits, tls = extender_app(backend, shadow), ExtenderLimits(shadow), _off_loopback(tls, address)
+    app, limits, tls = (
+        extender_app(backend, shadow, gangs),
+        ExtenderLimits(shadow),
+        _off_loopback(tls, address),
+    )
     app.middlewares.insert(0, limits.apply)
     context = tls.for_http_server() if tls else None
     async with serving_http(app, address, context, descriptors.extender_connections()) as bound:

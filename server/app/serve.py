@@ -37,7 +37,14 @@ _USUAL_START = 3.0
 
 def standalone_state(settings: Settings) -> State:
     documents = read_manifests(settings.files)
-    engine = load(documents, settings.options, settings.capacity, settings.reclaim_after, clock.now())
+    engine = load(
+        documents,
+        settings.options,
+        settings.capacity,
+        settings.reclaim_after,
+        clock.now(),
+        settings.gang_reader,
+    )
     for warning in advise(documents, engine):
         log.warning("doubtful manifest", extra={"fields": {"detail": warning}})
     workloads = {
@@ -88,7 +95,9 @@ async def serving(
             and await enter(serving_http(web_app(state, page=False), listeners.metrics)),
             grpc=await enter(serving_grpc(server, listeners.grpc, tls)),
             extender=listeners.extender
-            and await enter(serving_verbs(backend, shadow, listeners.extender, tls)),
+            and await enter(
+                serving_verbs(backend, shadow, listeners.extender, tls, state.settings.gang_reader)
+            ),
         )
         if state.cluster:
             state.cluster.cache.start()

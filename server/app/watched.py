@@ -18,9 +18,10 @@ REQUIRED_KINDS: tuple[Kind[Any], ...] = (*QUOTA_KINDS, NODES, PODS)
 def optional_kinds(settings: Settings) -> list[Kind[Any]]:
     """Scheduling never waits for these. Replica sets and jobs lead from a pod to the workload that people know.
 
-    A pod counts as a DaemonSet's only if that DaemonSet exists.
+    A pod counts as a DaemonSet's only if that DaemonSet exists. A partly bound gang is taken back, within its
+    disruption budgets, even with reclaim off.
     """
-    budgets = [] if settings.reclaim is ReclaimMode.OFF else [DISRUPTION_BUDGETS]
+    budgets = [] if settings.reclaim is ReclaimMode.OFF and settings.shadow else [DISRUPTION_BUDGETS]
     return list(
         dict.fromkeys(
             [REPLICA_SETS, JOBS, DAEMON_SETS, *VOLUME_KINDS, *budgets, *resource_quota_kinds(settings)]

@@ -23,6 +23,7 @@ def extender(
         ),
     ] = None,
     insecure: security.Insecure = False,
+    gang_kinds: flags.GangKinds = None,
     shadow: flags.Shadow = False,
     log_level: flags.LogLevel = flags.Level.INFO,
 ) -> None:
@@ -32,10 +33,11 @@ def extender(
     from server.app.process import TaskDiedError, run_until_stopped
     from server.service.logs import configure_logging
 
+    kinds = flags.parse_gang_kinds(gang_kinds)
     tls = security.protect({"--listen": listen}, tls_dir, insecure)
     server_tls = security.protect({"--server": server}, server_tls_dir, insecure, "--server-tls-dir")
     configure_logging(log_level)
     try:
-        run_until_stopped(serving_extender(server, listen, shadow, tls, server_tls))
+        run_until_stopped(serving_extender(server, listen, shadow, tls, server_tls, kinds))
     except (ListenError, TaskDiedError) as error:
         raise CommandError(str(error)) from None

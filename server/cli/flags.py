@@ -9,8 +9,11 @@ from typing import Annotated, Any
 
 import typer
 
-from quota import QuantityError, ResourceList
+from quota import ResourceList
+from quota.objects.pod_sets.table import GANG_KINDS
+from quota.resources import parse_pairs
 from server.app.address import Address
+from server.cli.outcome import CommandError
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION_PART = r"(\d{1,9}(?:\.\d{1,9})?)(ms|s|m|h|d)"
@@ -38,20 +41,19 @@ def parse_duration(text: str | float) -> float:
 
 
 def parse_resources(text: str) -> ResourceList:
-    entries: dict[str, str] = {}
-    for pair in filter(str.strip, text.split(",")):
-        name, equals, amount = map(str.strip, pair.partition("="))
-        if not equals or name in entries:
-            problem = "is named twice" if equals else "is not NAME=AMOUNT"
-            raise typer.BadParameter(f"{name!r} {problem}: write such as cpu=100,memory=400Gi")
-        entries[name] = amount
     try:
-        resources = ResourceList(entries)
-    except QuantityError as error:
+        return parse_pairs(text)
+    except ValueError as error:
         raise typer.BadParameter(str(error)) from None
-    if negative := resources.negative_names():
-        raise typer.BadParameter(f"{negative[0]} is negative")
-    return resources
+
+
+def parse_gang_kinds(given: list[str] | None) -> frozenset[str]:
+    known = {kind.lower(): kind for kind in GANG_KINDS}
+    names = [name.strip() for names in given or () for name in names.split(",") if name.strip()]
+    for name in names:
+        if name.lower() not in known:
+            raise CommandError(f"--gang-kinds: {name!r} is unknown; the kinds are {', '.join(GANG_KINDS)}")
+    return frozenset(known[name.lower()] for name in names)
 
 
 def parse_source(text: str) -> str:
@@ -110,4 +112,12 @@ Output = Annotated[Format, flag("--output -o", "For people, or for programs.")]
 LogLevel = Annotated[Level, flag("--log-level", "At debug, every admitted pod is logged too.")]
 Shadow = Annotated[
     bool, flag("--shadow", "Let every pod through, change nothing, and report what would be refused.")
+]
+GangKinds = Annotated[
+    list[str] | None,
+    flag(
+        "--gang-kinds",
+        "The pods of each such workload are a gang, as in Job,JobSet. Repeatable.",
+        metavar="KIND,...",
+    ),
 ]

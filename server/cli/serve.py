@@ -130,6 +130,7 @@ def serve(
     max_grace: Annotated[
         float, _time("--max-grace", "The longest that an evicted pod may take to end.")
     ] = 600,
+    gang_kinds: flags.GangKinds = None,
     start_timeout: Annotated[
         float, _time("--start-timeout", "How long a gang may be partly bound before it is taken back.")
     ] = 600,
@@ -168,6 +169,8 @@ def serve(
     in_cluster = in_cluster or kubeconfig is not None
     if not in_cluster and (scheduler_name or node_selector or lease is not None):
         raise CommandError("--scheduler-name, --node-selector and --lease need --kubeconfig or --in-cluster")
+    if gang_kinds and not (in_cluster or queue):
+        raise CommandError("--gang-kinds needs --queue, --kubeconfig or --in-cluster")
     if tls_dir and insecure:
         raise CommandError("give only one of --tls-dir and --insecure")
     if hold_time <= 0 or stale_after < 3:
@@ -199,6 +202,7 @@ def serve(
         capacity=capacity,
         kubeconfig=kubeconfig,
         scheduler_names=_names(scheduler_name),
+        gang_kinds=flags.parse_gang_kinds(gang_kinds),
         node_selector=node_selector,
         lease=_lease(lease, lease_identity),
         stale_after=stale_after,

@@ -130,6 +130,12 @@ class ClusterCache:
                 return f"{kind.resource} are {state}" + (f" ({refusal})" if detail else "")
         return None
 
+    def is_forbidden(self, kind: Kind[Any]) -> bool:
+        """A kind that discovery says is not installed is not: granting the right would not help."""
+        reflector = self._reflectors.get(kind)
+        refusal = reflector.refusal if reflector and reflector.is_installed is not False else None
+        return refusal is not None and refusal.status == FORBIDDEN
+
     def served(self, kind: Kind[Any]) -> bool:
         """Whether the kind has been listed, and has not been forbidden or removed since."""
         reflector = self._reflectors.get(kind)

@@ -7,6 +7,7 @@ from typing import TypeVar
 import msgspec
 
 from quota.elastic import InvalidError, QuotaPod, pod_from_object
+from quota.elastic.engine import UNSEEN, GangReader
 from quota.objects import ObjectError, Pod
 from quota.objects.decode import decode
 from server.extender import wire
@@ -38,7 +39,7 @@ def read_call(body: bytes, shape: type[T]) -> T:
         raise BadCallError(str(error)) from None
 
 
-def read_pod(text: msgspec.Raw) -> QuotaPod:
+def read_pod(text: msgspec.Raw, gangs: GangReader) -> QuotaPod:
     """Raises `InvalidError` for a pod that fairweir cannot read, and `BadCallError` for what is no pod."""
     try:
         if _has_too_many_values(text):
@@ -48,7 +49,8 @@ def read_pod(text: msgspec.Raw) -> QuotaPod:
         raise (InvalidError if _has_uid(text) else BadCallError)(f"Pod: {error}") from None
     if not record.metadata.uid and not record.metadata.name:
         raise BadCallError("Pod.metadata: a pod needs a uid or a name")
-    return pod_from_object(record)
+    pod = pod_from_object(record)
+    return msgspec.structs.replace(pod, gang=UNSEEN) if gangs.may_be_member(record) else pod
 
 
 def _has_uid(text: msgspec.Raw) -> bool:

@@ -14,6 +14,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from quota.elastic import InvalidError
+from quota.elastic.engine import GangReader
 from quota.objects import ObjectError
 from quota.objects.decode import decode
 from server.extender import wire
@@ -31,8 +32,8 @@ _KEPT = "fairweir: the room on this node is kept for another pod"
 _encode = msgspec.json.Encoder().encode
 
 
-def extender_app(backend: Backend, shadow: bool) -> web.Application:
-    verbs = _Verbs(backend, shadow)
+def extender_app(backend: Backend, shadow: bool, gangs: GangReader) -> web.Application:
+    verbs = _Verbs(backend, shadow, gangs)
     app = web.Application(client_max_size=MAX_BODY, middlewares=[verbs.answer_unread])
     app.add_routes(
         [
@@ -53,8 +54,8 @@ def refuse_unread(request: web.Request, shadow: bool, status: int, message: str)
 
 
 class _Verbs:
-    def __init__(self, backend: Backend, shadow: bool) -> None:
-        self._backend, self._shadow = backend, shadow
+    def __init__(self, backend: Backend, shadow: bool, gangs: GangReader) -> None:
+        self._backend, self._shadow, self._gangs = backend, shadow, gangs
 
     @web.middleware
     async def answer_unread(self, request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -101,7 +102,7 @@ class _Verbs:
             return _reply(wire.PreemptResult(candidates))
         victims = {node: [pod.uid for pod in each.pods or ()] for node, each in candidates.items()}
         try:
-            accepted = await self._backend.check_preemption(read_pod(args.pod), victims)
+            accepted = await self._backend.check_preemption(read_pod(args.pod, self._gangs), victims)
         except UnavailableError as error:
             return _reply(wire.Outcome(f"fairweir is unavailable: {error}"), 503)
         except BadCallError:
@@ -121,7 +122,7 @@ class _Verbs:
         return _reply(wire.Outcome(refusal and f"fairweir: {refusal}"))
 
     async def _reserve(self, text: msgspec.Raw, nodes: list[str]) -> FilterAnswer:
-        pod = read_pod(text)
+        pod = read_pod(text, self._gangs)
         if not nodes:
             return FilterAnswer()
         if self._shadow:

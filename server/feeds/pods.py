@@ -9,6 +9,7 @@ from quota.objects import Pod
 from quota.objects.kinds import PODS
 from server.cluster.cache import ClusterCache
 from server.feeds.daemons import DaemonFeed
+from server.feeds.gangs import GangFeed
 from server.feeds.volumes import VolumeFeed
 from server.service.state import State
 
@@ -20,18 +21,22 @@ class PodFeed:
         self._second, self._arrivals = 0.0, 0
         self.volumes = VolumeFeed(cache, lambda record: self._on_pod(record, record))
         self.daemons = DaemonFeed(cache, lambda record: self._on_pod(record, record))
+        self.gangs = GangFeed(cache, state.settings.gang_reader, lambda record: self._on_pod(record, record))
         cache.subscribe(PODS, self._on_pod)
 
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
         if old:
             self.daemons.forget(old)
         if new is None or new.finished:
+            self.gangs.follow(old, None)
             if gone := new or old:
                 self._engine.delete_pod(gone.metadata.uid)
                 self.volumes.forget(gone.metadata.uid)
                 self._changed.set()
             return
         pod = pod_from_object(new, self._schedulers)
+        if gang := self.gangs.follow(old, new):
+            pod = replace(pod, gang=gang)
         if not pod.evictable and self.daemons.is_made_up(new):
             pod = replace(pod, evictable=True)
         if pod.has_claims:

@@ -10,13 +10,23 @@ from msgspec.structs import replace
 
 from quota import ResourceList
 from quota.elastic import Options, QuotaSpec, pod_from_object
-from quota.elastic.engine import BUILT_IN, Change, Engine, Rule, Violation, readers, repeated_names
+from quota.elastic.engine import (
+    BUILT_IN,
+    Change,
+    Engine,
+    GangReader,
+    Rule,
+    Violation,
+    readers,
+    repeated_names,
+)
 from quota.objects import ElasticQuota, Node, Pod
 from quota.objects.workloads import PriorityClass
 from quota.resources import counts_bytes, to_quantity
 from quota.steps import finish
 from server.files.documents import Document
 from server.files.errors import InputError, nearest
+from server.files.lookup import FileObjects
 from server.files.other_quotas import unread_quotas
 
 _ANNOTATIONS = ("shared-weight", "namespaces", "total-resource")
@@ -88,8 +98,12 @@ def load(
     capacity: ResourceList | None,
     reclaim_after: float = 30.0,
     now: float = 0.0,
+    gangs: GangReader | None = None,
 ) -> Engine:
-    """An engine with the documents' groups, nodes and pods. With no `capacity`, it is that of all the nodes."""
+    """An engine with the documents' groups, nodes and pods. With no `capacity`, it is that of all the nodes.
+
+    Pods are in gangs only where there is a queue.
+    """
     engine = Engine(options, reclaim_after, now)
     specs = read_specs(documents)
     for error in (*specs.violations(), *repeats(documents)):
@@ -99,6 +113,7 @@ def load(
         engine.set_capacity(capacity)
     objects = [document.object for document in documents]
     priorities = {each.metadata.name: each.value for each in objects if isinstance(each, PriorityClass)}
+    gangs, lookup = gangs or GangReader(), FileObjects(documents).find
     for each in objects:
         if isinstance(each, Node):
             node = readers.node_from_object(each, time.time())
@@ -107,6 +122,8 @@ def load(
             pod = pod_from_object(each)
             if each.spec.priority is None:
                 pod = replace(pod, priority=priorities.get(each.spec.priority_class_name, 0))
+            if options.queue and (gang := gangs.gang_of(each, lookup)):
+                pod = replace(pod, gang=gang)
             engine.apply_pod(pod)
     return engine
 

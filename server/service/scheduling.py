@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from msgspec.structs import replace
 
 from quota.elastic import Decision, InvalidError, QuotaPod, Reason
-from quota.elastic.engine import Plan
+from quota.elastic.engine import UNSEEN, Plan
 from quota.objects.kinds import PODS
 from server.cluster.client import ApiError, path_of
 from server.service import clock
@@ -39,6 +39,7 @@ class Scheduling:
         if not self._can_answer():
             return _UNJUDGED
         start = time.perf_counter()
+        pod = self._as_known(pod)
         return self._record("reserve", pod, self._engine.reserve(pod, clock.now()), start)
 
     def reserve_gang(self, pods: Sequence[QuotaPod]) -> Decision:
@@ -51,7 +52,7 @@ class Scheduling:
         """The nodes that a pod which fits must keep off. `offered` are those that the scheduler has found for it."""
         if offered and (planned := self._engine.steer(pod.uid, offered)):
             return [node for node in offered if node != planned]
-        return self._engine.kept_nodes(pod)
+        return self._engine.kept_nodes(self._as_known(pod))
 
     def unreserve(self, uid: str) -> None:
         if not self._can_answer():
@@ -79,7 +80,7 @@ class Scheduling:
         if self._shadow:
             return list(victims_by_node)
         self._can_answer()
-        nodes = await check_preemption(self._state, pod, victims_by_node)
+        nodes = await check_preemption(self._state, self._as_known(pod), victims_by_node)
         self._can_answer()  # The term may have ended during its writes.
         return nodes
 
@@ -117,6 +118,17 @@ class Scheduling:
             self._state.journal.write_failed("binding", f"{namespace}/{name}", error)
             return f"could not bind the pod: {error}"
         return ""
+
+    def _as_known(self, pod: QuotaPod) -> QuotaPod:
+        """The extender can tell only that a pod may be in a gang. Without a cluster, no watch will tell more."""
+        if pod.gang is None or pod.gang != UNSEEN:
+            return pod
+        known = self._pods.get(pod.uid)
+        return (
+            pod
+            if self._state.cluster and known is None
+            else replace(pod, gang=known.pod.gang if known else None)
+        )
 
     def _can_answer(self) -> bool:
         """False where shadow mode lets the pod through unjudged."""

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from quota import ResourceList
 from quota.elastic import Options
+from quota.elastic.engine import GangReader
 from quota.objects.meta import LabelSelector
 
 LONGEST_BIND_TIMEOUT = 30.0
@@ -37,6 +38,7 @@ class Settings:
     kubeconfig: Path | None = None
     """None with `options.in_cluster` means the pod's service account."""
     scheduler_names: frozenset[str] | None = None
+    gang_kinds: frozenset[str] = frozenset()
     node_selector: LabelSelector | None = None
     lease: LeaseSettings | None = None
     stale_after: float = 60.0
@@ -54,6 +56,10 @@ class Settings:
     @property
     def in_cluster(self) -> bool:
         return self.options.in_cluster
+
+    @property
+    def gang_reader(self) -> GangReader:
+        return GangReader(self.gang_kinds, self.scheduler_names)
 
     @property
     def evicts(self) -> bool:

@@ -62,6 +62,10 @@ def test_a_pod_must_pass_through_the_scheduler_and_keep_its_labels_once_bound(cl
     for pod, key, value in ((labelled, GROUP, "b"), (labelled, GROUP, None), (bare, PREEMPTIBLE, "false")):
         for subresource in ("", "status"):
             assert labelling(pod, {key: value}, subresource).startswith(f"the label {key} cannot change")
+    for key in ("fairweir.io/gang", "fairweir.io/gang-size", "fairweir.io/later-requests"):
+        change = {"metadata": {"annotations": {key: "1"}}}
+        assert refusal(cluster.patch, bare, change).startswith(f"the annotation {key} cannot change")
+    assert refusal(cluster.patch, bare, {"metadata": {"annotations": {"fairweir.io/wake": "1"}}}) == ""
     assert [labelling(pod, {"version": "2"}) for pod in pods] == ["", ""]
     assert cluster.finish(labelled)["status"]["phase"] == "Succeeded"
 

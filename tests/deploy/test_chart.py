@@ -8,7 +8,8 @@ import typer
 import yaml
 
 from quota import ResourceList
-from quota.objects.pod_sets.table import WORKLOAD_KINDS
+from quota.objects.pod_groups import POD_GROUP_KINDS
+from quota.objects.pod_sets.table import GANG_KINDS, GANG_OWNERS, WORKLOAD_KINDS
 from server.app.watched import REQUIRED_KINDS, optional_kinds
 from server.cli.main import app
 from server.feeds.quotas import QUOTA_KINDS
@@ -47,11 +48,12 @@ def snake(name):
 @pytest.mark.parametrize(
     ("values", "writes"),
     [
-        ({}, WAKE | STATUS),
-        ({"serve": {"writeStatus": False, "resourceQuotas": False, "countSecrets": True}}, WAKE),
-        ({"serve": {"reclaim": "dry-run", "countSecrets": True}}, WAKE | STATUS),
+        ({}, WAKE | STATUS | EVICT),
+        ({"serve": {"writeStatus": False, "resourceQuotas": False, "countSecrets": True}}, WAKE | EVICT),
+        ({"serve": {"reclaim": "dry-run", "countSecrets": True}}, WAKE | STATUS | EVICT),
         ({"bind": True, "serve": {"reclaim": "on"}}, WAKE | STATUS | EVICT | BIND),
         ({"shadow": True, "bind": True, "serve": {"reclaim": "on"}}, set()),
+        ({"shadow": True}, set()),
     ],
 )
 def test_the_sidecar_has_just_the_rights_that_its_features_use(values, writes):
@@ -61,7 +63,9 @@ def test_the_sidecar_has_just_the_rights_that_its_features_use(values, writes):
         reclaim=ReclaimMode(flags["reclaim"]),
         **{name: flags[name] for name in ("shadow", "resource_quotas", "count_secrets")},
     )
-    reads = rights(watch_rules([*REQUIRED_KINDS, *optional_kinds(settings)])) | {("", "pods", "get")}
+    reads = rights(
+        watch_rules([*REQUIRED_KINDS, *optional_kinds(settings), *GANG_OWNERS, *POD_GROUP_KINDS])
+    ) | {("", "pods", "get")}
     checked = {(each.kind.group, each.kind.plural, "list") for each in WORKLOAD_KINDS}
     assert rights(release.sidecar_rules()) == reads | checked | writes
 
@@ -239,6 +243,8 @@ def test_a_change_to_the_schedulers_config_restarts_it():
         ({"failopen": True}, "failopen"),
         ({"serve": {"holdTime": "0s"}}, "holdTime"),
         ({"serve": {"defaultMax": {"memory": "4 GB"}}}, "memory"),
+        ({"serve": {"startTimeout": "0s"}}, "startTimeout"),
+        ({"serve": {"gangKinds": ["Deployment"]}}, "gangKinds"),
         ({"serve": {"bindTimeout": "1m"}}, "bindTimeout"),
         ({"strategy": {"rollingUpdate": {"maxSurge": "one"}}}, "maxSurge"),
         ({"countedResources": ["*"]}, "countedResources"),
@@ -268,13 +274,14 @@ def test_monitoring_carries_the_alerts_and_the_dashboard_unchanged():
     assert monitor["spec"]["endpoints"][0]["port"] == service["spec"]["ports"][0]["name"]
 
 
-def test_the_gpu_values_turn_on_reclaim_backfill_and_the_tenant_flags():
+def test_the_gpu_values_turn_on_reclaim_backfill_gangs_and_the_tenant_flags():
     values = yaml.safe_load(GPU_VALUES.read_text())
     release = render(**values)
     flags, usual = parsed(release), parsed(render())
     assert {name: flags[name] for name in map(snake, DEFAULTS["serve"]) if flags[name] != usual[name]} == {
         "reclaim": "on",
         "backfill": True,
+        "gang_kinds": [",".join(GANG_KINDS)],
         "restrict_namespaces": True,
         "require_group": True,
     }

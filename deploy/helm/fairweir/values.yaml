@@ -36,6 +36,10 @@ serve:
   reclaim: "off"
   reclaimAfter: 30s
   maxGrace: 10m
+  # The pods of each such workload start together or not at all. Such as [Job, JobSet]: see docs/gang-keys.md.
+  gangKinds: []
+  # How long a gang may be partly bound before its pods are evicted, even with reclaim off.
+  startTimeout: 10m
   evictionRate: 60
   holdTime: 30s
   # Such as {cpu: 8, nvidia.com/gpu: 0}.
@@ -87,7 +91,7 @@ scheduler:
   resources:
     requests: {cpu: 200m, memory: 256Mi}
 
-# Refuse pods that would bypass this scheduler, and freeze a bound pod's quota labels.
+# Refuse pods that would bypass this scheduler, and freeze a bound pod's quota labels and gang annotations.
 admissionPolicy:
   enabled: false
   # Empty: the namespaces labelled fairweir.io/enforce=true. The release's own and system namespaces never match.

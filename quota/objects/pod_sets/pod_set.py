@@ -26,6 +26,12 @@ class PodSet:
     template: PodTemplate
     count: int
     """How many are wanted at once. An autoscaler may add more later."""
+    stage: str = ""
+    """The sets of one stage are created without waiting for one another, and so can be one gang."""
+    needed: int = 0
+    """How many these add to that gang's minimum, even while the workload is suspended."""
+    essential: int = 0
+    """How many of those must be of this very set. Any pod of the stage can stand in for the rest."""
 
 
 def count_of(field: str, given: int | None, default: int = 1) -> int:
@@ -35,13 +41,18 @@ def count_of(field: str, given: int | None, default: int = 1) -> int:
 
 
 def job_count(spec: WorkloadSpec, succeeded: int = 0) -> int:
-    """The pods that a Job runs at once. One without `completions` starts no more after the first success."""
+    size = job_size(spec, succeeded)
+    return 0 if spec.suspend else size
+
+
+def job_size(spec: WorkloadSpec, succeeded: int = 0) -> int:
+    """The pods that a Job runs at once, unless it is suspended. With no `completions`, the first success is the end."""
     at_once = count_of("parallelism", spec.parallelism)
     if spec.completions is not None:
         at_once = min(at_once, max(0, count_of("completions", spec.completions) - succeeded))
     elif succeeded:
         return 0
-    return 0 if spec.suspend else at_once
+    return at_once
 
 
 def with_container(template: PodTemplate, container: Container) -> PodTemplate:

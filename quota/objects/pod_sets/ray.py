@@ -72,7 +72,7 @@ def of_job(job: RayJob) -> list[PodSet]:
     if not sets and not spec.cluster_selector:
         return []
     if spec.submission_mode == "K8sJobMode":
-        sets.append(PodSet("submitter", spec.submitter_pod_template, 1))
+        sets.append(PodSet("submitter", spec.submitter_pod_template, 1, stage="submitter", needed=1))
     elif spec.submission_mode == "SidecarMode" and sets:
         sets[0] = replace(sets[0], template=with_container(sets[0].template, _SUBMITTER))
     return _suspended(sets or [PodSet("submitter", spec.submitter_pod_template, 0)], spec.suspend)
@@ -84,13 +84,15 @@ def _groups(spec: ClusterSpec) -> list[PodSet]:
     head = with_labels(spec.head_group_spec.template, spec.head_group_spec.labels)
     if spec.enable_in_tree_autoscaling:
         head = with_container(head, Container(name="autoscaler", resources=spec.autoscaler_options.resources))
-    sets = [PodSet("head", head, 1)]
+    sets = [PodSet("head", head, 1, needed=1, essential=1)]
     for group in spec.worker_group_specs:
         wanted = max(count_of("replicas", group.replicas), count_of("minReplicas", group.min_replicas))
         replicas = 0 if group.suspend else min(wanted, count_of("maxReplicas", group.max_replicas))
         # To the operator, 0 hosts is the same as leaving the field out.
         hosts = count_of("numOfHosts", group.num_of_hosts) or 1
-        sets.append(PodSet(group.group_name, with_labels(group.template, group.labels), replicas * hosts))
+        needed = hosts * (min(replicas, group.min_replicas) if spec.enable_in_tree_autoscaling else replicas)
+        template = with_labels(group.template, group.labels)
+        sets.append(PodSet(group.group_name, template, replicas * hosts, needed=needed, essential=needed))
     return sets
 
 

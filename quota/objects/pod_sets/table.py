@@ -25,11 +25,24 @@ class WorkloadKind:
     """From a record of the kind to its pod sets, or why they cannot be told."""
     also_creates: tuple[str, ...] = ()
     """The resources, other than pods, of which its operator may make some. Empty for Kubernetes' own kinds."""
+    is_gang_kind: bool = False
+    """Whether `--gang-kinds` can name it."""
 
 
 def _training(name: str, field: str, version: str = "v1", *more: str) -> WorkloadKind:
     kind = Kind(f"kubeflow.org/{version}", name, f"{name.lower()}s", kubeflow.TrainingJob)
-    return WorkloadKind(kind, partial(kubeflow.of_training_job, field), ("services", *more))
+    return WorkloadKind(
+        kind, partial(kubeflow.of_training_job, field), ("services", *more), is_gang_kind=True
+    )
+
+
+JOB_SETS = Kind("jobset.x-k8s.io/v1alpha2", "JobSet", "jobsets", job_set.JobSet)
+LEADER_WORKER_SETS = Kind(
+    "leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "leaderworkersets", leader_worker_set.LeaderWorkerSet
+)
+RAY_CLUSTERS = Kind("ray.io/v1", "RayCluster", "rayclusters", ray.RayCluster)
+TRAIN_JOB = "TrainJob"
+"""Its pods are those of the JobSet that it makes."""
 
 
 WORKLOAD_KINDS = (
@@ -38,7 +51,7 @@ WORKLOAD_KINDS = (
     WorkloadKind(kinds.REPLICA_SETS, built_in.of_replicas),
     WorkloadKind(kinds.REPLICATION_CONTROLLERS, built_in.of_replicas),
     WorkloadKind(kinds.STATEFUL_SETS, built_in.of_replicas),
-    WorkloadKind(kinds.JOBS, built_in.of_job),
+    WorkloadKind(kinds.JOBS, built_in.of_job, is_gang_kind=True),
     WorkloadKind(kinds.CRON_JOBS, built_in.of_cron_job),
     WorkloadKind(kinds.DAEMON_SETS, "a DaemonSet's pods are not predicted"),
     WorkloadKind(
@@ -55,28 +68,23 @@ WORKLOAD_KINDS = (
     _training("MXJob", "mx_replica_specs"),
     _training("MPIJob", "mpi_replica_specs", "v1", "configmaps", "serviceaccounts"),
     _training("MPIJob", "mpi_replica_specs", "v2beta1", "configmaps", "secrets", "jobs.batch"),
-    WorkloadKind(
-        Kind("ray.io/v1", "RayCluster", "rayclusters", ray.RayCluster), ray.of_cluster, ("services",)
-    ),
+    WorkloadKind(RAY_CLUSTERS, ray.of_cluster, ("services",), is_gang_kind=True),
     WorkloadKind(
         Kind("ray.io/v1", "RayJob", "rayjobs", ray.RayJob),
         ray.of_job,
         ("services", "jobs.batch", "rayclusters.ray.io"),
     ),
     WorkloadKind(
-        Kind("jobset.x-k8s.io/v1alpha2", "JobSet", "jobsets", job_set.JobSet),
+        JOB_SETS,
         job_set.of_job_set,
         ("services", "jobs.batch", "persistentvolumeclaims"),
+        is_gang_kind=True,
     ),
     WorkloadKind(
-        Kind(
-            "leaderworkerset.x-k8s.io/v1",
-            "LeaderWorkerSet",
-            "leaderworkersets",
-            leader_worker_set.LeaderWorkerSet,
-        ),
+        LEADER_WORKER_SETS,
         leader_worker_set.of_leader_worker_set,
         ("services", "statefulsets.apps", "controllerrevisions.apps", "persistentvolumeclaims"),
+        is_gang_kind=True,
     ),
     WorkloadKind(
         Kind("sparkoperator.k8s.io/v1beta2", "SparkApplication", "sparkapplications", spark.SparkApplication),
@@ -97,18 +105,31 @@ _OTHER_MAKERS = {
     "spark.apache.org": ("SparkApplication", "SparkCluster"),
     "sparkoperator.k8s.io": ("ScheduledSparkApplication", "SparkConnect"),
     "tekton.dev": ("PipelineRun", "TaskRun"),
-    "trainer.kubeflow.org": ("TrainJob",),
+    "trainer.kubeflow.org": (TRAIN_JOB,),
 }
 """By API group: kinds that lead to pods even when they hold no template."""
 
 _BY_VERSION = {(each.kind.api_version, each.kind.name): each for each in WORKLOAD_KINDS}
 _BY_GROUP = {(each.kind.group, each.kind.name): each for each in WORKLOAD_KINDS}
 
+MPI_JOBS = _BY_VERSION["kubeflow.org/v2beta1", "MPIJob"].kind
+GANG_OWNERS = (
+    kinds.REPLICA_SETS,
+    kinds.STATEFUL_SETS,
+    *(each.kind for each in WORKLOAD_KINDS if each.is_gang_kind),
+)
+"""The kinds whose figures can give a gang its size."""
+GANG_KINDS = tuple(sorted({TRAIN_JOB, *(each.kind.name for each in WORKLOAD_KINDS if each.is_gang_kind)}))
+
 
 def workload_kind(item: Object) -> WorkloadKind | None:
+    return entry_for(item.api_version, item.kind)
+
+
+def entry_for(api_version: str, kind: str) -> WorkloadKind | None:
     """An operator's kind is known only in the table's versions, since its fields differ between them."""
-    entry = _BY_GROUP.get((_group(item), item.kind))
-    return _BY_VERSION.get((item.api_version, item.kind)) if entry and entry.also_creates else entry
+    entry = _BY_GROUP.get((api_version.rpartition("/")[0], kind))
+    return _BY_VERSION.get((api_version, kind)) if entry and entry.also_creates else entry
 
 
 def pod_sets(item: Object) -> list[PodSet]:

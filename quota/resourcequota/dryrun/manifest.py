@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ from quota.objects.decode import ObjectError, decode, decode_object
 from quota.objects.kinds import find_kind
 from quota.objects.meta import Object, Record
 from quota.objects.pod import PodCondition
+from quota.objects.pod_groups import POD_GROUP_KINDS, PodGroup
 from quota.objects.pod_sets.table import workload_kind
 from quota.resourcequota.dryrun.templates import describes_pods, template_digest
 
@@ -41,6 +43,9 @@ def read_manifest(body: dict[str, Any]) -> Manifest:
     """From a whole object, as a JSON parser returned it. Raises `ObjectError`."""
     item = decode_object(body)
     entry = workload_kind(item)
+    if any((each.api_version, each.name) == (item.api_version, item.kind) for each in POD_GROUP_KINDS):
+        with suppress(ObjectError, RecursionError):
+            return Manifest(decode(_without_nulls(body), PodGroup))
     if entry is None:
         is_custom = "/" in item.api_version and find_kind(item.api_version, item.kind) is None
         parts = {key: each for key, each in body.items() if key not in ("metadata", "status")}

@@ -47,6 +47,14 @@ spec:
       message: the label {{ . }} cannot change once the pod is bound
       reason: Forbidden
     {{- end }}
+    # A bound pod could otherwise take quota for later pods, or change how it is evicted, without being admitted.
+    {{- range list "gang" "gang-size" "gang-topology" "later-requests" }}
+    - expression: >-
+        !variables.wasBound
+        || object.metadata.?annotations['fairweir.io/{{ . }}'] == oldObject.metadata.?annotations['fairweir.io/{{ . }}']
+      message: the annotation fairweir.io/{{ . }} cannot change once the pod is bound
+      reason: Forbidden
+    {{- end }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

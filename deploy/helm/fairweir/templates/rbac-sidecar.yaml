@@ -2,7 +2,7 @@
 {{- $reclaim := include "fairweir.reclaim" . }}
 {{- $quotaGroups := "[scheduling.sigs.k8s.io, scheduling.x-k8s.io]" }}
 {{- $watched := list "pods" "nodes" "replicasets.apps" "jobs.batch" "daemonsets.apps" "persistentvolumeclaims" "persistentvolumes" "storageclasses.storage.k8s.io" }}
-{{- if ne $reclaim "off" }}
+{{- if or (ne $reclaim "off") (not .Values.shadow) }}
 {{- $watched = append $watched "poddisruptionbudgets.policy" }}
 {{- end }}
 {{- if .Values.serve.resourceQuotas }}
@@ -26,17 +26,21 @@ rules:
   {{- $parts := splitn "." 2 . }}
   - {apiGroups: [{{ default "" $parts._1 | quote }}], resources: [{{ quote $parts._0 }}], verbs: [list, watch]}
   {{- end }}
-  # For `fairweir check` to compare a manifest with the workload that it would change.
-  - {apiGroups: [""], resources: [replicationcontrollers], verbs: [list]}
-  - {apiGroups: [apps], resources: [deployments, statefulsets], verbs: [list]}
-  - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list]}
-  - {apiGroups: [batch], resources: [cronjobs], verbs: [list]}
-  - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list]}
+  # For the sizes of gangs. Each kind is watched only once a pod refers to it.
+  - {apiGroups: [scheduling.sigs.k8s.io, scheduling.x-k8s.io, scheduling.volcano.sh], resources: [podgroups], verbs: [list, watch]}
+  - {apiGroups: [apps], resources: [statefulsets], verbs: [list, watch]}
+  - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list, watch]}
   - apiGroups: [kubeflow.org]
     resources: [jaxjobs, mpijobs, mxjobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
-    verbs: [list]
-  - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [list]}
-  - {apiGroups: [ray.io], resources: [rayclusters, rayjobs], verbs: [list]}
+    verbs: [list, watch]
+  - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [list, watch]}
+  - {apiGroups: [ray.io], resources: [rayclusters], verbs: [list, watch]}
+  # For `fairweir check` to compare a manifest with the workload that it would change.
+  - {apiGroups: [""], resources: [replicationcontrollers], verbs: [list]}
+  - {apiGroups: [apps], resources: [deployments], verbs: [list]}
+  - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list]}
+  - {apiGroups: [batch], resources: [cronjobs], verbs: [list]}
+  - {apiGroups: [ray.io], resources: [rayjobs], verbs: [list]}
   - {apiGroups: [sparkoperator.k8s.io], resources: [sparkapplications], verbs: [list]}
   # To see whether a pod has been bound, before its hold expires.
   - {apiGroups: [""], resources: [pods], verbs: [get]}
@@ -47,9 +51,8 @@ rules:
   {{- if .Values.serve.writeStatus }}
   - {apiGroups: {{ $quotaGroups }}, resources: [elasticquotas, elasticquotas/status], verbs: [patch]}
   {{- end }}
-  {{- if eq $reclaim "on" }}
+  # For reclaim, and to take back a gang that stays partly bound, which happens even with reclaim off.
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
-  {{- end }}
   {{- end }}
   {{- if include "fairweir.binds" . }}
   - {apiGroups: [""], resources: [pods/binding], verbs: [create]}

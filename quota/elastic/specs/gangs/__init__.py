@@ -1,0 +1,1 @@
+"""From what Kubernetes objects say, to a pod's `Gang`."""

@@ -1,0 +1,84 @@
+"""Pods declare their gangs through objects on a real API server, which may come late or be out of reach."""
+
+from quota.objects.kinds import DEFINITIONS, PODS
+from quota.objects.pod_groups import PLUGIN_POD_GROUPS, VOLCANO_POD_GROUPS
+from quota.objects.pod_sets.table import RAY_CLUSTERS
+from tests.support.chart import render
+from tests.support.cluster import EVENTS
+from tests.support.operator_objects import ray_spec
+from tests.support.waiting import wait_until
+
+
+def install(cluster, kind):
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    version = {"name": kind.api_version.partition("/")[2], "served": True, "storage": True, "schema": schema}
+    names = {"kind": kind.name, "plural": kind.plural}
+    spec = {"group": kind.group, "scope": "Namespaced", "names": names, "versions": [version]}
+    definition = cluster.manifest(DEFINITIONS, kind.resource, spec=spec)
+    definition["metadata"]["annotations"] = {"api-approved.kubernetes.io": "unapproved, for a test"}
+    cluster.create(definition)
+    wait_until(lambda: cluster.create(cluster.manifest(kind, "probe"), dryRun="All", ignore=[404]))
+
+
+def told(cluster, name, text):
+    """By the scheduler, or by an Event if the cause has changed since the pod was last tried."""
+
+    def messages():
+        return [each["message"] for each in cluster.list(EVENTS, fieldSelector=f"involvedObject.name={name}")]
+
+    wait_until(lambda: any(text in each for each in messages()), f"{name} to be told that {text}", timeout=30)
+
+
+def test_pods_wait_for_their_pod_group_and_start_when_it_comes(cluster, stack):
+    cluster.add_node()
+    stack.start()
+    for name in ("a", "b"):
+        cluster.create(cluster.pod(name, labels={"scheduling.x-k8s.io/pod-group": "train"}))
+    told(cluster, "a", "gang")
+
+    install(cluster, PLUGIN_POD_GROUPS)
+    group = cluster.create(cluster.manifest(PLUGIN_POD_GROUPS, "train", spec={"minMember": 3}))
+    cluster.create(cluster.pod("plain"))
+    wait_until(cluster.bound, equals=["plain"])
+    cluster.patch(group, {"spec": {"minMember": 2}})
+    wait_until(cluster.bound, equals=["a", "b", "plain"])
+
+
+def test_a_gang_whose_kind_is_forbidden_names_the_right_and_other_kinds_still_work(cluster, stack):
+    cluster.add_node()
+    install(cluster, VOLCANO_POD_GROUPS)
+    install(cluster, RAY_CLUSTERS)
+    rules = [each for each in render().sidecar_rules() if each["resources"] != ["podgroups"]]
+    stack.start(f"--kubeconfig={cluster.add_account('older-chart', rules)}", "--gang-kinds=RayCluster")
+    pod = cluster.pod("volcano")
+    pod["metadata"]["annotations"] = {"scheduling.k8s.io/group-name": "train"}
+    cluster.create(pod)
+    ray = cluster.create(cluster.manifest(RAY_CLUSTERS, "ray", spec=ray_spec(replicas=1)))
+
+    def add_ray_pod(node_type, group):
+        labels = {"ray.io/cluster": "ray", "ray.io/node-type": node_type, "ray.io/group": group}
+        pod, owner = cluster.pod(node_type, labels=labels), {key: ray[key] for key in ("apiVersion", "kind")}
+        owner |= {"name": "ray", "uid": ray["metadata"]["uid"], "controller": True}
+        pod["metadata"]["ownerReferences"] = [owner]
+        cluster.create(pod)
+
+    add_ray_pod("head", "headgroup")
+    told(cluster, "head", "gang")
+    assert cluster.bound() == []
+    add_ray_pod("worker", "gpu")
+    wait_until(cluster.bound, equals=["head", "worker"])
+    told(cluster, "volcano", "fairweir needs the right to list and watch podgroups.scheduling.volcano.sh")
+
+
+def test_the_last_pod_of_a_job_does_not_wait_for_a_gang(cluster, stack):
+    cluster.add_node()
+    cluster.start_controllers()
+    stack.start()
+    job = cluster.job("train", 2, completions=3)
+    job["spec"]["template"]["metadata"]["annotations"] = {"fairweir.io/gang-size": "2"}
+    cluster.create(job)
+    wait_until(lambda: len(cluster.bound()), equals=2)
+    first = cluster.bound()
+    for name in first:
+        cluster.finish(cluster.get(PODS, name))
+    wait_until(lambda: len(set(cluster.bound()) - set(first)), equals=1)
