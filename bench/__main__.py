@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 from bench.calls import churn_rows, engine_rows, grpc_rows
+from bench.gangs import gang_rows
 from bench.growth import growth_rows
 from bench.memory import memory_rows
 from bench.run_ghz import NoGhzError
@@ -23,6 +24,7 @@ PARTS = {
     "scheduler": scheduler_rows,
     "scale": scale_rows,
     "wake": wake_rows,
+    "gangs": gang_rows,
     "churn": churn_rows,
     "growth": growth_rows,
     "memory": memory_rows,

@@ -10,9 +10,10 @@ import itertools
 import json
 import os
 import select
+import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from bench.manifests import pod_object
 from quota import ResourceList
@@ -35,6 +36,15 @@ def filter_calls(port: int, groups: int) -> Iterator[float]:
         if not reply.startswith(b'{"NodeNames"'):
             raise RuntimeError(f"filter failed: {reply[:200]!r}")
         yield time.perf_counter() - start
+
+
+def longest_wait(port: int, groups: int, disturbance: Callable[[], object]) -> float:
+    command = [sys.executable, "-m", "bench.probe", str(port), str(groups)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as probe:
+        assert probe.stdout is not None
+        probe.stdout.readline()
+        disturbance()
+        return float(probe.communicate()[0])
 
 
 def main() -> None:

@@ -15,7 +15,7 @@ from statistics import median
 from typing import Any
 
 from bench.manifests import pod_object, quota_object, write_objects
-from bench.probe import filter_calls
+from bench.probe import filter_calls, longest_wait
 from bench.processes import resident_bytes, sidecar
 from bench.size import Size
 from bench.table import Row
@@ -119,7 +119,7 @@ def _measure(folder: Path, pods: int, size: Size, disturb: bool) -> Iterator[tup
                 return
             yield "call", median(islice(filter_calls(server.extender_port, count), size.of(10_000))) * 1e6
             for name, disturbance in _disturbances(folder, api, server, specs, list_pods) if disturb else ():
-                yield name, _longest_wait(server, count, disturbance)
+                yield name, longest_wait(server.extender_port, count, disturbance)
 
 
 def _spec(number: int) -> QuotaSpec:
@@ -173,12 +173,3 @@ def _disturbances(
     yield "during what-if", what_if
     yield f"during reclaim plans for {len(specs[::5]):,} pods", reclaim
     yield "during a page load", lambda: fetch("/", "/page-data")
-
-
-def _longest_wait(server: Any, groups: int, disturbance: Callable[[], object]) -> float:
-    command = [sys.executable, "-m", "bench.probe", str(server.extender_port), str(groups)]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as probe:
-        assert probe.stdout is not None
-        probe.stdout.readline()
-        disturbance()
-        return float(probe.communicate()[0])

@@ -20,6 +20,7 @@ from tests.support.tools import require
         ("scheduler", 4),
         ("scale", 10),
         ("wake", 4),
+        ("gangs", 4),
         ("churn", 1),
         ("growth", 12),
         ("memory", 1),

@@ -59,6 +59,8 @@ def admit(
     plain = check_quota(group, charge, state.options, exact=exact)
     if not plain.fits and not (backfill and may_backfill(state, charge, plain)):
         return Verdict(plain)
+    if isinstance(request, GangWorkload) and (short := over_min(group, request.protected)):
+        return Verdict(Decision(False, Reason.OVER_MIN, group.name, group.name, short))
     ahead = Ahead(state, request, tier_of(state, request, plain) if is_queued else Tier.BACKING_OFF)
     decision, displaces = check_reservations(state, group, request, plain, ahead), False
     if not decision.fits and ahead.exempt(ahead.behind_in_group()):
@@ -78,13 +80,11 @@ def admit(
     if not decision.fits:
         return Verdict(decision, ahead.rank)
     places = None
-    if not isinstance(request, GangWorkload):
-        node = find_node(state, request, ahead, avoid)
-    elif short := over_min(group, request.protected, ahead.quota):
-        return Verdict(Decision(False, Reason.OVER_MIN, group.name, group.name, short))
-    else:
+    if isinstance(request, GangWorkload):
         places = place_gang(state, request, ahead, avoid)
         node = places[request.members[0]] if places else None
+    else:
+        node = find_node(state, request, ahead, avoid)
     return Verdict(plain if node is None else decision, ahead.rank, node, displaces, places)
 
 
@@ -142,6 +142,8 @@ def check_reservations(
 ) -> Decision:
     """Quota's answer beside what is reserved, for a request that fits, or may backfill, as things are."""
     table, charge = state.reservations, request.charge
+    if isinstance(request, GangWorkload) and (short := over_min(group, request.protected, ahead.quota)):
+        return Decision(False, Reason.QUEUED, group.name, group.name, short)
     if not plain.fits:
         return Decision(True, Reason.BACKFILL, group.name) if is_idle(state, group, charge, ahead) else plain
     if group.name == SYSTEM or not (table.ranked or ahead.head):

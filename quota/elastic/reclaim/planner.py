@@ -74,6 +74,8 @@ class Planner:
             return False
         if state.doubts.about(group):
             return False
+        if isinstance(request, GangWorkload) and over_min(group, request.protected, projection.arriving):
+            return False
         change = projection.change_for(group, charge)
         if request.group in state.reservations.heads:
             head = Ahead(state, request, Tier.WITHIN_RUNTIME).head

@@ -101,8 +101,11 @@ class GangReview:
         self._charge_later_pods(gang)
         self._note_partial(gang)
         self._set_alarm(gang)
-        self._tried.pop(key, None)
+        old = self._tried.pop(key, None) or gang.workload
         found = None if gang.is_whole else self._workload(gang)
+        if old and old is not found:
+            self._fits.pop((old.shape, False), None)
+            self._fits.pop((old.shape, True), None)
         gang.refusal = found if isinstance(found, Decision) else None
         gang.workload = workload = found if isinstance(found, GangWorkload) else None
         gang.needed = frozenset([each.uid for each in workload.members] if workload else ())

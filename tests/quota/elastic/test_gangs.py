@@ -156,6 +156,14 @@ def test_the_minimum_has_each_role():
     assert (world.start(), bool(world.pods[head.uid].node_name)) == ({"ray": 2}, True)
 
 
+def test_the_non_preemptible_members_must_be_within_the_min_and_the_others_may_borrow():
+    world = GangWorld(group("a", 2), nodes=nodes(2))
+    for name in "xy":
+        world.gang("a", name, 1, size=2, gpu=2, non_preemptible=True)
+        [worker] = world.gang("a", name, 1, size=2, gpu=4)
+    assert (world.start(), world.ask(worker).reason) == ({"x": 2}, Reason.OVER_MIN)
+
+
 def racks():
     return [
         *nodes(3, prefix="big", rack="big"),
