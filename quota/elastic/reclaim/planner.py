@@ -47,7 +47,7 @@ from quota.steps import Steps, finish
 
 _MOST_HOLDERS = 128
 _WITHOUT_A_PAUSE = 128
-"""Victims."""
+"""Victims and members."""
 
 
 class Attempt(NamedTuple):
@@ -148,7 +148,7 @@ class Planner:
         selection = finish(self._select(group, None, "", lack, first.victims[:most]))
         if not selection.victims:
             return None
-        named = self._count_on(selection, lambda _: Cause.OVER_MAX)
+        finish(self._count_on(named := self._named(selection, lambda _: Cause.OVER_MAX)))
         uids = tuple(victim.pod.uid for victim in named)
         free_at = self._state.now + max(victim.grace_period for victim in named)
         return Plan(
@@ -260,43 +260,43 @@ class Planner:
     def _confirm(
         self, workload: Workload, chosen: Places, proposed: list[PodInfo], preempts: bool = False
     ) -> Steps[Plan | None]:
-        """Choose again among the proposed victims, by the state as it is now.
+        """Choose again among the proposed victims, by the state as it is now. Only a very large plan pauses in that."""
+        steps = self._decide(workload, chosen, proposed, preempts)
+        return (yield from steps) if len(proposed) + len(chosen) > _WITHOUT_A_PAUSE else finish(steps)
 
-        With very many that has to pause too. It is then checked last that they are all still there, and enough.
-        """
+    def _decide(
+        self, workload: Workload, chosen: Places, proposed: list[PodInfo], preempts: bool
+    ) -> Steps[Plan | None]:
         state, projection, node = self._state, self.projection, next(iter(chosen.values()))
         if not self._may_start_on(workload, chosen):
             return None
-        group = state.groups[workload.group]
+        group, version = state.groups[workload.group], state.version
         lack = self._lack(group, workload, chosen, now=False)
-        steps = self._select(group, workload.as_one_pod(), node, lack, proposed, preempts)
-        if len(proposed) <= _WITHOUT_A_PAUSE:
-            selection = finish(steps)
-        else:
-            selection = yield from steps
-            yield from projection.catch_up()
-            if not self._may_start_on(workload, chosen) or not selection.still_covers(
-                self._lack(group, workload, chosen, now=False)
-            ):
-                return None
-        if selection.unmet() or self._rests_on(selection.victims, group, workload):
+        selection = yield from self._select(group, workload.as_one_pod(), node, lack, proposed, preempts)
+        if selection.unmet() or not (self._may_start_on(workload, chosen) and selection.is_still_there()):
+            return None
+        if self._rests_on(selection.victims, group, workload):
             return None
         lack_now, needs = self._lack(group, workload, chosen, now=True), Counter[Place]()
-        named = self._count_on(
-            selection,
-            lambda victim: Cause.PREEMPTED if victim.group == group.name else Cause.BORROWED,
-        )
         for member, its_node in chosen.items():
             needs.update(places(group, member.info, its_node))
-        uids = [victim.pod.uid for victim in named]
+        named = self._named(
+            selection, lambda victim: Cause.PREEMPTED if victim.group == group.name else Cause.BORROWED
+        )
+        revisions, uids = self._revisions(group, named), [victim.pod.uid for victim in named]
+        yield from self._count_on(named)
         awaited, leftover_at, free_at = projection.terminating.allot(uids, lack_now, needs)
-        for uid, its_node in {
-            workload.uid: node,
-            **(members := {m.uid: n for m, n in chosen.items()}),
-        }.items():
+        yield
+        yield from projection.catch_up()
+        if state.version != version and (
+            not self._may_start_on(workload, chosen) or self._lack(group, workload, chosen, now=False)
+        ):
+            yield from self._count_on(named, -1)
+            return None
+        members = {member.uid: its_node for member, its_node in chosen.items()}
+        for uid, its_node in {workload.uid: node, **members}.items():
             projection.expect_claimant(uid, its_node, leftover_at)
         resources, free_at = _resources(lack or lack_now), max(free_at, state.now)
-        revisions = self._revisions(group, named)
         plan = Plan(
             group.name, workload.pod, node, resources, named, awaited, free_at, leftover_at, revisions
         )
@@ -310,11 +310,14 @@ class Planner:
             nodes.only(node) & nodes.usable_by(member) for member, node in chosen.items() if node
         )
 
-    def _count_on(self, selection: Selection, cause: Callable[[PodInfo], Cause]) -> tuple[Victim, ...]:
-        for info in selection.victims:
-            self._round.spent.update(self._round.budgets(info.pod).keys())
-            self.projection.expect_victim(info.pod.uid)
-        finish(self.projection.catch_up())
+    def _count_on(self, victims: Iterable[Victim], sign: int = 1) -> Steps[None]:
+        """Later plans of the round take these for gone or, with -1, no longer do."""
+        for victim in victims:
+            self._round.spent.update(dict.fromkeys(self._round.budgets(victim.pod), sign))
+            self.projection.expect_victim(victim.pod.uid, sign > 0)
+        return self.projection.catch_up()
+
+    def _named(self, selection: Selection, cause: Callable[[PodInfo], Cause]) -> tuple[Victim, ...]:
         return tuple(
             Victim(
                 info.pod,

@@ -134,9 +134,9 @@ class ProjectedUsage:
             change.add(self.freed.on_path(group, charge), -1)
         return change
 
-    def expect_victim(self, uid: str) -> None:
+    def expect_victim(self, uid: str, goes: bool = True) -> None:
         """Count on an eviction, whether or not it is carried out."""
-        self._planned_victims.add(uid)
+        (self._planned_victims.add if goes else self._planned_victims.discard)(uid)
         if uid in self._state.pods.terminating:
             vars(self).pop("out_of_work", None)
         self._unseen.append(uid)

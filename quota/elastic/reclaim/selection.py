@@ -13,7 +13,7 @@ from quota.elastic.reclaim.victim_order import victim_order
 from quota.elastic.reclaim.victims import VictimSet
 from quota.steps import Steps
 
-_BETWEEN_PAUSES = 64
+_BETWEEN_PAUSES = 16
 
 
 class Selection(VictimSet):

@@ -114,11 +114,10 @@ class VictimSet:
     def unmet(self, on_node: bool = False) -> list[Place]:
         return [at for at in self.short if self._is_unmet(at, on_node)]
 
-    def still_covers(self, lack: Mapping[Place, int]) -> bool:
+    def is_still_there(self) -> bool:
+        """Whether no victim has gone, or been taken for another, during a pause."""
         pods, leaving = self._state.pods.infos, self._round.projection.leaving
-        return all(self._given[place] >= short for place, short in lack.items()) and all(
-            pods.get(info.pod.uid) is info and info.pod.uid not in leaving for info in self._taken
-        )
+        return all(pods.get(info.pod.uid) is info and info.pod.uid not in leaving for info in self._taken)
 
     def _is_unmet(self, place: Place, on_node: bool) -> bool:
         return self.short.get(place, 0) > 0 and (not on_node or isinstance(place, tuple))
