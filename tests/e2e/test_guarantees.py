@@ -300,6 +300,21 @@ def test_where_a_job_cannot_be_kept_from_failing_only_a_critical_pod_preempts_it
     runs(cluster, critical=1)
 
 
+def test_a_critical_pod_that_is_larger_than_its_max_preempts_nobody(cluster, stack):
+    cluster.add_node("n", gpus(4))
+    quotas(cluster, web=4)
+    quotas(cluster, most=2, small=0)
+    sidecar = stack.start()
+    cluster.create(cluster.deployment("web", 4, gpus(1), quota="web"))
+    runs(cluster, web=4)
+    critical = {"quota": "small", "priorityClassName": "system-cluster-critical"}
+    large = cluster.create(cluster.pod("large", gpus(3), **critical))
+    wait_until(lambda: "Unschedulable" in str(cluster.refresh(large)["status"]))
+    assert not sidecar.logged("preemption allowed")
+    cluster.create(cluster.pod("fits", gpus(1), labels={"app": "fits"}, **critical | {"quota": "web"}))
+    runs(cluster, web=3, fits=1)
+
+
 def test_a_pod_that_an_earlier_process_meant_to_evict_is_counted_by_its_job_again(cluster, stack):
     cluster.add_node()
     job = cluster.create(cluster.job("train", 1, nodeName=cluster.unique("node")))

@@ -44,12 +44,13 @@ def admit(
     exact: bool = False,
     is_queued: bool = True,
     avoid: NodeSet = 0,
+    cleared: str = "",
 ) -> Verdict:
     """The request must be counted as demand. It must pass three tests:
 
     1. It fits its quota, or may backfill.
     2. It still does beside the reservations that are ahead of it.
-    3. A node, outside `avoid`, has room for it beside those reservations.
+    3. A node, outside `avoid`, has room for it beside those reservations. A `cleared` node is taken to have.
     """
     group, charge = state.groups[request.group], request.charge
     plain = check_quota(group, charge, state.options, exact=exact)
@@ -73,7 +74,7 @@ def admit(
         decision, displaces = check_reservations(state, group, request, plain, ahead), True
     if not decision.fits:
         return Verdict(decision, ahead.rank)
-    node = find_node(state, request, ahead, avoid)
+    node = cleared or find_node(state, request, ahead, avoid)
     return Verdict(plain if node is None else decision, ahead.rank, node, displaces)
 
 

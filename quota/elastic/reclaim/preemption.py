@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
-from quota.elastic.admission.admit import admit
+from quota.elastic.admission.admit import admit, check_alone
 from quota.elastic.admission.trial import Trial
 from quota.elastic.model.decision import Reason
 from quota.elastic.model.pod import SYSTEM_CRITICAL_PRIORITY, PodInfo, QuotaPod
@@ -22,6 +22,7 @@ from quota.elastic.reclaim.victim_order import harm_of, victim_order, with_owned
 from quota.elastic.reclaim.victims import freed_for
 from quota.elastic.sharing.account import Account
 from quota.elastic.sharing.usage_delta import UsageDelta
+from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.reservation import Kind
 from quota.steps import finish
 
@@ -45,7 +46,7 @@ class PreemptionReview:
     mildest: str = ""
     """The accepted node that breaks the fewest disruption budgets, and then does the least harm."""
     is_critical: bool = False
-    """The pod is system-critical, and nothing may hold it up."""
+    """The pod is system-critical, so it may take any victims whose going lets it start."""
 
     def choices(self, needs_care: Callable[[QuotaPod], bool]) -> dict[str, list[QuotaPod]]:
         """The scheduler does not tell which node it takes. Where a victim has to be prepared, it is left only one."""
@@ -66,6 +67,8 @@ def review_preemption(
     state, infos = reclaimer.state, reclaimer.state.pods.infos
     preemptor = infos.get(pod.uid) or state.record_for(pod)
     is_critical = pod.priority >= SYSTEM_CRITICAL_PRIORITY
+    if is_critical:
+        filter_.catch_up(preemptor.group)
     kept, projection = filter_.kept_nodes(preemptor, passed=False), reclaimer.projection()
     finish(projection.catch_up())
     accepted, vetoed = dict[str, list[PodInfo]](), dict[str, Veto]()
@@ -74,7 +77,9 @@ def review_preemption(
         veto = None
         if state.nodes.only(node) & kept:
             veto = Veto.KEPT
-        elif not is_critical:
+        elif is_critical:
+            veto = None if _could_start(state, preemptor, node, victims) else Veto.IN_VAIN
+        else:
             doubtful = reclaimer.approvals.at_risk(pod.uid, {info.pod.uid for info in victims})
             veto = _Judge(reclaimer, projection, preemptor, doubtful).veto(node, victims)
         if veto:
@@ -151,12 +156,34 @@ class _Judge:
         return self._projection.used(account) - self._gone.used.get(account, 0)
 
     def _would_pass(self, victims: list[PodInfo]) -> bool:
-        state, preemptor = self._state, self._preemptor
-        if preemptor.is_assigned or preemptor.membership_refusal:
-            return preemptor.is_assigned
-        with Trial(state) as trial:
-            # Their demand stays, since their controllers will replace them.
-            for victim in victims:
-                trial.add_use(state.groups[victim.group], victim.charge, -1)
-            trial.count_as_demand(preemptor)
-            return admit(state, Workload.of(preemptor), backfill=False).decision.fits
+        with Trial(self._state) as trial:
+            _swap(self._state, trial, self._preemptor, victims)
+            return _passes(self._state, self._preemptor)
+
+
+def _could_start(state: QuotaState, critical: PodInfo, node: str, victims: list[PodInfo]) -> bool:
+    """Whether the filter would pass it in any way. If not, it would preempt the victims' replacements for ever."""
+    with Trial(state) as trial:
+        _swap(state, trial, critical, victims)
+        for victim in victims:
+            if victim.is_demand and victim.pod.owner is None:
+                trial.add_demand(state.groups[victim.group], victim.charge, -1)
+        # Only the queue keeps a preemptor's room. Without it, a replacement that fits its quota goes before backfill.
+        is_overtaken = not state.options.queue and any(
+            each.is_demand and each.pod.owner and check_alone(state, each).fits for each in victims
+        )
+        return _passes(state, critical, backfill_on="" if is_overtaken else node)
+
+
+def _swap(state: QuotaState, trial: Trial, preemptor: PodInfo, victims: list[PodInfo]) -> None:
+    """The victims' use ends. Their demand stays, since their controllers will replace them."""
+    for victim in victims:
+        trial.add_use(state.groups[victim.group], victim.charge, -1)
+    if not preemptor.membership_refusal:
+        trial.count_as_demand(preemptor)
+
+
+def _passes(state: QuotaState, preemptor: PodInfo, backfill_on: str = "") -> bool:
+    if preemptor.is_assigned or preemptor.membership_refusal:
+        return preemptor.is_assigned
+    return admit(state, Workload.of(preemptor), backfill=bool(backfill_on), cleared=backfill_on).decision.fits

@@ -1,13 +1,20 @@
 """Which of kube-scheduler's own preemptions may go ahead."""
 
+import pytest
+from msgspec.structs import replace
+
 from quota import ResourceList
 from quota.elastic import DEFAULT, QuotaPod
 from quota.elastic.model.pod import SYSTEM_CRITICAL_PRIORITY
+from quota.elastic.reclaim.preemption import Veto
+from quota.objects.meta import OwnerReference
 from tests.support.reclaim_world import World, group, node
 
+CONTROLLER = OwnerReference(kind="ReplicaSet", name="web", uid="web")
 
-def cluster(*specs):
-    return World(*specs, nodes=[node("n1", gpu=4), node("n2", gpu=4)])
+
+def cluster(*specs, **options):
+    return World(*specs, nodes=[node("n1", gpu=4), node("n2", gpu=4)], **options)
 
 
 def accepted(world, pod, **victims):
@@ -53,3 +60,39 @@ def test_a_nominees_node_is_dropped():
     [pod] = world.add("a", gpu=1, priority=9)
     assert world.evicted == [second[0].uid]
     assert accepted(world, pod, n1=first, n2=first) == ["n1"]
+
+
+@pytest.mark.parametrize(
+    ("quota", "options", "owner", "would_run"),
+    [
+        ("small", {}, None, False),
+        ("small", {"backfill": True}, None, False),
+        ("unknown", {"backfill": True}, None, False),
+        ("borrower", {}, CONTROLLER, False),
+        ("borrower", {}, None, True),
+        ("borrower", {"backfill": True}, CONTROLLER, True),
+        ("borrower", {"backfill": True, "queue": False}, CONTROLLER, False),
+        (DEFAULT, {}, CONTROLLER, True),
+    ],
+)
+def test_a_critical_pod_preempts_just_where_the_filter_then_passes_it(quota, options, owner, would_run):
+    world = cluster(group("small", 0, 1), group("borrower"), group("web", 8), **{"queue": True} | options)
+    world.add("web", 4, gpu=1, on="n2", owner=owner)
+    victims = world.add("web", 4, gpu=1, on="n1", owner=owner)[:2]
+    [pod] = world.add(quota, gpu=2, priority=SYSTEM_CRITICAL_PRIORITY)
+    review = world.manager.review_preemption(pod, {"n1": [each.uid for each in victims]})
+    assert review.vetoed == ({} if would_run else {"n1": Veto.IN_VAIN})
+
+    for each in victims:
+        world.terminate(each)
+    pod = world.put(replace(pod, nominated_node="n1"))
+    world.add("web", 2 if owner else 0, gpu=1, owner=owner)
+    world.advance(30)
+    assert world.manager.reserve(pod, world.now).fits == would_run
+
+
+def test_a_critical_pod_of_a_full_group_may_preempt_only_what_frees_its_quota():
+    world = cluster(group("a", 4, 4), group("b", 4), backfill=True)
+    own, others = world.add("a", 4, gpu=1, on="n1"), world.add("b", 4, gpu=1, on="n2")
+    [pod] = world.add("a", gpu=2, priority=SYSTEM_CRITICAL_PRIORITY)
+    assert accepted(world, pod, n1=own[:2], n2=others[:2]) == ["n1"]

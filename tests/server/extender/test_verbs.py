@@ -231,7 +231,11 @@ async def test_preempt_keeps_only_the_nodes_where_the_pod_would_then_pass(start)
     assert await post("preempt", Pod=pod("b", 5, priority=9), NodeNameToMetaVictims=candidates) == {
         "NodeNameToMetaVictims": {}
     }
-    critical = pod("c", 5, priority=2_000_000_000)
+    too_large = pod("c", 5, priority=2_000_000_000)
+    assert await post("preempt", Pod=too_large, NodeNameToMetaVictims=candidates) == {
+        "NodeNameToMetaVictims": {}
+    }
+    critical = pod("d", 2, priority=2_000_000_000)
     assert await post("preempt", Pod=critical, NodeNameToMetaVictims=candidates) == {
         "NodeNameToMetaVictims": candidates
     }
