@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from quota.objects.kinds import NAMESPACES
+from quota.objects.kinds import NAMESPACES, RESOURCE_QUOTAS
 from tests.support.admin import RefusedError
 from tests.support.chart import render
 from tests.support.sandbox_objects import QUOTA_PREFIX
@@ -96,3 +96,31 @@ def test_in_shadow_mode_it_only_warns():
     (binding,) = render(shadow=True, admissionPolicy=policy).all("ValidatingAdmissionPolicyBinding")
     assert binding["spec"]["validationActions"] == ["Warn", "Audit"]
     assert binding["spec"]["matchResources"] == {"namespaceSelector": policy["namespaceSelector"]}
+
+
+def repelling(cluster, namespace, **reach):
+    term = {"topologyKey": "kubernetes.io/os", "labelSelector": {}, **reach}
+    affinity = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    return refusal(cluster.create, cluster.pod("tiny", namespace=namespace, affinity=affinity))
+
+
+def test_it_can_keep_anti_affinity_within_the_pods_namespace(cluster, install):
+    policy = {"enabled": True, "confineAntiAffinity": True}
+    install("--skip-crds", schedulerName=cluster.scheduler_name, admissionPolicy=policy)
+    team = cluster.add_namespace("team", labels=ENFORCE)
+    why = "required pod anti-affinity may select only pods of this namespace"
+    wait_until(lambda: repelling(cluster, team, namespaceSelector={}), equals=why)
+    assert repelling(cluster, team, namespaces=[team, "other"]) == why
+    assert [repelling(cluster, team), repelling(cluster, team, namespaces=[team])] == ["", ""]
+    assert refusal(cluster.create, cluster.pod("plain", namespace=team)) == ""
+    assert why not in str(render(admissionPolicy={"enabled": True}).all("ValidatingAdmissionPolicy"))
+
+
+def test_a_resource_quota_can_do_the_same(cluster):
+    none, scope = {"pods": "0"}, {"scopeName": "CrossNamespacePodAffinity", "operator": "Exists"}
+    spec = {"hard": none, "scopeSelector": {"matchExpressions": [scope]}}
+    quota = cluster.create(cluster.manifest(RESOURCE_QUOTAS, "confined", spec=spec))
+    cluster.patch(quota, {"status": {"hard": none, "used": none}}, "status")
+    wait_until(lambda: "exceeded quota" in repelling(cluster, cluster.namespace, namespaceSelector={}))
+    assert "exceeded quota" in repelling(cluster, cluster.namespace, namespaces=["other"])
+    assert repelling(cluster, cluster.namespace) == ""

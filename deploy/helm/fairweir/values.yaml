@@ -92,6 +92,8 @@ admissionPolicy:
   enabled: false
   # Empty: the namespaces labelled fairweir.io/enforce=true. The release's own and system namespaces never match.
   namespaceSelector: {}
+  # Also refuse a new pod whose required anti-affinity reaches other namespaces, and so could keep their pods off nodes.
+  confineAntiAffinity: false
 
 monitoring:
   # These two need the Prometheus Operator's CRDs.

@@ -38,6 +38,10 @@ _PROTECTED = {
         "{group} has no more than its effective min",
         "keep {group}'s pods off the nodes that {own} needs, or lower {group}'s min",
     ),
+    Protection.WITHIN_ANOTHER_MIN: (
+        "{own}'s effective min does not cover this pod's {resources}, so this pod has no claim to it",
+        "count {resources} in {own}'s quota, with a min that covers this pod",
+    ),
     Protection.WITHIN_RUNTIME: (
         "{group} is within its runtime, and {own}'s effective min does not cover this pod's {resources}",
         "raise {own}'s min for {resources} until it covers this pod",
@@ -154,7 +158,7 @@ def _obstacle(obstacle: Obstacle, own: str) -> Iterator[str]:
     for each in obstacle.blockers[:_BLOCKERS_NAMED]:
         pods = f" in {each.pods} pods" if each.pods > 1 else ""
         why = _why_and_remedy(each, own)[0]
-        yield f"Stays: {_owner(each)} of group {each.group} has {_amounts(each.holds)}{pods}: {why}."
+        yield f"Stays: {_owner(each)} of group {each.group} has {_amounts(each.holds, is_held=True)}{pods}: {why}."
     if others := len(obstacle.blockers[_BLOCKERS_NAMED:]):
         yield f"Stays: {counted(others, 'more workload')} there."
 
@@ -177,9 +181,11 @@ def _owner(blocker: Blocker) -> str:
     return f"{blocker.owner.kind} {blocker.owner.key}"
 
 
-def _amounts(amounts: Amounts) -> str:
+def _amounts(amounts: Amounts, is_held: bool = False) -> str:
     parts = (
-        name.label if isinstance(name, Mark) else f"{amount_text(name, amount)} {name}"
+        (name.as_held if is_held else name.label)
+        if isinstance(name, Mark)
+        else f"{amount_text(name, amount)} {name}"
         for name, amount in amounts.items()
     )
     return listed(list(dict.fromkeys(parts)))

@@ -10,6 +10,7 @@ from quota.elastic.model.placement import HostPort, Placement, PodTerm
 
 ONE_NODE = ""
 """The topology key of a mark that reaches no further than its node."""
+_PLACE = "a place that pod anti-affinity allows"
 
 
 class Mark(str):
@@ -20,12 +21,14 @@ class Mark(str):
 
     topology_key: str
     label: str
-    """For people."""
+    """For people: what a pod that shuns it lacks."""
+    as_held: str
+    """For people: what a pod that gives it has, told to one that shuns it."""
 
     @classmethod
-    def make(cls, name: str, topology_key: str, label: str) -> Mark:
+    def make(cls, name: str, topology_key: str, label: str, as_held: str = "") -> Mark:
         mark = cls(name)
-        mark.topology_key, mark.label = topology_key, label
+        mark.topology_key, mark.label, mark.as_held = topology_key, label, as_held or label
         return mark
 
 
@@ -64,11 +67,13 @@ def ties_of(placement: Placement | None, matched: tuple[PodTerm, ...]) -> Ties:
 
 
 def _matches(term: PodTerm) -> Mark:
-    return Mark.make(f"matches {term!r}", term.topology_key, "a place that pod anti-affinity allows")
+    return Mark.make(
+        f"matches {term!r}", term.topology_key, _PLACE, "labels that this pod's anti-affinity rules out"
+    )
 
 
 def _has(term: PodTerm) -> Mark:
-    return Mark.make(f"has {term!r}", term.topology_key, "a place that pod anti-affinity allows")
+    return Mark.make(f"has {term!r}", term.topology_key, _PLACE, "pod anti-affinity against this pod")
 
 
 def _port_marks(port: HostPort, addresses: Iterable[str]) -> list[Mark]:

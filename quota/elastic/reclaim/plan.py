@@ -18,6 +18,8 @@ class Protection(enum.Enum):
     """Why a running pod may not be evicted for a claimant."""
 
     WITHIN_MIN = enum.auto()
+    WITHIN_ANOTHER_MIN = enum.auto()
+    """It is guaranteed some other resource, and the claimant is not guaranteed the one that it lacks."""
     WITHIN_RUNTIME = enum.auto()
     """It borrows, but within its group's runtime, and the claimant's guarantee does not reach it."""
     WOULD_RETURN = enum.auto()

@@ -281,8 +281,9 @@ class VictimSet:
         kept = claim.split(info, used, is_safe)[1]
         if not (kept := [each for each in kept if each in lacking] or (kept if claim.guaranteed else [])):
             return Protection.WITHIN_RUNTIME
-        is_labelled = any(is_safe(group.accounts[resource]) for resource in kept)
-        return Protection.NON_PREEMPTIBLE if is_labelled else Protection.WITHIN_MIN
+        if any(is_safe(group.accounts[resource]) for resource in kept):
+            return Protection.NON_PREEMPTIBLE
+        return Protection.WITHIN_ANOTHER_MIN if lacking.isdisjoint(kept) else Protection.WITHIN_MIN
 
     def _used(self, is_working: bool, account: Account) -> int:
         """A working pod is not evicted on the strength of its group's pods that do no work, or are about to go."""

@@ -6,8 +6,8 @@ from quota import ResourceList
 from quota.elastic import DEFAULT, Options, QuotaPod, QuotaSpec
 from quota.elastic.engine import Engine, wording
 from quota.elastic.explain.findings import Owner
-from quota.elastic.model.placement import Placement
-from quota.objects.meta import Labels
+from quota.elastic.model.placement import Placement, PodSelector, PodTerm
+from quota.objects.meta import Labels, LabelSelector
 from quota.objects.node import Taint
 from quota.steps import finish
 from tests.support.reclaim_world import group, node
@@ -192,3 +192,35 @@ def test_use_on_a_node_that_is_not_ready_is_told_as_such():
     assert said(engine, add(engine, "waits", "b", 2), "Held") == [
         "Held: b uses 4 gpu (Job train: 4 in 2 pods). Of that, 3 is on nodes that are not ready."
     ]
+
+
+@pytest.mark.parametrize(
+    ("repels", "has"),
+    [
+        ("holder", "pod anti-affinity against this pod"),
+        ("waits", "labels that this pod's anti-affinity rules out"),
+    ],
+)
+def test_anti_affinity_is_told_from_the_side_that_has_it(repels, has):
+    engine = cluster(group("a", 1), group("b", 3), nodes=[node("n", Labels(os="linux"), gpu=4)])
+    everyone = PodTerm(topology_key="os", selectors=(PodSelector(namespaces=None, labels=LabelSelector()),))
+    placements = {repels: Placement(anti_affinity=(everyone,))}
+    add(engine, "holder", "a", 1, "n", placement=placements.get("holder"))
+    assert said(engine, add(engine, "waits", "b", 1, placement=placements.get("waits")), "Room", "Stays") == [
+        "Room: node n would lack a place that pod anti-affinity allows.",
+        f"Stays: Job holder of group a has {has}: a has no more than its effective min.",
+    ]
+
+
+def test_a_resource_that_no_min_covers_is_named_as_the_cause_and_the_remedy_works():
+    engine = cluster(group("a", 1), group("b", 3), nodes=[node("n", gpu=4, memory="128Gi")])
+    engine.apply_pod(QuotaPod("hog", quota="a", requests=ResourceList(gpu=1, memory="127Gi"), node_name="n"))
+    engine.apply_pod(pod := QuotaPod("waits", quota="b", requests=ResourceList(gpu=1, memory="2Gi")))
+    assert said(engine, pod, "Stays", "Remedy") == [
+        "Stays: Job hog of group a has 127Gi memory: "
+        "b's effective min does not cover this pod's memory, so this pod has no claim to it.",
+        "Remedy: count memory in b's quota, with a min that covers this pod.",
+    ]
+    engine.apply_quotas([QuotaSpec("b", min={"gpu": 3, "memory": "8Gi"}, max={"gpu": 4, "memory": "64Gi"})])
+    assert said(engine, pod, "Stays") == []
+    assert "hog" in said(engine, pod, "Reclaim")[0]

@@ -40,6 +40,14 @@ spec:
     - expression: "!variables.mustBeScheduled || object.spec.schedulerName == '{{ .Values.schedulerName }}'"
       message: spec.schedulerName must be {{ .Values.schedulerName }}, which enforces this namespace's quota
       reason: Forbidden
+    {{- if .Values.admissionPolicy.confineAntiAffinity }}
+    - expression: >-
+        request.operation != 'CREATE'
+        || object.spec.?affinity.?podAntiAffinity.?requiredDuringSchedulingIgnoredDuringExecution.orValue([]).all(
+        term, !has(term.namespaceSelector) && term.?namespaces.orValue([]).all(name, name == request.namespace))
+      message: required pod anti-affinity may select only pods of this namespace
+      reason: Forbidden
+    {{- end }}
     {{- range list "quota.scheduling.koordinator.sh/name" "quota.scheduling.koordinator.sh/preemptible" }}
     - expression: >-
         !variables.wasBound
