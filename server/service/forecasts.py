@@ -25,6 +25,7 @@ from server.service.state import State
 from server.service.stored import Stored
 
 MAX_POD_SETS = 2000
+_MAY_PREEMPT = "kube-scheduler may preempt pods of a lower priority to make room for its pods"
 
 
 @dataclass
@@ -119,12 +120,15 @@ class Forecaster:
             if pod.node_name or not pod.schedulable:
                 part.bypasses = True
                 outcome.unchecked.append(_bypass(expansion.pod_set, first))
-            scheduled.append(part)
+            scheduled.append((outcome, part))
             count = forecast.accepted - forecast.stranded
-            batches.append(Replicas(pod, count, expansion.rollout, _uids(expansion.replaced)))
+            replaced, awaits_old = _uids(expansion.replaced), outcome.plan.awaits_old_pods
+            batches.append(Replicas(pod, count, expansion.rollout, replaced, awaits_old=awaits_old))
         _, *starts = yield from engine.predict_starts(batches)
-        for part, start in zip(scheduled, starts, strict=True):
+        for (outcome, part), start in zip(scheduled, starts, strict=True):
             part.start = start
+            if start.may_preempt:
+                outcome.unchecked.append(_MAY_PREEMPT)
 
     def _warnings(self, outcomes: list[Outcome]) -> Iterator[str]:
         for outcome in outcomes:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from quota.elastic.admission.admit import Verdict, admit
+from quota.elastic.admission.admit import Verdict, admit, check_alone
 from quota.elastic.admission.ahead import Ahead
 from quota.elastic.admission.node_choice import pool_lacks
 from quota.elastic.admission.trial import Trial
@@ -22,6 +22,7 @@ from quota.elastic.model.pod import QuotaPod
 from quota.elastic.model.workload import Workload
 from quota.elastic.nodes.amount_index import NodeSet
 from quota.elastic.predict.departures import Departures
+from quota.elastic.predict.preemptors import possible_preemptors
 from quota.elastic.queue.filter import Filter
 from quota.elastic.state.quota_state import QuotaState
 from quota.objects.rollout import Rollout
@@ -43,6 +44,8 @@ class Replicas:
     """The UIDs of the pods that the rollout removes as these start, in that order."""
     leaving: Sequence[str] = ()
     """The UIDs of pods that go before any pod starts."""
+    awaits_old: bool = False
+    """Whether its controller creates a pod only once the one that it replaces has gone, and is not just terminating."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +57,8 @@ class Start:
     """The resources that the pool lacks for the next pod, where nodes are not known."""
     is_slowed: bool = False
     """Whether some pod of a rollout would wait until an old one has gone."""
+    may_preempt: bool = False
+    """Whether kube-scheduler may preempt for some pod, rather than let it wait for room."""
 
 
 @dataclass(eq=False, slots=True)
@@ -68,6 +73,9 @@ class _Batch:
     stop: Start = field(default_factory=lambda: Start(0))
     full_nodes: NodeSet = 0
     is_slowed: bool = False
+    fits_quota: bool = False
+    """Whether the last pod that was tried would, with nothing reserved."""
+    lacked_room: bool = False
     tallied: tuple[int, int] = (0, 0)
 
     @property
@@ -86,6 +94,29 @@ def predict_starts(state: QuotaState, filter_: Filter, replicas: Sequence[Replic
 
     Rollouts go in rounds: when no more can start, each removes the old pods that it may, and all are tried again.
     """
+    batches = yield from _play(state, filter_, replicas)
+    cramped = [each.lacked_room for each in batches]
+    old_ones_go = any(each.leaving or each.replaced for each in replicas)
+    suspects = [each.pod for each in batches if each.lacked_room or (old_ones_go and each.started)]
+    preemptors = yield from possible_preemptors(state, suspects)
+    if preemptors and old_ones_go:
+        # A terminating pod keeps its room, and the scheduler preempts rather than wait for it.
+        at_once = [Replicas(each.pod, 0 if each.awaits_old else each.count) for each in replicas]
+        beside_old = yield from _play(state, filter_, at_once)
+        cramped = [before or each.lacked_room for before, each in zip(cramped, beside_old, strict=True)]
+    return [
+        Start(
+            each.started,
+            each.stop.refusal,
+            each.stop.lacking,
+            each.is_slowed,
+            lacks and each.pod.uid in preemptors,
+        )
+        for each, lacks in zip(batches, cramped, strict=True)
+    ]
+
+
+def _play(state: QuotaState, filter_: Filter, replicas: Sequence[Replicas]) -> Steps[list[_Batch]]:
     yield from state.room.catch_up()
     prediction = _Prediction(state, filter_)
     for number, each in enumerate(replicas):
@@ -95,10 +126,7 @@ def predict_starts(state: QuotaState, filter_: Filter, replicas: Sequence[Replic
     yield from _start_all(state, prediction)
     while (yield from prediction.remove_replaced()):
         yield from _start_all(state, prediction)
-    return [
-        Start(each.started, each.stop.refusal, each.stop.lacking, each.is_slowed)
-        for each in prediction.batches
-    ]
+    return prediction.batches
 
 
 def _start_all(state: QuotaState, prediction: _Prediction) -> Steps[None]:
@@ -147,6 +175,7 @@ class _Prediction:
         """Take off the old pods that rollouts may now do without. Returns whether there were any."""
         leaving: list[str] = []
         for batch in self.batches:
+            batch.lacked_room |= batch.fits_quota and batch.started < batch.count
             old, rollout = batch.replaced, batch.given.rollout
             if rollout and (gone := len(old) - rollout.old_kept(len(old), batch.started)):
                 batch.is_slowed |= batch.started < batch.count
@@ -187,6 +216,7 @@ class _Prediction:
                 verdict = self._first_verdict(workload) if batch.pod.schedulable else None
                 if verdict and verdict.rank and (later := self.place(batch, verdict)) > place:
                     return later
+                batch.fits_quota = check_alone(state, workload.info).fits
                 count = self._admitted(workload, verdict, left)
                 refusal = None if verdict is None or verdict.decision.fits else verdict.decision
                 lacking = () if refusal or state.knows_nodes else tuple(pool_lacks(state, workload))

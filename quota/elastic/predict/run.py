@@ -9,14 +9,14 @@ from dataclasses import dataclass, field
 import msgspec
 
 from quota.elastic.admission.admit import check_alone
-from quota.elastic.model.pod import PodInfo, QuotaPod, is_to_be_placed
-from quota.elastic.nodes.amount_index import NodeSet
+from quota.elastic.model.pod import QuotaPod, is_to_be_placed
+from quota.elastic.predict.preemptors import possible_preemptors
 from quota.elastic.queue.queue import Queue
 from quota.elastic.reclaim.budgets import Budgets
 from quota.elastic.reclaim.plan import Plan
 from quota.elastic.reclaim.reclaimer import Reclaimer
 from quota.elastic.state.quota_state import QuotaState
-from quota.steps import Steps, sort_in_steps
+from quota.steps import Steps
 
 _SOME_NODE = "(any)"
 
@@ -94,27 +94,17 @@ def run_until_stable(
 
 
 def _note_waiting(state: QuotaState, outcome: RunOutcome) -> Steps[None]:
-    fitting: list[PodInfo] = []
+    fitting: list[QuotaPod] = []
     for info in list(state.pods.pending.values()):
         if is_to_be_placed(info.pod):
             if (decision := check_alone(state, info)).reason.never:
                 outcome.stranded[info.pod.uid] = PodOutcome(info.pod, decision.quota, decision.message)
-            elif decision.fits and info.pod.may_preempt:
-                fitting.append(info)
+            elif decision.fits:
+                fitting.append(info.pod)
         yield
-    lowest: list[tuple[int, str]] = []
-    for node in list(state.nodes.nodes) if fitting else ():
-        if priorities := [each.pod.priority for each in state.nodes.pods_on(node)]:
-            lowest.append((min(priorities), node))
-        yield
-    # From the lowest priority up, so that the nodes which have a pod of a lower one only grow.
-    lowest.sort(reverse=True)
-    outranked: NodeSet = 0
-    for info in (yield from sort_in_steps(fitting, lambda each: each.pod.priority)):
-        while lowest and lowest[-1][0] < info.pod.priority:
-            outranked |= state.nodes.only(lowest.pop()[1])
-        if outranked & state.nodes.accepting(info.pod):
-            outcome.preemptors[info.pod.uid] = PodOutcome(info.pod, info.group)
+    for uid in (yield from possible_preemptors(state, fitting)):
+        info = state.pods.infos[uid]
+        outcome.preemptors[uid] = PodOutcome(info.pod, info.group)
         yield
 
 

@@ -64,6 +64,12 @@ class Plan:
     """What is not predicted."""
 
     @property
+    def awaits_old_pods(self) -> bool:
+        """A StatefulSet and `Recreate` wait until an old pod has gone. A rolling Deployment does not."""
+        is_rolling = self.source.kind == "Deployment" and any(each.rollout for each in self.expansions)
+        return self.change is Change.ROLLOUT and not is_rolling
+
+    @property
     def stage(self) -> Stage:
         pods = next((each for each in self.expansions if each.template), None)
         if pods is None or pods.template is None or isinstance(self.source, Pod):
