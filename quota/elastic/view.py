@@ -8,6 +8,7 @@ from typing import cast
 
 from quota.elastic.model.pod import PodInfo, QuotaPod, is_to_be_placed
 from quota.elastic.model.views import GroupView, PodView
+from quota.elastic.predict.unknowns import unknown_needs
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.specs import advice
 from quota.elastic.specs.objects import QuotaObjects
@@ -15,6 +16,7 @@ from quota.elastic.state.figures import FigureReader, capacity_of, uncounted_use
 from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.reservation import Kind
 from quota.elastic.state.unmet import unmet_guarantees
+from quota.objects.pod import PodSpec
 from quota.resources import ResourceList
 from quota.steps import Steps, in_slices
 
@@ -71,6 +73,10 @@ class StateView:
         """The group that the pod would start in; empty if it may start in none."""
         group, refusal = self._state.membership.of(pod)
         return "" if refusal else group
+
+    def unknown_needs(self, pod: QuotaPod, spec: PodSpec) -> Iterator[str]:
+        """For people: why a pod that is predicted to start may not."""
+        return unknown_needs(self._state, pod, spec)
 
     def pods_in(self, namespace: str) -> Sequence[PodView]:
         return self._state.pods.in_namespace(namespace)

@@ -99,6 +99,11 @@ class Volume(Record):
     ephemeral: EphemeralVolume | None = None
 
 
+class SpreadConstraint(Record):
+    topology_key: str = ""
+    when_unsatisfiable: str = ""
+
+
 class PodSpec(Record):
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
@@ -119,6 +124,7 @@ class PodSpec(Record):
     tolerations: tuple[Toleration, ...] = ()
     volumes: tuple[Volume, ...] = ()
     resource_claims: tuple[Present, ...] = ()
+    topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
 
 
 class PodCondition(Record):

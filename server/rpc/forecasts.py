@@ -47,6 +47,11 @@ def _stops(part: Part) -> Iterator[Stop]:
         yield Stop(
             cause=Stop.CAUSE_SCHEDULING_GATE, replicas=waiting, message="the pod has a scheduling gate"
         )
+    elif part.missing_claims:
+        message = (
+            f"PersistentVolumeClaim {part.missing_claims[0]} does not exist, and is not among these objects"
+        )
+        yield Stop(cause=Stop.CAUSE_VOLUME_CLAIM, replicas=waiting, message=message)
     elif start and waiting:
         yield _unstarted(start, waiting)
 

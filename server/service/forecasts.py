@@ -12,11 +12,13 @@ from msgspec.structs import replace
 from quota.elastic import InvalidError, QuotaPod, pod_from_object
 from quota.elastic.engine import Replicas, Start
 from quota.objects import Pod, ResourceQuota
+from quota.objects.pod_sets.table import is_unknown_custom_kind
 from quota.resourcequota import Ledger, QuotaUsage, quota_usage_in_slices
 from quota.resourcequota.dryrun.forecast import DryRun, Forecast
 from quota.resourcequota.dryrun.manifest import Manifest
 from quota.resourcequota.dryrun.plan import Change, Plan
 from quota.resourcequota.dryrun.uncounted import uncounted
+from quota.resourcequota.dryrun.volumes import Claims
 from quota.resourcequota.lister import namespace_of
 from quota.steps import Steps
 from server.service.plans import Planner
@@ -25,6 +27,7 @@ from server.service.state import State
 from server.service.stored import Stored
 
 MAX_POD_SETS = 2000
+_UNKNOWN_CLAIM = "it is not known whether PersistentVolumeClaim {} will exist"
 _MAY_PREEMPT = "kube-scheduler may preempt pods of a lower priority to make room for its pods"
 
 
@@ -38,6 +41,7 @@ class Part:
     """None where no pod reaches the scheduler."""
     gated: bool = False
     bypasses: bool = False
+    missing_claims: Sequence[str] = ()
 
 
 @dataclass
@@ -108,6 +112,8 @@ class Forecaster:
         engine, schedulers = self._state.engine, self._state.settings.scheduler_names
         leaving = [uid for outcome in outcomes for uid in _uids(outcome.plan.leaving)]
         scheduled, batches = [], [Replicas(QuotaPod(str(uuid.uuid4())), 0, leaving=leaving)]
+        plans, is_complete = [each.plan for each in outcomes], self._state.cluster is not None
+        claims = Claims(self._lister, plans, is_complete)
         for outcome, part in ((each, part) for each in outcomes for part in each.parts):
             yield
             forecast, expansion = part.forecast, part.forecast.expansion
@@ -115,8 +121,14 @@ class Forecaster:
                 continue
             pod = replace(pod_from_object(first, schedulers), uid=str(uuid.uuid4()), terminates_at=None)
             part.group, part.gated = engine.view.group_for(pod), bool(first.spec.scheduling_gates)
-            if part.gated:
+            missing = claims.missing(expansion)
+            if missing.is_certain:
+                part.missing_claims = missing.claims
+            else:
+                outcome.unchecked += map(_UNKNOWN_CLAIM.format, missing.claims)
+            if part.gated or part.missing_claims:
                 continue
+            outcome.unchecked += engine.view.unknown_needs(pod, first.spec)
             if pod.node_name or not pod.schedulable:
                 part.bypasses = True
                 outcome.unchecked.append(_bypass(expansion.pod_set, first))
@@ -140,6 +152,9 @@ class Forecaster:
                     item = outcome.plan.source
                     title = f"{item.kind} {namespace_of(item)}/{item.metadata.name}"
                     yield f"the surge of {title} does not fit, so new pods would wait for old ones to go"
+        silent = [each.plan.source for each in outcomes if not each.unchecked]
+        if unknown := sorted({item.kind for item in silent if is_unknown_custom_kind(item)}):
+            yield f"if objects of these kinds lead to pods, those were not predicted: {', '.join(unknown)}"
 
 
 def _overrun(outcomes: list[Outcome], usages: Sequence[QuotaUsage]) -> Iterator[str]:

@@ -118,6 +118,9 @@ class NodeTable:
         """The same, whatever their size."""
         return self._labels.suiting(placement or ANYWHERE_UNTAINTED)
 
+    def labelled(self, key: str) -> NodeSet:
+        return self._labels.having(key)
+
     def accepting(self, pod: QuotaPod) -> NodeSet:
         """The nodes that the pod could run on if they were empty."""
         return self.suiting(pod.requests, pod.placement) & self.in_service & self.ready

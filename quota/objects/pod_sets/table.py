@@ -86,12 +86,18 @@ WORKLOAD_KINDS = (
 )
 
 _OTHER_MAKERS = {
+    "acid.zalan.do": ("postgresql",),
     "argoproj.io": ("Application", "ApplicationSet", "CronWorkflow", "Rollout", "Workflow"),
+    "elasticsearch.k8s.elastic.co": ("Elasticsearch",),
     "flink.apache.org": ("FlinkDeployment",),
     "helm.toolkit.fluxcd.io": ("HelmRelease",),
+    "kafka.strimzi.io": ("Kafka", "KafkaConnect", "KafkaNodePool"),
     "keda.sh": ("ScaledJob", "ScaledObject"),
     "kubevirt.io": ("VirtualMachine", "VirtualMachineInstance"),
     "kustomize.toolkit.fluxcd.io": ("Kustomization",),
+    "monitoring.coreos.com": ("Alertmanager", "Prometheus", "PrometheusAgent", "ThanosRuler"),
+    "postgresql.cnpg.io": ("Cluster", "Pooler"),
+    "rabbitmq.com": ("RabbitmqCluster",),
     "ray.io": ("RayService",),
     "serving.kserve.io": ("InferenceService", "LLMInferenceService"),
     "spark.apache.org": ("SparkApplication", "SparkCluster"),
@@ -120,6 +126,8 @@ def pod_sets(item: Object) -> list[PodSet]:
     if entry is None:
         if (_group(item), item.kind) in _BY_GROUP:
             raise UnknownPodsError(f"the pods of a {item.kind} of {item.api_version} are not predicted")
+        if _group(item) == "kustomize.config.k8s.io":
+            raise UnknownPodsError(f"a {item.kind} is not checked: render it first, with `kustomize build`")
         if item.kind in _OTHER_MAKERS.get(_group(item), ()):
             raise UnknownPodsError(f"the pods that this {item.kind} leads to are not predicted")
         return []
@@ -133,6 +141,13 @@ def pod_sets(item: Object) -> list[PodSet]:
     if (total := sum(each.count for each in sets)) > MOST_PODS:
         raise ObjectError(f"expected at most {MOST_PODS} pods, got {total}")
     return sets
+
+
+def is_unknown_custom_kind(item: Object) -> bool:
+    """Whether its controller might make pods, for all that is known. Kubernetes' own groups have no other makers."""
+    group = _group(item)
+    is_custom = "." in group and not group.endswith(".k8s.io")
+    return is_custom and not (workload_kind(item) or kinds.find_kind(item.api_version, item.kind))
 
 
 def _group(item: Object) -> str:

@@ -487,7 +487,7 @@ class Stop(_message.Message):
         CAUSE_UNKNOWN_USAGE: Stop._Cause.ValueType  # 3
         """They may or may not be accepted, since a ResourceQuota's usage cannot be known."""
         CAUSE_VOLUME_CLAIM: Stop._Cause.ValueType  # 4
-        """Accepted, but the claim for an ephemeral volume is not."""
+        """Accepted, but the claim for an ephemeral volume is not, or a claim that the pod names does not exist."""
         CAUSE_SCHEDULING_GATE: Stop._Cause.ValueType  # 5
         """Accepted, but held back by a scheduling gate."""
         CAUSE_ELASTIC_QUOTA: Stop._Cause.ValueType  # 6
@@ -504,7 +504,7 @@ class Stop(_message.Message):
     CAUSE_UNKNOWN_USAGE: Stop.Cause.ValueType  # 3
     """They may or may not be accepted, since a ResourceQuota's usage cannot be known."""
     CAUSE_VOLUME_CLAIM: Stop.Cause.ValueType  # 4
-    """Accepted, but the claim for an ephemeral volume is not."""
+    """Accepted, but the claim for an ephemeral volume is not, or a claim that the pod names does not exist."""
     CAUSE_SCHEDULING_GATE: Stop.Cause.ValueType  # 5
     """Accepted, but held back by a scheduling gate."""
     CAUSE_ELASTIC_QUOTA: Stop.Cause.ValueType  # 6

@@ -15,7 +15,7 @@ from tests.support.local_server import local_server
 from tests.support.resource_quota_calls import write
 from tests.support.sandbox_objects import SandboxObjects
 from tests.support.scripted_api import ScriptedApi
-from tests.support.scripted_faults import Reply
+from tests.support.scripted_faults import Refuse, Reply
 from tests.support.waiting import eventually
 
 make = SandboxObjects("ml")
@@ -93,3 +93,83 @@ async def test_a_rollout_with_no_room_may_have_the_scheduler_preempt(
     assert (found, lines[0].split(";")[0]) == (status, "Deployment ml/web: rolled out")
     warning = "cannot tell: kube-scheduler may preempt pods of a lower priority to make room for its pods"
     assert (warning in lines) == bool(status)
+
+
+def claiming(name):
+    return {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": name}}]}
+
+
+def claim(name):
+    return make.manifest(kinds.CLAIMS, name, spec={"resources": {"requests": {"storage": "1Gi"}}})
+
+
+async def test_a_pod_whose_claim_neither_exists_nor_is_given_would_not_start(api, check):
+    api.put(claim("old"))
+    api.put(make.manifest(kinds.CLAIMS, "data", namespace="other"))
+    assert await check(make.deployment("web", 2, **claiming("data"))) == (
+        1,
+        [
+            "Deployment ml/web: 2 wanted, 2 accepted, 0 would start now in group team",
+            "2 left without a volume",
+            "PersistentVolumeClaim data does not exist, and is not among these objects",
+            "No: 1 of 1 new object would meet a limit; 0 of 2 pods would start now.",
+        ],
+    )
+    database = make.deployment("db", 1, **claiming("disk")) | {"kind": "StatefulSet"}
+    database["spec"]["volumeClaimTemplates"] = [claim("disk")]
+    users = [make.pod(name, **claiming(name)) for name in ("old", "new", "disk-db-0")]
+    assert (await check(*users, claim("new"), database))[0] == 0
+
+
+async def test_claims_that_cannot_be_read_leave_it_open(api, check):
+    api.always(kinds.CLAIMS, "list watch", Refuse(403))
+    status, lines = await check(make.pod("web", **claiming("data")))
+    assert (status, lines[1]) == (
+        3,
+        "cannot tell: it is not known whether PersistentVolumeClaim data will exist",
+    )
+
+
+def spread(key, when="DoNotSchedule"):
+    return {"topologySpreadConstraints": [{"maxSkew": 1, "topologyKey": key, "whenUnsatisfiable": when}]}
+
+
+async def test_a_resource_or_a_topology_key_that_nothing_knows_leaves_it_open(api, check):
+    api.put(make.quota("licensed", max={"cpu": "1", "example.com/licence": "1"}))
+    status, lines = await check(make.pod("typo", {"nvidia.com/gpus": "1"}), make.pod("far", **spread("zoen")))
+    assert (status, lines[1], lines[3]) == (
+        3,
+        "cannot tell: its pods ask for nvidia.com/gpus, which no node lists and their group does not count",
+        "cannot tell: its pods must be spread by the label zoen, which no node that accepts them has",
+    )
+    harmless = (
+        make.pod("counted", {"example.com/licence": "1"}, quota="licensed"),
+        make.pod("near", **spread("zone")),
+        make.pod("anyway", **spread("zoen", "ScheduleAnyway")),
+    )
+    assert (await check(*harmless))[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("api_version", "kind", "status", "said"),
+    [
+        (
+            "kustomize.config.k8s.io/v1beta1",
+            "Kustomization",
+            3,
+            "cannot tell: a Kustomization is not checked: render it",
+        ),
+        ("postgresql.cnpg.io/v1", "Cluster", 3, "cannot tell: the pods that this Cluster leads to are not"),
+        ("monitoring.coreos.com/v1", "Prometheus", 3, "cannot tell: the pods that this Prometheus leads to"),
+        (
+            "example.com/v1",
+            "Thing",
+            0,
+            "warning: if objects of these kinds lead to pods, those were not predicted: Thing",
+        ),
+        ("networking.k8s.io/v1", "Ingress", 0, "Yes: "),
+    ],
+)
+async def test_a_kind_whose_pods_are_not_known_is_told_as_such(check, api_version, kind, status, said):
+    found, lines = await check({"apiVersion": api_version, "kind": kind, "metadata": {"name": "it"}})
+    assert (found, lines[1][: len(said)]) == (status, said)
