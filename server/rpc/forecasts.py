@@ -52,7 +52,7 @@ def _stops(part: Part) -> Iterator[Stop]:
             f"PersistentVolumeClaim {part.missing_claims[0]} does not exist, and is not among these objects"
         )
         yield Stop(cause=Stop.CAUSE_VOLUME_CLAIM, replicas=waiting, message=message)
-    elif start and waiting:
+    elif start and waiting and not part.is_outdated:
         yield _unstarted(start, waiting)
 
 

@@ -28,6 +28,7 @@ from server.service.stored import Stored
 
 MAX_POD_SETS = 2000
 _UNKNOWN_CLAIM = "it is not known whether PersistentVolumeClaim {} will exist"
+_OUTDATED = "its pods were judged by today's {}, which these objects change: apply those first"
 _MAY_PREEMPT = "kube-scheduler may preempt pods of a lower priority to make room for its pods"
 
 
@@ -42,6 +43,8 @@ class Part:
     gated: bool = False
     bypasses: bool = False
     missing_claims: Sequence[str] = ()
+    is_outdated: bool = False
+    """Whether `start` rests on ElasticQuotas or Nodes that the same check changes."""
 
 
 @dataclass
@@ -137,8 +140,11 @@ class Forecaster:
             replaced, awaits_old = _uids(expansion.replaced), outcome.plan.awaits_old_pods
             batches.append(Replicas(pod, count, expansion.rollout, replaced, awaits_old=awaits_old))
         _, *starts = yield from engine.predict_starts(batches)
+        changed = " and ".join(sorted({f"{each.source.kind}s" for each in plans if each.changes_limits}))
         for (outcome, part), start in zip(scheduled, starts, strict=True):
-            part.start = start
+            part.start, part.is_outdated = start, bool(changed)
+            if changed:
+                outcome.unchecked.append(_OUTDATED.format(changed))
             if start.may_preempt:
                 outcome.unchecked.append(_MAY_PREEMPT)
 

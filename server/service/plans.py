@@ -50,7 +50,8 @@ class Planner:
             isinstance(old, Manifest) and _same(item, old.item)
         ):
             why = f"the effect of {item.kind}s is not predicted: see `fairweir what-if`"
-            return replace(plan, change=Change.UPDATE if old else Change.CREATE, unchecked=(why,))
+            change = Change.UPDATE if old else Change.CREATE
+            return replace(plan, change=change, unchecked=(why,), changes_limits=True)
         return plan
 
     def _find(self, resource: str, item: Object) -> Steps[Manifest | str | None]:

@@ -62,6 +62,8 @@ class Plan:
     """The pods that go at once, whether new ones start or not."""
     unchecked: tuple[str, ...] = ()
     """What is not predicted."""
+    changes_limits: bool = False
+    """It is a new or changed ElasticQuota or Node, and so bears on whether any pod starts."""
 
     @property
     def awaits_old_pods(self) -> bool:

@@ -173,3 +173,26 @@ async def test_a_resource_or_a_topology_key_that_nothing_knows_leaves_it_open(ap
 async def test_a_kind_whose_pods_are_not_known_is_told_as_such(check, api_version, kind, status, said):
     found, lines = await check({"apiVersion": api_version, "kind": kind, "metadata": {"name": "it"}})
     assert (found, lines[1][: len(said)]) == (status, said)
+
+
+@pytest.mark.parametrize(
+    ("most", "replicas", "status"),
+    [(4, 3, 0), (4, 6, 1), (2, 3, 3), (8, 6, 3)],
+    ids=["yes", "no", "lowered", "raised"],
+)
+async def test_pods_get_a_firm_answer_only_by_quotas_that_the_files_leave_as_they_are(
+    api, check, most, replicas, status
+):
+    def team(cpu):
+        return make.quota("team", max={"cpu": str(cpu)}, namespaces=["ml"])
+
+    api.put(team(4))
+    found, lines = await check(make.deployment("web", replicas), team(most))
+    doubt = "cannot tell: its pods were judged by today's ElasticQuotas, which these objects change: apply those first"
+    assert (found, doubt in lines) == (status, status == 3)
+
+
+async def test_a_new_node_leaves_a_lack_of_room_open_but_not_a_refusal_by_the_api_server(check):
+    far, node = make.pod("far", nodeSelector={"zone": "b"}), make.node("more", labels={"zone": "b"})
+    assert [(await check(*objects))[0] for objects in ([far], [far, node])] == [1, 3]
+    assert (await check(make.pod("p", priorityClassName="none"), node))[0] == 1
