@@ -76,7 +76,7 @@ class WhatIf:
 
 
 def unchecked(forecast: ChangeForecast) -> Iterator[str]:
-    """Why the change may evict more pods than the forecast lists."""
+    """Why the change may do more harm than the evictions that the forecast lists."""
     if forecast.is_cut_short:
         yield "the forecast was cut short, because its queue did not settle"
     for pods, reason in (
@@ -84,4 +84,11 @@ def unchecked(forecast: ChangeForecast) -> Iterator[str]:
         (forecast.preemptors, "kube-scheduler may preempt pods of a lower priority for {}"),
     ):
         if pods.total:
-            yield reason.format(pods.first[0].pod.key + f" and {pods.total - 1:,} more" * (pods.total > 1))
+            yield reason.format(_first_of(pods.first[0].pod.key, pods.total))
+    if forecast.unlimited.total:
+        names = _first_of(forecast.unlimited.first[0], forecast.unlimited.total)
+        yield f"the pods of namespace {names} would fall to the default group, which has no limit"
+
+
+def _first_of(name: str, total: int) -> str:
+    return name + f" and {total - 1:,} more" * (total > 1)

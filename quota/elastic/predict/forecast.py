@@ -79,6 +79,8 @@ class ChangeForecast:
     over_limit: Capped[GroupFigures]
     """Groups that end up further above their runtime than they would have."""
     lost_namespaces: Capped[LostNamespace]
+    unlimited: Capped[str]
+    """Those of them that have pods, and would have no ceiling."""
     group_gone: Capped[PodOutcome]
     """Pods that name a group which the change deletes."""
     shielded: Capped[PodOutcome]
@@ -152,6 +154,7 @@ def _compare(without: Future, with_: Future, lost: LeftOut, most: int) -> Steps[
         stranded=(yield from _only_in(changed.stranded, usual.stranded, most)),
         over_limit=Capped(over[:most], len(over)),
         lost_namespaces=Capped(lost.namespaces[:most], len(lost.namespaces)),
+        unlimited=Capped(lost.unlimited[:most], len(lost.unlimited)),
         group_gone=(yield from _only_in(lost.pods, {}, most)),
         shielded=Capped([], 0),
         preemptors=(yield from _only_in(changed.preemptors, usual.preemptors, most)),

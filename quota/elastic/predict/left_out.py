@@ -32,6 +32,8 @@ class LeftOut:
     """By name."""
     pods: dict[str, PodOutcome]
     """By UID: those that name a group which is gone, running or not."""
+    unlimited: list[str]
+    """The lost namespaces that have pods, and whose new pods nothing would limit."""
 
 
 def homes(state: QuotaState) -> Steps[dict[str, str]]:
@@ -61,7 +63,8 @@ def left_out(state: QuotaState, before: Snapshot, old_homes: Mapping[str, str]) 
         LostNamespace(each, old_homes[each], falling[each], _effect(membership, each, str(ceiling)))
         for each in sorted(lost)
     ]
-    return LeftOut(namespaces, pods)
+    unlimited = [] if ceiling else [each for each in sorted(falling) if not membership.resolve("", each)[1]]
+    return LeftOut(namespaces, pods, unlimited)
 
 
 def _effect(membership: Membership, namespace: str, default_max: str) -> str:

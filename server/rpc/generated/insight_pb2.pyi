@@ -922,7 +922,7 @@ class WhatIfResponse(_message.Message):
 
     @_builtins.property
     def unchecked(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """For people: each reason why the change may evict pods that `evicted` lacks."""
+        """For people: each reason why the change may evict pods that `evicted` lacks, or leaves pods with no ceiling."""
 
     def __init__(
         self,

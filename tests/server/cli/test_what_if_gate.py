@@ -134,7 +134,7 @@ async def test_a_parent_that_the_files_lack_is_missed(api, start):
 
 
 async def test_an_empty_set_fails_unless_each_group_is_deleted_by_name(start):
-    what_if = await start()
+    what_if = await start(require_group=True)
     result = await what_if()
     assert (result.status, section(result, "Groups that would be pruned", 2)) == (1, ["batch", "web"])
     assert result.lines[-1].startswith("error: the files have no ElasticQuota")
@@ -153,6 +153,19 @@ async def test_a_mistyped_namespace_and_the_pods_of_a_deleted_group_are_named(st
     result = await (await start(**options))(group("web", namespaces=["shpo"]))
     assert section(result, "Namespaces left without a group", 1) == [f"shop web 3 {effect}"]
     assert section(result, "Pods that name a group that would be gone", 1) == ["ml/job batch cpu=1"]
+
+
+@pytest.mark.parametrize(
+    ("options", "status"), [({}, 3), ({"default_max": ResourceList(cpu=9)}, 0), ({"require_group": True}, 0)]
+)
+async def test_a_removed_group_passes_only_if_its_namespaces_pods_keep_a_ceiling(api, start, options, status):
+    api.put(group("idle", namespaces=["empty"]))
+    what_if = await start(**options)
+    result = await what_if(BATCH, flags=[*GATE, "--limit=1"])
+    reason = "not checked: the pods of namespace shop would fall to the default group, which has no limit"
+    assert (result.status, reason in result.lines) == (status, bool(status))
+    assert (await what_if(BATCH, flags=["--prune"])).status == 0
+    assert (await what_if(WEB, BATCH)).status == 0
 
 
 async def test_a_server_that_cannot_read_budgets_cannot_tell(api, start):
