@@ -115,6 +115,11 @@ class ClusterCache:
             raise NotSyncedError(_describe(reflector))
         return reflector.mirror.store
 
+    def why_unreadable(self, kind: Kind[Any], namespace: str, name: str) -> str | None:
+        """Of an object that exists, and whose latest version cannot be decoded."""
+        reflector = self._reflectors.get(kind)
+        return reflector.mirror.why_unreadable(namespace, name) if reflector else None
+
     def watches(self, kind: Kind[Any]) -> bool:
         return kind in self._reflectors
 

@@ -42,6 +42,10 @@ class Mirror(Generic[RecordT]):
     def empty(self) -> bool:
         return not self.store and not self._unreadable
 
+    def why_unreadable(self, namespace: str, name: str) -> str | None:
+        entry = self._unreadable.get((namespace, name))
+        return entry[1] if entry else None
+
     async def replace(self, pages: AsyncIterator[Sequence[msgspec.Raw]]) -> None:
         """Apply a list as a difference. What it lacks is deleted only once all of it has come."""
         missing = await self._names()

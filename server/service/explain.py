@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from quota.elastic import NotFoundError, QuotaPod, pod_from_object
 from quota.elastic.engine import findings, wording
+from quota.objects.kinds import PODS
 from quota.steps import Steps, in_slices
 from server.files.errors import one_line
 from server.service.budgets import disruption_budgets
@@ -36,7 +37,10 @@ async def explain_named(state: State, namespace: str, name: str) -> Explanation:
     for each in (namespace,) if namespace else ("", "default"):
         if pod := await run_sliced(_find(state, each, name)):
             return await run_sliced(_explain(state, pod, math.inf))
-    raise NotFoundError(f"there is no pod {namespace or 'default'}/{name}")
+    namespace = namespace or "default"
+    if state.cluster and (why := state.cluster.cache.why_unreadable(PODS, namespace, name)):
+        raise NotFoundError(f"pod {namespace}/{name} cannot be read, so it is refused and not counted: {why}")
+    raise NotFoundError(f"there is no pod {namespace}/{name}")
 
 
 def reclaim_mode(settings: Settings) -> ReclaimMode:

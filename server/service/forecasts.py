@@ -151,12 +151,15 @@ class Forecaster:
     def _warnings(self, outcomes: list[Outcome]) -> Iterator[str]:
         for outcome in outcomes:
             yield from outcome.unchecked
+            item = outcome.plan.source
+            title = f"{item.kind} {namespace_of(item)}/{item.metadata.name}"
             for part in outcome.parts:
                 if part.start and part.start.refusal and self._state.settings.shadow:
                     yield "the server is in shadow mode, and does not enforce the elastic quota"
+                if part.start and part.start.is_guaranteed and not (part.bypasses or part.is_outdated):
+                    who = "reclaim" if self._state.settings.evicts else "`--reclaim on`"
+                    yield f"a waiting pod of {title} is within its group's min, so {who} may make room for it"
                 if part.forecast.is_slowed or (part.start and part.start.is_slowed):
-                    item = outcome.plan.source
-                    title = f"{item.kind} {namespace_of(item)}/{item.metadata.name}"
                     yield f"the surge of {title} does not fit, so new pods would wait for old ones to go"
         silent = [each.plan.source for each in outcomes if not each.unchecked]
         if unknown := sorted({item.kind for item in silent if is_unknown_custom_kind(item)}):

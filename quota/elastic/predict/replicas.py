@@ -24,6 +24,7 @@ from quota.elastic.nodes.amount_index import NodeSet
 from quota.elastic.predict.departures import Departures
 from quota.elastic.predict.preemptors import possible_preemptors
 from quota.elastic.queue.filter import Filter
+from quota.elastic.sharing.limits import within_min
 from quota.elastic.state.quota_state import QuotaState
 from quota.objects.rollout import Rollout
 from quota.resources import ResourceList
@@ -59,6 +60,8 @@ class Start:
     """Whether some pod of a rollout would wait until an old one has gone."""
     may_preempt: bool = False
     """Whether kube-scheduler may preempt for some pod, rather than let it wait for room."""
+    is_guaranteed: bool = False
+    """Whether the next pod has a node that accepts it, and is within its group's min."""
 
 
 @dataclass(eq=False, slots=True)
@@ -76,6 +79,7 @@ class _Batch:
     fits_quota: bool = False
     """Whether the last pod that was tried would, with nothing reserved."""
     lacked_room: bool = False
+    is_guaranteed: bool = False
     tallied: tuple[int, int] = (0, 0)
 
     @property
@@ -111,6 +115,7 @@ def predict_starts(state: QuotaState, filter_: Filter, replicas: Sequence[Replic
             each.stop.lacking,
             each.is_slowed,
             lacks and each.pod.uid in preemptors,
+            each.is_guaranteed and each.started < each.given.count,
         )
         for each, lacks in zip(batches, cramped, strict=True)
     ]
@@ -217,6 +222,9 @@ class _Prediction:
                 if verdict and verdict.rank and (later := self.place(batch, verdict)) > place:
                     return later
                 batch.fits_quota = check_alone(state, workload.info).fits
+                batch.is_guaranteed = batch.is_demand and within_min(
+                    state.groups[info.group], info.charge, state.options
+                )
                 count = self._admitted(workload, verdict, left)
                 refusal = None if verdict is None or verdict.decision.fits else verdict.decision
                 lacking = () if refusal or state.knows_nodes else tuple(pool_lacks(state, workload))

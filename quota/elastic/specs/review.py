@@ -25,6 +25,8 @@ class Rule(enum.Enum):
     """`subject` is the name that no group has."""
     MINS_FIT_PARENT = enum.auto()
     """`group` is the parent, and `others` are its children that have a min."""
+    NO_CYCLE = enum.auto()
+    """`subject` is the first group on the cycle that `group` leads to, which may be itself."""
     CLAIMED_ONCE = enum.auto()
     KEEPS_TREE = enum.auto()
     NOT_IN_USE = enum.auto()
@@ -68,7 +70,19 @@ def review(state: QuotaState, change: Change) -> Steps[list[Violation]]:
     existing = [name for name in {*names, *(each.group for each in after)} if name in state.groups]
     before = yield from _View(state, Change()).violations([name for name in existing if name not in BUILT_IN])
     old = {_identity(each): each.excess for each in before}
-    return violations + [replace(each, is_new=each.excess > old.get(_identity(each), -1)) for each in after]
+    after = [replace(each, is_new=each.excess > old.get(_identity(each), -1)) for each in after]
+    return [*violations, *_without_effects_of_cycles(after)]
+
+
+def _without_effects_of_cycles(violations: list[Violation]) -> Iterator[Violation]:
+    """The groups below a cycle lead into it, and a group on it counts among its own descendants."""
+    cycles = {
+        each.group: each for each in violations if each.rule is Rule.NO_CYCLE and each.subject == each.group
+    }
+    for each in violations:
+        cause = cycles.get({Rule.NO_CYCLE: each.subject, Rule.MINS_FIT_PARENT: each.group}.get(each.rule, ""))
+        if cause is None or cause is each or (each.is_new and not cause.is_new):
+            yield each
 
 
 def review_all(state: QuotaState) -> Steps[list[Violation]]:
@@ -154,6 +168,8 @@ class _View:
         for spec, chain, problem in sorted(placed, key=lambda entry: len(entry[1])):
             if not problem:
                 found += [*self._tree_violations(chain), *_ceiling_violations(chain)]
+            elif any(each.name == chain[-1].parent for each in chain):
+                found.append(Violation(spec.name, "parent", problem, Rule.NO_CYCLE, chain[-1].parent))
             elif self._find(missing := chain[-1].parent):
                 found.append(Violation(spec.name, "parent", problem))
             else:

@@ -2,6 +2,8 @@ import pytest
 
 from quota import ResourceList as R
 from quota.elastic import DEFAULT, GroupQuotaManager, QuotaSpec, SpecError
+from quota.elastic.engine import Change, Engine
+from quota.steps import finish
 from tests.support.reclaim_world import group
 
 TOP = {"is_parent": True, "tree": "t", "tree_capacity": R(gpu=8)}
@@ -95,3 +97,14 @@ def test_a_child_inherits_its_tree_whose_root_may_shrink_below_it(manager):
     manager.apply_quotas([group("top", 8, **TOP), group("x", 8, parent="top")])
     manager.apply_quota(group("top", 4, **TOP))
     assert manager.get_quota("x").tree == "t"
+
+
+@pytest.mark.parametrize("exists", [False, True])
+def test_a_group_that_is_its_own_parent_has_only_that_problem(exists):
+    engine, children = Engine(), (group("a", 2, parent="p"), group("b", 2, parent="p"))
+    if exists:
+        engine.apply_quotas([group("p", 4, is_parent=True), *children])
+    change = Change((group("p", 4, is_parent=True, parent="p"), *(() if exists else children)))
+    assert [str(each.error()) for each in finish(engine.review(change))] == [
+        str(SpecError("p", "parent", "parents form a cycle: p -> p"))
+    ]

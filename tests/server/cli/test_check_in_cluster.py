@@ -10,7 +10,8 @@ from quota.elastic import Options
 from quota.objects import kinds
 from server.app.serve import cluster_state
 from server.cli.main import app
-from server.service.settings import Settings
+from server.cli.outcome import CommandError
+from server.service.settings import ReclaimMode, Settings
 from tests.support.local_server import local_server
 from tests.support.resource_quota_calls import write
 from tests.support.sandbox_objects import SandboxObjects
@@ -196,3 +197,28 @@ async def test_a_new_node_leaves_a_lack_of_room_open_but_not_a_refusal_by_the_ap
     far, node = make.pod("far", nodeSelector={"zone": "b"}), make.node("more", labels={"zone": "b"})
     assert [(await check(*objects))[0] for objects in ([far], [far, node])] == [1, 3]
     assert (await check(make.pod("p", priorityClassName="none"), node))[0] == 1
+
+
+@pytest.mark.parametrize(
+    ("reclaim", "quota", "hint"),
+    [
+        (ReclaimMode.ON, "team", "reclaim"),
+        (ReclaimMode.OFF, "team", "`--reclaim on`"),
+        (ReclaimMode.ON, "batch", None),
+    ],
+)
+async def test_a_no_within_the_groups_min_points_to_reclaim(api, check, reclaim, quota, hint):
+    api.put(running("job", 8, quota="batch"))
+    status, lines = await check(make.deployment("web", 2, quota=quota), reclaim=reclaim)
+    hints = [
+        f"warning: a waiting pod of Deployment ml/web is within its group's min, so {hint} may make room for it"
+    ]
+    assert (status, [each for each in lines if each.startswith("warning")]) == (1, hints if hint else [])
+
+
+async def test_explain_says_why_a_pod_cannot_be_read(api, ask):
+    api.put(make.pod("huge", {"cpu": "1e200"}))
+    with pytest.raises(CommandError, match=r"pod ml/huge cannot be read, so it is refused.*: .*1e200"):
+        await ask("explain", "ml/huge")
+    with pytest.raises(CommandError, match="there is no pod ml/other"):
+        await ask("explain", "ml/other")
