@@ -47,7 +47,12 @@ def _stops(part: Part) -> Iterator[Stop]:
         yield Stop(
             cause=Stop.CAUSE_SCHEDULING_GATE, replicas=waiting, message="the pod has a scheduling gate"
         )
-    elif start and waiting:
+    elif part.missing_claims:
+        message = (
+            f"PersistentVolumeClaim {part.missing_claims[0]} does not exist, and is not among these objects"
+        )
+        yield Stop(cause=Stop.CAUSE_VOLUME_CLAIM, replicas=waiting, message=message)
+    elif start and waiting and not part.is_outdated:
         yield _unstarted(start, waiting)
 
 

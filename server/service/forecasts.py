@@ -12,11 +12,13 @@ from msgspec.structs import replace
 from quota.elastic import InvalidError, QuotaPod, pod_from_object
 from quota.elastic.engine import Replicas, Start
 from quota.objects import Pod, ResourceQuota
+from quota.objects.pod_sets.table import is_unknown_custom_kind
 from quota.resourcequota import Ledger, QuotaUsage, quota_usage_in_slices
 from quota.resourcequota.dryrun.forecast import DryRun, Forecast
 from quota.resourcequota.dryrun.manifest import Manifest
 from quota.resourcequota.dryrun.plan import Change, Plan
 from quota.resourcequota.dryrun.uncounted import uncounted
+from quota.resourcequota.dryrun.volumes import Claims
 from quota.resourcequota.lister import namespace_of
 from quota.steps import Steps
 from server.service.plans import Planner
@@ -25,6 +27,9 @@ from server.service.state import State
 from server.service.stored import Stored
 
 MAX_POD_SETS = 2000
+_UNKNOWN_CLAIM = "it is not known whether PersistentVolumeClaim {} will exist"
+_OUTDATED = "its pods were judged by today's {}, which these objects change: apply those first"
+_MAY_PREEMPT = "kube-scheduler may preempt pods of a lower priority to make room for its pods"
 
 
 @dataclass
@@ -37,6 +42,9 @@ class Part:
     """None where no pod reaches the scheduler."""
     gated: bool = False
     bypasses: bool = False
+    missing_claims: Sequence[str] = ()
+    is_outdated: bool = False
+    """Whether `start` rests on ElasticQuotas or Nodes that the same check changes."""
 
 
 @dataclass
@@ -107,6 +115,8 @@ class Forecaster:
         engine, schedulers = self._state.engine, self._state.settings.scheduler_names
         leaving = [uid for outcome in outcomes for uid in _uids(outcome.plan.leaving)]
         scheduled, batches = [], [Replicas(QuotaPod(str(uuid.uuid4())), 0, leaving=leaving)]
+        plans, is_complete = [each.plan for each in outcomes], self._state.cluster is not None
+        claims = Claims(self._lister, plans, is_complete)
         for outcome, part in ((each, part) for each in outcomes for part in each.parts):
             yield
             forecast, expansion = part.forecast, part.forecast.expansion
@@ -114,28 +124,46 @@ class Forecaster:
                 continue
             pod = replace(pod_from_object(first, schedulers), uid=str(uuid.uuid4()), terminates_at=None)
             part.group, part.gated = engine.view.group_for(pod), bool(first.spec.scheduling_gates)
-            if part.gated:
+            missing = claims.missing(expansion)
+            if missing.is_certain:
+                part.missing_claims = missing.claims
+            else:
+                outcome.unchecked += map(_UNKNOWN_CLAIM.format, missing.claims)
+            if part.gated or part.missing_claims:
                 continue
+            outcome.unchecked += engine.view.unknown_needs(pod, first.spec)
             if pod.node_name or not pod.schedulable:
                 part.bypasses = True
                 outcome.unchecked.append(_bypass(expansion.pod_set, first))
-            scheduled.append(part)
+            scheduled.append((outcome, part))
             count = forecast.accepted - forecast.stranded
-            batches.append(Replicas(pod, count, expansion.rollout, _uids(expansion.replaced)))
+            replaced, awaits_old = _uids(expansion.replaced), outcome.plan.awaits_old_pods
+            batches.append(Replicas(pod, count, expansion.rollout, replaced, awaits_old=awaits_old))
         _, *starts = yield from engine.predict_starts(batches)
-        for part, start in zip(scheduled, starts, strict=True):
-            part.start = start
+        changed = " and ".join(sorted({f"{each.source.kind}s" for each in plans if each.changes_limits}))
+        for (outcome, part), start in zip(scheduled, starts, strict=True):
+            part.start, part.is_outdated = start, bool(changed)
+            if changed:
+                outcome.unchecked.append(_OUTDATED.format(changed))
+            if start.may_preempt:
+                outcome.unchecked.append(_MAY_PREEMPT)
 
     def _warnings(self, outcomes: list[Outcome]) -> Iterator[str]:
         for outcome in outcomes:
             yield from outcome.unchecked
+            item = outcome.plan.source
+            title = f"{item.kind} {namespace_of(item)}/{item.metadata.name}"
             for part in outcome.parts:
                 if part.start and part.start.refusal and self._state.settings.shadow:
                     yield "the server is in shadow mode, and does not enforce the elastic quota"
+                if part.start and part.start.is_guaranteed and not (part.bypasses or part.is_outdated):
+                    who = "reclaim" if self._state.settings.evicts else "`--reclaim on`"
+                    yield f"a waiting pod of {title} is within its group's min, so {who} may make room for it"
                 if part.forecast.is_slowed or (part.start and part.start.is_slowed):
-                    item = outcome.plan.source
-                    title = f"{item.kind} {namespace_of(item)}/{item.metadata.name}"
                     yield f"the surge of {title} does not fit, so new pods would wait for old ones to go"
+        silent = [each.plan.source for each in outcomes if not each.unchecked]
+        if unknown := sorted({item.kind for item in silent if is_unknown_custom_kind(item)}):
+            yield f"if objects of these kinds lead to pods, those were not predicted: {', '.join(unknown)}"
 
 
 def _overrun(outcomes: list[Outcome], usages: Sequence[QuotaUsage]) -> Iterator[str]:

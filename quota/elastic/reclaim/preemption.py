@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
-from quota.elastic.admission.admit import admit
+from quota.elastic.admission.admit import admit, check_alone
 from quota.elastic.admission.trial import Trial
 from quota.elastic.model.decision import Reason
 from quota.elastic.model.pod import SYSTEM_CRITICAL_PRIORITY, PodInfo, QuotaPod
@@ -23,6 +23,7 @@ from quota.elastic.reclaim.victims import freed_for
 from quota.elastic.sharing.account import Account
 from quota.elastic.sharing.usage_delta import UsageDelta
 from quota.elastic.state.gangs import role_of
+from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.reservation import Kind
 from quota.steps import finish
 
@@ -36,7 +37,7 @@ class Veto(enum.Enum):
     KEPT = "kept"
     """The room on the node is kept for another pod."""
     GANG = "gang"
-    """The victims are a part of a gang's minimum; or the preemptor is, and its gang needs more than one node."""
+    """The victims are a part of a gang's minimum; or the preemptor is, and could not start without the rest."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +49,7 @@ class PreemptionReview:
     mildest: str = ""
     """The accepted node that breaks the fewest disruption budgets, and then does the least harm."""
     is_critical: bool = False
-    """The pod is system-critical, and nothing may hold it up."""
+    """The pod is system-critical, so it may take any victims whose going lets it start."""
 
     def choices(self, needs_care: Callable[[QuotaPod], bool]) -> dict[str, list[QuotaPod]]:
         """The scheduler does not tell which node it takes. Where a victim has to be prepared, it is left only one."""
@@ -69,15 +70,22 @@ def review_preemption(
     state, infos = reclaimer.state, reclaimer.state.pods.infos
     preemptor = infos.get(pod.uid) or state.record_for(pod)
     is_critical = pod.priority >= SYSTEM_CRITICAL_PRIORITY
+    if is_critical:
+        filter_.catch_up(preemptor.group)
     kept, projection = filter_.kept_nodes(preemptor, passed=False), reclaimer.projection()
     finish(projection.catch_up())
+    is_for_a_gang = preemptor.pod.gang and not ((gang := state.gangs.of(preemptor.pod)) and gang.is_whole)
     accepted, vetoed = dict[str, list[PodInfo]](), dict[str, Veto]()
     for node, uids in victims_by_node.items():
         victims = [info for uid in dict.fromkeys(uids) if (info := infos.get(uid)) and info.is_assigned]
         veto = None
         if state.nodes.only(node) & kept:
             veto = Veto.KEPT
-        elif not is_critical:
+        elif is_for_a_gang:
+            veto = Veto.GANG
+        elif is_critical:
+            veto = None if _could_start(state, preemptor, node, victims) else Veto.IN_VAIN
+        else:
             doubtful = reclaimer.approvals.at_risk(pod.uid, {info.pod.uid for info in victims})
             veto = _Judge(reclaimer, projection, preemptor, doubtful).veto(node, victims)
         if veto:
@@ -115,8 +123,6 @@ class _Judge:
         state, preemptor = self._state, self._preemptor
         lacking = state.room.lack(node, preemptor.footprint) or preemptor.charge.amounts
         ending, own = with_owned(state, victims), state.reservations.by_uid.get(preemptor.pod.uid)
-        if preemptor.pod.gang and not ((gang := state.gangs.of(preemptor.pod)) and gang.is_whole):
-            return Veto.GANG
         if self._breaks_a_gang(ending):
             return Veto.GANG
         for victim in sorted(ending, key=partial(victim_order, state), reverse=True):
@@ -133,16 +139,12 @@ class _Judge:
 
     def _breaks_a_gang(self, victims: list[PodInfo]) -> bool:
         """The scheduler may take a gang's surplus, or all of a gang that is on the one node."""
-        state, approvals = self._state, self._approvals
+        state, uids = self._state, {info.pod.uid for info in victims}
         for gang in {each for info in victims if (each := state.gangs.of(info.pod))}:
-            members = [info for info in victims if info.pod.uid in gang.started]
-            others = approvals.named(self._preemptor.pod.uid) & gang.started.keys() - {
-                it.pod.uid for it in members
-            }
-            gone = Counter(map(role_of, (*members, *map(gang.started.__getitem__, others))))
-            is_all = len(members) == len(gang.started) and gang.key not in state.reservations.of_gang
-            is_surplus = gang.minimum and gang.minimum.is_met(Counter(gang.started_roles) - gone)
-            if members and not (is_all or is_surplus):
+            at_risk = (uids | self._approvals.named(self._preemptor.pod.uid)) & gang.started.keys()
+            left = Counter(gang.started_roles) - Counter(role_of(gang.started[uid]) for uid in at_risk)
+            is_all = gang.started.keys() <= uids and gang.key not in state.reservations.of_gang
+            if not (is_all or uids.isdisjoint(gang.started) or (gang.minimum and gang.minimum.is_met(left))):
                 return True
         return False
 
@@ -173,12 +175,34 @@ class _Judge:
         return self._projection.used(account) - self._gone.used.get(account, 0)
 
     def _would_pass(self, victims: list[PodInfo]) -> bool:
-        state, preemptor = self._state, self._preemptor
-        if preemptor.is_assigned or preemptor.membership_refusal:
-            return preemptor.is_assigned
-        with Trial(state) as trial:
-            # Their demand stays, since their controllers will replace them.
-            for victim in victims:
-                trial.add_use(state.groups[victim.group], victim.charge, -1)
-            trial.count_as_demand(preemptor)
-            return admit(state, Workload.of(preemptor), backfill=False).decision.fits
+        with Trial(self._state) as trial:
+            _swap(self._state, trial, self._preemptor, victims)
+            return _passes(self._state, self._preemptor)
+
+
+def _could_start(state: QuotaState, critical: PodInfo, node: str, victims: list[PodInfo]) -> bool:
+    """Whether the filter would pass it in any way. If not, it would preempt the victims' replacements for ever."""
+    with Trial(state) as trial:
+        _swap(state, trial, critical, victims)
+        for victim in victims:
+            if victim.is_demand and victim.pod.owner is None:
+                trial.add_demand(state.groups[victim.group], victim.charge, -1)
+        # Only the queue keeps a preemptor's room. Without it, a replacement that fits its quota goes before backfill.
+        is_overtaken = not state.options.queue and any(
+            each.is_demand and each.pod.owner and check_alone(state, each).fits for each in victims
+        )
+        return _passes(state, critical, backfill_on="" if is_overtaken else node)
+
+
+def _swap(state: QuotaState, trial: Trial, preemptor: PodInfo, victims: list[PodInfo]) -> None:
+    """The victims' use ends. Their demand stays, since their controllers will replace them."""
+    for victim in victims:
+        trial.add_use(state.groups[victim.group], victim.charge, -1)
+    if not preemptor.membership_refusal:
+        trial.count_as_demand(preemptor)
+
+
+def _passes(state: QuotaState, preemptor: PodInfo, backfill_on: str = "") -> bool:
+    if preemptor.is_assigned or preemptor.membership_refusal:
+        return preemptor.is_assigned
+    return admit(state, Workload.of(preemptor), backfill=bool(backfill_on), cleared=backfill_on).decision.fits

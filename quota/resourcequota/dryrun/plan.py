@@ -62,6 +62,14 @@ class Plan:
     """The pods that go at once, whether new ones start or not."""
     unchecked: tuple[str, ...] = ()
     """What is not predicted."""
+    changes_limits: bool = False
+    """It is a new or changed ElasticQuota or Node, and so bears on whether any pod starts."""
+
+    @property
+    def awaits_old_pods(self) -> bool:
+        """A StatefulSet and `Recreate` wait until an old pod has gone. A rolling Deployment does not."""
+        is_rolling = self.source.kind == "Deployment" and any(each.rollout for each in self.expansions)
+        return self.change is Change.ROLLOUT and not is_rolling
 
     @property
     def stage(self) -> Stage:

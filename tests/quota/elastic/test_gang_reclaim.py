@@ -146,8 +146,9 @@ def test_the_scheduler_may_take_a_gangs_surplus_or_all_of_it_and_never_a_part():
     assert world.manager.review_preemption(other, {"n1": spread[2:3]}).vetoed == {"n1": Veto.GANG}
 
 
-def test_the_scheduler_preempts_for_no_single_member():
+@pytest.mark.parametrize("priority", [9, 2_000_000_000])
+def test_the_scheduler_preempts_for_no_single_member(priority):
     world = GangWorld(group("a"), nodes=nodes(2))
     victims = fill(world, "a", ["n0", "n1"], gpu=8)
-    [member, _] = world.gang("a", "train", 2, gpu=8, priority=9)
+    [member, _] = world.gang("a", "train", 2, gpu=8, priority=priority)
     assert world.manager.review_preemption(member, {"n0": [victims[0].uid]}).vetoed == {"n0": Veto.GANG}
