@@ -12,17 +12,23 @@ from tests.support.played_cluster import play
 from tests.support.real_cluster import RealCluster
 from tests.support.untidy_clusters import untidy_cluster
 
+CLUSTERS = int(os.environ.get("FAIRWEIR_TEST_REAL_CLUSTERS", "3"))
 
-def contended(number):
+
+def contended(number, gangs):
     """The seed of that one among the clusters in which, when they are played, reclaim evicts at least three pods."""
-    seeds = (seed for seed in itertools.count() if sum(each[1] == "evicted" for each in play(seed).log) >= 3)
+    seeds = (
+        seed for seed in itertools.count() if sum(each[1] == "evicted" for each in play(seed, gangs).log) >= 3
+    )
     return next(itertools.islice(seeds, number, None))
 
 
-@pytest.mark.parametrize("number", range(int(os.environ.get("FAIRWEIR_TEST_REAL_CLUSTERS", "3"))))
-def test_the_invariants_hold(cluster, stack, number, record_property):
-    played = RealCluster(untidy_cluster(seed := contended(number)), cluster, stack).play()
+@pytest.mark.parametrize(
+    ("number", "gangs"), [*((n, False) for n in range(CLUSTERS)), *((n, True) for n in range(CLUSTERS // 3))]
+)
+def test_the_invariants_hold(cluster, stack, number, gangs, record_property):
+    played = RealCluster(untidy_cluster(seed := contended(number, gangs), gangs), cluster, stack).play()
     record_property(
         "checked", {"seed": seed, "evicted": len(played.sidecar.logged("evicted")), **played.checker.checked}
     )
-    assert played.checker.checked["Ceiling"]
+    assert played.checker.checked["Whole" if gangs else "Ceiling"]

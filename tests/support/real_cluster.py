@@ -30,6 +30,7 @@ class RealCluster:
         sandbox.start_controllers()
         sandbox.start_kubelet(down=self._down)
         flags = ["--reclaim=on", "--reclaim-after=200ms", "--eviction-rate=6000", "--no-resource-quotas"]
+        flags += ["--start-timeout=10s"]
         flags += [f"--reserve-after={'0s' if cluster.reserve_after < math.inf else '1000h'}"]
         self.sidecar = stack.start(*flags, *["--backfill"] * cluster.backfill)
 
@@ -83,7 +84,14 @@ class RealCluster:
         running = [
             pod for pod in self._pods.values() if pod.node and pod.of.kind == "Job" and not self._is_down(pod)
         ]
-        if running:
+        if running and (gang := running[number % len(running)].of).gang_size:
+            self._wanted[gang] = 0
+            self._sandbox.delete(self._sandbox.get(JOBS, gang.name))
+            self._pods = {name: pod for name, pod in self._pods.items() if pod.of is not gang}
+            for name in [name for name, pod in self._known.items() if pod.of is gang]:
+                self._sandbox.patch(self._objects[name], {"metadata": {"finalizers": None}}, ignore=[404])
+                self._sandbox.delete(self._objects[name], ignore=[404])
+        elif running:
             pod = self._pods.pop(running[number % len(running)].uid)
             self._wanted[pod.of] -= 1
             self._sandbox.finish(self._objects[pod.uid])
@@ -100,6 +108,7 @@ class RealCluster:
             obj, ready = self._objects[pod.uid], {"type": "Ready", "status": str(node.is_ready)}
             sandbox.patch(obj, {"status": {"conditions": [ready]}}, "status", ignore=[404])
             if state == "dead":
+                self.checker.lost(pod)
                 sandbox.patch(obj, {"metadata": {"finalizers": None}}, ignore=[404])
                 sandbox.delete(obj, grace=1, ignore=[404])
 
@@ -159,6 +168,9 @@ class RealCluster:
             lines = wait_until(
                 lambda: [e for e in self.sidecar.logged("evicted") if e["pod"].endswith(f"/{victim.uid}")]
             )
+            if lines[0]["cause"] == "partial_gang":
+                self.checker.taken_back(victim)
+                return
             claimant = lines[0]["for"].partition("/")[2]
         elif "PreemptionByScheduler" in reasons:
             message = wait_until(lambda: dict(events(self._sandbox, "Preempted")).get(victim.uid))

@@ -29,7 +29,7 @@ from quota.elastic.reclaim.search import Search
 from quota.elastic.reclaim.selection import Selection
 from quota.elastic.reclaim.terminating import Place, places, resource_of
 from quota.elastic.reclaim.victim_order import victim_order
-from quota.elastic.reclaim.victims import Round
+from quota.elastic.reclaim.victim_set import Round
 from quota.elastic.sharing.account import Account
 from quota.elastic.sharing.limits import (
     excess_over_max,

@@ -16,7 +16,7 @@ from quota.elastic.reclaim.claimant_room import ClaimantRoom
 from quota.elastic.reclaim.selection import Selection
 from quota.elastic.reclaim.terminating import Place
 from quota.elastic.reclaim.victim_order import breaks_its_gang
-from quota.elastic.reclaim.victims import Round
+from quota.elastic.reclaim.victim_set import Round
 from quota.elastic.sharing.account import Account
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.steps import Steps

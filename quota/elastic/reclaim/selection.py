@@ -10,13 +10,13 @@ from quota.elastic.model.charge import Amounts
 from quota.elastic.model.pod import PodInfo, workload_of
 from quota.elastic.reclaim.terminating import Place
 from quota.elastic.reclaim.victim_order import victim_order
-from quota.elastic.reclaim.victims import VictimSet
+from quota.elastic.reclaim.victims import VictimRules
 from quota.steps import Steps
 
 _BETWEEN_PAUSES = 16
 
 
-class Selection(VictimSet):
+class Selection(VictimRules):
     """The order matters, since each pod is judged after the earlier ones.
 
     Say the claimant lacks 4 GPUs on a node where group a, which is 2 over its runtime, has pods of 1 and 3. Taking the

@@ -2,128 +2,30 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, TypeVar
 
-from quota.elastic.model.charge import Amounts
+from msgspec.structs import replace
+
+from quota.elastic.model.charge import Amounts, Charge
 from quota.elastic.model.pod import PodInfo, PodState, workload_of
 from quota.elastic.model.ties import Mark
-from quota.elastic.reclaim.budgets import Budgets
-from quota.elastic.reclaim.candidates import Candidates
-from quota.elastic.reclaim.claims import Claim, Right
+from quota.elastic.reclaim.claims import Right
 from quota.elastic.reclaim.plan import Protection
-from quota.elastic.reclaim.projection import ProjectedUsage, is_staying
-from quota.elastic.reclaim.terminating import Place, places, resource_of
-from quota.elastic.reclaim.victim_order import Harm, breaks_its_gang, harm_of, job_of, with_owned
+from quota.elastic.reclaim.projection import is_staying
+from quota.elastic.reclaim.terminating import Place, resource_of
+from quota.elastic.reclaim.victim_order import breaks_its_gang, job_of, with_owned
+from quota.elastic.reclaim.victim_set import Taken, VictimSet
 from quota.elastic.sharing.account import Account
-from quota.elastic.sharing.quota_info import QuotaInfo
-from quota.elastic.state.gangs import GangInfo, role_of
-from quota.elastic.state.quota_state import QuotaState
-
-K = TypeVar("K")
+from quota.elastic.state.gangs import role_of
 
 
-@dataclass(frozen=True, slots=True)
-class Round:
-    """What all plans of one round share."""
+class VictimRules(VictimSet):
+    """A claimant that lacks quota in its own group may only displace pods of that group.
 
-    state: QuotaState
-    projection: ProjectedUsage
-    candidates: Candidates
-    budgets: Budgets
-    spent: Counter[str]
-
-    def claim(self, group: QuotaInfo, claimant: PodInfo) -> Claim:
-        return Claim(self.state, group, claimant.charge, self.projection.change_for(group, claimant.charge))
-
-
-class _Taken(NamedTuple):
-    gives: dict[Place, int]
-    budgets: list[str]
-    capacity: Amounts
-    """What the pool loses with it."""
-    right: Right | None
-    goes_with: PodInfo
-    """The owner, or the member of its gang, that brought it along; or else the pod itself."""
-    kind: object
-    """Victims of one kind have replacements with the same claim."""
-    gang: GangInfo | None
-    breaks: GangInfo | None
-    """Its gang, if it has brought that along."""
-
-
-class VictimSet:
-    """Victims for one claimant on one node; with no claimant, for a group's use above its max.
-
-    A claimant that lacks quota in its own group may only displace pods of that group. Any other may only take
-    borrowed use. Were one to do both, two groups could take a node from each other for ever.
+    Any other may only take borrowed use. Were one to do both, two groups could take a node from each other for ever.
     """
-
-    def __init__(
-        self,
-        round_: Round,
-        group: QuotaInfo,
-        claimant: PodInfo | None,
-        node: str,
-        lack: Mapping[Place, int],
-        by_guarantee: bool = True,
-        preempts: bool = False,
-        may_break: float = math.inf,
-    ) -> None:
-        """With `preempts` it takes its own group's pods although it has quota. It spares gangs above `may_break`."""
-        self._round, self._state, self._group, self._claimant = round_, round_.state, group, claimant
-        self.node, self.claimant_uid = node, claimant.pod.uid if claimant else ""
-        self._claim = round_.claim(group, claimant) if claimant else None
-        self._by_guarantee, self._may_break = by_guarantee, may_break
-        self.short = dict(lack)
-        """What is still lacking. It may be negative."""
-        self._resources = {resource_of(place) for place in lack}
-        self.preempts = preempts or any(isinstance(at, Account) and at.name == group.name for at in lack)
-        self._doubtful = round_.projection.doubtful()
-        self._given = Counter[Place]()
-        self._lost = Counter[str]()
-        self._spent = Counter[str]()
-        self._taken: dict[PodInfo, _Taken] = {}
-        self._of_gangs: dict[GangInfo, dict[PodInfo, None]] = {}
-        """The victims that are members."""
-        self._broken: dict[GangInfo, PodInfo] = {}
-        """The gangs that go whole, and the member that brought each along."""
-        self._kinds: dict[object, dict[PodInfo, None]] = {}
-
-    @property
-    def victims(self) -> list[PodInfo]:
-        """In an order in which each may be taken."""
-        return list(self._taken)
-
-    @property
-    def harm(self) -> Harm:
-        whole = sum(len(self._of_gangs[gang]) for gang in self._broken)
-        return harm_of(self._state, self._taken, self._round.projection.hurt, self._cuts_into_min(), whole)
-
-    def goes_with_its_gang(self, victim: PodInfo) -> bool:
-        return self._state.gangs.of(victim.pod) in self._broken
-
-    def right_to(self, victim: PodInfo) -> Right | None:
-        """None for a pod of the claimant's own group, and where there is no claimant."""
-        return self._taken[victim].right
-
-    def unmet(self, on_node: bool = False) -> list[Place]:
-        return [at for at in self.short if self._is_unmet(at, on_node)]
-
-    def is_still_there(self) -> bool:
-        """Whether no victim has gone, or been taken for another, during a pause."""
-        pods, leaving = self._state.pods.infos, self._round.projection.leaving
-        return all(pods.get(info.pod.uid) is info and info.pod.uid not in leaving for info in self._taken)
-
-    def _is_unmet(self, place: Place, on_node: bool) -> bool:
-        return self.short.get(place, 0) > 0 and (not on_node or isinstance(place, tuple))
-
-    def gives(self, info: PodInfo) -> dict[Place, int]:
-        return places(self._state.groups[info.group], info, info.pod.node_name)
 
     def protection(self, info: PodInfo) -> Protection | None:
         """Why the pod may not be taken next, if it may not."""
@@ -143,7 +45,7 @@ class VictimSet:
             self._count(each, taken, 1)
         return True
 
-    def _judge(self, info: PodInfo) -> Protection | dict[PodInfo, _Taken]:
+    def _judge(self, info: PodInfo) -> Protection | dict[PodInfo, Taken]:
         """The pod and those that would end with it, if they may all go."""
         state, round_ = self._state, self._round
         if protection := self._shelter(info):
@@ -154,6 +56,10 @@ class VictimSet:
         together = self._with_its_gang(info, right) if info.pod.gang else [info]
         if isinstance(together, Protection):
             return together
+        if right and any(each.pod.requests != info.pod.requests for each in together):
+            total = sum((Counter(each.charge.amounts) for each in together), Counter[str]())
+            if isinstance(as_one := self._right(replace(info, charge=Charge(total))), Protection):
+                return as_one
         broken, members = state.gangs.of(info.pod) if together[1:] else None, len(together)
         owns = any(each.pod.uid in state.pods.dependents for each in together)
         for each in with_owned(state, together)[members:] if owns else ():
@@ -163,7 +69,7 @@ class VictimSet:
             if shelter or not self._may_go_along(each, together, right):
                 return Protection.OWNER
             together.append(each)
-        found, spent, all_lost = dict[PodInfo, _Taken](), Counter[str](), Counter[str]()
+        found, spent, all_lost = dict[PodInfo, Taken](), Counter[str](), Counter[str]()
         for each in together:
             budgets = round_.budgets(each.pod)
             if any(
@@ -175,7 +81,7 @@ class VictimSet:
             if lost and self._shrinks_a_needed_share(all_lost):
                 return Protection.TAKES_CAPACITY
             gang = state.gangs.of(each.pod)
-            found[each] = _Taken(
+            found[each] = Taken(
                 # A member on a node that is not ready goes with its gang, but cannot be counted on to leave.
                 self.gives(each) if state.nodes.is_ready(each.pod.node_name) else {},
                 list(budgets),
@@ -189,7 +95,7 @@ class VictimSet:
         return Protection.WOULD_RETURN if right and self._uncovers_a_guarantee(found) else found
 
     def _with_its_gang(self, info: PodInfo, right: Right | None) -> Protection | list[PodInfo]:
-        """Just the pod if it is surplus, and else all the members. The right to one is the right to all.
+        """Just the pod if it is surplus, and else all the members. They are judged as one pod.
 
         Say a group with a min of 8 runs a gang of 16. It borrows, so the gang goes, as a pod that is partly borrowed
         would. Only a member whose use of what is lacking is non-preemptible, and within the min, stays.
@@ -244,7 +150,7 @@ class VictimSet:
             lacking.isdisjoint(kept) and bool(claim.right_to(info, lacking, lacking, used, lambda _: False))
         )
 
-    def _uncovers_a_guarantee(self, more: Mapping[PodInfo, _Taken]) -> bool:
+    def _uncovers_a_guarantee(self, more: Mapping[PodInfo, Taken]) -> bool:
         """Whether some victim would be guaranteed, once the others have gone, a resource that the claimant is not.
 
         Say a has a min of 1, and pods of 1 and 2 GPUs. Taken in that order, each is borrowed. But then the small one's
@@ -280,19 +186,6 @@ class VictimSet:
                 ):
                     return True
         return False
-
-    def _cuts_into_min(self) -> bool:
-        claim, groups, used = self._claim, self._state.groups, partial(self._used, True)
-        return claim is not None and not all(
-            claim.has_its_min(account, used)
-            for info, taken in self._taken.items()
-            if taken.right and info.pod.terminates_at is None and info.group in groups
-            for account, _ in groups[info.group].charges(info.charge)
-            if claim.is_above_min(account, self._used_at_first)
-        )
-
-    def _used_at_first(self, account: Account) -> int:
-        return self._used(True, account) + self._given[account]
 
     def _shelter(self, info: PodInfo, along: Sequence[PodInfo] = ()) -> Protection | None:
         """What keeps a pod whatever the groups use."""
@@ -369,11 +262,6 @@ class VictimSet:
             return Protection.NON_PREEMPTIBLE
         return Protection.WITHIN_ANOTHER_MIN if lacking.isdisjoint(kept) else Protection.WITHIN_MIN
 
-    def _used(self, is_working: bool, account: Account) -> int:
-        """A working pod is not evicted on the strength of its group's pods that do no work, or are about to go."""
-        doubtful = self._doubtful.used.get(account, 0) if is_working else 0
-        return self._round.projection.used(account) - self._given[account] - doubtful
-
     def _is_over_runtime(self, account: Account) -> bool:
         """Whether the group, and each ancestor below the one that is above its max, is over its runtime."""
         above = {each.name for each in self._group.lineage()}
@@ -382,27 +270,6 @@ class VictimSet:
             for level in account.path
             if level.name not in above
         )
-
-    def _drop(self, infos: list[PodInfo]) -> None:
-        for info in infos:
-            self._count(info, self._taken.pop(info), -1)
-
-    def _count(self, info: PodInfo, taken: _Taken, sign: int) -> None:
-        _note(self._kinds, taken.kind, info, sign)
-        if taken.gang:
-            _note(self._of_gangs, taken.gang, info, sign)
-        if taken.breaks and sign > 0:
-            self._broken[taken.breaks] = info
-        elif taken.breaks:
-            del self._broken[taken.breaks]
-        for place, amount in taken.gives.items():
-            self._given[place] += sign * amount
-            if place in self.short:
-                self.short[place] -= sign * amount
-        for name in taken.budgets:
-            self._spent[name] += sign
-        for name, amount in taken.capacity.items():
-            self._lost[name] += sign * amount
 
     def _shrinks_a_needed_share(self, lost: Amounts) -> bool:
         """Whether losing this much capacity lowers a runtime of the claimant's, or might a nominee's."""
@@ -417,15 +284,6 @@ class VictimSet:
             if not all(level.runtime_at_least(level.runtime(before), after) for level in account.path):
                 return True
         return False
-
-
-def _note(index: dict[K, dict[PodInfo, None]], key: K, info: PodInfo, sign: int) -> None:
-    if sign > 0:
-        index.setdefault(key, {})[info] = None
-        return
-    del index[key][info]
-    if not index[key]:
-        del index[key]
 
 
 def freed_for(claimant: PodInfo, freed: set[str]) -> set[str]:

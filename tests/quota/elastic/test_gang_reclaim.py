@@ -2,7 +2,8 @@
 
 import pytest
 
-from quota.elastic import Gang
+from quota import ResourceList
+from quota.elastic import Gang, QuotaSpec
 from quota.elastic.engine import Veto
 from quota.elastic.model.placement import Placement
 from quota.objects.meta import Labels
@@ -152,3 +153,17 @@ def test_the_scheduler_preempts_for_no_single_member(priority):
     victims = fill(world, "a", ["n0", "n1"], gpu=8)
     [member, _] = world.gang("a", "train", 2, gpu=8, priority=priority)
     assert world.manager.review_preemption(member, {"n0": [victims[0].uid]}).vetoed == {"n0": Veto.GANG}
+
+
+def test_a_gang_within_its_gpu_min_does_not_go_for_its_launchers_cpu_to_a_pod_that_borrows_gpus():
+    most = ResourceList(cpu=100, gpu=100)
+    specs = (
+        QuotaSpec("a", min=ResourceList(cpu=8), max=most),
+        QuotaSpec("b", min=ResourceList(gpu=8), max=most),
+    )
+    world = GangWorld(*specs, nodes=[node("n", cpu=8, gpu=8), node("other", cpu=8), node("gpus", gpu=8)])
+    world.gang("b", "train", 1, size=2, cpu=8, on=["n"])
+    world.gang("b", "train", 1, size=2, gpu=8, on=["n"])
+    world.add("a", cpu=8, gpu=1)
+    world.settle(until=100)
+    assert world.evicted == []

@@ -1,0 +1,234 @@
+"""Under a stock kube-scheduler and Job controller, a gang starts whole or holds nothing.
+
+FAIRWEIR_TEST_KILLS=30 kills the sidecar during more starts.
+"""
+
+import json
+import os
+import random
+from collections import Counter
+
+from quota.objects.kinds import JOBS, PODS
+from tests.support.observe import events, refusals, running_by_app
+from tests.support.waiting import wait_until
+
+GPU = "nvidia.com/gpu"
+KILLS = int(os.environ.get("FAIRWEIR_TEST_KILLS", "3"))
+
+
+def gpus(count):
+    return {GPU: str(count)}
+
+
+def add_nodes(cluster, count, size=8):
+    return [cluster.add_node(f"gpu-{number}", gpus(size)) for number in range(count)]
+
+
+def team(cluster, name="team", **limits):
+    cluster.create(cluster.quota(name, **limits))
+
+
+def submit(cluster, name, members, size, quota="team", **options):
+    job = cluster.job(
+        name, members, gpus(size), quota=quota, annotations={"fairweir.io/gang-size": "all"}, **options
+    )
+    job["spec"] |= {"backoffLimit": 0, "completionMode": "Indexed"}
+    return cluster.create(job)
+
+
+def pods_of(cluster, name):
+    return cluster.list(PODS, labelSelector=f"job-name={name}")
+
+
+def complete(cluster, name):
+    for pod in pods_of(cluster, name):
+        cluster.finish(pod)
+
+
+def wait_for_pods(cluster, name, count):
+    wait_until(lambda: len(pods_of(cluster, name)), f"the pods of {name}", equals=count)
+
+
+def test_of_two_gangs_that_wait_for_six_gpus_one_starts_whole(cluster, stack):
+    """Case W1."""
+    blockers = [
+        cluster.create(cluster.pod(f"old-{n}", gpus(2), nodeName=node))
+        for n, node in enumerate(add_nodes(cluster, 3, 2))
+    ]
+    team(cluster, max=gpus(100))
+    sidecar = stack.start()
+    for number in range(4):
+        for gang in ("first", "second"):
+            declared = {"fairweir.io/gang": gang, "fairweir.io/gang-size": "4"}
+            cluster.create(
+                cluster.pod(
+                    f"{gang}-{number}", gpus(1), quota="team", labels={"app": gang}, annotations=declared
+                )
+            )
+    cluster.delete(blockers[0])
+    wait_until(lambda: len(refusals(cluster)), equals=8)
+    for pod in blockers[1:]:
+        cluster.delete(pod)
+    wait_until(lambda: running_by_app(cluster), equals={"first": 4})
+    wait_until(lambda: sorted(refusals(cluster)), equals=[f"second-{number}" for number in range(4)])
+    assert (running_by_app(cluster), sidecar.figure("team", "used", GPU)) == ({"first": 4}, 4)
+
+
+def test_two_jobs_that_each_need_every_node_run_one_after_the_other(cluster, stack):
+    """Case W2."""
+    add_nodes(cluster, 4)
+    cluster.start_controllers()
+    for name in "ab":
+        team(cluster, name, min=gpus(16), max=gpus(32))
+    sidecar = stack.sidecar("--backfill", "--reclaim=on", "--reclaim-after=0s")
+    for name in "ab":
+        submit(cluster, name, 4, 8, quota=name)
+        wait_for_pods(cluster, name, 4)
+    stack.scheduler(sidecar.extender_url)
+    wait_until(lambda: running_by_app(cluster), equals={"a": 4})
+    complete(cluster, "a")
+    wait_until(lambda: running_by_app(cluster), equals={"b": 4})
+    assert sidecar.logged("evicted") == []
+
+
+def test_linked_roles_start_together(cluster, stack):
+    """Case W3, with Koordinator's keys."""
+    cluster.add_node("node", {"cpu": "6"})
+    cluster.start_controllers()
+    team(cluster, max={"cpu": "100"})
+    stack.start()
+    for role in ("server", "worker"):
+        for job in "xy":
+            linked = json.dumps([f"{cluster.namespace}/{job}-{each}" for each in ("server", "worker")])
+            keys = {"name": f"{job}-{role}", "min-available": "1", "groups": linked}
+            declared = {f"gang.scheduling.koordinator.sh/{key}": text for key, text in keys.items()}
+            cluster.create(cluster.job(f"{job}-{role}", 1, {"cpu": "3"}, quota="team", annotations=declared))
+        if role == "server":
+            wait_until(
+                lambda: sum("is not ready to start" in each for each in refusals(cluster).values()), equals=2
+            )
+    wait_until(lambda: len(running_by_app(cluster)), equals=2)
+    assert sorted(running_by_app(cluster)) in (["x-server", "x-worker"], ["y-server", "y-worker"])
+
+
+def add_executor(cluster, driver):
+    name = driver["metadata"]["name"]
+    pod = cluster.pod(f"{name}-executor", {"cpu": "2"}, quota="team")
+    owner = {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "name": name,
+        "uid": driver["metadata"]["uid"],
+        "controller": True,
+    }
+    pod["metadata"]["ownerReferences"] = [owner]
+    return cluster.create(pod)
+
+
+def test_drivers_that_declare_their_executors_run_one_at_a_time_and_others_are_told_to(cluster, stack):
+    """Case W4."""
+    cluster.add_node()
+    team(cluster, max={"cpu": "3"})
+    sidecar, declared = stack.start(), {"fairweir.io/later-requests": "cpu=2"}
+    drivers = {name: cluster.create(cluster.pod(name, quota="team", annotations=declared)) for name in "xyz"}
+    for name, driver in drivers.items():
+        wait_until(cluster.bound, equals=[name])
+        executor = add_executor(cluster, driver)
+        wait_until(cluster.bound, equals=[name, f"{name}-executor"])
+        for pod in (executor, driver):
+            cluster.finish(pod)
+
+    silent = [cluster.create(cluster.pod(name, quota="team")) for name in "uvw"]
+    wait_until(cluster.bound, equals=list("uvw"))
+    for driver in silent:
+        add_executor(cluster, driver)
+    wait_until(lambda: len(refusals(cluster)), equals=3)
+    explanation = sidecar.run("explain", f"{cluster.namespace}/u-executor").stdout
+    assert "eadlock" in explanation and "fairweir.io/later-requests" in explanation
+
+
+def test_a_guaranteed_gang_takes_a_borrowing_one_whole_whose_job_waits_and_runs_again(cluster, stack):
+    add_nodes(cluster, 3)
+    cluster.add_node("small", gpus(2))
+    cluster.start_controllers()
+    cluster.start_kubelet()
+    team(cluster, "owner", min=gpus(16), max=gpus(26))
+    team(cluster, "borrower", max=gpus(26))
+    stack.start("--reclaim=on", "--reclaim-after=0s", "--backfill")
+    submit(cluster, "borrowed", 3, 8, quota="borrower")
+    wait_until(lambda: running_by_app(cluster), equals={"borrowed": 3})
+    submit(cluster, "owed", 2, 8, quota="owner")
+    wait_until(lambda: running_by_app(cluster), equals={"owed": 2})
+    wait_until(
+        lambda: [message.endswith("Its gang goes whole") for _, message in events(cluster, "QuotaReclaimed")],
+        equals=[True] * 3,
+    )
+    complete(cluster, "owed")
+    wait_until(lambda: running_by_app(cluster), equals={"borrowed": 3})
+    assert not cluster.get(JOBS, "borrowed")["status"].get("failed")
+
+
+def test_a_gang_that_stays_partly_bound_is_taken_back_with_reclaim_off_and_its_job_does_not_fail(
+    cluster, stack
+):
+    """The scheduler will put only one member in a zone, for a reason that fairweir does not see."""
+    for number in range(2):
+        cluster.add_node(f"gpu-{number}", gpus(8), labels={"zone": "a"})
+    cluster.start_controllers()
+    cluster.start_kubelet()
+    team(cluster, max=gpus(16))
+    stack.start("--start-timeout=2s")
+    spread = {"maxSkew": 1, "minDomains": 2, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule"}
+    spread["labelSelector"] = {"matchLabels": {"job-name": "train"}}
+    submit(cluster, "train", 2, 8, topologySpreadConstraints=[spread])
+    wait_until(lambda: len(events(cluster, "GangTakenBack")), equals=1)
+    wait_until(lambda: [pod["spec"].get("nodeName") for pod in pods_of(cluster, "train")], equals=[None] * 2)
+    told = wait_until(lambda: events(cluster, "GangWaits"))
+    assert "its last start failed, and it backs off" in told[0][1]
+    assert not cluster.get(JOBS, "train")["status"].get("failed")
+
+
+def test_a_gang_starts_where_the_scheduler_looks_at_only_some_of_the_nodes(cluster, stack):
+    """Of 250 nodes with room it offers 120, which start at another node each time."""
+    add_nodes(cluster, 250)
+    cluster.start_controllers()
+    team(cluster, max=gpus(1000))
+    sidecar = stack.start()
+    submit(cluster, "train", 24, 8)
+    wait_until(lambda: running_by_app(cluster), equals={"train": 24})
+    assert sidecar.logged("turn missed") == []
+
+
+def test_with_the_sidecar_killed_during_starts_each_gang_ends_whole_or_holds_nothing(cluster, stack):
+    """Each time, a pod that asks nobody may take a node meanwhile. The gang can then not be completed."""
+    nodes, rng, outcomes = add_nodes(cluster, 12), random.Random(0), Counter()
+    cluster.start_controllers()
+    cluster.start_kubelet()
+    team(cluster, max=gpus(1000))
+    sidecar = stack.start("--start-timeout=3s", "--no-resource-quotas")
+    for number in range(KILLS):
+        name, passed = f"job-{number}", len(sidecar.logged("admitted")) + rng.randint(1, 8)
+        job = submit(cluster, name, 24, 4)
+        sidecar.wait_until(
+            lambda passed=passed: sidecar.log.read_text().count('"admitted"') >= passed,
+            "the start",
+            interval=0.001,
+        )
+        sidecar.kill()
+        taken = Counter(pod["spec"].get("nodeName") for pod in pods_of(cluster, name))
+        free = [node for node in nodes if not taken[node]][-1:] * (number % 2)
+        intruders = [
+            cluster.create(cluster.pod(f"intruder-{number}", gpus(8), nodeName=node, labels={"app": "x"}))
+            for node in free
+        ]
+        sidecar.start()
+        sidecar.wait_ready()
+        whole = {"x": 1} if intruders else {name: 24}
+        wait_until(lambda: running_by_app(cluster), equals=whole, timeout=30)
+        outcomes[0 < taken[None] < 24, bool(intruders)] += 1
+        assert not cluster.get(JOBS, name)["status"].get("failed")
+        for each in (job, *pods_of(cluster, name), *intruders):
+            cluster.delete(each, ignore=[404])
+        wait_until(lambda name=name: pods_of(cluster, name), equals=[])
+    print(outcomes)
+    assert any(was_partial for was_partial, _ in outcomes)
