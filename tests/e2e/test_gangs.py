@@ -6,6 +6,7 @@ FAIRWEIR_TEST_KILLS=30 kills the sidecar during more starts.
 import json
 import os
 import random
+import time
 from collections import Counter
 
 from quota.objects.kinds import JOBS, PODS
@@ -13,7 +14,7 @@ from tests.support.observe import events, refusals, running_by_app
 from tests.support.waiting import wait_until
 
 GPU = "nvidia.com/gpu"
-KILLS = int(os.environ.get("FAIRWEIR_TEST_KILLS", "3"))
+KILLS = int(os.environ.get("FAIRWEIR_TEST_KILLS", "2"))
 
 
 def gpus(count):
@@ -200,35 +201,40 @@ def test_a_gang_starts_where_the_scheduler_looks_at_only_some_of_the_nodes(clust
 
 
 def test_with_the_sidecar_killed_during_starts_each_gang_ends_whole_or_holds_nothing(cluster, stack):
-    """Each time, a pod that asks nobody may take a node meanwhile. The gang can then not be completed."""
-    nodes, rng, outcomes = add_nodes(cluster, 12), random.Random(0), Counter()
+    """Every second time, a pod that asks nobody takes a node meanwhile, so that the gang cannot be completed."""
+    nodes, rng, cut_short = add_nodes(cluster, 12), random.Random(0), 0
     cluster.start_controllers()
     cluster.start_kubelet()
     team(cluster, max=gpus(1000))
-    sidecar = stack.start("--start-timeout=3s", "--no-resource-quotas")
-    for number in range(KILLS):
-        name, passed = f"job-{number}", len(sidecar.logged("admitted")) + rng.randint(1, 8)
+    sidecar = stack.start(
+        "--start-timeout=3s", "--no-resource-quotas", "--log-level=debug", "--eviction-rate=6000"
+    )
+    for number in range(10 * KILLS):
+        name, passed = f"job-{number}", len(sidecar.logged("admitted")) + rng.randint(1, 16)
         job = submit(cluster, name, 24, 4)
-        sidecar.wait_until(
-            lambda passed=passed: sidecar.log.read_text().count('"admitted"') >= passed,
-            "the start",
-            interval=0.001,
-        )
-        sidecar.kill()
+        kill_once_logged(sidecar, '"admitted"', passed)
         taken = Counter(pod["spec"].get("nodeName") for pod in pods_of(cluster, name))
-        free = [node for node in nodes if not taken[node]][-1:] * (number % 2)
+        free = [node for node in nodes if not taken[node]][-1:] * (cut_short % 2)
         intruders = [
             cluster.create(cluster.pod(f"intruder-{number}", gpus(8), nodeName=node, labels={"app": "x"}))
             for node in free
         ]
         sidecar.start()
         sidecar.wait_ready()
-        whole = {"x": 1} if intruders else {name: 24}
-        wait_until(lambda: running_by_app(cluster), equals=whole, timeout=30)
-        outcomes[0 < taken[None] < 24, bool(intruders)] += 1
+        outcomes = [{name: 24, "x": 1}, {"x": 1}] if intruders else [{name: 24}]
+        wait_until(lambda outcomes=outcomes: running_by_app(cluster) in outcomes, timeout=30)
         assert not cluster.get(JOBS, name)["status"].get("failed")
+        if (cut_short := cut_short + bool(taken[None])) == KILLS:
+            break
         for each in (job, *pods_of(cluster, name), *intruders):
             cluster.delete(each, ignore=[404])
         wait_until(lambda name=name: pods_of(cluster, name), equals=[])
-    print(outcomes)
-    assert any(was_partial for was_partial, _ in outcomes)
+    assert cut_short == KILLS
+
+
+def kill_once_logged(sidecar, text, times):
+    """`wait_until` pauses for longer than a start takes."""
+    deadline = time.monotonic() + 60
+    while sidecar.log.read_text().count(text) < times:
+        assert time.monotonic() < deadline, f"{text} was not logged {times} times"
+    sidecar.kill()
