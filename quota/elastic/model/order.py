@@ -5,12 +5,14 @@ from __future__ import annotations
 import enum
 import math
 
-from quota.elastic.model.pod import QuotaPod
+from quota.elastic.model.pod import SYSTEM_CRITICAL_PRIORITY, QuotaPod
 
 Order = tuple[int, float, str]
 """A workload's place in its own group's queue."""
 
 NOT_RESERVING = math.inf
+REPLACING = -(SYSTEM_CRITICAL_PRIORITY - 1)
+"""Stands for the priority in the order of a running gang's replacements, and so puts them first in their group."""
 
 
 class Tier(enum.IntEnum):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from quota.elastic.model.charge import Charge, Footprint, add_amounts, joint_footprint
-from quota.elastic.model.order import Order, order_of
+from quota.elastic.model.order import REPLACING, Order, order_of
 from quota.elastic.model.placement import Placement
 from quota.elastic.model.pod import Domain, PodInfo, QuotaPod
 from quota.elastic.model.ties import Ties
@@ -68,7 +68,7 @@ class Request(msgspec.Struct, eq=False, gc=False):
     @property
     def is_replacement(self) -> bool:
         """Whether it completes a gang of which other members have started."""
-        return False
+        return self.order[0] == REPLACING
 
 
 class Workload(Request, eq=False, gc=False):
@@ -144,7 +144,7 @@ class GangWorkload(Workload, eq=False, gc=False):
         created = min([info.pod.created for info in running] + [each.order[1] for each in members])
         return cls(
             first.group,
-            (-shape.priority, created, f"gang {key}"),
+            (min(-shape.priority, REPLACING) if running else -shape.priority, created, f"gang {key}"),
             Charge(total, shape.non_preemptible),
             first.footprint,
             first.info,
@@ -160,8 +160,8 @@ class GangWorkload(Workload, eq=False, gc=False):
         )
 
     @property
-    def is_replacement(self) -> bool:
-        return bool(self.running)
+    def priority(self) -> int:
+        return self.shape.priority
 
     def as_one_pod(self) -> PodInfo:
         pod = msgspec.structs.replace(
@@ -197,8 +197,3 @@ class LeastRequest(Request, eq=False, gc=False):
     """A set of nodes, as `NodeTable` numbered them at `nodes_revision`."""
     nodes_revision: int
     has_unknown_node: bool
-    replaces: bool
-
-    @property
-    def is_replacement(self) -> bool:
-        return self.replaces

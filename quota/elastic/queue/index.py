@@ -137,7 +137,6 @@ class WorkloadIndex:
             self._nodes.usable_by(workload),
             self._nodes.revision,
             workload.shape.has_unknown_node,
-            workload.is_replacement,
         )
         return {_key(workload): least}
 
@@ -147,8 +146,7 @@ _HALVES = (slice(None, _FAN_OUT * 2 // 3), slice(_FAN_OUT * 2 // 3, None))
 
 
 def _key(workload: Workload) -> object:
-    shape = workload.shape
-    return shape.has_unknown_node, workload.is_replacement, shape.non_preemptible, *workload.footprint
+    return workload.shape.has_unknown_node, workload.charge.non_preemptible, *workload.footprint
 
 
 def _remove(branch: _Branch, workload: Workload) -> None:
@@ -183,7 +181,6 @@ def _merge(into: dict[object, LeastRequest], others: dict[object, LeastRequest])
             mine.nodes | other.nodes,
             min(mine.nodes_revision, other.nodes_revision),
             mine.has_unknown_node,
-            mine.replaces,
         )
 
 
