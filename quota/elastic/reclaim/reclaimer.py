@@ -270,7 +270,7 @@ class ReclaimRound:
         return (
             self._queue.may_have_quota(name)
             or bool(self._state.pods.terminating or self._reclaimer.evicted or self._blocked)
-            or self._planner.outranks_any(self._queue.waiting.groups[name].first())
+            or self._planner.outranks_any(self._queue.waiting.groups[name].least()[0])
         )
 
     def _may_claim(self, request: Request) -> bool:
