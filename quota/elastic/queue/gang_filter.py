@@ -44,6 +44,8 @@ def for_member(state: QuotaState, info: PodInfo, places: bool, exact: bool = Fal
     workload = state.workload_of_gang(gang)
     if workload is None or workload.group not in state.groups:
         return Verdict(gang.refusal) if gang.refusal else unseen
+    if pod.uid not in gang.needed and key in state.reservations.of_gang:
+        return Verdict(gang.refused(Reason.INCOMPLETE_GANG, _BEYOND))
     verdict = admit(state, workload, exact=exact, avoid=0 if places else EVERY_NODE)
     if not verdict.decision.fits:
         return Verdict(verdict.decision.of_gang(key), verdict.rank)

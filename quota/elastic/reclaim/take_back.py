@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 
-from quota.elastic.model.pod import PodState
+from quota.elastic.model.pod import PodInfo, PodState
 from quota.elastic.reclaim.budgets import Budgets
 from quota.elastic.reclaim.plan import Cause, Plan, Victim
 from quota.elastic.reclaim.projection import grace_of
+from quota.elastic.state.gangs import GangInfo
 from quota.elastic.state.quota_state import QuotaState
 
 
@@ -23,11 +24,8 @@ def plan_take_back(state: QuotaState, budgets: Budgets) -> Plan | None:
         if each.take_back_at <= state.now and each.key not in nominated
     ]
     for gang in sorted(due, key=lambda each: (each.take_back_at, each.key)):
-        bound = [
-            each for each in gang.started.values() if each.state is PodState.BOUND and each.pod.evictable
-        ]
-        drawn = Counter(pair for info in bound for pair in budgets(info.pod).items())
-        if gang.key in state.gangs.stale or not bound or any(n > most for (_, most), n in drawn.items()):
+        bound = to_take_back(gang)
+        if gang.key in state.gangs.stale or not bound or budgets_against(bound, budgets):
             continue
         victims = tuple(
             Victim(info.pod, info.group, Cause.PARTIAL_GANG, grace_of(state, info.pod)) for info in bound
@@ -35,3 +33,13 @@ def plan_take_back(state: QuotaState, budgets: Budgets) -> Plan | None:
         free_at = state.now + max(victim.grace_period for victim in victims)
         return Plan(gang.group, None, "", (), victims, (), free_at, gang=gang.key)
     return None
+
+
+def to_take_back(gang: GangInfo) -> list[PodInfo]:
+    return [each for each in gang.started.values() if each.state is PodState.BOUND and each.pod.evictable]
+
+
+def budgets_against(members: list[PodInfo], budgets: Budgets) -> list[str]:
+    """The disruption budgets that do not let all of these go."""
+    drawn = Counter(pair for info in members for pair in budgets(info.pod).items())
+    return sorted({name for (name, most), count in drawn.items() if count > most})

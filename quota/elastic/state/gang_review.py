@@ -79,6 +79,13 @@ class GangReview:
         if gang := self._gangs.by_key.get(key):
             gang.take_back_at, self._gangs.stale[key] = until, None
 
+    def judged_as(self, gang: GangInfo) -> GangWorkload | None:
+        """Its workload; or the one that it would have, if that could run in an empty cluster."""
+        return gang.workload or self._tried.get(gang.key)
+
+    def could_ever_start(self, gang: GangWorkload) -> bool:
+        return self._why_never(gang) is None
+
     def could_drain(self, gang: GangWorkload, services_stay: bool = False) -> bool:
         """Whether the nodes will have room for all the members at once, when the pods on them have ended."""
         nodes = self._state.nodes
