@@ -26,7 +26,7 @@ from quota.elastic.model.order import order_of
 from quota.elastic.model.placement import Placement
 from quota.elastic.model.pod import QuotaPod
 from quota.elastic.model.spec import BUILT_IN
-from quota.elastic.model.views import GangView, GroupView, PodView
+from quota.elastic.model.views import GangPhase, GangView, GroupView, PodView
 from quota.elastic.model.workload import Workload
 from quota.elastic.predict.forecast import ChangeForecast, simulate_change
 from quota.elastic.predict.replicas import Replicas, Start, predict_starts
@@ -65,6 +65,7 @@ __all__ = [
     "Explainer",
     "FigureReader",
     "Figures",
+    "GangPhase",
     "GangReader",
     "GangView",
     "GroupView",

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import cast
 
 from quota.elastic.model.pod import PodInfo, QuotaPod, is_to_be_placed
-from quota.elastic.model.views import GangView, GroupView, PodView
+from quota.elastic.model.views import GangPhase, GangView, GroupView, PodView, phase_of
 from quota.elastic.predict.unknowns import unknown_needs
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.specs import advice
@@ -92,7 +92,27 @@ class StateView:
 
     def unmet_guarantees(self, unplaced: Sequence[PodView]) -> Steps[dict[tuple[str, str], int]]:
         """By group and resource, with no zeros: what these `unplaced_pods` ask for within an effective min."""
-        return unmet_guarantees(self._state, cast("Sequence[PodInfo]", unplaced))
+        yield from self.review_gangs()
+        return (yield from unmet_guarantees(self._state, cast("Sequence[PodInfo]", unplaced)))
+
+    def review_gangs(self) -> Steps[None]:
+        """Bring `gangs` up to date. The queue's pass does so too, but a standby runs none."""
+        return self._state.gang_review.catch_up()
+
+    def gang_counts(self) -> Steps[dict[str, Counter[GangPhase]]]:
+        """For the groups that have gangs."""
+        yield from self.review_gangs()
+        counts = defaultdict[str, Counter[GangPhase]](Counter)
+        for gangs in in_slices(list(self.gangs.values())):
+            for gang in gangs:
+                if gang.started or gang.waiting:
+                    counts[gang.group][phase_of(gang)] += 1
+            yield
+        return dict(counts)
+
+    def gang_awaited_by(self, pod: QuotaPod) -> GangView | None:
+        """The gang of a waiting pod, unless that is whole and the pod waits by itself."""
+        return self._state.gangs.short_of(pod)
 
     def reservation_counts(self) -> Counter[Kind]:
         table = self._state.reservations

@@ -15,7 +15,7 @@ from rich.text import Text
 from server.cli import flags
 from server.cli.connection import TIMEOUT, TlsDir, connect
 from server.cli.output import as_data, console, print_json
-from server.cli.tree_table import tree_table
+from server.cli.tree_table import gang_table, tree_table
 from server.cli.usage_table import usage_table
 from server.files.errors import one_line
 
@@ -94,6 +94,8 @@ def _read(channel: grpc.Channel, usage: _Usage) -> tuple[dict[str, Any], Rendera
         "resource_quotas_problem": problem,
     }
     parts: list[RenderableType] = [tree_table(summaries)]
+    if (gangs := gang_table(summaries)).row_count:
+        parts += ["", gangs]
     if namespaces:
         parts += ["", usage_table(namespaces)]
     if problem:

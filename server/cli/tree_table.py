@@ -51,6 +51,20 @@ def tree_table(summaries: Sequence[QuotaInfoSummary]) -> Table:
     return table
 
 
+def gang_table(summaries: Sequence[QuotaInfoSummary]) -> Table:
+    """A row for each group that has gangs."""
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    table.add_column("GANGS OF", no_wrap=True)
+    for heading in ("WAITING", "PARTLY BOUND", "RUNNING"):
+        table.add_column(heading, justify="right", no_wrap=True)
+    for group in summaries:
+        if group.HasField("gangs"):
+            gangs, name = group.gangs, Text(one_line(SHOWN_AS.get(group.name, group.name)), "bold")
+            partly_bound = Text(f"{gangs.partly_bound:,}", "yellow" if gangs.partly_bound else "")
+            table.add_row(name, f"{gangs.waiting:,}", partly_bound, f"{gangs.running:,}")
+    return table
+
+
 def _uncounted(summaries: Sequence[QuotaInfoSummary]) -> Uncounted[str]:
     """The cluster's row is of the default tree alone."""
     totals, parents = Uncounted[str](), {group.name: group.parent_name for group in summaries}

@@ -41,20 +41,24 @@ def report(reply: WhatIfResponse, is_gate: bool = False) -> Iterator[RenderableT
     ):
         explained = any(each.why for each in pods.pods)
         columns = ("POD", "GROUP", "REQUESTS", "WHY")[: 4 if explained else 3]
-        yield from _section(title, columns, [_pod(each)[: len(columns)] for each in pods.pods], pods.total)
+        rows = [_pod(each)[: len(columns)] for each in pods.pods]
+        yield from _section(title, columns, rows, pods.total, sum(each.gang_pods or 1 for each in pods.pods))
     rows = [_figures(each, each.used, each.runtime, each.max) for each in reply.over_limit]
     headings = ("GROUP", "RESOURCE", "USED", "RUNTIME", "MAX")
     yield from _section("Left over their limits", headings, rows, reply.over_limit_total)
     runtimes = "" if reply.runtimes_total else "No runtime changes. "
     yield Text(f"{runtimes}{reply.started.total:,} would start and {reply.evicted.total:,} would be evicted.")
     matters = reply.evicted.total or reply.shielded.total or reply.spared.total or reply.over_limit_total
-    if reply.reclaim_mode in _MODES and (matters or (is_gate and reply.reclaim_mode == "off")):
+    if reply.reclaim_mode == "off" and reply.evicted.total:
+        yield Text("Reclaim is off, but a gang that stays partly bound is still taken back.")
+    elif reply.reclaim_mode in _MODES and (matters or (is_gate and reply.reclaim_mode == "off")):
         yield Text(_MODES[reply.reclaim_mode])
 
 
 def _section(
-    title: str, headings: Sequence[str], rows: list[list[str]], total: int
+    title: str, headings: Sequence[str], rows: list[list[str]], total: int, shown: int = 0
 ) -> Iterator[RenderableType]:
+    """`shown` is how much of the total the rows stand for, if not one each."""
     if not total:
         return
     yield Text(f"{title}: {total:,}", "bold")
@@ -64,8 +68,8 @@ def _section(
     for row in rows:
         table.add_row(*(Text(one_line(cell)) for cell in row))
     yield table
-    if total > len(rows):
-        yield Text(f"and {total - len(rows):,} more: raise --limit to see them")
+    if (rest := total - (shown or len(rows))) > 0:
+        yield Text(f"and {rest:,} more: raise --limit to see them")
     yield Text()
 
 
@@ -76,10 +80,11 @@ def _figures(row: WhatIfResponse.Runtime | WhatIfResponse.Excess, *amounts: str)
 
 
 def _pod(effect: WhatIfResponse.Effect) -> list[str]:
-    pod = effect.pod
-    requests = ",".join(f"{name}={amount}" for name, amount in sorted(pod.requests.items()))
+    pod, amounts = effect.pod, effect.gang_requests if effect.gang else effect.pod.requests
+    requests = ",".join(f"{name}={amount}" for name, amount in sorted(amounts.items()))
+    gang = effect.gang and f"gang {effect.gang} ({effect.gang_pods:,} pod{'s' * (effect.gang_pods > 1)})"
     return [
-        "/".join(filter(None, (pod.namespace, pod.name or pod.uid))),
+        gang or "/".join(filter(None, (pod.namespace, pod.name or pod.uid))),
         SHOWN_AS.get(pod.quota, pod.quota),
         requests,
         effect.why,

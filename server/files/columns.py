@@ -56,6 +56,8 @@ def _resource(heading: str) -> str:
         name = heading
     elif size := re.fullmatch(r"hugepages-([0-9]+[kmg])i", name):
         name = f"hugepages-{size[1].upper()}i"
+    if name.split() == ["gang", "size"]:
+        raise ValueError(f"the heading {heading!r} is unknown; did you mean gang_size?")
     if not _RESOURCE.fullmatch(name):
         raise ValueError(
             f"the heading {heading!r} is not a resource name; write one such as cpu, or remove it"

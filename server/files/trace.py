@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import NamedTuple
 
+from quota.elastic.engine import MOST_MEMBERS
 from quota.resources import NO_RESOURCES, ResourceList
 from server.files.columns import sort_columns
 from server.files.numbers import DecimalMarks
@@ -22,7 +23,7 @@ MAX_SECONDS = 10**11
 """Far above a Unix time in seconds, and below one in milliseconds."""
 
 _REQUIRED = ("name", "quota", "submit", "duration")
-_OWN = (*_REQUIRED, "priority")
+_OWN = (*_REQUIRED, "priority", "gang_size")
 _NUMBER = re.compile(r"[-+]?([0-9]{1,40}(\.[0-9]{0,40})?|\.[0-9]{1,40})([eE][-+]?[0-9]{1,3})?")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
@@ -36,7 +37,12 @@ class TraceJob(NamedTuple):
     duration: int
     priority: int
     requests: ResourceList
+    """Of each of its pods."""
     line: int
+    gang_size: int = 1
+
+    def total(self, resource: str) -> int:
+        return self.requests.amounts.get(resource, 0) * self.gang_size
 
 
 def read_trace(source: str, notes: list[str] | None = None) -> list[TraceJob]:
@@ -113,6 +119,7 @@ class _RowReader:
             self._priority(cells, line),
             NO_RESOURCES,
             line,
+            self._gang_size(cells, line),
         )
         self.jobs.append(job)
 
@@ -151,6 +158,16 @@ class _RowReader:
         if priority is None or not -(2**31) <= priority < 2**31 or priority != int(priority):
             raise ValueError(f"priority: {cell!r}: write a whole number that fits in 32 bits, such as 1000")
         return int(priority)
+
+    def _gang_size(self, cells: list[str], line: int) -> int:
+        if "gang_size" not in self._columns or not (cell := cells[self._columns["gang_size"]]):
+            return 1
+        size = self._number(cell, "gang_size", line)
+        if size is None or not 1 <= size <= MOST_MEMBERS or size != int(size):
+            raise ValueError(
+                f"gang_size: {cell!r}: write a whole number of pods from 1 to {MOST_MEMBERS}, or leave it empty"
+            )
+        return int(size)
 
     def _number(self, cell: str, column: str, line: int) -> Decimal | None:
         text = cell if cell.isdigit() else self._marks.with_point(cell, column, line)

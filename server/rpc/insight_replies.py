@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from msgspec.structs import replace
 
 from quota.elastic.engine import ChangeForecast, Rule, Violation, findings
@@ -10,6 +12,9 @@ from quota.steps import Steps
 from server.rpc.convert import write_decision, write_pod
 from server.rpc.generated.insight_pb2 import ExplainResponse, WhatIfResponse
 from server.service.explain import Explanation
+
+_MOST = 2**31 - 1
+"""A pod may state any size for its gang."""
 
 
 def write_explanation(explanation: Explanation, shadow: bool) -> ExplainResponse:
@@ -26,6 +31,8 @@ def write_explanation(explanation: Explanation, shadow: bool) -> ExplainResponse
         reclaim=_reclaim(found.reclaim) if found.reclaim else None,
         pods_ahead=found.queue.ahead if found.queue else 0,
         queue=_queue(found.queue) if found.queue and found.queue.is_enforced else None,
+        gang=_gang(found.gang) if found.gang else None,
+        deadlock=_deadlock(found.deadlock) if found.deadlock else None,
     )
     write_decision(replace(found.decision, fits=True) if shadow else found.decision, response.decision)
     return response
@@ -74,7 +81,10 @@ def write_forecast(forecast: ChangeForecast) -> Steps[WhatIfResponse]:
     ):
         into.total = fates.total
         for fate in fates.first:
-            into.pods.add(pod=write_pod(fate.pod, fate.group), why=fate.why)
+            effect = into.pods.add(pod=write_pod(fate.pod, fate.group), why=fate.why)
+            if fate.gang:
+                effect.gang, effect.gang_pods = fate.gang, fate.pods
+                effect.gang_requests.update(_quantities(fate.gang_requests or {}))
             yield
     return response
 
@@ -124,7 +134,7 @@ def _queue(place: findings.QueuePlace) -> ExplainResponse.Queue:
     return ExplainResponse.Queue(
         position=0 if place.backs_off_for is not None else place.ahead + 1,
         length=place.waiting,
-        ahead=[pod.key for pod in place.first_ahead],
+        ahead=place.first_ahead,
         reserved_for=_reserved(place.own) if place.own else None,
         reserved_against=map(_reserved, place.against),
         reserves_in_seconds=place.overdue_in,
@@ -137,18 +147,68 @@ def _reserved(reserved: findings.Reserved) -> ExplainResponse.Reservation:
         kind=ExplainResponse.ReservationKind.Value(f"RESERVATION_KIND_{reserved.kind.name}"),
         pod=reserved.pod.key,
         quota=reserved.group,
-        requests=reserved.pod.requests.to_strings(),
-        node_name=reserved.node,
+        requests=reserved.requests.to_strings(),
+        node_name=min(reserved.nodes, default=""),
+        gang=reserved.gang,
+        node_names=reserved.nodes,
     )
 
 
 def _reclaim(reclaim: findings.Prospect) -> ExplainResponse.Reclaim:
     return ExplainResponse.Reclaim(
         stage=ExplainResponse.Stage.Value(f"STAGE_{reclaim.stage.name}"),
-        node_name=reclaim.node,
+        node_name=min(reclaim.nodes, default=""),
+        node_names=reclaim.nodes,
+        victim_gangs=sorted(set(reclaim.broken_gangs.values())),
         victims=[pod.key for pod in reclaim.victims],
         due_in_seconds=reclaim.due_in,
     )
+
+
+def _gang(gang: findings.GangFacts) -> ExplainResponse.Gang:
+    needs, take_back = gang.needs, gang.take_back
+    domain = needs.domain if needs else gang.domain
+    disagreeing = (each.first_pod for difference in gang.differences for each in difference.statements)
+    return ExplainResponse.Gang(
+        name=gang.key,
+        phase=ExplainResponse.GangPhase.Value(f"GANG_PHASE_{gang.phase.name}"),
+        minimum=min(gang.minimum, _MOST),
+        existing_pods=gang.existing,
+        bound_pods=gang.bound,
+        topology=needs.topology if needs else gang.topology,
+        domain=domain[1] if domain else "",
+        needs=None
+        if needs is None
+        else ExplainResponse.GangNeeds(
+            pods=needs.pods,
+            requests=_quantities(needs.requests),
+            free=_quantities(needs.free),
+            nodes=needs.nodes,
+            pods_with_room=needs.pods_with_room,
+        ),
+        beyond_minimum=gang.is_beyond_minimum,
+        missing_pods=gang.missing,
+        missing_by_role=gang.missing_roles,
+        unable_pods=[each.pod.key for each in gang.unable],
+        disagreeing_pods=dict.fromkeys(disagreeing),
+        backoff_seconds=gang.backs_off_for,
+        take_back_in_seconds=take_back.due_in if take_back else None,
+        take_back_budgets=take_back.budgets if take_back else (),
+        set_aside=_quantities(gang.set_aside),
+    )
+
+
+def _deadlock(deadlock: findings.Deadlock) -> ExplainResponse.Deadlock:
+    return ExplainResponse.Deadlock(
+        drivers=deadlock.first,
+        drivers_total=deadlock.drivers,
+        held=_quantities(deadlock.held),
+        later_requests=_quantities(deadlock.later_requests),
+    )
+
+
+def _quantities(amounts: Mapping[str, int]) -> dict[str, str]:
+    return {resource: amount_text(resource, amount) for resource, amount in amounts.items()}
 
 
 def _texts(resource: str, **amounts: int | None) -> dict[str, str]:

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Mapping
+
 from quota.elastic import ROOT
+from quota.elastic.engine import GangPhase
 from server.rpc.convert import read_pod, read_resources, read_spec, read_text, write_summary
 from server.rpc.errors import rpc
 from server.rpc.generated import quota_pb2 as pb
 from server.rpc.insight import InsightCalls
 from server.rpc.paging import page
-from server.service.slices import sliced
+from server.service.slices import run_sliced, sliced
 
 DEFAULT_PAGE = 500
 
@@ -18,8 +22,9 @@ class QuotaServicer(InsightCalls):
     async def GetQuota(self, request: pb.GetQuotaRequest) -> pb.GetQuotaResponse:
         state = self._state
         state.require_ready()
+        name = read_text("name", request.name)
         response = pb.GetQuotaResponse(
-            quota=write_summary(state.engine.get_quota(read_text("name", request.name)))
+            quota=self._summary(name, await run_sliced(state.engine.view.gang_counts()))
         )
         if request.include_pods and (group := state.engine.view.groups.get(request.name)):
             async for info in sliced(list(group.pods.values())):
@@ -34,9 +39,10 @@ class QuotaServicer(InsightCalls):
         state.require_ready()
         names, token = page(state.engine.quota_names(), request.page_size or DEFAULT_PAGE, request.page_token)
         response = pb.ListQuotasResponse(next_page_token=token)
+        gangs = await run_sliced(state.engine.view.gang_counts())
         async for name in sliced(names):
             if name == ROOT or name in state.engine.view.groups:
-                response.quotas.append(write_summary(state.engine.get_quota(name)))
+                response.quotas.append(self._summary(name, gangs))
         return response
 
     @rpc
@@ -69,3 +75,9 @@ class QuotaServicer(InsightCalls):
         self._state.require_standalone()
         self._state.engine.delete_pod(read_text("uid", request.uid))
         return pb.DeletePodResponse()
+
+    def _summary(self, name: str, gangs: Mapping[str, Counter[GangPhase]]) -> pb.QuotaInfoSummary:
+        summary = write_summary(self._state.engine.get_quota(name))
+        if name in gangs:
+            summary.gangs.CopyFrom(pb.GangCounts(**{phase.value: gangs[name][phase] for phase in GangPhase}))
+        return summary

@@ -67,6 +67,6 @@ def _explain(state: State, pod: QuotaPod, patience: float) -> Steps[Explanation]
     objects, explainer = yield from state.explainers.current()
     record, settings = objects.pod(pod.namespace, pod.name), state.settings
     found = yield from explainer.explain(pod, record, disruption_budgets(state), patience)
-    paused_by = state.engine.quota_objects.paused_by if settings.evicts else ""
-    lines = wording.details(found, reclaim_mode(settings).value, settings.shadow, paused_by)
+    mode, paused_by = reclaim_mode(settings).value, state.engine.quota_objects.paused_by
+    lines = wording.details(found, mode, settings.shadow, paused_by, settings.in_cluster)
     return Explanation(found, one_line(wording.headline(found)), [one_line(line) for line in lines])

@@ -110,6 +110,10 @@ class Journal:
             "for": plan.claimant.key if plan.claimant else plan.gang or plan.group,
             "node": victim.pod.node_name,
         }
+        if victim.gang:
+            fields["gang"] = victim.gang
+        if plan.claimant and plan.gang:
+            fields["for_gang"] = plan.gang
         event = {"evicted": "evicted", "dry_run": "would evict", "failed": "could not evict"}[outcome]
         log.info(event, extra={"fields": fields | {"error": error} if error else fields})
 

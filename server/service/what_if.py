@@ -84,7 +84,9 @@ def unchecked(forecast: ChangeForecast) -> Iterator[str]:
         (forecast.preemptors, "kube-scheduler may preempt pods of a lower priority for {}"),
     ):
         if pods.total:
-            yield reason.format(_first_of(pods.first[0].pod.key, pods.total))
+            first = pods.first[0]
+            name = f"gang {first.gang}" if first.gang else first.pod.key
+            yield reason.format(_first_of(name, 1 + pods.total - first.pods))
     if forecast.unlimited.total:
         names = _first_of(forecast.unlimited.first[0], forecast.unlimited.total)
         yield f"the pods of namespace {names} would fall to the default group, which has no limit"

@@ -88,9 +88,7 @@ def compare(
 def work(runs: Iterable[Run], resource: str, until: float = math.inf) -> int:
     """Amount times milliseconds."""
     return sum(
-        run.job.requests.amounts.get(resource, 0) * int(min(run.end, until) - run.start)
-        for run in runs
-        if run.start < until
+        run.job.total(resource) * int(min(run.end, until) - run.start) for run in runs if run.start < until
     )
 
 

@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
+from msgspec.structs import replace
+
 from quota import ResourceList
 from quota.elastic import QuotaPod
 from quota.elastic.engine import Engine, NodeInfo
 from quota.objects.node import Taint
-from server.simulator.nodes import placement_for
+from server.files.trace import TraceJob
+from server.simulator.nodes import JobShape, placement_for
 
 _NO_POD_LIMIT = 1 << 62
 
@@ -30,6 +33,8 @@ class _FreeRoom:
 class FragmentationMeter:
     """A waiting job is *stranded* while its quota admits it, and the free room would hold it but no one node does.
 
+    For a gang, that is while the free room would hold all its pods, but the nodes have too few places for them.
+
     Say two 8-GPU nodes each run a 1-GPU job, and an 8-GPU job waits for 100 s. 14 GPUs are idle and it would have
     used 8 of them, so 800 GPU-seconds are lost. With two such jobs waiting, all 14 count.
     """
@@ -46,21 +51,22 @@ class FragmentationMeter:
         for node in nodes:
             self._room_of[node.name].add(node.name, {"pods": _NO_POD_LIMIT, **node.allocatable.amounts})
         self._open: dict[ResourceList, list[_FreeRoom]] = {}
-        self._waiting = defaultdict[ResourceList, Counter[str]](Counter)
-        """How many jobs, by their requests and then their group."""
+        self._waiting = defaultdict[JobShape, Counter[str]](Counter)
+        """How many jobs, by their shape and then their group."""
         self.lost = Counter[str]()
         """By resource: amount times milliseconds."""
 
-    def note_waiting(self, pod: QuotaPod) -> None:
-        self._waiting[pod.requests][pod.quota] += 1
+    def note_waiting(self, job: TraceJob) -> None:
+        self._waiting[job.requests, job.gang_size][job.quota] += 1
 
-    def note_started(self, pod: QuotaPod) -> None:
-        self._waiting[pod.requests] -= {pod.quota: 1}
-        if not self._waiting[pod.requests]:
-            del self._waiting[pod.requests]
-        self._room_of[pod.node_name].add(pod.node_name, _needs(pod.requests), -1)
-        if self._backfill:
-            self._backfill.apply_pod(pod)
+    def note_started(self, job: TraceJob, pods: Sequence[QuotaPod]) -> None:
+        self._waiting[shape := (job.requests, job.gang_size)] -= {job.quota: 1}
+        if not self._waiting[shape]:
+            del self._waiting[shape]
+        for pod in pods:
+            self._room_of[pod.node_name].add(pod.node_name, _needs(pod.requests), -1)
+            if self._backfill:
+                self._backfill.apply_pod(replace(pod, gang=None))
 
     def note_gone(self, pod: QuotaPod) -> None:
         self._room_of[pod.node_name].add(pod.node_name, _needs(pod.requests))
@@ -70,10 +76,11 @@ class FragmentationMeter:
     def elapse(self, milliseconds: int) -> None:
         """Nothing has changed for so long."""
         wanted, rooms = Counter[str](), defaultdict[str, set[_FreeRoom]](set)
-        for requests, groups in self._waiting.items():
-            if self._is_split(requests):
-                jobs = sum(count for group, count in groups.items() if self._is_admitted(group, requests))
-                for resource, amount in requests.amounts.items() if jobs else ():
+        for (requests, size), groups in self._waiting.items():
+            if self._is_split(requests, size):
+                total = requests * size
+                jobs = sum(count for group, count in groups.items() if self._is_admitted(group, total))
+                for resource, amount in total.amounts.items() if jobs else ():
                     wanted[resource] += jobs * amount
                     rooms[resource].update(self._open_to(requests))
         for resource, amount in wanted.items():
@@ -87,14 +94,14 @@ class FragmentationMeter:
             ]
         return self._open[requests]
 
-    def _is_split(self, requests: ResourceList) -> bool:
+    def _is_split(self, requests: ResourceList, size: int) -> bool:
         rooms, needs = self._open_to(requests), _needs(requests).items()
-        if any(_free(rooms, resource) < amount for resource, amount in needs):
+        if any(_free(rooms, resource) < amount * size for resource, amount in needs):
             return False
         nodes = [free for room in rooms for free in room.by_node.values()]
         for resource, amount in needs:
             nodes = [free for free in nodes if free[resource] >= amount]
-        return not nodes
+        return len(nodes) < size and sum(min(free[name] // n for name, n in needs) for free in nodes) < size
 
     def _is_admitted(self, group: str, requests: ResourceList) -> bool:
         pod = QuotaPod("stranded", quota=group, requests=requests)

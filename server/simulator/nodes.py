@@ -11,13 +11,16 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from quota import ResourceList
-from quota.elastic import QuotaPod
+from quota.elastic import Gang, Options, QuotaPod
 from quota.elastic.engine import Engine, NodeInfo, Placement, findings, no_budgets, readers
 from quota.objects import Node
 from quota.objects.pod import Toleration
 from quota.steps import finish
 from server.files.documents import Document
 from server.files.errors import InputError
+
+JobShape = tuple[ResourceList, int]
+"""What each pod of a job requests, and how many pods it has."""
 
 _REJECTED = {
     findings.Rejection.SIZE: "it is too large for",
@@ -32,8 +35,8 @@ _REJECTED = {
 class Nodes:
     all: list[NodeInfo]
     """In the order of the files. Those that take no jobs are out of service."""
-    refusals: dict[ResourceList, str]
-    """By a job's requests: why no node accepts it, however empty."""
+    refusals: dict[JobShape, str]
+    """Why the nodes cannot take a job, however empty they are."""
     notes: list[str]
 
     @property
@@ -57,8 +60,9 @@ def read_nodes(documents: Sequence[Document]) -> list[NodeInfo]:
     return nodes
 
 
-def for_jobs(nodes: Sequence[NodeInfo], requests: Collection[ResourceList]) -> Nodes:
-    """`requests` are the distinct ones in the trace. Raises `InputError` if no node takes jobs."""
+def for_jobs(nodes: Sequence[NodeInfo], shapes: Collection[JobShape]) -> Nodes:
+    """`shapes` are the distinct ones in the trace. Raises `InputError` if no node takes jobs."""
+    requests = {each for each, _ in shapes}
     placements = {placement_for(each) for each in requests}
     closed = {node.name: why for node in nodes if (why := _why_closed(node, placements))}
     causes = ", ".join(f"{count:,} {why}" for why, count in Counter(closed.values()).items())
@@ -76,7 +80,10 @@ def for_jobs(nodes: Sequence[NodeInfo], requests: Collection[ResourceList]) -> N
     if small := sum(_is_too_small(node, requests) for node in nodes if node.name not in closed):
         notes.append(f"Nodes that are too small for any job, but still count in the capacity: {small:,}.")
     marked = [replace(node, in_service=node.name not in closed) for node in nodes]
-    return Nodes(marked, _refusals(nodes, requests), notes)
+    of_pods = _refusals(nodes, requests)
+    refusals = {shape: of_pods[shape[0]] for shape in shapes if shape[0] in of_pods}
+    gangs = [shape for shape in shapes if shape[1] > 1 and shape not in refusals]
+    return Nodes(marked, refusals | _refusals_of_gangs(nodes, gangs), notes)
 
 
 @lru_cache(maxsize=4096)
@@ -112,6 +119,24 @@ def _refusals(nodes: Sequence[NodeInfo], requests: Collection[ResourceList]) -> 
         pod = QuotaPod("job", requests=each, placement=placement_for(each))
         if unsuited := finish(explainer.explain(pod, None, no_budgets, 0)).unsuited:
             refusals[each] = f"no node accepts it: {'; '.join(map(_cause, unsuited))}"
+    return refusals
+
+
+def _refusals_of_gangs(nodes: Sequence[NodeInfo], shapes: Collection[JobShape]) -> dict[JobShape, str]:
+    """Why an empty cluster with no quotas would keep each out of its queue."""
+    engine = Engine(Options(in_cluster=True))
+    for node in nodes if shapes else ():
+        engine.put_node(node.name, node)
+    refusals = {}
+    for requests, size in shapes:
+        pod = QuotaPod("", requests=requests, placement=placement_for(requests), gang=Gang("job", size))
+        for number in range(size):
+            engine.apply_pod(replace(pod, uid=str(number)))
+        finish(engine.view.review_gangs())
+        if refusal := engine.view.gangs["job"].refusal:
+            refusals[requests, size] = refusal.detail
+        for number in range(size):
+            engine.delete_pod(str(number))
     return refusals
 
 

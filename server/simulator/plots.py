@@ -56,7 +56,7 @@ class Plotter:
         """Stacked by group, with the capacity at the top. The highest comes first, for the next to cover."""
         spans = defaultdict[str, list[_Span]](list)
         for run in outcome.runs:
-            if amount := run.job.requests.amounts.get(resource):
+            if amount := run.job.total(resource):
                 style = "lost" if run.evicted else self._styles.get(run.job.quota, "others")
                 spans[style].append((run.start, run.end, amount))
         bands, level = [], [0.0] * STEPS

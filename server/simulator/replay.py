@@ -107,6 +107,4 @@ class _Replay:
         while plan := finish(round_.next_plan()):
             self._engine.commit(plan)
             victims += plan.victims
-        for victim in victims:
-            self._pool.evict(victim.pod.uid)
-        return len(victims)
+        return self._pool.evict([victim.pod for victim in victims])

@@ -48,8 +48,8 @@ class Scenario:
     def why_no_room(self, job: TraceJob) -> str:
         """Why the job would not start even if nothing else ran and it had the quota; empty if it would."""
         if self.nodes:
-            return self.nodes.refusals.get(job.requests, "")
-        larger = job.requests.exceeded(self.capacity)
+            return self.nodes.refusals.get((job.requests, job.gang_size), "")
+        larger = (job.requests * job.gang_size).exceeded(self.capacity)
         return f"it is larger than the pool ({self.capacity.mask(larger)})" if larger else ""
 
 
@@ -100,7 +100,11 @@ def prepare(
         (job._replace(requests=limited[job.requests]) for job in jobs), key=lambda job: (job.submit, job.line)
     )
     notes = [*read.warnings, *trace_notes, *about_inputs(documents, view, whole, unlimited, ordered)]
-    nodes = for_jobs(found, set(filter(None, limited.values()))) if on_nodes else None
+    nodes = (
+        for_jobs(found, {(job.requests, job.gang_size) for job in ordered if job.requests})
+        if on_nodes
+        else None
+    )
     if nodes:
         capacity = nodes.capacity.mask(capacity)
         notes += nodes.notes

@@ -6,7 +6,7 @@ prometheus-client makes several objects for each sample and cannot pause, and th
 from __future__ import annotations
 
 from quota.elastic import ROOT
-from quota.elastic.engine import GroupView, StateView
+from quota.elastic.engine import GangPhase, GroupView, StateView
 from quota.steps import Steps
 from server.web.waiting_counts import count_by_group
 
@@ -23,6 +23,7 @@ _HELP = {
     "group_used": "What the held and bound pods of the group and its descendants ask for.",
     "group_unmet_guarantee": "What waiting pods ask for within the group's effective min.",
     "group_waiting_pods": "The group's own pods that a scheduler is trying to place.",
+    "group_gangs": "The gangs of the group's own pods, by phase. A group that has none has no series.",
     "waiting_pods": "Pods that a scheduler is trying to place.",
     "group_invalid": "Always 1, and only there while something is wrong with the group's object.",
     "invalid_groups": "Groups with an invalid object, whether or not an earlier spec is in force.",
@@ -53,6 +54,7 @@ def group_metrics(view: StateView) -> Steps[list[list[str]]]:
     unplaced = yield from view.unplaced_pods()
     waiting = yield from count_by_group(unplaced)
     unmet = yield from view.unmet_guarantees(unplaced)
+    gangs = yield from view.gang_counts()
     reading = view.figure_reader()
     for root in view.roots():
         yield
@@ -76,6 +78,8 @@ def group_metrics(view: StateView) -> Steps[list[list[str]]]:
                 1,
             )
             add("group_waiting_pods", f"{{{owner}}}", waiting[name])
+            for phase in GangPhase if name in gangs else ():
+                add("group_gangs", f'{{{owner},phase="{phase.value}"}}', gangs[name][phase])
             for each in reading.figures(group):
                 add_amounts(_AMOUNTS, owner, *each)
                 if each.min:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 
-from quota.elastic.engine import Figures, GroupView, StateView
+from quota.elastic.engine import Figures, GangPhase, GroupView, StateView
 from quota.steps import Steps, sort_in_steps
 from server.service.balance import SHOWN_AS, Balance, balance
 from server.service.uncounted import Uncounted
@@ -31,6 +31,8 @@ class Outline:
         self.children: defaultdict[GroupView, list[GroupView]] = defaultdict(list)
         self.waiting: defaultdict[GroupView, int] = defaultdict(int)
         """Pods, with those of descendants."""
+        self.gangs: defaultdict[GroupView, Counter[GangPhase]] = defaultdict(Counter)
+        """Likewise."""
         self.uncounted = Uncounted[GroupView]()
         self.found: set[str] = set()
         """The groups that the search finds, and their descendants."""
@@ -39,6 +41,7 @@ class Outline:
 
     def build(self) -> Steps[None]:
         shown: set[GroupView] = set()
+        gangs = yield from self.view.gang_counts()
         groups = list(self.view.groups.values())
         for group in (yield from sort_in_steps(groups, lambda each: (each.name in SHOWN_AS, each.name))):
             yield
@@ -52,6 +55,8 @@ class Outline:
             if waiting := self._own_waiting.get(group.name):
                 for level in lineage:
                     self.waiting[level] += waiting
+            for level in lineage if group.name in gangs else ():
+                self.gangs[level].update(gangs[group.name])
             if self.filtered and self._is_found(lineage):
                 self.found.add(group.name)
                 if self._passes(group):

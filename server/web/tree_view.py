@@ -61,6 +61,7 @@ def _row(outline: Outline, group: GroupView) -> dict[str, Any]:
         "open": outline.is_open(group),
         "context": outline.filtered and group not in outline.matches,
         "waiting": outline.waiting.get(group, 0),
+        "gangs": {phase.value: count for phase, count in outline.gangs.get(group, {}).items()},
         "problem": one_line(_problem(outline, group)),
         "bars": {
             name: _bar(group, figures[name], uncounted.get(name, 0), outline.view.capacity(group, name))

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
 
 from quota.elastic import QuotaPod
 from quota.elastic.engine import PAUSE_ANNOTATION, Cause
@@ -20,12 +20,14 @@ from server.web.tree_view import tree_view
 from server.web.waiting_counts import count_by_group
 from server.web.waiting_view import waiting_view
 
+T = TypeVar("T")
+
 _RECENT = 20
 _CAUSES = {
     Cause.BORROWED: "Its group was over its runtime",
     Cause.PREEMPTED: "It has the lower priority",
     Cause.OVER_MAX: "Its group was over its max",
-    Cause.PARTIAL_GANG: "Its gang stayed partly bound",
+    Cause.PARTIAL_GANG: "It stayed partly bound",
 }
 
 
@@ -39,7 +41,9 @@ async def view(state: State, query: Query) -> dict[str, Any]:
     await run_sliced(outline.build())
 
     def is_found(pod: QuotaPod, group: str) -> bool:
-        return not query.search or group in outline.found or query.finds(pod.key)
+        if not query.search or group in outline.found or query.finds(pod.key):
+            return True
+        return pod.gang is not None and query.finds(pod.gang.key(pod.namespace))
 
     pods = await waiting_view(state, query, waiting, is_found)
     refusals = [each for each in journal.recent_refusals if is_found(each.pod, each.decision.quota)]
@@ -51,10 +55,26 @@ async def view(state: State, query: Query) -> dict[str, Any]:
             "waiting": len(waiting),
         },
         "waiting": pods,
-        "refusals": [_refusal(each, state.settings.shadow) for each in reversed(refusals[-_RECENT:])],
-        "evictions": [_eviction(each) for each in reversed(evictions[-_RECENT:])],
+        "refusals": [_refusal(each, state.settings.shadow) for each in _latest(refusals, _refused_gang)],
+        "evictions": [_eviction(each) for each in _latest(evictions, _evicted_gang)],
         "tree": await run_sliced(tree_view(outline, query.offset)),
     }
+
+
+def _latest(events: Sequence[T], of_gang: Callable[[T], object]) -> list[T]:
+    """The latest first. What happened to all of a gang's pods is listed once."""
+    rows: dict[object, T] = {}
+    for number, each in enumerate(reversed(events)):
+        rows.setdefault(of_gang(each) or number, each)
+    return list(rows.values())[:_RECENT]
+
+
+def _refused_gang(refusal: Refusal) -> object:
+    return refusal.decision.gang and (refusal.decision.gang, refusal.decision.reason)
+
+
+def _evicted_gang(eviction: Eviction) -> object:
+    return eviction.victim.gang and (eviction.victim.gang, id(eviction.plan), eviction.outcome)
 
 
 def _banners(state: State) -> Iterator[tuple[str, str, str]]:
@@ -67,7 +87,8 @@ def _banners(state: State) -> Iterator[tuple[str, str, str]]:
         yield "warn", "Standby", one_line(text)
     if settings.shadow:
         yield "warn", "Shadow mode", "Every pod passes. Refusals are only what would have happened."
-    if settings.evicts and (paused_by := state.engine.view.evictions_paused_by):
+    takes_back = settings.in_cluster and not settings.shadow and state.engine.has_partial_gangs
+    if (settings.evicts or takes_back) and (paused_by := state.engine.view.evictions_paused_by):
         text = f"No pod is evicted while ElasticQuota {paused_by} has the annotation {PAUSE_ANNOTATION}."
         yield "warn", "Evictions paused", one_line(text)
     if reclaim_mode(settings) is ReclaimMode.DRY_RUN:
@@ -76,22 +97,26 @@ def _banners(state: State) -> Iterator[tuple[str, str, str]]:
 
 def _refusal(refusal: Refusal, shadow: bool) -> dict[str, Any]:
     outcome = "would refuse" if shadow else "never fits" if refusal.decision.reason.never else ""
-    return _event(refusal.time, refusal.pod, outcome, refusal.decision.message)
+    return _event(refusal.time, refusal.pod, refusal.decision.gang, outcome, refusal.decision.message)
 
 
 def _eviction(eviction: Eviction) -> dict[str, Any]:
     victim, plan = eviction.victim, eviction.plan
     text = f"{_CAUSES[victim.cause]}."
     if plan.claimant:
-        text += f" {plan.claimant.key} needs {', '.join(plan.resources)}."
-    return _event(eviction.time, victim.pod, eviction.outcome.replace("_", " "), text)
+        claimant = f"Gang {plan.gang}" if plan.gang else plan.claimant.key
+        text += f" {claimant} needs {', '.join(plan.resources)}."
+    if victim.gang:
+        count = sum(each.gang == victim.gang for each in plan.victims)
+        text += f" It goes whole, with {count:,} pod{'s' * (count > 1)}."
+    return _event(eviction.time, victim.pod, victim.gang, eviction.outcome.replace("_", " "), text)
 
 
-def _event(when: float, pod: QuotaPod, outcome: str, text: str) -> dict[str, Any]:
+def _event(when: float, pod: QuotaPod, gang: str, outcome: str, text: str) -> dict[str, Any]:
     return {
         "key": f"{when} {pod.uid}",
         "time": when,
-        "pod": one_line(pod.key),
+        "pod": one_line(f"gang {gang}" if gang else pod.key),
         "outcome": outcome,
         "text": one_line(text),
     }

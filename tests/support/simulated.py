@@ -42,10 +42,12 @@ def node(name, allocatable=8, taints=(), cordoned=False, ready=True):
     }
 
 
-def job(name, quota, submit, duration, requests=1, priority=0):
+def job(name, quota, submit, duration, requests=1, priority=0, gang_size=1):
     """Times are in seconds."""
     requests = ResourceList(_resources(requests))
-    return TraceJob(name, quota, round(submit * 1000), round(duration * 1000), priority, requests, 0)
+    return TraceJob(
+        name, quota, round(submit * 1000), round(duration * 1000), priority, requests, 0, gang_size
+    )
 
 
 def manifest(objects) -> str:
@@ -59,7 +61,7 @@ def scenario(objects, capacity, jobs, on_nodes=False):
     return prepare(documents, pool, numbered, "trace.csv", on_nodes)
 
 
-def seeded(seed, on_nodes=False):
+def seeded(seed, on_nodes=False, gangs=False):
     """A busy pool under a tree, with jobs of mixed sizes and priorities, and memory that only the pool limits.
 
     With `on_nodes`, the same jobs get a few unlike nodes, of which some are tainted or take no jobs.
@@ -97,6 +99,8 @@ def seeded(seed, on_nodes=False):
         )
         for n in range(40)
     ]
+    if gangs:
+        jobs = [each._replace(gang_size=rng.choice([1, 1, 2, 3])) for each in jobs]
     jobs.append(job("last", "a", 300, 1))
     if on_nodes:
         states = [{}, {}, {"taints": [f"{GPU}:NoSchedule"]}, {"taints": ["other:NoSchedule"]}]

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from quota.elastic.admission.admit import Verdict
 from quota.elastic.admission.node_choice import pool_lacks
 from quota.elastic.admission.trial import Trial
+from quota.elastic.explain.deadlock import deadlock_of
 from quota.elastic.explain.findings import Findings, Holder, PodStatus, Route, Share, Stage
+from quota.elastic.explain.gang_facts import gang_facts
 from quota.elastic.explain.holders import GroupUsage, OwnerOf, holder, measure_usage, rivals
 from quota.elastic.explain.idle_shares import idle_shares, would_backfill
 from quota.elastic.explain.obstacles import obstacles, unsuited_nodes
 from quota.elastic.explain.prospects import reclaim_prospects
 from quota.elastic.explain.queue_place import queue_place
 from quota.elastic.explain.remedies import find_remedies
+from quota.elastic.model.charge import Charge
 from quota.elastic.model.decision import Reason
 from quota.elastic.model.pod import PodInfo, PodState, QuotaPod
 from quota.elastic.model.spec import DEFAULT
-from quota.elastic.model.workload import Workload
+from quota.elastic.model.workload import GangWorkload, Workload
 from quota.elastic.queue.filter import Filter
 from quota.elastic.reclaim.budgets import Budgets
 from quota.elastic.reclaim.reclaimer import Reclaimer
@@ -47,6 +51,9 @@ class Explainer:
         state = self._state
         if state.options.queue:
             yield from self._reclaimer.queue.run(rounds=2)
+        yield from state.gang_review.catch_up()
+        info = state.pods.infos.get(pod.uid) or state.record_for(pod)
+        gang = yield from gang_facts(state, info, budgets)
         info = state.pods.infos.get(pod.uid) or state.record_for(pod)
         group = state.groups[info.group]
         found = Findings(
@@ -56,8 +63,12 @@ class Explainer:
             path=tuple(each.name for each in group.lineage())[::-1],
             route=_route(info, group),
             scheduler=record.spec.scheduler_name if record else "",
+            gang=gang,
         )
-        if found.status in (PodStatus.FINISHED, PodStatus.TERMINATING, PodStatus.HELD, PodStatus.BOUND):
+        if found.status is PodStatus.BOUND:
+            usage = yield from self._usage_of(group)
+            return replace(found, deadlock=(yield from deadlock_of(state, info, usage)))
+        if found.status in (PodStatus.FINISHED, PodStatus.TERMINATING, PodStatus.HELD):
             return found
         if found.status is PodStatus.FITS and not info.membership_refusal:
             return (yield from self._waiting(info, found, budgets, patience))
@@ -80,60 +91,81 @@ class Explainer:
         return PodStatus.FITS
 
     def _waiting(self, info: PodInfo, found: Findings, budgets: Budgets, patience: float) -> Steps[Findings]:
-        state, pod = self._state, info.pod
+        state = self._state
         usage = yield from self._usage_of(state.groups[info.group])
+        deadlock = yield from deadlock_of(state, info, usage)
         if info.group not in state.groups or info.is_assigned:
             return replace(found, status=PodStatus.HELD) if info.is_assigned else found
         group, verdict = state.groups[info.group], self._filter.verdict(info, exact=True)
-        decision, lacking = verdict.decision, verdict.decision.exceeded
+        found, workload = replace(found, decision=verdict.decision), state.workload_for(info)
+        gang = state.gangs.short_of(info.pod)
+        if gang and (gang.refusal or workload.group != info.group):
+            judged = state.gang_review.judged_as(gang)
+            is_current = judged is not None and judged.group == info.group
+            return (yield from self._held_up(info, found, judged if is_current else None))
+        if workload.info is not info and verdict.decision.reason is Reason.INCOMPLETE_GANG:
+            # The pod is beyond the minimum, whose fate is that of its first member.
+            verdict = self._filter.verdict(workload.info, exact=True)
         if verdict.node is None:
-            found = replace(found, unchecked=_unchecked(state, pod))
-            for guarantor, resources in guarantors(state, info)[:1]:
-                found = replace(found, guaranteed_by=guarantor.name, guaranteed_for=tuple(resources))
-        is_accepted = not state.knows_nodes or bool(state.nodes.accepting(pod))
-        if not is_accepted:
-            found = replace(found, decision=decision, unsuited=unsuited_nodes(state, info))
-            if not info.has_unknown_node and not state.nodes.any_large_enough(pod.requests):
+            found = replace(_with_guarantee(state, found, workload), deadlock=deadlock)
+        if state.knows_nodes and not state.nodes.accepting(info.pod) and not gang:
+            found = replace(found, unsuited=unsuited_nodes(state, info))
+            if not info.has_unknown_node and not state.nodes.any_large_enough(info.pod.requests):
                 return replace(found, status=PodStatus.LARGER_THAN_NODES)
-        status = PodStatus.REFUSED
-        if decision.fits and verdict.node is None:
-            status = PodStatus.NO_ROOM if is_accepted else PodStatus.NO_NODE_ACCEPTS
-            lacking = pool_lacks(state, Workload.of(info))
-        elif decision.fits:
-            status = PodStatus.FITS
-        found = replace(found, status=status, decision=decision)
+        found = replace(found, status=(status := _standing(state, found, verdict)))
+        decision = verdict.decision
+        lacking = pool_lacks(state, workload) if status is PodStatus.NO_ROOM else decision.exceeded
         others: list[QuotaInfo] = []
         if not decision.reason.never and status is not PodStatus.NO_NODE_ACCEPTS:
-            place = queue_place(state, info, verdict, usage.waiting)
-            found = replace(found, queue=place, shares=_shares(state, info, decision.exceeded))
-            holders, others = yield from self._holders(group, pod, lacking)
+            place = queue_place(state, workload, verdict, usage.waiting)
+            found = replace(found, queue=place, shares=_shares(state, workload, found.decision.exceeded))
+            holders, others = yield from self._holders(group, workload.charge, lacking)
             found = replace(found, holders=holders)
         if status is PodStatus.REFUSED and decision.shortfalls and state.groups.get(info.group) is group:
-            found = replace(found, remedies=tuple((yield from find_remedies(state, info, decision, others))))
-        if status in (PodStatus.REFUSED, PodStatus.NO_ROOM) and not decision.reason.never:
-            found = yield from self._ways_out(info, found, budgets, patience)
+            remedies = yield from find_remedies(state, workload, decision, others)
+            found = replace(found, remedies=tuple(remedies))
+        if (
+            status in (PodStatus.REFUSED, PodStatus.NO_ROOM)
+            and not decision.reason.never
+            and verdict.node is None
+        ):
+            found = yield from self._ways_out(workload, found, budgets, patience)
         return found
 
-    def _ways_out(self, info: PodInfo, found: Findings, budgets: Budgets, patience: float) -> Steps[Findings]:
-        """What reclaim or backfill would do for a pod that waits for quota or room, or why they cannot."""
+    def _held_up(self, info: PodInfo, found: Findings, gang: GangWorkload | None) -> Steps[Findings]:
+        """For a member of a gang that is not in the queue. Only one that is complete and valid has a workload."""
         state, decision = self._state, found.decision
-        if decision.reason is Reason.OVER_RUNTIME and (group := state.groups.get(info.group)):
+        if gang and decision.reason is Reason.GANG_NO_ROOM:
+            found = replace(found, status=PodStatus.NO_ROOM, unsuited=unsuited_nodes(state, info))
+            return _with_guarantee(state, found, gang)
+        remedies = (
+            (yield from find_remedies(state, gang, decision, [])) if gang and decision.shortfalls else ()
+        )
+        return replace(found, status=PodStatus.REFUSED, remedies=tuple(remedies))
+
+    def _ways_out(
+        self, workload: Workload, found: Findings, budgets: Budgets, patience: float
+    ) -> Steps[Findings]:
+        """What reclaim or backfill would do for work that waits for quota or room, or why they cannot."""
+        state, decision = self._state, found.decision
+        if decision.reason is Reason.OVER_RUNTIME and (group := state.groups.get(workload.group)):
             idle = tuple((yield from idle_shares(state, group, decision)))
-            found = replace(found, idle_shares=idle, would_backfill=would_backfill(state, info, decision))
-        if (group := state.groups.get(info.group)) and (doubt := state.doubts.about(group)):
+            found = replace(found, idle_shares=idle, would_backfill=would_backfill(state, workload, decision))
+        if (group := state.groups.get(workload.group)) and (doubt := state.doubts.about(group)):
             return replace(found, doubt=doubt)
-        reclaim = yield from reclaim_prospects(self._reclaimer, info, budgets, patience)
+        reclaim = yield from reclaim_prospects(self._reclaimer, workload, budgets, patience)
         if reclaim.stage is Stage.NO_VICTIMS if reclaim else found.status is PodStatus.NO_ROOM:
-            in_the_way = yield from obstacles(self._reclaimer, info, budgets, self._owner_of)
-            found = replace(found, obstacles=in_the_way, unsuited=unsuited_nodes(state, info))
+            needs = found.gang.needs if found.gang else None
+            in_the_way = yield from obstacles(self._reclaimer, workload, needs, budgets, self._owner_of)
+            found = replace(found, obstacles=in_the_way, unsuited=unsuited_nodes(state, workload.info))
         return replace(found, reclaim=reclaim)
 
     def _holders(
-        self, group: QuotaInfo, pod: QuotaPod, resources: list[str]
+        self, group: QuotaInfo, charge: Charge, resources: list[str]
     ) -> Steps[tuple[tuple[Holder, ...], list[QuotaInfo]]]:
         holders, usages = [], dict[QuotaInfo, GroupUsage]()
         for resource in resources:
-            others = yield from rivals(self._state, group, resource, pod.requests.amounts[resource])
+            others = yield from rivals(self._state, group, resource, charge.amounts[resource])
             for each in (group, *others):
                 if each not in usages:
                     usages[each] = yield from self._usage_of(each)
@@ -145,6 +177,25 @@ class Explainer:
         if len(group.pods) > _WORTH_KEEPING:
             self._usage[group.name] = usage
         return usage
+
+
+def _standing(state: QuotaState, found: Findings, verdict: Verdict) -> PodStatus:
+    """Of a waiting pod. `verdict` is that of its gang, if it waits with one."""
+    if verdict.decision.reason is Reason.GANG_NO_ROOM:
+        return PodStatus.NO_ROOM
+    if not found.decision.fits:
+        return PodStatus.REFUSED
+    if verdict.node is not None:
+        return PodStatus.FITS
+    is_accepted = not state.knows_nodes or state.nodes.accepting(found.pod)
+    return PodStatus.NO_ROOM if is_accepted else PodStatus.NO_NODE_ACCEPTS
+
+
+def _with_guarantee(state: QuotaState, found: Findings, workload: Workload) -> Findings:
+    found = replace(found, unchecked=_unchecked(state, found.pod))
+    for guarantor, resources in guarantors(state, workload)[:1]:
+        found = replace(found, guaranteed_by=guarantor.name, guaranteed_for=tuple(resources))
+    return found
 
 
 def _unchecked(state: QuotaState, pod: QuotaPod) -> tuple[str, ...]:
@@ -162,11 +213,11 @@ def _route(info: PodInfo, group: QuotaInfo) -> Route:
     return Route.NAMESPACE_NAME if info.pod.namespace in own_namespace(group.spec) else Route.NAMESPACE_CLAIM
 
 
-def _shares(state: QuotaState, info: PodInfo, resources: list[str]) -> tuple[Share, ...]:
+def _shares(state: QuotaState, workload: Workload, resources: list[str]) -> tuple[Share, ...]:
     """With the pod counted as demand, as it is when it is judged."""
-    group = state.groups[info.group]
+    group = state.groups[workload.group]
     with Trial(state) as trial:
-        trial.add_demand(group, info.charge, 0 if info.is_demand else 1)
+        trial.add_demand(group, workload.charge, 0 if workload.info.is_demand else 1)
         return tuple(
             _share(state, account, parent)
             for resource in resources

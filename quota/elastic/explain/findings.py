@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import enum
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
+from quota.elastic.admission.gang_needs import GangNeeds
 from quota.elastic.model.charge import Amounts
 from quota.elastic.model.decision import Decision
-from quota.elastic.model.pod import QuotaPod
+from quota.elastic.model.pod import Domain, QuotaPod
+from quota.elastic.model.views import GangPhase
 from quota.elastic.reclaim.plan import Protection
 from quota.elastic.state.reservation import Kind
+from quota.resources import ResourceList
 
 
 class PodStatus(enum.Enum):
@@ -130,9 +134,12 @@ class Stage(enum.Enum):
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Prospect:
     stage: Stage
-    node: str = ""
+    nodes: tuple[str, ...] = ()
+    """Where the room is. Only a gang has several."""
     victims: tuple[QuotaPod, ...] = ()
     """Those to evict or, for a nominee, those that have yet to go."""
+    broken_gangs: Mapping[str, str] = field(default_factory=dict)
+    """By UID: the gang of each victim that goes with all of it."""
     due_in: float | None = None
     """Seconds until evictions may start, where a running reclaimer has seen the pod."""
     is_paused: bool = False
@@ -141,24 +148,31 @@ class Prospect:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Reserved:
-    """Quota, and perhaps room on a node, that is set aside for one pod."""
+    """Quota, and perhaps room on a node, that is set aside for one pod or gang."""
 
     pod: QuotaPod
+    """Of a gang, one of its members."""
+    gang: str
     group: str
     kind: Kind
-    node: str
+    requests: ResourceList
+    nodes: tuple[str, ...]
     blocks_other_groups: bool
     awaits_victims: bool
+
+    @property
+    def name(self) -> str:
+        return f"gang {self.gang}" if self.gang else self.pod.key
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class QueuePlace:
     is_enforced: bool
     waiting: int
-    """How many of the group's pods are in the queue."""
+    """How many of the group's pods are in the queue. Here and below, a gang counts as one."""
     ahead: int
-    first_ahead: tuple[QuotaPod, ...]
-    """The first few of those that are ahead."""
+    first_ahead: tuple[str, ...]
+    """The names of the first few of those that are ahead."""
     own: Reserved | None = None
     against: tuple[Reserved, ...] = ()
     """The first few reservations that keep from the pod what it needs."""
@@ -210,7 +224,8 @@ class Obstacle:
     lack: Amounts
     evictable: int
     blockers: tuple[Blocker, ...]
-    kept_for: tuple[QuotaPod, ...]
+    kept_for: tuple[str, ...]
+    """The names of pods and gangs."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -222,8 +237,97 @@ class IdleShare:
     """If not, it is a min that the group does not lend."""
 
 
+class Topic(enum.Enum):
+    GROUP = enum.auto()
+    SIZE = enum.auto()
+    TOPOLOGY = enum.auto()
+    PROBLEM = enum.auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Statement:
+    value: str
+    pods: int
+    first_pod: str
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    """Something on which a gang's members disagree."""
+
+    topic: Topic
+    role: str
+    """Where it is the size of one role."""
+    statements: tuple[Statement, ...]
+    """The commonest few."""
+    other_values: int
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Unable:
+    """A member that could not start now even alone. With none of these causes it is gated, or its ties are why."""
+
+    pod: QuotaPod
+    refusal: Decision | None
+    unsuited: tuple[Unsuited, ...] | None
+    """None if some node accepts it."""
+    backs_off_for: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class TakeBack:
+    due_in: float
+    budgets: tuple[str, ...]
+    """The disruption budgets that keep it from happening."""
+    is_spared: bool
+    """Its waiting members are nominees."""
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class GangFacts:
+    key: str
+    phase: GangPhase
+    is_whole: bool
+    minimum: int
+    """0 if no member states it."""
+    existing: int
+    bound: int
+    topology: str
+    domain: Domain | None
+    is_beyond_minimum: bool
+    """Of the pod, while it waits."""
+    backs_off_for: float | None
+    later_requests: Amounts
+    """What the pod declares for its later pods."""
+    set_aside: Amounts
+    """The part of that which it is charged now."""
+    covered: Amounts
+    """The part of the pod's requests that its driver is charged for."""
+    take_back: TakeBack | None = None
+    needs: GangNeeds | None = None
+    missing: int = 0
+    missing_roles: Mapping[str, int] = field(default_factory=dict)
+    differences: tuple[Difference, ...] = ()
+    unable: tuple[Unable, ...] = ()
+    """The first few."""
+    other_unable: int = 0
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Deadlock:
+    """Drivers that declared no later pods hold so much that none of those can start."""
+
+    drivers: int
+    first: tuple[str, ...]
+    held: Amounts
+    later_requests: Amounts
+    """What the waiting pods of this pod's driver ask for."""
+
+
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Findings:
+    """For a member of a gang that is not whole, all that concerns quota, the queue and reclaim is the gang's."""
+
     pod: QuotaPod
     status: PodStatus
     decision: Decision
@@ -251,3 +355,10 @@ class Findings:
     would_backfill: bool = False
     doubt: str = ""
     """Why reclaim does nothing for the pod's group."""
+    gang: GangFacts | None = None
+    deadlock: Deadlock | None = None
+
+    @property
+    def noun(self) -> str:
+        """What it is that waits."""
+        return "gang" if self.gang and self.gang.needs else "pod"

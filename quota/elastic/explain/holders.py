@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from quota.elastic.explain.findings import Holder, Owner, OwnerUse
 from quota.elastic.model.order import Order, order_of
-from quota.elastic.model.pod import QuotaPod
+from quota.elastic.model.pod import PodInfo, QuotaPod, workload_of
 from quota.elastic.sharing.account import Account
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.state.quota_state import QuotaState
@@ -31,15 +31,20 @@ class GroupUsage:
     """By resource: how many use it."""
     on_dead_nodes: Counter[str] = field(default_factory=Counter)
     waiting: list[Order] = field(default_factory=list)
-    """The order of each pod in the queue."""
+    """The order of each lone pod and each gang in the queue."""
+    owned_waiting: dict[str, list[PodInfo]] = field(default_factory=dict)
+    """The waiting pods that a pod owns, by its UID."""
+    owning_started: set[str] = field(default_factory=set)
+    """The UIDs of the pods that own one which has started."""
 
 
 def measure_usage(state: QuotaState, group: QuotaInfo, owner_of: OwnerOf) -> Steps[GroupUsage]:
-    usage = GroupUsage()
+    usage, counted = GroupUsage(), set[str]()
     used: dict[str, Counter[Owner]] = {}
     pods: dict[str, Counter[Owner]] = {}
     for infos in in_slices(list(group.pods.values()), 128):
         for info in infos:
+            _note_owner(usage, info)
             if info.is_assigned:
                 owner = owner_of(info.pod)
                 if not state.nodes.is_ready(info.pod.node_name):
@@ -50,8 +55,9 @@ def measure_usage(state: QuotaState, group: QuotaInfo, owner_of: OwnerOf) -> Ste
                     if amount:
                         used[resource][owner] += amount
                         pods[resource][owner] += 1
-            elif info.is_demand:
-                usage.waiting.append(order_of(info.pod))
+            elif info.is_demand and (order := order_in_queue(state, info))[2] not in counted:
+                usage.waiting.append(order)
+                counted.add(order[2])
         yield
     for resource, amounts in used.items():
         largest: list[Owner] = []
@@ -61,6 +67,20 @@ def measure_usage(state: QuotaState, group: QuotaInfo, owner_of: OwnerOf) -> Ste
         usage.used[resource] = [OwnerUse(each, pods[resource][each], amounts[each]) for each in largest]
         usage.workloads[resource] = len(amounts)
     return usage
+
+
+def order_in_queue(state: QuotaState, info: PodInfo) -> Order:
+    """The pod's own, or that of the gang that it waits with."""
+    gang = state.gangs.short_of(info.pod)
+    return gang.workload.order if gang and gang.workload else order_of(info.pod)
+
+
+def _note_owner(usage: GroupUsage, info: PodInfo) -> None:
+    if info.pod.owner and info.pod.owner.kind == "Pod":
+        if info.is_assigned:
+            usage.owning_started.add(workload_of(info.pod))
+        elif info.is_demand:
+            usage.owned_waiting.setdefault(workload_of(info.pod), []).append(info)
 
 
 def own_use(state: QuotaState, group: QuotaInfo, account: Account) -> tuple[int, int]:

@@ -10,7 +10,6 @@ from quota.elastic.admission.backfill import may_backfill
 from quota.elastic.admission.trial import Trial
 from quota.elastic.explain.findings import IdleShare
 from quota.elastic.model.decision import Decision
-from quota.elastic.model.pod import PodInfo
 from quota.elastic.model.workload import Workload
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.state.quota_state import QuotaState
@@ -36,11 +35,11 @@ def idle_shares(state: QuotaState, group: QuotaInfo, refusal: Decision) -> Steps
     return found
 
 
-def would_backfill(state: QuotaState, info: PodInfo, refusal: Decision) -> bool:
-    """Whether the pod would start now with backfill, which is off."""
-    if state.options.backfill or info.group not in state.groups:
+def would_backfill(state: QuotaState, workload: Workload, refusal: Decision) -> bool:
+    """Whether it would start now with backfill, which is off."""
+    if state.options.backfill or workload.group not in state.groups:
         return False
     with Trial(state) as trial:
         trial.switch_backfill_on()
-        trial.count_as_demand(info)
-        return may_backfill(state, info.charge, refusal) and admit(state, Workload.of(info)).node is not None
+        trial.count_as_demand(workload.as_one_pod())
+        return may_backfill(state, workload.charge, refusal) and admit(state, workload).node is not None

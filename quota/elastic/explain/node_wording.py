@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from quota.elastic.explain.findings import Blocker, Findings, Obstacle, PodStatus, Rejection, Unsuited
 from quota.elastic.explain.phrases import counted, listed
@@ -39,20 +39,20 @@ _PROTECTED = {
         "keep {group}'s pods off the nodes that {own} needs, or lower {group}'s min",
     ),
     Protection.WITHIN_ANOTHER_MIN: (
-        "{own}'s effective min does not cover this pod's {resources}, so this pod has no claim to it",
-        "count {resources} in {own}'s quota, with a min that covers this pod",
+        "{own}'s effective min does not cover this {noun}'s {resources}, so this {noun} has no claim to it",
+        "count {resources} in {own}'s quota, with a min that covers this {noun}",
     ),
     Protection.WITHIN_RUNTIME: (
-        "{group} is within its runtime, and {own}'s effective min does not cover this pod's {resources}",
-        "raise {own}'s min for {resources} until it covers this pod",
+        "{group} is within its runtime, and {own}'s effective min does not cover this {noun}'s {resources}",
+        "raise {own}'s min for {resources} until it covers this {noun}",
     ),
     Protection.WOULD_RETURN: (
         "once enough had gone, {group} would be within its min and claim the room back",
-        "raise {own}'s min for {resources} until it covers this pod",
+        "raise {own}'s min for {resources} until it covers this {noun}",
     ),
     Protection.CLAIMANT_OVER_RUNTIME: (
-        "this pod is beyond {own}'s runtime, and so may displace only pods of {own}",
-        "raise {own}'s min for {resources} until it covers this pod",
+        "this {noun} is beyond {own}'s runtime, and so may displace only pods of {own}",
+        "raise {own}'s min for {resources} until it covers this {noun}",
     ),
     Protection.GUARANTEED_USAGE: (
         "with --guarantee-usage, a group keeps what it uses",
@@ -63,8 +63,8 @@ _PROTECTED = {
         f"remove the label {PREEMPTIBLE_LABEL} from the pods of {{owner}}",
     ),
     Protection.OWN_GROUP: (
-        "it is in this pod's own group",
-        "end {owner}, or give this pod a higher priority so that the scheduler preempts it",
+        "it is in this {noun}'s own group",
+        "end {owner}, or give this {noun} a higher priority so that {preemptor} preempts it",
     ),
     Protection.OUTSIDE_SHARING: (
         "reclaim never evicts from that group",
@@ -74,7 +74,7 @@ _PROTECTED = {
         "the ElasticQuota of {group}, or of an ancestor, is invalid",
         "correct that ElasticQuota, whose annotation fairweir.io/invalid says what is wrong",
     ),
-    Protection.DAEMON: ("DaemonSet and static pods are never evicted", "make this pod or {owner} smaller"),
+    Protection.DAEMON: ("DaemonSet and static pods are never evicted", "make this {noun} or {owner} smaller"),
     Protection.BUDGET: (
         "PodDisruptionBudget {budgets} allows no more evictions",
         "let PodDisruptionBudget {budgets} allow more evictions",
@@ -99,7 +99,7 @@ _PROTECTED = {
     Protection.STUCK: ("it is still there past its grace period", "find out why {owner} does not end"),
 }
 _BY_MARKS_ALONE = (
-    "{group} borrows nothing there that this pod is guaranteed",
+    "{group} borrows nothing there that this {noun} is guaranteed",
     "move {owner} to another node",
 )
 _BY_SEVERAL_BUDGETS = (
@@ -113,9 +113,9 @@ def node_lines(found: Findings) -> Iterator[str]:
     if placement and placement.awaited_claims:
         yield f"Volume: PersistentVolumeClaim {listed(placement.awaited_claims)} does not exist or is not bound."
     elif unsuited := [each for each in found.unsuited if has_none or _is_down(each)]:
-        yield f"Nodes: {'; '.join(f'{_REJECTED[each.rejection][0]} {_nodes(each)}' for each in unsuited)}."
+        yield f"Nodes: {unsuited_text(unsuited)}."
     for obstacle in found.obstacles:
-        yield from _obstacle(obstacle, found.path[-1])
+        yield from _obstacle(obstacle, found)
     if found.unchecked:
         yield f"Nodes: none lists {listed(found.unchecked)}, so the scheduler is taken to ignore it."
 
@@ -136,11 +136,16 @@ def node_remedies(found: Findings) -> Iterator[str]:
         if UNMET_AFFINITY in obstacle.lack:
             remedies.append("start a pod that this one's required pod affinity selects")
         for each in obstacle.blockers:
-            text = _why_and_remedy(each, found.path[-1])[1]
+            text = _why_and_remedy(each, found)[1]
             remedies.append(f"{text}; --require-group refuses such pods" if each.group == DEFAULT else text)
     yield from list(dict.fromkeys(remedies))[:_REMEDIES]
-    if found.status is PodStatus.NO_NODE_ACCEPTS or any(each.node for each in found.obstacles):
+    lacks_one_node = found.noun == "pod" and any(each.node for each in found.obstacles)
+    if found.status is PodStatus.NO_NODE_ACCEPTS or lacks_one_node:
         yield "add a node that the pod can use"
+
+
+def unsuited_text(unsuited: Iterable[Unsuited]) -> str:
+    return "; ".join(f"{_REJECTED[each.rejection][0]} {_nodes(each)}" for each in unsuited)
 
 
 def _is_down(unsuited: Unsuited) -> bool:
@@ -151,30 +156,29 @@ def _nodes(unsuited: Unsuited) -> str:
     return listed(unsuited.first, unsuited.count - len(unsuited.first))
 
 
-def _obstacle(obstacle: Obstacle, own: str) -> Iterator[str]:
+def _obstacle(obstacle: Obstacle, found: Findings) -> Iterator[str]:
     full = "the pool" if obstacle.full_group == ROOT else f"group {obstacle.full_group}"
     where = listed([*[f"node {obstacle.node}"] * bool(obstacle.node), *[full] * bool(obstacle.full_group)])
     after = f" after evicting {counted(obstacle.evictable, 'pod')}" if obstacle.evictable else ""
-    kept = f". Room there is kept for {listed([pod.key for pod in obstacle.kept_for])}" * bool(
-        obstacle.kept_for
-    )
-    yield f"Room: {where} would {'still ' * bool(after)}lack {_amounts(obstacle.lack)}{after}{kept}."
+    kept = f". Room there is kept for {listed(obstacle.kept_for)}" * bool(obstacle.kept_for)
+    yield f"Room: {where} would {'still ' * bool(after)}lack {amounts_text(obstacle.lack)}{after}{kept}."
     for each in obstacle.blockers[:_BLOCKERS_NAMED]:
         pods = f" in {each.pods} pods" if each.pods > 1 else ""
-        why = _why_and_remedy(each, own)[0]
-        yield f"Stays: {_owner(each)} of group {each.group} has {_amounts(each.holds, is_held=True)}{pods}: {why}."
+        why = _why_and_remedy(each, found)[0]
+        yield f"Stays: {_owner(each)} of group {each.group} has {amounts_text(each.holds, is_held=True)}{pods}: {why}."
     if others := len(obstacle.blockers[_BLOCKERS_NAMED:]):
         yield f"Stays: {counted(others, 'more workload')} there."
 
 
-def _why_and_remedy(blocker: Blocker, own: str) -> list[str]:
+def _why_and_remedy(blocker: Blocker, found: Findings) -> list[str]:
     resources = [name for name in blocker.holds if not isinstance(name, Mark)]
     templates = _PROTECTED[blocker.protection]
     if not resources and "{resources}" in templates[1]:
         templates = _BY_MARKS_ALONE
     elif len(blocker.budgets) > 1:
         templates = _BY_SEVERAL_BUDGETS
-    names = {"group": blocker.group, "own": own, "owner": _owner(blocker)}
+    names = {"group": blocker.group, "own": found.path[-1], "owner": _owner(blocker), "noun": found.noun}
+    names["preemptor"] = "reclaim" if found.noun == "gang" else "the scheduler"
     return [
         each.format(**names, budgets=listed(blocker.budgets), resources=listed(resources))
         for each in templates
@@ -185,7 +189,7 @@ def _owner(blocker: Blocker) -> str:
     return f"{blocker.owner.kind} {blocker.owner.key}"
 
 
-def _amounts(amounts: Amounts, is_held: bool = False) -> str:
+def amounts_text(amounts: Amounts, is_held: bool = False) -> str:
     parts = (
         (name.as_held if is_held else name.label)
         if isinstance(name, Mark)

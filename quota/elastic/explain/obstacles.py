@@ -7,11 +7,13 @@ from itertools import islice
 
 from msgspec.structs import replace
 
+from quota.elastic.admission.gang_needs import GangNeeds
 from quota.elastic.explain.findings import Blocker, Obstacle, Owner, Rejection, Unsuited
 from quota.elastic.explain.holders import OwnerOf
+from quota.elastic.explain.reserved import as_reserved
 from quota.elastic.model.placement import ANYWHERE_UNTAINTED, Placement
 from quota.elastic.model.pod import PodInfo
-from quota.elastic.model.workload import Workload
+from quota.elastic.model.workload import GangWorkload, Workload
 from quota.elastic.nodes.amount_index import NodeSet
 from quota.elastic.reclaim.budgets import Budgets
 from quota.elastic.reclaim.plan import Protection
@@ -53,18 +55,20 @@ def unsuited_nodes(state: QuotaState, info: PodInfo) -> tuple[Unsuited, ...]:
 
 
 def obstacles(
-    reclaimer: Reclaimer, info: PodInfo, budgets: Budgets, owner_of: OwnerOf
+    reclaimer: Reclaimer, workload: Workload, needs: GangNeeds | None, budgets: Budgets, owner_of: OwnerOf
 ) -> Steps[tuple[Obstacle, ...]]:
-    """For the few nodes that evictions would bring nearest to having room."""
-    state, workload = reclaimer.state, Workload.of(info)
+    """For the few nodes that evictions would bring nearest to having room; of a gang, for its first member."""
+    state = reclaimer.state
     nodes, planner = state.nodes, reclaimer.planner(budgets)
-    usable = nodes.accepting(info.pod)
+    usable = nodes.usable_by(workload) & (nodes.having(*needs.domain) if needs and needs.domain else -1)
     roomy = state.room.nodes_for(workload.footprint, usable)
+    if needs and needs.pods_with_room != needs.pods:
+        usable, roomy = usable & ~roomy, 0
     found: list[tuple[float, str, Obstacle]] = []
     for node in list(islice(nodes.names(roomy or usable), _NODES_TRIED)) if state.knows_nodes else [""]:
         attempt = yield from planner.attempt(workload, node)
         if attempt and attempt.selection.unmet():
-            obstacle = _obstacle(state, *attempt, budgets, owner_of)
+            obstacle = _obstacle(state, workload, *attempt, budgets, owner_of)
             lack = sum(amount / workload.footprint.get(name, 1) for name, amount in obstacle.lack.items())
             found.append((lack, node, obstacle))
         yield
@@ -75,7 +79,12 @@ def obstacles(
 
 
 def _obstacle(
-    state: QuotaState, selection: Selection, holders: list[PodInfo], budgets: Budgets, owner_of: OwnerOf
+    state: QuotaState,
+    workload: Workload,
+    selection: Selection,
+    holders: list[PodInfo],
+    budgets: Budgets,
+    owner_of: OwnerOf,
 ) -> Obstacle:
     unmet, taken = selection.unmet(), set(selection.victims)
     alike: dict[tuple[Owner, str, Protection, tuple[str, ...]], Counter[str]] = {}
@@ -107,16 +116,14 @@ def _obstacle(
         lack[resource_of(place)] = max(selection.short[place], lack.get(resource_of(place), 0))
     blockers.sort(key=lambda each: -sum(amount / lack[name] for name, amount in each.holds.items()))
     full = [place.name for place in unmet if not isinstance(place, tuple)]
-    waiting = [
-        each.workload.pod
-        for each in state.reservations.on_node.get(selection.node, {}).values()
-        if not each.is_own_group_only
-    ]
+    there = state.reservations.on_node.get(selection.node, {}).values()
+    own = f"gang {workload.key}" if isinstance(workload, GangWorkload) else workload.pod.key
+    waiting = (each.name for each in as_reserved(state, (it for it in there if not it.is_own_group_only)))
     return Obstacle(
         node=selection.node if selection.unmet(on_node=True) else "",
         full_group=full[0] if full else "",
         lack=lack,
         evictable=sum(not selection.gives(info).keys().isdisjoint(unmet) for info in taken),
         blockers=tuple(blockers),
-        kept_for=tuple(pod for pod in waiting if pod.uid != selection.claimant_uid)[:_NAMED],
+        kept_for=tuple(islice((name for name in waiting if name != own), _NAMED)),
     )

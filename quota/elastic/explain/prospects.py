@@ -1,11 +1,11 @@
-"""What reclaim can do for one waiting pod."""
+"""What reclaim can do for one waiting pod or gang."""
 
 from __future__ import annotations
 
 import itertools
 
 from quota.elastic.explain.findings import Prospect, Stage
-from quota.elastic.model.pod import PodInfo
+from quota.elastic.explain.reserved import nodes_of, with_its_gang
 from quota.elastic.model.workload import Workload
 from quota.elastic.reclaim.budgets import Budgets
 from quota.elastic.reclaim.plan import Plan
@@ -15,14 +15,15 @@ from quota.steps import Steps
 
 
 def reclaim_prospects(
-    reclaimer: Reclaimer, info: PodInfo, budgets: Budgets, patience: float
+    reclaimer: Reclaimer, workload: Workload, budgets: Budgets, patience: float
 ) -> Steps[Prospect | None]:
     """None if the pod has no claim. The search for victims is given up after `patience` steps."""
-    state = reclaimer.state
-    if (own := state.reservations.by_uid.get(info.pod.uid)) and own.kind is Kind.RECLAIM:
-        staying = tuple(state.pods.infos[each].pod for each in own.awaited if each in state.pods.infos)
-        return Prospect(stage=Stage.NOMINATED, node=own.node, victims=staying)
-    due_at, entitled = reclaimer.due_at(info), False
+    state, infos = reclaimer.state, reclaimer.state.pods.infos
+    if (own := state.reservations.by_uid.get(workload.pod.uid)) and own.kind is Kind.RECLAIM:
+        nominees = with_its_gang(state, own)
+        staying = tuple(infos[uid].pod for each in nominees for uid in each.awaited if uid in infos)
+        return Prospect(stage=Stage.NOMINATED, nodes=nodes_of(nominees), victims=staying)
+    due_at, entitled = reclaimer.due_at(workload.info), False
     due_in = None if due_at is None else max(0.0, due_at - state.now)
 
     def may_evict() -> bool:
@@ -30,7 +31,7 @@ def reclaim_prospects(
         entitled = True
         return True
 
-    search = reclaimer.planner(budgets).for_workload(Workload.of(info), may_evict)
+    search = reclaimer.planner(budgets).for_workload(workload, may_evict)
     searched = itertools.count()
     while not entitled or next(searched) < patience:
         try:
@@ -39,12 +40,16 @@ def reclaim_prospects(
             plan: Plan | None = stop.value
             if plan is None:
                 return Prospect(stage=Stage.NO_VICTIMS) if entitled else None
+            nodes = tuple(sorted({plan.node, *plan.members.values()} - {""}))
             if not plan.victims:
-                return Prospect(stage=Stage.LEAVING, node=plan.node)
-            victims = tuple(victim.pod for victim in plan.victims)
-            is_paused = reclaimer.cycles.paused_until(Workload.of(info).shape) > state.now
+                return Prospect(stage=Stage.LEAVING, nodes=nodes)
             return Prospect(
-                stage=Stage.POSSIBLE, node=plan.node, victims=victims, due_in=due_in, is_paused=is_paused
+                stage=Stage.POSSIBLE,
+                nodes=nodes,
+                victims=tuple(victim.pod for victim in plan.victims),
+                broken_gangs={each.pod.uid: each.gang for each in plan.victims if each.gang},
+                due_in=due_in,
+                is_paused=reclaimer.cycles.paused_until(workload.shape) > state.now,
             )
         yield
     return Prospect(stage=Stage.ENTITLED, due_in=due_in)

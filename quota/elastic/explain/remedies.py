@@ -1,4 +1,4 @@
-"""What would let quota admit a refused pod. Each remedy is tried before it is offered."""
+"""What would let quota admit a refused pod, or a whole gang. Each remedy is tried before it is offered."""
 
 from __future__ import annotations
 
@@ -7,8 +7,10 @@ from collections.abc import Callable, Mapping, Sequence
 from quota.elastic.explain.findings import Action, Remedy, Step
 from quota.elastic.explain.holders import own_use
 from quota.elastic.explain.remedy_trial import fits_after
+from quota.elastic.model.charge import Charge
 from quota.elastic.model.decision import Decision
 from quota.elastic.model.pod import PodInfo
+from quota.elastic.model.workload import GangWorkload, Workload
 from quota.elastic.sharing.limits import over_min
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.state.quota_state import QuotaState
@@ -17,28 +19,35 @@ from quota.steps import Steps, in_slices
 
 
 def find_remedies(
-    state: QuotaState, info: PodInfo, refusal: Decision, others: Sequence[QuotaInfo]
+    state: QuotaState, workload: Workload, refusal: Decision, others: Sequence[QuotaInfo]
 ) -> Steps[list[Remedy]]:
     """`others` are the groups that hold what the pod lacks, in the order in which to ask them for it."""
-    group, remedies = state.groups[info.group], []
+    group, remedies = state.groups[workload.group], []
     if not refusal.reason.never:
-        own, theirs = _all_use(state, info, [group]), _all_use(state, info, others)
+        own, theirs = _all_use(state, workload, [group]), _all_use(state, workload, others)
         for available in (own, theirs):
-            if remedy := (yield from _least(state, info, available)):
+            if remedy := (yield from _least(state, workload, available)):
                 remedies.append(remedy)
-        if not remedies and own and theirs and (remedy := (yield from _least(state, info, theirs + own))):
+        if not remedies and own and theirs and (remedy := (yield from _least(state, workload, theirs + own))):
             remedies.append(remedy)
     if state.groups.get(group.name) is not group:
         return []
-    remedy = yield from _more_for(state, info, group, refusal.reason.never, is_last_hope=not remedies)
+    remedy = yield from _more_for(state, workload, group, refusal.reason.never, is_last_hope=not remedies)
     return [*remedies, remedy] if remedy else remedies
 
 
-def _all_use(state: QuotaState, info: PodInfo, groups: Sequence[QuotaInfo]) -> list[Step]:
+def _protected(workload: Workload) -> Charge:
+    """The part of its charge that has to stay within min."""
+    return workload.protected if isinstance(workload, GangWorkload) else workload.charge
+
+
+def _all_use(state: QuotaState, workload: Workload, groups: Sequence[QuotaInfo]) -> list[Step]:
     steps = []
     for group in groups:
-        past_min = {each.resource for each in over_min(group, info.charge) if group.name == info.group}
-        for account, _ in group.charges(info.charge):
+        past_min = {
+            each.resource for each in over_min(group, _protected(workload)) if group.name == workload.group
+        }
+        for account, _ in group.charges(workload.charge):
             used, non_preemptible = own_use(state, group, account)
             first = non_preemptible if account.resource in past_min else 0
             steps += [
@@ -48,10 +57,10 @@ def _all_use(state: QuotaState, info: PodInfo, groups: Sequence[QuotaInfo]) -> l
     return [step for step in steps if step.amount > 0]
 
 
-def _ample_capacity(group: QuotaInfo, info: PodInfo, raised: list[Step]) -> list[Step]:
+def _ample_capacity(group: QuotaInfo, workload: Workload, raised: list[Step]) -> list[Step]:
     """Enough for all that anyone asks for or is promised."""
     steps = []
-    for account, amount in group.charges(info.charge):
+    for account, amount in group.charges(workload.charge):
         if account.path:
             pool = account.root
             ample = pool.child_request + pool.used + pool.calculator.mins + amount
@@ -62,14 +71,14 @@ def _ample_capacity(group: QuotaInfo, info: PodInfo, raised: list[Step]) -> list
 
 def _least(
     state: QuotaState,
-    info: PodInfo,
+    workload: Workload,
     available: list[Step],
     given: Sequence[Step] = (),
     no_demand: Sequence[PodInfo] = (),
 ) -> Steps[Remedy | None]:
     """The least of these amounts that is enough, with `given`. Of each resource, earlier steps are used up first."""
     yield
-    if not available or not fits_after(state, info, [*given, *available], no_demand):
+    if not available or not fits_after(state, workload, [*given, *available], no_demand):
         return None
     totals: dict[str, int] = {}
     for step in available:
@@ -78,10 +87,10 @@ def _least(
 
         def is_enough(amount: int, resource: str = resource) -> bool:
             return fits_after(
-                state, info, [*given, *_up_to(available, totals | {resource: amount})], no_demand
+                state, workload, [*given, *_up_to(available, totals | {resource: amount})], no_demand
             )
 
-        grain = _grain(resource, info.pod.requests.amounts[resource])
+        grain = _grain(resource, workload.charge.amounts[resource])
         totals[resource] = yield from _bisect(is_enough, total, grain)
     steps = [*given, *_up_to(available, totals)]
     return Remedy(tuple(steps)) if steps else None
@@ -116,20 +125,20 @@ def _bisect(is_enough: Callable[[int], bool], most: int, grain: int) -> Steps[in
 
 
 def _more_for(
-    state: QuotaState, info: PodInfo, group: QuotaInfo, never: bool, is_last_hope: bool
+    state: QuotaState, workload: Workload, group: QuotaInfo, never: bool, is_last_hope: bool
 ) -> Steps[Remedy | None]:
     """Higher maxes; else mins too; else capacity. What ends a refusal for ever is given even if it is not enough."""
-    needed, guaranteed = (_higher_limits(group, info, guarantee) for guarantee in (False, True))
-    capacity = _ample_capacity(group, info, guaranteed)
+    needed, guaranteed = (_higher_limits(group, workload, guarantee) for guarantee in (False, True))
+    capacity = _ample_capacity(group, workload, guaranteed)
     no_demand = yield from _no_demand_beside(state, group, guaranteed)
     for steps in filter(None, (needed, guaranteed)):
         yield
-        if fits_after(state, info, steps, no_demand):
+        if fits_after(state, workload, steps, no_demand):
             return Remedy(tuple(steps))
     if never:
         return Remedy(tuple(needed), sufficient=False) if needed else None
     for steps in (needed, guaranteed) if is_last_hope else (needed,):
-        if remedy := (yield from _least(state, info, capacity, steps, no_demand)):
+        if remedy := (yield from _least(state, workload, capacity, steps, no_demand)):
             return remedy
     return None
 
@@ -147,11 +156,11 @@ def _no_demand_beside(state: QuotaState, group: QuotaInfo, steps: list[Step]) ->
     return found
 
 
-def _higher_limits(group: QuotaInfo, info: PodInfo, guarantee: bool) -> list[Step]:
+def _higher_limits(group: QuotaInfo, workload: Workload, guarantee: bool) -> list[Step]:
     """Limits that take the pod on top of what is used, and that keep the specs valid."""
     steps: list[Step] = []
-    past_min = {each.resource: each.used + each.requested for each in over_min(group, info.charge)}
-    for own, amount in group.charges(info.charge):
+    past_min = {each.resource: each.used + each.requested for each in over_min(group, _protected(workload))}
+    for own, amount in group.charges(workload.charge):
         resource, children_grow_by, inherited = own.resource, 0, 0
         maxes: list[Step] = []
         mins: list[Step] = []

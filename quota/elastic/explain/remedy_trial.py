@@ -1,4 +1,4 @@
-"""Would quota admit the pod after these steps? Each remedy is tried on the real rules."""
+"""Would quota admit the pod or gang after these steps? Each remedy is tried on the real rules."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from quota.elastic.model.charge import Charge
 from quota.elastic.model.pod import PodInfo
 from quota.elastic.model.spec import QuotaSpec
 from quota.elastic.model.workload import Workload
+from quota.elastic.nodes.packing import EVERY_NODE
 from quota.elastic.state.quota_state import QuotaState
 from quota.resources import ResourceList
 
@@ -20,12 +21,14 @@ _MOST_RECOUNTED = 128
 
 
 def fits_after(
-    state: QuotaState, info: PodInfo, steps: Sequence[Step], no_demand: Sequence[PodInfo] = ()
+    state: QuotaState, workload: Workload, steps: Sequence[Step], no_demand: Sequence[PodInfo] = ()
 ) -> bool:
     """False too if it cannot be tried. `no_demand` are waiting pods that a higher max may turn into demand."""
-    groups = state.groups
-    if info.membership_refusal or not all(
-        name in groups for name in (info.group, *(s.group for s in steps if s.group))
+    groups, info = state.groups, workload.as_one_pod()
+    if (
+        info.membership_refusal
+        or info.group != workload.group
+        or not all(name in groups for name in (info.group, *(s.group for s in steps if s.group)))
     ):
         return False
     reshaped = {step.group for step in steps if step.action is Action.RAISE_MAX}
@@ -46,11 +49,13 @@ def fits_after(
                 trial.raise_max(group, step.resource, step.amount)
             else:
                 specs[group.name] = _raised(specs.get(group.name, group.spec), step)
-        trial.put_specs(
-            list(specs.values()), [each for each in no_demand if state.pods.pending.get(each.pod.uid) is each]
-        )
+        waiting = [each for each in no_demand if state.pods.pending.get(each.pod.uid) is each]
+        trial.put_specs(list(specs.values()), waiting)
+        for gang in dict.fromkeys(filter(None, (state.gangs.short_of(each.pod) for each in waiting))):
+            for uid in list(gang.able) if gang.refusal and state.gang_review.preview(gang) else ():
+                trial.add_demand(groups[gang.group], gang.waiting[uid].charge)
         trial.count_as_demand(info)
-        return admit(state, Workload.of(info), backfill=False).decision.fits
+        return admit(state, workload, backfill=False, avoid=EVERY_NODE).decision.fits
 
 
 def _raised(spec: QuotaSpec, step: Step) -> QuotaSpec:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 from quota.elastic.explain.findings import (
@@ -20,6 +21,7 @@ from quota.elastic.explain.findings import (
     Stage,
     Step,
 )
+from quota.elastic.explain.gang_wording import gang_lines, gang_remedies
 from quota.elastic.explain.node_wording import node_lines, node_remedies
 from quota.elastic.explain.phrases import counted, listed
 from quota.elastic.model.decision import Decision, Reason, Shortfall
@@ -29,7 +31,7 @@ from quota.elastic.specs.readers import GROUP_LABEL
 from quota.elastic.state.reservation import Kind
 from quota.resources import amount_text
 
-_NAMED_VICTIMS = 3
+_NAMED = 3
 
 _HEADLINES = {
     PodStatus.BOUND: "is bound to node {node}",
@@ -58,11 +60,13 @@ _CHANGES = {
     Reason.NO_GROUP: f"give the pod the label {GROUP_LABEL}, or have a group claim its namespace",
     Reason.GROUP_REMOVED: "have a group claim the namespace, or wait for --orphan-grace to end",
     Reason.TOO_COMPLEX: "shorten that list in the pod",
-    Reason.LARGER_THAN_MAX: "make the pod smaller",
-    Reason.LARGER_THAN_MIN: "make the pod smaller",
+    Reason.LARGER_THAN_MAX: "make the {noun} smaller",
+    Reason.LARGER_THAN_MIN: "make the {noun} smaller",
     Reason.KEPT_FOR_ANOTHER: "wait until the pod that the room was freed for has started, or has run out of time",
     Reason.QUEUED: "wait for the pods that are ahead; this one is tried again when its turn comes",
 }
+_OF_GANGS = (Reason.INCOMPLETE_GANG, Reason.INVALID_GANG)
+"""Their remedies depend on the members."""
 _RESERVED_AS = {
     Kind.HOLD: "has passed quota and is being bound",
     Kind.TURN: "has its turn",
@@ -76,22 +80,33 @@ def headline(found: Findings) -> str:
     pod, decision = found.pod, found.decision
     if found.status is PodStatus.REFUSED:
         return f"{pod.key} is refused: {decision.message}."
+    if found.gang and found.gang.needs and found.status is PodStatus.NO_ROOM:
+        return f"{pod.key} waits with gang {found.gang.key}, which {found.gang.needs.sentence}."
     text = _HEADLINES[found.status].format(
         node=pod.node_name, scheduler=found.scheduler, requests=pod.requests
     )
     return f"{pod.key} {text}."
 
 
-def details(found: Findings, reclaim_mode: str, shadow: bool, paused_by: str = "") -> Iterator[str]:
+def details(
+    found: Findings, reclaim_mode: str, shadow: bool, paused_by: str = "", in_cluster: bool = True
+) -> Iterator[str]:
     """The lines under the headline. `reclaim_mode` is `on`, `dry-run` or `off`."""
-    pod, decision = found.pod, found.decision
+    pod, decision, noun = found.pod, found.decision, found.noun
+    pause = paused_by and f"ElasticQuota {paused_by} has the annotation {PAUSE_ANNOTATION}"
+    is_paused = bool(pause) and reclaim_mode == "on"
     route = _ROUTES[found.route].format(namespace=pod.namespace, label=pod.quota)
     yield f"Group: {' > '.join(found.path)}, {route}."
+    yield from gang_lines(found, pause if in_cluster and not shadow else "this server evicts nothing")
     if found.guaranteed_by:
         only = f" for {listed(found.guaranteed_for)}" if found.guaranteed_for else ""
-        yield f"Min: the pod is within {found.guaranteed_by}'s effective min{only}."
+        yield f"Min: the {noun} is within {found.guaranteed_by}'s effective min{only}."
     if found.status is PodStatus.REFUSED:
-        yield from (f"Limit: {_limit(decision, each)}." for each in decision.outgrown or decision.shortfalls)
+        yield from (
+            f"Limit: {_limit(decision, each, noun)}." for each in decision.outgrown or decision.shortfalls
+        )
+    elif decision.reason is Reason.GANG_NO_ROOM:
+        yield f"Room: {decision.detail}."
     elif decision.reason is not Reason.FITS:
         yield f"Quota: {decision.message}."
     elif found.status in (PodStatus.GATED, PodStatus.OTHER_SCHEDULER, PodStatus.LARGER_THAN_NODES):
@@ -105,26 +120,31 @@ def details(found: Findings, reclaim_mode: str, shadow: bool, paused_by: str = "
     )
     yield from (f"Idle: {_idle(each)}." for each in found.idle_shares)
     yield from node_lines(found)
-    remedies = [*_by_flags(found, reclaim_mode), *_remedies(found), *node_remedies(found)]
+    remedies = [
+        *_by_flags(found, reclaim_mode),
+        *gang_remedies(found),
+        *_remedies(found),
+        *node_remedies(found),
+    ]
     for number, remedy in enumerate(remedies):
         yield f"{'Or' if number else 'Remedy'}: {remedy}."
     if found.queue:
-        yield from _queue(found.queue, found.path[-1])
+        yield from _queue(found.queue, found.path[-1], noun)
     if found.reclaim:
-        yield f"Reclaim: {_reclaim(found.reclaim, 'paused' if paused_by else reclaim_mode)}."
+        yield f"Reclaim: {_reclaim(found.reclaim, 'paused' if is_paused else reclaim_mode, noun)}."
     if found.doubt and reclaim_mode != "off":
-        yield f"Reclaim: nothing is evicted for this pod while {found.doubt}."
-    if paused_by and found.reclaim:
-        yield f"Paused: nothing is evicted while ElasticQuota {paused_by} has the annotation {PAUSE_ANNOTATION}."
+        yield f"Reclaim: nothing is evicted for this {noun} while {found.doubt}."
+    if is_paused and found.reclaim:
+        yield f"Paused: nothing is evicted while {pause}."
     if shadow and not decision.fits:
         yield "Shadow: this server only reports refusals, and lets the pod through."
 
 
-def _limit(decision: Decision, short: Shortfall) -> str:
+def _limit(decision: Decision, short: Shortfall, noun: str) -> str:
     group, resource = decision.limited_by, short.resource
     asked, used, limit = (amount_text(resource, each) for each in (short.requested, short.used, short.limit))
     if decision.outgrown:
-        return f"the pod alone asks for {asked} {resource}, and {group}'s {short.limit_kind} is {limit}"
+        return f"the {noun} alone asks for {asked} {resource}, and {group}'s {short.limit_kind} is {limit}"
     if decision.reason in (Reason.KEPT_FOR_ANOTHER, Reason.QUEUED):
         whose = "the cluster" if group == ROOT else group
         taken = f"{whose}'s {short.limit_kind} is {limit} {resource}, use and reservations come to {used}"
@@ -132,7 +152,7 @@ def _limit(decision: Decision, short: Shortfall) -> str:
         taken = f"{group}'s non-preemptible pods use {used} of its min of {limit} {resource}"
     else:
         taken = f"{group} uses {used} {resource} against a {short.limit_kind} of {limit}"
-    return f"{taken}, and the pod asks for {asked}"
+    return f"{taken}, and the {noun} asks for {asked}"
 
 
 def _is_short(share: Share) -> bool:
@@ -191,15 +211,15 @@ def _idle(share: IdleShare) -> str:
 
 def _by_flags(found: Findings, reclaim_mode: str) -> Iterator[str]:
     if found.would_backfill:
-        yield "run the server with --backfill, which would start this pod now in room that no other can use"
+        yield f"run the server with --backfill, which would start this {found.noun} now in room that no other can use"
     if found.reclaim and found.reclaim.stage is Stage.POSSIBLE and reclaim_mode != "on":
-        yield "run the server in a cluster with --reclaim=on, which would make room for this pod"
+        yield f"run the server in a cluster with --reclaim=on, which would make room for this {found.noun}"
 
 
 def _remedies(found: Findings) -> Iterator[str]:
     if found.status is PodStatus.LARGER_THAN_NODES:
         yield "waiting cannot help; add a larger node, or make the pod smaller"
-    if found.status is not PodStatus.REFUSED:
+    if found.status is not PodStatus.REFUSED or found.decision.reason in _OF_GANGS:
         return
     if found.queue and found.queue.own and found.queue.own.awaits_victims:
         yield "wait until the pods that make way for it have gone"
@@ -207,15 +227,18 @@ def _remedies(found: Findings) -> Iterator[str]:
     reason = found.decision.reason
     for each in found.queue.against if found.queue and reason is Reason.QUEUED else ():
         if each.kind is Kind.HEAD and each.group == found.path[-1]:
-            yield f"delete {each.pod.key}, which holds this pod back, or submit this one at a higher priority than that"
+            yield (
+                f"delete {each.name}, which holds this {found.noun} back, "
+                "or submit this one at a higher priority than that"
+            )
     for remedy in found.remedies:
-        rest = "" if remedy.sufficient else "; the pod may then still have to wait for its share"
+        rest = "" if remedy.sufficient else f"; the {found.noun} may then still have to wait for its share"
         alike: dict[tuple[Action, str], list[Step]] = {}
         for step in remedy.steps:
             alike.setdefault((step.action, step.group), []).append(step)
         yield ", and ".join(_steps(*key, steps) for key, steps in alike.items()) + rest
     if reason in _CHANGES:
-        change = _CHANGES[reason].format(group=found.decision.quota)
+        change = _CHANGES[reason].format(group=found.decision.quota, noun=found.noun)
         yield f"{change}; waiting cannot help" if reason.never else change
     elif not found.remedies:
         yield "none was found; see the weights on the group's path, and try a change with `fairweir what-if`"
@@ -238,7 +261,7 @@ def _steps(action: Action, group: str, steps: Iterable[Step]) -> str:
             return f"raise --default-max {limits}" if group == DEFAULT else f"raise {group}'s max {limits}"
 
 
-def _queue(place: QueuePlace, group: str) -> Iterator[str]:
+def _queue(place: QueuePlace, group: str, noun: str) -> Iterator[str]:
     if not place.is_enforced:
         if place.ahead:
             yield f"Queue: {counted(place.ahead, 'waiting pod')} of this group would be tried first."
@@ -248,20 +271,27 @@ def _queue(place: QueuePlace, group: str) -> Iterator[str]:
             "The scheduler's events for it say why it did not start."
         )
     else:
-        names = [pod.key for pod in place.first_ahead]
+        names = place.first_ahead
         behind = f", behind {listed(names, place.ahead - len(names))}" if names else ""
         yield f"Queue: it is number {place.ahead + 1} of {place.waiting} in {group}'s queue{behind}."
     if place.yields_to_services:
         yield "Kept: nothing, as pods with restartPolicy Always leave too little for this one, and did not end."
     if place.own:
-        yield f"Kept: {_reserved(place.own, 'this pod')}{_reach(place.own, place.overdue_in)}."
-    yield from (f"Kept: {_reserved(each, each.pod.key)}." for each in place.against)
+        yield f"Kept: {_reserved(place.own, f'this {noun}')}{_reach(place.own, place.overdue_in)}."
+    yield from (f"Kept: {_reserved(each, each.name)}." for each in place.against)
 
 
 def _reserved(reserved: Reserved, name: str) -> str:
-    where = f" on node {reserved.node}" if reserved.node else ""
     why = _RESERVED_AS[reserved.kind].format(group=reserved.group)
-    return f"{reserved.pod.requests.without_zeros() or 'a place'}{where} for {name}, which {why}"
+    return f"{reserved.requests.without_zeros() or 'a place'}{_on(reserved.nodes)} for {name}, which {why}"
+
+
+def _on(nodes: Sequence[str]) -> str:
+    return f" on node{'s' * (len(nodes) > 1)} {_first_few(nodes)}" if nodes else ""
+
+
+def _first_few(names: Sequence[str]) -> str:
+    return listed(names[:_NAMED], len(names[_NAMED:]))
 
 
 def _reach(own: Reserved, overdue_in: float | None) -> str:
@@ -274,17 +304,21 @@ def _reach(own: Reserved, overdue_in: float | None) -> str:
     return f". What is freed is kept from the pods behind it{', in every group' * own.blocks_other_groups}"
 
 
-def _reclaim(reclaim: Prospect, mode: str) -> str:
-    where = f" on node {reclaim.node}" if reclaim.node else ""
-    names = [pod.key for pod in reclaim.victims[:_NAMED_VICTIMS]]
-    victims = listed(names, len(reclaim.victims) - len(names))
+def _reclaim(reclaim: Prospect, mode: str, noun: str) -> str:
+    gangs = Counter(reclaim.broken_gangs.values())
+    names = [f"all of gang {key} ({counted(pods, 'pod')})" for key, pods in gangs.items()]
+    names += [pod.key for pod in reclaim.victims if pod.uid not in reclaim.broken_gangs]
+    where, victims = _on(reclaim.nodes), _first_few(names)
     if reclaim.stage is Stage.NOMINATED:
-        return f"room{where} is kept for this pod" + (f", which waits for {victims} to go" if names else "")
+        return f"room{where} is kept for this {noun}" + (
+            f", which waits for {victims} to go" if names else ""
+        )
     if reclaim.stage is Stage.LEAVING:
         return f"none is needed, as pods that are terminating will make room{where}"
     if reclaim.stage is Stage.NO_VICTIMS:
-        return "the pod may claim room, but the pods that are in its way have to stay"
-    action = f"evict {victims}{where}" if names else "look for pods to evict for this one"
+        return f"the {noun} may claim room, but the pods that are in its way have to stay"
+    purpose = f", to make room{where}" if where and (gangs or noun == "gang") else where
+    action = f"evict {victims}{purpose}" if names else "look for pods to evict for this one"
     if mode != "on":
         return (
             f"it {'only reports on this server' if mode == 'dry-run' else f'is {mode}'}, but would {action}"
@@ -292,5 +326,5 @@ def _reclaim(reclaim: Prospect, mode: str) -> str:
     if reclaim.is_paused:
         action += ". It pauses because pods like this one keep evicting others and being evicted in turn"
     if reclaim.due_in is None:
-        return f"once the pod has been blocked for --reclaim-after, it will {action}"
+        return f"once the {noun} has been blocked for --reclaim-after, it will {action}"
     return f"it is due {f'in {math.ceil(reclaim.due_in)}s' if reclaim.due_in else 'now'}, and will {action}"

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import enum
+import math
 from collections.abc import Iterator, Mapping
 from typing import Protocol
 
@@ -42,6 +44,23 @@ class GangView(Protocol):
 
     @property
     def refusal(self) -> Decision | None: ...
+
+    @property
+    def take_back_at(self) -> float: ...
+
+
+class GangPhase(enum.Enum):
+    WAITING = "waiting"
+    PARTLY_BOUND = "partly_bound"
+    """Some members are bound, too few, and others wait. It is taken back if that lasts."""
+    RUNNING = "running"
+    """Its minimum has started. Some of those members may have finished since."""
+
+
+def phase_of(gang: GangView) -> GangPhase:
+    if gang.take_back_at < math.inf:
+        return GangPhase.PARTLY_BOUND
+    return GangPhase.RUNNING if gang.is_whole or not gang.waiting else GangPhase.WAITING
 
 
 class GroupView(Protocol):

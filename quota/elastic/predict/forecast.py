@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
@@ -184,11 +185,31 @@ def _figures(state: QuotaState) -> Steps[dict[tuple[str, str], GroupFigures]]:
 def _only_in(
     these: Mapping[str, PodOutcome], those: Mapping[str, PodOutcome], most: int
 ) -> Steps[Capped[PodOutcome]]:
+    """A gang is one entry, under its first pod. The total is in pods."""
     first: list[PodOutcome] = []
+    gangs: dict[str, list[PodOutcome]] = {}
     total = 0
     for uids in in_slices(list(these)):
         outcomes = [these[uid] for uid in uids if uid not in those]
-        first = heapq.nsmallest(most, first + outcomes, key=lambda outcome: outcome.pod.key)
+        for each in outcomes:
+            if each.gang:
+                gangs.setdefault(each.gang, []).append(each)
+        first = heapq.nsmallest(most, first + [each for each in outcomes if not each.gang], key=_name)
         total += len(outcomes)
         yield
-    return Capped(first, total)
+    for key in heapq.nsmallest(most, gangs):
+        first.append(_as_one(gangs[key]))
+        yield
+    return Capped(heapq.nsmallest(most, first, key=_name), total)
+
+
+def _as_one(members: list[PodOutcome]) -> PodOutcome:
+    requests = Counter[str]()
+    for each, count in Counter(member.pod.requests for member in members).items():
+        requests.update({resource: amount * count for resource, amount in each.amounts.items()})
+    first = min(members, key=lambda each: each.pod.key)
+    return msgspec.structs.replace(first, pods=len(members), gang_requests=requests)
+
+
+def _name(outcome: PodOutcome) -> str:
+    return outcome.gang or outcome.pod.key

@@ -54,7 +54,9 @@ def left_out(state: QuotaState, before: Snapshot, old_homes: Mapping[str, str]) 
     for infos in in_slices(before.pods if lost or gone else []):
         for pod in (info.pod for info in infos if info.pod.uid not in before.leaving):
             if pod.quota in gone:
-                pods[pod.uid] = PodOutcome(pod, pod.quota)
+                pods[pod.uid] = PodOutcome(
+                    pod, pod.quota, gang=pod.gang.key(pod.namespace) if pod.gang else ""
+                )
             elif not pod.quota and pod.namespace in lost:
                 falling[pod.namespace] += 1
         yield

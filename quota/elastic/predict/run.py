@@ -9,12 +9,16 @@ from dataclasses import dataclass, field
 import msgspec
 
 from quota.elastic.admission.admit import check_alone
+from quota.elastic.model.charge import Amounts
 from quota.elastic.model.pod import QuotaPod, is_to_be_placed
 from quota.elastic.predict.preemptors import possible_preemptors
+from quota.elastic.queue.gang_filter import for_member
 from quota.elastic.queue.queue import Queue
 from quota.elastic.reclaim.budgets import Budgets
 from quota.elastic.reclaim.plan import Plan
 from quota.elastic.reclaim.reclaimer import Reclaimer
+from quota.elastic.reclaim.take_back import plan_take_back
+from quota.elastic.state.gangs import GangInfo
 from quota.elastic.state.quota_state import QuotaState
 from quota.steps import Steps
 
@@ -25,6 +29,11 @@ class PodOutcome(msgspec.Struct, frozen=True, gc=False):
     pod: QuotaPod
     group: str
     why: str = ""
+    gang: str = ""
+    """The key of its gang, where this happens to all of that together."""
+    pods: int = 1
+    gang_requests: Amounts | None = None
+    """In a forecast one outcome stands for the whole gang: for so many pods, which request so much."""
 
 
 @dataclass(slots=True)
@@ -52,7 +61,7 @@ def start_in_order(state: QuotaState, queue: Queue) -> Steps[list[PodOutcome]]:
         if turn is None:
             return started
         for each in list(state.reservations.of_gang[turn.gang].values()) if turn.gang else [turn]:
-            started.append(PodOutcome(each.workload.pod, each.workload.group))
+            started.append(PodOutcome(each.workload.pod, each.workload.group, gang=turn.gang))
             state.bind(each.workload.info, each.node or _SOME_NODE)
             yield
 
@@ -60,7 +69,10 @@ def start_in_order(state: QuotaState, queue: Queue) -> Steps[list[PodOutcome]]:
 def run_until_stable(
     state: QuotaState, queue: Queue, leaving: Collection[str], budgets: Budgets | None
 ) -> Steps[RunOutcome]:
-    """No pod finishes, and none is created. With no `budgets` there is no reclaim; one that is spent stays spent."""
+    """No pod finishes, and none is created. With no `budgets` there is no reclaim; one that is spent stays spent.
+
+    In a cluster, a gang that is left partly bound is taken back in the end, with or without reclaim.
+    """
     outcome, spent = RunOutcome(), Counter[str]()
     reclaimer = Reclaimer(state, queue, after=0)
 
@@ -83,6 +95,10 @@ def run_until_stable(
             victims += [victim.pod for victim in plan.victims]
             _note_victims(plan, outcome)
             yield
+        if not victims and state.options.in_cluster and (plan := (yield from _take_back(state, allowed))):
+            reclaimer.commit(plan)
+            victims += [victim.pod for victim in plan.victims]
+            _note_victims(plan, outcome)
         if not victims:
             break
         for pod in victims:
@@ -94,14 +110,41 @@ def run_until_stable(
     return outcome
 
 
+def _take_back(state: QuotaState, budgets: Budgets) -> Steps[Plan | None]:
+    yield from state.gang_review.catch_up()
+    for gang in state.gang_review.partial.values():
+        gang.take_back_at = state.now
+    return plan_take_back(state, budgets)
+
+
+def _note_gang(state: QuotaState, gang: GangInfo, stranded: dict[str, PodOutcome]) -> None:
+    """It can never fit if it is refused for ever, or if too few of its pods can even alone."""
+    waiting, size = list(gang.waiting.values()), gang.minimum.size if gang.minimum else 0
+    alone = [stranded[uid] for uid in gang.waiting if uid in stranded]
+    verdict = for_member(state, (gang.workload.info if gang.workload else waiting[0]), places=False)
+    if verdict and verdict.decision.reason.never:
+        why = verdict.decision.message
+    elif alone and len(gang.started) + len(waiting) - len(alone) < size:
+        first = min(alone, key=lambda each: each.pod.key)
+        why = f"{first.pod.key} could not start even alone: {first.why}"
+    else:
+        return
+    stranded |= {info.pod.uid: PodOutcome(info.pod, info.group, why, gang.key) for info in waiting}
+
+
 def _note_waiting(state: QuotaState, outcome: RunOutcome) -> Steps[None]:
+    """The scheduler preempts for no member of a gang that is not whole."""
     fitting: list[QuotaPod] = []
     for info in list(state.pods.pending.values()):
         if is_to_be_placed(info.pod):
             if (decision := check_alone(state, info)).reason.never:
                 outcome.stranded[info.pod.uid] = PodOutcome(info.pod, decision.quota, decision.message)
-            elif decision.fits:
+            elif decision.fits and not state.gangs.short_of(info.pod):
                 fitting.append(info.pod)
+        yield
+    for gang in list(state.gangs.by_key.values()):
+        if not gang.is_whole and any(is_to_be_placed(each.pod) for each in gang.waiting.values()):
+            _note_gang(state, gang, outcome.stranded)
         yield
     for uid in (yield from possible_preemptors(state, fitting)):
         info = state.pods.infos[uid]
@@ -110,7 +153,10 @@ def _note_waiting(state: QuotaState, outcome: RunOutcome) -> Steps[None]:
 
 
 def _note_victims(plan: Plan, outcome: RunOutcome) -> None:
-    why = f"for {plan.claimant.key}" if plan.claimant else f"{plan.group} is above its max"
+    if plan.claimant:
+        why = f"for gang {plan.gang}" if plan.gang else f"for {plan.claimant.key}"
+    else:
+        why = "it would stay partly bound" if plan.gang else f"{plan.group} is above its max"
     for victim in plan.victims:
         if outcome.started.pop(victim.pod.uid, None) is None:
-            outcome.evicted[victim.pod.uid] = PodOutcome(victim.pod, victim.group, why)
+            outcome.evicted[victim.pod.uid] = PodOutcome(victim.pod, victim.group, why, victim.gang)

@@ -5,10 +5,11 @@ from __future__ import annotations
 import copy
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from quota.elastic.model.node import NodeInfo
 from quota.elastic.model.options import Options
-from quota.elastic.model.pod import PodInfo
+from quota.elastic.model.pod import Backoff, PodInfo
 from quota.elastic.model.spec import BUILT_IN, QuotaSpec
 from quota.elastic.model.workload import Workload
 from quota.elastic.queue.queue import Queue
@@ -20,6 +21,15 @@ from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.reservation import Kind, Reservation
 from quota.resources import ResourceList
 from quota.steps import Steps, in_slices, sort_in_steps
+
+
+class _GangHistory(NamedTuple):
+    """What a gang's pods do not tell of it."""
+
+    is_whole: bool
+    take_back_at: float
+    later_used: Mapping[str, int]
+    later_until: float
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -38,6 +48,9 @@ class Snapshot:
     leaving: frozenset[str]
     """The UIDs of the pods that will go whatever happens."""
     reservations: Mapping[str, Reservation]
+    gangs: Mapping[str, _GangHistory]
+    gang_backoffs: Mapping[str, Backoff]
+    evicted_members: frozenset[str]
 
     def after(self, change: Change) -> Steps[Snapshot]:
         """A new group is the youngest, and an edited one keeps its age."""
@@ -73,17 +86,18 @@ class Snapshot:
             state.put_node(node.name, node)
             yield
         state.require(self.checked_resources, is_required=True)
+        state.gangs.evicted.update(self.evicted_members)
         # A pod that the change makes a nominee may await only the victims that no other does.
         late: list[PodInfo] = []
         for infos in in_slices(self.pods, 32):
             for info in map(copy.copy, infos):
                 info.is_demand = False
-                if info.pod.nominated_node not in ("", info.nomination_seen) and not info.is_assigned:
+                if self._is_new_nominee(info):
                     late.append(info)
                 else:
                     state.pods.add(info)
             yield
-        yield from state.gang_review.catch_up()
+        yield from self._restore_gangs(state)
         for uid, each in self.reservations.items():
             held = state.pods.infos.get(uid)
             workload = queue.waiting.by_uid.get(uid) or queue.waiting.in_line.get(uid)
@@ -100,6 +114,27 @@ class Snapshot:
             state.pods.add(info)
             yield
 
+    def _is_new_nominee(self, info: PodInfo) -> bool:
+        pod = info.pod
+        if pod.nominated_node in ("", info.nomination_seen) or info.is_assigned:
+            return False
+        return not pod.gang or bool((gang := self.gangs.get(pod.gang.key(pod.namespace))) and gang.is_whole)
+
+    def _restore_gangs(self, state: QuotaState) -> Steps[None]:
+        """The members' reservations come before the review, since they tell it the minimum and the domain."""
+        state.gang_review.backoffs.update(self.gang_backoffs)
+        for key, was in self.gangs.items():
+            if gang := state.gangs.by_key.get(key):
+                gang.is_new, gang.take_back_at = False, was.take_back_at
+                gang.later_used, gang.later_until = dict(was.later_used), was.later_until
+                yield
+        for uid, each in self.reservations.items():
+            info = state.pods.infos.get(uid)
+            if info and info.pod.gang and not info.pod.node_name and (each.gang or info.is_assigned):
+                state.reservations.put(replace(each, workload=Workload.of(info)))
+                yield
+        yield from state.gang_review.catch_up()
+
     def release(self) -> Steps[None]:
         """Free the pods bit by bit."""
         while self.pods:
@@ -109,6 +144,7 @@ class Snapshot:
 
 def take_snapshot(state: QuotaState, evicted: Collection[str]) -> Steps[Snapshot]:
     """Which pods there are is read at once. Each is then read as it is when its turn comes."""
+    yield from state.gang_review.catch_up()
     groups = [group for group in state.tree if group.name not in BUILT_IN]
     nodes, infos, leaving = state.nodes, list(state.pods.infos.values()), set(evicted)
     snapshot = Snapshot(
@@ -123,6 +159,12 @@ def take_snapshot(state: QuotaState, evicted: Collection[str]) -> Steps[Snapshot
         pods=[],
         leaving=frozenset(),
         reservations=dict(state.reservations.by_uid),
+        gangs={
+            key: _GangHistory(each.is_whole, each.take_back_at, each.later_used, each.later_until)
+            for key, each in state.gangs.by_key.items()
+        },
+        gang_backoffs=dict(state.gang_review.backoffs),
+        evicted_members=frozenset(state.gangs.evicted),
     )
     for some in in_slices(infos):
         yield

@@ -62,6 +62,12 @@ class Victim:
     breaks_gang: bool = False
     """It goes with all of its gang."""
 
+    @property
+    def gang(self) -> str:
+        """The key of its gang, if all of that goes: for a claimant, for a max, or to be taken back."""
+        goes_whole = self.breaks_gang or self.cause is Cause.PARTIAL_GANG
+        return self.pod.gang.key(self.pod.namespace) if self.pod.gang and goes_whole else ""
+
 
 @dataclass(frozen=True, slots=True)
 class Plan:

@@ -17,7 +17,7 @@ def plan_take_back(state: QuotaState, budgets: Budgets) -> Plan | None:
 
     One for whose replacements pods have been evicted is spared until that nomination ends.
     """
-    nominated = {each.gang for each in state.reservations.all_nominees()}
+    nominated = nominated_gangs(state)
     due = [
         each
         for each in state.gang_review.partial.values()
@@ -33,6 +33,10 @@ def plan_take_back(state: QuotaState, budgets: Budgets) -> Plan | None:
         free_at = state.now + max(victim.grace_period for victim in victims)
         return Plan(gang.group, None, "", (), victims, (), free_at, gang=gang.key)
     return None
+
+
+def nominated_gangs(state: QuotaState) -> set[str]:
+    return {each.gang for each in state.reservations.all_nominees()}
 
 
 def to_take_back(gang: GangInfo) -> list[PodInfo]:

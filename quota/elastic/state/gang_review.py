@@ -83,8 +83,12 @@ class GangReview:
         """Its workload; or the one that it would have, if that could run in an empty cluster."""
         return gang.workload or self._tried.get(gang.key)
 
-    def could_ever_start(self, gang: GangWorkload) -> bool:
-        return self._why_never(gang) is None
+    def preview(self, gang: GangInfo) -> GangWorkload | None:
+        """The workload that a review would give a gang which is not whole. It changes nothing, so a trial may ask."""
+        tried, self._tried = self._tried, {}
+        found = self._workload(gang)
+        self._tried = tried
+        return found if isinstance(found, GangWorkload) else None
 
     def could_drain(self, gang: GangWorkload, services_stay: bool = False) -> bool:
         """Whether the nodes will have room for all the members at once, when the pods on them have ended."""

@@ -8,14 +8,15 @@ from collections.abc import Sequence
 from quota.elastic.model.charge import Footprint
 from quota.elastic.model.placement import Placement
 from quota.elastic.model.pod import PodInfo
+from quota.elastic.model.workload import GangWorkload, Workload
 from quota.elastic.sharing.limits import check_quota, over_min, within_min
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.state.quota_state import QuotaState
 from quota.resources import ResourceList
 from quota.steps import Steps, in_slices
 
-_Alike = tuple[str, ResourceList, bool, Placement | None]
-"""A group, requests, whether the pods are non-preemptible, and where they may run."""
+_Alike = tuple[str, ResourceList, bool, Placement | None] | str
+"""A group, a charge, whether the pods are non-preemptible, and where they may run; or the key of a gang."""
 
 
 def unmet_guarantees(state: QuotaState, unplaced: Sequence[PodInfo]) -> Steps[dict[tuple[str, str], int]]:
@@ -23,15 +24,23 @@ def unmet_guarantees(state: QuotaState, unplaced: Sequence[PodInfo]) -> Steps[di
 
     Say a group has an effective min of 8 GPUs and uses 3. Two waiting 4-GPU pods leave 5 unmet. A 6-GPU pod leaves
     none, as it would have to borrow. Pods that are no demand count too, such as those that no node accepts.
+    A gang that is not whole counts as one large pod, and not at all while it is incomplete or invalid.
     """
-    counts, examples = Counter[_Alike](), dict[_Alike, PodInfo]()
+    counts, examples = Counter[_Alike](), dict[_Alike, Workload]()
     for infos in in_slices(unplaced):
         yield
         for info in infos:
-            if not (info.membership_refusal or info.is_assigned):
-                alike = info.group, info.pod.requests, info.charge.non_preemptible, info.pod.placement
-                counts[alike] += 1
-                examples[alike] = info
+            if info.membership_refusal or info.is_assigned:
+                continue
+            if gang := state.gangs.short_of(pod := info.pod):
+                if workload := state.gang_review.judged_as(gang):
+                    counts[gang.key], examples[gang.key] = 1, workload
+                continue
+            charged = ResourceList.from_amounts(info.charge.amounts) if pod.gang else pod.requests
+            alike: _Alike = info.group, charged, info.charge.non_preemptible, pod.placement
+            counts[alike] += 1
+            if alike not in examples:
+                examples[alike] = Workload.of(info)
     unmet: dict[tuple[str, str], int] = {}
     for alike, count in counts.items():
         yield
@@ -44,14 +53,14 @@ def unmet_guarantees(state: QuotaState, unplaced: Sequence[PodInfo]) -> Steps[di
     return unmet
 
 
-def guarantors(state: QuotaState, info: PodInfo) -> list[tuple[QuotaInfo, list[str]]]:
-    """The group and the ancestors that owe a waiting pod its start, each with the resources if it owes only some.
+def guarantors(state: QuotaState, workload: Workload) -> list[tuple[QuotaInfo, list[str]]]:
+    """The group and the ancestors that owe a pod or gang its start, each with the resources if it owes only some.
 
     Say a pod is within its group's GPU min, and past its cpu min. The group is owed the GPUs if it is GPUs that every
     node lacks. None above a group that holds the pod back by a limit of its own: a parent owes nothing to a child at
     its max.
     """
-    group, charge, options = state.groups.get(info.group), info.charge, state.options
+    group, charge, options = state.groups.get(workload.group), workload.charge, state.options
     if group is None or not group.shares:
         return []
     found: list[tuple[QuotaInfo, list[str]]] = []
@@ -62,17 +71,26 @@ def guarantors(state: QuotaState, info: PodInfo) -> list[tuple[QuotaInfo, list[s
             account.resource
             for account, amount in level.charges(charge)
             if account.min_covers(amount, options.scale_min)
-            and _every_node_lacks(state, info, account.resource)
+            and _nodes_lack(state, workload, account.resource)
         ]:
             found.append((level, resources))
         if any(account.used + amount > account.max for account, amount in level.charges(charge)):
             break
-    if not found or over_min(group, charge):
+    if not found or over_min(group, workload.protected if isinstance(workload, GangWorkload) else charge):
         return []
     decision = check_quota(group, charge, options)
     return [] if decision.reason.never else [each for each in found if decision.fits or not each[1]]
 
 
-def _every_node_lacks(state: QuotaState, info: PodInfo, resource: str) -> bool:
-    accepting, part = state.nodes.accepting(info.pod), Footprint({resource: info.charge.amounts[resource]})
-    return bool(accepting) and not state.room.nodes_for(part, accepting)
+def _nodes_lack(state: QuotaState, workload: Workload, resource: str) -> bool:
+    """Whether this resource alone leaves no place for the pod, or too few for some alike members of the gang."""
+    for alike in workload.kinds if isinstance(workload, GangWorkload) else [[workload]]:
+        accepting, amount = state.nodes.accepting(alike[0].pod), alike[0].footprint.get(resource, 0)
+        places, times = 0, 1
+        while places < len(alike) and (
+            roomy := state.room.nodes_for(Footprint({resource: amount * times}), accepting)
+        ):
+            places, times = places + roomy.bit_count(), times + 1
+        if amount and accepting and places < len(alike):
+            return True
+    return False

@@ -65,9 +65,10 @@ class ExplainResponse(_message.Message):
         STANDING_OTHER_SCHEDULER: ExplainResponse._Standing.ValueType  # 6
         STANDING_LARGER_THAN_NODES: ExplainResponse._Standing.ValueType  # 7
         STANDING_REFUSED: ExplainResponse._Standing.ValueType  # 8
-        """By quota."""
+        """By quota, or because its gang is incomplete or invalid."""
         STANDING_NO_NODE_ACCEPTS: ExplainResponse._Standing.ValueType  # 9
         STANDING_NO_ROOM: ExplainResponse._Standing.ValueType  # 10
+        """For the pod, or for all of its gang at once."""
         STANDING_FITS: ExplainResponse._Standing.ValueType  # 11
         """Nothing that fairweir knows of is in its way."""
 
@@ -84,9 +85,10 @@ class ExplainResponse(_message.Message):
     STANDING_OTHER_SCHEDULER: ExplainResponse.Standing.ValueType  # 6
     STANDING_LARGER_THAN_NODES: ExplainResponse.Standing.ValueType  # 7
     STANDING_REFUSED: ExplainResponse.Standing.ValueType  # 8
-    """By quota."""
+    """By quota, or because its gang is incomplete or invalid."""
     STANDING_NO_NODE_ACCEPTS: ExplainResponse.Standing.ValueType  # 9
     STANDING_NO_ROOM: ExplainResponse.Standing.ValueType  # 10
+    """For the pod, or for all of its gang at once."""
     STANDING_FITS: ExplainResponse.Standing.ValueType  # 11
     """Nothing that fairweir knows of is in its way."""
 
@@ -207,6 +209,27 @@ class ExplainResponse(_message.Message):
     """Reclaim has nominated it."""
     RESERVATION_KIND_PREEMPTION: ExplainResponse.ReservationKind.ValueType  # 5
     """The scheduler has nominated it."""
+
+    class _GangPhase:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _GangPhaseEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[ExplainResponse._GangPhase.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        GANG_PHASE_UNSPECIFIED: ExplainResponse._GangPhase.ValueType  # 0
+        GANG_PHASE_WAITING: ExplainResponse._GangPhase.ValueType  # 1
+        GANG_PHASE_PARTLY_BOUND: ExplainResponse._GangPhase.ValueType  # 2
+        """Some of its pods are bound, too few, and others wait."""
+        GANG_PHASE_RUNNING: ExplainResponse._GangPhase.ValueType  # 3
+        """Its minimum has started. Some of those pods may have finished since."""
+
+    class GangPhase(_GangPhase, metaclass=_GangPhaseEnumTypeWrapper): ...
+    GANG_PHASE_UNSPECIFIED: ExplainResponse.GangPhase.ValueType  # 0
+    GANG_PHASE_WAITING: ExplainResponse.GangPhase.ValueType  # 1
+    GANG_PHASE_PARTLY_BOUND: ExplainResponse.GangPhase.ValueType  # 2
+    """Some of its pods are bound, too few, and others wait."""
+    GANG_PHASE_RUNNING: ExplainResponse.GangPhase.ValueType  # 3
+    """Its minimum has started. Some of those pods may have finished since."""
 
     @_typing.final
     class Share(_message.Message):
@@ -386,13 +409,24 @@ class ExplainResponse(_message.Message):
         NODE_NAME_FIELD_NUMBER: _builtins.int
         VICTIMS_FIELD_NUMBER: _builtins.int
         DUE_IN_SECONDS_FIELD_NUMBER: _builtins.int
+        NODE_NAMES_FIELD_NUMBER: _builtins.int
+        VICTIM_GANGS_FIELD_NUMBER: _builtins.int
         stage: Global___ExplainResponse.Stage.ValueType
         node_name: _builtins.str
+        """Of a gang, the first of `node_names`."""
         due_in_seconds: _builtins.float
         """Until evictions may start. Absent unless a running reclaimer has seen the pod."""
         @_builtins.property
         def victims(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
             """Each as "namespace/name": those to evict or, for a nominee, those that have yet to go."""
+
+        @_builtins.property
+        def node_names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+            """Where the room is, sorted. Only a gang has several."""
+
+        @_builtins.property
+        def victim_gangs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+            """The gangs that would be evicted whole, each as "namespace/name". Their pods are among `victims`."""
 
         def __init__(
             self,
@@ -401,10 +435,12 @@ class ExplainResponse(_message.Message):
             node_name: _builtins.str = ...,
             victims: _abc.Iterable[_builtins.str] | None = ...,
             due_in_seconds: _builtins.float | None = ...,
+            node_names: _abc.Iterable[_builtins.str] | None = ...,
+            victim_gangs: _abc.Iterable[_builtins.str] | None = ...,
         ) -> None: ...
         _HasFieldArgType: _TypeAlias = _typing.Literal["_due_in_seconds", b"_due_in_seconds", "due_in_seconds", b"due_in_seconds"]  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["_due_in_seconds", b"_due_in_seconds", "due_in_seconds", b"due_in_seconds", "node_name", b"node_name", "stage", b"stage", "victims", b"victims"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["_due_in_seconds", b"_due_in_seconds", "due_in_seconds", b"due_in_seconds", "node_name", b"node_name", "node_names", b"node_names", "stage", b"stage", "victim_gangs", b"victim_gangs", "victims", b"victims"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         _WhichOneofReturnType__due_in_seconds: _TypeAlias = _typing.Literal["due_in_seconds"]  # noqa: Y015
         _WhichOneofArgType__due_in_seconds: _TypeAlias = _typing.Literal["_due_in_seconds", b"_due_in_seconds"]  # noqa: Y015
@@ -412,7 +448,7 @@ class ExplainResponse(_message.Message):
 
     @_typing.final
     class Reservation(_message.Message):
-        """Quota, and perhaps room on a node, that is set aside for one pod."""
+        """Quota, and perhaps room on a node, that is set aside for one pod or gang."""
 
         DESCRIPTOR: _descriptor.Descriptor
 
@@ -441,14 +477,22 @@ class ExplainResponse(_message.Message):
         QUOTA_FIELD_NUMBER: _builtins.int
         REQUESTS_FIELD_NUMBER: _builtins.int
         NODE_NAME_FIELD_NUMBER: _builtins.int
+        GANG_FIELD_NUMBER: _builtins.int
+        NODE_NAMES_FIELD_NUMBER: _builtins.int
         kind: Global___ExplainResponse.ReservationKind.ValueType
         pod: _builtins.str
-        """"namespace/name"."""
+        """"namespace/name". Of a gang, one of its pods."""
         quota: _builtins.str
         node_name: _builtins.str
-        """Empty for quota alone."""
+        """Empty for quota alone. Of a gang, the first of `node_names`."""
+        gang: _builtins.str
+        """The gang's "namespace/name". `requests` is then the sum over its pods."""
         @_builtins.property
         def requests(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
+        @_builtins.property
+        def node_names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+            """Sorted."""
+
         def __init__(
             self,
             *,
@@ -457,15 +501,19 @@ class ExplainResponse(_message.Message):
             quota: _builtins.str = ...,
             requests: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
             node_name: _builtins.str = ...,
+            gang: _builtins.str = ...,
+            node_names: _abc.Iterable[_builtins.str] | None = ...,
         ) -> None: ...
         _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "node_name", b"node_name", "pod", b"pod", "quota", b"quota", "requests", b"requests"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["gang", b"gang", "kind", b"kind", "node_name", b"node_name", "node_names", b"node_names", "pod", b"pod", "quota", b"quota", "requests", b"requests"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
     @_typing.final
     class Queue(_message.Message):
+        """A gang that waits counts as one pod."""
+
         DESCRIPTOR: _descriptor.Descriptor
 
         POSITION_FIELD_NUMBER: _builtins.int
@@ -484,7 +532,7 @@ class ExplainResponse(_message.Message):
         """For a pod that has missed its turn: until it is in the queue again."""
         @_builtins.property
         def ahead(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-            """The first few that are ahead of it, each as "namespace/name"."""
+            """The first few that are ahead of it, each as "namespace/name" or "gang namespace/name"."""
 
         @_builtins.property
         def reserved_for(self) -> Global___ExplainResponse.Reservation: ...
@@ -516,6 +564,294 @@ class ExplainResponse(_message.Message):
         @_typing.overload
         def WhichOneof(self, oneof_group: _WhichOneofArgType__reserves_in_seconds) -> _WhichOneofReturnType__reserves_in_seconds | None: ...
 
+    @_typing.final
+    class GangNeeds(_message.Message):
+        """Of the pods that have yet to start for a gang to reach its minimum."""
+
+        DESCRIPTOR: _descriptor.Descriptor
+
+        @_typing.final
+        class RequestsEntry(_message.Message):
+            DESCRIPTOR: _descriptor.Descriptor
+
+            KEY_FIELD_NUMBER: _builtins.int
+            VALUE_FIELD_NUMBER: _builtins.int
+            key: _builtins.str
+            value: _builtins.str
+            def __init__(
+                self,
+                *,
+                key: _builtins.str = ...,
+                value: _builtins.str = ...,
+            ) -> None: ...
+            _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+            def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+            _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+            def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+            def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+        @_typing.final
+        class FreeEntry(_message.Message):
+            DESCRIPTOR: _descriptor.Descriptor
+
+            KEY_FIELD_NUMBER: _builtins.int
+            VALUE_FIELD_NUMBER: _builtins.int
+            key: _builtins.str
+            value: _builtins.str
+            def __init__(
+                self,
+                *,
+                key: _builtins.str = ...,
+                value: _builtins.str = ...,
+            ) -> None: ...
+            _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+            def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+            _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+            def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+            def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+        PODS_FIELD_NUMBER: _builtins.int
+        REQUESTS_FIELD_NUMBER: _builtins.int
+        FREE_FIELD_NUMBER: _builtins.int
+        NODES_FIELD_NUMBER: _builtins.int
+        PODS_WITH_ROOM_FIELD_NUMBER: _builtins.int
+        pods: _builtins.int
+        nodes: _builtins.int
+        """How many they would fill if those were empty. 0 where no nodes are known, or they are too few."""
+        pods_with_room: _builtins.int
+        """Absent where no nodes are known."""
+        @_builtins.property
+        def requests(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
+        @_builtins.property
+        def free(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+            """On the nodes that accept them, within `Gang.domain`; or else in the pool. Reserved room counts as free."""
+
+        def __init__(
+            self,
+            *,
+            pods: _builtins.int = ...,
+            requests: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+            free: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+            nodes: _builtins.int = ...,
+            pods_with_room: _builtins.int | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["_pods_with_room", b"_pods_with_room", "pods_with_room", b"pods_with_room"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["_pods_with_room", b"_pods_with_room", "free", b"free", "nodes", b"nodes", "pods", b"pods", "pods_with_room", b"pods_with_room", "requests", b"requests"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        _WhichOneofReturnType__pods_with_room: _TypeAlias = _typing.Literal["pods_with_room"]  # noqa: Y015
+        _WhichOneofArgType__pods_with_room: _TypeAlias = _typing.Literal["_pods_with_room", b"_pods_with_room"]  # noqa: Y015
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__pods_with_room) -> _WhichOneofReturnType__pods_with_room | None: ...
+
+    @_typing.final
+    class Gang(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        @_typing.final
+        class MissingByRoleEntry(_message.Message):
+            DESCRIPTOR: _descriptor.Descriptor
+
+            KEY_FIELD_NUMBER: _builtins.int
+            VALUE_FIELD_NUMBER: _builtins.int
+            key: _builtins.str
+            value: _builtins.int
+            def __init__(
+                self,
+                *,
+                key: _builtins.str = ...,
+                value: _builtins.int = ...,
+            ) -> None: ...
+            _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+            def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+            _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+            def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+            def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+        @_typing.final
+        class SetAsideEntry(_message.Message):
+            DESCRIPTOR: _descriptor.Descriptor
+
+            KEY_FIELD_NUMBER: _builtins.int
+            VALUE_FIELD_NUMBER: _builtins.int
+            key: _builtins.str
+            value: _builtins.str
+            def __init__(
+                self,
+                *,
+                key: _builtins.str = ...,
+                value: _builtins.str = ...,
+            ) -> None: ...
+            _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+            def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+            _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+            def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+            def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+        NAME_FIELD_NUMBER: _builtins.int
+        PHASE_FIELD_NUMBER: _builtins.int
+        MINIMUM_FIELD_NUMBER: _builtins.int
+        EXISTING_PODS_FIELD_NUMBER: _builtins.int
+        BOUND_PODS_FIELD_NUMBER: _builtins.int
+        TOPOLOGY_FIELD_NUMBER: _builtins.int
+        DOMAIN_FIELD_NUMBER: _builtins.int
+        NEEDS_FIELD_NUMBER: _builtins.int
+        BEYOND_MINIMUM_FIELD_NUMBER: _builtins.int
+        MISSING_PODS_FIELD_NUMBER: _builtins.int
+        MISSING_BY_ROLE_FIELD_NUMBER: _builtins.int
+        UNABLE_PODS_FIELD_NUMBER: _builtins.int
+        DISAGREEING_PODS_FIELD_NUMBER: _builtins.int
+        BACKOFF_SECONDS_FIELD_NUMBER: _builtins.int
+        TAKE_BACK_IN_SECONDS_FIELD_NUMBER: _builtins.int
+        TAKE_BACK_BUDGETS_FIELD_NUMBER: _builtins.int
+        SET_ASIDE_FIELD_NUMBER: _builtins.int
+        name: _builtins.str
+        """"namespace/name"."""
+        phase: Global___ExplainResponse.GangPhase.ValueType
+        minimum: _builtins.int
+        """0 if none of its pods states it."""
+        existing_pods: _builtins.int
+        """These leave out the pods that have finished or are being deleted."""
+        bound_pods: _builtins.int
+        topology: _builtins.str
+        """A node label, and its value where the gang has started or else has the most room."""
+        domain: _builtins.str
+        beyond_minimum: _builtins.bool
+        """Whether this pod waits, and is not one of those that make up the minimum."""
+        missing_pods: _builtins.int
+        """How many more pods must be created, in all and by role."""
+        backoff_seconds: _builtins.float
+        """After a start that failed: until it is in the queue again."""
+        take_back_in_seconds: _builtins.float
+        """Of a partly bound gang: until its bound pods are due to be evicted, and the PodDisruptionBudgets that forbid it."""
+        @_builtins.property
+        def needs(self) -> Global___ExplainResponse.GangNeeds:
+            """Absent once its minimum has started, and while it is incomplete or invalid."""
+
+        @_builtins.property
+        def missing_by_role(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]: ...
+        @_builtins.property
+        def unable_pods(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+            """The first few pods that keep it incomplete because they could not start even alone, each as "namespace/name"."""
+
+        @_builtins.property
+        def disagreeing_pods(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+            """Of an invalid gang: one pod for each of the first few things that its pods state."""
+
+        @_builtins.property
+        def take_back_budgets(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+        @_builtins.property
+        def set_aside(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+            """Of a driver: what it is charged now for its later pods."""
+
+        def __init__(
+            self,
+            *,
+            name: _builtins.str = ...,
+            phase: Global___ExplainResponse.GangPhase.ValueType = ...,
+            minimum: _builtins.int = ...,
+            existing_pods: _builtins.int = ...,
+            bound_pods: _builtins.int = ...,
+            topology: _builtins.str = ...,
+            domain: _builtins.str = ...,
+            needs: Global___ExplainResponse.GangNeeds | None = ...,
+            beyond_minimum: _builtins.bool = ...,
+            missing_pods: _builtins.int = ...,
+            missing_by_role: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+            unable_pods: _abc.Iterable[_builtins.str] | None = ...,
+            disagreeing_pods: _abc.Iterable[_builtins.str] | None = ...,
+            backoff_seconds: _builtins.float | None = ...,
+            take_back_in_seconds: _builtins.float | None = ...,
+            take_back_budgets: _abc.Iterable[_builtins.str] | None = ...,
+            set_aside: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["_backoff_seconds", b"_backoff_seconds", "_take_back_in_seconds", b"_take_back_in_seconds", "backoff_seconds", b"backoff_seconds", "needs", b"needs", "take_back_in_seconds", b"take_back_in_seconds"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["_backoff_seconds", b"_backoff_seconds", "_take_back_in_seconds", b"_take_back_in_seconds", "backoff_seconds", b"backoff_seconds", "beyond_minimum", b"beyond_minimum", "bound_pods", b"bound_pods", "disagreeing_pods", b"disagreeing_pods", "domain", b"domain", "existing_pods", b"existing_pods", "minimum", b"minimum", "missing_by_role", b"missing_by_role", "missing_pods", b"missing_pods", "name", b"name", "needs", b"needs", "phase", b"phase", "set_aside", b"set_aside", "take_back_budgets", b"take_back_budgets", "take_back_in_seconds", b"take_back_in_seconds", "topology", b"topology", "unable_pods", b"unable_pods"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        _WhichOneofReturnType__backoff_seconds: _TypeAlias = _typing.Literal["backoff_seconds"]  # noqa: Y015
+        _WhichOneofArgType__backoff_seconds: _TypeAlias = _typing.Literal["_backoff_seconds", b"_backoff_seconds"]  # noqa: Y015
+        _WhichOneofReturnType__take_back_in_seconds: _TypeAlias = _typing.Literal["take_back_in_seconds"]  # noqa: Y015
+        _WhichOneofArgType__take_back_in_seconds: _TypeAlias = _typing.Literal["_take_back_in_seconds", b"_take_back_in_seconds"]  # noqa: Y015
+        @_typing.overload
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__backoff_seconds) -> _WhichOneofReturnType__backoff_seconds | None: ...
+        @_typing.overload
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__take_back_in_seconds) -> _WhichOneofReturnType__take_back_in_seconds | None: ...
+
+    @_typing.final
+    class Deadlock(_message.Message):
+        """Drivers that declared no later pods hold so much of their group that none of the pods which they own can start."""
+
+        DESCRIPTOR: _descriptor.Descriptor
+
+        @_typing.final
+        class HeldEntry(_message.Message):
+            DESCRIPTOR: _descriptor.Descriptor
+
+            KEY_FIELD_NUMBER: _builtins.int
+            VALUE_FIELD_NUMBER: _builtins.int
+            key: _builtins.str
+            value: _builtins.str
+            def __init__(
+                self,
+                *,
+                key: _builtins.str = ...,
+                value: _builtins.str = ...,
+            ) -> None: ...
+            _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+            def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+            _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+            def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+            def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+        @_typing.final
+        class LaterRequestsEntry(_message.Message):
+            DESCRIPTOR: _descriptor.Descriptor
+
+            KEY_FIELD_NUMBER: _builtins.int
+            VALUE_FIELD_NUMBER: _builtins.int
+            key: _builtins.str
+            value: _builtins.str
+            def __init__(
+                self,
+                *,
+                key: _builtins.str = ...,
+                value: _builtins.str = ...,
+            ) -> None: ...
+            _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+            def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+            _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+            def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+            def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+        DRIVERS_FIELD_NUMBER: _builtins.int
+        DRIVERS_TOTAL_FIELD_NUMBER: _builtins.int
+        HELD_FIELD_NUMBER: _builtins.int
+        LATER_REQUESTS_FIELD_NUMBER: _builtins.int
+        drivers_total: _builtins.int
+        @_builtins.property
+        def drivers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+            """The first few, each as "namespace/name", and how many there are."""
+
+        @_builtins.property
+        def held(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
+        @_builtins.property
+        def later_requests(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+            """What the waiting pods of this pod's driver ask for, which is what it should have declared."""
+
+        def __init__(
+            self,
+            *,
+            drivers: _abc.Iterable[_builtins.str] | None = ...,
+            drivers_total: _builtins.int = ...,
+            held: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+            later_requests: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["drivers", b"drivers", "drivers_total", b"drivers_total", "held", b"held", "later_requests", b"later_requests"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     HEADLINE_FIELD_NUMBER: _builtins.int
     LINES_FIELD_NUMBER: _builtins.int
     DECISION_FIELD_NUMBER: _builtins.int
@@ -529,6 +865,8 @@ class ExplainResponse(_message.Message):
     RECLAIM_MODE_FIELD_NUMBER: _builtins.int
     PODS_AHEAD_FIELD_NUMBER: _builtins.int
     QUEUE_FIELD_NUMBER: _builtins.int
+    GANG_FIELD_NUMBER: _builtins.int
+    DEADLOCK_FIELD_NUMBER: _builtins.int
     headline: _builtins.str
     """For people. The wording may change."""
     standing: Global___ExplainResponse.Standing.ValueType
@@ -567,6 +905,14 @@ class ExplainResponse(_message.Message):
     def queue(self) -> Global___ExplainResponse.Queue:
         """Absent unless the server enforces the queue, and the pod is waiting for something that can come."""
 
+    @_builtins.property
+    def gang(self) -> Global___ExplainResponse.Gang:
+        """Absent unless the pod is in a gang. Until that has its minimum, the decision and all that follows it are the gang's."""
+
+    @_builtins.property
+    def deadlock(self) -> Global___ExplainResponse.Deadlock:
+        """Absent unless the pod is one of these drivers, or one of them owns it."""
+
     def __init__(
         self,
         *,
@@ -583,10 +929,12 @@ class ExplainResponse(_message.Message):
         reclaim_mode: _builtins.str = ...,
         pods_ahead: _builtins.int = ...,
         queue: Global___ExplainResponse.Queue | None = ...,
+        gang: Global___ExplainResponse.Gang | None = ...,
+        deadlock: Global___ExplainResponse.Deadlock | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "queue", b"queue", "reclaim", b"reclaim"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["deadlock", b"deadlock", "decision", b"decision", "gang", b"gang", "queue", b"queue", "reclaim", b"reclaim"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "headline", b"headline", "holders", b"holders", "lines", b"lines", "path", b"path", "pods_ahead", b"pods_ahead", "queue", b"queue", "reclaim", b"reclaim", "reclaim_mode", b"reclaim_mode", "remedies", b"remedies", "route", b"route", "shares", b"shares", "standing", b"standing"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["deadlock", b"deadlock", "decision", b"decision", "gang", b"gang", "headline", b"headline", "holders", b"holders", "lines", b"lines", "path", b"path", "pods_ahead", b"pods_ahead", "queue", b"queue", "reclaim", b"reclaim", "reclaim_mode", b"reclaim_mode", "remedies", b"remedies", "route", b"route", "shares", b"shares", "standing", b"standing"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -758,23 +1106,54 @@ class WhatIfResponse(_message.Message):
     class Effect(_message.Message):
         DESCRIPTOR: _descriptor.Descriptor
 
+        @_typing.final
+        class GangRequestsEntry(_message.Message):
+            DESCRIPTOR: _descriptor.Descriptor
+
+            KEY_FIELD_NUMBER: _builtins.int
+            VALUE_FIELD_NUMBER: _builtins.int
+            key: _builtins.str
+            value: _builtins.str
+            def __init__(
+                self,
+                *,
+                key: _builtins.str = ...,
+                value: _builtins.str = ...,
+            ) -> None: ...
+            _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+            def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+            _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+            def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+            def WhichOneof(self, oneof_group: _Never) -> None: ...
+
         POD_FIELD_NUMBER: _builtins.int
         WHY_FIELD_NUMBER: _builtins.int
+        GANG_FIELD_NUMBER: _builtins.int
+        GANG_PODS_FIELD_NUMBER: _builtins.int
+        GANG_REQUESTS_FIELD_NUMBER: _builtins.int
         why: _builtins.str
         """For people: why it is evicted or can never fit."""
+        gang: _builtins.str
+        """Where this happens to a gang whole: its "namespace/name", how many pods that is, and what they request in all."""
+        gang_pods: _builtins.int
         @_builtins.property
         def pod(self) -> _scheduler_pb2.Pod:
-            """With `quota` set to its group."""
+            """With `quota` set to its group. Of a gang, its first pod by name."""
 
+        @_builtins.property
+        def gang_requests(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
         def __init__(
             self,
             *,
             pod: _scheduler_pb2.Pod | None = ...,
             why: _builtins.str = ...,
+            gang: _builtins.str = ...,
+            gang_pods: _builtins.int = ...,
+            gang_requests: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         ) -> None: ...
         _HasFieldArgType: _TypeAlias = _typing.Literal["pod", b"pod"]  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["pod", b"pod", "why", b"why"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["gang", b"gang", "gang_pods", b"gang_pods", "gang_requests", b"gang_requests", "pod", b"pod", "why", b"why"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -785,8 +1164,11 @@ class WhatIfResponse(_message.Message):
         PODS_FIELD_NUMBER: _builtins.int
         TOTAL_FIELD_NUMBER: _builtins.int
         total: _builtins.int
+        """In pods, with all those of each gang."""
         @_builtins.property
-        def pods(self) -> _containers.RepeatedCompositeFieldContainer[Global___WhatIfResponse.Effect]: ...
+        def pods(self) -> _containers.RepeatedCompositeFieldContainer[Global___WhatIfResponse.Effect]:
+            """A gang has one entry."""
+
         def __init__(
             self,
             *,

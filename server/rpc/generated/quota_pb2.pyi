@@ -352,6 +352,7 @@ class QuotaInfoSummary(_message.Message):
     UNCOUNTED_USED_FIELD_NUMBER: _builtins.int
     NO_CEILING_FIELD_NUMBER: _builtins.int
     WARNING_FIELD_NUMBER: _builtins.int
+    GANGS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     parent_name: _builtins.str
     is_parent: _builtins.bool
@@ -430,6 +431,10 @@ class QuotaInfoSummary(_message.Message):
         because no node lists them; its `runtime` leaves them out too.
         """
 
+    @_builtins.property
+    def gangs(self) -> Global___GangCounts:
+        """The gangs of the group's own pods. Absent if it has none."""
+
     def __init__(
         self,
         *,
@@ -458,14 +463,42 @@ class QuotaInfoSummary(_message.Message):
         uncounted_used: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         no_ceiling: _abc.Iterable[_builtins.str] | None = ...,
         warning: _builtins.str = ...,
+        gangs: Global___GangCounts | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["gangs", b"gangs"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocated", b"allocated", "allow_lent_resource", b"allow_lent_resource", "auto_scale_min", b"auto_scale_min", "child_request", b"child_request", "effective_min", b"effective_min", "guaranteed", b"guaranteed", "is_parent", b"is_parent", "max", b"max", "min", b"min", "name", b"name", "namespaces", b"namespaces", "no_ceiling", b"no_ceiling", "non_preemptible_request", b"non_preemptible_request", "non_preemptible_used", b"non_preemptible_used", "parent_name", b"parent_name", "pod_cache", b"pod_cache", "problem", b"problem", "request", b"request", "runtime", b"runtime", "runtime_version", b"runtime_version", "shared_weight", b"shared_weight", "tree", b"tree", "uncounted_used", b"uncounted_used", "used", b"used", "warning", b"warning"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocated", b"allocated", "allow_lent_resource", b"allow_lent_resource", "auto_scale_min", b"auto_scale_min", "child_request", b"child_request", "effective_min", b"effective_min", "gangs", b"gangs", "guaranteed", b"guaranteed", "is_parent", b"is_parent", "max", b"max", "min", b"min", "name", b"name", "namespaces", b"namespaces", "no_ceiling", b"no_ceiling", "non_preemptible_request", b"non_preemptible_request", "non_preemptible_used", b"non_preemptible_used", "parent_name", b"parent_name", "pod_cache", b"pod_cache", "problem", b"problem", "request", b"request", "runtime", b"runtime", "runtime_version", b"runtime_version", "shared_weight", b"shared_weight", "tree", b"tree", "uncounted_used", b"uncounted_used", "used", b"used", "warning", b"warning"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___QuotaInfoSummary: _TypeAlias = QuotaInfoSummary  # noqa: Y015
+
+@_typing.final
+class GangCounts(_message.Message):
+    """See ExplainResponse.GangPhase."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WAITING_FIELD_NUMBER: _builtins.int
+    PARTLY_BOUND_FIELD_NUMBER: _builtins.int
+    RUNNING_FIELD_NUMBER: _builtins.int
+    waiting: _builtins.int
+    partly_bound: _builtins.int
+    running: _builtins.int
+    def __init__(
+        self,
+        *,
+        waiting: _builtins.int = ...,
+        partly_bound: _builtins.int = ...,
+        running: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["partly_bound", b"partly_bound", "running", b"running", "waiting", b"waiting"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GangCounts: _TypeAlias = GangCounts  # noqa: Y015
 
 @_typing.final
 class PodInfo(_message.Message):

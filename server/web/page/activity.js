@@ -22,10 +22,11 @@ function drawWaiting({ total, pods, most }) {
 }
 
 function waitingPod(pod) {
+  const size = pod.members > 0 && el("span.tag", {}, counted(pod.members, "pod"));
   const summary = el(
     "summary",
     {},
-    el("span.title", {}, el("span.pod", {}, pod.pod), el("span.tag", {}, pod.group)),
+    el("span.title", {}, el("span.pod", {}, pod.pod), el("span.tag", {}, pod.group), size),
     el("span.text", {}, pod.headline),
   );
   const line = ([label, text], index) => [

@@ -17,6 +17,9 @@ function groupRow(row, resources, filtered) {
   const facts = [
     row.depth > 0 && row.children > 0 && el("span", {}, counted(row.children, "group")),
     row.waiting > 0 && el("span.tag.warn", {}, `${number(row.waiting)} waiting`),
+    row.gangs.running > 0 && el("span", {}, `${counted(row.gangs.running, "gang")} running`),
+    row.gangs.waiting > 0 && el("span.tag.warn", {}, `${counted(row.gangs.waiting, "gang")} waiting`),
+    row.gangs.partly_bound > 0 && el("span.tag.bad", {}, `${counted(row.gangs.partly_bound, "gang")} partly bound`),
     row.omitted > 0 && el("span", {}, `${counted(row.omitted, "resource")} not shown`),
   ];
   const hasBars = resources.some((resource) => Object.hasOwn(row.bars, resource));

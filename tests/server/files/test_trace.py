@@ -57,7 +57,9 @@ SAVED = {
 
 @pytest.mark.parametrize("form", SAVED)
 def test_other_ways_to_save_a_trace_give_the_same_jobs(read, form):
-    assert [job[:-1] for job in read(SAVED[form])] == [job[:-1] for job in read(CLEAN)]
+    assert [job._replace(line=0) for job in read(SAVED[form])] == [
+        job._replace(line=0) for job in read(CLEAN)
+    ]
 
 
 def test_resource_names_keep_the_case_that_matters(read):

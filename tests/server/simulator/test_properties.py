@@ -99,8 +99,8 @@ def test_no_node_is_overfilled_or_runs_a_job_that_must_keep_off_it(seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_one_node_behaves_as_the_pool_and_never_fragments(seed):
     pool = seeded(seed)
-    requests = {job.requests for job in pool.jobs}
-    one_node = replace(pool, nodes=for_jobs([NodeInfo("pool", pool.capacity)], requests))
+    shapes = {(job.requests, job.gang_size) for job in pool.jobs}
+    one_node = replace(pool, nodes=for_jobs([NodeInfo("pool", pool.capacity)], shapes))
     for policy in Policy:
         outcome = replay(one_node, policy, reclaim_after(seed))
         assert outcome.runs == replay(pool, policy, reclaim_after(seed)).runs

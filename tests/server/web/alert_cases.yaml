@@ -114,3 +114,18 @@ tests:
         exp_alerts:
           - exp_labels: {namespace: "n", job: j, group: stuck, resource: gpu, severity: warning}
             exp_annotations: {summary: Group stuck has pods waiting for gpu that it is guaranteed.}
+
+  - name: a gang must stay partly bound for twice the default start timeout
+    interval: 1m
+    input_series:
+      - {series: 'fairweir_group_gangs{instance="a", group="stuck", phase="partly_bound"}', values: 1x30}
+      - {series: 'fairweir_group_gangs{instance="b", group="stuck", phase="partly_bound"}', values: 1x30}
+      - {series: 'fairweir_group_gangs{instance="a", group="taken-back", phase="partly_bound"}', values: 1x11 0x18}
+      - {series: 'fairweir_group_gangs{instance="a", group="taken-back", phase="waiting"}', values: 1x30}
+    alert_rule_test:
+      - {alertname: FairweirGangPartlyBound, eval_time: 19m, exp_alerts: []}
+      - alertname: FairweirGangPartlyBound
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {group: stuck, severity: warning}
+            exp_annotations: {summary: "Group stuck has a gang that runs too few of its pods, and is not taken back."}

@@ -192,3 +192,21 @@ def test_a_resource_that_no_node_lists_has_no_limit(serve, page, tmp_path):
         page.goto(serve(f"--kubeconfig={api.kubeconfig}").http_url)
         expect(row(page, "(cluster)").locator(".cell")).to_have_text("3000 nvidia.com/gpumemno limit")
         expect(row(page, "team")).to_contain_text("runtime 3000 max 8000")
+
+
+def test_a_waiting_gang_is_one_row_and_its_name_stays_text(serve, page):
+    server = serve(*EXAMPLE)
+    gang = scheduler_pb2.Gang(name=MARKUP, size=6)
+    members = [pod(f"train-{number}", "vision", 2, gang=gang) for number in range(6)]
+    apply(server, pod("old", "vision", 4, node_name="node"), *members)
+    for each in members:
+        server.scheduler.PreFilter(scheduler_pb2.PreFilterRequest(pod=each))
+    page.goto(server.http_url)
+    expect(row(page, "vision")).to_contain_text("1 gang waiting")
+    expect(page.locator(".pod")).to_have_text([f"gang vision/{MARKUP}"] * 2)
+    expect(page.locator("summary")).to_contain_text("6 pods")
+    page.locator("summary").click()
+    expect(page.locator("dl")).to_contain_text(
+        f"vision/{MARKUP} has a minimum of 6 pods; 6 exist and none runs"
+    )
+    assert not page.locator("img").count()

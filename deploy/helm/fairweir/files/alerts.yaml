@@ -106,3 +106,10 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Group {{ $labels.group }} has pods waiting for {{ $labels.resource }} that it is guaranteed."
+
+      - alert: FairweirGangPartlyBound
+        expr: max by (namespace, job, group) (fairweir_group_gangs{phase="partly_bound"}) > 0
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: "Group {{ $labels.group }} has a gang that runs too few of its pods, and is not taken back."

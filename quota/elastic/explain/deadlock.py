@@ -1,0 +1,52 @@
+"""Drivers that fill their group, and all wait for the pods that they have created.
+
+Say a group has a max of 3 CPUs. Three 1-CPU drivers start, and each creates a 2-CPU executor. No executor fits beside
+the drivers, and no driver ends before its executor has run.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from quota.elastic.explain.findings import Deadlock
+from quota.elastic.explain.holders import GroupUsage
+from quota.elastic.model.charge import Charge
+from quota.elastic.model.pod import PodInfo, workload_of
+from quota.elastic.sharing.limits import fits_alone
+from quota.elastic.state.later_pods import later_requests
+from quota.elastic.state.quota_state import QuotaState
+from quota.steps import Steps
+
+_NAMED = 3
+
+
+def deadlock_of(state: QuotaState, info: PodInfo, usage: GroupUsage) -> Steps[Deadlock | None]:
+    """If the pod is such a driver, or waits for one. Every other pod of the group is taken to end in time."""
+    group, drivers, held = state.groups.get(info.group), dict[str, PodInfo](), Counter[str]()
+    if group is None or usage.owned_waiting.keys().isdisjoint((info.pod.uid, workload_of(info.pod))):
+        return None
+    for uid in usage.owned_waiting.keys() - usage.owning_started:
+        driver = group.pods.get(uid)
+        if driver and driver.is_assigned and driver.pod.terminates_at is None and not later_requests(driver):
+            drivers[uid] = driver
+            held.update(driver.charge.amounts)
+    mine = drivers.get(info.pod.uid) or drivers.get(workload_of(info.pod))
+    if mine is None:
+        return None
+
+    def fits_beside(taken: Counter[str], pod: PodInfo) -> bool:
+        amounts = {name: amount + taken[name] for name, amount in pod.charge.amounts.items() if amount}
+        return fits_alone(group, Charge(amounts), state.options)
+
+    own = usage.owned_waiting[mine.pod.uid]
+    if not any(fits_beside(Counter(mine.charge.amounts), each) for each in own):
+        return None
+    for each in [each for uid in drivers for each in usage.owned_waiting[uid]]:
+        if state.groups.get(group.name) is not group or fits_beside(held, each):
+            return None
+        yield
+    needs = Counter[str]()
+    for each in own:
+        needs.update(each.charge.amounts)
+    first = sorted(each.pod.key for each in drivers.values())[:_NAMED]
+    return Deadlock(drivers=len(drivers), first=tuple(first), held=+held, later_requests=+needs)

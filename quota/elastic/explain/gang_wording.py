@@ -1,0 +1,134 @@
+"""The sentences on a pod's gang, and on drivers and the pods that they create."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from quota.elastic.explain.findings import (
+    Deadlock,
+    Difference,
+    Findings,
+    GangFacts,
+    PodStatus,
+    TakeBack,
+    Topic,
+    Unable,
+)
+from quota.elastic.explain.node_wording import amounts_text, unsuited_text
+from quota.elastic.explain.phrases import counted, listed
+from quota.elastic.model.decision import Reason
+from quota.elastic.specs.gangs.declaration import LATER_REQUESTS
+from quota.resources import ResourceList
+
+_ROLES_NAMED = 4
+_TOPICS = {
+    Topic.GROUP: "the quota group",
+    Topic.SIZE: "the size",
+    Topic.TOPOLOGY: "the topology key",
+    Topic.PROBLEM: "the problem",
+}
+
+
+def gang_lines(found: Findings, no_take_back: str) -> Iterator[str]:
+    """`no_take_back` says why this server takes no gang back now, if that is so."""
+    if found.deadlock:
+        yield f"Stuck: {_deadlock(found.deadlock, found.path[-1])}."
+    if not (gang := found.gang):
+        return
+    yield f"Gang: {_standing(gang)}."
+    if gang.needs and found.status is not PodStatus.NO_ROOM:
+        yield f"Gang: it {gang.needs.sentence}."
+    if gang.missing:
+        roles = [f"{count} of role {role}" for role, count in gang.missing_roles.items()]
+        among = f", with {listed(roles[:_ROLES_NAMED], len(roles[_ROLES_NAMED:]))}" * bool(roles)
+        yield f"Missing: {counted(gang.missing, 'pod')}{among}."
+    yield from (f"Member: {_difference(each)}." for each in gang.differences)
+    yield from (f"Member: {each.pod.key} {_unable(each)}." for each in gang.unable)
+    if gang.other_unable:
+        yield f"Member: {counted(gang.other_unable, 'more pod')} could not start now either."
+    if gang.backs_off_for is not None:
+        yield f"Gang: its last start failed, and it is back in the queue in {math.ceil(gang.backs_off_for)}s."
+    if gang.take_back:
+        yield f"Gang: it is partly bound, {_take_back(gang.take_back, no_take_back)}."
+    if gang.later_requests:
+        now = amounts_text(gang.set_aside) if gang.set_aside else "nothing more"
+        declared = amounts_text(gang.later_requests)
+        yield f"Later: this pod declares {declared} for its later pods, and {now} is set aside."
+    elif gang.covered:
+        yield f"Later: {amounts_text(gang.covered)} of this pod's request comes out of what its driver set aside."
+
+
+def gang_remedies(found: Findings) -> Iterator[str]:
+    gang, decision = found.gang, found.decision
+    if found.deadlock:
+        value = ResourceList.from_amounts(found.deadlock.later_requests)
+        yield (
+            "delete drivers until the others' pods fit. To prevent this, have each driver declare its later pods "
+            f'in an annotation such as {LATER_REQUESTS}: "{value}"'
+        )
+    if gang is None or not decision.gang:
+        return
+    if decision.reason is Reason.INVALID_GANG:
+        yield "correct what the gang's pods state, and create them again; waiting cannot help"
+    if gang.missing:
+        yield "create the missing pods, or lower the gang's size; their controller's events may say what is wrong"
+    if decision.reason is Reason.INCOMPLETE_GANG and not gang.minimum:
+        yield "state the gang's size on its pods"
+    if lasting := [each.pod.key for each in gang.unable if each.backs_off_for is None]:
+        yield f"remove what keeps {listed(lasting)} from starting"
+    needs = gang.needs
+    if needs and needs.pods_with_room is not None and (short := needs.pods - needs.pods_with_room):
+        if needs.topology and not needs.domain:
+            yield f"give the nodes the label {needs.topology}, or correct the gang's topology key"
+        elif found.status is PodStatus.NO_ROOM:
+            where = f" with {'='.join(needs.domain)}" if needs.domain else ""
+            yield f"{'free or add' if needs.nodes else 'add'} nodes{where} for {short} more of its pods"
+
+
+def _standing(gang: GangFacts) -> str:
+    size = f"a minimum of {counted(gang.minimum, 'pod')}" if gang.minimum else "no known minimum"
+    where = f", on nodes with {'='.join(gang.domain)}" if gang.domain else ""
+    beyond = ". This pod is beyond the minimum, and starts by itself after that" * gang.is_beyond_minimum
+    exist = f"{gang.existing} exist{'s' * (gang.existing == 1)}"
+    run = f"{gang.bound or 'none'} run{'s' * (gang.bound <= 1)}"
+    return f"{gang.key} has {size}; {exist} and {run}{where}{beyond}"
+
+
+def _difference(difference: Difference) -> str:
+    parts = [f"{each.value} for {listed([each.first_pod], each.pods - 1)}" for each in difference.statements]
+    role = f" of role {difference.role}" * bool(difference.role)
+    others = f"; and {counted(difference.other_values, 'other')}" * bool(difference.other_values)
+    return f"{_TOPICS[difference.topic]}{role} is {'; '.join(parts)}{others}"
+
+
+def _unable(unable: Unable) -> str:
+    if unable.refusal:
+        return f"could not start even alone: {unable.refusal.message}"
+    if not unable.pod.schedulable:
+        return "is gated, or left to another scheduler"
+    if unable.unsuited is not None:
+        return f"could not start even alone: {unsuited_text(unable.unsuited) or 'there are no nodes'}"
+    if unable.backs_off_for is not None:
+        return f"missed its turn, and backs off for {math.ceil(unable.backs_off_for)}s"
+    return "could not start even in an empty cluster: its pod affinity, anti-affinity or host ports leave it no node"
+
+
+def _take_back(take_back: TakeBack, no_take_back: str) -> str:
+    when = f"in {math.ceil(take_back.due_in)}s" if take_back.due_in else "now"
+    causes = [no_take_back] * bool(no_take_back)
+    if take_back.is_spared:
+        causes.append("it is spared while room is being freed for its other pods")
+    if take_back.budgets:
+        causes.append(f"PodDisruptionBudget {listed(take_back.budgets)} does not let all its bound pods go")
+    if causes:
+        return f"and due to be taken back {when}, but {' and '.join(causes)}"
+    return f"and its bound pods are evicted {when}{' unless the rest start first' * bool(take_back.due_in)}"
+
+
+def _deadlock(deadlock: Deadlock, group: str) -> str:
+    drivers = listed(deadlock.first, deadlock.drivers - len(deadlock.first))
+    return (
+        f"{group} is in a deadlock. The drivers {drivers} hold {amounts_text(deadlock.held)} and wait for the pods "
+        "that they have created, of which none fits the group's runtime beside them"
+    )
