@@ -28,8 +28,9 @@ from quota.elastic.model.pod import QuotaPod
 from quota.elastic.model.spec import BUILT_IN
 from quota.elastic.model.views import GangPhase, GangView, GroupView, PodView
 from quota.elastic.model.workload import Workload
+from quota.elastic.predict.batches import Replicas, Start
 from quota.elastic.predict.forecast import ChangeForecast, simulate_change
-from quota.elastic.predict.replicas import Replicas, Start, predict_starts
+from quota.elastic.predict.replicas import predict_starts
 from quota.elastic.predict.run import PodOutcome, start_in_order
 from quota.elastic.queue.queue import Queue
 from quota.elastic.reclaim.budgets import Budgets, allowed_evictions, no_budgets
@@ -40,7 +41,8 @@ from quota.elastic.reclaim.take_back import plan_take_back
 from quota.elastic.specs import placements, readers
 from quota.elastic.specs.change import Change
 from quota.elastic.specs.gangs.declaration import Declaration
-from quota.elastic.specs.gangs.lookup import UnknownGangError
+from quota.elastic.specs.gangs.future import FutureGang, future_gang
+from quota.elastic.specs.gangs.lookup import GangError, Lookup, UnknownGangError
 from quota.elastic.specs.gangs.reader import UNSEEN, GangReader
 from quota.elastic.specs.objects import PAUSE_ANNOTATION, QuotaObject, QuotaObjects
 from quota.elastic.specs.review import Rule, Violation, names_given_twice, repeated_names, review
@@ -65,10 +67,13 @@ __all__ = [
     "Explainer",
     "FigureReader",
     "Figures",
+    "FutureGang",
+    "GangError",
     "GangPhase",
     "GangReader",
     "GangView",
     "GroupView",
+    "Lookup",
     "NodeInfo",
     "Placement",
     "Plan",
@@ -87,6 +92,7 @@ __all__ = [
     "Violation",
     "allowed_evictions",
     "findings",
+    "future_gang",
     "names_given_twice",
     "no_budgets",
     "order_of",

@@ -77,7 +77,7 @@ class WorkloadSpec(Record):
     paused: bool = False
     parallelism: int | None = None
     completions: int | None = None
-    completion_mode: str = ""
+    completion_mode: str | None = None
     suspend: bool = False
     template: PodTemplate = PodTemplate()
     volume_claim_templates: tuple[PersistentVolumeClaim, ...] = ()
@@ -96,19 +96,20 @@ class Workload(Object):
 
 
 class JobStatus(Record):
-    succeeded: int = 0
-    failed_indexes: str = ""
+    succeeded: int | None = None
+    failed_indexes: str | None = None
     """Such as `1,3-5`: those that have used up `backoffLimitPerIndex`."""
+
+
+class Job(Workload):
+    status: JobStatus | None = None
 
     @property
     def done(self) -> int:
         """The completions for which no pod will be made again."""
-        ranges = _INDEXES.findall(self.failed_indexes)
-        return self.succeeded + sum(int(last or first) - int(first) + 1 for first, last in ranges)
-
-
-class Job(Workload):
-    status: JobStatus = JobStatus()
+        status = self.status or JobStatus()
+        ranges = _INDEXES.findall(status.failed_indexes or "")
+        return (status.succeeded or 0) + sum(int(last or first) - int(first) + 1 for first, last in ranges)
 
 
 class CronJobSpec(Record):

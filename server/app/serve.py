@@ -27,6 +27,7 @@ from server.service import clock
 from server.service.scheduling import Scheduling
 from server.service.settings import Settings
 from server.service.state import Cluster, State
+from server.service.stored import in_files
 from server.web.app import web_app
 
 log = logging.getLogger(__name__)
@@ -48,9 +49,9 @@ def standalone_state(settings: Settings) -> State:
     for warning in advise(documents, engine):
         log.warning("doubtful manifest", extra={"fields": {"detail": warning}})
     workloads = {
-        (each.object.kind, each.object.metadata.namespace or "default", each.object.metadata.name): each.json
+        (in_files(it.api_version, it.kind), it.metadata.namespace or "default", it.metadata.name): each.json
         for each in documents
-        if each.object.kind != "Pod" and workload_kind(each.object)
+        if (it := each.object).kind == "PodGroup" or (it.kind != "Pod" and workload_kind(it))
     }
     state = State(settings, engine, objects=[document.object for document in documents], workloads=workloads)
     if documents and not engine.view.has_capacity:

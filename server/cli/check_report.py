@@ -9,7 +9,12 @@ from rich.text import Text
 from quota import ResourceList
 from server.files.errors import one_line
 from server.rpc.generated.resource_quota_pb2 import CheckObjectsResponse, ObjectForecast, Stop
-from server.rpc.generated.scheduler_pb2 import REASON_KEPT_FOR_ANOTHER, REASON_QUEUED
+from server.rpc.generated.scheduler_pb2 import (
+    REASON_INCOMPLETE_GANG,
+    REASON_INVALID_GANG,
+    REASON_KEPT_FOR_ANOTHER,
+    REASON_QUEUED,
+)
 from server.service.balance import SHOWN_AS, readable
 
 _FATES = {
@@ -72,7 +77,9 @@ def _describe(forecast: ObjectForecast) -> Iterator[Text]:
     for stop in forecast.stops:
         count = f"{stop.replicas} " if forecast.has_pods and stop.replicas else ""
         role = f"{stop.pod_set}: " if stop.pod_set else ""
-        yield Text(one_line(f"  {role}{count}{_FATES[stop.cause].format(stop.limited_by)}"))
+        is_unready = stop.decision.reason in (REASON_INCOMPLETE_GANG, REASON_INVALID_GANG)
+        fate = "held back by their gang" if is_unready else _FATES[stop.cause].format(stop.limited_by)
+        yield Text(one_line(f"  {role}{count}{fate}"))
         yield Text(one_line(f"    {stop.message}"), "dim")
         taken = (
             "used or reserved" if stop.decision.reason in (REASON_QUEUED, REASON_KEPT_FOR_ANOTHER) else "used"
@@ -82,7 +89,8 @@ def _describe(forecast: ObjectForecast) -> Iterator[Text]:
                 readable(each.resource, ResourceList({each.resource: amount}).amounts[each.resource])
                 for amount in (each.requested, each.used, each.limit)
             )
-            detail = f"{each.resource}: the next pod asks for {asked}, with {used} of {limit} {taken} by then"
+            who = "the gang" if stop.gang else "the next pod"
+            detail = f"{each.resource}: {who} asks for {asked}, with {used} of {limit} {taken} by then"
             yield Text(one_line(f"    {detail}"), "dim")
 
 

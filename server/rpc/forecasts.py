@@ -72,10 +72,14 @@ def _unstarted(start: Start, replicas: int) -> Stop:
             cause=Stop.CAUSE_ELASTIC_QUOTA,
             replicas=replicas,
             limited_by=decision.limited_by,
-            message=decision.message,
+            message=f"{decision.message}; the gang {start.needs}" if start.needs else decision.message,
+            gang=start.gang,
         )
         write_decision(decision, stop.decision)
         return stop
+    if start.gang:
+        message = f"gang {start.gang} {start.needs}"
+        return Stop(cause=Stop.CAUSE_NO_ROOM, replicas=replicas, message=message, gang=start.gang)
     lack = f"the cluster has too little free {', '.join(start.lacking)}"
     message = lack if start.lacking else "no node that the pod may run on has room for it"
     return Stop(cause=Stop.CAUSE_NO_ROOM, replicas=replicas, message=message)

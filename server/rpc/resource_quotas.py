@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from quota.elastic import InvalidError
@@ -18,6 +19,7 @@ from server.rpc.forecasts import write_outcome
 from server.rpc.generated import resource_quota_pb2 as pb
 from server.rpc.paging import page
 from server.service.forecasts import Forecaster
+from server.service.gang_objects import GangObjects
 from server.service.resource_quotas import ResourceQuotas
 from server.service.slices import sliced
 from server.service.state import State, UnavailableError, WrongModeError
@@ -84,9 +86,11 @@ class ResourceQuotaServicer:
             )
         self._state.require_ready()
         stored = await read_stored(self._state, [each.item for each in manifests])
-        outcomes, warnings = await self._quotas.run(
-            lambda: Forecaster(self._state, self._quotas).run(manifests, stored)
-        )
+        gangs = GangObjects(self._state, manifests)
+        forecast = partial(Forecaster(self._state, self._quotas, gangs.find).run, manifests, stored)
+        outcomes, warnings = await self._quotas.run(forecast)
+        if await gangs.read_wanted():
+            outcomes, warnings = await self._quotas.run(forecast)
         plans = [each.plan for each in outcomes]
         warnings += await self._quotas.run(lambda: irreplaceable(plans, self._quotas.lister))
         objects = [write_outcome(outcome) async for outcome in sliced(outcomes)]

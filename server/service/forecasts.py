@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from quota.elastic import InvalidError, QuotaPod, pod_from_object
-from quota.elastic.engine import Replicas, Start
+from quota.elastic import Gang, InvalidError, QuotaPod, pod_from_object
+from quota.elastic.engine import FutureGang, GangError, Lookup, Replicas, Start, UnknownGangError, future_gang
 from quota.objects import Pod, ResourceQuota
 from quota.objects.pod_sets.table import is_unknown_custom_kind
 from quota.resourcequota import Ledger, QuotaUsage, quota_usage_in_slices
@@ -57,7 +57,8 @@ class Outcome:
 class Forecaster:
     """For one run over one list of objects."""
 
-    def __init__(self, state: State, quotas: ResourceQuotas) -> None:
+    def __init__(self, state: State, quotas: ResourceQuotas, lookup: Lookup) -> None:
+        self._lookup = lookup
         self._state, self._quotas, self._lister = state, quotas, quotas.lister
         self._checks_quotas = state.settings.resource_quotas
 
@@ -138,7 +139,9 @@ class Forecaster:
             scheduled.append((outcome, part))
             count = forecast.accepted - forecast.stranded
             replaced, awaits_old = _uids(expansion.replaced), outcome.plan.awaits_old_pods
-            batches.append(Replicas(pod, count, expansion.rollout, replaced, awaits_old=awaits_old))
+            gang, per_gang, joins = self._gang(outcome, forecast, first) or (None, 0, False)
+            pod = replace(pod, gang=gang)
+            batches.append(Replicas(pod, count, expansion.rollout, replaced, (), awaits_old, per_gang, joins))
         _, *starts = yield from engine.predict_starts(batches)
         changed = " and ".join(sorted({f"{each.source.kind}s" for each in plans if each.changes_limits}))
         for (outcome, part), start in zip(scheduled, starts, strict=True):
@@ -147,6 +150,19 @@ class Forecaster:
                 outcome.unchecked.append(_OUTDATED.format(changed))
             if start.may_preempt:
                 outcome.unchecked.append(_MAY_PREEMPT)
+            outcome.unchecked += filter(None, [start.unchecked])
+
+    def _gang(self, outcome: Outcome, forecast: Forecast, pod: Pod) -> FutureGang | None:
+        settings, item, pod_set = self._state.settings, outcome.plan.source, forecast.expansion.pod_set
+        if not settings.options.queue:
+            return None
+        try:
+            return future_gang(settings.gang_reader, item, pod_set, pod, forecast.wanted, self._lookup)
+        except UnknownGangError as error:
+            outcome.unchecked.append(f"its gang cannot be told: {error}")
+            return None
+        except GangError as error:
+            return FutureGang(Gang(f"{item.kind.lower()}/{item.metadata.name}", problem=str(error)))
 
     def _warnings(self, outcomes: list[Outcome]) -> Iterator[str]:
         for outcome in outcomes:

@@ -43,7 +43,9 @@ async def read_stored(state: State, items: Sequence[Object]) -> Stored:
     async def read_some() -> None:
         while left:
             index, kind = left.pop()
-            stored[index] = await _read(state, kind, namespace_of(items[index]), items[index].metadata.name)
+            stored[index] = await read_one(
+                state, kind, namespace_of(items[index]), items[index].metadata.name
+            )
             await asyncio.sleep(0)
 
     try:
@@ -53,12 +55,12 @@ async def read_stored(state: State, items: Sequence[Object]) -> Stored:
     return stored
 
 
-async def _read(state: State, kind: Kind[Any], namespace: str, name: str) -> Manifest | str | None:
+async def read_one(state: State, kind: Kind[Any], namespace: str, name: str) -> Manifest | str | None:
     try:
         if state.cluster:
             body = await _fetch(state.cluster.client, kind, namespace, name)
         else:
-            text = state.workloads.get((kind.name, namespace, name))
+            text = state.workloads.get((in_files(kind.api_version, kind.name), namespace, name))
             body = decode(text, dict[str, Any]) if text else None
         if body is None:
             return None
@@ -72,6 +74,11 @@ async def _read(state: State, kind: Kind[Any], namespace: str, name: str) -> Man
             raise UnavailableError(f"cannot read {kind.resource}: {error}") from None
         return f"{kind.resource} are forbidden" if error.status == 403 else None
     return manifest
+
+
+def in_files(api_version: str, kind: str) -> str:
+    """What a standalone server keeps an object under. Three API groups have a PodGroup."""
+    return f"{api_version}/{kind}" if kind == "PodGroup" else kind
 
 
 async def _fetch(client: ApiClient, kind: Kind[Any], namespace: str, name: str) -> dict[str, Any] | None:

@@ -6,6 +6,7 @@ from quota.objects.pod_sets.table import RAY_CLUSTERS
 from tests.support.chart import render
 from tests.support.cluster import EVENTS
 from tests.support.operator_objects import ray_spec
+from tests.support.resource_quota_calls import forecast
 from tests.support.waiting import wait_until
 
 
@@ -31,9 +32,9 @@ def told(cluster, name, text):
 
 def test_pods_wait_for_their_pod_group_and_start_when_it_comes(cluster, stack):
     cluster.add_node()
-    stack.start()
+    sidecar, member = stack.start(), {"scheduling.x-k8s.io/pod-group": "train"}
     for name in ("a", "b"):
-        cluster.create(cluster.pod(name, labels={"scheduling.x-k8s.io/pod-group": "train"}))
+        cluster.create(cluster.pod(name, labels=member))
     told(cluster, "a", "gang")
 
     install(cluster, PLUGIN_POD_GROUPS)
@@ -43,8 +44,14 @@ def test_pods_wait_for_their_pod_group_and_start_when_it_comes(cluster, stack):
     cluster.patch(group, {"spec": {"minMember": 2}})
     wait_until(cluster.bound, equals=["a", "b", "plain"])
 
+    cluster.create(cluster.manifest(PLUGIN_POD_GROUPS, "next", spec={"minMember": 2}))
+    (job,) = forecast(
+        sidecar, cluster.job("next", 2, {"cpu": "50"}, labels=dict.fromkeys(member, "next"))
+    ).objects
+    assert (job.starting, job.stops[0].gang) == (0, f"{cluster.namespace}/next")
 
-def test_a_gang_whose_kind_is_forbidden_names_the_right_and_other_kinds_still_work(cluster, stack):
+
+def test_a_gang_whose_kind_is_forbidden_or_absent_says_so_and_other_kinds_still_work(cluster, stack):
     cluster.add_node()
     install(cluster, VOLCANO_POD_GROUPS)
     install(cluster, RAY_CLUSTERS)
@@ -53,6 +60,7 @@ def test_a_gang_whose_kind_is_forbidden_names_the_right_and_other_kinds_still_wo
     pod = cluster.pod("volcano")
     pod["metadata"]["annotations"] = {"scheduling.k8s.io/group-name": "train"}
     cluster.create(pod)
+    cluster.create(cluster.pod("koordinator", labels={"pod-group.scheduling.sigs.k8s.io": "other"}))
     ray = cluster.create(cluster.manifest(RAY_CLUSTERS, "ray", spec=ray_spec(replicas=1)))
 
     def add_ray_pod(node_type, group):
@@ -68,6 +76,7 @@ def test_a_gang_whose_kind_is_forbidden_names_the_right_and_other_kinds_still_wo
     add_ray_pod("worker", "gpu")
     wait_until(cluster.bound, equals=["head", "worker"])
     told(cluster, "volcano", "fairweir needs the right to list and watch podgroups.scheduling.volcano.sh")
+    told(cluster, "koordinator", "the cluster has no kind PodGroup in scheduling.sigs.k8s.io/v1alpha1")
 
 
 def test_the_last_pod_of_a_job_does_not_wait_for_a_gang(cluster, stack):

@@ -10,6 +10,7 @@ from quota.elastic.model.charge import Amounts, Footprint
 from quota.elastic.model.workload import GangWorkload, Workload
 from quota.elastic.nodes.amount_index import NodeSet
 from quota.elastic.nodes.packing import Packer, Places
+from quota.elastic.nodes.room import Room
 from quota.elastic.sharing.limits import over_max
 from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.reservation import Reservation
@@ -18,12 +19,16 @@ from quota.elastic.state.reservation import Reservation
 class _FreeRoom(Packer):
     """What is free now, beside the reservations that are ahead. Room that nobody has reserved is filled first."""
 
-    def __init__(self, state: QuotaState, gang: GangWorkload, ahead: Ahead) -> None:
+    def __init__(self, state: QuotaState, gang: GangWorkload, ahead: Ahead, left: Room | None = None) -> None:
         super().__init__(state.nodes, gang)
         self._state, self._ahead, self._reserved = state, ahead, state.reservations
+        self._left = left
+
+    def new_room(self) -> Room:
+        return self._left.copy() if self._left else super().new_room()
 
     def roomy(self, member: Workload, footprint: Footprint) -> NodeSet:
-        return self._state.room.nodes_for(footprint, self.table.usable_by(member))
+        return (self._left or self._state.room).nodes_for(footprint, self.table.usable_by(member))
 
     def preferred(self, member: Workload) -> Iterable[NodeSet]:
         reserved = self._reserved
@@ -44,10 +49,13 @@ class _FreeRoom(Packer):
         return places
 
 
-def place_gang(state: QuotaState, gang: GangWorkload, ahead: Ahead, avoid: NodeSet) -> Places | None:
+def place_gang(
+    state: QuotaState, gang: GangWorkload, ahead: Ahead, avoid: NodeSet, left: Room | None = None
+) -> Places | None:
+    """`left` is for a prediction: the room that its other pods leave."""
     if not state.knows_nodes:
         return None if pool_lacks(state, gang, ahead.quota) else dict.fromkeys(gang.members, "")
-    packer = _FreeRoom(state, gang, ahead)
+    packer = _FreeRoom(state, gang, ahead, left)
     return (packer.as_nominated() if ~avoid else None) or packer.pack(~avoid)
 
 

@@ -7,86 +7,33 @@ import math
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from quota.elastic.admission.admit import Verdict, admit, check_alone
 from quota.elastic.admission.ahead import Ahead
+from quota.elastic.admission.gang_needs import gang_needs
+from quota.elastic.admission.gang_room import place_gang
 from quota.elastic.admission.node_choice import pool_lacks
 from quota.elastic.admission.trial import Trial
 from quota.elastic.model.charge import Charge
-from quota.elastic.model.decision import Decision
+from quota.elastic.model.decision import Decision, Reason
 from quota.elastic.model.order import Rank, Tier, order_of, rank
 from quota.elastic.model.pod import QuotaPod
 from quota.elastic.model.workload import Workload
-from quota.elastic.nodes.amount_index import NodeSet
+from quota.elastic.nodes.packing import EVERY_NODE, Places
+from quota.elastic.predict.batches import Batch, GangOfBatches, Replicas, Start
 from quota.elastic.predict.departures import Departures
 from quota.elastic.predict.preemptors import possible_preemptors
 from quota.elastic.queue.filter import Filter
 from quota.elastic.sharing.limits import within_min
 from quota.elastic.state.quota_state import QuotaState
-from quota.objects.rollout import Rollout
 from quota.resources import ResourceList
 from quota.steps import Steps
 
 _NODES_IN_A_STEP = 256
 _Alike = tuple[str, str, ResourceList, bool]
 """What decides a pod's group and charge."""
-
-
-@dataclass(frozen=True, slots=True)
-class Replicas:
-    pod: QuotaPod
-    """It stands for them all. Its UID must be no real pod's; if it is not `schedulable`, no quota is asked."""
-    count: int
-    rollout: Rollout | None = None
-    replaced: Sequence[str] = ()
-    """The UIDs of the pods that the rollout removes as these start, in that order."""
-    leaving: Sequence[str] = ()
-    """The UIDs of pods that go before any pod starts."""
-    awaits_old: bool = False
-    """Whether its controller creates a pod only once the one that it replaces has gone, and is not just terminating."""
-
-
-@dataclass(frozen=True, slots=True)
-class Start:
-    count: int
-    refusal: Decision | None = None
-    """What the next pod would be told, if it is quota that stops it and not a lack of room."""
-    lacking: tuple[str, ...] = ()
-    """The resources that the pool lacks for the next pod, where nodes are not known."""
-    is_slowed: bool = False
-    """Whether some pod of a rollout would wait until an old one has gone."""
-    may_preempt: bool = False
-    """Whether kube-scheduler may preempt for some pod, rather than let it wait for room."""
-    is_guaranteed: bool = False
-    """Whether the next pod has a node that accepts it, and is within its group's min."""
-
-
-@dataclass(eq=False, slots=True)
-class _Batch:
-    pod: QuotaPod
-    given: Replicas
-    replaced: Sequence[str]
-    """Those that are still there."""
-    group: str
-    is_demand: bool = False
-    started: int = 0
-    stop: Start = field(default_factory=lambda: Start(0))
-    full_nodes: NodeSet = 0
-    is_slowed: bool = False
-    fits_quota: bool = False
-    """Whether the last pod that was tried would, with nothing reserved."""
-    lacked_room: bool = False
-    is_guaranteed: bool = False
-    tallied: tuple[int, int] = (0, 0)
-
-    @property
-    def count(self) -> int:
-        """The pods that would have been created by now."""
-        most, rollout = self.given.count, self.given.rollout
-        return min(most, rollout.most_new(len(self.replaced))) if rollout else most
 
 
 def _alike(pod: QuotaPod) -> _Alike:
@@ -98,15 +45,19 @@ def predict_starts(state: QuotaState, filter_: Filter, replicas: Sequence[Replic
 
     Rollouts go in rounds: when no more can start, each removes the old pods that it may, and all are tried again.
     """
-    batches = yield from _play(state, filter_, replicas)
+    prediction = yield from _play(state, filter_, replicas)
+    batches, needs = prediction.batches, (yield from prediction.needs_of_gangs())
     cramped = [each.lacked_room for each in batches]
     old_ones_go = any(each.leaving or each.replaced for each in replicas)
     suspects = [each.pod for each in batches if each.lacked_room or (old_ones_go and each.started)]
     preemptors = yield from possible_preemptors(state, suspects)
     if preemptors and old_ones_go:
         # A terminating pod keeps its room, and the scheduler preempts rather than wait for it.
-        at_once = [Replicas(each.pod, 0 if each.awaits_old else each.count) for each in replicas]
-        beside_old = yield from _play(state, filter_, at_once)
+        at_once = [
+            Replicas(each.pod, 0 if each.awaits_old else each.count, per_gang=each.per_gang)
+            for each in replicas
+        ]
+        beside_old = (yield from _play(state, filter_, at_once)).batches
         cramped = [before or each.lacked_room for before, each in zip(cramped, beside_old, strict=True)]
     return [
         Start(
@@ -116,22 +67,26 @@ def predict_starts(state: QuotaState, filter_: Filter, replicas: Sequence[Replic
             each.is_slowed,
             lacks and each.pod.uid in preemptors,
             each.is_guaranteed and each.started < each.given.count,
+            each.stop.gang,
+            needs.get(each.stop.gang, ""),
+            each.unchecked,
         )
         for each, lacks in zip(batches, cramped, strict=True)
     ]
 
 
-def _play(state: QuotaState, filter_: Filter, replicas: Sequence[Replicas]) -> Steps[list[_Batch]]:
+def _play(state: QuotaState, filter_: Filter, replicas: Sequence[Replicas]) -> Steps[_Prediction]:
     yield from state.room.catch_up()
     prediction = _Prediction(state, filter_)
     for number, each in enumerate(replicas):
         prediction.add(replace(each.pod, uid=f"{number:09}-{each.pod.uid}", created=math.inf), each)
         yield from prediction.departures.add(each.leaving)
         yield
+    yield from prediction.form_gangs()
     yield from _start_all(state, prediction)
     while (yield from prediction.remove_replaced()):
         yield from _start_all(state, prediction)
-    return prediction.batches
+    return prediction
 
 
 def _start_all(state: QuotaState, prediction: _Prediction) -> Steps[None]:
@@ -139,16 +94,17 @@ def _start_all(state: QuotaState, prediction: _Prediction) -> Steps[None]:
     # A batch's place is known only once it is tried, so each starts with the best that it could have.
     heap = [(prediction.place(batch, None), number) for number, batch in enumerate(batches)]
     heapq.heapify(heap)
-    first_waiting: dict[str, _Batch] = {}
+    first_waiting: dict[str, Batch] = {}
     while heap:
         place, number = heapq.heappop(heap)
         batch = batches[number]
         earlier = first_waiting.get(batch.group)
         if earlier and (earlier.started == earlier.count or order_of(batch.pod) <= order_of(earlier.pod)):
             earlier = None
-        if earlier is None and batch.is_demand and state.options.queue:
+        if earlier is None and batch.is_demand and state.options.queue and not batch.gang:
             first_waiting[batch.group] = batch
-        if next_place := prediction.start_some(batch, place, earlier):
+        start = prediction.start_gang if batch.gang else prediction.start_some
+        if next_place := start(batch, place, earlier):
             heapq.heappush(heap, (next_place, number))
         yield
 
@@ -156,16 +112,19 @@ def _start_all(state: QuotaState, prediction: _Prediction) -> Steps[None]:
 class _Prediction:
     def __init__(self, state: QuotaState, filter_: Filter) -> None:
         self._state, self._filter = state, filter_
-        self.batches: list[_Batch] = []
+        self.batches: list[Batch] = []
         self._room = state.room.copy()
         """Less what the pods that have started take."""
         self._totals: dict[_Alike, tuple[int, int]] = {}
         """How many pods of all batches are demand, and how many have started."""
+        self._gangs: dict[str, GangOfBatches] = {}
         self.departures = Departures(state, self._room)
 
     def add(self, pod: QuotaPod, given: Replicas) -> None:
+        """Its gang is left off the pod, since no gang is reviewed inside a trial."""
+        pod = replace(pod, gang=None)
         info = self._state.record_for(pod)
-        batch = _Batch(pod, given, given.replaced, info.group)
+        batch = Batch(pod, given, given.replaced, info.group)
         if pod.node_name:
             batch.started = given.count
             self._room.take(pod.node_name, info.footprint, given.count)
@@ -175,6 +134,89 @@ class _Prediction:
                 batch.is_demand = info.is_demand
         self.batches.append(batch)
         self._tally(batch)
+        if given.pod.gang and given.count and not pod.node_name:
+            key = given.pod.gang.key(pod.namespace)
+            self._gangs.setdefault(key, GangOfBatches(key, [])).batches.append(batch)
+
+    def form_gangs(self) -> Steps[None]:
+        yield from self._state.gang_review.catch_up()
+        for gang in self._gangs.values():
+            gang.form(self._state.gangs.by_key.get(gang.key))
+            self._tally_later(gang, gang.times, 0)
+            yield
+
+    def start_gang(self, batch: Batch, place: Rank, earlier: Batch | None) -> Rank | None:
+        """As `start_some` does, for the minimum of the batch's gang: all of it, or none."""
+        state, gang = self._state, batch.gang
+        if gang is None or gang.is_stopped:
+            return None
+        for info in (state.record_for(each.pod) for each in gang.batches):
+            if info.membership_refusal:
+                gang.stop(self._filter.decide(info).decision)
+                return None
+        self._filter.catch_up(batch.group)
+        self.departures.catch_up()
+        with Trial(state) as trial:
+            self._post(trial, [earlier] if earlier else [])
+            workload = gang.workload(state, trial)
+            trial.let_queue_see()
+            with self._filter.up_to_date(workload):
+                self.departures.drop_reservations()
+                verdict = admit(state, workload, exact=True, avoid=EVERY_NODE)
+                # It has the lowest of its members' priorities.
+                if verdict.rank and (later := self.place(gang.batches[-1], verdict)) > place:
+                    return later
+                places, group = verdict.places, state.groups[workload.group]
+                is_guaranteed = within_min(group, workload.charge, state.options)
+                if verdict.decision.fits and state.knows_nodes:
+                    places = place_gang(state, workload, Ahead(state, workload, verdict.tier), 0, self._room)
+        if places is None:
+            gang.refused = workload
+            for each in gang.batches:
+                each.is_guaranteed = is_guaranteed and each.is_demand
+            gang.stop(None if verdict.decision.fits else verdict.decision.of_gang(gang.key))
+            return None
+        self._start(gang, workload.topology, places)
+        return place
+
+    def _start(self, gang: GangOfBatches, topology: str, places: Places) -> None:
+        for member, node in places.items():
+            if node:
+                self._room.take(node, member.footprint)
+        some_node = next(iter(places.values()))
+        gang.times -= 1
+        self._tally_later(gang, 0, 1)
+        for batch, count in zip(gang.batches, gang.needed, strict=True):
+            batch.started += count
+            self._tally(batch)
+            if not gang.times:
+                batch.gang = None
+                if topology and some_node:
+                    batch.among = self._state.nodes.domain_of(some_node, topology)
+        # What the API server would accept of one more gang is too little.
+        if not gang.times and any(each.given.per_gang and each.started < each.count for each in gang.batches):
+            detail = "too few of its pods would exist"
+            gang.stop(
+                Decision(False, Reason.INCOMPLETE_GANG, gang.batches[0].group, detail=detail, gang=gang.key)
+            )
+            for batch in gang.batches:
+                batch.gang = gang
+
+    def _tally_later(self, gang: GangOfBatches, demand: int, use: int) -> None:
+        if gang.later:
+            key = _alike(replace(gang.batches[0].pod, requests=gang.later))
+            before = self._totals.get(key, (0, 0))
+            self._totals[key] = before[0] + demand, before[1] + use
+
+    def needs_of_gangs(self) -> Steps[dict[str, str]]:
+        """By key, for those that lack quota or room. What is free is as of now."""
+        needs = {}
+        for key, gang in self._gangs.items():
+            if gang.refused:
+                needs[key] = (yield from gang_needs(self._state, gang.refused)).sentence
+                if any(each.started for each in self.batches):
+                    needs[key] += ", before the pods that would start first"
+        return needs
 
     def remove_replaced(self) -> Steps[bool]:
         """Take off the old pods that rollouts may now do without. Returns whether there were any."""
@@ -191,14 +233,14 @@ class _Prediction:
         yield from self.departures.add(leaving)
         return bool(leaving)
 
-    def place(self, batch: _Batch, verdict: Verdict | None) -> Rank:
+    def place(self, batch: Batch, verdict: Verdict | None) -> Rank:
         """Its rank in the queue. Where no order is enforced they go as they were given, and backfill last."""
         tier = verdict.tier if verdict else Tier.CRITICAL
         if self._state.options.queue:
             return rank(tier, order_of(batch.pod))
         return rank(Tier.BACKFILL if tier.backfills else Tier.CRITICAL, (0, 0, batch.pod.uid))
 
-    def start_some(self, batch: _Batch, place: Rank, earlier: _Batch | None) -> Rank | None:
+    def start_some(self, batch: Batch, place: Rank, earlier: Batch | None) -> Rank | None:
         """Start some, unless their place proves to be later than this. Returns the place of the next, if it may start.
 
         The next pod of this batch, and that of an `earlier` one of its group, really join the queue meanwhile.
@@ -238,7 +280,7 @@ class _Prediction:
             batch.stop = Start(0)
         return place if go_on else None
 
-    def _tally(self, batch: _Batch) -> None:
+    def _tally(self, batch: Batch) -> None:
         key, now = _alike(batch.pod), (batch.count if batch.is_demand else batch.started, batch.started)
         (demand, use), before = self._totals.get(key, (0, 0)), batch.tallied
         self._totals[key], batch.tallied = (demand + now[0] - before[0], use + now[1] - before[1]), now
@@ -249,7 +291,7 @@ class _Prediction:
             return admit(self._state, workload, exact=True, is_queued=self._state.is_waiting(workload.info))
         return self._filter.admit(workload, exact=True)
 
-    def _post(self, trial: Trial, joining: list[_Batch]) -> None:
+    def _post(self, trial: Trial, joining: list[Batch]) -> None:
         state = self._state
         self.departures.post(trial)
         waiting = Counter(_alike(each.pod) for each in joining if each.is_demand)
@@ -281,11 +323,11 @@ class _Prediction:
 
         return bisect_left(range(most), True, key=is_stopped)
 
-    def _place_on_nodes(self, batch: _Batch, workload: Workload, verdict: Verdict | None, count: int) -> bool:
+    def _place_on_nodes(self, batch: Batch, workload: Workload, verdict: Verdict | None, count: int) -> bool:
         """Fill one node after another. Returns whether there are more nodes to try, or more pods to admit."""
         state, nodes, size = self._state, self._state.nodes, workload.footprint
         ahead = Ahead(state, workload, verdict.tier if verdict else Tier.CRITICAL)
-        roomy = self._room.nodes_for(size, nodes.usable_by(workload) & ~batch.full_nodes)
+        roomy = self._room.nodes_for(size, nodes.usable_by(workload) & batch.among & ~batch.full_nodes)
         for _, node in zip(range(_NODES_IN_A_STEP), nodes.names(roomy), strict=False):
             placed = min(count, self._room.count(node, size, ahead.room_on(node)))
             self._room.take(node, size, placed)

@@ -11,6 +11,7 @@ from quota.objects import kinds
 from quota.objects.decode import ObjectError
 from quota.objects.kinds import Kind
 from quota.objects.meta import Object
+from quota.objects.pod_groups import PodGroup
 from quota.objects.pod_sets import built_in, job_set, kubeflow, leader_worker_set, ray, spark
 from quota.objects.pod_sets.pod_set import MOST_PODS, PodSet, UnknownPodsError
 from quota.objects.workloads import HorizontalPodAutoscaler
@@ -167,7 +168,7 @@ def pod_sets(item: Object) -> list[PodSet]:
 def is_unknown_custom_kind(item: Object) -> bool:
     """Whether its controller might make pods, for all that is known. Kubernetes' own groups have no other makers."""
     group = _group(item)
-    is_custom = "." in group and not group.endswith(".k8s.io")
+    is_custom = "." in group and not group.endswith(".k8s.io") and not isinstance(item, PodGroup)
     return is_custom and not (workload_kind(item) or kinds.find_kind(item.api_version, item.kind))
 
 

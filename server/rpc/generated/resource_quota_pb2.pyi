@@ -491,7 +491,7 @@ class Stop(_message.Message):
         CAUSE_SCHEDULING_GATE: Stop._Cause.ValueType  # 5
         """Accepted, but held back by a scheduling gate."""
         CAUSE_ELASTIC_QUOTA: Stop._Cause.ValueType  # 6
-        """Accepted, but the elastic quota refuses: see `decision`."""
+        """Accepted, but the elastic quota refuses, or their gang is incomplete or invalid: see `decision`."""
         CAUSE_NO_ROOM: Stop._Cause.ValueType  # 7
         """Accepted and within quota, but the nodes, or the pool where none are known, have no room."""
 
@@ -508,7 +508,7 @@ class Stop(_message.Message):
     CAUSE_SCHEDULING_GATE: Stop.Cause.ValueType  # 5
     """Accepted, but held back by a scheduling gate."""
     CAUSE_ELASTIC_QUOTA: Stop.Cause.ValueType  # 6
-    """Accepted, but the elastic quota refuses: see `decision`."""
+    """Accepted, but the elastic quota refuses, or their gang is incomplete or invalid: see `decision`."""
     CAUSE_NO_ROOM: Stop.Cause.ValueType  # 7
     """Accepted and within quota, but the nodes, or the pool where none are known, have no room."""
 
@@ -518,6 +518,7 @@ class Stop(_message.Message):
     MESSAGE_FIELD_NUMBER: _builtins.int
     DECISION_FIELD_NUMBER: _builtins.int
     POD_SET_FIELD_NUMBER: _builtins.int
+    GANG_FIELD_NUMBER: _builtins.int
     cause: Global___Stop.Cause.ValueType
     replicas: _builtins.int
     """How many it stops."""
@@ -527,6 +528,8 @@ class Stop(_message.Message):
     """One line for people."""
     pod_set: _builtins.str
     """The role of the pods, such as `worker`, where the object has several."""
+    gang: _builtins.str
+    """The key of the pods' gang, if it is the gang as a whole that cannot start. `decision` is then about the gang."""
     @_builtins.property
     def decision(self) -> _scheduler_pb2.Decision:
         """For CAUSE_ELASTIC_QUOTA: what the first pod that does not start would be told."""
@@ -540,10 +543,11 @@ class Stop(_message.Message):
         message: _builtins.str = ...,
         decision: _scheduler_pb2.Decision | None = ...,
         pod_set: _builtins.str = ...,
+        gang: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cause", b"cause", "decision", b"decision", "limited_by", b"limited_by", "message", b"message", "pod_set", b"pod_set", "replicas", b"replicas"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cause", b"cause", "decision", b"decision", "gang", b"gang", "limited_by", b"limited_by", "message", b"message", "pod_set", b"pod_set", "replicas", b"replicas"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Collection
 from typing import NamedTuple
 
 from quota.elastic.specs.gangs.peers import PEER_ANNOTATIONS, PEER_LABELS, Said, said_in
@@ -19,6 +19,7 @@ LATER_REQUESTS = "fairweir.io/later-requests"
 
 _OWN = (NAME, SIZE, TOPOLOGY, LATER_REQUESTS)
 _ANNOTATIONS = PEER_ANNOTATIONS.union(_OWN)
+_GANG_SCHEDULERS = ("koord-scheduler", "scheduler-plugins-scheduler", "volcano")
 
 
 class Declaration(NamedTuple):
@@ -49,7 +50,7 @@ class Declaration(NamedTuple):
 
 
 def declaration_of(
-    pod: Pod, kinds: frozenset[str], schedulers: Container[str] | None = None, origin: Origin | None = None
+    pod: Pod, kinds: frozenset[str], schedulers: Collection[str] | None = None, origin: Origin | None = None
 ) -> Declaration | None:
     """None for a pod that is in no gang, whatever other objects say. `origin` is for one that does not exist yet.
 
@@ -63,7 +64,7 @@ def declaration_of(
         and PEER_LABELS.isdisjoint(labels)
         and (not kinds or ORIGIN_LABELS.isdisjoint(labels))
         and (not owners or owners[0].kind != PODS.name)
-    ) or (schedulers is not None and pod.spec.scheduler_name not in schedulers):
+    ) or not _is_ours(pod.spec.scheduler_name, schedulers):
         return None
     owner, origin = meta.controller or next(iter(owners), None), origin or origin_of(meta)
     job = origin_in(owner) if comes_with_its_job(meta) and JOBS.name in kinds else None
@@ -81,6 +82,13 @@ def declaration_of(
         meta.name if later_requests is not None or (owner is None and name is None) else "",
     )
     return None if found.is_only_owned and not (owner and owner.kind == PODS.name) else found
+
+
+def _is_ours(scheduler: str, schedulers: Collection[str] | None) -> bool:
+    """Another project's scheduler may be among several only to count its pods as demand. It sees to its own gangs."""
+    if schedulers is not None and (len(schedulers) == 1 or scheduler not in schedulers):
+        return scheduler in schedulers
+    return scheduler not in _GANG_SCHEDULERS
 
 
 def _is_named(origin: Origin, kinds: frozenset[str]) -> bool:

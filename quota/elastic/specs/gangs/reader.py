@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Container
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -40,7 +40,7 @@ _MOST_REQUEST_TEXT = 4096
 class GangReader:
     kinds: frozenset[str] = frozenset()
     """Of `GANG_KINDS`."""
-    schedulers: Container[str] | None = None
+    schedulers: Collection[str] | None = None
     """Those that ask, if not all."""
 
     def gang_of(self, pod: Pod, lookup: Lookup) -> Gang | None:
@@ -51,8 +51,8 @@ class GangReader:
         return declaration_of(pod, self.kinds, self.schedulers, origin)
 
     def may_be_member(self, pod: Pod) -> bool:
-        """A driver's later pods are left out: they start one by one in any case, and most drivers declare nothing."""
-        declaration = self.declaration_of(pod)
+        """Of a pod that its scheduler asks about. A driver's later pods are left out: they start one by one anyway."""
+        declaration = declaration_of(pod, self.kinds, self.schedulers or (pod.spec.scheduler_name,))
         return declaration is not None and not declaration.is_only_owned
 
     def resolve(self, said: Declaration, lookup: Lookup) -> Gang | None:

@@ -70,7 +70,7 @@ def within_job(gang: Gang, namespace: str, origin: Origin, lookup: Lookup) -> Ga
     """
     job = require(lookup, JOBS, namespace, origin.name, origin.uid)
     try:
-        at_first, now = job_size(job.spec), job_size(job.spec, job.status.done)
+        at_first, now = job_size(job.spec), job_size(job.spec, job.done)
     except ObjectError as error:
         raise UnknownGangError(f"the size of Job {origin.name} cannot be told: {error}") from None
     if gang.size > at_first and gang.name == name_of(origin):
