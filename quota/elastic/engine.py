@@ -255,6 +255,10 @@ class Engine(GroupQuotaManager):
         """The refused pods whose turn has come, in order. Each is returned once."""
         return self._queue.turns.take_wake_ups(most)
 
+    def ask_again(self, uid: str) -> None:
+        """Have a refused pod woken with no turn, because the cause that it was told is out of date."""
+        self._queue.turns.ask_again(uid)
+
     def wake_up_failed(self, uid: str, retry_after: float | None) -> None:
         self._queue.turns.wake_up_failed(uid, retry_after)
 

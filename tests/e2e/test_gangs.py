@@ -75,6 +75,17 @@ def test_of_two_gangs_that_wait_for_six_gpus_one_starts_whole(cluster, stack):
     assert (running_by_app(cluster), sidecar.figure("team", "used", GPU)) == ({"first": 4}, 4)
 
 
+def test_each_pod_of_a_gang_says_what_it_waits_for_now(cluster, stack):
+    node, *_ = add_nodes(cluster, 3)
+    cluster.create(cluster.pod("old", gpus(8), quota="team", nodeName=node))
+    team(cluster, max=gpus(16))
+    stack.start()
+    declared = {"fairweir.io/gang": "train", "fairweir.io/gang-size": "2"}
+    for name, cause in (("first", "fewer than its 2 pods exist"), ("second", "would exceed its max")):
+        cluster.create(cluster.pod(name, gpus(8), quota="team", annotations=declared))
+        wait_until(lambda cause=cause: {cause in each for each in refusals(cluster).values()}, equals={True})
+
+
 def test_two_jobs_that_each_need_every_node_run_one_after_the_other(cluster, stack):
     """Case W2."""
     add_nodes(cluster, 4)

@@ -170,6 +170,10 @@ class Turns:
             self._start_clock(pod.uid)
         return woken + self._wake_ups.take_tries(most)
 
+    def ask_again(self, uid: str) -> None:
+        if self._wake_ups.is_parked(uid) and uid not in self._wake_ups.due:
+            self._wake_ups.try_once(uid)
+
     def wake_up_failed(self, uid: str, retry_after: float | None) -> None:
         """With no time to try again after, the pod cannot be woken, and loses its turn."""
         own = self._table.by_uid.get(uid)

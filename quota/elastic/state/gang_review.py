@@ -105,8 +105,7 @@ class GangReview:
         gangs.stale.pop(key, None)
         gang = gangs.by_key.get(key) or GangInfo(key)
         was = gang.is_whole, gang.could_run, gang.domain
-        gang.minimum = Minimum.of(gang.stated)
-        gang.is_whole = gang.minimum is not None and gang.minimum.is_met(gang.started_roles)
+        self._note_minimum(gang)
         gang.topology = max((each.topology for each in gang.stated), default="")
         gang.domain = self._domain(gang)
         self._charge_later_pods(gang)
@@ -133,6 +132,14 @@ class GangReview:
         if not gang.is_whole or was[0] != gang.is_whole:
             state.version += 1
             self.on_review(gang)
+
+    def _note_minimum(self, gang: GangInfo) -> None:
+        """That of a gang that runs does not grow. If it did, scaling up in a full cluster would get it taken back."""
+        old, stated = gang.minimum, Minimum.of(gang.stated)
+        gang.has_run &= bool(gang.started)
+        gang.minimum = old if gang.has_run and old and stated and stated.size > old.size else stated
+        gang.is_whole = gang.minimum is not None and gang.minimum.is_met(gang.started_roles)
+        gang.has_run |= gang.is_whole
 
     def _follow(self, gang: GangInfo, info: PodInfo, has_flipped: bool) -> None:
         domain = gang.domain if gang.is_whole else None

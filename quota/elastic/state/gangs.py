@@ -30,6 +30,8 @@ class GangInfo:
     # The rest is as of the last review.
     is_new: bool = True
     minimum: Minimum | None = None
+    has_run: bool = False
+    """It has been whole since its first member started."""
     is_whole: bool = False
     """Its minimum has started, so that its waiting members are ordinary pods."""
     needed: frozenset[str] = frozenset()

@@ -266,6 +266,18 @@ def test_the_rest_of_a_gang_runs_on_when_members_have_finished_or_its_size_canno
         assert world.take_back() is None
 
 
+def test_a_running_gang_that_is_scaled_up_runs_on_and_grows_as_it_can():
+    world = GangWorld(group("a"), nodes=nodes(3), start_timeout=10)
+    running = world.gang("a", "ray", 2, gpu=8, on=["n0", "n1"])
+    world.wait(1)
+    for pod in running:
+        world.put(replace(pod, gang=Gang("ray", 5)))
+    world.gang("a", "ray", 3, size=5, gpu=8)
+    assert world.start() == {"ray": 3}
+    world.wait(100)
+    assert world.take_back() is None
+
+
 def test_a_disruption_budget_keeps_all_of_a_partly_bound_gang_or_none():
     world = GangWorld(group("a"), nodes=nodes(2), start_timeout=10)
     world.gang("a", "train", 3, gpu=8, on=["n0", "n1"])
