@@ -247,6 +247,11 @@ class Engine(GroupQuotaManager):
         """One round of the admission pass."""
         return self._queue.run(rounds=1)
 
+    def review_gangs(self) -> Steps[None]:
+        """The part of a round that a standby needs too, for its figures and to forget the gangs that have gone."""
+        self._state.gang_review.advance()
+        return self._state.gang_review.catch_up()
+
     def restart_turns(self) -> None:
         """Call it after a time in which no pod could have used its turn."""
         self._queue.start_over()

@@ -42,6 +42,8 @@ class Waker:
             start, has_woken = time.thread_time(), False
             if state.inactive():
                 was_active = False
+                if not state.unready():
+                    await run_sliced(self._engine.review_gangs())
             else:
                 try:
                     if not was_active:

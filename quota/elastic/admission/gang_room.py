@@ -65,7 +65,8 @@ def still_stands(state: QuotaState, turn: Reservation) -> bool:
     The pods that have passed the filter are left out: their nodes are a guess, and those that may not be are kept off.
     """
     member, table, nodes = turn.workload, state.reservations, state.nodes
-    if over_max(state.groups[member.group], member.charge, table.for_gangs.get(turn.gang), is_used=True):
+    group, own_only = state.groups[member.group], not state.options.check_parent
+    if over_max(group, member.charge, table.for_gangs.get(turn.gang), is_used=True, own_only=own_only):
         return False
     if not turn.node:
         return True

@@ -24,7 +24,10 @@ _GROUPS_IN_A_CALL = 128
 _STEPS_IN_A_CALL = 64
 """Where somebody else calls `run`, a filter call does this much of the pass itself."""
 _MOST_ROUNDS = 64
-"""On one state. Turns that still displace each other after so many go round in a circle, and any of them will do."""
+"""On one state. Turns that still displace each other after so many go round in a circle, and any of them will do.
+
+A gang that is caught up in that backs off.
+"""
 
 
 class Queue:
@@ -159,9 +162,11 @@ class Queue:
 
     def _count_round(self) -> None:
         version, rounds = self._rounds
-        rounds = rounds + 1 if version == self._state.version and self._triggers.any else 0
+        rounds = rounds + 1 if version == self._state.version and not self.is_settled else 0
         if rounds == _MOST_ROUNDS:
             self._triggers.clear()
+            for key in list(self._state.gangs.stale):
+                self.turns.back_off_gang(key)
             self.circles, rounds = self.circles + 1, 0
         self._rounds = self._state.version, rounds
 

@@ -101,14 +101,18 @@ def over_min(group: QuotaInfo, charge: Charge, extra: UsageDelta | None = None) 
 
 
 def over_max(
-    group: QuotaInfo, charge: Charge, extra: UsageDelta | None = None, is_used: bool = False
+    group: QuotaInfo,
+    charge: Charge,
+    extra: UsageDelta | None = None,
+    is_used: bool = False,
+    own_only: bool = False,
 ) -> bool:
     """Whether the charge would pass a max on its path; or does, if it is counted as used already."""
     more = extra.used if extra else {}
     return any(
         level.used + more.get(level, 0) + (0 if is_used else amount) > level.max
         for account, amount in group.charges(charge)
-        for level in account.lineage()
+        for level in ((account,) if own_only else account.lineage())
     )
 
 

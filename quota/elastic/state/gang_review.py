@@ -105,6 +105,7 @@ class GangReview:
         gangs.stale.pop(key, None)
         gang = gangs.by_key.get(key) or GangInfo(key)
         was = gang.is_whole, gang.could_run, gang.domain
+        told = gang.is_whole, gang.workload, gang.refusal, gang.take_back_at
         self._note_minimum(gang)
         gang.topology = max((each.topology for each in gang.stated), default="")
         gang.domain = self._domain(gang)
@@ -119,7 +120,8 @@ class GangReview:
         gang.refusal = found if isinstance(found, Decision) else None
         gang.workload = workload = found if isinstance(found, GangWorkload) else None
         gang.needed = frozenset([each.uid for each in workload.members] if workload else ())
-        gang.target, gang.is_new = len(gang.started) + len(gang.needed), False
+        gang.target = len(gang.started) + len(gang.needed)
+        gang.is_new &= any(each.problem for each in gang.stated)
         if not gang.stated:
             gangs.by_key.pop(key, None)
         if was != (gang.is_whole, gang.could_run, gang.domain) or (gang.is_whole and gang.domain):
@@ -130,7 +132,7 @@ class GangReview:
                 if not count % 8:
                     yield
         if not gang.is_whole or was[0] != gang.is_whole:
-            state.version += 1
+            state.version += told != (gang.is_whole, gang.workload, gang.refusal, gang.take_back_at)
             self.on_review(gang)
 
     def _note_minimum(self, gang: GangInfo) -> None:

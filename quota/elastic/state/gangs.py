@@ -29,6 +29,7 @@ class GangInfo:
 
     # The rest is as of the last review.
     is_new: bool = True
+    """No review has been able to tell its size yet."""
     minimum: Minimum | None = None
     has_run: bool = False
     """It has been whole since its first member started."""

@@ -224,6 +224,21 @@ def test_when_one_member_loses_its_node_none_of_the_others_passes():
     assert world.start() == {"a": 1}
 
 
+def test_without_check_parent_a_gang_passes_an_ancestors_max_as_a_pod_does():
+    specs = group("org", 0, 8, is_parent=True), group("a", 0, 8, parent="org"), group("b", 0, 8, parent="org")
+    world = GangWorld(*specs, nodes=nodes(2), check_parent=False)
+    world.add("b", gpu=8, on="n0")
+    world.gang("a", "train", 2, gpu=2)
+    assert world.start() == {"b": 1, "train": 2}
+
+
+def test_a_gang_whose_turns_never_stand_backs_off_and_the_pass_ends(monkeypatch):
+    monkeypatch.setattr("quota.elastic.queue.admission_pass.still_stands", lambda *_: False)
+    world = GangWorld(group("a"), nodes=nodes(2))
+    [member, _] = world.gang("a", "train", 2, gpu=2)
+    assert ("backs off" in world.ask(member).message, world.manager.unsettled_passes) == (True, 1)
+
+
 def test_a_gang_whose_member_misses_its_turn_backs_off_whole_and_is_taken_back():
     world = GangWorld(group("a"), nodes=nodes(2), start_timeout=300)
     _, stuck = world.gang("a", "train", 2, gpu=8)

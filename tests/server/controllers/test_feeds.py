@@ -8,7 +8,7 @@ import pytest
 
 from quota import ResourceList
 from quota.elastic import ROOT, QuotaPod, Reason
-from quota.objects.kinds import ELASTIC_QUOTAS, NODES
+from quota.objects.kinds import ELASTIC_QUOTAS, NODES, PODS
 from server.service.settings import ReclaimMode
 from tests.support.inside import reclaimer_of
 from tests.support.sandbox_objects import QUOTA_PREFIX
@@ -180,3 +180,16 @@ async def test_setting_the_clock_ends_no_wait(api, make, follow, monkeypatch):
     await eventually(lambda: pool(server), equals=200)
     await eventually(lambda: blocked.blocked is not rounds)
     assert ("team" in blocked.blocked, blocked.evicted) == (True, set())
+
+
+async def test_a_standby_counts_a_waiting_gang_and_forgets_one_that_has_gone(api, make, follow):
+    api.put(make.quota("team", max={"cpu": "100"}))
+    state = (await follow()).state
+    state.standby = "another replica leads"
+    declared = {"fairweir.io/gang": "train", "fairweir.io/gang-size": "2"}
+    for name in "ab":
+        api.put(make.pod(name, quota="team", annotations=declared))
+    await eventually(lambda: state.engine.get_quota("team").request, equals=ResourceList(cpu=2))
+    for name in "ab":
+        api.delete(PODS, "ml", name)
+    await eventually(lambda: dict(state.engine.view.gangs), equals={})
