@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import deque
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from quota.elastic.engine import Engine, NodeInfo, Victim
 from quota.steps import finish
@@ -105,6 +105,8 @@ class _Replay:
         victims: list[Victim] = []
         round_ = self._engine.reclaim_round()
         while plan := finish(round_.next_plan()):
-            self._engine.commit(plan)
+            # Victims leave at once. A nominee that awaited a gang's pods would be worked out anew as each one went.
+            has_gang = plan.gang or any(victim.gang for victim in plan.victims)
+            self._engine.commit(replace(plan, awaited=()) if has_gang else plan)
             victims += plan.victims
         return self._pool.evict([victim.pod for victim in victims])

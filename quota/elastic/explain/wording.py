@@ -106,7 +106,8 @@ def details(
             f"Limit: {_limit(decision, each, noun)}." for each in decision.outgrown or decision.shortfalls
         )
     elif decision.reason is Reason.GANG_NO_ROOM:
-        yield f"Room: {decision.detail}."
+        if found.queue is None:
+            yield f"Room: {decision.detail}."
     elif decision.reason is not Reason.FITS:
         yield f"Quota: {decision.message}."
     elif found.status in (PodStatus.GATED, PodStatus.OTHER_SCHEDULER, PodStatus.LARGER_THAN_NODES):
