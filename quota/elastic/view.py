@@ -96,7 +96,7 @@ class StateView:
         return (yield from unmet_guarantees(self._state, cast("Sequence[PodInfo]", unplaced)))
 
     def review_gangs(self) -> Steps[None]:
-        """Bring `gangs` up to date. The queue's pass does so too, but a standby runs none."""
+        """Bring `gangs` up to date. They may have changed since the queue's last pass."""
         return self._state.gang_review.catch_up()
 
     def gang_counts(self) -> Steps[dict[str, Counter[GangPhase]]]:
