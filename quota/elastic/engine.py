@@ -19,7 +19,7 @@ from quota.elastic.explain.explainer import Explainer
 from quota.elastic.explain.holders import OwnerOf
 from quota.elastic.manager import GroupQuotaManager
 from quota.elastic.model.decision import Decision
-from quota.elastic.model.gang import MOST_MEMBERS
+from quota.elastic.model.gang import MOST_MEMBERS, gang_uid
 from quota.elastic.model.node import NodeInfo
 from quota.elastic.model.options import Options
 from quota.elastic.model.order import order_of
@@ -93,6 +93,7 @@ __all__ = [
     "allowed_evictions",
     "findings",
     "future_gang",
+    "gang_uid",
     "names_given_twice",
     "no_budgets",
     "order_of",
@@ -190,14 +191,15 @@ class Engine(GroupQuotaManager):
             state.nodes.names(self._filter.kept_nodes(state.pods.infos.get(pod.uid) or state.record_for(pod)))
         )
 
-    def steer(self, uid: str, offered: Collection[str]) -> str:
-        """Of a member of an admitted gang: its node, which becomes one of those that the scheduler offers if it can."""
+    def planned_node(self, uid: str) -> str:
+        """Empty but for a member of an admitted gang."""
         own = self._reservations.by_uid.get(uid)
-        if own is None or not own.gang:
-            return ""
-        if offered:
-            self._queue.admission.gangs.steer(uid, offered)
-        return self._reservations.by_uid[uid].node
+        return own.node if own and own.gang else ""
+
+    def steer(self, uid: str, offered: Collection[str]) -> str:
+        """The same, after moving it to one of the nodes that the scheduler offers, if that can be done."""
+        self._queue.admission.gangs.steer(uid, offered)
+        return self.planned_node(uid)
 
     def review_preemption(
         self, pod: QuotaPod, victims_by_node: Mapping[str, Iterable[str]], budgets: Budgets = no_budgets
@@ -249,7 +251,7 @@ class Engine(GroupQuotaManager):
 
     def review_gangs(self) -> Steps[None]:
         """The part of a round that a standby needs too, for its figures and to forget the gangs that have gone."""
-        self._state.gang_review.advance()
+        self._state.gang_review.clocks.advance()
         return self._state.gang_review.catch_up()
 
     def restart_turns(self) -> None:
@@ -259,6 +261,10 @@ class Engine(GroupQuotaManager):
     def take_wake_ups(self, most: int) -> list[QuotaPod]:
         """The refused pods whose turn has come, in order. Each is returned once."""
         return self._queue.turns.take_wake_ups(most)
+
+    def node_to_nominate(self, uid: str) -> str | None:
+        """What a member that is woken should have as its `status.nominatedNodeName`; None to leave that alone."""
+        return self._queue.turns.node_to_nominate(uid)
 
     def ask_again(self, uid: str) -> None:
         """Have a refused pod woken with no turn, because the cause that it was told is out of date."""
@@ -282,7 +288,7 @@ class Engine(GroupQuotaManager):
 
     @property
     def has_partial_gangs(self) -> bool:
-        return bool(self._state.gang_review.partial)
+        return bool(self._state.gang_review.clocks.partial)
 
     def next_reclaim_deadline(self) -> float:
         return self._reclaimer.next_deadline()

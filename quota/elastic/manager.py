@@ -217,7 +217,7 @@ class GroupQuotaManager:
             return self._filter.decide(self._state.record_for(pod))
 
     def _hold_minimum(self, member: PodInfo, verdict: Verdict, now: float | None) -> None:
-        gang = self._state.gangs.short_of(member.pod)
+        gang = self._state.gangs.unless_whole(member.pod)
         for each in gang.workload.members if gang and gang.workload else ():
             if each.info.state is _PENDING:
                 self._filter.note_member(each, verdict)

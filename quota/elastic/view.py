@@ -112,7 +112,7 @@ class StateView:
 
     def gang_awaited_by(self, pod: QuotaPod) -> GangView | None:
         """The gang of a waiting pod, unless that is whole and the pod waits by itself."""
-        return self._state.gangs.short_of(pod)
+        return self._state.gangs.unless_whole(pod)
 
     def reservation_counts(self) -> Counter[Kind]:
         table = self._state.reservations

@@ -97,11 +97,18 @@ class Waker:
             self._engine.wake_up_failed(pod.uid, _RETRY_AFTER)
             return
         # Only a new value wakes the pod.
-        patch = {"metadata": {"uid": pod.uid, "annotations": {WAKE_ANNOTATION: str(time.time_ns())}}}
+        patch: dict[str, object] = {
+            "metadata": {"uid": pod.uid, "annotations": {WAKE_ANNOTATION: str(time.time_ns())}}
+        }
+        client, path = state.cluster.client, path_of(PODS, pod.namespace, pod.name)
+        if pod.gang and (node := self._engine.node_to_nominate(pod.uid)) is not None:
+            try:
+                status = {"metadata": {"uid": pod.uid}, "status": {"nominatedNodeName": node or None}}
+                await client.request("PATCH", f"{path}/status", status, content_type=MERGE_PATCH)
+            except ApiError as error:
+                state.journal.write_failed("wake", pod.key, error)
         try:
-            await state.cluster.client.request(
-                "PATCH", path_of(PODS, pod.namespace, pod.name), patch, content_type=MERGE_PATCH
-            )
+            await client.request("PATCH", path, patch, content_type=MERGE_PATCH)
         except ApiError as error:
             if not error.object_is_gone:
                 is_refused = error.status in (400, 403, 422)

@@ -41,7 +41,7 @@ class SchedulerServicer:
             raise InvalidError(f"a gang has from 1 to {MOST_MEMBERS} pods, and this has {len(request.pods)}")
         pods, response = [self._pod(each) async for each in sliced(request.pods)], pb.ReserveGangResponse()
         write_decision(decision := self._scheduling.reserve_gang(pods), response.decision)
-        if decision.fits and any(nodes := [self._state.engine.steer(pod.uid, ()) for pod in pods]):
+        if decision.fits and any(nodes := [self._state.engine.planned_node(pod.uid) for pod in pods]):
             response.node_names.extend(nodes)
         return response
 

@@ -10,15 +10,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from quota.elastic import Decision, Gang, QuotaPod
-from quota.elastic.engine import Engine
+from quota.elastic.engine import Engine, gang_uid
 from quota.steps import finish
 from server.files.trace import TraceJob
 from server.simulator.fragmentation import FragmentationMeter
 from server.simulator.nodes import placement_for
 from server.simulator.scenario import Scenario
-
-_IN_LINE_AS = "gang "
-"""The queue breaks ties by UID, and a gang's is its name after this. Lone pods' are alike, so that rows decide."""
 
 
 class Run(NamedTuple):
@@ -78,7 +75,9 @@ class Pool:
         """
         name = f"{job.line:010}.{next(self._numbers)}"
         pod = QuotaPod(
-            _IN_LINE_AS + name,
+            gang_uid(
+                name
+            ),  # The queue breaks ties by UID, so a lone pod's is like a gang's and the rows decide.
             quota=job.quota,
             requests=job.requests,
             priority=job.priority,
@@ -165,4 +164,4 @@ def _first_uid(pod: QuotaPod) -> str:
 
 
 def _message(decision: Decision, job: TraceJob) -> str:
-    return (decision.of_gang(job.name) if job.gang_size > 1 else decision).message
+    return (replace(decision, gang=job.name) if job.gang_size > 1 else decision).message

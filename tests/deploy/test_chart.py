@@ -22,7 +22,8 @@ DEFAULTS = yaml.safe_load((CHART / "values.yaml").read_text())
 LEASE_DURATION = 15
 WAKE = {("", "pods", "patch"), ("", "events", "create")}
 STATUS = {(kind.group, kind.plural + part, "patch") for kind in QUOTA_KINDS for part in ("", "/status")}
-EVICT, BIND = {("", "pods/eviction", "create")}, {("", "pods/binding", "create")}
+EVICT = {("", "pods/eviction", "create"), ("", "pods/status", "patch")}
+BIND = {("", "pods/binding", "create")}
 
 
 def rights(rules):
@@ -281,7 +282,7 @@ def test_the_gpu_values_turn_on_reclaim_backfill_gangs_and_the_tenant_flags():
     assert {name: flags[name] for name in map(snake, DEFAULTS["serve"]) if flags[name] != usual[name]} == {
         "reclaim": "on",
         "backfill": True,
-        "gang_kinds": [",".join(GANG_KINDS)],
+        "gang_kinds": [",".join(each for each in GANG_KINDS if each != "Job")],
         "restrict_namespaces": True,
         "require_group": True,
     }

@@ -29,10 +29,11 @@ def team(cluster, name="team", **limits):
     cluster.create(cluster.quota(name, **limits))
 
 
-def submit(cluster, name, members, size, quota="team", **options):
-    job = cluster.job(
-        name, members, gpus(size), quota=quota, annotations={"fairweir.io/gang-size": "all"}, **options
+def submit(cluster, name, members, size, quota="team", topology="", **options):
+    declared = {"fairweir.io/gang-size": "all"} | (
+        {"fairweir.io/gang-topology": topology} if topology else {}
     )
+    job = cluster.job(name, members, gpus(size), quota=quota, annotations=declared, **options)
     job["spec"] |= {"backoffLimit": 0, "completionMode": "Indexed"}
     return cluster.create(job)
 
@@ -200,15 +201,31 @@ def test_a_gang_that_stays_partly_bound_is_taken_back_with_reclaim_off_and_its_j
     assert not cluster.get(JOBS, "train")["status"].get("failed")
 
 
-def test_a_gang_starts_where_the_scheduler_looks_at_only_some_of_the_nodes(cluster, stack):
-    """Of 250 nodes with room it offers 120, which start at another node each time."""
-    add_nodes(cluster, 250)
+def test_gangs_start_where_the_scheduler_looks_at_only_some_of_the_nodes(cluster, stack):
+    """Of 300 nodes with room it offers about 140, which start at another node each time."""
+    for number in range(300):
+        cluster.add_node(f"gpu-{number:03}", gpus(8), labels={"rack": str(number // 12)})
     cluster.start_controllers()
     team(cluster, max=gpus(1000))
     sidecar = stack.start()
-    submit(cluster, "train", 24, 8)
-    wait_until(lambda: running_by_app(cluster), equals={"train": 24})
-    assert sidecar.logged("turn missed") == []
+    submit(cluster, "anywhere", 24, 8)
+    submit(cluster, "one-rack", 12, 8, topology="rack")
+    wait_until(lambda: running_by_app(cluster), equals={"anywhere": 24, "one-rack": 12})
+    assert len({int(pod["spec"]["nodeName"][-3:]) // 12 for pod in pods_of(cluster, "one-rack")}) == 1
+    assert (sidecar.logged("turn missed"), sidecar.logged("write failed")) == ([], [])
+
+
+def test_a_failed_members_node_is_kept_while_its_job_waits_to_replace_it(cluster, stack):
+    add_nodes(cluster, 2)
+    cluster.start_controllers()
+    team(cluster, max=gpus(100))
+    stack.start()
+    cluster.patch(submit(cluster, "train", 2, 8), {"spec": {"backoffLimit": 3}})
+    wait_until(lambda: len(cluster.bound()), equals=2)
+    cluster.create(cluster.pod("small", gpus(1), quota="team"))
+    cluster.finish(pods_of(cluster, "train")[0], "Failed")
+    wait_until(lambda: (len(pods_of(cluster, "train")), len(cluster.bound())), equals=(3, 2))
+    assert "small" not in cluster.bound()
 
 
 def test_with_the_sidecar_killed_during_starts_each_gang_ends_whole_or_holds_nothing(cluster, stack):

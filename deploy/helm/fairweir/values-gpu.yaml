@@ -5,9 +5,9 @@ serve:
   reclaim: "on"
   # Let pods use the GPUs that shares leave idle.
   backfill: true
-  # A distributed job starts whole, or holds nothing. Of Jobs, only the Indexed ones are gangs.
+  # A distributed job starts whole, or holds nothing. Job is left out, since many Indexed Jobs are sweeps.
   gangKinds:
-    [JAXJob, Job, JobSet, LeaderWorkerSet, MPIJob, MXJob, PaddleJob,
+    [JAXJob, JobSet, LeaderWorkerSet, MPIJob, MXJob, PaddleJob,
      PyTorchJob, RayCluster, TFJob, TrainJob, XGBoostJob]
   # A pod may name only its own namespace's group, or one below it, and waits if it has no group.
   restrictNamespaces: true

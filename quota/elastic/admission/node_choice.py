@@ -63,7 +63,8 @@ def might_find_node(state: QuotaState, request: Request, rank: Rank) -> bool:
     roomy = state.room.nodes_for(request.footprint, usable)
     if not roomy or table.room.nodes_for(request.footprint, roomy):
         return bool(roomy)
-    return request.group in table.turns or any(each.kind is Kind.TURN for each in table.ranked_from(rank))
+    behind = (each.kind for each in table.ranked_from(rank))
+    return request.group in table.turns or any(kind in (Kind.TURN, Kind.VACANCY) for kind in behind)
 
 
 def pool_lacks(state: QuotaState, request: Request, reserved: UsageDelta | None = None) -> list[str]:
@@ -86,7 +87,7 @@ def kept_nodes(state: QuotaState, workload: Workload, ahead: Ahead, passed: bool
     """
     nodes, table, footprint = state.nodes, state.reservations, workload.footprint
     reserved = table.draining_nodes() | table.nodes_of(ahead.head)
-    for each in table.all_nominees():
+    for each in (*table.all_nominees(), *table.vacancies.values()):
         if not each.is_held and ahead.blocks_on_node(each):
             reserved |= nodes.only(each.node)
     for each in table.all_nominees() if footprint.ties.shuns else ():

@@ -98,9 +98,9 @@ class Explainer:
             return replace(found, status=PodStatus.HELD) if info.is_assigned else found
         group, verdict = state.groups[info.group], self._filter.verdict(info, exact=True)
         found, workload = replace(found, decision=verdict.decision), state.workload_for(info)
-        gang = state.gangs.short_of(info.pod)
+        gang = state.gangs.unless_whole(info.pod)
         if gang and (gang.refusal or workload.group != info.group):
-            judged = state.gang_review.judged_as(gang)
+            judged = state.gang_review.workloads.even_if_too_large(gang)
             is_current = judged is not None and judged.group == info.group
             return (yield from self._held_up(info, found, judged if is_current else None))
         if workload.info is not info and verdict.decision.reason is Reason.INCOMPLETE_GANG:
@@ -135,7 +135,7 @@ class Explainer:
     def _held_up(self, info: PodInfo, found: Findings, gang: GangWorkload | None) -> Steps[Findings]:
         """For a member of a gang that is not in the queue. Only one that is complete and valid has a workload."""
         state, decision = self._state, found.decision
-        if gang and decision.reason is Reason.GANG_NO_ROOM:
+        if gang and decision.reason is Reason.GANG_TOO_LARGE:
             found = replace(found, status=PodStatus.NO_ROOM, unsuited=unsuited_nodes(state, info))
             return _with_guarantee(state, found, gang)
         remedies = (

@@ -16,7 +16,7 @@ from quota.elastic.model.gang import Minimum
 from quota.elastic.model.pod import PodInfo, PodState
 from quota.elastic.model.views import GangPhase, phase_of
 from quota.elastic.reclaim.budgets import Budgets
-from quota.elastic.reclaim.take_back import budgets_against, nominated_gangs, to_take_back
+from quota.elastic.reclaim.take_back import budgets_against, is_spared, to_take_back
 from quota.elastic.state.gangs import role_of
 from quota.elastic.state.later_pods import later_requests
 from quota.elastic.state.quota_state import QuotaState
@@ -31,7 +31,10 @@ def gang_facts(state: QuotaState, info: PodInfo, budgets: Budgets) -> Steps[Gang
     if gang is None or not (uid in gang.started or uid in gang.waiting):
         return None
     minimum, members = gang.minimum or Minimum(0, {}), [*gang.started.values(), *gang.waiting.values()]
-    backoff, workload = state.gang_review.backoffs.get(gang.key), state.gang_review.judged_as(gang)
+    backoff, workload = (
+        state.gang_review.clocks.backoff(gang.key),
+        state.gang_review.workloads.even_if_too_large(gang),
+    )
     charged, asked = Counter(info.charge.amounts), Counter(info.pod.requests.amounts)
     found = GangFacts(
         key=gang.key,
@@ -50,8 +53,8 @@ def gang_facts(state: QuotaState, info: PodInfo, budgets: Budgets) -> Steps[Gang
     )
     if found.phase is GangPhase.PARTLY_BOUND:
         against = budgets_against(to_take_back(gang), budgets)
-        due_in, is_spared = max(0.0, gang.take_back_at - state.now), gang.key in nominated_gangs(state)
-        found = replace(found, take_back=TakeBack(due_in, tuple(against), is_spared))
+        due_in = max(0.0, gang.take_back_at - state.now)
+        found = replace(found, take_back=TakeBack(due_in, tuple(against), is_spared(state, gang)))
     yield
     if workload:
         beyond = uid in gang.waiting and all(each.uid != uid for each in workload.members)
@@ -60,7 +63,7 @@ def gang_facts(state: QuotaState, info: PodInfo, budgets: Budgets) -> Steps[Gang
         return replace(found, differences=(yield from _differences(members)))
     if gang.refusal and gang.waiting:
         lacking = Counter(minimum.roles) - Counter(map(role_of, members))
-        unable = [each for each in gang.waiting.values() if each.pod.uid not in gang.able]
+        unable = [each for each in gang.waiting.values() if each.pod.uid not in gang.startable]
         first = heapq.nsmallest(_NAMED, unable, key=lambda each: (each is not info, each.pod.key))
         return replace(
             found,

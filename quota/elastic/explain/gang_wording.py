@@ -118,7 +118,7 @@ def _take_back(take_back: TakeBack, no_take_back: str) -> str:
     when = f"in {math.ceil(take_back.due_in)}s" if take_back.due_in else "now"
     causes = [no_take_back] * bool(no_take_back)
     if take_back.is_spared:
-        causes.append("it is spared while room is being freed for its other pods")
+        causes.append("it is spared while room is kept for its other pods")
     if take_back.budgets:
         causes.append(f"PodDisruptionBudget {listed(take_back.budgets)} does not let all its bound pods go")
     if causes:

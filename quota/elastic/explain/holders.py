@@ -71,7 +71,7 @@ def measure_usage(state: QuotaState, group: QuotaInfo, owner_of: OwnerOf) -> Ste
 
 def order_in_queue(state: QuotaState, info: PodInfo) -> Order:
     """The pod's own, or that of the gang that it waits with."""
-    gang = state.gangs.short_of(info.pod)
+    gang = state.gangs.unless_whole(info.pod)
     return gang.workload.order if gang and gang.workload else order_of(info.pod)
 
 

@@ -11,6 +11,7 @@ from quota.elastic.admission.ahead import Ahead
 from quota.elastic.explain.findings import QueuePlace
 from quota.elastic.explain.holders import order_in_queue
 from quota.elastic.explain.reserved import as_reserved
+from quota.elastic.model.gang import gang_uid
 from quota.elastic.model.order import Order
 from quota.elastic.model.spec import DEFAULT
 from quota.elastic.model.workload import GangWorkload, Workload
@@ -48,7 +49,7 @@ def _name(state: QuotaState, uid: str) -> str:
     """Empty for a pod that has gone. A gang's UID is its name."""
     if info := state.pods.infos.get(uid):
         return info.pod.key
-    return uid if uid.removeprefix("gang ") in state.gangs.by_key else ""
+    return uid if uid.removeprefix(gang_uid("")) in state.gangs.by_key else ""
 
 
 def _against(state: QuotaState, workload: Workload, verdict: Verdict) -> Iterator[Reservation]:

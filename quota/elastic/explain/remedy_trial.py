@@ -51,8 +51,10 @@ def fits_after(
                 specs[group.name] = _raised(specs.get(group.name, group.spec), step)
         waiting = [each for each in no_demand if state.pods.pending.get(each.pod.uid) is each]
         trial.put_specs(list(specs.values()), waiting)
-        for gang in dict.fromkeys(filter(None, (state.gangs.short_of(each.pod) for each in waiting))):
-            for uid in list(gang.able) if gang.refusal and state.gang_review.preview(gang) else ():
+        for gang in dict.fromkeys(filter(None, (state.gangs.unless_whole(each.pod) for each in waiting))):
+            for uid in (
+                list(gang.startable) if gang.refusal and state.gang_review.workloads.preview(gang) else ()
+            ):
                 trial.add_demand(groups[gang.group], gang.waiting[uid].charge)
         trial.count_as_demand(info)
         return admit(state, workload, backfill=False, avoid=EVERY_NODE).decision.fits

@@ -65,12 +65,13 @@ _CHANGES = {
     Reason.KEPT_FOR_ANOTHER: "wait until the pod that the room was freed for has started, or has run out of time",
     Reason.QUEUED: "wait for the pods that are ahead; this one is tried again when its turn comes",
 }
-_OF_GANGS = (Reason.INCOMPLETE_GANG, Reason.INVALID_GANG)
+_OF_GANGS = (Reason.INCOMPLETE_GANG, Reason.GANG_BACKS_OFF, Reason.INVALID_GANG)
 """Their remedies depend on the members."""
 _RESERVED_AS = {
     Kind.HOLD: "has passed quota and is being bound",
     Kind.TURN: "has its turn",
     Kind.HEAD: "is the head of {group}'s queue",
+    Kind.VACANCY: "has gone from a running gang, and is about to be replaced",
     Kind.RECLAIM: "reclaim has nominated",
     Kind.PREEMPTION: "the scheduler has nominated",
 }
@@ -105,7 +106,7 @@ def details(
         yield from (
             f"Limit: {_limit(decision, each, noun)}." for each in decision.outgrown or decision.shortfalls
         )
-    elif decision.reason is Reason.GANG_NO_ROOM:
+    elif decision.reason in (Reason.GANG_NO_ROOM, Reason.GANG_TOO_LARGE):
         if found.queue is None:
             yield f"Room: {decision.detail}."
     elif decision.reason is not Reason.FITS:

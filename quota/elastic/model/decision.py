@@ -27,6 +27,9 @@ class Reason(enum.Enum):
     """Too few of the gang's pods exist, or could start."""
     GANG_NO_ROOM = "gang_no_room"
     """The nodes have no room for all of the gang's pods at once."""
+    GANG_TOO_LARGE = "gang_too_large"
+    """They would not even if they were empty. More nodes may come."""
+    GANG_BACKS_OFF = "gang_backs_off"
     LARGER_THAN_MAX = "larger_than_max"
     LARGER_THAN_MIN = "larger_than_min"
     """The pod is non-preemptible, or the group has a weight of zero and so cannot borrow."""
@@ -60,6 +63,8 @@ _FOR_NOW = frozenset(
         Reason.GROUP_REMOVED,
         Reason.INCOMPLETE_GANG,
         Reason.GANG_NO_ROOM,
+        Reason.GANG_TOO_LARGE,
+        Reason.GANG_BACKS_OFF,
     )
 )
 
@@ -75,6 +80,8 @@ _MESSAGES = {
     Reason.TOO_COMPLEX: "the pod is too complex to judge: {detail}",
     Reason.INCOMPLETE_GANG: "gang {gang} is not ready to start: {detail}",
     Reason.GANG_NO_ROOM: "gang {gang} has no room: {detail}",
+    Reason.GANG_TOO_LARGE: "gang {gang} has no room: {detail}",
+    Reason.GANG_BACKS_OFF: "gang {gang} is not ready to start: its last start failed, and it backs off",
     Reason.INVALID_GANG: "gang {gang} is invalid: {detail}",
     Reason.KEPT_FOR_ANOTHER: "{group} must wait: the free {exceeded} is kept for another pod",
     Reason.QUEUED: "{group} must wait its turn: the free {exceeded} is due to a pod that is ahead in the queue",
@@ -111,14 +118,6 @@ class Decision(msgspec.Struct, frozen=True, gc=False):
     """The limits of `limited_by` that the pod exceeds on its own. `shortfalls` are of the first rule that fails."""
     gang: str = ""
     """Where the refusal is of the pod's whole gang, its key. The shortfalls are then the gang's."""
-
-    def of_gang(self, key: str) -> Decision:
-        return msgspec.structs.replace(self, gang=key)
-
-    def without_use(self) -> Decision:
-        """Of a refusal that is kept: only the figures that do not change as pods come and go."""
-        limits = tuple([msgspec.structs.replace(each, used=0) for each in self.outgrown])
-        return msgspec.structs.replace(self, shortfalls=limits, outgrown=limits)
 
     @property
     def exceeded(self) -> list[str]:

@@ -60,6 +60,11 @@ class Minimum(NamedTuple):
         )
 
 
+def gang_uid(key: str) -> str:
+    """What stands for a whole gang where a lone pod has its UID. It reads as its name."""
+    return f"gang {key}"
+
+
 def disagreement(stated: Collection[Gang]) -> str:
     """What is wrong with what the members say; empty if nothing is. It has no figure that changes as pods come."""
     if problems := [each.problem for each in stated if each.problem]:

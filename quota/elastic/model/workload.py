@@ -9,6 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from quota.elastic.model.charge import Charge, Footprint, add_amounts, joint_footprint
+from quota.elastic.model.gang import gang_uid
 from quota.elastic.model.order import REPLACING, Order, order_of
 from quota.elastic.model.placement import Placement
 from quota.elastic.model.pod import Domain, PodInfo, QuotaPod
@@ -144,7 +145,7 @@ class GangWorkload(Workload, eq=False, gc=False):
         created = min([info.pod.created for info in running] + [each.order[1] for each in members])
         return cls(
             first.group,
-            (min(-shape.priority, REPLACING) if running else -shape.priority, created, f"gang {key}"),
+            (min(-shape.priority, REPLACING) if running else -shape.priority, created, gang_uid(key)),
             Charge(total, shape.non_preemptible),
             first.footprint,
             first.info,

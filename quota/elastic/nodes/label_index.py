@@ -39,6 +39,9 @@ class LabelIndex:
         for taint in set(node.taints):
             _toggle(self._taints, taint, bit)
 
+    def by_value(self, key: str) -> Iterable[NodeSet]:
+        return self._labels.get(key, {}).values()
+
     def having(self, key: str, value: str | None = None) -> NodeSet:
         """The nodes with this label; with no value, with any value of it."""
         return self._keys.get(key, 0) if value is None else self._labels.get(key, {}).get(value, 0)

@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
+from itertools import islice
+from operator import or_
 
 from quota.elastic.model.charge import Amounts, Footprint, joint_footprint
-from quota.elastic.model.ties import Ties
+from quota.elastic.model.ties import ONE_NODE, Ties
 from quota.elastic.model.workload import GangWorkload, Workload
 from quota.elastic.nodes.amount_index import NodeSet
 from quota.elastic.nodes.room import Room
-from quota.elastic.nodes.table import NodeTable
+from quota.elastic.nodes.table import HOST_NAME, NodeTable
 
 Places = dict[Workload, str]
 """Each member's node. The empty name is a node that only the scheduler knows."""
 
 EVERY_NODE: NodeSet = -1
-_MOST_ON_A_NODE = 256
+_MOST_ON_A_NODE = 128
+_TIGHTEST = 4
+_MOST_COUNTED, _MOST_FILLS = 16_384, 128
+"""For one gang with a topology key: domains times levels that are counted, and domains times kinds that are tried."""
 
 
 class Packer:
@@ -50,7 +56,7 @@ class Packer:
 
     def pack(self, among: NodeSet = EVERY_NODE) -> Places | None:
         orders = self.orders() if among else []
-        for domain in self._roomy_domains(among, orders[0][0]) if orders else ():
+        for domain in self._roomy_domains(among, orders[0]) if orders else ():
             for kinds in orders:
                 room, places = self.new_room(), Places()
                 if not any(self.fill(room, alike, domain, places) for alike in kinds):
@@ -92,35 +98,57 @@ class Packer:
                         open_ &= ~table.domain_of(node, mark.topology_key)
         return alike[placed:]
 
-    def domains(self, among: NodeSet) -> Iterator[NodeSet]:
-        """The sets of nodes of which the gang must keep to one."""
+    def domains(self, among: NodeSet) -> list[NodeSet]:
+        """The sets of these nodes of which the gang must keep to one, the smallest first."""
         table, gang = self.table, self.gang
         if not gang.topology:
-            yield among
-        elif gang.domain:
-            yield among & table.having(*gang.domain)
-        else:
-            left = among & table.having(gang.topology)
-            while node := next(table.names(left), ""):
-                yield left & (domain := table.domain_of(node, gang.topology))
-                left &= ~domain
+            return [among]
+        all_ = [table.having(*gang.domain)] if gang.domain else table.domains(gang.topology)
+        return sorted(filter(None, map(among.__and__, all_)), key=int.bit_count)
 
-    def places_in(self, domains: Iterable[NodeSet], alike: Sequence[Workload]) -> list[tuple[int, NodeSet]]:
-        """At most how many of these members each domain has room for, worked out without visiting a node."""
-        member, levels = alike[0], list[NodeSet]()
-        for times in range(1, _MOST_ON_A_NODE):
-            amounts = {name: amount * times for name, amount in member.footprint.items()} | {"pods": 1}
+    def _roomy_domains(self, among: NodeSet, kinds: list[Sequence[Workload]]) -> Iterator[NodeSet]:
+        """Those that may hold the gang, told without visiting a node.
+
+        A few of the tightest come first, which leaves the large ones for large gangs. Then come the roomiest, as many
+        as keep the work within bounds.
+        """
+        if not self.gang.topology:
+            yield among
+            return
+        member, wanted = kinds[0][0], len(kinds[0])
+        levels = self._levels(member, wanted)
+        sizes = [joint_footprint(each.footprint for each in alike) for alike in kinds]
+        alone = self.roomy(member, Footprint(joint_footprint(sizes) | {"pods": 1}))
+        anywhere = among & reduce(or_, (self.roomy(each[0], Footprint({})) for each in kinds))
+        hopeful = [
+            domain
+            for domain in (self.domains(anywhere) if levels else ())
+            if (domain & levels[0]).bit_count() * len(levels) >= wanted
+            and (domain & alone or domain & domain - 1)
+        ]
+        hopeful.sort(key=lambda domain: (domain & levels[0]).bit_count())
+
+        def has_places(domain: NodeSet) -> bool:
+            return sum([(level & domain).bit_count() for level in levels]) >= wanted
+
+        counted = _MOST_COUNTED // max(1, len(levels))
+        tightest = list(islice(filter(has_places, hopeful[:counted]), _TIGHTEST))
+        roomiest = filter(has_places, (each for each in hopeful[: -counted - 1 : -1] if each not in tightest))
+        yield from tightest[: 1 if len(kinds) > _MOST_FILLS // _TIGHTEST else None]
+        yield from islice(roomiest, max(1, _MOST_FILLS // len(kinds)))
+
+    def _levels(self, member: Workload, most: int) -> list[NodeSet]:
+        """The nodes that have room for one such member, for two, and so on."""
+        size, levels = member.footprint, list[NodeSet]()
+        one_each = any(
+            mark.topology_key in (ONE_NODE, HOST_NAME) for mark in size.ties.gives & size.ties.shuns
+        )
+        for times in range(1, 1 + (1 if one_each else min(most, _MOST_ON_A_NODE))):
+            amounts = {name: amount * times for name, amount in size.items()} | {"pods": 1}
             if not (level := self.roomy(member, Footprint(amounts))):
                 break
             levels.append(level)
-        return [(sum([(level & domain).bit_count() for level in levels]), domain) for domain in domains]
-
-    def _roomy_domains(self, among: NodeSet, alike: Sequence[Workload]) -> list[NodeSet]:
-        """The tightest first, which leaves the large ones for large gangs."""
-        if not self.gang.topology:
-            return [among]
-        counted = self.places_in(self.domains(among & self.roomy(alike[0], Footprint({}))), alike)
-        return [domain for count, domain in sorted(counted) if count >= len(alike)]
+        return levels
 
 
 class DrainedPacker(Packer):

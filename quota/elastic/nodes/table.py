@@ -24,7 +24,7 @@ from quota.steps import Steps
 
 _NO_POD_LIMIT = 1 << 62
 _REMEMBERED = 4096
-_HOST_NAME = "kubernetes.io/hostname"
+HOST_NAME = "kubernetes.io/hostname"
 _STAYING = ("staying",)
 
 
@@ -154,7 +154,7 @@ class NodeTable:
         """How many values of the key these nodes have. A node without it has room for any number, so gives `most`."""
         if topology_key != ONE_NODE and nodes & ~self._labels.having(topology_key):
             return most
-        if topology_key in (ONE_NODE, _HOST_NAME):
+        if topology_key in (ONE_NODE, HOST_NAME):
             return min(most, nodes.bit_count())
         count = 0
         while nodes and count < most:
@@ -186,6 +186,9 @@ class NodeTable:
 
     def drained(self, services_stay: bool) -> DrainedRoom:
         return self._beside_services if services_stay else self._beside_daemons
+
+    def domains(self, topology_key: str) -> Iterable[NodeSet]:
+        return self._labels.by_value(topology_key)
 
     def having(self, label: str, value: str | None = None) -> NodeSet:
         return self._labels.having(label, value)

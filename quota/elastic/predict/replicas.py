@@ -174,7 +174,7 @@ class _Prediction:
             gang.refused = workload
             for each in gang.batches:
                 each.is_guaranteed = is_guaranteed and each.is_demand
-            gang.stop(None if verdict.decision.fits else verdict.decision.of_gang(gang.key))
+            gang.stop(None if verdict.decision.fits else replace(verdict.decision, gang=gang.key))
             return None
         self._start(gang, workload.topology, places)
         return place

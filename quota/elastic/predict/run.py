@@ -112,7 +112,7 @@ def run_until_stable(
 
 def _take_back(state: QuotaState, budgets: Budgets) -> Steps[Plan | None]:
     yield from state.gang_review.catch_up()
-    for gang in state.gang_review.partial.values():
+    for gang in state.gang_review.clocks.partial.values():
         gang.take_back_at = state.now
     return plan_take_back(state, budgets)
 
@@ -139,7 +139,7 @@ def _note_waiting(state: QuotaState, outcome: RunOutcome) -> Steps[None]:
         if is_to_be_placed(info.pod):
             if (decision := check_alone(state, info)).reason.never:
                 outcome.stranded[info.pod.uid] = PodOutcome(info.pod, decision.quota, decision.message)
-            elif decision.fits and not state.gangs.short_of(info.pod):
+            elif decision.fits and not state.gangs.unless_whole(info.pod):
                 fitting.append(info.pod)
         yield
     for gang in list(state.gangs.by_key.values()):

@@ -7,9 +7,10 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from quota.elastic.model.gang import Minimum
 from quota.elastic.model.node import NodeInfo
 from quota.elastic.model.options import Options
-from quota.elastic.model.pod import Backoff, PodInfo
+from quota.elastic.model.pod import PodInfo
 from quota.elastic.model.spec import BUILT_IN, QuotaSpec
 from quota.elastic.model.workload import Workload
 from quota.elastic.queue.queue import Queue
@@ -17,6 +18,7 @@ from quota.elastic.reclaim.projection import is_expected_to_leave
 from quota.elastic.sharing.tree import ancestry
 from quota.elastic.specs.change import Change
 from quota.elastic.specs.review import doubted_by, review_all
+from quota.elastic.state.gang_clocks import Failure
 from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.reservation import Kind, Reservation
 from quota.resources import ResourceList
@@ -30,6 +32,8 @@ class _GangHistory(NamedTuple):
     take_back_at: float
     later_used: Mapping[str, int]
     later_until: float
+    has_run: bool
+    minimum: Minimum | None
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -49,7 +53,7 @@ class Snapshot:
     """The UIDs of the pods that will go whatever happens."""
     reservations: Mapping[str, Reservation]
     gangs: Mapping[str, _GangHistory]
-    gang_backoffs: Mapping[str, Backoff]
+    gang_backoffs: Mapping[str, Failure]
     evicted_members: frozenset[str]
 
     def after(self, change: Change) -> Steps[Snapshot]:
@@ -101,7 +105,9 @@ class Snapshot:
         for uid, each in self.reservations.items():
             held = state.pods.infos.get(uid)
             workload = queue.waiting.by_uid.get(uid) or queue.waiting.in_line.get(uid)
-            if held and held.is_assigned and not held.pod.node_name:
+            if each.kind is Kind.VACANCY:
+                queue.vacancies.keep(replace(each))
+            elif held and held.is_assigned and not held.pod.node_name:
                 state.reservations.put(replace(each, workload=Workload.of(held)))
             elif (
                 workload
@@ -122,10 +128,11 @@ class Snapshot:
 
     def _restore_gangs(self, state: QuotaState) -> Steps[None]:
         """The members' reservations come before the review, since they tell it the minimum and the domain."""
-        state.gang_review.backoffs.update(self.gang_backoffs)
+        state.gang_review.clocks.failures.update(self.gang_backoffs)
         for key, was in self.gangs.items():
             if gang := state.gangs.by_key.get(key):
                 gang.is_new, gang.take_back_at = False, was.take_back_at
+                gang.has_run, gang.minimum = was.has_run, was.minimum
                 gang.later_used, gang.later_until = dict(was.later_used), was.later_until
                 yield
         for uid, each in self.reservations.items():
@@ -160,10 +167,17 @@ def take_snapshot(state: QuotaState, evicted: Collection[str]) -> Steps[Snapshot
         leaving=frozenset(),
         reservations=dict(state.reservations.by_uid),
         gangs={
-            key: _GangHistory(each.is_whole, each.take_back_at, each.later_used, each.later_until)
+            key: _GangHistory(
+                each.is_whole,
+                each.take_back_at,
+                each.later_used,
+                each.later_until,
+                each.has_run,
+                each.minimum,
+            )
             for key, each in state.gangs.by_key.items()
         },
-        gang_backoffs=dict(state.gang_review.backoffs),
+        gang_backoffs=dict(state.gang_review.clocks.failures),
         evicted_members=frozenset(state.gangs.evicted),
     )
     for some in in_slices(infos):

@@ -159,7 +159,7 @@ class Filter:
         if verdict := by_its_gangs_turn(state, info):
             return verdict
         self.catch_up(info.group)
-        gang = state.gangs.short_of(info.pod)
+        gang = state.gangs.unless_whole(info.pod)
         with self.up_to_date(gang.workload) if places and gang and gang.workload else nullcontext():
             return by_its_gangs_turn(state, info) or for_member(state, info, places, exact)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from msgspec.structs import replace
+
 from quota.elastic.admission.admit import Verdict, admit
 from quota.elastic.admission.gang_room import still_stands
 from quota.elastic.model.decision import Decision, Reason
@@ -48,7 +50,7 @@ def for_member(state: QuotaState, info: PodInfo, places: bool, exact: bool = Fal
         return Verdict(gang.refused(Reason.INCOMPLETE_GANG, _BEYOND))
     verdict = admit(state, workload, exact=exact, avoid=0 if places else EVERY_NODE)
     if not verdict.decision.fits:
-        return Verdict(verdict.decision.of_gang(key), verdict.rank)
+        return Verdict(replace(verdict.decision, gang=key), verdict.rank)
     if verdict.node is None or not places:
         return Verdict(gang.refused(Reason.GANG_NO_ROOM, _NO_ROOM), verdict.rank)
     return verdict if pod.uid in gang.needed else Verdict(gang.refused(Reason.INCOMPLETE_GANG, _BEYOND))

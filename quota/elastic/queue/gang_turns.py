@@ -85,10 +85,9 @@ class GangTurns:
         gang = self._state.gangs.by_key.get(turn.gang) if turn and turn.kind is Kind.TURN else None
         if not (turn and gang and turn.node) or turn.node in offered:
             return
+        topology = gang.workload.topology if gang.workload else gang.topology
         member, open_ = turn.workload, sum(map(nodes.only, set(offered)))
-        open_ &= nodes.usable_by(member) & (
-            nodes.domain_of(turn.node, gang.topology) if gang.topology else -1
-        )
+        open_ &= nodes.usable_by(member) & (nodes.domain_of(turn.node, topology) if topology else -1)
         taken = table.draining_nodes() | table.nodes_of(table.heads.get(member.group))
         if node := next(nodes.names(table.room.nodes_for(member.footprint, open_ & ~taken)), ""):
             table.put(replace(turn, node=node))

@@ -61,7 +61,7 @@ class HeadNodes:
             return False
         if not isinstance(workload, GangWorkload):
             return bool(had & self._clearable(workload))
-        services_stay, usable = self._state.gang_review.could_drain(workload, services_stay=True), 0
+        services_stay, usable = self._state.gang_review.workloads.could_drain(workload, services_stay=True), 0
         for alike in workload.kinds:
             usable |= nodes.clearable_for(alike[0], services_stay)
         return not had & ~usable
@@ -80,7 +80,9 @@ class HeadNodes:
 
     def _choose_several(self, head: Reservation, gang: GangWorkload) -> None:
         table = self._table
-        packer = _Nearest(self._state, gang, self._state.gang_review.could_drain(gang, services_stay=True))
+        packer = _Nearest(
+            self._state, gang, self._state.gang_review.workloads.could_drain(gang, services_stay=True)
+        )
         free = ~table.draining_nodes() | table.nodes_of(head)
         choices = [free & ~self._set(head.nodes_tried), free & ~self._set(head.nodes_tried[-1:])]
         if not head.node:

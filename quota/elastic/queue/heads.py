@@ -126,7 +126,7 @@ class Heads:
     def _can_drain(self, request: Request, services_stay: bool) -> bool:
         state = self._state
         if state.knows_nodes and not (
-            state.gang_review.could_drain(request, services_stay)
+            state.gang_review.workloads.could_drain(request, services_stay)
             if isinstance(request, GangWorkload)
             else state.nodes.clearable_for(request, services_stay)
         ):

@@ -15,7 +15,9 @@ from quota.elastic.queue.admission_pass import AdmissionPass
 from quota.elastic.queue.preemptors import Preemptors
 from quota.elastic.queue.triggers import Triggers
 from quota.elastic.queue.turns import Turns
+from quota.elastic.queue.vacancies import Vacancies
 from quota.elastic.queue.waiting import Waiting
+from quota.elastic.state.gangs import GangInfo
 from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.reservation import Kind, Reservation
 from quota.steps import Steps, finish
@@ -40,14 +42,14 @@ class Queue:
         self._triggers = Triggers(state, self.waiting)
         self.admission = AdmissionPass(state, self.waiting, self._triggers)
         self.turns = Turns(state, self.waiting, self.admission)
-        self._preemptors = Preemptors(state)
+        self._preemptors, self.vacancies = Preemptors(state), Vacancies(state)
         self._round: Steps[None] | None = None
         self._rounds = (state.version, 0)
         """How many rounds have been run on this version of the state."""
         self.circles = 0
         """How often the pass had to be stopped, because it did not settle."""
         state.observer, self._table.on_change = self, self._reservation_changed
-        state.gang_review.on_review = self.admission.gangs.follow_review
+        state.gang_review.on_review = self._gang_reviewed
 
     @property
     def is_settled(self) -> bool:
@@ -123,13 +125,19 @@ class Queue:
         for uid in self._triggers.alarms.take_due(self._state.now):
             if workload := self.waiting.by_uid.get(uid) or self.waiting.in_line.get(uid):
                 self._triggers.groups[workload.group] = None
-        self._state.gang_review.advance()
+        self._state.gang_review.clocks.advance()
         self._preemptors.advance()
+        self.vacancies.advance()
         return self.turns.advance()
 
     def next_deadline(self) -> float:
         """No later than when `advance` next has something to do."""
-        timers = (self._triggers.alarms, self._preemptors.ends, self._state.gang_review.alarms)
+        timers = (
+            self._triggers.alarms,
+            self._preemptors.ends,
+            self.vacancies.ends,
+            self._state.gang_review.clocks.alarms,
+        )
         return min([self.turns.next_deadline(), *(each.earliest for each in timers if each.times)])
 
     def pod_changed(
@@ -141,9 +149,11 @@ class Queue:
         workload = self._follow(info)
         if pod.gang:
             self.admission.gangs.follow_pod(info)
+            if not is_known:
+                self.vacancies.note_gone(info)
         if not self._state.options.queue:
             return
-        if workload and not (pod.gang and self._state.gangs.short_of(pod)):
+        if workload and not (pod.gang and self._state.gangs.unless_whole(pod)):
             self._preemptors.follow(workload)
         if is_known and info.state is not PodState.BOUND:
             if old is None:
@@ -159,6 +169,10 @@ class Queue:
 
     def groups_changed(self, names: Collection[str]) -> None:
         self._triggers.groups_changed(names)
+
+    def _gang_reviewed(self, gang: GangInfo) -> None:
+        self.vacancies.follow_review(gang)
+        self.admission.gangs.follow_review(gang)
 
     def _count_round(self) -> None:
         version, rounds = self._rounds
@@ -195,7 +209,7 @@ class Queue:
             if workload.shape.reserves_from > self._state.now:
                 self._triggers.alarms.set(uid, workload.shape.reserves_from)
         own = self._table.by_uid.get(uid)
-        is_alone = not (info.pod.gang and self._state.gangs.short_of(info.pod))
+        is_alone = not (info.pod.gang and self._state.gangs.unless_whole(info.pod))
         if is_alone and (own is None or own.kind is Kind.HEAD):
             waiting.join_line(workload)
         else:

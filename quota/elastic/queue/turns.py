@@ -170,6 +170,21 @@ class Turns:
             self._start_clock(pod.uid)
         return woken + self._wake_ups.take_tries(most)
 
+    def node_to_nominate(self, uid: str) -> str | None:
+        """In a large cluster the scheduler looks at only some nodes, which may all be outside a gang's domain.
+
+        It tries a nominated node first. So a member that has passed the filter in vain is nominated to the node of its
+        turn. That also keeps other pods off the node, so it is taken away again when the member has no turn.
+        """
+        info, own = self._state.pods.pending.get(uid), self._table.by_uid.get(uid)
+        is_planned = info and (info.domain or self._state.gangs.unless_whole(info.pod))
+        if info is None or not is_planned or (own and own.kind is Kind.PREEMPTION):
+            return None
+        has_passed = uid in self._attempts and self._attempts[uid].was_held
+        node = own.node if own and own.is_ready and (has_passed or info.pod.nominated_node) else ""
+        info.nomination_seen = node
+        return None if node == info.pod.nominated_node else node
+
     def ask_again(self, uid: str) -> None:
         if self._wake_ups.is_parked(uid) and uid not in self._wake_ups.due:
             self._wake_ups.try_once(uid)
@@ -241,10 +256,9 @@ class Turns:
 
     def back_off_gang(self, key: str) -> None:
         """Whichever of its members fails, the gang stays out twice as long as the last time."""
-        backoffs = self._state.gang_review.backoffs
-        if key not in backoffs or backoffs[key].until is None:
-            backoffs[key] = self._after(backoffs.get(key), ends_at_filter=False)
-            self._state.gangs.stale[key] = None
+        clocks = self._state.gang_review.clocks
+        if (last := clocks.backoff(key)) is None or last.until is None:
+            clocks.back_off(key, self._after(last, ends_at_filter=False))
 
     def hold_expired(self, info: PodInfo) -> None:
         self._attempts.setdefault(info.pod.uid, _Attempts()).was_held = True

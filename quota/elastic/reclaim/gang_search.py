@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from itertools import chain, combinations_with_replacement, islice, product
+from operator import or_
 from typing import NamedTuple
 
 from quota.elastic.model.charge import Amounts, Footprint
@@ -104,12 +106,13 @@ class GangSearch(Search):
 
     def _domains(self) -> list[NodeSet]:
         """Those with the most room first."""
-        packer = self._free
-        alike = packer.orders()[0][0]
+        packer, [member, *_] = self._free, self._free.orders()[0][0]
         if not packer.gang.topology:
             return [EVERY_NODE]
-        counted = packer.places_in(packer.domains(packer.table.usable_by(alike[0])), alike)
-        return [domain for _, domain in sorted(counted, reverse=True)[:_DOMAINS_TRIED]]
+        roomy, table = packer.roomy(member, member.footprint), packer.table
+        usable = reduce(or_, (table.usable_by(alike[0]) for alike in packer.gang.kinds))
+        by_room = sorted(packer.domains(usable), key=lambda domain: (domain & roomy).bit_count())
+        return by_room[: -_DOMAINS_TRIED - 1 : -1]
 
     def _in_domain(self, domain: NodeSet) -> Steps[list[Proposal]]:
         state, table = self._round.state, self._free.table

@@ -191,10 +191,10 @@ class Planner:
             gang = self._state.gangs.by_key.get(workload.key)
             if not gang or gang.workload is not workload or gang.key in self._state.reservations.of_gang:
                 return False
-            if not all(each.uid in gang.able for each in workload.members):
+            if not all(each.uid in gang.startable for each in workload.members):
                 return False
         else:
-            is_alone = self._state.is_waiting(info) and not self._state.gangs.short_of(info.pod)
+            is_alone = self._state.is_waiting(info) and not self._state.gangs.unless_whole(info.pod)
             if not is_alone or Shape.of(info) != workload.shape:
                 return False
         return (own is None or own.kind is Kind.HEAD) and self.may_claim(workload)

@@ -22,7 +22,6 @@ from quota.elastic.reclaim.victim_order import harm_of, victim_order, with_owned
 from quota.elastic.reclaim.victims import freed_for
 from quota.elastic.sharing.account import Account
 from quota.elastic.sharing.usage_delta import UsageDelta
-from quota.elastic.state.gangs import role_of
 from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.reservation import Kind
 from quota.steps import finish
@@ -142,9 +141,12 @@ class _Judge:
         state, uids = self._state, {info.pod.uid for info in victims}
         for gang in {each for info in victims if (each := state.gangs.of(info.pod))}:
             at_risk = (uids | self._approvals.named(self._preemptor.pod.uid)) & gang.started.keys()
-            left = Counter(gang.started_roles) - Counter(role_of(gang.started[uid]) for uid in at_risk)
             is_all = gang.started.keys() <= uids and gang.key not in state.reservations.of_gang
-            if not (is_all or uids.isdisjoint(gang.started) or (gang.minimum and gang.minimum.is_met(left))):
+            if not (
+                is_all
+                or uids.isdisjoint(gang.started)
+                or gang.can_spare(gang.started[uid] for uid in at_risk)
+            ):
                 return True
         return False
 

@@ -77,6 +77,8 @@ class Reclaimer:
     def commit(self, plan: Plan) -> None:
         """Keep the room for the claimant. Call it before the first eviction."""
         state = self.state
+        if plan.gang and plan.claimant is None:
+            self.queue.turns.back_off_gang(plan.gang)
         for victim in plan.victims:
             self.evicted.add(victim.pod.uid)
             state.pods.moves.note(victim.pod)
@@ -84,8 +86,6 @@ class Reclaimer:
                 state.gangs.note_evicted(info, True)
         self.cycles.note_victims(victim.pod.uid for victim in plan.victims)
         if plan.claimant is None:
-            if plan.gang:
-                self.queue.turns.back_off_gang(plan.gang)
             return
         waiting, nodes = self.queue.waiting.by_uid, plan.members or {plan.claimant.uid: plan.node}
         if nodes.keys() <= waiting.keys():
@@ -114,7 +114,9 @@ class Reclaimer:
         for info in filter(None, (self.state.pods.infos.get(pod.uid) for pod in spared)):
             self.state.gangs.note_evicted(info, False)
         if plan.claimant is None and plan.gang:
-            self.state.gang_review.put_off(plan.gang, retry_at, has_begun=len(spared) < len(plan.victims))
+            self.state.gang_review.clocks.put_off(
+                plan.gang, retry_at, has_begun=len(spared) < len(plan.victims)
+            )
             return
         if plan.claimant is None:
             self.blocked[plan.group] = retry_at - self.after, retry_at
@@ -149,7 +151,7 @@ class Reclaimer:
 
     def due_at(self, info: PodInfo) -> float | None:
         """When evictions may next be planned for a pod, if the last round found it blocked and with a claim."""
-        gang = self.state.gangs.short_of(info.pod)
+        gang = self.state.gangs.unless_whole(info.pod)
         workload = gang.workload if gang else self.queue.waiting.by_uid.get(info.pod.uid)
         until = self.backoffs.get((workload or info).pod.uid, (None, 0))[0]
         if workload is None or workload.shape not in self.blocked or (until and until > self.state.now):
@@ -166,7 +168,7 @@ class Reclaimer:
         times += [until for until, _ in self.backoffs.values()]
         times += self.fruitless.values() if with_searches else ()
         times += [each.expires for each in self.state.reservations.all_nominees()]
-        times += [each.take_back_at for each in self.state.gang_review.partial.values()]
+        times += [each.take_back_at for each in self.state.gang_review.clocks.partial.values()]
         return min((time for time in times if time > self.state.now), default=math.inf)
 
     def _nominate(self, plan: Plan, nominees: dict[str, list[Workload]]) -> None:

@@ -13,15 +13,11 @@ from quota.elastic.state.quota_state import QuotaState
 
 
 def plan_take_back(state: QuotaState, budgets: Budgets) -> Plan | None:
-    """For the gang that is the longest overdue, of those whose disruption budgets let all their members go.
-
-    One for whose replacements pods have been evicted is spared until that nomination ends.
-    """
-    nominated = nominated_gangs(state)
+    """For the gang that is the longest overdue, of those whose disruption budgets let all their members go."""
     due = [
-        each
-        for each in state.gang_review.partial.values()
-        if each.take_back_at <= state.now and each.key not in nominated
+        it
+        for it in state.gang_review.clocks.partial.values()
+        if it.take_back_at <= state.now and not is_spared(state, it)
     ]
     for gang in sorted(due, key=lambda each: (each.take_back_at, each.key)):
         bound = to_take_back(gang)
@@ -35,8 +31,9 @@ def plan_take_back(state: QuotaState, budgets: Budgets) -> Plan | None:
     return None
 
 
-def nominated_gangs(state: QuotaState) -> set[str]:
-    return {each.gang for each in state.reservations.all_nominees()}
+def is_spared(state: QuotaState, gang: GangInfo) -> bool:
+    """While the rest of its members have turns or nominations, which end in time."""
+    return gang.key in state.reservations.of_gang
 
 
 def to_take_back(gang: GangInfo) -> list[PodInfo]:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import NamedTuple
 
+from quota.elastic.model.gang import gang_uid
 from quota.elastic.model.pod import PodInfo, QuotaPod, workload_of
 from quota.elastic.state.quota_state import QuotaState
 
@@ -22,18 +22,18 @@ def victim_order(state: QuotaState, info: PodInfo) -> tuple[bool, bool, int, flo
     )
 
 
-def breaks_its_gang(state: QuotaState, pod: QuotaPod, gone: Mapping[str, int] | None = None) -> bool:
-    """Whether too few members would be left, once so many of each role have gone too. If not, the pod is surplus."""
+def breaks_its_gang(state: QuotaState, pod: QuotaPod, gone: Collection[PodInfo] = ()) -> bool:
+    """Whether too few members would be left, once these have gone too. If not, the pod is surplus, or the last."""
     gang = state.gangs.of(pod)
-    if pod.gang is None or gang is None or pod.uid not in gang.started:
+    if gang is None or pod.uid not in gang.started:
         return False
-    left = Counter(gang.started_roles) - Counter(gone) - Counter([pod.gang.role])
-    return bool(left) and not (gang.minimum and gang.minimum.is_met(left))
+    gone = [each for each in gone if each.pod.uid in gang.started]
+    return len(gang.started) > len(gone) + 1 and not gang.can_spare([gang.started[pod.uid], *gone])
 
 
 def job_of(pod: QuotaPod) -> str:
     """What is hurt if the pod goes: its gang, or else its controller."""
-    return f"gang {pod.gang.key(pod.namespace)}" if pod.gang else workload_of(pod)
+    return gang_uid(pod.gang.key(pod.namespace)) if pod.gang else workload_of(pod)
 
 
 def with_owned(state: QuotaState, victims: Collection[PodInfo]) -> list[PodInfo]:

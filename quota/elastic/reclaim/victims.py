@@ -18,7 +18,6 @@ from quota.elastic.reclaim.terminating import Place, resource_of
 from quota.elastic.reclaim.victim_order import breaks_its_gang, job_of, with_owned
 from quota.elastic.reclaim.victim_set import Taken, VictimSet
 from quota.elastic.sharing.account import Account
-from quota.elastic.state.gangs import role_of
 
 
 class VictimRules(VictimSet):
@@ -104,7 +103,7 @@ class VictimRules(VictimSet):
         if gang is None:
             return [info]
         gone = [*self._of_gangs.get(gang, ()), *(gang.started[uid] for uid in gang.started.keys() & leaving)]
-        if not breaks_its_gang(state, info.pod, Counter(map(role_of, gone))):
+        if not breaks_its_gang(state, info.pod, gone):
             return [info]
         if len(gang.started) > self._may_break or gang.key in state.reservations.of_gang:
             return Protection.GANG
@@ -112,7 +111,8 @@ class VictimRules(VictimSet):
         for each in gang.started.values():
             if each is info or each in self._taken or each.pod.uid in leaving or each.group != info.group:
                 continue
-            shelter = self._shelter(each, together)
+            if (shelter := self._shelter(each, together)) is Protection.DAEMON:
+                continue
             stays = preemptor and (each.pod.non_preemptible or each.pod.priority >= preemptor.pod.priority)
             if stays or shelter not in (None, Protection.NOT_READY):
                 return Protection.GANG

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from quota.elastic.model.charge import add_amounts
@@ -21,7 +23,7 @@ class GangInfo:
     """The members that are held or bound, by UID."""
     started_roles: dict[str, int] = field(default_factory=dict)
     waiting: dict[str, PodInfo] = field(default_factory=dict)
-    able: set[str] = field(default_factory=set)
+    startable: set[str] = field(default_factory=set)
     """The waiting members that would be demand if they were in no gang."""
     stated: dict[Gang, int] = field(default_factory=dict)
     groups: dict[str, int] = field(default_factory=dict)
@@ -46,7 +48,7 @@ class GangInfo:
     domain: Domain | None = None
     """Where its started members are."""
     take_back_at: float = math.inf
-    """Finite while some members are bound, too few, and others wait."""
+    """Finite from when it is partly bound until its minimum is bound."""
     later_used: dict[str, int] = field(default_factory=dict)
     """The most that its later members have used at once."""
     later_until: float = math.inf
@@ -59,6 +61,20 @@ class GangInfo:
     def could_run(self) -> bool:
         """Its waiting members are then demand. Those beyond the minimum are too, so that its start moves no share."""
         return self.is_whole or bool(self.needed)
+
+    @property
+    def is_finishing(self) -> bool:
+        """It has run, and now has fewer pods than its minimum. Those that are not replaced have finished."""
+        return (
+            self.has_run
+            and self.minimum is not None
+            and len(self.started) + len(self.waiting) < self.minimum.size
+        )
+
+    def can_spare(self, members: Iterable[PodInfo]) -> bool:
+        """Whether it would still be whole without these."""
+        left = Counter(self.started_roles) - Counter(map(role_of, members))
+        return self.minimum is not None and self.minimum.is_met(left)
 
     def refused(self, reason: Reason, detail: str = "") -> Decision:
         return Decision(False, reason, self.group, detail=detail, gang=self.key)
@@ -75,7 +91,7 @@ class Gangs:
     def of(self, pod: QuotaPod) -> GangInfo | None:
         return self.by_key.get(pod.gang.key(pod.namespace)) if pod.gang else None
 
-    def short_of(self, pod: QuotaPod) -> GangInfo | None:
+    def unless_whole(self, pod: QuotaPod) -> GangInfo | None:
         """The pod's gang, unless that is whole."""
         gang = self.of(pod)
         return None if gang is None or gang.is_whole else gang
@@ -92,22 +108,22 @@ class Gangs:
             members[uid] = info
         else:
             del members[uid]
-            gang.able.discard(uid)
+            gang.startable.discard(uid)
         if info.is_assigned:
             add_amounts(gang.started_roles, {pod.gang.role: sign})
         add_amounts(gang.stated, {pod.gang: sign})
         add_amounts(gang.groups, {info.group: sign})
         self.stale[key] = None
 
-    def is_demand(self, info: PodInfo, is_able: bool) -> bool:
-        """Of a waiting pod that names a gang, given whether it would be demand if it named none."""
+    def is_demand(self, info: PodInfo, is_startable: bool) -> bool:
+        """Of a waiting member. `is_startable` is whether it would be demand as a lone pod, which is noted here."""
         gang, uid = self.of(info.pod), info.pod.uid
         if gang is None or uid not in gang.waiting:
             return False
-        if is_able != (uid in gang.able):
-            gang.able ^= {uid}
+        if is_startable != (uid in gang.startable):
+            gang.startable ^= {uid}
             self.stale[gang.key] = None
-        return is_able and gang.could_run
+        return is_startable and gang.could_run
 
     def note_evicted(self, info: PodInfo, is_evicted: bool) -> None:
         """Victims go one by one. The first one's replacement must not take the others for a running gang."""

@@ -23,6 +23,8 @@ class Kind(enum.Enum):
     """It may start now, and the scheduler has yet to bring it."""
     HEAD = enum.auto()
     """It is the first of its group that does not fit yet, but will once other pods end."""
+    VACANCY = enum.auto()
+    """A member of a running gang has gone, and its replacement does not exist yet."""
     RECLAIM = enum.auto()
     """Reclaim has nominated it."""
     PREEMPTION = enum.auto()

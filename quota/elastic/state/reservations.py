@@ -60,6 +60,7 @@ class Reservations:
         """By group: a head that keeps nothing from other groups, but that a turn has to fit beside."""
         self.for_followed = UsageDelta()
         self.on_node: dict[str, dict[str, Reservation]] = {}
+        self.vacancies: dict[str, Reservation] = {}
         self.tied: dict[str, Reservation] = {}
         """By UID: those on a node that have ties."""
         self.of_gang: dict[str, dict[str, Reservation]] = {}
@@ -145,8 +146,11 @@ class Reservations:
                 infos[uid].group in moved for uid in each.awaited if uid in infos
             ):
                 stale.append(each)
-        for each in stale:
-            self.put(replace(each))
+        for each in [*stale, *(each for each in self.vacancies.values() if each.workload.group in moved)]:
+            if each.workload.info.group in self._groups:
+                self.put(replace(each))
+            else:
+                self.drop(each.workload.uid)
 
     def follow_node(self, name: str) -> None:
         """Call it when a node has changed. A nominee that it no longer accepts is free to claim another at once."""
@@ -239,6 +243,10 @@ class Reservations:
                 del self.heads[group]
         elif each.kind is Kind.TURN:
             self._index_turn(each, sign)
+        elif each.kind is Kind.VACANCY and sign > 0:
+            self.vacancies[uid] = each
+        elif each.kind is Kind.VACANCY:
+            del self.vacancies[uid]
         if not each.is_own_group_only:
             self._index_quota(each, sign)
         if group in self.heads or group in self.followed:

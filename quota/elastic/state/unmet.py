@@ -32,8 +32,8 @@ def unmet_guarantees(state: QuotaState, unplaced: Sequence[PodInfo]) -> Steps[di
         for info in infos:
             if info.membership_refusal or info.is_assigned:
                 continue
-            if gang := state.gangs.short_of(pod := info.pod):
-                if workload := state.gang_review.judged_as(gang):
+            if gang := state.gangs.unless_whole(pod := info.pod):
+                if workload := state.gang_review.workloads.even_if_too_large(gang):
                     counts[gang.key], examples[gang.key] = 1, workload
                 continue
             charged = ResourceList.from_amounts(info.charge.amounts) if pod.gang else pod.requests

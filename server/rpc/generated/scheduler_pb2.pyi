@@ -54,6 +54,10 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     """Too few pods of the pod's gang exist, or could start."""
     REASON_GANG_NO_ROOM: _Reason.ValueType  # 17
     """The nodes have no room for all of the gang's pods at once."""
+    REASON_GANG_TOO_LARGE: _Reason.ValueType  # 18
+    """They would have none even if they were empty. Only in a cluster."""
+    REASON_GANG_BACKS_OFF: _Reason.ValueType  # 19
+    """The gang's last start failed, and it is out of the queue for a while."""
     REASON_LARGER_THAN_MAX: _Reason.ValueType  # 20
     """Never, unless the pod or a spec changes."""
     REASON_LARGER_THAN_MIN: _Reason.ValueType  # 21
@@ -92,6 +96,10 @@ REASON_INCOMPLETE_GANG: Reason.ValueType  # 16
 """Too few pods of the pod's gang exist, or could start."""
 REASON_GANG_NO_ROOM: Reason.ValueType  # 17
 """The nodes have no room for all of the gang's pods at once."""
+REASON_GANG_TOO_LARGE: Reason.ValueType  # 18
+"""They would have none even if they were empty. Only in a cluster."""
+REASON_GANG_BACKS_OFF: Reason.ValueType  # 19
+"""The gang's last start failed, and it is out of the queue for a while."""
 REASON_LARGER_THAN_MAX: Reason.ValueType  # 20
 """Never, unless the pod or a spec changes."""
 REASON_LARGER_THAN_MIN: Reason.ValueType  # 21

@@ -289,7 +289,7 @@ def test_the_filter_the_waker_and_explain_agree_on_gangs(seeds):
                 found = finish(explainer.explain(pod, None, no_budgets, 0))
                 assert wording.headline(found) and list(wording.details(found, "on", shadow=False))
                 assert found.decision.reason is engine.pre_filter(pod).reason
-                if gang := world.state.gangs.short_of(pod):
+                if gang := world.state.gangs.unless_whole(pod):
                     assert (found.status is findings.PodStatus.FITS) == (pod.uid in starting)
                     assert places.setdefault(gang.key, found.queue) == found.queue, "all have one place"
                     if found.decision.reason in (Reason.QUEUED, Reason.KEPT_FOR_ANOTHER):
@@ -339,7 +339,7 @@ def test_each_raised_limit_that_explain_offers_admits_the_whole_gang(seeds):
             raised = [
                 (pod, remedy)
                 for pod in pending(world)
-                if world.state.gangs.short_of(pod) and pod.quota in world.specs
+                if world.state.gangs.unless_whole(pod) and pod.quota in world.specs
                 for remedy in finish(explainer.explain(pod, None, no_budgets, 0)).remedies
                 if remedy.sufficient and all(step.action.name.startswith("RAISE") for step in remedy.steps)
             ]
@@ -355,7 +355,7 @@ def test_each_raised_limit_that_explain_offers_admits_the_whole_gang(seeds):
                         world.state.groups[gang.group], gang.workload.charge, world.options
                     ).fits
                 else:
-                    assert gang.refusal.reason is Reason.GANG_NO_ROOM
+                    assert gang.refusal.reason is Reason.GANG_TOO_LARGE
                 tried += 1
     assert tried > 2
 
@@ -380,7 +380,7 @@ def test_what_if_says_which_gangs_then_start(seeds):
                     for pod in leaving:
                         each.delete(pod)
                     started[-1].update(start_gangs_whole(each))
-                    for gang in each.state.gang_review.partial.values():
+                    for gang in each.state.gang_review.clocks.partial.values():
                         gang.take_back_at = each.now
                     if not (plan := each.manager.plan_take_back()):
                         break

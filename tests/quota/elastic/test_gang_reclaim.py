@@ -117,6 +117,15 @@ def test_one_small_non_preemptible_member_does_not_keep_a_borrowing_gang():
     assert world.bound() == {"train": 1, "a": 1}
 
 
+def test_nor_does_a_daemon_sets_pod_that_names_it():
+    world = GangWorld(group("a", 16), group("b"), nodes=[*nodes(2), node("small", gpu=1)])
+    world.gang("b", "train", 2, size=3, gpu=8, on=["n0", "n1"])
+    world.gang("b", "train", 1, size=3, gpu=1, on=["small"], evictable=False)
+    world.add("a", gpu=8)
+    world.settle(until=100)
+    assert world.bound() == {"train": 1, "a": 1}
+
+
 def test_a_lowered_max_takes_a_gang_whole():
     world = GangWorld(group("b", 0, 24), nodes=nodes(4))
     world.gang("b", "train", 4, gpu=8, on=FOUR)

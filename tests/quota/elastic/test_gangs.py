@@ -6,9 +6,10 @@ from msgspec.structs import replace
 from quota import ResourceList
 from quota.elastic import Gang, GroupQuotaManager, InvalidError, Options, QuotaPod, Reason
 from quota.elastic.model.placement import HostPort, Placement
-from quota.objects.meta import Labels
+from quota.objects.meta import Labels, OwnerReference
+from tests.support.calls import calls_between_pauses
 from tests.support.gang_world import GangWorld, nodes
-from tests.support.inside import turns
+from tests.support.inside import queue_of, turns
 from tests.support.reclaim_world import group, node
 
 
@@ -216,6 +217,109 @@ def test_a_replacement_goes_before_older_pods_higher_priorities_and_guarantees()
     assert world.start() == {"train": 2}
 
 
+@pytest.mark.parametrize(
+    ("replaced_after", "outcome"), [(89, {"train": 2}), (90, {"train": 1, "a": 1, "b": 1})]
+)
+def test_the_place_of_a_member_that_has_failed_is_kept_for_a_while(replaced_after, outcome):
+    world = GangWorld(group("a", 8), group("b", 1), nodes=[*nodes(2, disk="ssd"), node("other", gpu=8)])
+    where = Placement(node_selector=Labels(disk="ssd"))
+    [failed, _] = world.gang("a", "train", 2, gpu=8, on=["n0", "n1"], placement=where)
+    world.add("a", gpu=1, priority=9, placement=where)
+    world.add("b", gpu=1, placement=where)
+    world.start()
+    world.delete(failed)
+    world.wait(replaced_after)
+    world.start()
+    world.create(replace(failed, node_name=""))
+    assert world.start() == outcome
+
+
+def test_no_place_is_kept_once_all_members_have_gone():
+    world = GangWorld(group("a"), nodes=nodes(2))
+    world.gang("a", "train", 2, gpu=8, on=["n0", "n1"])
+    world.add("a", 2, gpu=8)
+    world.start()
+    world.end("train")
+    assert world.start() == {"a": 2}
+
+
+def test_once_members_have_finished_a_replacement_starts_alone_and_nothing_is_taken_back():
+    world = GangWorld(group("a"), nodes=nodes(3), start_timeout=10)
+    finished, failed, _ = world.gang("a", "train", 3, gpu=8, on=["n0", "n1", "n2"])
+    world.start()
+    for pod in (finished, failed):
+        world.delete(pod)
+    world.unplaceable.add(world.create(replace(failed, node_name="")).uid)
+    for _ in range(50):
+        world.wait(10)
+        assert world.take_back() is None
+    world.unplaceable.clear()
+    world.wait(1000)
+    assert world.start() == {"train": 2}
+
+
+def test_a_gang_is_not_taken_back_just_as_its_last_member_has_its_turn():
+    world = GangWorld(group("a"), nodes=nodes(2), start_timeout=10)
+    [other] = world.add("a", gpu=8, on="n1")
+    world.gang("a", "train", 2, gpu=8, on=["n0"])
+    world.wait(0)
+    world.wait(10)
+    world.delete(other)
+    assert (world.take_back(), world.start()) == (None, {"train": 2})
+
+
+def test_a_member_that_passes_and_is_never_bound_does_not_put_off_taking_its_gang_back():
+    world = GangWorld(group("a"), nodes=nodes(2), start_timeout=100, hold_time=5)
+    _, stuck = world.gang("a", "train", 2, gpu=8, on=["n0"])
+    while not world.take_back():
+        if stuck.uid in turns(world.manager):
+            assert world.manager.reserve(stuck, world.now).fits
+        world.wait(1)
+        world.manager.end_holds(world.now)
+    assert 100 <= world.now <= 110
+
+
+def test_a_job_that_is_created_anew_does_not_inherit_the_back_off():
+    world = GangWorld(group("a"), nodes=nodes(2))
+    for owner, outcome in (("first", {}), ("first", {}), ("second", {"train": 2})):
+        world.end("train")
+        world.gang("a", "train", 2, gpu=8, owner=OwnerReference(kind="Job", uid=owner))
+        if not world.state.gang_review.clocks.failures:
+            queue_of(world.manager).turns.back_off_gang("train")
+        assert world.start() == outcome
+
+
+def test_a_gang_is_in_the_queue_again_once_a_daemon_set_has_left_room_for_it():
+    world = GangWorld(group("a"), nodes=nodes(2))
+    [daemon] = world.add("a", gpu=1, on="n0", evictable=False)
+    [member, _] = world.gang("a", "train", 2, gpu=8)
+    assert world.ask(member).reason is Reason.GANG_TOO_LARGE
+    world.delete(daemon)
+    assert world.start() == {"train": 2}
+
+
+def test_a_review_that_its_caller_gives_up_is_finished_by_the_next():
+    world = GangWorld(group("a"), nodes=nodes(4))
+    world.gang("a", "train", 32, gpu=1)
+    steps = world.manager.view.review_gangs()
+    next(steps)
+    steps.close()
+    assert world.start() == {"train": 32}
+
+
+def test_a_gang_that_no_node_can_hold_costs_the_same_among_ten_times_the_nodes():
+    def calls(count):
+        world = GangWorld(
+            group("a"), nodes=[node(f"n{n}", {"host": str(n)}, gpu=8, cpu=64) for n in range(count)]
+        )
+        world.wait(0)
+        for cpu in range(1, 10):
+            world.add("a", gpu=1, cpu=cpu, gang=Gang("train", 9, "host"))
+        return max(calls_between_pauses(queue_of(world.manager).run())[0])
+
+    assert calls(500) < 3 * calls(50)
+
+
 def test_when_one_member_loses_its_node_none_of_the_others_passes():
     world = GangWorld(group("a"), nodes=nodes(2))
     world.gang("a", "train", 2, gpu=8)
@@ -330,6 +434,24 @@ def test_what_a_driver_sets_aside_ends_once_it_has_been_used_or_nothing_comes():
     world.delete(executor)
     assert request_of(world, "a") == 2
     world.wait(100)
+    assert request_of(world, "a") == 1
+
+
+@pytest.mark.parametrize("other", [{"quota": "b"}, {"quota": "a", "non_preemptible": True}])
+def test_a_driver_covers_no_pod_that_has_a_limit_of_its_own(other):
+    world = GangWorld(group("a", 4, 100), group("b", 0, 4), nodes=nodes(3))
+    world.add("a", gpu=1, gang=driver("x", later=16))
+    world.start()
+    world.add(count=4, gpu=4, gang=Gang("x"), **other)
+    assert world.start() == {"x": 2}
+
+
+def test_a_restart_sets_nothing_aside_for_an_old_driver():
+    world = GangWorld(group("a"), nodes=nodes(1))
+    world.add("a", gpu=1, gang=driver("x"), on="n0")
+    world.add("a", gpu=99, gang=Gang("x"))
+    world.now += 600
+    world.restart()
     assert request_of(world, "a") == 1
 
 

@@ -51,6 +51,8 @@ rules:
   {{- if .Values.serve.writeStatus }}
   - {apiGroups: {{ $quotaGroups }}, resources: [elasticquotas, elasticquotas/status], verbs: [patch]}
   {{- end }}
+  # To point the scheduler to a gang's planned node, where it looks at only some of the nodes.
+  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   # For reclaim, and to take back a gang that stays partly bound, which happens even with reclaim off.
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   {{- end }}
