@@ -194,7 +194,11 @@ class Planner:
             if not all(each.uid in gang.startable for each in workload.members):
                 return False
         else:
-            is_alone = self._state.is_waiting(info) and not self._state.gangs.unless_whole(info.pod)
+            # Its gang may have been chosen as a victim in this very round.
+            gang = self._state.gangs.of(info.pod)
+            is_alone = self._state.is_waiting(info) and (
+                gang is None or (gang.is_whole and gang.can_spare(()))
+            )
             if not is_alone or Shape.of(info) != workload.shape:
                 return False
         return (own is None or own.kind is Kind.HEAD) and self.may_claim(workload)

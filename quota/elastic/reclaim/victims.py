@@ -116,7 +116,7 @@ class VictimRules(VictimSet):
             stays = preemptor and (each.pod.non_preemptible or each.pod.priority >= preemptor.pod.priority)
             if stays or shelter not in (None, Protection.NOT_READY):
                 return Protection.GANG
-            if not self._is_safe(each):
+            if self._is_safe(info) or not self._is_safe(each):
                 together.append(each)
         return together
 
