@@ -53,7 +53,7 @@ def _stops(part: Part) -> Iterator[Stop]:
         )
         yield Stop(cause=Stop.CAUSE_VOLUME_CLAIM, replicas=waiting, message=message)
     elif start and waiting and not part.is_outdated:
-        yield _unstarted(start, waiting)
+        yield _unstarted(start, waiting, part.why_unaccepted)
 
 
 def _cause(verdict: Verdict) -> Stop.Cause.ValueType:
@@ -66,19 +66,20 @@ def _refused(verdict: Verdict, cause: Stop.Cause.ValueType, replicas: int) -> St
     return Stop(cause=cause, replicas=replicas, limited_by=verdict.quota, message=verdict.message)
 
 
-def _unstarted(start: Start, replicas: int) -> Stop:
+def _unstarted(start: Start, replicas: int, why_unaccepted: str) -> Stop:
+    needs = f"{start.needs}: {why_unaccepted}" if why_unaccepted else start.needs
     if decision := start.refusal:
         stop = Stop(
             cause=Stop.CAUSE_ELASTIC_QUOTA,
             replicas=replicas,
             limited_by=decision.limited_by,
-            message=f"{decision.message}; the gang {start.needs}" if start.needs else decision.message,
+            message=f"{decision.message}; the gang {needs}" if needs else decision.message,
             gang=start.gang,
         )
         write_decision(decision, stop.decision)
         return stop
     if start.gang:
-        message = f"gang {start.gang} {start.needs}"
+        message = f"gang {start.gang} {needs}"
         return Stop(cause=Stop.CAUSE_NO_ROOM, replicas=replicas, message=message, gang=start.gang)
     lack = f"the cluster has too little free {', '.join(start.lacking)}"
     message = lack if start.lacking else "no node that the pod may run on has room for it"

@@ -10,7 +10,16 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from quota.elastic import Gang, InvalidError, QuotaPod, pod_from_object
-from quota.elastic.engine import FutureGang, GangError, Lookup, Replicas, Start, UnknownGangError, future_gang
+from quota.elastic.engine import (
+    FutureGang,
+    GangError,
+    Lookup,
+    Replicas,
+    Start,
+    UnknownGangError,
+    findings,
+    future_gang,
+)
 from quota.objects import Pod, ResourceQuota
 from quota.objects.pod_sets.table import is_unknown_custom_kind
 from quota.resourcequota import Ledger, QuotaUsage, quota_usage_in_slices
@@ -40,6 +49,8 @@ class Part:
     group: str = ""
     start: Start | None = None
     """None where no pod reaches the scheduler."""
+    why_unaccepted: str = ""
+    """What rules out the nodes, where none accepts a member of its gang."""
     gated: bool = False
     bypasses: bool = False
     missing_claims: Sequence[str] = ()
@@ -146,6 +157,10 @@ class Forecaster:
         changed = " and ".join(sorted({f"{each.source.kind}s" for each in plans if each.changes_limits}))
         for (outcome, part), start in zip(scheduled, starts, strict=True):
             part.start, part.is_outdated = start, bool(changed)
+            if start.unaccepted:
+                explainer = engine.explainer(lambda pod: findings.Owner("Pod", pod.key))
+                part.why_unaccepted = explainer.why_unaccepted(start.unaccepted)
+                yield
             if changed:
                 outcome.unchecked.append(_OUTDATED.format(changed))
             if start.may_preempt:

@@ -12,6 +12,7 @@ from quota.elastic.explain.findings import Findings, Holder, PodStatus, Route, S
 from quota.elastic.explain.gang_facts import gang_facts
 from quota.elastic.explain.holders import GroupUsage, OwnerOf, holder, measure_usage, rivals
 from quota.elastic.explain.idle_shares import idle_shares, would_backfill
+from quota.elastic.explain.node_wording import unsuited_text
 from quota.elastic.explain.obstacles import obstacles, unsuited_nodes
 from quota.elastic.explain.prospects import reclaim_prospects
 from quota.elastic.explain.queue_place import queue_place
@@ -74,6 +75,10 @@ class Explainer:
             return (yield from self._waiting(info, found, budgets, patience))
         status = PodStatus.REFUSED if found.status is PodStatus.FITS else found.status
         return replace(found, status=status, decision=self._filter.decide(info, exact=True).decision)
+
+    def why_unaccepted(self, pod: QuotaPod) -> str:
+        """What rules out the nodes for a pod, which need not exist."""
+        return unsuited_text(unsuited_nodes(self._state, self._state.record_for(pod))) or "there are no nodes"
 
     def _status(self, info: PodInfo, record: Pod | None) -> PodStatus:
         """As far as it can be told without asking quota."""

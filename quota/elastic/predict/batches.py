@@ -64,6 +64,8 @@ class Start:
     """What that gang needs and what is free, in words."""
     unchecked: str = ""
     """Why the pods were taken one by one, although they would be in a gang."""
+    unaccepted: QuotaPod | None = None
+    """A member of that gang which no node accepts."""
 
 
 @dataclass(eq=False, slots=True)

@@ -21,7 +21,7 @@ from quota.elastic.model.decision import Decision, Reason
 from quota.elastic.model.order import Rank, Tier, order_of, rank
 from quota.elastic.model.pod import QuotaPod
 from quota.elastic.model.workload import Workload
-from quota.elastic.nodes.packing import EVERY_NODE, Places
+from quota.elastic.nodes.packing import EVERY_NODE, DrainedPacker, Places
 from quota.elastic.predict.batches import Batch, GangOfBatches, Replicas, Start
 from quota.elastic.predict.departures import Departures
 from quota.elastic.predict.preemptors import possible_preemptors
@@ -70,6 +70,7 @@ def predict_starts(state: QuotaState, filter_: Filter, replicas: Sequence[Replic
             each.stop.gang,
             needs.get(each.stop.gang, ""),
             each.unchecked,
+            prediction.unaccepted.get(each.stop.gang),
         )
         for each, lacks in zip(batches, cramped, strict=True)
     ]
@@ -118,6 +119,8 @@ class _Prediction:
         self._totals: dict[_Alike, tuple[int, int]] = {}
         """How many pods of all batches are demand, and how many have started."""
         self._gangs: dict[str, GangOfBatches] = {}
+        self.unaccepted: dict[str, QuotaPod] = {}
+        """By the key of its gang: a member that no node accepts."""
         self.departures = Departures(state, self._room)
 
     def add(self, pod: QuotaPod, given: Replicas) -> None:
@@ -170,6 +173,8 @@ class _Prediction:
                 is_guaranteed = within_min(group, workload.charge, state.options)
                 if verdict.decision.fits and state.knows_nodes:
                     places = place_gang(state, workload, Ahead(state, workload, verdict.tier), 0, self._room)
+                if places is None and is_guaranteed and state.knows_nodes:
+                    is_guaranteed = DrainedPacker(state.nodes, workload).pack() is not None
         if places is None:
             gang.refused = workload
             for each in gang.batches:
@@ -212,7 +217,14 @@ class _Prediction:
         """By key, for those that lack quota or room. What is free is as of now."""
         needs = {}
         for key, gang in self._gangs.items():
-            if gang.refused:
+            kinds = gang.refused.kinds if gang.refused and self._state.knows_nodes else ()
+            if unaccepted := [
+                alike[0].pod for alike in kinds if not self._state.nodes.accepting(alike[0].pod)
+            ]:
+                which = "its pods" if len(unaccepted) == len(kinds) else "some of its pods"
+                needs[key], self.unaccepted[key] = f"cannot start, as no node accepts {which}", unaccepted[0]
+                yield
+            elif gang.refused:
                 needs[key] = (yield from gang_needs(self._state, gang.refused)).sentence
                 if any(each.started for each in self.batches):
                     needs[key] += ", before the pods that would start first"

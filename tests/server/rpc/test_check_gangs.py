@@ -216,3 +216,34 @@ async def test_a_gang_that_is_scaled_up_is_not_checked_and_one_that_is_resumed_i
     assert (await check(replicas("Deployment", "all", 3), world=[replicas("Deployment", "all", 1), old]))[
         0
     ] == 3
+
+
+async def test_a_gang_that_no_node_accepts_is_told_why(check):
+    tainted = node(0) | {"spec": {"taints": [{"key": "gpu", "effect": "NoSchedule"}]}}
+    *_, text = await check(job("train", 2, {SIZE: "all"}, gpus=1), world=[tainted], nodes=0)
+    assert "no node accepts its pods: the pod does not tolerate a taint on n0" in text
+    assert "free" not in text
+
+
+@pytest.mark.parametrize(
+    ("count", "topology", "said", "has_hint"),
+    [
+        (2, "rack", "8 are free", True),
+        (3, "rack", "8 are free", False),
+        (2, "zone", "no node that accepts its pods has that label", False),
+    ],
+)
+async def test_reclaim_is_suggested_only_for_a_gang_that_empty_nodes_could_hold(
+    check, count, topology, said, has_hint
+):
+    guaranteed = quota(64)
+    guaranteed["spec"]["min"] = {GPU: 48, "cpu": 99}
+    others = [each | {"metadata": each["metadata"] | {"namespace": "other"}} for each in HALF_FULL]
+    lender = guaranteed | {
+        "metadata": {"name": "other", "namespace": "other"},
+        "spec": {"max": {GPU: 64, "cpu": 99}},
+    }
+    item = job("train", count, {SIZE: "all", "fairweir.io/gang-topology": topology})
+    *_, text = await check(item, world=[guaranteed, lender, *others])
+    assert said in text
+    assert ("may make room" in text) == has_hint
