@@ -159,9 +159,13 @@ class Reserved:
     nodes: tuple[str, ...]
     blocks_other_groups: bool
     awaits_victims: bool
+    vacant_for: float | None = None
+    """Of the place of a gang's member that has gone: the most seconds that it is still kept. It shows as a turn."""
 
     @property
     def name(self) -> str:
+        if self.vacant_for is not None:
+            return f"a replacement in gang {self.gang}"
         return f"gang {self.gang}" if self.gang else self.pod.key
 
 
@@ -292,6 +296,8 @@ class GangFacts:
     """0 if no member states it."""
     existing: int
     bound: int
+    on_dead_nodes: int = 0
+    """How many of the bound members are on nodes that are not ready."""
     topology: str
     domain: Domain | None
     is_beyond_minimum: bool

@@ -36,13 +36,15 @@ def gang_facts(state: QuotaState, info: PodInfo, budgets: Budgets) -> Steps[Gang
         state.gang_review.workloads.even_if_too_large(gang),
     )
     charged, asked = Counter(info.charge.amounts), Counter(info.pod.requests.amounts)
+    bound = [each.pod.node_name for each in gang.started.values() if each.state is PodState.BOUND]
     found = GangFacts(
         key=gang.key,
         phase=phase_of(gang),
         is_whole=gang.is_whole,
         minimum=minimum.size,
         existing=len(members),
-        bound=sum(each.state is PodState.BOUND for each in gang.started.values()),
+        bound=len(bound),
+        on_dead_nodes=sum(bool(state.nodes.only(node) & state.nodes.not_ready) for node in bound),
         topology=gang.topology,
         domain=gang.domain,
         is_beyond_minimum=uid in gang.waiting and gang.is_whole,

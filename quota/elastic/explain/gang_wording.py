@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 
 from quota.elastic.explain.findings import (
+    Action,
     Deadlock,
     Difference,
     Findings,
     GangFacts,
     PodStatus,
+    Remedy,
     TakeBack,
     Topic,
     Unable,
@@ -26,7 +29,6 @@ _TOPICS = {
     Topic.GROUP: "the quota group",
     Topic.SIZE: "the size",
     Topic.TOPOLOGY: "the topology key",
-    Topic.PROBLEM: "the problem",
 }
 
 
@@ -70,7 +72,7 @@ def gang_remedies(found: Findings) -> Iterator[str]:
     if gang is None or not decision.gang:
         return
     if decision.reason is Reason.INVALID_GANG:
-        yield "correct what the gang's pods state, and create them again; waiting cannot help"
+        yield from _for_invalid(gang)
     if gang.missing:
         yield "create the missing pods, or lower the gang's size; their controller's events may say what is wrong"
     if decision.reason is Reason.INCOMPLETE_GANG and not gang.minimum:
@@ -86,19 +88,50 @@ def gang_remedies(found: Findings) -> Iterator[str]:
             yield f"{'free or add' if needs.nodes else 'add'} nodes{where} for {short} more of its pods"
 
 
+def _for_invalid(gang: GangFacts) -> Iterator[str]:
+    """A problem may lie in the pods, or in an object that they rest on."""
+    if any(each.topic is Topic.PROBLEM for each in gang.differences):
+        yield "supply the object, kind or right that is missing, if any; the same pods start once fairweir can read it"
+        yield "if the mistake is in what the gang's pods state, correct that and create them again"
+    else:
+        yield "correct what the gang's pods state, and create them again; waiting cannot help"
+
+
+def still_lacks_room(found: Findings, remedy: Remedy) -> bool:
+    """Whether it is certain that the nodes could not take the gang after a remedy that satisfies its quota."""
+    needs, gained = found.gang.needs if found.gang else None, Counter[str]()
+    if needs is None or needs.pods_with_room in (None, needs.pods):
+        return False
+    for step in remedy.steps:
+        if step.action not in (Action.RAISE_MAX, Action.RAISE_MIN):
+            gained[step.resource] += step.amount
+    return not gained or any(
+        free + amount < needs.requests[name]
+        for name, amount in gained.items()
+        if (free := needs.free.get(name)) is not None
+    )
+
+
 def _standing(gang: GangFacts) -> str:
     size = f"a minimum of {counted(gang.minimum, 'pod')}" if gang.minimum else "no known minimum"
     where = f", on nodes with {'='.join(gang.domain)}" if gang.domain else ""
     beyond = ". This pod is beyond the minimum, and starts by itself after that" * gang.is_beyond_minimum
     exist = f"{gang.existing} exist{'s' * (gang.existing == 1)}"
     run = f"{gang.bound or 'none'} run{'s' * (gang.bound <= 1)}"
+    if dead := gang.on_dead_nodes:
+        nodes = "a node that is" if dead == 1 else "nodes that are"
+        run = f"{gang.bound} {'is' if gang.bound == 1 else 'are'} bound"
+        where += f". Of those, {dead} {'is' if dead == 1 else 'are'} on {nodes} not ready"
     return f"{gang.key} has {size}; {exist} and {run}{where}{beyond}"
 
 
 def _difference(difference: Difference) -> str:
-    parts = [f"{each.value} for {listed([each.first_pod], each.pods - 1)}" for each in difference.statements]
+    said = [(each.value, listed([each.first_pod], each.pods - 1)) for each in difference.statements]
     role = f" of role {difference.role}" * bool(difference.role)
     others = f"; and {counted(difference.other_values, 'other')}" * bool(difference.other_values)
+    if difference.topic is Topic.PROBLEM:
+        return "; ".join(f"for {pods}, {problem}" for problem, pods in said) + others
+    parts = [f"{value} for {pods}" for value, pods in said]
     return f"{_TOPICS[difference.topic]}{role} is {'; '.join(parts)}{others}"
 
 

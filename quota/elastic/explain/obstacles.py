@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from itertools import islice
+from itertools import chain, islice
 
 from msgspec.structs import replace
 
@@ -65,10 +65,17 @@ def obstacles(
     if needs and needs.pods_with_room != needs.pods:
         usable, roomy = usable & ~roomy, 0
     found: list[tuple[float, str, Obstacle]] = []
-    for node in list(islice(nodes.names(roomy or usable), _NODES_TRIED)) if state.knows_nodes else [""]:
+    tried, with_own = roomy or usable, 0
+    for info in _running(workload):
+        with_own |= nodes.only(info.pod.node_name)
+    names = chain(nodes.names(tried & ~with_own), nodes.names(tried & with_own))
+    for node in list(islice(names, _NODES_TRIED)) if state.knows_nodes else [""]:
         attempt = yield from planner.attempt(workload, node)
-        if attempt and attempt.selection.unmet():
-            obstacle = _obstacle(state, workload, *attempt, budgets, owner_of)
+        if (
+            attempt
+            and attempt.selection.unmet()
+            and (obstacle := _obstacle(state, workload, *attempt, budgets, owner_of))
+        ):
             lack = sum(amount / workload.footprint.get(name, 1) for name, amount in obstacle.lack.items())
             found.append((lack, node, obstacle))
         yield
@@ -78,6 +85,10 @@ def obstacles(
     )
 
 
+def _running(workload: Workload) -> set[PodInfo]:
+    return set(workload.running) if isinstance(workload, GangWorkload) else set()
+
+
 def _obstacle(
     state: QuotaState,
     workload: Workload,
@@ -85,14 +96,18 @@ def _obstacle(
     holders: list[PodInfo],
     budgets: Budgets,
     owner_of: OwnerOf,
-) -> Obstacle:
-    unmet, taken = selection.unmet(), set(selection.victims)
+) -> Obstacle | None:
+    """A gang's own members are not in its way. None for a node that they would leave too full, whoever else went."""
+    unmet, taken, running = selection.unmet(), set(selection.victims), _running(workload)
     alike: dict[tuple[Owner, str, Protection, tuple[str, ...]], Counter[str]] = {}
+    of_own, of_others = Counter[str](), Counter[str]()
     for info in holders:
         gives = selection.gives(info) if info not in taken and info.group in state.groups else {}
         held = {resource_of(place): gives[place] for place in unmet if place in gives}
+        (of_own if info in running else of_others).update(held)
         if (
             held
+            and info not in running
             and (protection := selection.protection(info)) not in (None, Protection.LEAVING)
             and protection
         ):
@@ -116,9 +131,12 @@ def _obstacle(
         lack[resource_of(place)] = max(selection.short[place], lack.get(resource_of(place), 0))
     blockers.sort(key=lambda each: -sum(amount / lack[name] for name, amount in each.holds.items()))
     full = [place.name for place in unmet if not isinstance(place, tuple)]
-    there = state.reservations.on_node.get(selection.node, {}).values()
+    kept = state.reservations.on_node.get(selection.node, {}).values()
+    is_kept = any(each.workload.uid != workload.uid for each in kept)
+    if not (full or is_kept) and any(of_others[name] < lack[name] for name in of_own):
+        return None
     own = f"gang {workload.key}" if isinstance(workload, GangWorkload) else workload.pod.key
-    waiting = (each.name for each in as_reserved(state, (it for it in there if not it.is_own_group_only)))
+    waiting = (each.name for each in as_reserved(state, (it for it in kept if not it.is_own_group_only)))
     return Obstacle(
         node=selection.node if selection.unmet(on_node=True) else "",
         full_group=full[0] if full else "",

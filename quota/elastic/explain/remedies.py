@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 
+from quota.elastic.admission.ahead import Ahead
 from quota.elastic.explain.findings import Action, Remedy, Step
 from quota.elastic.explain.holders import own_use
 from quota.elastic.explain.remedy_trial import fits_after
 from quota.elastic.model.charge import Charge
 from quota.elastic.model.decision import Decision
+from quota.elastic.model.order import Tier
 from quota.elastic.model.pod import PodInfo
 from quota.elastic.model.workload import GangWorkload, Workload
 from quota.elastic.sharing.limits import over_min
@@ -140,6 +142,12 @@ def _more_for(
     for steps in (needed, guaranteed) if is_last_hope else (needed,):
         if remedy := (yield from _least(state, workload, capacity, steps, no_demand)):
             return remedy
+    if is_last_hope and needed and state.groups.get(group.name) is group:
+        # What is reserved ahead of it would take the room that `needed` adds.
+        steps = _higher_limits(group, workload, False, Ahead(state, workload, Tier.WITHIN_RUNTIME))
+        no_demand = yield from _no_demand_beside(state, group, steps)
+        if steps != needed and fits_after(state, workload, steps, no_demand):
+            return Remedy(tuple(steps))
     return None
 
 
@@ -156,8 +164,10 @@ def _no_demand_beside(state: QuotaState, group: QuotaInfo, steps: list[Step]) ->
     return found
 
 
-def _higher_limits(group: QuotaInfo, workload: Workload, guarantee: bool) -> list[Step]:
-    """Limits that take the pod on top of what is used, and that keep the specs valid."""
+def _higher_limits(
+    group: QuotaInfo, workload: Workload, guarantee: bool, ahead: Ahead | None = None
+) -> list[Step]:
+    """Limits that take the pod on top of what is used or reserved `ahead`, and that keep the specs valid."""
     steps: list[Step] = []
     past_min = {each.resource: each.used + each.requested for each in over_min(group, _protected(workload))}
     for own, amount in group.charges(workload.charge):
@@ -177,7 +187,8 @@ def _higher_limits(group: QuotaInfo, workload: Workload, guarantee: bool) -> lis
                 least = max(least, account.calculator.mins + children_grow_by)
             if children_grow_by := max(0, least - account.min):
                 mins.insert(0, Step(Action.RAISE_MIN, level.name, resource, least))
-            ceiling, inherited = max(least, account.used + amount, inherited), 0
+            taken = account.used + (ahead.reserved_in(account) if ahead else 0)
+            ceiling, inherited = max(least, taken + amount, inherited), 0
             if ceiling > account.max and resource in level.spec.max:
                 maxes.insert(0, Step(Action.RAISE_MAX, level.name, resource, ceiling))
             elif ceiling > account.max:

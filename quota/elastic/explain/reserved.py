@@ -23,10 +23,28 @@ def nodes_of(reservations: Iterable[Reservation]) -> tuple[str, ...]:
     return tuple(sorted({node for each in reservations for node in each.nodes}))
 
 
+def _vacancy(state: QuotaState, vacancy: Reservation) -> Reserved:
+    pod = vacancy.workload.pod
+    return Reserved(
+        pod=pod,
+        gang=pod.gang.key(pod.namespace) if pod.gang else "",
+        group=vacancy.workload.group,
+        kind=Kind.TURN,
+        requests=pod.requests,
+        nodes=nodes_of([vacancy]),
+        awaits_victims=False,
+        blocks_other_groups=True,
+        vacant_for=max(0.0, vacancy.expires - state.now),
+    )
+
+
 def as_reserved(state: QuotaState, reservations: Iterable[Reservation]) -> Iterator[Reserved]:
     seen = set[str]()
     for one in reservations:
         workload = one.workload
+        if one.kind is Kind.VACANCY:
+            yield _vacancy(state, one)
+            continue
         gang = workload.key if isinstance(workload, GangWorkload) else one.gang
         if gang and gang in seen:
             continue

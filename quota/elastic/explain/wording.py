@@ -21,7 +21,7 @@ from quota.elastic.explain.findings import (
     Stage,
     Step,
 )
-from quota.elastic.explain.gang_wording import gang_lines, gang_remedies
+from quota.elastic.explain.gang_wording import gang_lines, gang_remedies, still_lacks_room
 from quota.elastic.explain.node_wording import node_lines, node_remedies
 from quota.elastic.explain.phrases import counted, listed
 from quota.elastic.model.decision import Decision, Reason, Shortfall
@@ -71,7 +71,6 @@ _RESERVED_AS = {
     Kind.HOLD: "has passed quota and is being bound",
     Kind.TURN: "has its turn",
     Kind.HEAD: "is the head of {group}'s queue",
-    Kind.VACANCY: "has gone from a running gang, and is about to be replaced",
     Kind.RECLAIM: "reclaim has nominated",
     Kind.PREEMPTION: "the scheduler has nominated",
 }
@@ -235,6 +234,8 @@ def _remedies(found: Findings) -> Iterator[str]:
             )
     for remedy in found.remedies:
         rest = "" if remedy.sufficient else f"; the {found.noun} may then still have to wait for its share"
+        if still_lacks_room(found, remedy):
+            rest += f"{', and would' if rest else '; the gang would then'} still need room on nodes"
         alike: dict[tuple[Action, str], list[Step]] = {}
         for step in remedy.steps:
             alike.setdefault((step.action, step.group), []).append(step)
@@ -242,6 +243,11 @@ def _remedies(found: Findings) -> Iterator[str]:
     if reason in _CHANGES:
         change = _CHANGES[reason].format(group=found.decision.quota, noun=found.noun)
         yield f"{change}; waiting cannot help" if reason.never else change
+    elif not found.remedies and any(each.limit_kind == "max" for each in found.decision.shortfalls):
+        yield (
+            f"wait for pods of {found.decision.limited_by} to end, or raise its max; "
+            "`fairweir what-if` shows what a higher one would start"
+        )
     elif not found.remedies:
         yield "none was found; see the weights on the group's path, and try a change with `fairweir what-if`"
 
@@ -285,6 +291,8 @@ def _queue(place: QueuePlace, group: str, noun: str) -> Iterator[str]:
 
 def _reserved(reserved: Reserved, name: str) -> str:
     why = _RESERVED_AS[reserved.kind].format(group=reserved.group)
+    if reserved.vacant_for is not None:
+        why = f"runs and has lost a member. It is kept for up to {math.ceil(reserved.vacant_for)}s more"
     return f"{reserved.requests.without_zeros() or 'a place'}{_on(reserved.nodes)} for {name}, which {why}"
 
 

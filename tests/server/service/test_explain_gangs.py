@@ -14,6 +14,7 @@ from quota.steps import finish
 from server.rpc.insight_replies import write_explanation
 from server.service.explain import Explanation
 from tests.support.gang_cases import RACKS, add, cluster, gang
+from tests.support.gang_world import nodes
 from tests.support.inside import plans_of, turns
 from tests.support.reclaim_world import group, node
 
@@ -184,7 +185,7 @@ def test_each_member_is_told_why_one_of_them_could_not_start_alone(fields, why):
         ("b", Gang("train", 3), "the quota group is a for train-0 and 1 more; b for odd"),
         ("a", Gang("train", 4), "the size is 3 for train-0 and 1 more; 4 for odd"),
         ("a", Gang("train", 3, "zone"), "the topology key is rack for train-0 and 1 more; zone for odd"),
-        ("a", Gang("train", problem="size 'x' is no number"), "the problem is size 'x' is no number for odd"),
+        ("a", Gang("train", problem="size 'x' is no number"), "for odd, size 'x' is no number"),
     ],
 )
 def test_an_invalid_gang_names_the_pods_that_disagree(quota, stated, line):
@@ -306,3 +307,66 @@ def test_the_unmet_guarantee_counts_a_gang_whole_and_an_incomplete_one_not_at_al
     assert unmet(16, 3, 3) == 0
     assert unmet(24, 3, 2) == 0
     assert unmet(24, 2, 3) == 16
+
+
+def test_a_partly_bound_gangs_own_members_are_not_in_its_way():
+    engine = cluster(group("a", 24), group("b", 8), nodes=[*RACKS[:3], *nodes(2, 4, "small")])
+    add(engine, "web", "b", 8, "n2")
+    waiting = gang(engine, "train", "a", 3, on=["n0", "n1"])[2]
+    assert [each.node for each in explained(engine, waiting).obstacles] == ["n2"]
+    assert not [line for line in said(engine, waiting, "Stays", "Remedy", "Or") if "Job train" in line]
+
+
+def test_a_gang_whose_pod_group_is_missing_is_told_that_the_same_pods_will_start():
+    engine = cluster(group("a", 32))
+    pod = add(engine, "train-0", "a", gang=Gang("train", problem="its PodGroup train does not exist"))
+    remedy, other = said(engine, pod, "Remedy", "Or")
+    assert "the same pods start" in remedy and "waiting cannot help" not in remedy + other
+    engine.apply_pod(replace(pod, gang=Gang("train", 1)))
+    assert turns(engine).keys() == {pod.uid}
+
+
+def test_a_remedy_that_satisfies_only_quota_says_that_room_is_needed_too():
+    children = [group(name, 16, 42, parent="p") for name in "ab"]
+    engine = cluster(group("p", 32, 42, is_parent=True), *children, nodes=[*RACKS, *nodes(4, 4, "small")])
+    gang(engine, "old", "b", 4, on=[each.name for each in RACKS])
+    assert said(engine, gang(engine, "train", "a", 2)[0], "Remedy") == [
+        "Remedy: free 6 gpu in b; the gang would then still need room on nodes."
+    ]
+
+
+def test_an_executor_above_the_max_is_told_the_max_that_admits_it_beside_the_head():
+    engine = cluster(group("a", 0, 6, "cpu"), reserve_after=0)
+    later = ResourceList(cpu=4)
+    add(engine, "driver", "a", 0, "n0", 1, gang=Gang("app", 1, later_requests=later))
+    add(engine, "first", "a", 0, "n0", 4, gang=Gang("app"))
+    add(engine, "next", "a", 0, "", 1, gang=Gang("next", 1, later_requests=later))
+    extra = add(engine, "extra", "a", 0, "", 2, gang=Gang("app"), created=1)
+    engine.set_time(2)
+    assert said(engine, extra, "Remedy") == ["Remedy: raise a's max for cpu to 12."]
+    engine.apply_quota(group("a", 0, 12, "cpu"))
+    assert extra.uid in turns(engine)
+
+
+def test_members_on_nodes_that_are_not_ready_are_not_said_to_run():
+    engine = cluster(group("a", 32))
+    members = gang(engine, "train", "a", 2, on=["n0", "n1"])
+    engine.put_node("n0", replace(RACKS[0], ready=False))
+    assert said(engine, members[1], "Gang") == [
+        "Gang: train has a minimum of 2 pods; 2 exist and 2 are bound. Of those, 1 is on a node that is not ready."
+    ]
+
+
+@pytest.mark.parametrize("quota", ["a", "b"])
+def test_a_pod_is_told_of_the_place_that_is_kept_for_a_members_replacement(quota):
+    engine = cluster(group("a", 16, 16), group("b", 8), nodes=RACKS[:2])
+    gone, _ = gang(engine, "train", "a", 2, on=["n0", "n1"])
+    turns(engine)
+    engine.delete_pod(gone.uid)
+    late = add(engine, "late", quota, created=1)
+    engine.set_time(30)
+    assert said(engine, late, "Kept")[-1] == (
+        "Kept: gpu=8 on node n0 for a replacement in gang train, which runs and has lost a member. "
+        "It is kept for up to 60s more."
+    )
+    assert reply(engine, late).queue.reserved_against[0].node_names == ["n0"]
