@@ -59,4 +59,8 @@ def _share(value: object) -> object:
     """Labels and resource lists are shared already, by the decoder."""
     if isinstance(value, str):
         return _text(value)
-    return _part(value) if isinstance(value, Struct | tuple) else value
+    try:
+        return _part(value) if isinstance(value, Struct | tuple) else value
+    except TypeError:
+        # It holds a plain dict, such as a training job's roles, and cannot be hashed. Such records are few.
+        return value

@@ -2,10 +2,10 @@
 
 from quota.objects.kinds import DEFINITIONS, PODS
 from quota.objects.pod_groups import PLUGIN_POD_GROUPS, VOLCANO_POD_GROUPS
-from quota.objects.pod_sets.table import RAY_CLUSTERS
+from quota.objects.pod_sets.table import RAY_CLUSTERS, entry_for
 from tests.support.chart import render
 from tests.support.cluster import EVENTS
-from tests.support.operator_objects import ray_spec
+from tests.support.operator_objects import ray_spec, training
 from tests.support.resource_quota_calls import forecast
 from tests.support.waiting import wait_until
 
@@ -19,6 +19,12 @@ def install(cluster, kind):
     definition["metadata"]["annotations"] = {"api-approved.kubernetes.io": "unapproved, for a test"}
     cluster.create(definition)
     wait_until(lambda: cluster.create(cluster.manifest(kind, "probe"), dryRun="All", ignore=[404]))
+
+
+def owned_by(item, pod):
+    owner = {key: item[key] for key in ("apiVersion", "kind")} | {"controller": True}
+    pod["metadata"]["ownerReferences"] = [owner | {key: item["metadata"][key] for key in ("name", "uid")}]
+    return pod
 
 
 def told(cluster, name, text):
@@ -65,10 +71,7 @@ def test_a_gang_whose_kind_is_forbidden_or_absent_says_so_and_other_kinds_still_
 
     def add_ray_pod(node_type, group):
         labels = {"ray.io/cluster": "ray", "ray.io/node-type": node_type, "ray.io/group": group}
-        pod, owner = cluster.pod(node_type, labels=labels), {key: ray[key] for key in ("apiVersion", "kind")}
-        owner |= {"name": "ray", "uid": ray["metadata"]["uid"], "controller": True}
-        pod["metadata"]["ownerReferences"] = [owner]
-        cluster.create(pod)
+        cluster.create(owned_by(ray, cluster.pod(node_type, labels=labels)))
 
     add_ray_pod("head", "headgroup")
     told(cluster, "head", "gang")
@@ -77,6 +80,26 @@ def test_a_gang_whose_kind_is_forbidden_or_absent_says_so_and_other_kinds_still_
     wait_until(cluster.bound, equals=["head", "worker"])
     told(cluster, "volcano", "fairweir needs the right to list and watch podgroups.scheduling.volcano.sh")
     told(cluster, "koordinator", "the cluster has no kind PodGroup in scheduling.sigs.k8s.io/v1alpha1")
+
+
+def test_a_pytorch_jobs_master_waits_for_its_workers(cluster, stack):
+    cluster.add_node()
+    kind = entry_for("kubeflow.org/v1", "PyTorchJob").kind
+    install(cluster, kind)
+    stack.start("--gang-kinds=PyTorchJob")
+    spec = training(kind.name, "pytorchReplicaSpecs", workers=1)["spec"]
+    for role in spec["pytorchReplicaSpecs"].values():
+        role["template"]["spec"] = cluster.pod("template")["spec"]
+    job = cluster.create(cluster.manifest(kind, "train", spec=spec))
+
+    def add(role):
+        labels = {"training.kubeflow.org/job-name": "train", "training.kubeflow.org/replica-type": role}
+        cluster.create(owned_by(job, cluster.pod(role, labels=labels)))
+
+    add("master")
+    told(cluster, "master", "fewer than its 2 pods exist")
+    add("worker")
+    wait_until(cluster.bound, equals=["master", "worker"])
 
 
 def test_the_last_pod_of_a_job_does_not_wait_for_a_gang(cluster, stack):

@@ -29,7 +29,7 @@ def _vacancy(state: QuotaState, vacancy: Reservation) -> Reserved:
         pod=pod,
         gang=pod.gang.key(pod.namespace) if pod.gang else "",
         group=vacancy.workload.group,
-        kind=Kind.TURN,
+        kind=Kind.VACANCY,
         requests=pod.requests,
         nodes=nodes_of([vacancy]),
         awaits_victims=False,

@@ -73,6 +73,7 @@ _RESERVED_AS = {
     Kind.HEAD: "is the head of {group}'s queue",
     Kind.RECLAIM: "reclaim has nominated",
     Kind.PREEMPTION: "the scheduler has nominated",
+    Kind.VACANCY: "runs and has lost a member. It is kept for up to {seconds}s more",
 }
 
 
@@ -290,9 +291,9 @@ def _queue(place: QueuePlace, group: str, noun: str) -> Iterator[str]:
 
 
 def _reserved(reserved: Reserved, name: str) -> str:
-    why = _RESERVED_AS[reserved.kind].format(group=reserved.group)
-    if reserved.vacant_for is not None:
-        why = f"runs and has lost a member. It is kept for up to {math.ceil(reserved.vacant_for)}s more"
+    why = _RESERVED_AS[reserved.kind].format(
+        group=reserved.group, seconds=math.ceil(reserved.vacant_for or 0)
+    )
     return f"{reserved.requests.without_zeros() or 'a place'}{_on(reserved.nodes)} for {name}, which {why}"
 
 

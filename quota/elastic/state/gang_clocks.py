@@ -64,7 +64,7 @@ class GangClocks:
             self.alarms.times.pop(gang.key, None)
 
     def _follow_binding(self, gang: GangInfo) -> None:
-        """With no member waiting, or with too few to start again, the missing ones are taken to have finished."""
+        """With no member waiting or terminating, or too few to start again, the missing ones have finished."""
         now, timeout = self._state.now, self._state.options.start_timeout
         is_short = (
             gang.minimum is not None and not gang.is_whole and not any(it.problem for it in gang.stated)
@@ -72,7 +72,10 @@ class GangClocks:
         states = (
             {each.state for each in gang.started.values()} if is_short or gang.take_back_at < math.inf else ()
         )
-        if not (is_short and gang.waiting and PodState.BOUND in states) or gang.is_finishing:
+        if (
+            not (is_short and (gang.waiting or gang.leaving) and PodState.BOUND in states)
+            or gang.is_finishing
+        ):
             self.partial.pop(gang.key, None)
             # A member that passes the filter and is never bound does not start the time again.
             if not (PodState.HELD in states and PodState.BOUND in states):
@@ -80,7 +83,9 @@ class GangClocks:
             return
         self.partial[gang.key] = gang
         if gang.take_back_at == math.inf:
-            since = min(each.pod.created for each in gang.waiting.values()) if gang.is_new else now
+            since = (
+                min((each.pod.created for each in gang.waiting.values()), default=now) if gang.is_new else now
+            )
             gang.take_back_at = max(min(since, now) + timeout, now + min(timeout, _TIME_TO_FINISH))
 
     def _follow_backoff(self, gang: GangInfo) -> list[float]:

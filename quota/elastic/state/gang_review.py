@@ -67,6 +67,7 @@ class GangReview:
         state, was_whole, could_run = self._state, gang.is_whole, gang.could_run
         before = gang.is_whole, gang.workload, gang.refusal, gang.take_back_at
         _note_minimum(gang)
+        gang.leaving = self._gangs.leaving.get(gang.key, 0)
         gang.topology = max((each.topology for each in gang.stated), default="")
         gang.domain = self._domain(gang)
         charge_for_later_pods(state, gang)

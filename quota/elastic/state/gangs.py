@@ -33,6 +33,8 @@ class GangInfo:
     is_new: bool = True
     """No review has been able to tell its size yet."""
     minimum: Minimum | None = None
+    leaving: int = 0
+    """How many of its pods are terminating on their nodes. One on a dead node may do so for ever."""
     has_run: bool = False
     """It has been whole since its first member started."""
     is_whole: bool = False
@@ -68,7 +70,7 @@ class GangInfo:
         return (
             self.has_run
             and self.minimum is not None
-            and len(self.started) + len(self.waiting) < self.minimum.size
+            and len(self.started) + max(len(self.waiting), self.leaving) < self.minimum.size
         )
 
     def can_spare(self, members: Iterable[PodInfo]) -> bool:
@@ -87,6 +89,8 @@ class Gangs:
         """Those that have changed since their last review."""
         self.evicted: set[str] = set()
         """The UIDs of the members that have been chosen as victims."""
+        self.leaving: dict[str, int] = {}
+        """By key. It can outlast a gang's members."""
 
     def of(self, pod: QuotaPod) -> GangInfo | None:
         return self.by_key.get(pod.gang.key(pod.namespace)) if pod.gang else None
@@ -99,9 +103,14 @@ class Gangs:
     def count(self, info: PodInfo, sign: int) -> None:
         """Add a pod to its gang or, with -1, take it out."""
         pod, uid = info.pod, info.pod.uid
-        if pod.gang is None or pod.terminates_at is not None or uid in self.evicted:
+        if pod.gang is None:
             return
         key = pod.gang.key(pod.namespace)
+        if pod.terminates_at is not None and pod.node_name:
+            add_amounts(self.leaving, {key: sign})
+            self.stale[key] = None
+        if pod.terminates_at is not None or uid in self.evicted:
+            return
         gang = self.by_key.get(key) or self.by_key.setdefault(key, GangInfo(key))
         members = gang.started if info.is_assigned else gang.waiting
         if sign > 0:

@@ -196,6 +196,8 @@ class ExplainResponse(_message.Message):
         """Reclaim has nominated it."""
         RESERVATION_KIND_PREEMPTION: ExplainResponse._ReservationKind.ValueType  # 5
         """The scheduler has nominated it."""
+        RESERVATION_KIND_VACANCY: ExplainResponse._ReservationKind.ValueType  # 6
+        """It was a member of a gang that still runs, and its place is kept for its replacement."""
 
     class ReservationKind(_ReservationKind, metaclass=_ReservationKindEnumTypeWrapper): ...
     RESERVATION_KIND_UNSPECIFIED: ExplainResponse.ReservationKind.ValueType  # 0
@@ -209,6 +211,8 @@ class ExplainResponse(_message.Message):
     """Reclaim has nominated it."""
     RESERVATION_KIND_PREEMPTION: ExplainResponse.ReservationKind.ValueType  # 5
     """The scheduler has nominated it."""
+    RESERVATION_KIND_VACANCY: ExplainResponse.ReservationKind.ValueType  # 6
+    """It was a member of a gang that still runs, and its place is kept for its replacement."""
 
     class _GangPhase:
         ValueType = _typing.NewType("ValueType", _builtins.int)

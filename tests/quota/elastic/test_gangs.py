@@ -182,6 +182,21 @@ def test_a_topology_key_keeps_a_gang_in_the_smallest_domain_that_holds_it_and_it
     assert "the nodes with one value of rack could not hold" in world.ask(member).message
 
 
+@pytest.mark.parametrize(
+    ("sizes", "members"),
+    [
+        ([{"gpu": 8}, {"gpu": 8}, {"gpu": 4}], [{"gpu": 8}, {"gpu": 4}, {"gpu": 8}]),
+        ([{"cpu": 4}, {"gpu": 8}], [{"cpu": 4}, {"gpu": 8}]),
+    ],
+)
+def test_unequal_members_fit_a_domain_of_unequal_nodes(sizes, members):
+    rack = [node(f"n{number}", {"rack": "r"}, **size) for number, size in enumerate(sizes)]
+    world = GangWorld(group("a"), nodes=[*rack, *nodes(1, prefix="other", rack="other")])
+    for requests in members:
+        world.gang("a", "train", 1, size=len(members), topology="rack", **requests)
+    assert world.start() == {"train": len(members)}
+
+
 def test_a_replacement_stays_in_its_gangs_domain():
     world = GangWorld(group("a"), nodes=racks())
     world.gang("a", "train", 2, gpu=8, on=["small1"], topology="rack")
@@ -256,6 +271,25 @@ def test_once_members_have_finished_a_replacement_starts_alone_and_nothing_is_ta
     world.unplaceable.clear()
     world.wait(1000)
     assert world.start() == {"train": 2}
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+@pytest.mark.parametrize("goes", [False, True])
+def test_a_gang_is_taken_back_if_a_member_stays_terminating_and_is_never_replaced(restarts, goes):
+    world = GangWorld(group("a"), nodes=nodes(3), start_timeout=100)
+    stuck, *_ = world.gang("a", "train", 3, gpu=8, on=["n0", "n1", "n2"], grace_period=1e6)
+    world.start()
+    world.terminate(stuck)
+    if restarts:
+        world.restart()
+    world.wait(0)
+    world.wait(90)
+    assert world.take_back() is None
+    if goes:
+        world.delete(stuck)
+    world.wait(20)
+    world.take_back()
+    assert world.bound() == ({"train": 2} if goes else {})
 
 
 def test_a_gang_is_not_taken_back_just_as_its_last_member_has_its_turn():

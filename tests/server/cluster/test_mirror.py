@@ -6,18 +6,23 @@ import time
 from collections import Counter
 from sys import getsizeof
 
+import pytest
 from msgspec import Struct
 from msgspec.structs import astuple
 
 from quota.objects import Pod
 from quota.objects.decode import decode
 from quota.objects.kinds import PODS
+from quota.objects.pod_groups import VOLCANO_POD_GROUPS
+from quota.objects.pod_sets.table import entry_for
 from server.cluster import sharing
+from tests.support.operator_objects import FORTY_GPUS, custom
 from tests.support.realistic_pods import load_pods
 from tests.support.sandbox_objects import SandboxObjects
 from tests.support.waiting import eventually
 
 make = SandboxObjects("team")
+VOLCANO_GROUP = custom(VOLCANO_POD_GROUPS.api_version, "PodGroup", minMember=2, minTaskMember={"worker": 2})
 
 
 def unreadable(name, **metadata):
@@ -124,6 +129,15 @@ async def test_a_replica_costs_under_a_kilobyte(api, start_cache):
             sizes[id(part)] = getsizeof(part)
             pending += astuple(part) if isinstance(part, Struct) else gc.get_referents(part)
     assert 300 < sum(sizes.values()) / 2000 < 1000
+
+
+@pytest.mark.parametrize("source", [*FORTY_GPUS, VOLCANO_GROUP], ids=lambda source: source["kind"])
+def test_the_operators_kinds_can_be_mirrored(source):
+    entry = entry_for(source["apiVersion"], source["kind"])
+    kind = entry.kind if entry else VOLCANO_POD_GROUPS
+    record = decode(source, kind.record)
+    sharing.compact(record, kind)
+    assert record == decode(source, kind.record)
 
 
 def test_sharing_changes_no_value_and_its_tables_stay_bounded():

@@ -11,6 +11,7 @@ from quota.elastic.engine import findings, no_budgets, wording
 from quota.elastic.model.placement import Placement
 from quota.objects.meta import Labels, OwnerReference
 from quota.steps import finish
+from server.rpc.generated.insight_pb2 import ExplainResponse
 from server.rpc.insight_replies import write_explanation
 from server.service.explain import Explanation
 from tests.support.gang_cases import RACKS, add, cluster, gang
@@ -369,4 +370,5 @@ def test_a_pod_is_told_of_the_place_that_is_kept_for_a_members_replacement(quota
         "Kept: gpu=8 on node n0 for a replacement in gang train, which runs and has lost a member. "
         "It is kept for up to 60s more."
     )
-    assert reply(engine, late).queue.reserved_against[0].node_names == ["n0"]
+    [kept] = reply(engine, late).queue.reserved_against
+    assert (kept.kind, kept.node_names) == (ExplainResponse.RESERVATION_KIND_VACANCY, ["n0"])

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from difflib import get_close_matches
 from typing import NamedTuple
 
+from quota.caches import cached
+from quota.elastic.specs.gangs.lookup import quoted
 from quota.elastic.specs.gangs.peers import PEER_ANNOTATIONS, PEER_LABELS, Said, said_in
 from quota.elastic.specs.gangs.workloads import SIZE
 from quota.objects import Pod
 from quota.objects.kinds import JOBS, PODS
-from quota.objects.meta import OwnerReference
+from quota.objects.meta import ObjectMeta, OwnerReference
 from quota.objects.pod_sets.origin import ORIGIN_LABELS, Origin, comes_with_its_job, origin_in, origin_of
 from quota.objects.pod_sets.table import JOB_SETS, TRAIN_JOB
 
@@ -18,7 +21,8 @@ TOPOLOGY = "fairweir.io/gang-topology"
 LATER_REQUESTS = "fairweir.io/later-requests"
 
 _OWN = (NAME, SIZE, TOPOLOGY, LATER_REQUESTS)
-_ANNOTATIONS = PEER_ANNOTATIONS.union(_OWN)
+_OWN_PREFIXES = (NAME, "fairweir.io/later")
+_LABELS = PEER_LABELS | {SIZE}
 _GANG_SCHEDULERS = ("koord-scheduler", "scheduler-plugins-scheduler", "volcano")
 
 
@@ -36,6 +40,8 @@ class Declaration(NamedTuple):
     """The workloads that `--gang-kinds` may make its gang, outermost first."""
     pod: str
     """Its name, if its gang may be named after it."""
+    mistake: str
+    """In a key. The pod is meant for a gang, and so must not start alone."""
 
     @property
     def job(self) -> Origin | None:
@@ -46,7 +52,7 @@ class Declaration(NamedTuple):
     def is_only_owned(self) -> bool:
         """It says nothing, and is a member only if the pod that owns it is a driver."""
         said = self.name, self.size, self.topology, self.later_requests, self.peer
-        return not self.gang_kinds and all(each is None for each in said)
+        return not self.gang_kinds and not self.mistake and all(each is None for each in said)
 
 
 def declaration_of(
@@ -60,8 +66,8 @@ def declaration_of(
     labels, annotations, owners = meta.labels, meta.annotations, meta.owner_references
     if (
         origin is None
-        and _ANNOTATIONS.isdisjoint(annotations)
-        and PEER_LABELS.isdisjoint(labels)
+        and not (annotations and any(key in PEER_ANNOTATIONS or _is_own(key) for key in annotations))
+        and _LABELS.isdisjoint(labels)
         and (not kinds or ORIGIN_LABELS.isdisjoint(labels))
         and (not owners or owners[0].kind != PODS.name)
     ) or not _is_ours(pod.spec.scheduler_name, schedulers):
@@ -80,8 +86,26 @@ def declaration_of(
         origin,
         (*([origin] if origin and _is_named(origin, kinds) else ()), *([job] if job else ())),
         meta.name if later_requests is not None or (owner is None and name is None) else "",
+        _mistake_in(meta),
     )
     return None if found.is_only_owned and not (owner and owner.kind == PODS.name) else found
+
+
+def _is_own(key: str) -> bool:
+    return key.lower().startswith(_OWN_PREFIXES)
+
+
+def _mistake_in(meta: ObjectMeta) -> str:
+    if unknown := min((key for key in meta.annotations if key not in _OWN and _is_own(key)), default=""):
+        return f"{quoted(unknown)} is an unknown annotation; did you mean {_nearest(unknown)}?"
+    if SIZE in meta.labels and SIZE not in meta.annotations:
+        return f"{SIZE} is a label, and must be an annotation"
+    return ""
+
+
+@cached(256)
+def _nearest(key: str) -> str:
+    return get_close_matches(key.lower(), _OWN, 1, 0)[0]
 
 
 def _is_ours(scheduler: str, schedulers: Collection[str] | None) -> bool:

@@ -98,6 +98,8 @@ class GangReader:
         return of_workload(origin, item)
 
     def _completed(self, said: Declaration, gang: Gang | None, lookup: Lookup) -> Gang | None:
+        if said.mistake:
+            raise GangError(said.mistake)
         topology, later = _topology(said.topology), _later_requests(said.later_requests)
         if gang and _is_several(gang) and (job := said.job):
             gang = within_job(gang, said.namespace, job, lookup)
