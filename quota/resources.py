@@ -46,7 +46,7 @@ class ResourceList(Mapping[str, Quantity]):
         """The list as a scheduler counts it: millicores for cpu, whole units, rounded up, for the rest."""
         if self._amounts is None:
             self._amounts = {
-                name: quantity.milli_value if name == "cpu" else quantity.value
+                name: quantity.milli_value if counts_millis(name) else quantity.value
                 for name, quantity in sorted(self._entries.items())
             }
         return self._amounts
@@ -130,13 +130,18 @@ class ResourceList(Mapping[str, Quantity]):
 NO_RESOURCES = ResourceList()
 
 
+def counts_millis(name: str) -> bool:
+    """Whether `amounts` has the resource in thousandths: cpu, of any flavor."""
+    return name == "cpu" or name.startswith("cpu@")
+
+
 def counts_bytes(name: str) -> bool:
-    return name.endswith(("memory", "storage")) or name.startswith("hugepages-")
+    return name.partition("@")[0].endswith(("memory", "storage")) or name.startswith("hugepages-")
 
 
 def to_quantity(name: str, amount: int) -> Quantity:
     """One entry of `ResourceList.amounts`, as a quantity that prints the way people write that resource."""
-    if name == "cpu":
+    if counts_millis(name):
         return from_nanos(amount * (NANO // 1000), Notation.DECIMAL)
     binary = counts_bytes(name) and (amount % 2**20 == 0 or amount % 1000 != 0)
     return from_nanos(amount * NANO, Notation.BINARY if binary else Notation.DECIMAL)
@@ -145,7 +150,7 @@ def to_quantity(name: str, amount: int) -> Quantity:
 def amount_text(name: str, amount: int) -> str:
     """`str(to_quantity(name, amount))`, quickly: an amount either needs no suffix, or is likely to come again."""
     if amount % 1000:
-        if name == "cpu":
+        if counts_millis(name):
             return f"{amount}m"
         if amount % 1024:
             return str(amount)

@@ -3,6 +3,7 @@
 from quota.elastic.manager import GroupQuotaManager
 from quota.elastic.model.decision import Decision, Reason, Shortfall
 from quota.elastic.model.errors import InUseError, InvalidError, NotFoundError, QuotaError, SpecError
+from quota.elastic.model.flavor import Flavor
 from quota.elastic.model.gang import Gang
 from quota.elastic.model.options import Options
 from quota.elastic.model.pod import QuotaPod
@@ -15,6 +16,7 @@ __all__ = [
     "ROOT",
     "SYSTEM",
     "Decision",
+    "Flavor",
     "Gang",
     "GroupQuotaManager",
     "InUseError",

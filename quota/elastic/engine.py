@@ -182,14 +182,20 @@ class Engine(GroupQuotaManager):
         """Quota's answer for a pod that is not known, as if no other were waiting its turn."""
         return check_alone(self._state, self._state.record_for(pod))
 
-    def kept_nodes(self, pod: QuotaPod) -> list[str]:
-        """The nodes that a pod which fits must keep off."""
-        state = self._state
-        if not state.nodes.nodes:
+    def reserve_among(self, pod: QuotaPod, now: float, offered: Collection[str]) -> Decision:
+        """`reserve`, if it can be on a flavor of the nodes that the scheduler has found for the pod."""
+        return self._reserve(pod, now, offered)
+
+    def kept_nodes(self, pod: QuotaPod, offered: Collection[str] = ()) -> list[str]:
+        """The nodes that a pod which fits must keep off. With a flavor, so are offered ones that are not known yet."""
+        state, known = self._state, self._state.nodes.nodes
+        if not known:
             return []
-        return sorted(
-            state.nodes.names(self._filter.kept_nodes(state.pods.infos.get(pod.uid) or state.record_for(pod)))
-        )
+        info = state.pods.infos.get(pod.uid) or state.record_for(pod)
+        if info.charge.is_open and (choice := self._filter.decide(info).choice):
+            info = choice.as_one_pod()
+        unseen = [name for name in offered if name not in known] if any(info.flavors) else []
+        return sorted([*state.nodes.names(self._filter.kept_nodes(info)), *unseen])
 
     def planned_node(self, uid: str) -> str:
         """Empty but for a member of an admitted gang."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import OrderedDict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -12,13 +12,16 @@ from quota.elastic.admission.admit import Verdict
 from quota.elastic.admission.trial import Trial
 from quota.elastic.model.decision import Decision
 from quota.elastic.model.errors import InUseError, InvalidError, NotFoundError
+from quota.elastic.model.flavor import Flavor
 from quota.elastic.model.options import Options
 from quota.elastic.model.pod import PodInfo, PodState, QuotaPod, charge_of, same_charge
 from quota.elastic.model.spec import ROOT, QuotaSpec
+from quota.elastic.model.workload import GangWorkload
 from quota.elastic.queue.filter import Filter
 from quota.elastic.queue.queue import Queue
 from quota.elastic.sharing.limits import over_max
 from quota.elastic.specs.change import Change
+from quota.elastic.specs.flavors import require_valid_flavors
 from quota.elastic.specs.review import Rule, review
 from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.summary import QuotaInfoSummary, summarise
@@ -59,6 +62,12 @@ class GroupQuotaManager:
     def set_capacity(self, total: ResourceList) -> None:
         _require_valid("capacity", total)
         self._state.set_capacity(total)
+
+    def set_flavors(self, flavors: Iterable[Flavor]) -> None:
+        """Replace them all. One that a group names cannot be left out."""
+        flavors = list(flavors)
+        require_valid_flavors(self._state, flavors)
+        self._state.set_flavors(flavors)
 
     def apply_quota(self, spec: QuotaSpec) -> None:
         """Add a group, or replace its whole spec. Its pods and children stay with it."""
@@ -116,10 +125,13 @@ class GroupQuotaManager:
 
     def pre_filter(self, pod: QuotaPod) -> Decision:
         """Whether the pod fits now, judged as if it had been added. It changes nothing."""
-        return self._judge(pod, self._pods.infos.get(pod.uid)).decision
+        return self._with_flavor(self._judge(pod, self._pods.infos.get(pod.uid)), pod)
 
     def reserve(self, pod: QuotaPod, now: float | None = None) -> Decision:
         """Check and hold in one step. Asking again renews the hold; without `now` it never expires."""
+        return self._reserve(pod, now, ())
+
+    def _reserve(self, pod: QuotaPod, now: float | None, offered: Collection[str]) -> Decision:
         state, info = self._state, self._pods.infos.get(pod.uid)
         if now is not None:
             state.now = now
@@ -127,18 +139,23 @@ class GroupQuotaManager:
             self._queue.turns.reach_filter(info)
         verdict = self._judge(pod, info)
         if not verdict.decision.fits or (info and info.state is _BOUND):
-            return verdict.decision
+            return self._with_flavor(verdict, pod)
+        if verdict.choice and offered:
+            verdict = self._filter.on_offered_flavor(verdict.choice.info, verdict, offered)
+        flavor = self._flavor_in(verdict, pod) if state.flavors.by_name else None
         if info and info.pod.gang and not state.options.queue and info.state is _PENDING:
             self._hold_minimum(info, verdict, now)
         if info is None:
             info = PodInfo(replace(pod, node_name="") if pod.node_name else pod, _HELD, None, charge_of(pod))
+            if flavor is not None:
+                info.flavors = (flavor,)
             self._pods.add(info)
         else:
-            self._pods.update(info, _recharged(info.pod, pod), _HELD)
+            self._pods.update(info, _recharged(info.pod, pod), _HELD, flavor)
         if self._queue:
             self._filter.note_hold(info, verdict)
         self._reservations.start_hold(info.pod if info.pod.has_claims else pod, now)
-        return verdict.decision
+        return replace(verdict.decision, flavor=flavor) if flavor else verdict.decision
 
     def reserve_gang(self, pods: Sequence[QuotaPod], now: float | None = None) -> Decision:
         """Check and hold the pods of one gang in one step: all of them, or none.
@@ -216,12 +233,29 @@ class GroupQuotaManager:
             trial.remove_pod(known)
             return self._filter.decide(self._state.record_for(pod))
 
+    def _flavor_in(self, verdict: Verdict, pod: QuotaPod) -> str | None:
+        choice = verdict.choice
+        if isinstance(choice, GangWorkload):
+            choice = next((each for each in choice.members if each.uid == pod.uid), None)
+        if choice:
+            return choice.flavor
+        known = self._pods.infos.get(pod.uid)
+        is_known = known and (known.state is _BOUND or same_charge(pod, known.pod))
+        flavors = known.flavors if known and is_known else self._pods.flavor_options.of(pod, _PENDING)
+        return flavors[0] if len(flavors) == 1 else None
+
+    def _with_flavor(self, verdict: Verdict, pod: QuotaPod) -> Decision:
+        decision = verdict.decision
+        flavor = self._state.flavors.by_name and decision.fits and self._flavor_in(verdict, pod)
+        return replace(decision, flavor=flavor) if flavor else decision
+
     def _hold_minimum(self, member: PodInfo, verdict: Verdict, now: float | None) -> None:
         gang = self._state.gangs.unless_whole(member.pod)
-        for each in gang.workload.members if gang and gang.workload else ():
+        workload = verdict.choice if isinstance(verdict.choice, GangWorkload) else gang and gang.workload
+        for each in workload.members if gang and workload else ():
             if each.info.state is _PENDING:
                 self._filter.note_member(each, verdict)
-                self._pods.update(each.info, each.info.pod, _HELD)
+                self._pods.update(each.info, each.info.pod, _HELD, each.flavor)
                 self._reservations.start_hold(each.pod, now)
 
     def _make_queue(self) -> Queue | None:
@@ -234,7 +268,7 @@ class GroupQuotaManager:
             self.unreserve(info.pod.uid)
             if info.applied is None:
                 self._lapsed.pop(info.pod.uid, None)
-                self._lapsed[info.pod.uid] = info.pod, now
+                self._lapsed[info.pod.uid] = replace(info.pod, flavor=next(iter(info.flavors), "")), now
             elif self._queue and self._state.options.queue:
                 self._queue.turns.hold_expired(info)
         lapsed, oldest = self._lapsed, now - _LATEST_BINDING if self._state.options.in_cluster else -math.inf
@@ -252,6 +286,7 @@ def _recharged(known: QuotaPod, asked: QuotaPod) -> QuotaPod:
         quota=asked.quota,
         requests=asked.requests,
         non_preemptible=asked.non_preemptible,
+        flavor=asked.flavor,
     )
 
 

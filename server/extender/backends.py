@@ -45,7 +45,7 @@ class LocalBackend:
         self._scheduling = scheduling
 
     async def reserve(self, pod: QuotaPod, nodes: Sequence[str]) -> FilterAnswer:
-        decision = self._scheduling.reserve(pod)
+        decision = self._scheduling.reserve(pod, nodes)
         return (
             FilterAnswer("", self._scheduling.kept_nodes(pod, nodes))
             if decision.fits

@@ -32,7 +32,9 @@ class SchedulerServicer:
     @rpc
     async def Reserve(self, request: pb.ReserveRequest) -> pb.ReserveResponse:
         pod, response = self._pod(request.pod), pb.ReserveResponse()
-        self._write(pod, self._scheduling.reserve(pod), response.decision, request.node_names)
+        self._write(
+            pod, self._scheduling.reserve(pod, request.node_names), response.decision, request.node_names
+        )
         return response
 
     @rpc

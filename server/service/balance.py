@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from quota.elastic import DEFAULT, ROOT, SYSTEM
-from quota.resources import counts_bytes
+from quota.resources import counts_bytes, counts_millis
 
 SHOWN_AS = {ROOT: "(cluster)", DEFAULT: "(default)", SYSTEM: "(system)"}
 NO_LIMIT = "no limit"
@@ -15,7 +15,7 @@ _BINARY_UNITS = (("Ei", 60), ("Pi", 50), ("Ti", 40), ("Gi", 30), ("Mi", 20), ("K
 
 def readable(resource: str, amount: int) -> str:
     """An entry of `ResourceList.amounts` for people, rounded where it is long."""
-    if resource == "cpu":
+    if counts_millis(resource):
         whole, millis = divmod(amount, 1000)
         return f"{whole}.{millis:03}".rstrip("0").rstrip(".") if millis else str(whole)
     for suffix, bits in _BINARY_UNITS if counts_bytes(resource) else ():

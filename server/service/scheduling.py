@@ -35,12 +35,12 @@ class Scheduling:
         start = time.perf_counter()
         return self._record("pre_filter", pod, self._engine.pre_filter(pod), start)
 
-    def reserve(self, pod: QuotaPod) -> Decision:
+    def reserve(self, pod: QuotaPod, offered: Sequence[str] = ()) -> Decision:
         if not self._can_answer():
             return _UNJUDGED
         start = time.perf_counter()
         pod = self._as_known(pod)
-        return self._record("reserve", pod, self._engine.reserve(pod, clock.now()), start)
+        return self._record("reserve", pod, self._engine.reserve_among(pod, clock.now(), offered), start)
 
     def reserve_gang(self, pods: Sequence[QuotaPod]) -> Decision:
         if not self._can_answer():
@@ -52,7 +52,7 @@ class Scheduling:
         """The nodes that a pod which fits must keep off. `offered` are those that the scheduler has found for it."""
         if offered and (planned := self._engine.steer(pod.uid, offered)):
             return [node for node in offered if node != planned]
-        return self._engine.kept_nodes(self._as_known(pod))
+        return self._engine.kept_nodes(self._as_known(pod), offered)
 
     def unreserve(self, uid: str) -> None:
         if not self._can_answer():

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
+from quota.resources import counts_millis
 from server.simulator.policy import Policy
 from server.simulator.pool import Run
 from server.simulator.replay import Outcome
@@ -123,7 +124,7 @@ def _fragmentation(scenario: Scenario, outcome: Outcome) -> dict[str, float] | N
 
 
 def _resource_seconds(resource: str, amount_milliseconds: int) -> float:
-    return amount_milliseconds / (10**6 if resource == "cpu" else 1000)
+    return amount_milliseconds / (10**6 if counts_millis(resource) else 1000)
 
 
 def _utilisation(scenario: Scenario, runs: Sequence[Run]) -> dict[str, float]:

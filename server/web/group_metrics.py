@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from quota.elastic import ROOT
 from quota.elastic.engine import GangPhase, GroupView, StateView
+from quota.resources import counts_millis
 from quota.steps import Steps
 from server.web.waiting_counts import count_by_group
 
@@ -49,7 +50,7 @@ def group_metrics(view: StateView) -> Steps[list[list[str]]]:
         labels = f"{{{owner},resource={_quoted(resource)}}}"
         for name, amount in zip(names, amounts, strict=True):
             if amount is not None:
-                add(name, labels, amount / 1000 if resource == "cpu" else amount)
+                add(name, labels, amount / 1000 if counts_millis(resource) else amount)
 
     unplaced = yield from view.unplaced_pods()
     waiting = yield from count_by_group(unplaced)

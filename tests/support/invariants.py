@@ -19,6 +19,8 @@ class BreachError(AssertionError):
 class Checker:
     """Tell it of each binding and eviction with the pods as they were just before, and of each time of rest."""
 
+    facts_class = Facts
+
     def __init__(self, cluster, is_real=False):
         """A real API server holds evictions to their budgets itself, and shows bindings but not filter calls."""
         self.cluster, self._is_real = cluster, is_real
@@ -39,14 +41,16 @@ class Checker:
         self._has_evicted = True
         self._require("Whole", pod.of in self._damaged, f"{pod} was bound without the rest of its gang")
 
-    def bound(self, pod, pods):
-        facts = Facts(self.cluster, pods)
-        self._require("Ceiling", not facts.over(pod.of, facts.bound, facts.max), f"{pod} passes a max")
+    def bound(self, pod, pods, node):
+        facts = self.facts_class(self.cluster, pods)
+        self._require(
+            "Ceiling", not facts.over(pod.of, facts.bound, facts.max), f"{pod} passes a max on {node}"
+        )
         self._started[pod.uid] = facts
         self._claimants.pop(pod.uid, None)
 
     def evicted(self, victim, claimant, pods, by_reclaim=True, with_owner=False):
-        facts, of = Facts(self.cluster, pods), victim.of
+        facts, of = self.facts_class(self.cluster, pods), victim.of
         goes_with_its_gang = bool(facts.needs(of))
         self._has_evicted = True
         self._winners.add(claimant.uid)
@@ -57,23 +61,29 @@ class Checker:
             self._require("No harm", _budget(facts, of, facts.staying) > 0, f"{victim} went past its budget")
         goes_along = goes_with_its_gang or (with_owner and not facts.counted(of))
         if of.group and of.group != claimant.of.group and not goes_along:
-            used = facts.use(facts.staying)
-            side = [name for name in facts.path(of.group) if name not in facts.path(claimant.of.group)]
-            borrows = any(
-                all(used[name, each] > facts.min(name, each) for name in side)
-                for each in (facts.counted(of) or facts.groups[of.group].max)
-            )
-            uncounted = set(of.requests) - set(facts.counted(of))
-            is_claimed = any(
-                facts.min(name, each) for each in uncounted for name in facts.path(claimant.of.group)
-            )
             self._require(
-                "Safety", borrows or is_claimed, f"{victim} was guaranteed, and went for {claimant}"
+                "Safety",
+                self._is_safe_to_take(facts, victim, claimant),
+                f"{victim} was guaranteed, and went for {claimant}",
             )
+
+    def _is_safe_to_take(self, facts, victim, claimant):
+        of = victim.of
+        used = facts.use(facts.staying)
+        side = [name for name in facts.path(of.group) if name not in facts.path(claimant.of.group)]
+        borrows = any(
+            all(used[name, each] > facts.min(name, each) for name in side)
+            for each in (facts.counted(of) or facts.groups[of.group].max)
+        )
+        uncounted = set(of.requests) - set(facts.counted(of))
+        is_claimed = any(
+            facts.min(name, each) for each in uncounted for name in facts.path(claimant.of.group)
+        )
+        return borrows or is_claimed
 
     def at_rest(self, pods):
         """It changes nothing if it raises, so that it can be asked until a real cluster has settled."""
-        facts, checked = Facts(self.cluster, pods), self.checked.copy()
+        facts, checked = self.facts_class(self.cluster, pods), self.checked.copy()
         try:
             self._judge(facts)
         except BreachError:
@@ -95,6 +105,9 @@ class Checker:
             self._require(
                 "Whole", not facts.needs(of) or (is_kept and of in self._damaged), f"{of} runs in part"
             )
+        self._judge_waiting(facts)
+
+    def _judge_waiting(self, facts):
         firsts = {pod.of: pod for pod in reversed(facts.waiting)}
         for pod in map(facts.unit, (each for each in firsts.values() if each in facts.demand)):
             if _is_behind_a_head(facts, pod):

@@ -7,12 +7,13 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from quota.elastic import Gang, Options, pod_from_object, spec_from_object
+from quota.elastic import Flavor, Gang, Options, pod_from_object, spec_from_object
 from quota.elastic.engine import Engine, ReservationKind, readers
 from quota.objects import decode_object
 from quota.objects.meta import OwnerReference
 from quota.steps import finish
 from tests.support.cluster_facts import Facts, Pod
+from tests.support.flavored_clusters import FlavoredChecker, flavored_cluster
 from tests.support.invariants import BreachError, Checker
 from tests.support.sandbox_objects import SandboxObjects
 from tests.support.untidy_clusters import node_manifest, pod_template, quota_manifest, untidy_cluster
@@ -24,7 +25,8 @@ _MOST_EVICTIONS = 150
 
 class PlayedCluster:
     def __init__(self, cluster, seed=0):
-        self.cluster, self.checker, self.rng = cluster, Checker(cluster), random.Random(seed)
+        self.cluster, self.rng = cluster, random.Random(seed)
+        self.checker = (FlavoredChecker if cluster.flavors else Checker)(cluster)
         options = Options(
             in_cluster=True,
             queue=True,
@@ -39,6 +41,7 @@ class PlayedCluster:
         self._templates, self._to_try, self._evictions = {}, {}, 0
         for node in cluster.nodes:
             self._put_node(node)
+        self.engine.set_flavors(Flavor(each, node_labels={"model": each}) for each in cluster.flavors)
         self.engine.apply_quotas(
             spec_from_object(decode_object(quota_manifest(g, self._make))) for g in cluster.groups.values()
         )
@@ -195,12 +198,12 @@ class PlayedCluster:
         if not nodes:
             engine.note_unschedulable(pod.uid, at_first_sight=False)
             return self._preempt(facts, pod, others)
-        if not engine.reserve(told, self.now).fits:
+        if not engine.reserve_among(told, self.now, nodes).fits:
             engine.note_refusal(pod.uid, parks=True)
         elif nodes := sorted(set(nodes) - set(engine.kept_nodes(told))):
             node = told.nominated_node if told.nominated_node in nodes else self.rng.choice(nodes)
             self.log.append((self.now, "bound", pod.uid, node))
-            self.checker.bound(pod, self.pods.values())
+            self.checker.bound(pod, self.pods.values(), node)
             placement = self._templates[pod.of][1].placement
             return self._put(
                 dataclasses.replace(pod, node=node),
@@ -277,9 +280,9 @@ class PlayedCluster:
             raise BreachError("No harm", f"the evictions do not end: {self.log[-20:]}")
 
 
-def play(seed, gangs=False):
+def play(seed, gangs=False, flavors=False):
     try:
-        return PlayedCluster(untidy_cluster(seed, gangs), seed).play()
+        return PlayedCluster((flavored_cluster if flavors else untidy_cluster)(seed, gangs), seed).play()
     except Exception as error:
         error.add_note(f"seed {seed}")
         raise

@@ -154,7 +154,7 @@ class RealCluster:
             return
         self._objects[name] = {"apiVersion": "v1", "kind": PODS.name, **obj}
         if node and not pod.node:
-            self.checker.bound(pod, list(self._pods.values()))
+            self.checker.bound(pod, list(self._pods.values()), node)
         is_terminating = is_gone or "deletionTimestamp" in meta
         if is_terminating and pod.node and not pod.is_terminating:
             self._judge_eviction(pod, obj)

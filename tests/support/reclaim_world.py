@@ -41,9 +41,9 @@ def accepts(node, pod):
 class World:
     """With `nodes` it is a cluster; with `capacity`, one pool."""
 
-    def __init__(self, *specs, capacity=None, nodes=(), after=0.0, seed=0, **options):
+    def __init__(self, *specs, capacity=None, nodes=(), after=0.0, seed=0, flavors=(), **options):
         self.specs, self.capacity, self.after = {spec.name: spec for spec in specs}, capacity, after
-        self.nodes = {each.name: each for each in nodes}
+        self.nodes, self.flavors = {each.name: each for each in nodes}, flavors
         self.options = Options(in_cluster=bool(nodes), **options)
         self.rng, self.now, self._serial = random.Random(seed), 0.0, itertools.count()
         self.pods, self.plans, self.has_run = {}, [], set()
@@ -58,6 +58,7 @@ class World:
         self.manager = Engine(self.options, self.after, self.now)
         self.state = state_of(self.manager)
         self.reclaimer = reclaimer_of(self.manager)
+        self.manager.set_flavors(self.flavors)
         if self.capacity:
             self.manager.set_capacity(ResourceList(self.capacity))
         for name, each in self.nodes.items():
@@ -121,7 +122,7 @@ class World:
             if self.rng.random() >= chance or pod.uid in self.unplaceable:
                 continue
             places = [each for each in self.places(pod) if self.has_room(each, pod)]
-            if not places or not self.manager.reserve(pod, self.now).fits:
+            if not places or not self.manager.reserve_among(pod, self.now, places).fits:
                 continue
             kept = self.manager.kept_nodes(pod)
             if places := [each for each in places if each not in kept]:

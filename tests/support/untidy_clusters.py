@@ -77,6 +77,8 @@ class Cluster:
     reserve_after: float
     steps: list
     """Each is a list of ("submit", workload), ("finish", number) and ("node", name, state), after which it settles."""
+    flavors: tuple = ()
+    """Each is also the value of its nodes' label `model`."""
 
 
 def untidy_cluster(seed, gangs=False):

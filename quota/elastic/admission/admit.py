@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
+from functools import partial
+
 import msgspec
 
 from quota.elastic.admission.ahead import Ahead
@@ -13,12 +16,14 @@ from quota.elastic.model.decision import Decision, Reason, Shortfall
 from quota.elastic.model.order import Rank, Tier
 from quota.elastic.model.pod import SYSTEM_CRITICAL_PRIORITY, PodInfo
 from quota.elastic.model.spec import SYSTEM
-from quota.elastic.model.workload import GangWorkload, Request
+from quota.elastic.model.workload import GangWorkload, Request, Workload
 from quota.elastic.nodes.amount_index import NodeSet
 from quota.elastic.nodes.packing import Places
 from quota.elastic.sharing.account import Account
-from quota.elastic.sharing.limits import Exceeded, check_quota, over_capacity, over_min, within_min
+from quota.elastic.sharing.by_flavor import Exceeded
+from quota.elastic.sharing.limits import check_quota, over_capacity, over_min, within_min
 from quota.elastic.sharing.quota_info import QuotaInfo
+from quota.elastic.state.flavor_choices import as_on_node, choices
 from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.reservation import Kind
 
@@ -34,6 +39,8 @@ class Verdict(msgspec.Struct, frozen=True, gc=False):
     """Whether it needs quota that is reserved for others, which are behind it."""
     places: Places | None = None
     """Of a gang that can start: the node of each member."""
+    choice: Workload | None = None
+    """Of a workload whose flavor is open: the same, confined to the flavor that this answer is for."""
 
     @property
     def tier(self) -> Tier:
@@ -56,8 +63,15 @@ def admit(
     2. It still does beside the reservations that are ahead of it.
     3. A node, outside `avoid`, has room for it beside those reservations. A `cleared` node is taken to have.
        A gang needs one for each member.
+
+    A workload that accepts several flavors is tried on each.
     """
     group, charge = state.groups[request.group], request.charge
+    if charge.is_open and isinstance(request, Workload):
+        ask = partial(
+            admit, state, backfill=backfill, exact=exact, is_queued=is_queued, avoid=avoid, cleared=cleared
+        )
+        return best_of(choices(state, as_on_node(state, request, cleared)), ask)
     plain = check_quota(group, charge, state.options, exact=exact)
     if not plain.fits and not (backfill and may_backfill(state, charge, plain)):
         return Verdict(plain)
@@ -90,16 +104,49 @@ def admit(
     return Verdict(plain if node is None else decision, ahead.rank, node, displaces, places)
 
 
+def best_of(confined: Iterable[Workload], verdict_on: Callable[[Workload], Verdict]) -> Verdict:
+    """The answer for the first choice that can start within its share; else for the one that comes nearest to that."""
+    found = []
+    for choice in confined:
+        found.append(verdict := msgspec.structs.replace(verdict_on(choice), choice=choice))
+        if verdict.node is not None and not verdict.tier.backfills:
+            return verdict
+    return min(
+        found, key=lambda it: (it.node is None, it.tier.backfills, not it.rank, _distance(it.decision))
+    )
+
+
+def _distance(decision: Decision) -> tuple[bool, ...]:
+    return not decision.fits, decision.reason.never, decision.reason is Reason.OVER_MAX
+
+
 def check_alone(state: QuotaState, info: PodInfo, exact: bool = False) -> Decision:
     """Quota's answer for a pod that is not assigned, with nothing reserved. It is judged as if it were demand."""
-    group = state.groups[info.group]
+    group, check = state.groups[info.group], _on_any_flavor if info.charge.is_open else None
     if info.is_demand:
-        return check_quota(group, info.charge, state.options, None, exact)
+        return (
+            check(state, info, exact)
+            if check
+            else check_quota(group, info.charge, state.options, None, exact)
+        )
     if info.membership_refusal:
         return state.membership.refusal(info, info.membership_refusal)
     with Trial(state) as trial:
         trial.count_as_demand(info)
-        return check_quota(group, info.charge, state.options, None, exact)
+        return (
+            check(state, info, exact)
+            if check
+            else check_quota(group, info.charge, state.options, None, exact)
+        )
+
+
+def _on_any_flavor(state: QuotaState, info: PodInfo, exact: bool) -> Decision:
+    group, refusals = state.groups[info.group], list[Decision]()
+    for choice in choices(state, Workload.of(info)):
+        if (decision := check_quota(group, choice.charge, state.options, None, exact)).fits:
+            return decision
+        refusals.append(decision)
+    return min(refusals, key=_distance)
 
 
 def tier_of(state: QuotaState, request: Request, plain: Decision) -> Tier:

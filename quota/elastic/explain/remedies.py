@@ -16,7 +16,7 @@ from quota.elastic.model.workload import GangWorkload, Workload
 from quota.elastic.sharing.limits import over_min
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.state.quota_state import QuotaState
-from quota.resources import counts_bytes
+from quota.resources import counts_bytes, counts_millis
 from quota.steps import Steps, in_slices
 
 
@@ -109,7 +109,9 @@ def _up_to(available: list[Step], totals: Mapping[str, int]) -> list[Step]:
 
 def _grain(resource: str, requested: int) -> int:
     """The round unit that the pod's request is written in, which remedies are given in too."""
-    units = (1000, 100) if resource == "cpu" else (2**30, 2**20, 10**6) if counts_bytes(resource) else ()
+    units = (
+        (1000, 100) if counts_millis(resource) else (2**30, 2**20, 10**6) if counts_bytes(resource) else ()
+    )
     return next((unit for unit in units if not requested % unit), 1)
 
 

@@ -22,6 +22,8 @@ class Charge(msgspec.Struct, frozen=True, gc=False):
 
     amounts: Amounts
     non_preemptible: bool = False
+    is_open: bool = False
+    """Its flavor has yet to be chosen, so it has only the plain resources."""
 
 
 class Footprint(dict[str, int]):

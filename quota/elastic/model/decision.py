@@ -118,6 +118,8 @@ class Decision(msgspec.Struct, frozen=True, gc=False):
     """The limits of `limited_by` that the pod exceeds on its own. `shortfalls` are of the first rule that fails."""
     gang: str = ""
     """Where the refusal is of the pod's whole gang, its key. The shortfalls are then the gang's."""
+    flavor: str = ""
+    """Of a pod that fits: the flavor that it is charged for, and must run on."""
 
     @property
     def exceeded(self) -> list[str]:

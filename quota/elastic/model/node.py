@@ -18,3 +18,5 @@ class NodeInfo(msgspec.Struct, frozen=True, gc=False):
     """Whether a pod evicted from the node would leave it."""
     in_service: bool = True
     """A node that is not adds only what is bound to it to the capacity."""
+    flavor: str = ""
+    """The engine works it out from the labels."""

@@ -60,6 +60,8 @@ class QuotaPod(_Identity, frozen=True, kw_only=True):
     over_limit: str = ""
     """Which limit on a pod's size it is past. It is then refused, and its placement is not read."""
     gang: Gang | None = None
+    flavor: str = ""
+    """The only flavor that it accepts. If its node is not known, the one that it runs on."""
 
     @property
     def key(self) -> str:
@@ -112,6 +114,13 @@ class PodInfo(msgspec.Struct, eq=False, gc=False):
     """It is past its deletion grace on a node that is not ready, and counts for nothing."""
     domain: Domain | None = None
     """Where it must run, as a member beyond the minimum of a gang that runs there."""
+    flavors: tuple[str, ...] = ()
+    """Those that it may run on, in order; once it is assigned, the one. Empty where flavors play no part."""
+
+    @property
+    def gang_kind(self) -> tuple[str, ResourceList]:
+        """Members of one kind get one flavor."""
+        return self.pod.gang.role if self.pod.gang else "", self.pod.requests
 
     @property
     def footprint(self) -> Footprint:
@@ -148,4 +157,5 @@ def same_charge(one: QuotaPod, other: QuotaPod) -> bool:
         and one.quota == other.quota
         and one.namespace == other.namespace
         and one.non_preemptible == other.non_preemptible
+        and one.flavor == other.flavor
     )

@@ -55,3 +55,6 @@ class QuotaSpec:
         for field in ("min", "max", "shared_weight", "tree_capacity"):
             if not isinstance(given := getattr(self, field), ResourceList | None):
                 object.__setattr__(self, field, ResourceList(given))
+
+    def resource_names(self) -> set[str]:
+        return {*self.min, *self.max, *self.no_ceiling, *self.shared_weight, *(self.tree_capacity or ())}

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import msgspec
 
 from quota.elastic.model.charge import Charge, Footprint, add_amounts, joint_footprint
+from quota.elastic.model.flavor import Flavors
 from quota.elastic.model.gang import gang_uid
 from quota.elastic.model.order import REPLACING, Order, order_of
 from quota.elastic.model.placement import Placement
@@ -32,6 +33,8 @@ class Shape(NamedTuple):
     """The time before which it may not reserve, because it has missed a turn."""
     by_gang: Hashable = None
     """Of a gang, its members' shapes and its topology. Of one member, the domain and the charge that it is given."""
+    by_flavor: Hashable = ()
+    """The flavors that it may run on, and what it is charged for. A member's choice depends on its gang too."""
 
     @classmethod
     def of(cls, info: PodInfo) -> Shape:
@@ -47,6 +50,7 @@ class Shape(NamedTuple):
             info.has_unknown_node,
             reserves_from,
             pod.gang and (info.domain, *info.charge.amounts.items()),
+            info.flavors and (info.flavors, *info.charge.amounts, info.charge.is_open and pod.gang),
         )
 
 
@@ -77,11 +81,26 @@ class Workload(Request, eq=False, gc=False):
     shape: Shape
     joined: float
     """When it came into the queue."""
+    flavor: str | None
+    """The one that it is confined to. None if its flavor is open, or plays no part."""
+    open_form: Workload | None
+    """What stands in line, if this is one of the choices for that."""
 
     @classmethod
     def of(cls, info: PodInfo, now: float = 0.0) -> Workload:
-        pod = info.pod
-        return cls(info.group, order_of(pod), info.charge, info.footprint, info, Shape.of(info), now)
+        order, flavor = order_of(info.pod), info.flavors[0] if len(info.flavors) == 1 else None
+        return cls(info.group, order, info.charge, info.footprint, info, Shape.of(info), now, flavor, None)
+
+    @property
+    def in_line(self) -> Workload:
+        return self.open_form or self
+
+    def confined(self, flavor: str | None, flavors: Flavors) -> Self:
+        """Of a lone pod or a member. One whose flavor is not open is returned as it is."""
+        if flavor is None or not self.charge.is_open:
+            return self
+        charge = flavors.charged(self.charge, self.pod.requests, (flavor,))
+        return msgspec.structs.replace(self, charge=charge, flavor=flavor, open_form=self)
 
     def is_current(self) -> bool:
         """Whether its pod still has this shape and order."""
@@ -93,7 +112,9 @@ class Workload(Request, eq=False, gc=False):
 
     def as_one_pod(self) -> PodInfo:
         """What claims quota and room from others."""
-        return self.info
+        if self.open_form is None:
+            return self.info
+        return msgspec.structs.replace(self.info, charge=self.charge, flavors=(self.flavor or "",))
 
 
 class GangWorkload(Workload, eq=False, gc=False):
@@ -127,10 +148,7 @@ class GangWorkload(Workload, eq=False, gc=False):
         kinds: dict[Shape, list[Workload]] = {}
         for each in (members := sorted(members, key=lambda each: each.order)):
             kinds.setdefault(each.shape, []).append(each)
-        total, protected = dict[str, int](), dict[str, int]()
-        for first, *rest in kinds.values():
-            add_amounts(total, first.charge.amounts, 1 + len(rest))
-            add_amounts(protected, first.charge.amounts, (1 + len(rest)) * first.charge.non_preemptible)
+        total, protected = _sums(list(kinds.values()))
         # Pod affinity to each other keeps the members in one domain too.
         among_them = (mark.topology_key for each in kinds for mark in each.ties.needs & each.ties.gives)
         topology, domain = where[0] or min(among_them, default=""), where[1]
@@ -146,18 +164,34 @@ class GangWorkload(Workload, eq=False, gc=False):
         return cls(
             first.group,
             (min(-shape.priority, REPLACING) if running else -shape.priority, created, gang_uid(key)),
-            Charge(total, shape.non_preemptible),
+            total,
             first.footprint,
             first.info,
             shape,
             joined,
+            first.flavor,
+            None,
             key,
             tuple(members),
             tuple(kinds.values()),
             tuple(running),
             topology,
             domain,
-            Charge(protected, non_preemptible=True),
+            protected,
+        )
+
+    def with_kinds(self, kinds: Sequence[Sequence[Workload]]) -> Self:
+        """The same gang, with its members confined to flavors."""
+        confined = {each.in_line: each for alike in kinds for each in alike}
+        members, (total, protected) = tuple([confined[each] for each in self.members]), _sums(kinds)
+        return msgspec.structs.replace(
+            self,
+            charge=total,
+            flavor=members[0].flavor,
+            open_form=self,
+            members=members,
+            kinds=tuple(kinds),
+            protected=protected,
         )
 
     @property
@@ -185,6 +219,17 @@ class GangWorkload(Workload, eq=False, gc=False):
     def as_nominee(self) -> GangWorkload:
         """Under its first member's UID, whose nomination then stands for all of theirs."""
         return msgspec.structs.replace(self, order=(*self.order[:2], self.pod.uid))
+
+
+def _sums(kinds: Sequence[Sequence[Workload]]) -> tuple[Charge, Charge]:
+    """What all the members are charged, and what the non-preemptible ones are."""
+    total, protected = dict[str, int](), dict[str, int]()
+    charges = [alike[0].charge for alike in kinds]
+    for alike, charge in zip(kinds, charges, strict=True):
+        add_amounts(total, charge.amounts, len(alike))
+        add_amounts(protected, charge.amounts, len(alike) * charge.non_preemptible)
+    is_protected, is_open = all(it.non_preemptible for it in charges), any(it.is_open for it in charges)
+    return Charge(total, is_protected, is_open), Charge(protected, non_preemptible=True)
 
 
 class LeastRequest(Request, eq=False, gc=False):

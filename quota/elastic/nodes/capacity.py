@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from quota.elastic.model.charge import Amounts, add_amounts
+from quota.elastic.model.flavor import flavored
 from quota.elastic.model.node import NodeInfo
 
 _ALWAYS_CHECKED = frozenset(("cpu", "memory", "ephemeral-storage", "pods"))
@@ -25,6 +26,10 @@ class Capacity:
         """Without `follows_use`, only the pods of a known node that is out of service add to it."""
         self._follows_use = follows_use
         self.total: dict[str, int] = {}
+        self.by_flavor: dict[str, int] = {}
+        """The part of `total` that is on each flavor's nodes, by `RESOURCE@FLAVOR`."""
+        self._flavor_of: dict[str, str] = {}
+        """By node: the flavor that `_beyond` is counted for."""
         self.revision = 0
         """Goes up when `total` changes."""
         self._beyond: dict[str, dict[str, int]] = {}
@@ -39,6 +44,7 @@ class Capacity:
     def count_node(self, node: NodeInfo, sign: int) -> None:
         if node.in_service:
             add_amounts(self.total, node.allocatable.amounts, sign)
+            self._add_to_flavor(node.flavor, node.allocatable.amounts, sign)
             self.revision += 1
         add_amounts(self._listed, dict.fromkeys(node.allocatable.amounts, 1), sign)
         self._update_checked()
@@ -52,7 +58,11 @@ class Capacity:
         """
         old, is_out = self._beyond.get(name, _NOTHING), node is not None and not node.in_service
         offered = node.allocatable.amounts if node and is_out else _NOTHING
-        changes = {}
+        changes, flavor = {}, node.flavor if node else ""
+        if old and self._flavor_of[name] != flavor:
+            self._add_to_flavor(self._flavor_of[name], old, -1)
+            self._add_to_flavor(flavor, old, 1)
+            self._flavor_of[name] = flavor
         for resource in {*old, *free, *offered} if resources is None else resources:
             beyond = offered.get(resource, 0) - free.get(resource, 0)
             if not is_out and (beyond < 0 or not self._follows_use):
@@ -62,8 +72,10 @@ class Capacity:
         if not changes:
             return False
         add_amounts(self._beyond.setdefault(name, {}), changes)
+        self._flavor_of[name] = flavor
         if not self._beyond[name]:
-            del self._beyond[name]
+            del self._beyond[name], self._flavor_of[name]
+        self._add_to_flavor(flavor, changes, 1)
         add_amounts(self.total, changes)
         self.revision += 1
         return True
@@ -71,7 +83,10 @@ class Capacity:
     def leaving_with(self, node: str, amounts: Amounts) -> Amounts:
         """By how much the total falls when a pod that asks for so much leaves the node."""
         beyond = self._beyond.get(node, _NOTHING)
-        return {name: min(amount, beyond[name]) for name, amount in amounts.items() if name in beyond}
+        lost = {name: min(amount, beyond[name]) for name, amount in amounts.items() if name in beyond}
+        if flavor := self._flavor_of.get(node):
+            lost |= {flavored(name, flavor): amount for name, amount in lost.items()}
+        return lost
 
     def is_checked(self, resource: str) -> bool:
         return resource in self.checked or resource.startswith("hugepages-")
@@ -101,6 +116,10 @@ class Capacity:
     def count_waiting(self, resources: Iterable[str], sign: int) -> None:
         """Some waiting pods ask for these resources or, with -1, no longer do."""
         add_amounts(self._wanted, dict.fromkeys(resources, sign))
+
+    def _add_to_flavor(self, flavor: str, amounts: Amounts, sign: int) -> None:
+        if flavor:
+            add_amounts(self.by_flavor, {flavored(name, flavor): n for name, n in amounts.items()}, sign)
 
     def _update_checked(self) -> None:
         self.checked = _ALWAYS_CHECKED.union(self._listed, self._required)

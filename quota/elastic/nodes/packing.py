@@ -168,7 +168,8 @@ class DrainedPacker(Packer):
 
     def roomy(self, member: Workload, footprint: Footprint) -> NodeSet:
         table = self.table
-        return self._drained.nodes_for(table.capacity.checked_part(footprint), table.could_take(member.info))
+        among = table.could_take(member.info) & table.of_flavor(member.flavor)
+        return self._drained.nodes_for(table.capacity.checked_part(footprint), among)
 
     def footprint(self, member: Workload) -> Footprint:
         """`could_take` has seen to its pod affinity."""

@@ -41,6 +41,7 @@ class NodeTable:
         """Goes up when a node is added, changed or dropped, so that a remembered `NodeSet` may be wrong."""
         self.free_revision = 0
         """Goes up when what is free on a node changes."""
+        self._of_flavor: dict[str, NodeSet] = {}
         self._numbers: dict[str, int] = {}
         self._names: dict[int, str] = {}
         self._spare_numbers: list[int] = []
@@ -123,7 +124,12 @@ class NodeTable:
 
     def accepting(self, pod: QuotaPod) -> NodeSet:
         """The nodes that the pod could run on if they were empty."""
-        return self.suiting(pod.requests, pod.placement) & self.in_service & self.ready
+        nodes = self.suiting(pod.requests, pod.placement) & self.in_service & self.ready
+        return nodes & self.of_flavor(pod.flavor) if pod.flavor else nodes
+
+    def of_flavor(self, flavor: str | None) -> NodeSet:
+        """With None, every node."""
+        return -1 if flavor is None else self._of_flavor.get(flavor, 0)
 
     def could_take(self, info: PodInfo) -> NodeSet:
         """Of those, the ones that neither its pod affinity closes, nor a clash with its own workload or a DaemonSet.
@@ -172,6 +178,8 @@ class NodeTable:
         """`accepting` for a workload, or for any of those that a request stands for."""
         if isinstance(request, Workload):
             nodes, domain = self.accepting(request.pod), request.info.domain
+            if request.flavor is not None:
+                nodes &= self.of_flavor(request.flavor)
             return nodes & self.having(*domain) if domain else nodes
         if isinstance(request, LeastRequest) and request.nodes_revision == self.revision:
             return request.nodes
@@ -265,6 +273,7 @@ class NodeTable:
 
     def _count(self, node: NodeInfo, number: int, sign: int) -> None:
         self._labels.toggle(node, number)
+        self._of_flavor[node.flavor] = self.of_flavor(node.flavor) ^ 1 << number
         self.ready ^= node.ready << number
         self.not_ready ^= (not node.ready) << number
         self.in_service ^= node.in_service << number

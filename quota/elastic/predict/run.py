@@ -62,7 +62,7 @@ def start_in_order(state: QuotaState, queue: Queue) -> Steps[list[PodOutcome]]:
             return started
         for each in list(state.reservations.of_gang[turn.gang].values()) if turn.gang else [turn]:
             started.append(PodOutcome(each.workload.pod, each.workload.group, gang=turn.gang))
-            state.bind(each.workload.info, each.node or _SOME_NODE)
+            state.bind(each.workload.info, each.node or _SOME_NODE, each.workload.flavor)
             yield
 
 

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from quota.elastic.model.flavor import Flavor
 from quota.elastic.model.gang import Minimum
 from quota.elastic.model.node import NodeInfo
 from quota.elastic.model.options import Options
@@ -18,6 +19,7 @@ from quota.elastic.reclaim.projection import is_expected_to_leave
 from quota.elastic.sharing.tree import ancestry
 from quota.elastic.specs.change import Change
 from quota.elastic.specs.review import doubted_by, review_all
+from quota.elastic.state.flavor_choices import choices
 from quota.elastic.state.gang_clocks import Failure
 from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.reservation import Kind, Reservation
@@ -46,6 +48,7 @@ class Snapshot:
     spec_errors: Mapping[str, str]
     misread: Mapping[str, str]
     capacity: ResourceList | None
+    flavors: tuple[Flavor, ...]
     nodes: list[NodeInfo]
     checked_resources: frozenset[str]
     pods: list[PodInfo]
@@ -74,6 +77,7 @@ class Snapshot:
     def restore(self, state: QuotaState, queue: Queue) -> Steps[None]:
         """Fill an empty state. Parents go first, so that no group is placed twice."""
         state.now, specs = self.now, self.specs
+        state.set_flavors(self.flavors)
         for spec in (
             yield from sort_in_steps(list(specs.values()), lambda it: len(ancestry(it, specs.get)[0]))
         ):
@@ -114,7 +118,7 @@ class Snapshot:
                 and each.kind is not Kind.HOLD
                 and (each.kind.is_nomination or workload.shape == each.workload.shape)
             ):
-                state.reservations.put(replace(each, workload=workload))
+                state.reservations.put(replace(each, workload=_like(state, workload, each.workload)))
             yield
         for info in late:
             state.pods.add(info)
@@ -138,7 +142,7 @@ class Snapshot:
         for uid, each in self.reservations.items():
             info = state.pods.infos.get(uid)
             if info and info.pod.gang and not info.pod.node_name and (each.gang or info.is_assigned):
-                state.reservations.put(replace(each, workload=Workload.of(info)))
+                state.reservations.put(replace(each, workload=_like(state, Workload.of(info), each.workload)))
                 yield
         yield from state.gang_review.catch_up()
 
@@ -147,6 +151,12 @@ class Snapshot:
         while self.pods:
             del self.pods[-1024:]
             yield
+
+
+def _like(state: QuotaState, workload: Workload, original: Workload) -> Workload:
+    """With the flavors that the original's reservation has, if it still can have them."""
+    possible = list(choices(state, workload))
+    return next((each for each in possible if each.charge == original.charge), possible[0])
 
 
 def take_snapshot(state: QuotaState, evicted: Collection[str]) -> Steps[Snapshot]:
@@ -161,6 +171,7 @@ def take_snapshot(state: QuotaState, evicted: Collection[str]) -> Steps[Snapshot
         spec_errors={group.name: group.spec_error for group in groups if group.spec_error},
         misread=state.doubts.misread,
         capacity=state.stated_capacity,
+        flavors=tuple(state.flavors.by_name.values()),
         nodes=sorted(nodes.nodes.values(), key=lambda node: nodes.number(node.name) or 0),
         checked_resources=nodes.capacity.checked,
         pods=[],

@@ -197,7 +197,7 @@ class AdmissionPass:
                 yield from self.gangs.give(gang, verdict.places)
 
     def _put_turn(self, workload: Workload, verdict: Verdict) -> None:
-        turn = Reservation(workload, Kind.TURN, verdict.tier, verdict.node or "")
+        turn = Reservation(verdict.choice or workload, Kind.TURN, verdict.tier, verdict.node or "")
         if old := self._table.by_uid.get(workload.uid):
             turn = replace(turn, since=old.since, leads_group=old.leads_group, is_overdue=old.is_overdue)
         self._table.put(turn)

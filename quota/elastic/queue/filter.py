@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 
-from quota.elastic.admission.admit import Verdict, admit, check_alone, tier_of
+from quota.elastic.admission.admit import Verdict, admit, best_of, check_alone, tier_of
 from quota.elastic.admission.ahead import Ahead
 from quota.elastic.admission.backfill import may_backfill
 from quota.elastic.admission.node_choice import find_node, kept_nodes
 from quota.elastic.admission.trial import Trial
 from quota.elastic.model.decision import Decision, Reason
 from quota.elastic.model.errors import InvalidError
+from quota.elastic.model.flavor import NO_FLAVOR
 from quota.elastic.model.order import Tier
 from quota.elastic.model.pod import SYSTEM_CRITICAL_PRIORITY, PodInfo
 from quota.elastic.model.workload import Workload
 from quota.elastic.nodes.amount_index import NodeSet
 from quota.elastic.queue.gang_filter import by_its_gangs_turn, for_member
 from quota.elastic.queue.queue import Queue
+from quota.elastic.sharing.limits import check_quota
+from quota.elastic.state.flavor_choices import choices
 from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.reservation import Kind, Reservation
 from quota.steps import finish
@@ -43,6 +47,10 @@ class Filter:
         if state.gangs.stale:
             self.catch_up(info.group)
         decision = check_alone(state, info, exact)
+        if decision.fits and info.charge.is_open and not self._table.ranked:
+            if (verdict := self._passes_behind_all(info, exact)) and verdict.decision.fits:
+                return verdict
+            return self.verdict(info, exact)
         if self._table.ranked if decision.fits else may_backfill(state, info.charge, decision):
             return self.verdict(info, exact)
         return Verdict(decision)
@@ -65,6 +73,18 @@ class Filter:
             workload = self._workload(info)
             with self.up_to_date(workload):
                 return self.admit(workload, exact)
+
+    def on_offered_flavor(self, info: PodInfo, verdict: Verdict, offered: Collection[str]) -> Verdict:
+        """The scheduler may have ruled out the chosen flavor's nodes, or not have looked at them. Try the others."""
+        state, known = self._state, self._state.nodes.nodes
+        flavors = {known[name].flavor for name in offered if name in known}
+        if verdict.choice is None or verdict.choice.flavor in flavors or state.gangs.unless_whole(info.pod):
+            return verdict
+        with Trial(state) as trial:
+            trial.count_as_demand(info)
+            others = [each for each in choices(state, self._workload(info)) if each.flavor in flavors]
+            other = best_of(others, self.admit) if others else verdict
+        return verdict if other.node is None else other
 
     def decide_gang(self, members: Sequence[PodInfo]) -> Verdict:
         """For the known pods of one gang, which ask together. It is yes, too, if they have all started."""
@@ -109,19 +129,22 @@ class Filter:
         if verdict.node is not None or not verdict.decision.fits or verdict.tier is Tier.CRITICAL:
             return verdict
         nodes, pod = state.nodes, workload.pod
-        roomy = state.room.nodes_for(
-            workload.footprint, nodes.suiting(pod.requests, pod.placement) & nodes.ready
+        suiting = nodes.suiting(pod.requests, pod.placement) & nodes.of_flavor(
+            (verdict.choice or workload).flavor
         )
+        roomy = state.room.nodes_for(workload.footprint, suiting & nodes.ready)
         # The scheduler may use a node that is out of service here, such as one outside --node-selector.
         if not roomy or roomy & ~nodes.in_service:
             return verdict
         first = self._table.on_node.get(next(nodes.names(roomy)), {}).values()
         reason = Reason.KEPT_FOR_ANOTHER if any(each.kind.is_nomination for each in first) else Reason.QUEUED
-        return Verdict(Decision(False, reason, workload.group), verdict.rank)
+        return Verdict(Decision(False, reason, workload.group), verdict.rank, choice=verdict.choice)
 
     def note_hold(self, info: PodInfo, verdict: Verdict) -> None:
         """A pod that has just passed takes room on some node, until the watch shows which."""
         state, own = self._state, self._table.by_uid.get(info.pod.uid)
+        if own and own.kind is not Kind.HEAD and verdict.choice and verdict.node and verdict.node != own.node:
+            self._table.put(replace(own, node=verdict.node))
         if (own and own.kind is not Kind.HEAD) or not (own or state.knows_nodes):
             return
         workload, node = Workload.of(info, state.now), verdict.node
@@ -147,6 +170,8 @@ class Filter:
         if own and own.gang and own.node and passed:
             return known & ~nodes.only(own.node)
         kept = self._kept_for_those_ahead(info, passed)
+        if passed and self._state.flavors.divided_part(info.pod.requests) and not info.charge.is_open:
+            kept |= nodes.in_service & ~nodes.of_flavor(info.flavors[0] if info.flavors else NO_FLAVOR)
         if self._table.of_gang and info.pod.priority < SYSTEM_CRITICAL_PRIORITY:
             kept |= self._table.planned_nodes() & ~(nodes.only(own.node) if own and passed else 0)
         return kept | known & ~nodes.having(*info.domain) if info.domain else kept
@@ -192,8 +217,11 @@ class Filter:
         own = self._table.by_uid.get(info.pod.uid)
         if not (own and own.kind is Kind.TURN and own.workload.info is info):
             return None
-        decision = check_alone(state, info)
-        return Verdict(decision, own.rank, own.node) if decision.reason is Reason.FITS else None
+        decision = check_quota(state.groups[info.group], own.workload.charge, state.options)
+        choice = own.workload if own.workload.open_form else None
+        return (
+            Verdict(decision, own.rank, own.node, choice=choice) if decision.reason is Reason.FITS else None
+        )
 
     def _passes_behind_all(self, info: PodInfo, exact: bool) -> Verdict | None:
         """A new pod often reaches the filter before the watch shows it. Mostly it needs no place in the queue."""

@@ -28,7 +28,7 @@ def by_its_gangs_turn(state: QuotaState, info: PodInfo) -> Verdict | None:
         state, turn
     ):
         return None
-    return Verdict(state.groups[info.group].fits, turn.rank, turn.node)
+    return Verdict(state.groups[info.group].fits, turn.rank, turn.node, choice=turn.workload)
 
 
 def for_member(state: QuotaState, info: PodInfo, places: bool, exact: bool = False) -> Verdict | None:
@@ -50,7 +50,7 @@ def for_member(state: QuotaState, info: PodInfo, places: bool, exact: bool = Fal
         return Verdict(gang.refused(Reason.INCOMPLETE_GANG, _BEYOND))
     verdict = admit(state, workload, exact=exact, avoid=0 if places else EVERY_NODE)
     if not verdict.decision.fits:
-        return Verdict(replace(verdict.decision, gang=key), verdict.rank)
+        return Verdict(replace(verdict.decision, gang=key), verdict.rank, choice=verdict.choice)
     if verdict.node is None or not places:
-        return Verdict(gang.refused(Reason.GANG_NO_ROOM, _NO_ROOM), verdict.rank)
+        return Verdict(gang.refused(Reason.GANG_NO_ROOM, _NO_ROOM), verdict.rank, choice=verdict.choice)
     return verdict if pod.uid in gang.needed else Verdict(gang.refused(Reason.INCOMPLETE_GANG, _BEYOND))

@@ -71,6 +71,7 @@ class GangTurns:
             if own is None or own.shape != member.shape:
                 self._state.gangs.stale[gang.key] = None
                 return
+            own = own.confined(member.flavor, self._state.flavors)
             self._table.put(Reservation(own, Kind.TURN, Tier.ADMITTED, node, gang=gang.key))
             if count > _WITHOUT_A_PAUSE:
                 self._triggers.nodes.setdefault(node, False)

@@ -50,7 +50,7 @@ class HeadNodes:
     def rivals(self, head: Reservation) -> list[Reservation]:
         """The other heads whose nodes it takes."""
         found = () if head.is_own_group_only else filter(None, map(self._table.draining.get, head.nodes))
-        return [each for each in dict.fromkeys(found) if each.workload is not head.workload]
+        return [each for each in dict.fromkeys(found) if each.workload.in_line is not head.workload.in_line]
 
     def _may_keep(self, head: Reservation, old: Reservation) -> bool:
         nodes, table, workload = self._state.nodes, self._table, head.workload

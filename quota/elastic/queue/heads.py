@@ -5,14 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
-from quota.elastic.admission.admit import Verdict
+from quota.elastic.admission.admit import Verdict, admit, best_of
 from quota.elastic.model.decision import Reason
 from quota.elastic.model.order import NOT_RESERVING, Tier
 from quota.elastic.model.workload import GangWorkload, Request, Workload
 from quota.elastic.queue.head_nodes import LEAST_PATIENCE, HeadNodes
 from quota.elastic.sharing.limits import fits_alone, over_max, over_runtime
 from quota.elastic.state.deadlines import Deadlines
+from quota.elastic.state.flavor_choices import choices
 from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.reservation import Kind, Reservation
 
@@ -72,13 +74,14 @@ class Heads:
     def reserve(self, workload: Workload, verdict: Verdict) -> bool:
         """Make it the head, given why it cannot start within its share. Returns whether anything changed."""
         old = self._table.heads.get(workload.group)
-        head = self.reservation_for(workload, verdict, old if old and old.workload is workload else None)
+        is_same = old is not None and old.workload.in_line is workload
+        head = self.reservation_for(workload, verdict, old if is_same else None)
         overdue_at = math.inf if head.is_overdue else workload.order[1] + self._state.options.reserve_after
         moves_at = self._nodes.moves_at(head) if head.node and head.is_overdue else math.inf
         self._alarms.set(workload.uid, min(overdue_at, moves_at, self._gives_way_at(head)))
         if old and _terms(old) == _terms(head):
             return False
-        if old and old.workload is not workload:
+        if old and not is_same:
             self._table.drop(old.workload.uid)
         for rival in self._nodes.rivals(head):
             self._table.put(replace(rival, node="", rooms=None))
@@ -88,6 +91,8 @@ class Heads:
     def reservation_for(
         self, workload: Workload, verdict: Verdict, old: Reservation | None = None
     ) -> Reservation:
+        if workload.charge.is_open:
+            workload, verdict, old = self._on_one_flavor(workload, verdict, old)
         head = self._with_terms(workload, verdict, old)
         if not head.node:
             short = verdict.decision.shortfalls
@@ -97,6 +102,22 @@ class Heads:
             )
             head.progress = old.progress if old and is_no_nearer else (lack, self._state.now)
         return head
+
+    def _on_one_flavor(
+        self, workload: Workload, verdict: Verdict, old: Reservation | None
+    ) -> tuple[Workload, Verdict, Reservation | None]:
+        """It waits for one flavor, but still takes any other that has room first.
+
+        It stays with that one unless it lacks quota there and not elsewhere, or only services are left there.
+        """
+        possible = [each for each in choices(self._state, workload) if self.may_reserve(each)]
+        possible = [each for each in possible if self._can_drain(each, services_stay=True)] or possible
+        kept = [each for each in possible if old and each.charge == old.workload.charge]
+        if possible:
+            verdict = best_of(dict.fromkeys(kept + possible), partial(admit, self._state))
+        if old and verdict.choice in kept:
+            return old.workload, verdict, old
+        return verdict.choice or workload, verdict, None
 
     def _with_terms(self, workload: Workload, verdict: Verdict, old: Reservation | None) -> Reservation:
         state, decision, options = self._state, verdict.decision, self._state.options
@@ -125,6 +146,8 @@ class Heads:
 
     def _can_drain(self, request: Request, services_stay: bool) -> bool:
         state = self._state
+        if request.charge.is_open and isinstance(request, Workload):
+            return any(self._can_drain(each, services_stay) for each in choices(state, request))
         if state.knows_nodes and not (
             state.gang_review.workloads.could_drain(request, services_stay)
             if isinstance(request, GangWorkload)

@@ -132,7 +132,7 @@ class WorkloadIndex:
         least = LeastRequest(
             workload.group,
             workload.order,
-            workload.charge,
+            _on_any_flavor(workload.charge),
             footprint(workload.shape.requests),
             self._nodes.usable_by(workload),
             self._nodes.revision,
@@ -143,6 +143,12 @@ class WorkloadIndex:
 
 _HALVES = (slice(None, _FAN_OUT * 2 // 3), slice(_FAN_OUT * 2 // 3, None))
 """The first is the larger, since most workloads are added at the end."""
+
+
+def _on_any_flavor(charge: Charge) -> Charge:
+    """A flavored min can let a pod start that its plain runtime would not, so a least request has no flavor."""
+    plain = {name: amount for name, amount in charge.amounts.items() if "@" not in name}
+    return charge if len(plain) == len(charge.amounts) else Charge(plain, charge.non_preemptible, True)
 
 
 def _key(workload: Workload) -> object:
@@ -171,7 +177,9 @@ def _merge(into: dict[object, LeastRequest], others: dict[object, LeastRequest])
         mine = into.get(key, other)
         charge = mine.charge
         if (amounts := _smaller(charge.amounts, other.charge.amounts)) is not charge.amounts:
-            charge = Charge(amounts, charge.non_preemptible)
+            charge = Charge(amounts, charge.non_preemptible, charge.is_open)
+        if other.charge.is_open and not charge.is_open:
+            charge = Charge(charge.amounts, charge.non_preemptible, True)
         size = _smaller(mine.footprint, other.footprint)
         into[key] = LeastRequest(
             mine.group,

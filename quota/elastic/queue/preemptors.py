@@ -8,6 +8,7 @@ from quota.elastic.model.order import Tier
 from quota.elastic.model.pod import QuotaPod
 from quota.elastic.model.workload import Workload
 from quota.elastic.state.deadlines import Deadlines
+from quota.elastic.state.flavor_choices import as_on_node
 from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.reservation import TIME_TO_BIND, Kind, Reservation
 
@@ -24,7 +25,8 @@ class Preemptors:
         if own and own.kind is Kind.PREEMPTION and not node:
             self._table.drop(uid)
         elif node and workload.info.nomination_seen != node and not (own and own.kind is Kind.RECLAIM):
-            self._put(Reservation(workload, Kind.PREEMPTION, Tier.NOMINATED, node, self._state.now))
+            confined = as_on_node(self._state, workload, node)
+            self._put(Reservation(confined, Kind.PREEMPTION, Tier.NOMINATED, node, self._state.now))
         workload.info.nomination_seen = node
 
     def note_terminating(self, node: str) -> None:

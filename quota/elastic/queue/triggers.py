@@ -98,12 +98,16 @@ class Triggers:
         )
         was_used, is_used = was not in (None, PodState.PENDING), now not in (None, PodState.PENDING)
         uses_turn = own is not None and own.is_ready and info.group not in self.groups
-        uses_what_was_reserved = is_same_demand and is_used and (was_used or uses_turn)
+        takes_its_flavor = (
+            own is not None and was is PodState.PENDING and is_used and _has_flavor_of(own, info)
+        )
+        uses_what_was_reserved = (is_same_demand or takes_its_flavor) and is_used and (was_used or uses_turn)
         if info.group in table.heads:
             self.groups[info.group] = None
         if not uses_what_was_reserved:
             self.groups |= dict.fromkeys(filter(None, (old_group, info.group)))
-            self._turns_doubtful |= is_used
+            # Demand for one flavor lowers what others may have of it, although their runtimes may not show that.
+            self._turns_doubtful |= is_used or (now is not None and len(info.flavors) == 1)
         group = state.groups.get(info.group)
         use_moves_shares = state.options.guarantee_usage or not (group and group.shares)
         if not is_same_demand or (was_used != is_used and use_moves_shares):
@@ -227,7 +231,7 @@ class Triggers:
         tiers: list[Tier] = []
         for least in index.least() if index else ():
             own = [each for each in over_runtime(group, least.charge, state.options) if each[0].name == name]
-            if not own:
+            if not own or (group.flavored_mins and least.charge.is_open):
                 tiers.append(tier_of(state, least, group.fits))
                 continue
             account, short = max(own, key=lambda each: each[1].used + each[1].requested > each[0].max)
@@ -306,3 +310,8 @@ class Triggers:
     def _free(self, node: str) -> None:
         self.freed = True
         self.fresh_nodes |= self._state.nodes.only(node)
+
+
+def _has_flavor_of(own: Reservation, info: PodInfo) -> bool:
+    mine = own.workload
+    return mine.open_form is not None and mine.group == info.group and mine.charge == info.charge

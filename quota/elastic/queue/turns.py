@@ -171,13 +171,13 @@ class Turns:
         return woken + self._wake_ups.take_tries(most)
 
     def node_to_nominate(self, uid: str) -> str | None:
-        """In a large cluster the scheduler looks at only some nodes, which may all be outside a gang's domain.
+        """In a large cluster the scheduler looks at only some nodes, which may all be of the wrong domain or flavor.
 
-        It tries a nominated node first. So a member that has passed the filter in vain is nominated to the node of its
-        turn. That also keeps other pods off the node, so it is taken away again when the member has no turn.
+        It tries a nominated node first. So a pod that has passed the filter in vain is nominated to the node of its
+        turn. That also keeps other pods off the node, so it is taken away again when the pod has no turn.
         """
         info, own = self._state.pods.pending.get(uid), self._table.by_uid.get(uid)
-        is_planned = info and (info.domain or self._state.gangs.unless_whole(info.pod))
+        is_planned = info and (info.domain or info.charge.is_open or self._state.gangs.unless_whole(info.pod))
         if info is None or not is_planned or (own and own.kind is Kind.PREEMPTION):
             return None
         has_passed = uid in self._attempts and self._attempts[uid].was_held

@@ -35,7 +35,8 @@ class Vacancies:
         if len(self._of_gang.get(gang.key, ())) < _missing(gang):
             uid = f"the replacement of {info.pod.uid}"
             pod = replace(info.pod, uid=uid, node_name="", terminates_at=None)
-            workload = Workload.of(replace(info, pod=pod, state=PodState.PENDING, charge=charge_of(pod)))
+            charge = state.flavors.charged(charge_of(pod), pod.requests, info.flavors)
+            workload = Workload.of(replace(info, pod=pod, state=PodState.PENDING, charge=charge))
             workload.order = REPLACING, pod.created, uid
             expires = state.now + min(_KEPT_FOR, state.options.start_timeout)
             self.keep(

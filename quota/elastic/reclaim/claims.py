@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection
 
 from quota.elastic.model.charge import Charge
 from quota.elastic.model.pod import PodInfo
+from quota.elastic.model.ties import Mark
 from quota.elastic.sharing.account import Account
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.sharing.usage_delta import UsageDelta
@@ -34,6 +35,9 @@ class Claim:
 
     A pod is *guaranteed* a resource if any group on its side is within its effective min with it, and else *borrows*
     it. Each guarantee claim therefore brings some group nearer to its min, and takes from none that is within its own.
+
+    A resource and its flavors are one resource here. The victim borrows it if it is above both its plain and its
+    flavored min; or, against a claimant whose own min of that flavor covers it, above just the flavored one.
     """
 
     def __init__(self, state: QuotaState, group: QuotaInfo, charge: Charge, change: UsageDelta) -> None:
@@ -48,6 +52,13 @@ class Claim:
             for level in account.path:
                 if level.min_covers(change.used.get(level, 0) + amount, scales):
                     self.guaranteed[account.resource] = level.name
+        depth = {each.name: at for at, each in enumerate(group.lineage())}
+        for name, guarantor in list(self.guaranteed.items()) if group.has_flavors else ():
+            plain = state.flavors.plain(name)
+            self.guaranteed[plain] = min(
+                self.guaranteed.get(plain, guarantor), guarantor, key=depth.__getitem__
+            )
+        self._charged = charge.amounts
 
     def right_to(
         self,
@@ -63,7 +74,13 @@ class Claim:
         """
         group = self._state.groups[victim.group]
         borrowed, kept = self.split(victim, used, is_safe)
-        for account in (group.accounts[resource] for resource in borrowed if resource in freed):
+        lacking, freed, plain = self.plain(lacking), self.plain(freed), self._state.flavors.plain
+        for name in victim.charge.amounts:
+            if plain(name) not in borrowed or plain(name) not in freed:
+                continue
+            if plain(name) != name and name not in self._charged:
+                continue
+            account = group.accounts[name]
             side = self.side(account) or account.path[-1:]
             if side and not any(level.runtime_at_least(used(level)) for level in side):
                 return Right.SHARE
@@ -76,6 +93,12 @@ class Claim:
             return Right.GUARANTEE
         return None
 
+    def plain(self, resources: Collection[str]) -> Collection[str]:
+        flavors = self._state.flavors
+        if not flavors.by_name:
+            return resources
+        return {each if isinstance(each, Mark) else flavors.plain(each) for each in resources}
+
     def guaranteed_against(self, group: QuotaInfo) -> set[str]:
         """The resources that the claimant is guaranteed by a group which this one is not in."""
         theirs = {each.name for each in group.lineage()}
@@ -84,14 +107,17 @@ class Claim:
     def split(
         self, victim: PodInfo, used: Used, is_safe: Callable[[Account], bool]
     ) -> tuple[list[str], list[str]]:
-        """The resources that the victim borrows, and those that it is guaranteed."""
-        group, borrowed, kept = self._state.groups[victim.group], list[str](), list[str]()
+        """The plain resources that the victim borrows, and those that it is guaranteed."""
+        group, borrows = self._state.groups[victim.group], dict[str, bool]()
         for resource, amount in victim.charge.amounts.items():
             if amount:
                 account = group.accounts[resource]
-                borrows = group.shares and self.is_above_min(account, used) and not is_safe(account)
-                (borrowed if borrows else kept).append(resource)
-        return borrowed, kept
+                borrows[resource] = group.shares and self.is_above_min(account, used) and not is_safe(account)
+        for name in list(borrows) if self._state.flavors.by_name else ():
+            if (plain := self._state.flavors.plain(name)) != name:
+                outranks = name in self.guaranteed and name in self.guaranteed_against(group)
+                borrows[plain] = borrows.pop(name) and (outranks or borrows.get(plain, True))
+        return [each for each in borrows if borrows[each]], [each for each in borrows if not borrows[each]]
 
     def may_concern(
         self, group: QuotaInfo, resources: Collection[str], used: Used, by_guarantee: bool

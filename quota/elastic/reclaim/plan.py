@@ -91,3 +91,5 @@ class Plan:
     """The key of the claimant's gang or, with no claimant, of the one that is taken back."""
     members: dict[str, str] = field(default_factory=dict)
     """Of a claimant gang: each member's node, by UID."""
+    flavors: dict[str, str] = field(default_factory=dict)
+    """By UID: the flavor of the claimant, or of each member, where that plays a part."""

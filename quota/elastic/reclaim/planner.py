@@ -41,6 +41,7 @@ from quota.elastic.sharing.limits import (
 )
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.sharing.usage_delta import UsageDelta
+from quota.elastic.state.flavor_choices import choices
 from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.reservation import Kind
 from quota.steps import Steps, finish
@@ -70,6 +71,8 @@ class Planner:
         """Whether it will fit its own group's runtime, or else could by displacing lower priorities of that group."""
         state, projection, charge = self._state, self.projection, request.charge
         group = state.groups.get(request.group)
+        if group and charge.is_open and isinstance(request, Workload):
+            return any(map(self.may_claim, choices(state, request)))
         if group is None or not group.shares or over_min(group, charge, projection.arriving):
             return False
         if state.doubts.about(group):
@@ -112,14 +115,41 @@ class Planner:
         yield from projection.catch_up()
         if not self._is_claimant(workload):
             return None
-        group, room = self._state.groups[workload.group], ClaimantRoom(self._state, projection, workload)
-        if not self._quota_lack(group, workload, now=True) and self._free_places(workload, room, now=True):
-            return None
-        free, lack = self._free_places(workload, room), self._quota_lack(group, workload)
-        if free and not lack:
-            return (yield from self._confirm(workload, free, []))
+        state, group = self._state, self._state.groups[workload.group]
+        rooms = {
+            each: ClaimantRoom(state, projection, each)
+            for each in choices(state, workload)
+            if each is workload or self.may_claim(each)
+        }
+        for each, room in rooms.items():
+            if not self._quota_lack(group, each, now=True) and self._free_places(each, room, now=True):
+                return None
+        lacks = {each: self._quota_lack(group, each) for each in rooms}
+        places = {each: self._free_places(each, room) for each, room in rooms.items()}
+        for each, free in places.items():
+            if free and not lacks[each]:
+                return (yield from self._confirm(each, free, []))
         if not may_evict() or workload.shape in self.hopeless:
             return None
+        efforts = list[int]()
+        # A flavor on which it could only displace its own group's pods comes last.
+        for each in sorted(rooms, key=lambda it: any(account.name == group.name for account in lacks[it])):
+            found = yield from self._evicting(group, each, rooms[each], places[each], lacks[each])
+            if not isinstance(found, int):
+                return found
+            efforts.append(found)
+        self.hopeless[workload.shape] = sum(efforts)
+        return None
+
+    def _evicting(
+        self,
+        group: QuotaInfo,
+        workload: Workload,
+        room: ClaimantRoom,
+        free: Places | None,
+        lack: dict[Account, int],
+    ) -> Steps[Plan | int | None]:
+        """Where no victims would do, it returns how many pods it took looking at to tell."""
         if isinstance(workload, GangWorkload):
             search: Search = (for_gang := GangSearch(self._round, group, workload, lack, room))
             selection, chosen = (yield from for_gang.propose(free)) or (None, {})
@@ -128,9 +158,8 @@ class Planner:
             selection = yield from search.run(free[workload] if free else None)
             chosen = {workload: selection.node} if selection else {}
         if selection is None:
-            self.hopeless[workload.shape] = search.effort
-            return None
-        yield from projection.catch_up()
+            return search.effort
+        yield from self.projection.catch_up()
         # Room may have come free during the search.
         if not (free or lack) and (free := self._free_places(workload, room)):
             return (yield from self._confirm(workload, free, []))
@@ -158,6 +187,8 @@ class Planner:
     def attempt(self, workload: Workload, node: str) -> Steps[Attempt | None]:
         """Take all that may be taken for the workload to run on a node, be it enough or not. None if it has gone."""
         state, group = self._state, self._state.groups.get(workload.group)
+        flavor = state.nodes.nodes[node].flavor if node in state.nodes.nodes else None
+        workload = min(choices(state, workload), key=lambda each: each.flavor != flavor)
         yield from self.projection.catch_up()
         holders = sorted(state.nodes.pods_on(node), key=partial(victim_order, state), reverse=True)
         for name in {info.group for info in holders if info.pod.non_preemptible} & state.groups.keys():
@@ -189,7 +220,11 @@ class Planner:
         own, info = self._state.reservations.by_uid.get(workload.uid), workload.info
         if isinstance(workload, GangWorkload):
             gang = self._state.gangs.by_key.get(workload.key)
-            if not gang or gang.workload is not workload or gang.key in self._state.reservations.of_gang:
+            if (
+                not gang
+                or gang.workload is not workload.in_line
+                or gang.key in self._state.reservations.of_gang
+            ):
                 return False
             if not all(each.uid in gang.startable for each in workload.members):
                 return False
@@ -205,7 +240,7 @@ class Planner:
 
     def _lacks_own_quota(self, group: QuotaInfo, request: Request, change: UsageDelta) -> bool:
         over = over_runtime(
-            group, request.charge, self._state.options, change, lost=self.projection.off_the_pool
+            group, request.charge, self._state.options, change, lost=self.projection.off_the_pool, evicts=True
         )
         return any(level.name == group.name for level, _ in over)
 
@@ -283,7 +318,7 @@ class Planner:
             return None
         lack_now, needs = self._lack(group, workload, chosen, now=True), Counter[Place]()
         for member, its_node in chosen.items():
-            needs.update(places(group, member.info, its_node))
+            needs.update(places(group, member.as_one_pod(), its_node))
         named = self._named(
             selection, lambda victim: Cause.PREEMPTED if victim.group == group.name else Cause.BORROWED
         )
@@ -298,12 +333,13 @@ class Planner:
             yield from self._count_on(named, -1)
             return None
         members = {member.uid: its_node for member, its_node in chosen.items()}
-        for uid, its_node in {workload.uid: node, **members}.items():
-            projection.expect_claimant(uid, its_node, leftover_at)
+        for each, its_node in {workload: node, **chosen}.items():
+            projection.expect_claimant(each, its_node, leftover_at)
         resources, free_at = _resources(lack or lack_now), max(free_at, state.now)
         plan = Plan(
             group.name, workload.pod, node, resources, named, awaited, free_at, leftover_at, revisions
         )
+        plan.flavors.update({each.uid: each.flavor for each in chosen if each.flavor is not None})
         return (
             replace(plan, gang=workload.key, members=members) if isinstance(workload, GangWorkload) else plan
         )

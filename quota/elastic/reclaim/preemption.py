@@ -22,6 +22,7 @@ from quota.elastic.reclaim.victim_order import harm_of, victim_order, with_owned
 from quota.elastic.reclaim.victims import freed_for
 from quota.elastic.sharing.account import Account
 from quota.elastic.sharing.usage_delta import UsageDelta
+from quota.elastic.state.flavor_choices import as_on_node
 from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.reservation import Kind
 from quota.steps import finish
@@ -77,16 +78,16 @@ def review_preemption(
     accepted, vetoed = dict[str, list[PodInfo]](), dict[str, Veto]()
     for node, uids in victims_by_node.items():
         victims = [info for uid in dict.fromkeys(uids) if (info := infos.get(uid)) and info.is_assigned]
-        veto = None
+        veto, there = None, as_on_node(state, Workload.of(preemptor), node).as_one_pod()
         if state.nodes.only(node) & kept:
             veto = Veto.KEPT
         elif is_for_a_gang:
             veto = Veto.GANG
         elif is_critical:
-            veto = None if _could_start(state, preemptor, node, victims) else Veto.IN_VAIN
+            veto = None if _could_start(state, there, node, victims) else Veto.IN_VAIN
         else:
             doubtful = reclaimer.approvals.at_risk(pod.uid, {info.pod.uid for info in victims})
-            veto = _Judge(reclaimer, projection, preemptor, doubtful).veto(node, victims)
+            veto = _Judge(reclaimer, projection, there, doubtful).veto(node, victims)
         if veto:
             vetoed[node] = veto
         else:

@@ -7,9 +7,12 @@ from collections.abc import Collection
 from functools import cached_property
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from quota.elastic.model.charge import Amounts, Charge, add_amounts, footprint
 from quota.elastic.model.pod import PodInfo, PodState, QuotaPod
 from quota.elastic.model.ties import Mark, Ties
+from quota.elastic.model.workload import Workload
 from quota.elastic.nodes.marks import Marks
 from quota.elastic.nodes.room import Room
 from quota.elastic.reclaim.approvals import Approvals
@@ -51,6 +54,7 @@ class _Move(NamedTuple):
     state: PodState
     """A bound pod is leaving; any other is arriving."""
     ties: Ties
+    charge: Charge
     capacity: Amounts | None = None
     """What the pool loses when it has left."""
     leftover_at: float | None = None
@@ -87,7 +91,7 @@ class ProjectedUsage:
         """That, and what the arriving pods outside the sharing need: by so much less will the groups divide."""
         self.arriving, self.nominated = UsageDelta(), UsageDelta()
         """What all the arriving pods need, and what the nominees among them do."""
-        self.planned_claimants: dict[str, tuple[str, float]] = {}
+        self.planned_claimants: dict[str, tuple[Workload, str, float]] = {}
         self._planned_victims: set[str] = set()
         self._counted: dict[str, _Counted] = {}
         self._unseen: list[str] = []
@@ -141,9 +145,9 @@ class ProjectedUsage:
             vars(self).pop("out_of_work", None)
         self._unseen.append(uid)
 
-    def expect_claimant(self, uid: str, node: str, leftover_at: float) -> None:
-        self.planned_claimants[uid] = node, leftover_at
-        self._unseen.append(uid)
+    def expect_claimant(self, claimant: Workload, node: str, leftover_at: float) -> None:
+        self.planned_claimants[claimant.uid] = claimant, node, leftover_at
+        self._unseen.append(claimant.uid)
 
     def catch_up(self) -> Steps[None]:
         """Follow the state. It pauses only over many changes, and is current when it returns."""
@@ -176,8 +180,8 @@ class ProjectedUsage:
         if old and old.move != move:
             self._apply(self._counted.pop(uid), -1)
         if info and move and uid not in self._counted:
-            use = UsageDelta.of(move.group, info.charge)
-            self._counted[uid] = _Counted(move, use, places(move.group, info, move.node))
+            use, charged = UsageDelta.of(move.group, move.charge), replace(info, charge=move.charge)
+            self._counted[uid] = _Counted(move, use, places(move.group, charged, move.node))
             self._apply(self._counted[uid], 1)
 
     def _move(self, info: PodInfo) -> _Move | None:
@@ -196,20 +200,20 @@ class ProjectedUsage:
                 pod.node_name,
                 info.state,
                 info.ties,
+                info.charge,
                 state.capacity_leaving_with(info),
             )
         own = state.reservations.by_uid.get(pod.uid)
-        claim: tuple[str, float | None] | None = self.planned_claimants.get(pod.uid)
+        claim: tuple[Workload, str, float | None] | None = self.planned_claimants.get(pod.uid)
         if own and own.kind is not Kind.HEAD:
-            claim = own.node, own.leftover_at if own.kind.is_nomination else None
-        return (
-            _Move(group, group.revision, pod, claim[0], info.state, info.ties, leftover_at=claim[1])
-            if claim
-            else None
-        )
+            claim = own.workload, own.node, own.leftover_at if own.kind.is_nomination else None
+        if claim is None:
+            return None
+        charge = claim[0].charge if info.charge.is_open else info.charge
+        return _Move(group, group.revision, pod, claim[1], info.state, info.ties, charge, None, claim[2])
 
     def _apply(self, counted: _Counted, sign: int) -> None:
-        (_, _, pod, node, state, ties, capacity, leftover_at), use, its_places = counted
+        (_, _, pod, node, state, ties, charge, capacity, leftover_at), use, its_places = counted
         size = footprint(pod.requests, ties)
         if state is not PodState.BOUND:
             add_amounts(self.needed, dict.fromkeys(ties.needs, 1), sign)
@@ -219,7 +223,7 @@ class ProjectedUsage:
             if state is PodState.PENDING:
                 self.arriving.add(use, sign)
                 if not counted.move.group.shares:
-                    self.off_the_pool.update({name: sign * n for name, n in pod.requests.amounts.items()})
+                    self.off_the_pool.update({name: sign * n for name, n in charge.amounts.items()})
             if leftover_at is not None:
                 self.terminating.add_nominee(its_places, leftover_at, sign)
                 self.nominated.add(use, sign if state is PodState.PENDING else 0)

@@ -90,7 +90,10 @@ class Reclaimer:
         waiting, nodes = self.queue.waiting.by_uid, plan.members or {plan.claimant.uid: plan.node}
         if nodes.keys() <= waiting.keys():
             claimant = state.workload_for(waiting[plan.claimant.uid].info)
-            self._nominate(plan, by_node({waiting[uid]: node for uid, node in nodes.items()}))
+            places = {
+                waiting[uid].confined(plan.flavors.get(uid), state.flavors): at for uid, at in nodes.items()
+            }
+            self._nominate(plan, by_node(places))
             if plan.victims:
                 self.cycles.note_claim(claimant)
 

@@ -191,7 +191,10 @@ class Search:
         if info.group not in self._borrows:
             group = self._round.state.groups.get(info.group)
             self._borrows[info.group] = group is not None and self._claim.may_concern(
-                group, self._pod.requests, projection.used, self._by_guarantee
+                group,
+                {*self._pod.requests, *self._claimant.charge.amounts},
+                projection.used,
+                self._by_guarantee,
             )
         return self._borrows[info.group]
 

@@ -73,6 +73,7 @@ class Selection(VictimRules):
                 if any((pod.node_name, each) in self.short for each in (*info.footprint, *info.ties.gives))
                 else "",
                 info.ties,
+                info.flavors,
                 pod.uid in dependents,
                 pod.gang,
                 *owns,

@@ -55,7 +55,7 @@ class VictimRules(VictimSet):
         together = self._with_its_gang(info, right) if info.pod.gang else [info]
         if isinstance(together, Protection):
             return together
-        if right and any(each.pod.requests != info.pod.requests for each in together):
+        if right and any(each.charge != info.charge for each in together):
             total = sum((Counter(each.charge.amounts) for each in together), Counter[str]())
             if isinstance(as_one := self._right(replace(info, charge=Charge(total))), Protection):
                 return as_one
@@ -87,7 +87,7 @@ class VictimRules(VictimSet):
                 lost,
                 right,
                 info,
-                (each.group, each.pod.requests, gang),
+                (each.group, each.pod.requests, each.flavors, gang),
                 gang,
                 broken if each is info else None,
             )
@@ -145,7 +145,7 @@ class VictimRules(VictimSet):
                 [each.charge.amounts.get(account.resource, 0) for each in before]
             )
 
-        lacking, kept = self._resources, claim.split(info, used, lambda _: False)[1]
+        lacking, kept = set(claim.plain(self._resources)), claim.split(info, used, lambda _: False)[1]
         return not kept or (
             lacking.isdisjoint(kept) and bool(claim.right_to(info, lacking, lacking, used, lambda _: False))
         )
@@ -178,7 +178,7 @@ class VictimRules(VictimSet):
 
             for account, _ in group.charges(info.charge) if group else ():
                 if (
-                    account.resource in self._resources
+                    (account.plain or account).resource in claim.plain(self._resources)
                     and group
                     and account.resource not in claim.guaranteed_against(group)
                     and not claim.is_above_min(account, used_without_the_others)
@@ -247,7 +247,7 @@ class VictimRules(VictimSet):
             return None if self.preempts and outranks else Protection.OWN_GROUP
         gives = self.gives(info)
         freed = freed_for(self._claimant, {resource_of(place) for place in gives if place in self.short})
-        lacking = self._resources | freed
+        lacking = set(claim.plain(self._resources | freed))
         if self.preempts:
             if lacking.isdisjoint(claim.split(info, used, is_safe)[1]):
                 return Protection.CLAIMANT_OVER_RUNTIME

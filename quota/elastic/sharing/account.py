@@ -37,6 +37,7 @@ class Account:
         "non_preemptible_used",
         "parent",
         "path",
+        "plain",
         "resource",
         "root",
         "unshared_used",
@@ -54,6 +55,8 @@ class Account:
         self._scale_min = options.scale_min and not options.guarantee_usage
         self._keeps_mins = schedules(options)
         self.parent: Account | None = None
+        self.plain: Account | None = None
+        """Of a flavored resource that takes part in sharing: the same group's account for the plain one."""
         self.children = 0
         """How many accounts are linked to this one."""
         self.root = self
@@ -85,6 +88,11 @@ class Account:
     @property
     def is_empty(self) -> bool:
         return not (self.child_request or self.used or self.children or self.capacity)
+
+    @property
+    def has_own_max(self) -> bool:
+        """False for a flavored resource whose max is just the plain one's."""
+        return self.plain is None or self.max < self.plain.max
 
     @property
     def is_divided(self) -> bool:
@@ -209,7 +217,7 @@ class Account:
         self.parent.children -= 1
         if self.path:
             self.parent.calculator.remove(self)
-        self.parent, self.root, self.path = None, self, ()
+        self.parent, self.root, self.path, self.plain = None, self, (), None
         self.min = self.weight = self._least_request = self.capped_request = self.guaranteed = 0
         self.max = UNLIMITED
 

@@ -119,6 +119,20 @@ class RuntimeQuotaCalculator:
         share = start + borrowers.rest * child.weight // borrowers.short_weight
         return want if share >= want else share + borrowers.gets_leftover(child.name, child.weight)
 
+    def share_if_asked(self, child: Child, total: int) -> int:
+        """What the child's share would be if it asked for all of `total`."""
+        asked, child.capped_request = child.capped_request, total
+        self.changed.add(child)
+        share = self.runtime(child, total)
+        child.capped_request = asked
+        self.changed.add(child)
+        return share
+
+    def unclaimed(self, child: Child, total: int) -> int:
+        """All of `total` but what the other children ask for within their mins."""
+        self._rescale_for(total)
+        return max(0, total - self._starts + self._shares[child][0])
+
     def bounds(self, child: Child, least: int, most: int) -> tuple[int, int]:
         """Bounds on the child's share of any total from `least` to `most`, at a cost that siblings do not set.
 
@@ -166,6 +180,12 @@ class RuntimeQuotaCalculator:
         if least_rest > 0:
             floor_low += least_rest * weight // short_weight
         return (floor_low if floor_low < want else want), (floor_high if floor_high < want else want)
+
+    def _rescale_for(self, total: int) -> None:
+        if (scale := total if total < self._mins and self._scale_min else self._mins) != self._scaled_to:
+            self._rescale(scale)
+        if self.changed:
+            self._catch_up()
 
     def _covers_all(self, total: int) -> bool:
         if not (self._keeps_mins and self._scale_min):

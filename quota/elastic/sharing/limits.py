@@ -9,10 +9,10 @@ from quota.elastic.model.charge import Amounts, Charge
 from quota.elastic.model.decision import Decision, Reason, Shortfall
 from quota.elastic.model.options import Options
 from quota.elastic.sharing.account import Account
+from quota.elastic.sharing.by_flavor import Exceeded, split, within_flavored_min
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.sharing.usage_delta import UsageDelta
 
-Exceeded = list[tuple[Account, Shortfall]]
 ALWAYS_REQUESTED = ("cpu", "memory")
 
 
@@ -41,15 +41,18 @@ def over_runtime(
     extra: UsageDelta | None = None,
     exact: bool = False,
     lost: Amounts | None = None,
+    evicts: bool = False,
 ) -> Exceeded:
     """Where on its path the charge would pass a runtime, if the pool were smaller by `lost`.
 
     It walks down from the root with bounds on each runtime, and works one out only where they leave the answer
     open, or for `exact` figures. A group outside the sharing has its max for a runtime.
     """
-    accounts = group.accounts
+    accounts, amounts = group.accounts, charge.amounts
     over: Exceeded = []
-    for resource, amount in charge.amounts.items():
+    if group.has_flavors:
+        amounts, over = split(group, charge, options, extra.used if extra else {}, lost, evicts)
+    for resource, amount in amounts.items():
         account = accounts.get(resource)
         if account is None or not amount:
             continue
@@ -81,9 +84,12 @@ def quota_lack(
     group: QuotaInfo, charge: Charge, options: Options, extra: UsageDelta, lost: Amounts
 ) -> dict[Account, int]:
     """How much must be freed in each account on the path, for the charge to be within its runtime."""
+    by_flavor = dict(split(group, charge, options, extra.used, lost, True)[1]) if group.has_flavors else {}
     return {
-        level: short.used + short.requested - level.runtime(lost.get(level.resource, 0))
-        for level, short in over_runtime(group, charge, options, extra, lost=lost)
+        level: short.used
+        + short.requested
+        - (short.limit if level in by_flavor else level.runtime(lost.get(level.resource, 0)))
+        for level, short in over_runtime(group, charge, options, extra, lost=lost, evicts=True)
     }
 
 
@@ -95,7 +101,7 @@ def over_min(group: QuotaInfo, charge: Charge, extra: UsageDelta | None = None) 
     return tuple(
         Shortfall(account.resource, amount, used, account.min, "min")
         for account, amount in group.charges(charge)
-        if account.resource in group.spec.min
+        if account.resource in group.min
         and (used := account.non_preemptible_used + more.get(account, 0)) + amount > account.min
     )
 
@@ -146,13 +152,17 @@ def over_capacity(
 def within_min(group: QuotaInfo, charge: Charge, options: Options, extra: UsageDelta | None = None) -> bool:
     """Whether the group's effective min covers the charge, on the resources that its min names.
 
-    A min of zero for cpu or memory is as good as none, or no pod at all would be covered.
+    A min of zero for cpu or memory is as good as none, or no pod at all would be covered. Of a resource with flavors,
+    either the plain min or the flavored one will do.
     """
-    more, named = extra.used if extra else {}, group.spec.min
+    more, named = extra.used if extra else {}, group.min
     covered = False
     for account, amount in group.charges(charge):
-        if account.resource in named and (account.min or account.resource not in ALWAYS_REQUESTED):
-            if not account.min_covers(more.get(account, 0) + amount, options.scale_min):
+        is_named = account.resource in named and (account.min or account.resource not in ALWAYS_REQUESTED)
+        if is_named and account.plain is None:
+            if not account.min_covers(more.get(account, 0) + amount, options.scale_min) and not (
+                group.flavored_mins and within_flavored_min(group, account, charge, options, more)
+            ):
                 return False
             covered = True
     return covered
@@ -172,7 +182,15 @@ def fits_alone(
         }
         if _outgrown(group, charge, options):
             return False
-        charge = Charge(amounts)
+        charge = Charge(amounts, is_open=charge.is_open)
+    if group.has_flavors:
+        ended = {level: -level.used for account, _ in group.charges(charge) for level in account.path}
+        ordinary, over = split(group, charge, options, ended, None)
+        if _outgrown(group, charge, options) or any(
+            level.name == group.name or not own_only for level, _ in over
+        ):
+            return False
+        charge = Charge(ordinary, charge.non_preemptible)
     return not _outgrown(group, charge, options) and all(
         level.runtime_at_least(amount)
         for account, amount in group.charges(charge)
@@ -193,6 +211,8 @@ def _first_refusal(
 ) -> Decision:
     """The figures come from the first rule that fails, but a limit that can never be met sets the reason."""
     name = limited_by = group.name
+    if group.has_flavors:
+        over.sort(key=lambda each: each[1].resource)
     short = tuple([shortfall for level, shortfall in over if level.name == name])
     reason = Reason.OVER_RUNTIME
     if not short and (short := over_min(group, charge, extra)):
@@ -215,14 +235,16 @@ def _outgrown(group: QuotaInfo, charge: Charge, options: Options) -> Exceeded:
     """The limits that the charge passes by itself, whatever the runtimes: the maxes, else the mins that bind it."""
     by_max: Exceeded = []
     by_min: Exceeded = []
-    promised = group.spec.min if charge.non_preemptible else ()
+    promised = group.min if charge.non_preemptible else ()
     for resource, amount in charge.amounts.items():
         level = own = group.accounts.get(resource)
         while level is not None:
-            if amount > level.max:
+            if amount > level.max and level.has_own_max:
                 by_max.append((level, Shortfall(resource, amount, level.used, level.max, "max")))
             elif (promised or not level.weight) and level.path and amount > level.min:
-                cannot_borrow = not level.weight and (charge.non_preemptible or not options.backfill)
+                cannot_borrow = not (level.weight or level.plain) and (
+                    charge.non_preemptible or not options.backfill
+                )
                 if cannot_borrow or (level is own and resource in promised):
                     by_min.append(
                         (level, Shortfall(resource, amount, level.non_preemptible_used, level.min, "min"))
@@ -236,7 +258,7 @@ def _never(group: QuotaInfo, charge: Charge, limits: Exceeded, short: tuple[Shor
     name = next(each.name for each in group.lineage() if any(level.name == each.name for level, _ in limits))
     outgrown = {level.resource: shortfall for level, shortfall in limits if level.name == name}
     by_max = limits[0][1].limit_kind == "max"
-    promised = group.spec.min if charge.non_preemptible and name == group.name else ()
+    promised = group.min if charge.non_preemptible and name == group.name else ()
     weightless = not by_max and not any(each in promised for each in outgrown)
     return Decision(
         False,

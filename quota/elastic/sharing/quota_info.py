@@ -6,10 +6,12 @@ from collections.abc import Collection, Iterable, Iterator
 
 from quota.elastic.model.charge import Amounts, Charge
 from quota.elastic.model.decision import Decision, Reason
+from quota.elastic.model.flavor import Flavors
 from quota.elastic.model.options import Options
 from quota.elastic.model.pod import PodInfo
 from quota.elastic.model.spec import QuotaSpec
 from quota.elastic.sharing.account import UNLIMITED, Account
+from quota.elastic.sharing.terms import stated_maxes, terms_of
 
 
 class QuotaInfo:
@@ -20,8 +22,11 @@ class QuotaInfo:
         "children",
         "daemon_use",
         "fits",
+        "flavored_mins",
+        "has_flavors",
         "last_runtime",
         "max",
+        "min",
         "name",
         "parent",
         "placement_error",
@@ -33,6 +38,7 @@ class QuotaInfo:
         "shares",
         "spec",
         "spec_error",
+        "stated_max",
         "tree",
     )
 
@@ -49,7 +55,14 @@ class QuotaInfo:
         self.placement_error = ""
         """Why the group cannot be placed: its spec_error, or its ancestors'."""
         self.max: dict[str, int] = {}
-        """The spec's max on top of the parent's. For a group that shares, the resources that count."""
+        """For a group that shares, it has all the resources that count: those of `stated_max`, and their flavors."""
+        self.stated_max: dict[str, int] = {}
+        """The spec's max on top of the parent's."""
+        self.min = spec.min
+        """The spec's, with the plain mins that its flavored ones imply."""
+        self.has_flavors = False
+        self.flavored_mins: dict[str, list[Account]] = {}
+        """By plain resource: the accounts of its flavors that have a min."""
         self.accounts: dict[str, Account] = {}
         """For each resource of `max`, and for any other only while something is counted in it."""
         self._offered: set[str] = set()
@@ -136,26 +149,28 @@ class QuotaInfo:
             for resource, amount in charge.amounts.items():
                 accounts[resource].add_non_preemptible(0, times * amount)
 
-    def join_sharing(self, parent: QuotaInfo) -> None:
+    def join_sharing(self, parent: QuotaInfo, flavors: Flavors) -> None:
         """Take a place under `parent`. Of a spec that breaks a rule, whatever can be computed is."""
         spec = self.spec
         self.parent, self.tree, self.shares, self.placement_error = parent, parent.tree, True, ""
-        self.max = parent.max | dict.fromkeys(spec.no_ceiling, UNLIMITED) | dict(spec.max.amounts)
-        weights = {} if spec.shared_weight.is_zero() else spec.shared_weight.amounts
-        for resource, ceiling in self.max.items():
-            self.max[resource] = ceiling = max(0, ceiling)
-            guarantee = max(0, min(spec.min.amounts.get(resource, 0), ceiling))
-            weight = guarantee if ceiling == UNLIMITED else ceiling
-            if resource in weights or (weights and resource in spec.max):
-                weight = max(0, weights.get(resource, 0))
+        self.stated_max, self.min = stated_maxes(spec, parent.stated_max), flavors.with_plain_totals(spec.min)
+        terms = terms_of(spec, self.stated_max, flavors)
+        self.max = {resource: each.max for resource, each in terms.items()}
+        for resource, each in terms.items():
             above = (parent if resource in parent.max else parent.root).account(resource)
-            self.account(resource).link(above, guarantee, ceiling, weight, spec.allow_lent_resource)
+            self.account(resource).link(above, each.min, each.max, each.weight, spec.allow_lent_resource)
+        for name in terms if flavors.by_name else ():
+            if (resource := flavors.plain(name)) != name:
+                self.has_flavors, self.accounts[name].plain = True, self.accounts[resource]
+                if terms[name].min:
+                    self.flavored_mins.setdefault(resource, []).append(self.accounts[name])
         self._settle_under(parent)
 
     def stand_apart(self, root: QuotaInfo, problem: str = "") -> None:
         """Take a place under the root, outside the sharing."""
         self.parent, self.tree, self.shares, self.placement_error = root, root.tree, False, problem
-        self.max = {} if problem else dict(self.spec.max.amounts)
+        self.max = self.stated_max = {} if problem else dict(self.spec.max.amounts)
+        self.min = self.spec.min
         for resource, account in self.accounts.items():
             account.link(root.account(resource), 0, self.max.get(resource, UNLIMITED), None)
         for resource in self.max:
@@ -167,7 +182,7 @@ class QuotaInfo:
             account.unlink()
         if self.parent is not None:
             self.parent.children -= 1
-        self.parent = None
+        self.parent, self.has_flavors, self.flavored_mins = None, False, {}
         self.revision += 1
 
     def _settle_under(self, parent: QuotaInfo) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
+from quota.elastic.model.flavor import Flavors
 from quota.elastic.model.options import Options
 from quota.elastic.model.spec import DEFAULT, ROOT, SYSTEM, QuotaSpec
 from quota.elastic.sharing.quota_info import QuotaInfo
@@ -39,6 +40,7 @@ class QuotaTree:
 
     def __init__(self, options: Options) -> None:
         self._options = options
+        self.flavors = Flavors()
         self.groups: dict[str, QuotaInfo] = {}
         """All but the roots."""
         self.roots: dict[str, QuotaInfo] = {}
@@ -101,6 +103,15 @@ class QuotaTree:
         self._note_tree_top(name, None)
         return orphans
 
+    def set_flavors(self, flavors: Flavors) -> list[QuotaInfo]:
+        """Returns the groups that were placed anew."""
+        self.flavors, moved = flavors, [group for group in self.descendants(ROOT) if group.shares]
+        for each in reversed(moved):
+            each.leave()
+        for each in moved:
+            self._place(each)
+        return moved
+
     def set_capacity(self, total: Mapping[str, int], only: Collection[str] | None = None) -> None:
         """Give each named tree what its top group states, and the default tree the rest.
 
@@ -114,9 +125,11 @@ class QuotaTree:
         capacities: dict[str, Mapping[str, int]] = {"": rest}
         for spec in sorted(self.tree_tops.values(), key=lambda spec: (spec.created, spec.name)):
             if spec.tree not in capacities and spec.tree_capacity is not None:
-                capacities[spec.tree] = spec.tree_capacity.amounts
+                stated = self.flavors.with_plain_totals(spec.tree_capacity).amounts
+                unstated = {name: amount for each, amount in stated.items() for name in self.flavors.of(each)}
+                capacities[spec.tree] = {**unstated, **stated}
                 if not spec.tree_is_extra:
-                    rest.subtract(spec.tree_capacity.amounts)
+                    rest.subtract(stated)
         for tree, root in list(self.roots.items()):
             if root.children:
                 root.set_capacity(capacities.get(tree, {}), only)
@@ -139,7 +152,8 @@ class QuotaTree:
         if problem:
             group.stand_apart(self._root(group.spec.tree), problem)
         else:
-            group.join_sharing(self.groups[chain[1].name] if chain[1:] else self._root(group.spec.tree))
+            parent = self.groups[chain[1].name] if chain[1:] else self._root(group.spec.tree)
+            group.join_sharing(parent, self.flavors)
 
     def _forget_parent(self, group: QuotaInfo) -> None:
         siblings = self._children.get(group.spec.parent, {})

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from quota.elastic.model.errors import SpecError
+from quota.elastic.model.flavor import Flavors
 from quota.elastic.model.spec import BUILT_IN, ROOT, QuotaSpec
 from quota.elastic.sharing.tree import ancestry, reshapes
 from quota.elastic.specs.change import Change
@@ -167,7 +168,7 @@ class _View:
             yield
         for spec, chain, problem in sorted(placed, key=lambda entry: len(entry[1])):
             if not problem:
-                found += [*self._tree_violations(chain), *_ceiling_violations(chain)]
+                found += [*self._tree_violations(chain), *_ceiling_violations(chain, self._tree.flavors)]
             elif any(each.name == chain[-1].parent for each in chain):
                 found.append(Violation(spec.name, "parent", problem, Rule.NO_CYCLE, chain[-1].parent))
             elif self._find(missing := chain[-1].parent):
@@ -223,14 +224,15 @@ class _View:
         # A tree's root may shrink below its children, but they may not grow past it.
         if parent.tree_capacity is not None and not edited:
             return []
-        total = NO_RESOURCES
+        total, full = NO_RESOURCES, self._tree.flavors.with_plain_totals
         for some in in_slices(children, 64):
-            total = sum((child.min for child in some if not child.force), total)
+            total = sum((full(child.min) for child in some if not child.force), total)
             yield
         found = []
-        for resource in total.exceeded(total * 0 + parent.min):
-            if name in specs or any(resource in child.min and not child.force for child in edited):
-                found.append(_mins_too_large(parent, children, total, resource))
+        for resource in total.exceeded(total * 0 + full(parent.min)):
+            if name in specs or any(resource in full(child.min) and not child.force for child in edited):
+                with_plain = [replace(each, min=full(each.min)) for each in (parent, *children)]
+                found.append(_mins_too_large(with_plain[0], with_plain[1:], total, resource))
         return found
 
     def _claim_violations(self, specs: Mapping[str, QuotaSpec]) -> Iterator[Violation]:
@@ -294,17 +296,26 @@ def _own_violations(spec: QuotaSpec) -> Iterator[Violation]:
         yield Violation(spec.name, "namespaces", "a namespace cannot be empty")
 
 
-def _ceiling_violations(chain: list[QuotaSpec]) -> Iterator[Violation]:
-    spec = chain[0]
+def _ceiling_violations(chain: list[QuotaSpec], flavors: Flavors) -> Iterator[Violation]:
+    """To name a resource in any flavor is to name it."""
+    spec, mins = chain[0], flavors.with_plain_totals(chain[0].min)
+
+    def names(resource: str, among: Iterable[str]) -> bool:
+        return flavors.plain(resource) in map(flavors.plain, among)
+
     for resource in spec.max if chain[1:] else ():
-        if not any(resource in ancestor.max for ancestor in chain[1:]):
+        if not any(names(resource, ancestor.max) for ancestor in chain[1:]):
             yield Violation(
                 spec.name, f"max.{resource}", f"the max of its parent {spec.parent} does not name it"
             )
-    for resource, guarantee in spec.min.items():
+    for resource, guarantee in mins.items():
         limits = next((each.max for each in chain if resource in each.max), None)
-        if limits is None and resource not in spec.no_ceiling:
-            yield Violation(spec.name, f"min.{resource}", "max does not name it")
+        if limits is None and not (
+            names(resource, spec.no_ceiling) or any(names(resource, it.max) for it in chain)
+        ):
+            if resource in spec.min:
+                yield Violation(spec.name, f"min.{resource}", "max does not name it")
         elif limits is not None and limits[resource] < guarantee:
-            problem = f"{guarantee} is more than the max of {limits[resource]}"
-            yield Violation(spec.name, f"min.{resource}", problem, excess=_excess(spec.min, limits, resource))
+            what = "" if spec.min.get(resource) == guarantee else ", the sum of its flavors' mins,"
+            problem = f"{guarantee}{what} is more than the max of {limits[resource]}"
+            yield Violation(spec.name, f"min.{resource}", problem, excess=_excess(mins, limits, resource))

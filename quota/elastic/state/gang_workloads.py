@@ -16,6 +16,7 @@ from quota.elastic.model.pod import PodInfo
 from quota.elastic.model.workload import GangWorkload, Shape, Workload
 from quota.elastic.nodes.packing import DrainedPacker
 from quota.elastic.sharing.limits import check_quota, larger_than_max
+from quota.elastic.state.flavor_choices import choices
 from quota.elastic.state.gangs import GangInfo, role_of
 from quota.elastic.state.later_pods import later_requests
 from quota.steps import Steps
@@ -33,8 +34,8 @@ class GangWorkloads:
         """By key, in a cluster: each workload that could be made, even if it is too large ever to run."""
         self._to_check: dict[str, None] = {}
         self._seen = (0, 0, 0)
-        self._fits: dict[tuple[Shape, bool], tuple[tuple[int, int], bool]] = {}
-        """What `could_drain` has found, and at which revisions."""
+        self._fits: dict[tuple[Shape, bool], tuple[tuple[int, int], dict[object, bool]]] = {}
+        """What `could_drain` has found at which revisions, for each choice of flavors."""
 
     @property
     def is_due(self) -> bool:
@@ -79,13 +80,21 @@ class GangWorkloads:
 
     def could_drain(self, gang: GangWorkload, services_stay: bool = False) -> bool:
         """Whether the nodes will have room for all the members at once, when the pods on them have ended."""
+        if gang.charge.is_open:
+            return any(self.could_drain(each, services_stay) for each in choices(self._state, gang))
         nodes = self._state.nodes
         if len(self._fits) > _MOST_SHAPES:
             self._fits.clear()
         key, revisions = (gang.shape, services_stay), (nodes.revision, nodes.drained(services_stay).revision)
         if key not in self._fits or self._fits[key][0] != revisions:
-            self._fits[key] = revisions, DrainedPacker(nodes, gang, services_stay).pack() is not None
-        return self._fits[key][1]
+            self._fits[key] = revisions, {}
+        known, flavors = (
+            self._fits[key][1],
+            frozenset([(each[0].shape, each[0].flavor) for each in gang.kinds]),
+        )
+        if flavors not in known:
+            known[flavors] = DrainedPacker(nodes, gang, services_stay).pack() is not None
+        return known[flavors]
 
     def _revisions(self) -> tuple[int, int, int]:
         state = self._state
@@ -143,6 +152,9 @@ class GangWorkloads:
 
     def _too_large(self, workload: GangWorkload) -> Decision | None:
         """As with a lone pod, what could not run in an empty cluster takes no share."""
+        if workload.charge.is_open:
+            refusals = [self._too_large(each) for each in choices(self._state, workload)]
+            return min(filter(None, refusals), key=_least_final) if all(refusals) else None
         state, running = self._state, Counter[str]()
         for info in workload.running:
             running.update(info.charge.amounts)
@@ -157,3 +169,8 @@ class GangWorkloads:
         within = f" with one value of {workload.topology}" * bool(workload.topology)
         detail = f"even if they were empty, the nodes{within} could not hold all of its pods"
         return Decision(False, Reason.GANG_TOO_LARGE, workload.group, detail=detail, gang=workload.key)
+
+
+def _least_final(refusal: Decision) -> tuple[bool, str]:
+    """A max that rules out one flavor says more than that another's nodes are too few."""
+    return refusal.reason is Reason.GANG_TOO_LARGE, refusal.message

@@ -12,6 +12,7 @@ from quota.elastic.model.decision import Decision, Reason
 from quota.elastic.model.gang import Gang, Minimum
 from quota.elastic.model.pod import Domain, PodInfo, QuotaPod
 from quota.elastic.model.workload import GangWorkload
+from quota.resources import ResourceList
 
 
 @dataclass(eq=False, slots=True)
@@ -22,6 +23,8 @@ class GangInfo:
     started: dict[str, PodInfo] = field(default_factory=dict)
     """The members that are held or bound, by UID."""
     started_roles: dict[str, int] = field(default_factory=dict)
+    started_flavors: dict[tuple[tuple[str, ResourceList], str], int] = field(default_factory=dict)
+    """How many of each kind have each flavor."""
     waiting: dict[str, PodInfo] = field(default_factory=dict)
     startable: set[str] = field(default_factory=set)
     """The waiting members that would be demand if they were in no gang."""
@@ -120,6 +123,7 @@ class Gangs:
             gang.startable.discard(uid)
         if info.is_assigned:
             add_amounts(gang.started_roles, {pod.gang.role: sign})
+            add_amounts(gang.started_flavors, {(info.gang_kind, each): sign for each in info.flavors})
         add_amounts(gang.stated, {pod.gang: sign})
         add_amounts(gang.groups, {info.group: sign})
         self.stale[key] = None

@@ -45,7 +45,7 @@ def charge_for_later_pods(state: QuotaState, gang: GangInfo) -> None:
         if is_old or (gang.is_new and over_max(state.groups[driver.group], _set_aside(gang, members))):
             gang.later_used = dict(later_requests(driver).amounts)
     for info, charge in _charges(gang, members, state.now).items():
-        if info.charge != charge:
+        if info.charge != (charge := state.pods.charge_with_flavor(info, charge)):
             state.pods.recharge(info, charge)
 
 

@@ -14,7 +14,7 @@ from quota.elastic.model.ties import NO_TIES, Ties
 from quota.elastic.nodes.table import NodeTable
 from quota.resources import ResourceList
 
-_Key = tuple[ResourceList, Placement | None, Ties, str]
+_Key = tuple[ResourceList, Placement | None, Ties, str, str]
 
 
 @dataclass(eq=False, slots=True)
@@ -147,7 +147,7 @@ def _watched_by(info: PodInfo) -> list[str]:
 
 def _key(info: PodInfo) -> _Key:
     pod = info.pod
-    return pod.requests, pod.placement, info.ties, workload_of(pod) if info.ties.shuns else ""
+    return pod.requests, pod.placement, info.ties, workload_of(pod) if info.ties.shuns else "", pod.flavor
 
 
 def _may_select(alike: _Alike, node: NodeInfo) -> bool:

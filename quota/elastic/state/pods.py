@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 
 from quota.elastic.model.charge import Charge, add_amounts
+from quota.elastic.model.flavor import Flavors
 from quota.elastic.model.options import Options
 from quota.elastic.model.placement import Placement
 from quota.elastic.model.pod import (
@@ -23,6 +24,7 @@ from quota.elastic.sharing.limits import larger_than_max
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.sharing.tree import QuotaTree
 from quota.elastic.state.deadlines import Deadlines
+from quota.elastic.state.flavor_options import FlavorOptions
 from quota.elastic.state.gangs import Gangs
 from quota.elastic.state.membership import Membership
 from quota.elastic.state.moves import RecentMoves
@@ -58,6 +60,7 @@ class PodCache:
         """When each terminating pod on a node that is not ready stops counting."""
         self.terms = Terms(self._in_namespaces)
         self._placeable = Placeable(nodes) if options.in_cluster else None
+        self.flavor_options = FlavorOptions(nodes)
         self._by_namespace: dict[str, dict[str, dict[str, PodInfo]]] = {}
         """Then by the group that they name. Pods that agree on both are always in one group."""
         self._namespaces_naming: dict[str, set[str]] = {}
@@ -81,7 +84,8 @@ class PodCache:
         if info.pod.placement:
             self._follow_terms(info.pod, info.pod.placement, None)
 
-    def update(self, info: PodInfo, pod: QuotaPod, state: PodState) -> None:
+    def update(self, info: PodInfo, pod: QuotaPod, state: PodState, flavor: str | None = None) -> None:
+        """`flavor` is the one that a pod is given as it is held."""
         if pod.placement is not info.pod.placement:
             self._follow_terms(pod, info.pod.placement, pod.placement)
         name, charge, was_on, had = info.group, info.charge, info.pod.node_name, info.ties
@@ -89,12 +93,21 @@ class PodCache:
         is_edited = pod is not info.pod and not (
             same_charge(pod, info.pod) and pod.over_limit == info.pod.over_limit and pod.gang == info.pod.gang
         )
+        flavors, options = info.flavors if flavor is None else (flavor,), self.flavor_options
+        if flavors or options.flavors.by_name:
+            flavors = options.of(pod, state, flavors)
         if is_edited or (
             (info.is_lost or pod.terminates_at is not None) and info.is_lost != self._is_lost(pod)
         ):
             self._delete(info)
             info.pod, info.state, info.charge, info.domain = pod, state, charge_of(pod), None
+            info.flavors = flavors
             self._insert(info)
+        elif flavors != info.flavors:
+            self._refund(info)
+            info.pod, info.state, info.flavors = pod, state, flavors
+            info.charge = self.charge_with_flavor(info, info.charge)
+            self._charge(info)
         else:
             group, was_assigned = self._groups[name], info.state is not _PENDING
             self._unindex(info)
@@ -121,6 +134,23 @@ class PodCache:
         self._charge(info)
         self._on_change(info, info.group, old, was, info.pod.node_name)
         self._follow_ties()
+
+    def charge_with_flavor(self, info: PodInfo, charge: Charge) -> Charge:
+        flavors = self.flavor_options.flavors
+        return _NO_CHARGE if info.is_lost else flavors.charged(charge, info.pod.requests, info.flavors)
+
+    def follow_flavors(self, flavors: Flavors) -> None:
+        """Call it once the nodes and the groups have the new flavors."""
+        options = self.flavor_options
+        old = options.flavors
+        options.replace(flavors)
+        for info in [it for it in self.infos.values() if it.flavors or flavors.divided_part(it.pod.requests)]:
+            self.refresh(info)
+            if (
+                old.named != flavors.named
+                and (charge := self.charge_with_flavor(info, info.charge)) != info.charge
+            ):
+                self.recharge(info, charge)
 
     def in_namespace(self, namespace: str) -> list[PodInfo]:
         return [info for pods in self._by_namespace.get(namespace, {}).values() for info in pods.values()]
@@ -153,11 +183,13 @@ class PodCache:
 
     def follow_node(self, name: str, checks_changed: bool) -> None:
         """Call it when a node has changed; with `checks_changed`, the resources that nodes are checked for have too."""
+        node = self._nodes.nodes.get(name)
         for info in self._nodes.pods_on(name):
-            if info.pod.terminates_at is not None:
+            if info.pod.terminates_at is not None or (node and info.flavors not in ((), (node.flavor,))):
                 self.refresh(info)
+        for info in self.flavor_options.node_changed(name, checks_changed):
+            self.refresh(info)
         if placeable := self._placeable:
-            node = self._nodes.nodes.get(name)
             self.recount_demand(
                 placeable.all_changed() if checks_changed else placeable.node_changed(name, node)
             )
@@ -184,6 +216,10 @@ class PodCache:
             info.is_lost, info.charge = is_lost, charge_of(pod)
         if info.is_lost:
             info.charge = _NO_CHARGE
+        if self.flavor_options.flavors.by_name:
+            info.flavors = self.flavor_options.of(pod, info.state, info.flavors)
+            if info.flavors:
+                info.charge = self.charge_with_flavor(info, info.charge)
         try:
             self._by_namespace[pod.namespace][pod.quota][pod.uid] = info
         except KeyError:
@@ -233,6 +269,8 @@ class PodCache:
             self.gangs.count(info, 1)
         if info.state is _PENDING:
             self.pending[pod.uid] = info
+            if self.flavor_options.flavors.by_name:
+                self.flavor_options.add(info)
             if self._placeable and is_to_be_placed(pod):
                 self._placeable.add(info)
         elif info.state is _BOUND:
@@ -250,6 +288,8 @@ class PodCache:
             self.gangs.count(info, -1)
         if info.state is _PENDING:
             del self.pending[info.pod.uid]
+            if self.flavor_options.flavors.by_name:
+                self.flavor_options.remove(info)
             if self._placeable and is_to_be_placed(info.pod):
                 self._placeable.remove(info)
         elif info.state is _BOUND:
@@ -297,7 +337,11 @@ class PodCache:
 
     def _hopeless(self, info: PodInfo, group: QuotaInfo) -> bool:
         has_node = info.has_unknown_node or (self._placeable is not None and self._placeable.has_node(info))
-        return not has_node or larger_than_max(group, info.charge, self._options)
+        if not (has_node and info.charge.is_open and group.has_flavors):
+            return not has_node or larger_than_max(group, info.charge, self._options)
+        flavors, requests = self.flavor_options.flavors, info.pod.requests
+        charges = (flavors.charged(info.charge, requests, (each,)) for each in info.flavors)
+        return all(larger_than_max(group, each, self._options) for each in charges)
 
     def _is_lost(self, pod: QuotaPod) -> bool:
         ends = pod.terminates_at

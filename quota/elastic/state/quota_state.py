@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
+from itertools import chain
 from typing import Protocol
 
 from msgspec.structs import replace
 
 from quota.elastic.model.charge import Amounts, Charge
+from quota.elastic.model.flavor import Flavor, Flavors
 from quota.elastic.model.node import NodeInfo
 from quota.elastic.model.options import Options, schedules
 from quota.elastic.model.pod import PodInfo, PodState, QuotaPod, charge_of
@@ -15,7 +17,6 @@ from quota.elastic.model.spec import QuotaSpec
 from quota.elastic.model.workload import GangWorkload, Workload
 from quota.elastic.nodes.room import Room
 from quota.elastic.nodes.table import NodeTable
-from quota.elastic.sharing.account import UNLIMITED
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.sharing.tree import QuotaTree
 from quota.elastic.state.doubts import Doubts
@@ -23,6 +24,7 @@ from quota.elastic.state.gang_review import GangReview
 from quota.elastic.state.gangs import GangInfo
 from quota.elastic.state.membership import Membership, own_namespace
 from quota.elastic.state.pods import PodCache
+from quota.elastic.state.pools import follow_capacity
 from quota.elastic.state.reservations import Reservations
 from quota.resources import ResourceList
 
@@ -55,7 +57,7 @@ class QuotaState:
         self.now = 0.0
         """The one clock, as the caller last gave it."""
         self.tree = QuotaTree(options)
-        self.groups = self.tree.groups
+        self.groups, self.flavors = self.tree.groups, self.tree.flavors
         self.membership = Membership(self.tree, options)
         self.nodes = NodeTable(capacity_follows_use=schedules(options))
         self.room = Room(self.nodes)
@@ -93,6 +95,7 @@ class QuotaState:
     def put_quota(self, spec: QuotaSpec, spec_error: str = "") -> None:
         """Add or replace a group. With a `spec_error` it stands apart, and its pods wait for that reason."""
         old = self.tree.spec(spec.name)
+        self._follow_names(old, spec)
         moved = self.tree.put(spec, spec_error)
         self._follow_nodes()
         self._regroup(moved, self.membership.update(old, spec, bool(spec_error)))
@@ -111,6 +114,26 @@ class QuotaState:
             orphans = self.tree.remove(name)
         self._follow_nodes()
         self._regroup([group, *orphans], namespaces)
+        self._follow_names(group.spec, None)
+
+    def set_flavors(self, given: Iterable[Flavor], coming: QuotaSpec | None = None) -> None:
+        """Replace them all. Running pods are charged for whatever flavor their nodes have then."""
+        specs = [*(it.spec for it in self.tree if not coming or it.name != coming.name), coming]
+        flavors = Flavors(given, [*chain(*map(_flavored_names, specs)), *(self.stated_capacity or ())])
+        if flavors == self.flavors:
+            return
+        self.flavors = flavors
+        moved = self.tree.set_flavors(flavors)
+        changed = [it for it in self.nodes.nodes.values() if it.flavor != flavors.of_node(it.labels)]
+        for node in changed:
+            self.nodes.put(node.name, replace(node, flavor=flavors.of_node(node.labels)))
+        self._follow_nodes()
+        self.reservations.follow_groups([group.name for group in moved])
+        self.pods.follow_flavors(flavors)
+        self._regroup(moved, set())
+        for node in changed:
+            self.reservations.follow_node(node.name)
+        self._note_node("", checks_changed=True)
 
     def forget_former_homes(self, namespaces: list[str]) -> None:
         for namespace in namespaces:
@@ -119,12 +142,16 @@ class QuotaState:
 
     def set_capacity(self, total: ResourceList) -> None:
         self.stated_capacity = total
+        if self.flavors.by_name:
+            self.set_flavors(self.flavors.by_name.values())
         self._follow_nodes()
         self.note_groups(())
 
     def put_node(self, name: str, node: NodeInfo | None) -> None:
         """Add, replace or, with None, drop a node."""
         nodes, old = self.nodes, self.nodes.nodes.get(name)
+        if node and node.flavor != (flavor := self.flavors.of_node(node.labels)):
+            node = replace(node, flavor=flavor)
         if old == node:
             return
         checked = nodes.capacity.checked
@@ -140,16 +167,20 @@ class QuotaState:
         for uid in self.pods.lost_at.take_due(self.now):
             self.pods.refresh(self.pods.infos[uid])
 
-    def bind(self, info: PodInfo, node: str) -> None:
+    def bind(self, info: PodInfo, node: str, flavor: str | None = None) -> None:
+        """`flavor` counts only if the node is not known."""
         info.applied = replace(info.pod, node_name=node)
-        self.pods.update(info, info.applied, PodState.BOUND)
+        self.pods.update(info, info.applied, PodState.BOUND, flavor)
 
     def record_for(self, pod: QuotaPod) -> PodInfo:
         """The record that the pod would have if it were waiting. It is not added."""
         group, refusal = self.membership.of(pod)
-        return PodInfo(
+        info = PodInfo(
             pod, PodState.PENDING, None, charge_of(pod), group, refusal, ties=self.pods.terms.ties(pod)
         )
+        if self.flavors.by_name and (flavors := self.pods.flavor_options.of(pod, PodState.PENDING)):
+            info.flavors, info.charge = flavors, self.flavors.charged(info.charge, pod.requests, flavors)
+        return info
 
     def workload_of_gang(self, gang: GangInfo) -> GangWorkload | None:
         own = self.reservations.by_uid.get(gang.workload.pod.uid) if gang.workload else None
@@ -198,21 +229,15 @@ class QuotaState:
             self.observer.node_changed(name)
 
     def _follow_nodes(self, only: Collection[str] | None = None) -> None:
-        """A resource that neither a node nor the stated capacity names has no limit but the maxes.
+        follow_capacity(self, only)
 
-        A pod's change names `only` its own resources, since other pods may have made up any number.
-        """
-        capacity, stated, pools = self.nodes.capacity, self.stated_capacity, self.tree.roots[""].accounts
-        offered = capacity.total if stated is None else stated.amounts
-        is_by_node = self.nodes.nodes and schedules(self.options)
-        total = {}
-        for name in {*pools, *offered} if only is None else only:
-            if not is_by_node or capacity.is_checked(name) or name in (stated or ()):
-                if name in offered:
-                    total[name] = offered[name]
-            elif name in pools and pools[name].is_divided:
-                total[name] = UNLIMITED
-        self.tree.set_capacity(total, only)
+    def _follow_names(self, old: QuotaSpec | None, new: QuotaSpec | None) -> None:
+        """A resource such as cpu is counted by flavor while a quota names it with one."""
+        if not self.flavors.by_name:
+            return
+        names, known = _flavored_names(new), self.flavors
+        if _flavored_names(old) - names or not all(known.divides(known.plain(each)) for each in names):
+            self.set_flavors(self.flavors.by_name.values(), new)
 
     def _follow_pod(
         self, info: PodInfo, old_group: str, old: Charge | None, was: PodState | None, was_on: str
@@ -229,3 +254,8 @@ class QuotaState:
         has_left = not info.is_demand or old is not info.charge or old_group != info.group
         if was and old and has_left and not self.hidden_edits and (group := self.groups.get(old_group)):
             group.close_accounts(old.amounts)
+
+
+def _flavored_names(spec: QuotaSpec | None) -> set[str]:
+    """Leaving out extended resources, which are always counted by flavor."""
+    return {name for name in spec.resource_names() if "@" in name and "/" not in name} if spec else set()

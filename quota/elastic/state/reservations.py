@@ -36,6 +36,7 @@ class Reservations:
 
     def __init__(self, tree: QuotaTree, nodes: NodeTable, pods: PodCache, hold_time: float) -> None:
         self._groups, self._nodes, self._pods, self._hold_time = tree.groups, nodes, pods, hold_time
+        self._tree = tree
         self.by_uid: dict[str, Reservation] = {}
         self.holds = Deadlines()
         """When each hold ends. Where no node is known, a hold needs no other entry."""
@@ -130,7 +131,9 @@ class Reservations:
             elif own.kind.is_nomination or info.is_assigned or (is_same and own.kind is not Kind.HOLD):
                 if not is_same or own.is_held != info.is_assigned:
                     workload = own.workload if is_same else Workload.of(info, own.workload.joined)
-                    self.put(replace(own, workload=workload))
+                    self.put(
+                        replace(own, workload=workload.confined(own.workload.flavor, self._tree.flavors))
+                    )
             else:
                 self.drop(uid)
         elif uid in self._awaited_by:
@@ -157,7 +160,7 @@ class Reservations:
         nodes = self._nodes
         for uid, each in list(self.on_node.get(name, {}).items()):
             is_waiting = each.kind.is_nomination and not each.is_held
-            if is_waiting and not nodes.accepting(each.workload.pod) & nodes.only(name):
+            if is_waiting and not nodes.usable_by(each.workload) & nodes.only(name):
                 self.drop(uid)
 
     def is_awaited(self, uid: str) -> bool:
@@ -294,7 +297,7 @@ class Reservations:
         workload = each.workload
         if each.leads_group:
             _toggle(self.leading_turns, workload.group, each, sign)
-        key = (each.tier, each.since, workload.charge.non_preemptible, *workload.footprint)
+        key = (each.tier, each.since, workload.charge.non_preemptible, workload.flavor, *workload.footprint)
         of_group = self.turns.setdefault(workload.group, {})
         alike = of_group.setdefault(key, [])
         if sign > 0:

@@ -1,0 +1,50 @@
+"""The min, max and weight of each resource that a group counts, from its spec and its parent's maxes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from quota.elastic.model.flavor import Flavors
+from quota.elastic.model.spec import QuotaSpec
+from quota.elastic.sharing.account import UNLIMITED
+
+
+class Terms(NamedTuple):
+    min: int
+    max: int
+    weight: int
+
+
+def stated_maxes(spec: QuotaSpec, inherited: Mapping[str, int]) -> dict[str, int]:
+    stated = {**inherited, **dict.fromkeys(spec.no_ceiling, UNLIMITED), **spec.max.amounts}
+    return {resource: max(0, ceiling) for resource, ceiling in stated.items()}
+
+
+def terms_of(spec: QuotaSpec, stated: Mapping[str, int], flavors: Flavors) -> dict[str, Terms]:
+    """A flavor that the spec omits has a min of zero, and the plain max and weight.
+
+    Say it names only `gpu@h100`, with a max of 2. Then `gpu` is counted too, with no ceiling and a weight of 2.
+    """
+    mins = flavors.with_plain_totals(spec.min).amounts
+    weights = {} if spec.shared_weight.is_zero() else spec.shared_weight.amounts
+
+    def own(resource: str, ceiling: int) -> Terms:
+        guarantee = max(0, min(mins.get(resource, 0), ceiling))
+        weight = guarantee if ceiling == UNLIMITED else ceiling
+        if resource in weights or (weights and resource in spec.max):
+            weight = max(0, weights.get(resource, 0))
+        return Terms(guarantee, ceiling, weight)
+
+    terms = {name: own(name, ceiling) for name, ceiling in stated.items()}
+    for resource in dict.fromkeys(map(flavors.plain, stated)) if flavors.by_name else ():
+        names = flavors.of(resource)
+        if resource not in terms:
+            weight = weights.get(resource, max(1, sum(terms[name].weight for name in names if name in terms)))
+            terms[resource] = own(resource, UNLIMITED)._replace(weight=max(0, weight))
+        plain = terms[resource]
+        for name in names:
+            its = own(name, min(stated.get(name, UNLIMITED), plain.max))
+            has_own_weight = name in weights or (name in spec.max and not weights)
+            terms[name] = its if has_own_weight else its._replace(weight=plain.weight)
+    return terms

@@ -1,0 +1,126 @@
+"""The flavors that each pod may run on. With just one, a pod is charged for it; while it waits, as demand."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from quota.elastic.model.flavor import NO_FLAVOR, Flavors
+from quota.elastic.model.placement import Placement
+from quota.elastic.model.pod import PodInfo, PodState, QuotaPod
+from quota.elastic.nodes.table import NodeTable
+from quota.resources import ResourceList
+
+_Key = tuple[ResourceList, Placement | None, str]
+
+
+@dataclass(eq=False, slots=True)
+class _Alike:
+    """Waiting pods that the same nodes accept."""
+
+    example: QuotaPod
+    pods: dict[str, PodInfo] = field(default_factory=dict)
+    flavors: tuple[str, ...] = ()
+    watched: tuple[tuple[str, str], ...] = ()
+    """For each flavor, one node of it that accepts them; or the empty name if none does."""
+
+
+class FlavorOptions:
+    """Alike pods are looked at again only if a node that they watch changes, or one of a flavor that they lack."""
+
+    def __init__(self, nodes: NodeTable) -> None:
+        self._nodes = nodes
+        self.flavors = Flavors()
+        self._sets: dict[_Key, _Alike] = {}
+        self._watching: dict[tuple[str, str], set[_Alike]] = {}
+
+    def of(self, pod: QuotaPod, state: PodState, given: tuple[str, ...] = ()) -> tuple[str, ...]:
+        """`given` is what a pod that is held or bound has had so far. Empty where flavors play no part."""
+        if state is PodState.PENDING and (alike := self._sets.get(_key(pod))):
+            return alike.flavors
+        if not self.flavors.divided_part(pod.requests):
+            return ()
+        if state is PodState.PENDING:
+            return _found(self._witnesses(pod))
+        if state is PodState.BOUND and (node := self._nodes.nodes.get(pod.node_name)):
+            return (node.flavor,)
+        if len(given) != 1 or given[0] not in self.flavors.by_name:
+            given = (pod.flavor,) if pod.flavor in self.flavors.by_name else (NO_FLAVOR,)
+        return given
+
+    def add(self, info: PodInfo) -> None:
+        """A waiting pod."""
+        if (alike := self._sets.get(key := _key(info.pod))) is None:
+            if not self.flavors.divided_part(info.pod.requests):
+                return
+            alike = self._sets[key] = _Alike(info.pod)
+            self._watch(alike, self._witnesses(info.pod))
+        alike.pods[info.pod.uid] = info
+
+    def remove(self, info: PodInfo) -> None:
+        alike = self._sets.get(key := _key(info.pod))
+        if alike and alike.pods.pop(info.pod.uid, None) and not alike.pods:
+            self._watch(self._sets.pop(key), ())
+
+    def replace(self, flavors: Flavors) -> None:
+        """Every pod must be refreshed afterwards."""
+        self.flavors = flavors
+        self._sets.clear()
+        self._watching.clear()
+
+    def node_changed(self, name: str, affects_all: bool) -> list[PodInfo]:
+        """Returns the waiting pods whose flavors have changed."""
+        node = self._nodes.nodes.get(name)
+        if affects_all or len(self._nodes.nodes) <= 1:
+            return self._look_again(self._sets.values())
+        watched = [(each, name) for each in (*self.flavors.by_name, NO_FLAVOR)]
+        stale = {alike for each in watched for alike in self._watching.get(each, ())}
+        for alike in self._watching.get((node.flavor, ""), ()) if node else ():
+            placement = alike.example.placement
+            if node and (placement is None or placement.node_selector.items() <= node.labels.items()):
+                stale.add(alike)
+        return self._look_again(stale)
+
+    def _look_again(self, sets: Iterable[_Alike]) -> list[PodInfo]:
+        changed = list[PodInfo]()
+        for alike in sets:
+            had = alike.flavors
+            self._watch(alike, self._witnesses(alike.example))
+            changed += alike.pods.values() if alike.flavors != had else ()
+        return sorted(changed, key=lambda info: info.pod.uid)
+
+    def _watch(self, alike: _Alike, watched: tuple[tuple[str, str], ...]) -> None:
+        for each in alike.watched:
+            self._watching[each].remove(alike)
+            if not self._watching[each]:
+                del self._watching[each]
+        alike.watched, alike.flavors = watched, _found(watched)
+        for each in watched:
+            self._watching.setdefault(each, set()).add(alike)
+
+    def _witnesses(self, pod: QuotaPod) -> tuple[tuple[str, str], ...]:
+        """With no nodes there is a pool of each flavor, and only the pod's selector rules any out."""
+        nodes, by_name = self._nodes, self.flavors.by_name
+        if nodes.nodes:
+            accepting = nodes.accepting(pod)
+            return tuple(
+                [
+                    (each, next(nodes.names(accepting & nodes.of_flavor(each)), ""))
+                    for each in (*by_name, NO_FLAVOR)
+                ]
+            )
+        selector = pod.placement.node_selector if pod.placement else {}
+        return tuple(
+            (name, "(any)")
+            for name, flavor in by_name.items()
+            if pod.flavor in ("", name)
+            and all(selector.get(key, value) == value for key, value in flavor.node_labels.items())
+        )
+
+
+def _key(pod: QuotaPod) -> _Key:
+    return pod.requests, pod.placement, pod.flavor
+
+
+def _found(witnesses: Iterable[tuple[str, str]]) -> tuple[str, ...]:
+    return tuple([flavor for flavor, node in witnesses if node])
