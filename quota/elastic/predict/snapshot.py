@@ -72,7 +72,10 @@ class Snapshot:
             for each in (self.spec_errors, self.misread)
         )
         capacity = self.capacity if change.capacity is None else change.capacity
-        return replace(self, specs=specs, spec_errors=errors, misread=misread, capacity=capacity)
+        flavors = self.flavors if change.flavors is None else change.flavors
+        return replace(
+            self, specs=specs, spec_errors=errors, misread=misread, capacity=capacity, flavors=flavors
+        )
 
     def restore(self, state: QuotaState, queue: Queue) -> Steps[None]:
         """Fill an empty state. Parents go first, so that no group is placed twice."""

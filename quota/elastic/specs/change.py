@@ -1,10 +1,11 @@
-"""A change to the groups and the capacity."""
+"""A change to the groups, the flavors and the capacity."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from quota.elastic.model.flavor import Flavor
 from quota.elastic.model.spec import BUILT_IN, QuotaSpec
 from quota.resources import ResourceList
 
@@ -18,6 +19,8 @@ class Change:
     capacity: ResourceList | None = None
     is_of_objects: bool = False
     """Whether it is to be made with kubectl. A spec from another namespace is then a second object, not an edit."""
+    flavors: tuple[Flavor, ...] | None = None
+    """All the flavors afterwards. None leaves them as they are."""
 
     def pruning(self, existing: Iterable[QuotaSpec]) -> Change:
         """The change that also deletes each existing group that `specs` lack.
