@@ -102,7 +102,7 @@ class GroupQuotaManager:
         group = state.tree.roots[""] if name in (ROOT, "root") else state.groups.get(name)
         if group is None:
             raise NotFoundError(f"there is no group {name!r}")
-        return summarise(group, state.options, include_pods, state.warnings.get(name, ""))
+        return summarise(group, state.options, include_pods, state.warnings.get(name, ""), state.flavors)
 
     def apply_pod(self, pod: QuotaPod) -> None:
         """Add or update a pod. One with a node counts as used, even past its limit, and stays bound."""

@@ -52,8 +52,12 @@ class StateView:
         pool = cast("QuotaInfo", group).root.accounts.get(resource)
         return capacity_of(pool) if pool else 0
 
+    def plain(self, resource: str) -> str:
+        """`gpu` of `gpu@h100`, if there is such a flavor. Any other name is returned as it is."""
+        return self._state.flavors.plain(resource)
+
     def figure_reader(self) -> FigureReader:
-        return FigureReader(self._state.options)
+        return FigureReader(self._state.options, self._state.flavors)
 
     def uncounted_use(self, group: GroupView) -> dict[str, int]:
         """What the group's own pods use of the resources that it does not count."""

@@ -64,7 +64,8 @@ def _summary(forecast: ObjectForecast) -> str:
         return f"{figures}, {forecast.bypassing} would bypass the elastic quota"
     when = "in turn" if forecast.change == ObjectForecast.CHANGE_ROLLOUT else "now"
     group = f" in group {SHOWN_AS.get(forecast.group, forecast.group)}" if forecast.group else ""
-    return f"{figures}, {forecast.starting} would start {when}{group}"
+    flavors = ", ".join(f"{count} on {name}" for name, count in sorted(forecast.starting_by_flavor.items()))
+    return f"{figures}, {forecast.starting} would start {when}{group}{f' ({flavors})' * bool(flavors)}"
 
 
 def _describe(forecast: ObjectForecast) -> Iterator[Text]:

@@ -11,7 +11,15 @@ from rich.text import Text
 from quota import ResourceList
 from quota.elastic import DEFAULT, ROOT, SYSTEM
 from server.files.errors import one_line
-from server.service.balance import NO_LIMIT, SHOWN_AS, balance, readable, readable_min
+from server.service.balance import (
+    NO_LIMIT,
+    SHOWN_AS,
+    Balance,
+    balance,
+    flavor_balance,
+    readable,
+    readable_min,
+)
 from server.service.uncounted import Uncounted, uncounted_words
 
 if TYPE_CHECKING:
@@ -34,10 +42,11 @@ def tree_table(summaries: Sequence[QuotaInfoSummary]) -> Table:
     for first, rest, group in _walk(summaries):
         uncounted = totals.of(group.name)
         resources = sorted(
-            {*group.max, *group.no_ceiling, *group.min, *group.request, *group.used, *uncounted}
+            {*group.max, *group.no_ceiling, *group.min, *group.request, *group.used, *uncounted},
+            key=lambda name: name.partition("@"),
         )
         if group.name == ROOT and counted:
-            resources = sorted(counted.intersection(resources))
+            resources = [name for name in resources if name in counted or name.partition("@")[0] in counted]
         name = Text(first) + Text(one_line(SHOWN_AS.get(group.name, group.name)), "bold")
         if group.tree and group.parent_name == ROOT:
             name.append(one_line(f" [tree {group.tree}]"))
@@ -47,7 +56,8 @@ def tree_table(summaries: Sequence[QuotaInfoSummary]) -> Table:
         for index, resource in enumerate(resources):
             more = uncounted.get(resource, 0)
             note = problem if problem and not index else _note(group, resource, more)
-            table.add_row(rest if index else name, one_line(resource), *_figures(group, resource, more), note)
+            label = "  " * (_plain(resource) in resources) + one_line(resource)
+            table.add_row(rest if index else name, label, *_figures(group, resource, more), note)
     return table
 
 
@@ -124,7 +134,12 @@ def _figures(group: QuotaInfoSummary, resource: str, uncounted: int) -> list[str
     ]
 
 
-def _note(group: QuotaInfoSummary, resource: str, uncounted: int) -> Text:
+def _plain(resource: str) -> str:
+    """Empty unless the name has a flavor."""
+    return resource.rpartition("@")[0]
+
+
+def _balance(group: QuotaInfoSummary, resource: str) -> Balance | None:
     # An older server sends no effective min.
     used, request, guarantee = (
         _amount(resource, each) or 0 for each in (group.used, group.request, group.effective_min or group.min)
@@ -136,6 +151,13 @@ def _note(group: QuotaInfoSummary, resource: str, uncounted: int) -> Text:
         None if group.name in SHOWN_AS or group.problem else guarantee,
         [(name, _amount(resource, amounts)) for name, amounts in limits.items()],
     )
+    if (plain := _plain(resource)) in group.runtime and group.name not in SHOWN_AS:
+        return flavor_balance(note, _balance(group, plain), guarantee)
+    return note
+
+
+def _note(group: QuotaInfoSummary, resource: str, uncounted: int) -> Text:
+    note = _balance(group, resource)
     parts = [Text(note.words(resource), _COLOURS[note.kind])] if note else []
     if uncounted:
         parts.append(Text(uncounted_words(resource, uncounted), "yellow"))

@@ -30,6 +30,9 @@ def write_outcome(outcome: Outcome) -> ObjectForecast:
         unchecked=dict.fromkeys(outcome.unchecked),
     )
     for part in parts:
+        for flavor, count in part.start.by_flavor.items() if part.start else ():
+            if flavor:
+                message.starting_by_flavor[flavor] += count
         for stop in _stops(part):
             stop.pod_set = part.forecast.expansion.pod_set
             message.stops.append(stop)
@@ -53,7 +56,10 @@ def _stops(part: Part) -> Iterator[Stop]:
         )
         yield Stop(cause=Stop.CAUSE_VOLUME_CLAIM, replicas=waiting, message=message)
     elif start and waiting and not part.is_outdated:
-        yield _unstarted(start, waiting, part.why_unaccepted)
+        stop = _unstarted(start, waiting, part.why_unaccepted)
+        if start.flavor_stops:
+            stop.message = f"{stop.message}; {start.flavor_stops}" if start.gang else start.flavor_stops
+        yield stop
 
 
 def _cause(verdict: Verdict) -> Stop.Cause.ValueType:

@@ -33,7 +33,14 @@ def write_explanation(explanation: Explanation, shadow: bool) -> ExplainResponse
         queue=_queue(found.queue) if found.queue and found.queue.is_enforced else None,
         gang=_gang(found.gang) if found.gang else None,
         deadlock=_deadlock(found.deadlock) if found.deadlock else None,
+        flavors=found.flavors,
+        other_flavors=found.other_flavors,
     )
+    for each in found.by_flavor:
+        standing = ExplainResponse.Standing.Value(f"STANDING_{each.status.name}")
+        write_decision(
+            each.decision, response.by_flavor.add(flavors=each.flavors, standing=standing).decision
+        )
     write_decision(replace(found.decision, fits=True) if shadow else found.decision, response.decision)
     return response
 
@@ -127,7 +134,7 @@ def _remedy(remedy: findings.Remedy) -> ExplainResponse.Remedy:
         )
         for step in remedy.steps
     ]
-    return ExplainResponse.Remedy(steps=steps, sufficient=remedy.sufficient)
+    return ExplainResponse.Remedy(steps=steps, sufficient=remedy.sufficient, flavors=remedy.flavors)
 
 
 def _queue(place: findings.QueuePlace) -> ExplainResponse.Queue:
@@ -162,6 +169,7 @@ def _reclaim(reclaim: findings.Prospect) -> ExplainResponse.Reclaim:
         victim_gangs=sorted(set(reclaim.broken_gangs.values())),
         victims=[pod.key for pod in reclaim.victims],
         due_in_seconds=reclaim.due_in,
+        flavors=reclaim.flavors,
     )
 
 

@@ -45,6 +45,18 @@ class Balance(NamedTuple):
         return f"borrows {amount}" if self.kind == "borrows" else f"can lend {amount}"
 
 
+def flavor_balance(note: Balance | None, plain: Balance | None, guarantee: int | None) -> Balance | None:
+    """Of one flavor, given what `balance` says of it and of the plain resource.
+
+    Use within the plain min is neither borrowed nor over a runtime. Where the flavor has no min, it is the plain
+    resource that says what is borrowed.
+    """
+    if note is None or note.kind == "lends" or note.limit in ("max", "capacity") or guarantee is None:
+        return note
+    is_borrowing = plain is not None and plain.kind != "lends"
+    return note if is_borrowing and (guarantee or note.kind == "over") else None
+
+
 def balance(
     used: int, request: int, guarantee: int | None, limits: Iterable[tuple[str, int | None]]
 ) -> Balance | None:

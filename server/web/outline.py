@@ -7,16 +7,18 @@ from collections.abc import Mapping
 
 from quota.elastic.engine import Figures, GangPhase, GroupView, StateView
 from quota.steps import Steps, sort_in_steps
-from server.service.balance import SHOWN_AS, Balance, balance
+from server.service.balance import SHOWN_AS, Balance, balance, flavor_balance
 from server.service.uncounted import Uncounted
 from server.web.query import Query
 
 PAGE = 50
 
 
-def balance_of(group: GroupView, each: Figures) -> Balance | None:
+def balance_of(group: GroupView, each: Figures, plain: Figures | None = None) -> Balance | None:
+    """`plain` is given for a flavor of it."""
     limits = [("max", each.max), ("runtime", each.runtime)] if group.parent else [("capacity", each.max)]
-    return balance(each.used, each.request, each.effective_min, limits)
+    note = balance(each.used, each.request, each.effective_min, limits)
+    return flavor_balance(note, balance_of(group, plain), each.effective_min) if plain else note
 
 
 class Outline:
@@ -71,6 +73,11 @@ class Outline:
                 if self.is_open(group):
                     ahead += reversed(self.children.get(group, ()))
 
+    def plain_of(self, resource: str, figures: Mapping[str, Figures]) -> Figures | None:
+        """Of a flavor: the figures of its plain resource."""
+        plain = self.view.plain(resource)
+        return None if plain == resource else figures.get(plain)
+
     def is_open(self, group: GroupView) -> bool:
         return self.filtered or not group.parent or self.expanded != (group.name in self._query.toggled)
 
@@ -92,5 +99,8 @@ class Outline:
             case "invalid":
                 return bool(group.placement_error or self.view.warning_about(group.name))
             case kind:
-                notes = (balance_of(group, each) for each in self.reading.figures(group))
+                figures = {each.resource: each for each in self.reading.figures(group)}
+                notes = (
+                    balance_of(group, each, self.plain_of(name, figures)) for name, each in figures.items()
+                )
                 return any(note and note.kind == kind for note in notes)

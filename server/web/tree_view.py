@@ -52,6 +52,16 @@ def _row(outline: Outline, group: GroupView) -> dict[str, Any]:
     for resource in uncounted.keys() - figures.keys():
         figures[resource] = Figures(resource, None, None, None if group.parent else 0, 0, None, 0)
     names = sorted(figures, key=lambda name: (not (figures[name].used or name in uncounted), name))
+    bars: dict[str, dict[str, Any]] = {}
+    flavors = sorted(name for name in names if outline.plain_of(name, figures))
+    names = [name for name in names if not outline.plain_of(name, figures)]
+    for name in (*names[:_MOST_RESOURCES], *flavors):
+        plain, capacity = outline.plain_of(name, figures), outline.view.capacity(group, name)
+        bar = _bar(group, figures[name], plain, uncounted.get(name, 0), capacity)
+        if plain is None:
+            bars[name] = bar | {"flavors": []}
+        elif plain.resource in bars:
+            bars[plain.resource]["flavors"].append([name.rpartition("@")[2], bar])
     return {
         "name": group.name,
         "tree": group.tree,
@@ -63,29 +73,30 @@ def _row(outline: Outline, group: GroupView) -> dict[str, Any]:
         "waiting": outline.waiting.get(group, 0),
         "gangs": {phase.value: count for phase, count in outline.gangs.get(group, {}).items()},
         "problem": one_line(_problem(outline, group)),
-        "bars": {
-            name: _bar(group, figures[name], uncounted.get(name, 0), outline.view.capacity(group, name))
-            for name in names[:_MOST_RESOURCES]
-        },
+        "bars": bars,
         "omitted": len(names[_MOST_RESOURCES:]),
     }
 
 
-def _bar(group: GroupView, each: Figures, uncounted: int, capacity: int | None) -> dict[str, Any]:
+def _bar(
+    group: GroupView, each: Figures, plain: Figures | None, uncounted: int, capacity: int | None
+) -> dict[str, Any]:
     """Lengths are parts of the bar, which ends at the max or, if that is out of reach, at the capacity."""
-    resource, note, used = each.resource, balance_of(group, each), each.used + uncounted
+    resource, note, used = each.resource, balance_of(group, each, plain), each.used + uncounted
     reach = min(filter(None, (each.max, capacity)), default=0)
     end = max(reach, used, each.effective_min or 0, 1)
     return {
         "used": readable(resource, used) if used else "",
-        "uncounted": uncounted_words(resource, uncounted) if uncounted else "",
+        "uncounted": uncounted_words(resource, uncounted) if uncounted and not plain else "",
         "request": readable(resource, each.request + uncounted),
-        "limits": _limits(group, each),
+        "limits": _limits(group, each) if plain is None else _flavor_limits(group, each, plain),
         "note": note and {"kind": note.kind, "text": note.words(resource), "length": note.amount / end},
         "lengths": {
             "used": each.used / end,
             "uncounted": uncounted / end,
-            "min": None if each.effective_min is None else each.effective_min / end,
+            "min": None
+            if each.effective_min is None or (plain and not each.min)
+            else each.effective_min / end,
             "runtime": min(each.runtime or 0, end) / end if group.shares else 0,
         },
     }
@@ -106,6 +117,12 @@ def _limits(group: GroupView, each: Figures) -> list[list[str]]:
     return guarantee + [
         [name, readable(each.resource, limit)] for name, limit in limits.items() if limit is not None
     ]
+
+
+def _flavor_limits(group: GroupView, each: Figures, plain: Figures) -> list[list[str]]:
+    """Only those that are the flavor's own."""
+    own = {"min": each.min, "max": each.max != plain.max, "capacity": True, NO_LIMIT: True}
+    return [words for words in _limits(group, each) if own.get(words[0])]
 
 
 def _problem(outline: Outline, group: GroupView) -> str:

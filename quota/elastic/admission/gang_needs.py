@@ -6,12 +6,14 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from quota.elastic.model.charge import Amounts, Footprint, add_amounts
+from quota.elastic.model.flavor import flavored
 from quota.elastic.model.pod import Domain
 from quota.elastic.model.workload import GangWorkload, Workload
 from quota.elastic.nodes.amount_index import NodeSet, positive
 from quota.elastic.nodes.packing import DrainedPacker, Packer, Places
 from quota.elastic.sharing.limits import ALWAYS_REQUESTED
 from quota.elastic.state.figures import capacity_of
+from quota.elastic.state.flavor_choices import choices
 from quota.elastic.state.quota_state import QuotaState
 from quota.resources import amount_text, counts_bytes
 from quota.steps import Steps, in_slices
@@ -33,6 +35,8 @@ class GangNeeds:
     domain: Domain | None = None
     """The one that the figures are of: where its started members are, or else the one with the most room."""
     has_started_there: bool = False
+    flavors: tuple[str, ...] = ()
+    """Those that the figures are of."""
 
     @property
     def scarcest(self) -> str:
@@ -49,6 +53,8 @@ class GangNeeds:
         name, pods = self.scarcest, f"{self.pods} pod{'s' * (self.pods != 1)}"
         text = f"needs {amount_text(name, self.requests[name])} {name}" if name else "needs room"
         text += f" on {self.nodes} node{'s' * (self.nodes != 1)}" if self.nodes else f" for {pods}"
+        if any(self.flavors):
+            text += f" of flavor {' and '.join(filter(None, self.flavors))}"
         if self.topology:
             text += f" with one value of {self.topology}"
             if self.domain is None:
@@ -80,13 +86,16 @@ class _Unreserved(Packer):
 
 
 def gang_needs(state: QuotaState, gang: GangWorkload) -> Steps[GangNeeds]:
+    """A gang that accepts several flavors is taken on the first that it would try."""
+    gang = next(choices(state, gang))
     requests, usable, table = dict[str, int](), 0, state.nodes
     for alike in gang.kinds:
         add_amounts(requests, alike[0].pod.requests.amounts, len(alike))
         usable |= table.usable_by(alike[0])
         yield
     if not state.knows_nodes:
-        return GangNeeds(pods=len(gang.members), requests=requests, free=_in_pool(state, gang, requests))
+        pooled = _in_pool(state, gang, requests)
+        return GangNeeds(pods=len(gang.members), requests=requests, free=pooled, flavors=gang.flavors)
     packer = _Unreserved(state, gang)
     domain, free = yield from _best_domain(state, packer, usable, table.capacity.checked_part(requests))
     among = table.having(*domain) if domain else 0 if gang.topology else usable
@@ -107,15 +116,22 @@ def gang_needs(state: QuotaState, gang: GangWorkload) -> Steps[GangNeeds]:
         topology=gang.topology,
         domain=domain,
         has_started_there=gang.domain is not None,
+        flavors=gang.flavors,
     )
 
 
 def _in_pool(state: QuotaState, gang: GangWorkload, requests: Amounts) -> Amounts:
     pools = group.root.accounts if (group := state.groups.get(gang.group)) else {}
-    return {
+    free = {
         name: max(0, capacity - pool.used)
-        for name in requests
+        for name in (*requests, *gang.charge.amounts)
         if (pool := pools.get(name)) and (capacity := capacity_of(pool))
+    }
+    by_flavor = {name: [free.get(flavored(name, each)) for each in gang.flavors] for name in requests}
+    return {
+        name: min(free[name], sum(filter(None, parts))) if parts and None not in parts else free[name]
+        for name, parts in by_flavor.items()
+        if name in free
     }
 
 

@@ -12,7 +12,9 @@ from quota.elastic.explain.findings import Deadlock
 from quota.elastic.explain.holders import GroupUsage
 from quota.elastic.model.charge import Charge
 from quota.elastic.model.pod import PodInfo, workload_of
+from quota.elastic.model.workload import Workload
 from quota.elastic.sharing.limits import fits_alone
+from quota.elastic.state.flavor_choices import choices
 from quota.elastic.state.later_pods import later_requests
 from quota.elastic.state.quota_state import QuotaState
 from quota.steps import Steps
@@ -35,8 +37,12 @@ def deadlock_of(state: QuotaState, info: PodInfo, usage: GroupUsage) -> Steps[De
         return None
 
     def fits_beside(taken: Counter[str], pod: PodInfo) -> bool:
-        amounts = {name: amount + taken[name] for name, amount in pod.charge.amounts.items() if amount}
-        return fits_alone(group, Charge(amounts), state.options)
+        return any(
+            fits_alone(
+                group, Charge({name: n + taken[name] for name, n in amounts.items() if n}), state.options
+            )
+            for amounts in (each.charge.amounts for each in choices(state, Workload.of(pod)))
+        )
 
     own = usage.owned_waiting[mine.pod.uid]
     if not any(fits_beside(Counter(mine.charge.amounts), each) for each in own):
@@ -47,6 +53,8 @@ def deadlock_of(state: QuotaState, info: PodInfo, usage: GroupUsage) -> Steps[De
         yield
     needs = Counter[str]()
     for each in own:
-        needs.update(each.charge.amounts)
+        needs.update(state.flavors.plain_part(each.charge.amounts))
     first = sorted(each.pod.key for each in drivers.values())[:_NAMED]
-    return Deadlock(drivers=len(drivers), first=tuple(first), held=+held, later_requests=+needs)
+    return Deadlock(
+        drivers=len(drivers), first=tuple(first), held=state.flavors.plain_part(+held), later_requests=+needs
+    )

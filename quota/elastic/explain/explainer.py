@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import cast
 
 from quota.elastic.admission.admit import Verdict
 from quota.elastic.admission.node_choice import pool_lacks
 from quota.elastic.admission.trial import Trial
 from quota.elastic.explain.deadlock import deadlock_of
-from quota.elastic.explain.findings import Findings, Holder, PodStatus, Route, Share, Stage
+from quota.elastic.explain.findings import Findings, Holder, OnFlavor, PodStatus, Route, Share, Stage
+from quota.elastic.explain.flavor_facts import flavors_that_would_do, on_each_flavor
 from quota.elastic.explain.gang_facts import gang_facts
 from quota.elastic.explain.holders import GroupUsage, OwnerOf, holder, measure_usage, rivals
 from quota.elastic.explain.idle_shares import idle_shares, would_backfill
@@ -28,6 +30,7 @@ from quota.elastic.reclaim.reclaimer import Reclaimer
 from quota.elastic.sharing.account import UNLIMITED, Account
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.state.figures import capacity_of
+from quota.elastic.state.flavor_choices import choices
 from quota.elastic.state.membership import own_namespace
 from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.unmet import guarantors
@@ -36,6 +39,8 @@ from quota.steps import Steps
 
 _WORTH_KEEPING = 500
 """A pass over more pods than this is made once in an explainer's life."""
+_FLAVORS_WITH_REMEDIES = 4
+_Options = dict[Workload, OnFlavor]
 
 
 class Explainer:
@@ -65,6 +70,7 @@ class Explainer:
             route=_route(info, group),
             scheduler=record.spec.scheduler_name if record else "",
             gang=gang,
+            flavors=info.flavors if info.is_assigned else (),
         )
         if found.status is PodStatus.BOUND:
             usage = yield from self._usage_of(group)
@@ -113,6 +119,11 @@ class Explainer:
             verdict = self._filter.verdict(workload.info, exact=True)
         if verdict.node is None:
             found = replace(_with_guarantee(state, found, workload), deadlock=deadlock)
+        found, options = yield from self._with_flavors(found, workload, verdict.node is None)
+        if state.groups.get(info.group) is not group or info.is_assigned:
+            return replace(found, status=PodStatus.HELD) if info.is_assigned else found
+        in_line, workload = workload, _chosen(state, workload, verdict)
+        found = _for_choice(found, workload, options)
         if state.knows_nodes and not state.nodes.accepting(info.pod) and not gang:
             found = replace(found, unsuited=unsuited_nodes(state, info))
             if not info.has_unknown_node and not state.nodes.any_large_enough(info.pod.requests):
@@ -120,48 +131,104 @@ class Explainer:
         found = replace(found, status=(status := _standing(state, found, verdict)))
         decision = verdict.decision
         lacking = pool_lacks(state, workload) if status is PodStatus.NO_ROOM else decision.exceeded
+        if status is PodStatus.NO_ROOM:
+            lacking = [each for each in lacking if set(state.flavors.of(each)).isdisjoint(lacking)]
         others: list[QuotaInfo] = []
         if not decision.reason.never and status is not PodStatus.NO_NODE_ACCEPTS:
             place = queue_place(state, workload, verdict, usage.waiting)
-            found = replace(found, queue=place, shares=_shares(state, workload, found.decision.exceeded))
+            exceeded = found.decision.exceeded
+            by_min = tuple(each for each in exceeded if _is_by_plain_min(state, workload, each))
+            shares = _shares(state, workload, [each for each in exceeded if each not in by_min])
+            found = replace(found, queue=place, shares=shares, by_plain_min=by_min)
             holders, others = yield from self._holders(group, workload.charge, lacking)
             found = replace(found, holders=holders)
         if status is PodStatus.REFUSED and decision.shortfalls and state.groups.get(info.group) is group:
             remedies = yield from find_remedies(state, workload, decision, others)
             found = replace(found, remedies=tuple(remedies))
+        if verdict.node is None:
+            found = yield from self._with_remedies_elsewhere(found, workload, options)
         if (
             status in (PodStatus.REFUSED, PodStatus.NO_ROOM)
             and not decision.reason.never
             and verdict.node is None
         ):
-            found = yield from self._ways_out(workload, found, budgets, patience)
+            found = yield from self._ways_out(in_line, workload, found, budgets, patience)
         return found
+
+    def _with_flavors(
+        self, found: Findings, workload: Workload, waits: bool
+    ) -> Steps[tuple[Findings, _Options]]:
+        state = self._state
+        if not state.flavors.by_name:
+            return found, {}
+        options = yield from on_each_flavor(state, self._filter, workload)
+        others = (yield from flavors_that_would_do(state, workload)) if waits else ()
+        return replace(found, by_flavor=tuple(options.values()), other_flavors=others), options
+
+    def _with_remedies_elsewhere(
+        self, found: Findings, chosen: Workload, options: _Options
+    ) -> Steps[Findings]:
+        """On the other flavors where it is quota that refuses it. Those that have room come first."""
+        state, remedies = self._state, {each.steps: each for each in found.remedies}
+        refused = [
+            each for each, it in options.items() if it.decision.shortfalls and each.charge != chosen.charge
+        ]
+        refused.sort(key=lambda each: not state.room.nodes_for(each.footprint, state.nodes.usable_by(each)))
+        for choice in refused[:_FLAVORS_WITH_REMEDIES]:
+            decision, others = options[choice].decision, list[QuotaInfo]()
+            if (group := state.groups.get(choice.group)) and not decision.reason.never:
+                _, others = yield from self._holders(group, choice.charge, decision.exceeded)
+            if choice.group not in state.groups:
+                break
+            for each in (yield from find_remedies(state, choice, decision, others)):
+                same = remedies.setdefault(each.steps, each)
+                if same is not each and same.sufficient == each.sufficient:
+                    remedies[each.steps] = replace(each, flavors=())
+        return replace(found, remedies=tuple(remedies.values()))
 
     def _held_up(self, info: PodInfo, found: Findings, gang: GangWorkload | None) -> Steps[Findings]:
         """For a member of a gang that is not in the queue. Only one that is complete and valid has a workload."""
-        state, decision = self._state, found.decision
+        state, decision, options = self._state, found.decision, _Options()
+        if gang:
+            found, options = yield from self._with_flavors(found, gang, waits=True)
+            if gang.group not in state.groups:
+                return replace(found, status=PodStatus.REFUSED)
+            gang = next(
+                (cast("GangWorkload", it) for it in options if options[it].decision == decision), gang
+            )
+            found = _for_choice(found, gang, options)
         if gang and decision.reason is Reason.GANG_TOO_LARGE:
             found = replace(found, status=PodStatus.NO_ROOM, unsuited=unsuited_nodes(state, info))
             return _with_guarantee(state, found, gang)
         remedies = (
             (yield from find_remedies(state, gang, decision, [])) if gang and decision.shortfalls else ()
         )
-        return replace(found, status=PodStatus.REFUSED, remedies=tuple(remedies))
+        found = replace(found, status=PodStatus.REFUSED, remedies=tuple(remedies))
+        return (yield from self._with_remedies_elsewhere(found, gang, options)) if gang else found
 
     def _ways_out(
-        self, workload: Workload, found: Findings, budgets: Budgets, patience: float
+        self, in_line: Workload, workload: Workload, found: Findings, budgets: Budgets, patience: float
     ) -> Steps[Findings]:
-        """What reclaim or backfill would do for work that waits for quota or room, or why they cannot."""
+        """What reclaim or backfill would do for work that waits for quota or room, or why they cannot.
+
+        `workload` is `in_line` on the flavor that it comes nearest to starting on. Reclaim tries them all.
+        """
         state, decision = self._state, found.decision
         if decision.reason is Reason.OVER_RUNTIME and (group := state.groups.get(workload.group)):
             idle = tuple((yield from idle_shares(state, group, decision)))
             found = replace(found, idle_shares=idle, would_backfill=would_backfill(state, workload, decision))
         if (group := state.groups.get(workload.group)) and (doubt := state.doubts.about(group)):
             return replace(found, doubt=doubt)
-        reclaim = yield from reclaim_prospects(self._reclaimer, workload, budgets, patience)
+        reclaim = yield from reclaim_prospects(self._reclaimer, in_line, budgets, patience)
         if reclaim.stage is Stage.NO_VICTIMS if reclaim else found.status is PodStatus.NO_ROOM:
             needs = found.gang.needs if found.gang else None
-            in_the_way = yield from obstacles(self._reclaimer, workload, needs, budgets, self._owner_of)
+            among = -1
+            if state.knows_nodes and not needs and found.status is PodStatus.NO_ROOM and found.by_flavor:
+                fitting = (each.flavors[0] for each in found.by_flavor if each.status is found.status)
+                workload, among = in_line, sum(map(state.nodes.of_flavor, fitting))
+            in_the_way = yield from obstacles(
+                self._reclaimer, workload, needs, budgets, self._owner_of, among
+            )
             found = replace(found, obstacles=in_the_way, unsuited=unsuited_nodes(state, workload.info))
         return replace(found, reclaim=reclaim)
 
@@ -182,6 +249,34 @@ class Explainer:
         if len(group.pods) > _WORTH_KEEPING:
             self._usage[group.name] = usage
         return usage
+
+
+def _chosen(state: QuotaState, workload: Workload, verdict: Verdict) -> Workload:
+    """The workload on the flavor that the verdict is for. That of an admitted gang is for just one member."""
+    choice = verdict.choice
+    if choice is None or not workload.charge.is_open:
+        return workload
+    if isinstance(choice, GangWorkload) == isinstance(workload, GangWorkload):
+        return choice
+    return min(choices(state, workload), key=lambda each: each.flavors != choice.flavors)
+
+
+def _for_choice(found: Findings, choice: Workload, options: _Options) -> Findings:
+    """Of a gang's mixtures of flavors, only this one is worth telling."""
+    kept = {
+        it.flavors: it for each, it in options.items() if len(it.flavors) == 1 or each.charge == choice.charge
+    }
+    found = replace(found, flavors=choice.flavors, by_flavor=tuple(kept.values()))
+    if found.gang and found.gang.needs and choice.flavors in kept:
+        return replace(found, gang=replace(found.gang, needs=kept[choice.flavors].needs))
+    return found
+
+
+def _is_by_plain_min(state: QuotaState, workload: Workload, resource: str) -> bool:
+    account = state.groups[workload.group].accounts.get(resource)
+    if account is None or account.plain is None:
+        return False
+    return account.plain.min_covers(workload.charge.amounts[account.plain.resource], state.options.scale_min)
 
 
 def _standing(state: QuotaState, found: Findings, verdict: Verdict) -> PodStatus:
@@ -222,7 +317,8 @@ def _shares(state: QuotaState, workload: Workload, resources: list[str]) -> tupl
     """With the pod counted as demand, as it is when it is judged."""
     group = state.groups[workload.group]
     with Trial(state) as trial:
-        trial.add_demand(group, workload.charge, 0 if workload.info.is_demand else 1)
+        trial.add_demand(group, workload.in_line.charge, -workload.info.is_demand)
+        trial.add_demand(group, workload.charge)
         return tuple(
             _share(state, account, parent)
             for resource in resources

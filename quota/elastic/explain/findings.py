@@ -116,6 +116,21 @@ class Remedy:
     steps: tuple[Step, ...]
     sufficient: bool = True
     """Whether quota admits the pod after all the steps. If not, they only end a refusal that is for ever."""
+    flavors: tuple[str, ...] = ()
+    """Of a pod that accepts several flavors: where quota then admits it."""
+
+
+@dataclass(frozen=True, slots=True)
+class OnFlavor:
+    """How a pod or gang that accepts several flavors fares on one of them."""
+
+    flavors: tuple[str, ...]
+    """Several only for a gang whose kinds of member get different ones. The empty name is that of no flavor."""
+    status: PodStatus
+    """`REFUSED`, `NO_ROOM` or `FITS`."""
+    decision: Decision
+    needs: GangNeeds | None
+    """Of a gang."""
 
 
 class Stage(enum.Enum):
@@ -144,6 +159,8 @@ class Prospect:
     """Seconds until evictions may start, where a running reclaimer has seen the pod."""
     is_paused: bool = False
     """Pods like it keep evicting others and being evicted in turn."""
+    flavors: tuple[str, ...] = ()
+    """Those that the room is on."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -363,6 +380,14 @@ class Findings:
     """Why reclaim does nothing for the pod's group."""
     gang: GangFacts | None = None
     deadlock: Deadlock | None = None
+    flavors: tuple[str, ...] = ()
+    """The one that it has, or comes nearest to starting on. The decision, shares and holders are for that."""
+    by_flavor: tuple[OnFlavor, ...] = ()
+    """Where it accepts several, in the order in which they are tried."""
+    other_flavors: tuple[str, ...] = ()
+    """Those that it does not accept, and on which it would start now."""
+    by_plain_min: tuple[str, ...] = ()
+    """The exceeded flavored resources whose limit is no share, but all that other groups' mins leave."""
 
     @property
     def noun(self) -> str:

@@ -35,7 +35,9 @@ def gang_facts(state: QuotaState, info: PodInfo, budgets: Budgets) -> Steps[Gang
         state.gang_review.clocks.backoff(gang.key),
         state.gang_review.workloads.even_if_too_large(gang),
     )
-    charged, asked = Counter(info.charge.amounts), Counter(info.pod.requests.amounts)
+    charged, asked = (
+        Counter(state.flavors.plain_part(it.amounts)) for it in (info.charge, info.pod.requests)
+    )
     bound = [each.pod.node_name for each in gang.started.values() if each.state is PodState.BOUND]
     found = GangFacts(
         key=gang.key,

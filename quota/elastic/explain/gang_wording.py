@@ -85,7 +85,8 @@ def gang_remedies(found: Findings) -> Iterator[str]:
             yield f"give the nodes the label {needs.topology}, or correct the gang's topology key"
         elif found.status is PodStatus.NO_ROOM:
             where = f" with {'='.join(needs.domain)}" if needs.domain else ""
-            yield f"{'free or add' if needs.nodes else 'add'} nodes{where} for {short} more of its pods"
+            kind = f"{needs.flavors[0]} " if len(needs.flavors) == 1 and needs.flavors[0] else ""
+            yield f"{'free or add' if needs.nodes else 'add'} {kind}nodes{where} for {short} more of its pods"
 
 
 def _for_invalid(gang: GangFacts) -> Iterator[str]:
@@ -100,11 +101,13 @@ def _for_invalid(gang: GangFacts) -> Iterator[str]:
 def still_lacks_room(found: Findings, remedy: Remedy) -> bool:
     """Whether it is certain that the nodes could not take the gang after a remedy that satisfies its quota."""
     needs, gained = found.gang.needs if found.gang else None, Counter[str]()
+    for each in found.by_flavor:
+        needs = each.needs if each.flavors == remedy.flavors else needs
     if needs is None or needs.pods_with_room in (None, needs.pods):
         return False
     for step in remedy.steps:
         if step.action not in (Action.RAISE_MAX, Action.RAISE_MIN):
-            gained[step.resource] += step.amount
+            gained[step.resource.partition("@")[0]] += step.amount
     return not gained or any(
         free + amount < needs.requests[name]
         for name, amount in gained.items()

@@ -37,7 +37,7 @@ def unsuited_nodes(state: QuotaState, info: PodInfo) -> tuple[Unsuited, ...]:
     )
     with_volumes = replace(by_labels, volume_nodes=placement.volume_nodes)
     tests: dict[Rejection, NodeSet] = {
-        Rejection.SELECTOR: nodes.selected_by(by_labels),
+        Rejection.SELECTOR: nodes.selected_by(by_labels) & nodes.of_flavor(info.pod.flavor or None),
         Rejection.VOLUME: nodes.selected_by(with_volumes),
         Rejection.SIZE: nodes.suiting(info.pod.requests, with_volumes),
         Rejection.NOT_READY: nodes.ready,
@@ -55,12 +55,19 @@ def unsuited_nodes(state: QuotaState, info: PodInfo) -> tuple[Unsuited, ...]:
 
 
 def obstacles(
-    reclaimer: Reclaimer, workload: Workload, needs: GangNeeds | None, budgets: Budgets, owner_of: OwnerOf
+    reclaimer: Reclaimer,
+    workload: Workload,
+    needs: GangNeeds | None,
+    budgets: Budgets,
+    owner_of: OwnerOf,
+    among: NodeSet = -1,
 ) -> Steps[tuple[Obstacle, ...]]:
     """For the few nodes that evictions would bring nearest to having room; of a gang, for its first member."""
     state = reclaimer.state
     nodes, planner = state.nodes, reclaimer.planner(budgets)
-    usable = nodes.usable_by(workload) & (nodes.having(*needs.domain) if needs and needs.domain else -1)
+    usable = (
+        among & nodes.usable_by(workload) & (nodes.having(*needs.domain) if needs and needs.domain else -1)
+    )
     roomy = state.room.nodes_for(workload.footprint, usable)
     if needs and needs.pods_with_room != needs.pods:
         usable, roomy = usable & ~roomy, 0

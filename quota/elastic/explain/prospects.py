@@ -22,7 +22,8 @@ def reclaim_prospects(
     if (own := state.reservations.by_uid.get(workload.pod.uid)) and own.kind is Kind.RECLAIM:
         nominees = with_its_gang(state, own)
         staying = tuple(infos[uid].pod for each in nominees for uid in each.awaited if uid in infos)
-        return Prospect(stage=Stage.NOMINATED, nodes=nodes_of(nominees), victims=staying)
+        flavors = tuple(dict.fromkeys(name for each in nominees for name in each.workload.flavors))
+        return Prospect(stage=Stage.NOMINATED, nodes=nodes_of(nominees), victims=staying, flavors=flavors)
     due_at, entitled = reclaimer.due_at(workload.info), False
     due_in = None if due_at is None else max(0.0, due_at - state.now)
 
@@ -41,8 +42,9 @@ def reclaim_prospects(
             if plan is None:
                 return Prospect(stage=Stage.NO_VICTIMS) if entitled else None
             nodes = tuple(sorted({plan.node, *plan.members.values()} - {""}))
+            flavors = tuple(dict.fromkeys(plan.flavors.values()))
             if not plan.victims:
-                return Prospect(stage=Stage.LEAVING, nodes=nodes)
+                return Prospect(stage=Stage.LEAVING, nodes=nodes, flavors=flavors)
             return Prospect(
                 stage=Stage.POSSIBLE,
                 nodes=nodes,
@@ -50,6 +52,7 @@ def reclaim_prospects(
                 broken_gangs={each.pod.uid: each.gang for each in plan.victims if each.gang},
                 due_in=due_in,
                 is_paused=reclaimer.cycles.paused_until(workload.shape) > state.now,
+                flavors=flavors,
             )
         yield
     return Prospect(stage=Stage.ENTITLED, due_in=due_in)

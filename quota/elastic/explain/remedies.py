@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 from quota.elastic.admission.ahead import Ahead
 from quota.elastic.explain.findings import Action, Remedy, Step
@@ -13,11 +15,14 @@ from quota.elastic.model.decision import Decision
 from quota.elastic.model.order import Tier
 from quota.elastic.model.pod import PodInfo
 from quota.elastic.model.workload import GangWorkload, Workload
-from quota.elastic.sharing.limits import over_min
+from quota.elastic.sharing.account import UNLIMITED, Account
+from quota.elastic.sharing.limits import over_min, over_runtime
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.state.quota_state import QuotaState
 from quota.resources import counts_bytes, counts_millis
 from quota.steps import Steps, in_slices
+
+_RAISES = (Action.RAISE_MAX, Action.RAISE_MIN)
 
 
 def find_remedies(
@@ -35,7 +40,21 @@ def find_remedies(
     if state.groups.get(group.name) is not group:
         return []
     remedy = yield from _more_for(state, workload, group, refusal.reason.never, is_last_hope=not remedies)
-    return [*remedies, remedy] if remedy else remedies
+    flavors = workload.flavors if workload.open_form else ()
+    return [
+        replace(each, steps=_without_implied(state, each.steps), flavors=flavors)
+        for each in (*remedies, remedy)
+        if each
+    ]
+
+
+def _without_implied(state: QuotaState, steps: Sequence[Step]) -> tuple[Step, ...]:
+    """To free or add 2 `gpu@h100` is to free or add 2 `gpu` too."""
+    implied = Counter[tuple[Action, str, str]]()
+    for step in steps:
+        if (plain := state.flavors.plain(step.resource)) != step.resource and step.action not in _RAISES:
+            implied[step.action, step.group, plain] += step.amount
+    return tuple(each for each in steps if each.amount > implied[each.action, each.group, each.resource])
 
 
 def _protected(workload: Workload) -> Charge:
@@ -132,7 +151,7 @@ def _more_for(
     state: QuotaState, workload: Workload, group: QuotaInfo, never: bool, is_last_hope: bool
 ) -> Steps[Remedy | None]:
     """Higher maxes; else mins too; else capacity. What ends a refusal for ever is given even if it is not enough."""
-    needed, guaranteed = (_higher_limits(group, workload, guarantee) for guarantee in (False, True))
+    needed, guaranteed = (_higher_limits(state, group, workload, guarantee) for guarantee in (False, True))
     capacity = _ample_capacity(group, workload, guaranteed)
     no_demand = yield from _no_demand_beside(state, group, guaranteed)
     for steps in filter(None, (needed, guaranteed)):
@@ -146,7 +165,7 @@ def _more_for(
             return remedy
     if is_last_hope and needed and state.groups.get(group.name) is group:
         # What is reserved ahead of it would take the room that `needed` adds.
-        steps = _higher_limits(group, workload, False, Ahead(state, workload, Tier.WITHIN_RUNTIME))
+        steps = _higher_limits(state, group, workload, False, Ahead(state, workload, Tier.WITHIN_RUNTIME))
         no_demand = yield from _no_demand_beside(state, group, steps)
         if steps != needed and fits_after(state, workload, steps, no_demand):
             return Remedy(tuple(steps))
@@ -167,13 +186,16 @@ def _no_demand_beside(state: QuotaState, group: QuotaInfo, steps: list[Step]) ->
 
 
 def _higher_limits(
-    group: QuotaInfo, workload: Workload, guarantee: bool, ahead: Ahead | None = None
+    state: QuotaState, group: QuotaInfo, workload: Workload, guarantee: bool, ahead: Ahead | None = None
 ) -> list[Step]:
     """Limits that take the pod on top of what is used or reserved `ahead`, and that keep the specs valid."""
     steps: list[Step] = []
     past_min = {each.resource: each.used + each.requested for each in over_min(group, _protected(workload))}
-    for own, amount in group.charges(workload.charge):
+    exceeded = {each.resource for _, each in over_runtime(group, workload.charge, state.options)}
+    flavored_mins_grow_by = Counter[Account]()
+    for own, amount in sorted(group.charges(workload.charge), key=lambda each: each[0].plain is None):
         resource, children_grow_by, inherited = own.resource, 0, 0
+        is_short = resource in exceeded if own.plain else not own.runtime_at_least(own.used + amount)
         maxes: list[Step] = []
         mins: list[Step] = []
         for level, account in zip(group.lineage(), reversed(own.path or (own,)), strict=False):
@@ -181,19 +203,29 @@ def _higher_limits(
             # A max of zero is a weight of zero only until it is raised.
             cannot_borrow = not account.weight and (account.max or not level.spec.shared_weight.is_zero())
             if account.path and (
-                (cannot_borrow and amount > account.min)
-                or (guarantee and not own.runtime_at_least(own.used + amount))
+                (cannot_borrow and amount > account.min and (is_short or not own.plain))
+                or (guarantee and is_short)
             ):
                 least = account.used + amount
+            implied = 0
+            if more := flavored_mins_grow_by[account]:
+                implied = more + sum(each.min for each in level.flavored_mins.get(resource, ()))
+                least = max(least, implied)
             if children_grow_by:
                 least = max(least, account.calculator.mins + children_grow_by)
-            if children_grow_by := max(0, least - account.min):
+            children_grow_by = max(0, least - account.min)
+            if account.plain:
+                flavored_mins_grow_by[account.plain] += children_grow_by
+            if children_grow_by and least > implied:
                 mins.insert(0, Step(Action.RAISE_MIN, level.name, resource, least))
             taken = account.used + (ahead.reserved_in(account) if ahead else 0)
             ceiling, inherited = max(least, taken + amount, inherited), 0
-            if ceiling > account.max and resource in level.spec.max:
+            # The plain max bounds a flavor too, but is raised by a step of its own.
+            if ceiling <= (level.stated_max.get(resource, UNLIMITED) if account.plain else account.max):
+                continue
+            if resource in level.spec.max:
                 maxes.insert(0, Step(Action.RAISE_MAX, level.name, resource, ceiling))
-            elif ceiling > account.max:
+            else:
                 inherited = ceiling
         steps += maxes + mins
     return steps

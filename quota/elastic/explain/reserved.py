@@ -51,7 +51,7 @@ def as_reserved(state: QuotaState, reservations: Iterable[Reservation]) -> Itera
         seen.add(gang)
         together, total = with_its_gang(state, one), Counter[str]()
         for each in together:
-            total.update(each.workload.charge.amounts)
+            total.update(state.flavors.plain_part(each.workload.charge.amounts))
         yield Reserved(
             pod=workload.pod,
             gang=gang,

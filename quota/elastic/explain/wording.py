@@ -15,15 +15,17 @@ from quota.elastic.explain.findings import (
     PodStatus,
     Prospect,
     QueuePlace,
+    Remedy,
     Reserved,
     Route,
     Share,
     Stage,
     Step,
 )
+from quota.elastic.explain.flavor_wording import fitting_only, flavor_lines, flavor_remedies
 from quota.elastic.explain.gang_wording import gang_lines, gang_remedies, still_lacks_room
 from quota.elastic.explain.node_wording import node_lines, node_remedies
-from quota.elastic.explain.phrases import counted, listed
+from quota.elastic.explain.phrases import counted, flavor_names, listed
 from quota.elastic.model.decision import Decision, Reason, Shortfall
 from quota.elastic.model.spec import DEFAULT, ROOT
 from quota.elastic.specs.objects import PAUSE_ANNOTATION
@@ -83,6 +85,8 @@ def headline(found: Findings) -> str:
         return f"{pod.key} is refused: {decision.message}."
     if found.gang and found.gang.needs and found.status is PodStatus.NO_ROOM:
         return f"{pod.key} waits with gang {found.gang.key}, which {found.gang.needs.sentence}."
+    if found.status is PodStatus.NO_ROOM and (flavors := fitting_only(found)):
+        return f"{pod.key} fits its quota only on {flavors}, where no node has room for it."
     text = _HEADLINES[found.status].format(
         node=pod.node_name, scheduler=found.scheduler, requests=pod.requests
     )
@@ -102,10 +106,9 @@ def details(
     if found.guaranteed_by:
         only = f" for {listed(found.guaranteed_for)}" if found.guaranteed_for else ""
         yield f"Min: the {noun} is within {found.guaranteed_by}'s effective min{only}."
+    yield from flavor_lines(found, partial(_limits, noun=noun))
     if found.status is PodStatus.REFUSED:
-        yield from (
-            f"Limit: {_limit(decision, each, noun)}." for each in decision.outgrown or decision.shortfalls
-        )
+        yield from (f"Limit: {each}." for each in _limits(decision, noun) if not found.by_flavor)
     elif decision.reason in (Reason.GANG_NO_ROOM, Reason.GANG_TOO_LARGE):
         if found.queue is None:
             yield f"Room: {decision.detail}."
@@ -117,12 +120,17 @@ def details(
     kinds = {each.resource: each.limit_kind for each in decision.shortfalls}
     shared = [each.resource for each in found.shares if kinds[each.resource] != "min" and _is_short(each)]
     yield from (f"Runtime: {_share(each)}." for each in found.shares if each.resource in shared[:1])
+    for short in decision.shortfalls if decision.reason is Reason.OVER_RUNTIME else ():
+        if short.resource in found.by_plain_min:
+            left = f"{amount_text(short.resource, short.limit)} {short.resource}"
+            yield f"Runtime: other groups' mins for that flavor leave {decision.limited_by} {left}."
     yield from (
         f"Held: {_holder(each)}." for each in found.holders if each.resource == found.holders[0].resource
     )
     yield from (f"Idle: {_idle(each)}." for each in found.idle_shares)
     yield from node_lines(found)
     remedies = [
+        *flavor_remedies(found),
         *_by_flags(found, reclaim_mode),
         *gang_remedies(found),
         *_remedies(found),
@@ -140,6 +148,10 @@ def details(
         yield f"Paused: nothing is evicted while {pause}."
     if shadow and not decision.fits:
         yield "Shadow: this server only reports refusals, and lets the pod through."
+
+
+def _limits(decision: Decision, noun: str) -> list[str]:
+    return [_limit(decision, each, noun) for each in decision.outgrown or decision.shortfalls]
 
 
 def _limit(decision: Decision, short: Shortfall, noun: str) -> str:
@@ -221,6 +233,8 @@ def _by_flags(found: Findings, reclaim_mode: str) -> Iterator[str]:
 def _remedies(found: Findings) -> Iterator[str]:
     if found.status is PodStatus.LARGER_THAN_NODES:
         yield "waiting cannot help; add a larger node, or make the pod smaller"
+    if found.status is PodStatus.NO_ROOM:
+        yield from (_remedy(found, each) for each in found.remedies)
     if found.status is not PodStatus.REFUSED or found.decision.reason in _OF_GANGS:
         return
     if found.queue and found.queue.own and found.queue.own.awaits_victims:
@@ -233,14 +247,7 @@ def _remedies(found: Findings) -> Iterator[str]:
                 f"delete {each.name}, which holds this {found.noun} back, "
                 "or submit this one at a higher priority than that"
             )
-    for remedy in found.remedies:
-        rest = "" if remedy.sufficient else f"; the {found.noun} may then still have to wait for its share"
-        if still_lacks_room(found, remedy):
-            rest += f"{', and would' if rest else '; the gang would then'} still need room on nodes"
-        alike: dict[tuple[Action, str], list[Step]] = {}
-        for step in remedy.steps:
-            alike.setdefault((step.action, step.group), []).append(step)
-        yield ", and ".join(_steps(*key, steps) for key, steps in alike.items()) + rest
+    yield from (_remedy(found, each) for each in found.remedies)
     if reason in _CHANGES:
         change = _CHANGES[reason].format(group=found.decision.quota, noun=found.noun)
         yield f"{change}; waiting cannot help" if reason.never else change
@@ -251,6 +258,17 @@ def _remedies(found: Findings) -> Iterator[str]:
         )
     elif not found.remedies:
         yield "none was found; see the weights on the group's path, and try a change with `fairweir what-if`"
+
+
+def _remedy(found: Findings, remedy: Remedy) -> str:
+    rest = "" if remedy.sufficient else f"; the {found.noun} may then still have to wait for its share"
+    where = f", to run on {flavor_names(remedy.flavors)}" * bool(remedy.flavors)
+    if still_lacks_room(found, remedy):
+        rest += f"{', and would' if rest else '; the gang would then'} still need room on nodes"
+    alike: dict[tuple[Action, str], list[Step]] = {}
+    for step in remedy.steps:
+        alike.setdefault((step.action, step.group), []).append(step)
+    return ", and ".join(_steps(*key, steps) for key, steps in alike.items()) + where + rest
 
 
 def _steps(action: Action, group: str, steps: Iterable[Step]) -> str:
@@ -320,6 +338,8 @@ def _reclaim(reclaim: Prospect, mode: str, noun: str) -> str:
     names = [f"all of gang {key} ({counted(pods, 'pod')})" for key, pods in gangs.items()]
     names += [pod.key for pod in reclaim.victims if pod.uid not in reclaim.broken_gangs]
     where, victims = _on(reclaim.nodes), _first_few(names)
+    if any(reclaim.flavors):
+        where += f" ({flavor_names(reclaim.flavors)})" if where else f" on {flavor_names(reclaim.flavors)}"
     if reclaim.stage is Stage.NOMINATED:
         return f"room{where} is kept for this {noun}" + (
             f", which waits for {victims} to go" if names else ""

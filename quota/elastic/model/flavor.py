@@ -29,6 +29,10 @@ class Flavor:
             object.__setattr__(self, "capacity", ResourceList(self.capacity))
 
 
+def in_words(flavor: str) -> str:
+    return flavor or "nodes with no flavor"
+
+
 def flavored(resource: str, flavor: str) -> str:
     return f"{resource}@{flavor}"
 
@@ -56,6 +60,9 @@ class Flavors:
         """`gpu` of `gpu@h100`. Any other name is returned as it is, be it with a flavor that does not exist."""
         resource, _, flavor = name.rpartition("@")
         return resource if resource and flavor in self.by_name else name
+
+    def plain_part(self, amounts: Amounts) -> dict[str, int]:
+        return {name: amount for name, amount in amounts.items() if self.plain(name) == name}
 
     def divides(self, resource: str) -> bool:
         """Whether a plain resource is counted by flavor."""

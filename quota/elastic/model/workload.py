@@ -95,6 +95,11 @@ class Workload(Request, eq=False, gc=False):
     def in_line(self) -> Workload:
         return self.open_form or self
 
+    @property
+    def flavors(self) -> tuple[str, ...]:
+        """Those that it is confined to. Only a gang can have several."""
+        return () if self.flavor is None else (self.flavor,)
+
     def confined(self, flavor: str | None, flavors: Flavors) -> Self:
         """Of a lone pod or a member. One whose flavor is not open is returned as it is."""
         if flavor is None or not self.charge.is_open:
@@ -197,6 +202,10 @@ class GangWorkload(Workload, eq=False, gc=False):
     @property
     def priority(self) -> int:
         return self.shape.priority
+
+    @property
+    def flavors(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for alike in self.kinds for name in alike[0].flavors))
 
     def as_one_pod(self) -> PodInfo:
         pod = msgspec.structs.replace(

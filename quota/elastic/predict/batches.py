@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from quota.elastic.admission.trial import Trial
-from quota.elastic.model.charge import Charge, add_amounts
+from quota.elastic.model.charge import add_amounts
 from quota.elastic.model.decision import Decision
 from quota.elastic.model.gang import disagreement
 from quota.elastic.model.order import order_of
@@ -66,6 +67,10 @@ class Start:
     """Why the pods were taken one by one, although they would be in a gang."""
     unaccepted: QuotaPod | None = None
     """A member of that gang which no node accepts."""
+    by_flavor: Mapping[str, int] = field(default_factory=dict)
+    """How many would start on each flavor. The empty name is that of no flavor."""
+    flavor_stops: str = ""
+    """Where the next pod or gang accepts several flavors: what stops it on each, in words."""
 
 
 @dataclass(eq=False, slots=True)
@@ -84,7 +89,13 @@ class Batch:
     """Whether the last pod that was tried would, with nothing reserved."""
     lacked_room: bool = False
     is_guaranteed: bool = False
-    tallied: tuple[int, int] = (0, 0)
+    flavors: tuple[str, ...] = ()
+    """Those that its pods may run on."""
+    kept_to: tuple[str, ...] = ()
+    """The flavors of the alike members of its gang that have started."""
+    by_flavor: Counter[str] = field(default_factory=Counter)
+    """How many have started on each."""
+    tallied: Mapping[tuple[str, ...], tuple[int, int]] = field(default_factory=dict)
     gang: GangOfBatches | None = None
     """Until its minimum has started. The rest are then ordinary pods, among the nodes of its domain."""
     among: NodeSet = EVERY_NODE
@@ -95,6 +106,21 @@ class Batch:
         """The pods that would have been created by now."""
         most, rollout = self.given.count, self.given.rollout
         return min(most, rollout.most_new(len(self.replaced))) if rollout else most
+
+    def start(self, count: int, flavor: str | None) -> None:
+        self.started += count
+        if count and flavor is not None:
+            self.by_flavor[flavor] += count
+
+    def tally(self) -> dict[tuple[str, ...], tuple[int, int]]:
+        """By the flavors that its pods have or may have: how many are demand, and how many have started."""
+        tally: dict[tuple[str, ...], tuple[int, int]] = {
+            (name,): (n, n) for name, n in self.by_flavor.items()
+        }
+        demand, use = tally.get(self.flavors, (0, 0))
+        others = self.started - self.by_flavor.total()
+        waiting = self.count - self.started if self.is_demand else 0
+        return tally | {self.flavors: (demand + others + waiting, use + others)}
 
 
 @dataclass(eq=False, slots=True)
@@ -109,10 +135,10 @@ class GangOfBatches:
     is_stopped: bool = False
     refused: GangWorkload | None = None
 
-    def stop(self, refusal: Decision | None) -> None:
+    def stop(self, refusal: Decision | None, flavor_stops: str = "") -> None:
         self.is_stopped = True
         for batch in self.batches:
-            batch.stop = Start(0, refusal, gang=self.key)
+            batch.stop = Start(0, refusal, gang=self.key, flavor_stops=flavor_stops)
 
     def form(self, real: GangInfo | None) -> None:
         """Settle its minimum, or why it cannot start or be judged. `real` is the gang that has its key now."""
@@ -129,6 +155,9 @@ class GangOfBatches:
             unchecked = f"the rollout of gang {self.key} is not predicted"
         elif real and real.is_whole and not disagreement({*real.stated, *stated}):
             if not any(each.topology or each.later_requests for each in (*real.stated, *stated)):
+                for batch, each in zip(self.batches, candidates, strict=True):
+                    kind = each.gang.role, batch.pod.requests
+                    batch.kept_to = tuple(it for it in batch.flavors if (kind, it) in real.started_flavors)
                 return
             unchecked = f"its pods would join gang {self.key}, which has a topology key or later requests"
         elif real or any(each.joins for each in given):
@@ -157,7 +186,7 @@ class GangOfBatches:
         if self.later:
             amounts = dict(members[0].charge.amounts)
             add_amounts(amounts, self.later.amounts)
-            charge = Charge(amounts, members[0].charge.non_preemptible)
+            charge = replace(members[0].charge, amounts=amounts)
             members[0] = replace(members[0], charge=charge, shape=members[0].shape._replace(by_gang=True))
         topology = max(said.topology for each in self.batches if (said := each.given.pod.gang))
         return GangWorkload.of_members(self.key, members, (), (topology, None), -math.inf, 0.0)

@@ -84,6 +84,14 @@ class Departures:
                 self._room.take(*room, -1)
         self._freed[uid] = room
         if info:
-            key = info.group, info.pod.requests, info.pod.non_preemptible, info.is_assigned, info.is_demand
+            pod = info.pod
+            key = (
+                info.group,
+                pod.requests,
+                pod.non_preemptible,
+                info.flavors,
+                info.is_assigned,
+                info.is_demand,
+            )
             self._samples[key] = info
             self._counts[key] += 1

@@ -18,7 +18,7 @@ from quota.elastic.queue.queue import Queue
 from quota.elastic.reclaim.budgets import Budgets, no_budgets
 from quota.elastic.sharing.account import UNLIMITED
 from quota.elastic.specs.change import Change
-from quota.elastic.state.figures import capacity_of
+from quota.elastic.state.figures import capacity_of, is_shown
 from quota.elastic.state.quota_state import QuotaState
 from quota.steps import Steps, drain, in_slices, sort_in_steps
 
@@ -34,10 +34,14 @@ class GroupFigures(msgspec.Struct, frozen=True, gc=False):
     """None for a pool that has no limit."""
     max: int | None
     used: int
+    is_shown: bool = True
+    by_min: bool = False
+    """Of a flavor: whether the group is within its plain min, so that it is held only to the max."""
 
     @property
     def excess(self) -> int:
-        return 0 if self.runtime is None else max(0, self.used - self.runtime)
+        limit = self.max if self.by_min else self.runtime
+        return 0 if limit is None else max(0, self.used - limit)
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,7 +143,7 @@ def _compare(without: Future, with_: Future, lost: LeftOut, most: int) -> Steps[
         for key in keys:
             old, new = without.at_once.get(key), with_.at_once.get(key)
             before, after = old.runtime if old else None, new.runtime if new else None
-            if before != after:
+            if before != after and any(each and each.is_shown for each in (old, new)):
                 runtimes.append(RuntimeChange(*key, before, after, new.used if new else 0))
             anyway, left = without.settled.get(key), with_.settled.get(key)
             if left and left.excess > (anyway.excess if anyway else 0):
@@ -176,7 +180,13 @@ def _figures(state: QuotaState) -> Steps[dict[tuple[str, str], GroupFigures]]:
             account = group.accounts[resource]
             runtime = account.runtime() if group.shares else ceiling
             found[group.name, resource] = GroupFigures(
-                group.name, resource, runtime, None if ceiling == UNLIMITED else ceiling, account.used
+                group.name,
+                resource,
+                runtime,
+                None if ceiling == UNLIMITED else ceiling,
+                account.used,
+                is_shown(state.flavors, group, account),
+                bool(account.plain and account.plain.min_covers(0, state.options.scale_min)),
             )
             yield
     return found

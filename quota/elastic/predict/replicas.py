@@ -6,7 +6,9 @@ import heapq
 import math
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import cast
 
 from msgspec.structs import replace
 
@@ -19,25 +21,29 @@ from quota.elastic.admission.trial import Trial
 from quota.elastic.model.charge import Charge
 from quota.elastic.model.decision import Decision, Reason
 from quota.elastic.model.order import Rank, Tier, order_of, rank
-from quota.elastic.model.pod import QuotaPod
-from quota.elastic.model.workload import Workload
+from quota.elastic.model.pod import PodState, QuotaPod
+from quota.elastic.model.workload import GangWorkload, Workload
+from quota.elastic.nodes.amount_index import NodeSet
 from quota.elastic.nodes.packing import EVERY_NODE, DrainedPacker, Places
 from quota.elastic.predict.batches import Batch, GangOfBatches, Replicas, Start
 from quota.elastic.predict.departures import Departures
 from quota.elastic.predict.preemptors import possible_preemptors
+from quota.elastic.predict.spill import choose
 from quota.elastic.queue.filter import Filter
 from quota.elastic.sharing.limits import within_min
+from quota.elastic.state.flavor_choices import choices
 from quota.elastic.state.quota_state import QuotaState
+from quota.elastic.state.unmet import passes_flavored_max
 from quota.resources import ResourceList
 from quota.steps import Steps
 
 _NODES_IN_A_STEP = 256
-_Alike = tuple[str, str, ResourceList, bool]
+_Alike = tuple[str, str, ResourceList, bool, tuple[str, ...]]
 """What decides a pod's group and charge."""
 
 
-def _alike(pod: QuotaPod) -> _Alike:
-    return pod.quota, pod.namespace, pod.requests, pod.non_preemptible
+def _alike(pod: QuotaPod, flavors: tuple[str, ...] = ()) -> _Alike:
+    return pod.quota, pod.namespace, pod.requests, pod.non_preemptible, flavors
 
 
 def predict_starts(state: QuotaState, filter_: Filter, replicas: Sequence[Replicas]) -> Steps[list[Start]]:
@@ -71,6 +77,8 @@ def predict_starts(state: QuotaState, filter_: Filter, replicas: Sequence[Replic
             needs.get(each.stop.gang, ""),
             each.unchecked,
             prediction.unaccepted.get(each.stop.gang),
+            dict(each.by_flavor),
+            each.stop.flavor_stops,
         )
         for each, lacks in zip(batches, cramped, strict=True)
     ]
@@ -127,9 +135,10 @@ class _Prediction:
         """Its gang is left off the pod, since no gang is reviewed inside a trial."""
         pod = replace(pod, gang=None)
         info = self._state.record_for(pod)
-        batch = Batch(pod, given, given.replaced, info.group)
+        batch = Batch(pod, given, given.replaced, info.group, flavors=info.flavors)
         if pod.node_name:
-            batch.started = given.count
+            flavors = self._state.pods.flavor_options.of(pod, PodState.BOUND)
+            batch.start(given.count, flavors[0] if flavors else None)
             self._room.take(pod.node_name, info.footprint, given.count)
         else:
             with Trial(self._state) as trial:
@@ -165,34 +174,54 @@ class _Prediction:
             trial.let_queue_see()
             with self._filter.up_to_date(workload):
                 self.departures.drop_reservations()
-                verdict = admit(state, workload, exact=True, avoid=EVERY_NODE)
+                options = list(choices(state, workload))
+                verdict, flavor_stops = choose(options, self._gang_verdict)
                 # It has the lowest of its members' priorities.
                 if verdict.rank and (later := self.place(gang.batches[-1], verdict)) > place:
                     return later
-                places, group = verdict.places, state.groups[workload.group]
-                is_guaranteed = within_min(group, workload.charge, state.options)
-                if verdict.decision.fits and state.knows_nodes:
-                    places = place_gang(state, workload, Ahead(state, workload, verdict.tier), 0, self._room)
-                if places is None and is_guaranteed and state.knows_nodes:
-                    is_guaranteed = DrainedPacker(state.nodes, workload).pack() is not None
+                places = verdict.places
+                is_guaranteed = places is None and any(
+                    self._is_within_min(each)
+                    and (not state.knows_nodes or DrainedPacker(state.nodes, each).pack() is not None)
+                    for each in options
+                )
         if places is None:
-            gang.refused = workload
+            gang.refused = cast("GangWorkload", verdict.choice)
             for each in gang.batches:
                 each.is_guaranteed = is_guaranteed and each.is_demand
-            gang.stop(None if verdict.decision.fits else replace(verdict.decision, gang=gang.key))
+            gang.stop(
+                None if verdict.decision.fits else replace(verdict.decision, gang=gang.key), flavor_stops
+            )
             return None
         self._start(gang, workload.topology, places)
         return place
 
+    def _gang_verdict(self, choice: Workload) -> Verdict:
+        """With the room that the prediction has left."""
+        state, gang = self._state, cast("GangWorkload", choice)
+        verdict = admit(state, gang, exact=True, avoid=EVERY_NODE)
+        if not (verdict.decision.fits and state.knows_nodes):
+            return verdict
+        places = place_gang(state, gang, Ahead(state, gang, verdict.tier), 0, self._room)
+        return replace(verdict, places=places, node=places[gang.members[0]] if places else None)
+
+    def _is_within_min(self, choice: Workload) -> bool:
+        group, charge = self._state.groups[choice.group], choice.charge
+        return within_min(group, charge, self._state.options) and not passes_flavored_max(group, charge)
+
     def _start(self, gang: GangOfBatches, topology: str, places: Places) -> None:
+        started = Counter((member.uid, member.flavor) for member in places)
         for member, node in places.items():
             if node:
                 self._room.take(node, member.footprint)
         some_node = next(iter(places.values()))
         gang.times -= 1
         self._tally_later(gang, 0, 1)
-        for batch, count in zip(gang.batches, gang.needed, strict=True):
-            batch.started += count
+        for batch in gang.batches:
+            for (uid, flavor), count in started.items():
+                if uid == batch.pod.uid:
+                    batch.start(count, flavor)
+                    batch.kept_to = () if flavor is None else (flavor,)
             self._tally(batch)
             if not gang.times:
                 batch.gang = None
@@ -272,59 +301,92 @@ class _Prediction:
             trial.count_as_demand(workload.info)
             trial.let_queue_see()
             with self._filter.up_to_date(workload):
-                verdict = self._first_verdict(workload) if batch.pod.schedulable else None
+                options = self._choices(batch, workload)
+                best, flavor_stops = choose(options, partial(self._pod_verdict, batch, self._asking(batch)))
+                choice, verdict = best.choice or workload, best if batch.pod.schedulable else None
                 if verdict and verdict.rank and (later := self.place(batch, verdict)) > place:
                     return later
                 batch.fits_quota = check_alone(state, workload.info).fits
-                batch.is_guaranteed = batch.is_demand and within_min(
-                    state.groups[info.group], info.charge, state.options
-                )
-                count = self._admitted(workload, verdict, left)
+                batch.is_guaranteed = batch.is_demand and any(map(self._is_within_min, options))
+                count = self._admitted(choice, verdict, left)
                 refusal = None if verdict is None or verdict.decision.fits else verdict.decision
-                lacking = () if refusal or state.knows_nodes else tuple(pool_lacks(state, workload))
-                batch.stop = Start(0, refusal, lacking)
+                lacking = () if refusal or state.knows_nodes else tuple(pool_lacks(state, choice))
+                batch.stop = Start(0, refusal, lacking, flavor_stops=flavor_stops)
                 if state.knows_nodes:
-                    go_on = count > 0 and self._place_on_nodes(batch, workload, verdict, count)
+                    go_on = count > 0 and self._place_on_nodes(batch, choice, verdict, count)
                 else:
-                    batch.started, go_on = batch.started + count, count > 0
+                    batch.start(count, choice.flavor)
+                    go_on = count > 0
         self._tally(batch)
         if batch.started == batch.count:
             batch.stop = Start(0)
         return place if go_on else None
 
     def _tally(self, batch: Batch) -> None:
-        key, now = _alike(batch.pod), (batch.count if batch.is_demand else batch.started, batch.started)
-        (demand, use), before = self._totals.get(key, (0, 0)), batch.tallied
-        self._totals[key], batch.tallied = (demand + now[0] - before[0], use + now[1] - before[1]), now
+        before, batch.tallied = batch.tallied, batch.tally()
+        for tally, sign in ((before, -1), (batch.tallied, 1)):
+            for flavors, (demand, use) in tally.items():
+                total = self._totals.get(key := _alike(batch.pod, flavors), (0, 0))
+                self._totals[key] = total[0] + sign * demand, total[1] + sign * use
 
-    def _first_verdict(self, workload: Workload) -> Verdict:
+    def _choices(self, batch: Batch, workload: Workload) -> list[Workload]:
+        options = list(choices(self._state, workload))
+        return [each for each in options if each.flavor in batch.kept_to] or options
+
+    def _asking(self, batch: Batch) -> Callable[[Workload], Verdict]:
+        state = self._state
+        if not batch.pod.schedulable:
+            fits = state.groups[state.pods.infos[batch.pod.uid].group].fits
+            return lambda each: Verdict(fits, node=None if pool_lacks(state, each) else "")
         if self.departures.drop_reservations():
             # The filter would keep the pod off their nodes until the pass had offered those to others.
-            return admit(self._state, workload, exact=True, is_queued=self._state.is_waiting(workload.info))
-        return self._filter.admit(workload, exact=True)
+            return lambda each: admit(state, each, exact=True, is_queued=state.is_waiting(each.info))
+        return partial(self._filter.admit, exact=True)
+
+    def _pod_verdict(self, batch: Batch, ask: Callable[[Workload], Verdict], choice: Workload) -> Verdict:
+        """With the room that the prediction has left."""
+        verdict = ask(choice)
+        if not (choice.open_form and verdict.decision.fits and self._state.knows_nodes):
+            return verdict
+        return replace(verdict, node=next(self._state.nodes.names(self._roomy(batch, choice)), None))
+
+    def _roomy(self, batch: Batch, choice: Workload) -> NodeSet:
+        usable = self._state.nodes.usable_by(choice) & batch.among & ~batch.full_nodes
+        return self._room.nodes_for(choice.footprint, usable)
 
     def _post(self, trial: Trial, joining: list[Batch]) -> None:
         state = self._state
         self.departures.post(trial)
-        waiting = Counter(_alike(each.pod) for each in joining if each.is_demand)
+        waiting = Counter(_alike(each.pod, each.flavors) for each in joining if each.is_demand)
         for key, (demand, use) in self._totals.items():
-            quota, namespace, requests, non_preemptible = key
+            quota, namespace, requests, non_preemptible, flavors = key
             group = state.groups[state.membership.resolve(quota, namespace)[0]]
-            charge = Charge(requests.amounts, non_preemptible)
+            charge = state.flavors.charged(Charge(requests.amounts, non_preemptible), requests, flavors)
             trial.add_demand(group, charge, demand - waiting[key])
             trial.add_use(group, charge, use)
         for each in joining:
             trial.add_pod(state.record_for(each.pod))
 
     def _admitted(self, workload: Workload, first: Verdict | None, most: int) -> int:
-        """As many as are in the first one's tier, pass the quota and, where nodes are not known, fit in the pool."""
+        """As many as are in the first one's tier, pass the quota and, where nodes are not known, fit in the pool.
+
+        They stop too where they have used up a flavored min, since the next would then try another flavor first.
+        """
         state = self._state
+        group, waiting = state.groups[workload.group], workload.in_line
         # A turn keeps its tier, which the pods after it may not have.
         state.reservations.drop(workload.uid)
 
+        order = [each.flavor for each in choices(state, waiting)]
+
         def is_stopped(started: int) -> bool:
             with Trial(state) as trial:
-                trial.add_use(state.groups[workload.group], workload.charge, started)
+                trial.add_use(group, workload.charge, started)
+                if waiting is not workload:
+                    trial.add_demand(group, waiting.charge, -started)
+                    trial.add_demand(group, workload.charge, started)
+                    if order != [each.flavor for each in choices(state, waiting)]:
+                        return True
                 if first is None:
                     return not state.knows_nodes and bool(pool_lacks(state, workload))
                 verdict = admit(state, workload)
@@ -339,12 +401,12 @@ class _Prediction:
         """Fill one node after another. Returns whether there are more nodes to try, or more pods to admit."""
         state, nodes, size = self._state, self._state.nodes, workload.footprint
         ahead = Ahead(state, workload, verdict.tier if verdict else Tier.CRITICAL)
-        roomy = self._room.nodes_for(size, nodes.usable_by(workload) & batch.among & ~batch.full_nodes)
+        roomy = self._roomy(batch, workload)
         for _, node in zip(range(_NODES_IN_A_STEP), nodes.names(roomy), strict=False):
             placed = min(count, self._room.count(node, size, ahead.room_on(node)))
             self._room.take(node, size, placed)
-            batch.started, count = batch.started + placed, count - placed
-            if not count:
+            batch.start(placed, workload.flavor)
+            if not (count := count - placed):
                 return True
             batch.full_nodes |= nodes.only(node)
-        return bool(roomy & ~batch.full_nodes)
+        return bool(roomy if workload.open_form else roomy & ~batch.full_nodes)

@@ -103,6 +103,10 @@ class Snapshot:
         for infos in in_slices(self.pods, 32):
             for info in map(copy.copy, infos):
                 info.is_demand = False
+                if info.flavors:
+                    # The flavors may have changed, and the pod is charged for its own again as it is added.
+                    info.charge = state.flavors.charged(info.charge, info.pod.requests, ())
+                    info.flavors = info.flavors if self.flavors else ()
                 if self._is_new_nominee(info):
                     late.append(info)
                 else:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple, cast
 
+from quota.elastic.model.flavor import Flavors
 from quota.elastic.model.options import Options
 from quota.elastic.model.views import GroupView
 from quota.elastic.sharing.account import UNLIMITED, Account
@@ -36,6 +37,16 @@ def uncounted_use(group: QuotaInfo) -> dict[str, int]:
     return {account.resource: account.used for account in accounts if account.used and not account.parent}
 
 
+def is_shown(flavors: Flavors, group: QuotaInfo, account: Account) -> bool:
+    """False for a flavor that the group neither names nor uses, and that no max above it names."""
+    resource = account.resource
+    if account.request or account.used or flavors.plain(resource) == resource:
+        return True
+    if group.parent is None:
+        return account.capacity != UNLIMITED
+    return resource in group.stated_max or resource in group.min or resource in group.spec.shared_weight
+
+
 class FigureReader:
     """One pass over the groups, with pauses.
 
@@ -43,14 +54,16 @@ class FigureReader:
     total costs a pass over all the siblings, and a busy cluster would have a new one after every pause.
     """
 
-    def __init__(self, options: Options) -> None:
-        self._scales = options.scale_min
+    def __init__(self, options: Options, flavors: Flavors) -> None:
+        self._scales, self._flavors = options.scale_min, flavors
         self._runtimes: dict[Account, int] = {}
 
     def figures(self, view: GroupView) -> Iterator[Figures]:
         """The resources that count in the group."""
         group = cast("QuotaInfo", view)
         for resource, account in group.accounts.items():
+            if not is_shown(self._flavors, group, account):
+                continue
             request, used = account.request, account.used
             ceiling = None if account.max == UNLIMITED else account.max
             if account.path:

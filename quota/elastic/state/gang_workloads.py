@@ -52,7 +52,7 @@ class GangWorkloads:
         while self._to_check:
             key = self._to_check.popitem()[0]
             workload = None if key in gangs.stale else self._complete.get(key)
-            if workload and self._too_large(workload) != gangs.by_key[key].refusal:
+            if workload and self.too_large(workload) != gangs.by_key[key].refusal:
                 gangs.stale[key] = None
             yield
 
@@ -66,7 +66,7 @@ class GangWorkloads:
         if not (isinstance(found, GangWorkload) and self._state.options.in_cluster):
             return found
         self._complete[gang.key] = found
-        return self._too_large(found) or found
+        return self.too_large(found) or found
 
     def even_if_too_large(self, gang: GangInfo) -> GangWorkload | None:
         return gang.workload or self._complete.get(gang.key)
@@ -74,7 +74,7 @@ class GangWorkloads:
     def preview(self, gang: GangInfo) -> GangWorkload | None:
         """The workload that a review would give a gang which is not whole. It changes nothing, so a trial may ask."""
         found = self._made(gang, gang.workload)
-        if isinstance(found, Decision) or (self._state.options.in_cluster and self._too_large(found)):
+        if isinstance(found, Decision) or (self._state.options.in_cluster and self.too_large(found)):
             return None
         return found
 
@@ -150,10 +150,10 @@ class GangWorkloads:
                 return f"too few of its pods of {role} exist"
         return "some of its pods are gated, back off, or could not start even alone"
 
-    def _too_large(self, workload: GangWorkload) -> Decision | None:
+    def too_large(self, workload: GangWorkload) -> Decision | None:
         """As with a lone pod, what could not run in an empty cluster takes no share."""
         if workload.charge.is_open:
-            refusals = [self._too_large(each) for each in choices(self._state, workload)]
+            refusals = [self.too_large(each) for each in choices(self._state, workload)]
             return min(filter(None, refusals), key=_least_final) if all(refusals) else None
         state, running = self._state, Counter[str]()
         for info in workload.running:

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
+from quota.elastic.model.flavor import Flavors
 from quota.elastic.model.options import Options
 from quota.elastic.sharing.account import UNLIMITED, Account
 from quota.elastic.sharing.quota_info import QuotaInfo
-from quota.elastic.state.figures import capacity_of, uncounted_use
+from quota.elastic.state.figures import capacity_of, is_shown, uncounted_use
 from quota.elastic.state.membership import own_namespace
 from quota.resources import NO_RESOURCES, ResourceList
 
@@ -21,7 +22,10 @@ class PodSummary:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class QuotaInfoSummary:
-    """Limits list every resource that they name; totals leave out zeros."""
+    """Limits list every resource that they name; totals leave out zeros.
+
+    A flavor that the group neither names nor uses is left out. It has a min of zero, and the plain max.
+    """
 
     name: str
     parent_name: str
@@ -60,18 +64,25 @@ class QuotaInfoSummary:
 
 
 def summarise(
-    group: QuotaInfo, options: Options, include_pods: bool = False, warning: str = ""
+    group: QuotaInfo,
+    options: Options,
+    include_pods: bool = False,
+    warning: str = "",
+    flavors: Flavors | None = None,
 ) -> QuotaInfoSummary:
     spec, is_root = group.spec, group.parent is None
     counted = [account for account in group.accounts.values() if is_root or account.parent]
-    guarantees = [account for account in counted if account.resource in spec.min]
+    hidden = {it.resource for it in counted if flavors and not is_shown(flavors, group, it)}
+    counted = [account for account in counted if account.resource not in hidden]
+    guarantees = [account for account in counted if account.resource in group.min]
     if is_root:
         ceilings = {account.resource: account.capacity for account in counted if capacity_of(account)}
         no_ceiling = [account.resource for account in counted if capacity_of(account) is None]
         runtime = {resource: group.accounts[resource].runtime() for resource in ceilings}
     else:
-        ceilings = {resource: amount for resource, amount in group.max.items() if amount != UNLIMITED}
-        no_ceiling = [resource for resource in group.max if resource not in ceilings]
+        maxes = {resource: amount for resource, amount in group.max.items() if resource not in hidden}
+        ceilings = {resource: amount for resource, amount in maxes.items() if amount != UNLIMITED}
+        no_ceiling = [resource for resource in maxes if resource not in ceilings]
         runtime = {account.resource: account.runtime() for account in counted} if group.shares else ceilings
     if runtime != group.last_runtime:
         group.last_runtime = runtime

@@ -5,17 +5,18 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from quota.elastic.model.charge import Footprint
+from quota.elastic.model.charge import Charge, Footprint
 from quota.elastic.model.placement import Placement
 from quota.elastic.model.pod import PodInfo
 from quota.elastic.model.workload import GangWorkload, Workload
 from quota.elastic.sharing.limits import check_quota, over_min, within_min
 from quota.elastic.sharing.quota_info import QuotaInfo
+from quota.elastic.state.flavor_choices import choices
 from quota.elastic.state.quota_state import QuotaState
 from quota.resources import ResourceList
 from quota.steps import Steps, in_slices
 
-_Alike = tuple[str, ResourceList, bool, Placement | None] | str
+_Alike = tuple[str, ResourceList, bool, Placement | None, tuple[str, ...]] | str
 """A group, a charge, whether the pods are non-preemptible, and where they may run; or the key of a gang."""
 
 
@@ -25,6 +26,7 @@ def unmet_guarantees(state: QuotaState, unplaced: Sequence[PodInfo]) -> Steps[di
     Say a group has an effective min of 8 GPUs and uses 3. Two waiting 4-GPU pods leave 5 unmet. A 6-GPU pod leaves
     none, as it would have to borrow. Pods that are no demand count too, such as those that no node accepts.
     A gang that is not whole counts as one large pod, and not at all while it is incomplete or invalid.
+    A pod that accepts several flavors counts for each one whose min covers it, and once for the plain resource.
     """
     counts, examples = Counter[_Alike](), dict[_Alike, Workload]()
     for infos in in_slices(unplaced):
@@ -37,19 +39,22 @@ def unmet_guarantees(state: QuotaState, unplaced: Sequence[PodInfo]) -> Steps[di
                     counts[gang.key], examples[gang.key] = 1, workload
                 continue
             charged = ResourceList.from_amounts(info.charge.amounts) if pod.gang else pod.requests
-            alike: _Alike = info.group, charged, info.charge.non_preemptible, pod.placement
+            alike: _Alike = info.group, charged, info.charge.non_preemptible, pod.placement, info.flavors
             counts[alike] += 1
             if alike not in examples:
                 examples[alike] = Workload.of(info)
     unmet: dict[tuple[str, str], int] = {}
     for alike, count in counts.items():
-        yield
-        for guarantor, resources in guarantors(state, examples[alike]):
-            for account, amount in guarantor.charges(examples[alike].charge):
-                left = account.effective_min(state.options.scale_min) - account.used
-                if left > 0 and (not resources or account.resource in resources):
-                    key = guarantor.name, account.resource
-                    unmet[key] = min(left, unmet.get(key, 0) + count * amount)
+        owed: dict[tuple[str, str], tuple[int, int]] = {}
+        for choice in list(choices(state, examples[alike])):
+            yield
+            for guarantor, resources in guarantors(state, choice):
+                for account, amount in guarantor.charges(choice.charge):
+                    left = account.effective_min(state.options.scale_min) - account.used
+                    if left >= amount and (not resources or account.resource in resources):
+                        owed[guarantor.name, account.resource] = left, amount
+        for key, (left, amount) in owed.items():
+            unmet[key] = min(left, unmet.get(key, 0) + count * amount)
     return unmet
 
 
@@ -63,8 +68,12 @@ def guarantors(state: QuotaState, workload: Workload) -> list[tuple[QuotaInfo, l
     group, charge, options = state.groups.get(workload.group), workload.charge, state.options
     if group is None or not group.shares:
         return []
+    if charge.is_open:
+        return next(filter(None, (guarantors(state, each) for each in choices(state, workload))), [])
     found: list[tuple[QuotaInfo, list[str]]] = []
     for level in group.lineage():
+        if passes_flavored_max(level, charge):
+            break
         if within_min(level, charge, options):
             found.append((level, []))
         elif resources := [
@@ -82,10 +91,19 @@ def guarantors(state: QuotaState, workload: Workload) -> list[tuple[QuotaInfo, l
     return [] if decision.reason.never else [each for each in found if decision.fits or not each[1]]
 
 
+def passes_flavored_max(group: QuotaInfo, charge: Charge) -> bool:
+    """A plain min promises nothing on a flavor that the group's own max keeps it off."""
+    return any(
+        it.plain and it.has_own_max and it.used + amount > it.max for it, amount in group.charges(charge)
+    )
+
+
 def _nodes_lack(state: QuotaState, workload: Workload, resource: str) -> bool:
     """Whether this resource alone leaves no place for the pod, or too few for some alike members of the gang."""
+    resource = state.flavors.plain(resource)
     for alike in workload.kinds if isinstance(workload, GangWorkload) else [[workload]]:
-        accepting, amount = state.nodes.accepting(alike[0].pod), alike[0].footprint.get(resource, 0)
+        accepting = state.nodes.accepting(alike[0].pod) & state.nodes.of_flavor(alike[0].flavor)
+        amount = alike[0].footprint.get(resource, 0)
         places, times = 0, 1
         while places < len(alike) and (
             roomy := state.room.nodes_for(Footprint({resource: amount * times}), accepting)

@@ -389,19 +389,55 @@ class ExplainResponse(_message.Message):
 
         STEPS_FIELD_NUMBER: _builtins.int
         SUFFICIENT_FIELD_NUMBER: _builtins.int
+        FLAVORS_FIELD_NUMBER: _builtins.int
         sufficient: _builtins.bool
         """Whether quota admits the pod after all the steps. If not, they only end a refusal that is for ever."""
         @_builtins.property
         def steps(self) -> _containers.RepeatedCompositeFieldContainer[Global___ExplainResponse.Step]: ...
+        @_builtins.property
+        def flavors(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+            """Of a pod that accepts several flavors: where quota then admits it. Empty if that is so on several."""
+
         def __init__(
             self,
             *,
             steps: _abc.Iterable[Global___ExplainResponse.Step] | None = ...,
             sufficient: _builtins.bool = ...,
+            flavors: _abc.Iterable[_builtins.str] | None = ...,
         ) -> None: ...
         _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["steps", b"steps", "sufficient", b"sufficient"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["flavors", b"flavors", "steps", b"steps", "sufficient", b"sufficient"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class OnFlavor(_message.Message):
+        """How a pod or gang that accepts several flavors fares on one of them."""
+
+        DESCRIPTOR: _descriptor.Descriptor
+
+        FLAVORS_FIELD_NUMBER: _builtins.int
+        STANDING_FIELD_NUMBER: _builtins.int
+        DECISION_FIELD_NUMBER: _builtins.int
+        standing: Global___ExplainResponse.Standing.ValueType
+        """Refused, no room, or fits."""
+        @_builtins.property
+        def flavors(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+            """Several only for a gang whose kinds of pod get different ones. "" stands for the nodes that have no flavor."""
+
+        @_builtins.property
+        def decision(self) -> _scheduler_pb2.Decision: ...
+        def __init__(
+            self,
+            *,
+            flavors: _abc.Iterable[_builtins.str] | None = ...,
+            standing: Global___ExplainResponse.Standing.ValueType = ...,
+            decision: _scheduler_pb2.Decision | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "flavors", b"flavors", "standing", b"standing"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -415,6 +451,7 @@ class ExplainResponse(_message.Message):
         DUE_IN_SECONDS_FIELD_NUMBER: _builtins.int
         NODE_NAMES_FIELD_NUMBER: _builtins.int
         VICTIM_GANGS_FIELD_NUMBER: _builtins.int
+        FLAVORS_FIELD_NUMBER: _builtins.int
         stage: Global___ExplainResponse.Stage.ValueType
         node_name: _builtins.str
         """Of a gang, the first of `node_names`."""
@@ -432,6 +469,10 @@ class ExplainResponse(_message.Message):
         def victim_gangs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
             """The gangs that would be evicted whole, each as "namespace/name". Their pods are among `victims`."""
 
+        @_builtins.property
+        def flavors(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+            """Those that the room is on."""
+
         def __init__(
             self,
             *,
@@ -441,10 +482,11 @@ class ExplainResponse(_message.Message):
             due_in_seconds: _builtins.float | None = ...,
             node_names: _abc.Iterable[_builtins.str] | None = ...,
             victim_gangs: _abc.Iterable[_builtins.str] | None = ...,
+            flavors: _abc.Iterable[_builtins.str] | None = ...,
         ) -> None: ...
         _HasFieldArgType: _TypeAlias = _typing.Literal["_due_in_seconds", b"_due_in_seconds", "due_in_seconds", b"due_in_seconds"]  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["_due_in_seconds", b"_due_in_seconds", "due_in_seconds", b"due_in_seconds", "node_name", b"node_name", "node_names", b"node_names", "stage", b"stage", "victim_gangs", b"victim_gangs", "victims", b"victims"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["_due_in_seconds", b"_due_in_seconds", "due_in_seconds", b"due_in_seconds", "flavors", b"flavors", "node_name", b"node_name", "node_names", b"node_names", "stage", b"stage", "victim_gangs", b"victim_gangs", "victims", b"victims"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         _WhichOneofReturnType__due_in_seconds: _TypeAlias = _typing.Literal["due_in_seconds"]  # noqa: Y015
         _WhichOneofArgType__due_in_seconds: _TypeAlias = _typing.Literal["_due_in_seconds", b"_due_in_seconds"]  # noqa: Y015
@@ -871,6 +913,9 @@ class ExplainResponse(_message.Message):
     QUEUE_FIELD_NUMBER: _builtins.int
     GANG_FIELD_NUMBER: _builtins.int
     DEADLOCK_FIELD_NUMBER: _builtins.int
+    FLAVORS_FIELD_NUMBER: _builtins.int
+    BY_FLAVOR_FIELD_NUMBER: _builtins.int
+    OTHER_FLAVORS_FIELD_NUMBER: _builtins.int
     headline: _builtins.str
     """For people. The wording may change."""
     standing: Global___ExplainResponse.Standing.ValueType
@@ -917,6 +962,20 @@ class ExplainResponse(_message.Message):
     def deadlock(self) -> Global___ExplainResponse.Deadlock:
         """Absent unless the pod is one of these drivers, or one of them owns it."""
 
+    @_builtins.property
+    def flavors(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The flavor that the pod has, or comes nearest to starting on, as in OnFlavor. The decision, shares, holders and a
+        gang's needs are for that. Empty where flavors play no part.
+        """
+
+    @_builtins.property
+    def by_flavor(self) -> _containers.RepeatedCompositeFieldContainer[Global___ExplainResponse.OnFlavor]:
+        """For a waiting pod that accepts several flavors, in the order in which they are tried."""
+
+    @_builtins.property
+    def other_flavors(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Flavors that the pod does not accept, and on which it would start now."""
+
     def __init__(
         self,
         *,
@@ -935,10 +994,13 @@ class ExplainResponse(_message.Message):
         queue: Global___ExplainResponse.Queue | None = ...,
         gang: Global___ExplainResponse.Gang | None = ...,
         deadlock: Global___ExplainResponse.Deadlock | None = ...,
+        flavors: _abc.Iterable[_builtins.str] | None = ...,
+        by_flavor: _abc.Iterable[Global___ExplainResponse.OnFlavor] | None = ...,
+        other_flavors: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["deadlock", b"deadlock", "decision", b"decision", "gang", b"gang", "queue", b"queue", "reclaim", b"reclaim"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["deadlock", b"deadlock", "decision", b"decision", "gang", b"gang", "headline", b"headline", "holders", b"holders", "lines", b"lines", "path", b"path", "pods_ahead", b"pods_ahead", "queue", b"queue", "reclaim", b"reclaim", "reclaim_mode", b"reclaim_mode", "remedies", b"remedies", "route", b"route", "shares", b"shares", "standing", b"standing"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["by_flavor", b"by_flavor", "deadlock", b"deadlock", "decision", b"decision", "flavors", b"flavors", "gang", b"gang", "headline", b"headline", "holders", b"holders", "lines", b"lines", "other_flavors", b"other_flavors", "path", b"path", "pods_ahead", b"pods_ahead", "queue", b"queue", "reclaim", b"reclaim", "reclaim_mode", b"reclaim_mode", "remedies", b"remedies", "route", b"route", "shares", b"shares", "standing", b"standing"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

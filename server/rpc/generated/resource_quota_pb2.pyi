@@ -406,6 +406,26 @@ class ObjectForecast(_message.Message):
     CHANGE_UPDATE: ObjectForecast.Change.ValueType  # 5
     """Any other change, such as a larger claim or another run of a CronJob."""
 
+    @_typing.final
+    class StartingByFlavorEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.int
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     KIND_FIELD_NUMBER: _builtins.int
     NAMESPACE_FIELD_NUMBER: _builtins.int
     NAME_FIELD_NUMBER: _builtins.int
@@ -419,6 +439,7 @@ class ObjectForecast(_message.Message):
     CHANGE_FIELD_NUMBER: _builtins.int
     UNCHECKED_FIELD_NUMBER: _builtins.int
     BYPASSING_FIELD_NUMBER: _builtins.int
+    STARTING_BY_FLAVOR_FIELD_NUMBER: _builtins.int
     kind: _builtins.str
     namespace: _builtins.str
     name: _builtins.str
@@ -444,6 +465,10 @@ class ObjectForecast(_message.Message):
     def unchecked(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """One line for each thing about it that could not be checked. The figures leave these out."""
 
+    @_builtins.property
+    def starting_by_flavor(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
+        """How many of `starting` would be on each flavor. Pods that would have none are left out."""
+
     def __init__(
         self,
         *,
@@ -460,10 +485,11 @@ class ObjectForecast(_message.Message):
         change: Global___ObjectForecast.Change.ValueType = ...,
         unchecked: _abc.Iterable[_builtins.str] | None = ...,
         bypassing: _builtins.int = ...,
+        starting_by_flavor: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted", b"accepted", "bypassing", b"bypassing", "change", b"change", "exists", b"exists", "group", b"group", "has_pods", b"has_pods", "kind", b"kind", "name", b"name", "namespace", b"namespace", "starting", b"starting", "stops", b"stops", "unchecked", b"unchecked", "wanted", b"wanted"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted", b"accepted", "bypassing", b"bypassing", "change", b"change", "exists", b"exists", "group", b"group", "has_pods", b"has_pods", "kind", b"kind", "name", b"name", "namespace", b"namespace", "starting", b"starting", "starting_by_flavor", b"starting_by_flavor", "stops", b"stops", "unchecked", b"unchecked", "wanted", b"wanted"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

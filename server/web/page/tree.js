@@ -43,31 +43,53 @@ function groupRow(row, resources, filtered) {
 
 function cell(resource, bar) {
   if (!bar) return el("div.cell.blank", { "data-key": ` ${resource}` });
-  const { note, lengths } = bar;
+  return el(
+    "div.cell",
+    { "data-key": ` ${resource}`, title: summary(resource, bar) },
+    el("div.figures", {}, amount(resource, bar), noteOn(bar)),
+    track(bar),
+    el("div.limits", {}, limits(bar)),
+    bar.uncounted && el("div.note.uncounted", {}, bar.uncounted),
+    bar.flavors.map(([flavor, its]) =>
+      el(
+        "div.flavor",
+        { "data-key": ` ${flavor}`, title: summary(`${resource}@${flavor}`, its) },
+        el("div.figures", {}, amount(flavor, its), " ", el("span.limits", {}, limits(its)), noteOn(its)),
+        track(its),
+      ),
+    ),
+  );
+}
+
+function summary(resource, bar) {
+  return `${resource}: ${bar.used || 0} used, ${bar.request} requested`;
+}
+
+function amount(name, bar) {
+  return el("span.amount", {}, el("b", {}, bar.used || "0"), " ", el("span.resource", {}, name));
+}
+
+function noteOn({ note }) {
+  return note && el(`span.note.${note.kind}`, {}, note.text);
+}
+
+function limits(bar) {
+  return bar.limits.flatMap((words) => [el("span", {}, words.join(" ")), " "]);
+}
+
+function track({ note, lengths }) {
   const span = (kind, from, to) =>
     to > from && el(`i.${kind}`, { "data-key": kind, style: `left: ${100 * from}%; width: ${100 * (to - from)}%` });
   return el(
-    "div.cell",
-    { "data-key": ` ${resource}`, title: `${resource}: ${bar.used || 0} used, ${bar.request} requested` },
-    el(
-      "div.figures",
-      {},
-      el("span.amount", {}, el("b", {}, bar.used || "0"), " ", el("span.resource", {}, resource)),
-      note && el(`span.note.${note.kind}`, {}, note.text),
-    ),
-    el(
-      "div.bar",
-      { "aria-hidden": "true" },
-      span("runtime", 0, lengths.runtime),
-      note?.kind === "lends" && span("lends", lengths.min - note.length, lengths.min),
-      span("used", 0, lengths.used),
-      span("uncounted", lengths.used, lengths.used + lengths.uncounted),
-      lengths.min !== null && span("borrows", lengths.min, lengths.used),
-      note?.kind === "over" && span("over", lengths.used - note.length, lengths.used),
-      lengths.min > 0 && el("i.min", { "data-key": "min", style: `left: ${100 * lengths.min}%` }),
-    ),
-    el("div.limits", {}, bar.limits.flatMap((words) => [el("span", {}, words.join(" ")), " "])),
-    bar.uncounted && el("div.note.uncounted", {}, bar.uncounted),
+    "div.bar",
+    { "aria-hidden": "true" },
+    span("runtime", 0, lengths.runtime),
+    note?.kind === "lends" && span("lends", lengths.min - note.length, lengths.min),
+    span("used", 0, lengths.used),
+    span("uncounted", lengths.used, lengths.used + lengths.uncounted),
+    note && lengths.min !== null && span("borrows", lengths.min, lengths.used),
+    note?.kind === "over" && span("over", lengths.used - note.length, lengths.used),
+    lengths.min > 0 && el("i.min", { "data-key": "min", style: `left: ${100 * lengths.min}%` }),
   );
 }
 
