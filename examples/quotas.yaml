@@ -1,44 +1,37 @@
 # Sixteen GPUs, shared by a department of two teams and by production serving.
-apiVersion: scheduling.sigs.k8s.io/v1alpha1
-kind: ElasticQuota
+apiVersion: fairweir.io/v1alpha1
+kind: QuotaGroup
 metadata:
   name: research
-  labels:
-    quota.scheduling.koordinator.sh/is-parent: "true"
 spec:
   min: {cpu: 96, nvidia.com/gpu: 12}
   max: {cpu: 128, nvidia.com/gpu: 16}
 ---
-apiVersion: scheduling.sigs.k8s.io/v1alpha1
-kind: ElasticQuota
+apiVersion: fairweir.io/v1alpha1
+kind: QuotaGroup
 metadata:
   name: vision
-  labels:
-    quota.scheduling.koordinator.sh/parent: research
-  annotations:
-    quota.scheduling.koordinator.sh/namespaces: '["vision"]'
 spec:
+  parent: research
+  namespaces: [vision]
   min: {cpu: 48, nvidia.com/gpu: 6}
   max: {cpu: 128, nvidia.com/gpu: 12}
 ---
-apiVersion: scheduling.sigs.k8s.io/v1alpha1
-kind: ElasticQuota
+apiVersion: fairweir.io/v1alpha1
+kind: QuotaGroup
 metadata:
   name: speech
-  labels:
-    quota.scheduling.koordinator.sh/parent: research
-  annotations:
-    quota.scheduling.koordinator.sh/namespaces: '["speech"]'
 spec:
+  parent: research
+  namespaces: [speech]
   min: {cpu: 48, nvidia.com/gpu: 6}
   max: {cpu: 128, nvidia.com/gpu: 12}
 ---
-apiVersion: scheduling.sigs.k8s.io/v1alpha1
-kind: ElasticQuota
+apiVersion: fairweir.io/v1alpha1
+kind: QuotaGroup
 metadata:
   name: serving
-  annotations:
-    quota.scheduling.koordinator.sh/namespaces: '["serving"]'
 spec:
+  namespaces: [serving]
   min: {cpu: 32, nvidia.com/gpu: 4}
   max: {cpu: 64, nvidia.com/gpu: 8}

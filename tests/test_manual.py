@@ -50,6 +50,13 @@ def test_the_readmes_commands_work(serve, monkeypatch):
         assert expected in printed
 
 
+@pytest.mark.parametrize("page", ["README.md", "docs/quota-group.md"])
+def test_the_first_manifest_is_valid(page):
+    manifest = re.findall(r"```yaml\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[0]
+    parent = (ROOT / "examples/quotas.yaml").read_text().split("---")[0]
+    assert fairweir("lint", "--strict", "-", input=f"{parent}---\n{manifest}").stdout == "ok: 2 groups\n"
+
+
 def test_the_librarys_example_runs():
     (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/library.md").read_text(), re.DOTALL)
     assert subprocess.run([sys.executable, "-c", example], cwd=ROOT, check=False).returncode == 0

@@ -39,12 +39,12 @@ from quota.elastic.reclaim.preemption import PreemptionReview, Veto, review_pree
 from quota.elastic.reclaim.reclaimer import Reclaimer, ReclaimRound
 from quota.elastic.reclaim.take_back import plan_take_back
 from quota.elastic.specs import placements, readers
-from quota.elastic.specs.change import Change
+from quota.elastic.specs.change import Change, superseded
 from quota.elastic.specs.gangs.declaration import Declaration
 from quota.elastic.specs.gangs.future import FutureGang, future_gang
 from quota.elastic.specs.gangs.lookup import GangError, Lookup, UnknownGangError
 from quota.elastic.specs.gangs.reader import UNSEEN, GangReader
-from quota.elastic.specs.objects import PAUSE_ANNOTATION, QuotaObject, QuotaObjects
+from quota.elastic.specs.objects import PAUSE_ANNOTATION, QuotaObject, QuotaObjects, pause_text
 from quota.elastic.specs.review import Rule, Violation, names_given_twice, repeated_names, review
 from quota.elastic.specs.versions import INVALID_ANNOTATION
 from quota.elastic.state.figures import FigureReader, Figures
@@ -97,9 +97,11 @@ __all__ = [
     "names_given_twice",
     "no_budgets",
     "order_of",
+    "pause_text",
     "placements",
     "readers",
     "repeated_names",
+    "superseded",
     "wording",
 ]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import OrderedDict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -81,6 +81,18 @@ class GroupQuotaManager:
             if violation.rule is Rule.NOT_IN_USE:
                 raise InUseError(f"group {name} {violation.subject}")
         self._state.remove_quota(name)
+
+    def apply_namespace(self, name: str, labels: Mapping[str, str]) -> None:
+        """Set all of a namespace's labels, for `namespace_selector`. Its pods move to the group that it now has."""
+        if not name:
+            raise InvalidError("a namespace needs a name")
+        if not all(isinstance(text, str) for label in labels.items() for text in label):
+            raise TypeError("a label's key and value must be text")
+        self._state.put_namespace(name, labels)
+
+    def delete_namespace(self, name: str) -> None:
+        """Forget a namespace's labels, if they are known. No selector matches it then. Its pods stay."""
+        self._state.put_namespace(name, None)
 
     def quota_names(self) -> list[str]:
         """Every group, the built-in ones too, sorted."""

@@ -13,6 +13,7 @@ from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.specs import advice
 from quota.elastic.specs.objects import QuotaObjects
 from quota.elastic.state.figures import FigureReader, capacity_of, uncounted_use
+from quota.elastic.state.namespaces import as_stored
 from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.reservation import Kind
 from quota.elastic.state.unmet import unmet_guarantees
@@ -65,6 +66,21 @@ class StateView:
 
     def group_of_namespace(self, namespace: str) -> str:
         return self._state.membership.home(namespace)
+
+    @property
+    def selects_namespaces(self) -> bool:
+        return bool(self._state.membership.namespaces.selectors)
+
+    def would_move(self, namespace: str, labels: Mapping[str, str]) -> bool:
+        """Whether applying a Namespace with these labels would change where its pods may start."""
+        membership = self._state.membership
+        if (old := membership.namespaces.labels.get(namespace)) is None:
+            return self.selects_namespaces
+        homes = {
+            membership.home_with(namespace, as_stored(namespace, each))
+            for each in (labels, {**old, **labels})
+        }
+        return homes != {membership.home(namespace)}
 
     def warning_about(self, group: str) -> str:
         """The first thing that is wrong with the group's object, if anything is."""

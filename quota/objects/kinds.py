@@ -9,6 +9,7 @@ from quota.objects.definitions import CustomResourceDefinition
 from quota.objects.meta import Object
 from quota.objects.node import Node
 from quota.objects.pod import Pod
+from quota.objects.quota_group import QuotaGroup
 from quota.objects.quotas import ElasticQuota, LimitRange, ResourceQuota
 from quota.objects.service import Service
 from quota.objects.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
@@ -67,6 +68,8 @@ DEFINITIONS = Kind(
 )
 ELASTIC_QUOTAS = Kind("scheduling.sigs.k8s.io/v1alpha1", "ElasticQuota", "elasticquotas", ElasticQuota)
 PLUGIN_ELASTIC_QUOTAS = Kind("scheduling.x-k8s.io/v1alpha1", "ElasticQuota", "elasticquotas", ElasticQuota)
+QUOTA_GROUPS = Kind("fairweir.io/v1alpha1", "QuotaGroup", "quotagroups", QuotaGroup, namespaced=False)
+GROUP_KINDS: tuple[Kind[Any], ...] = (ELASTIC_QUOTAS, PLUGIN_ELASTIC_QUOTAS, QUOTA_GROUPS)
 
 KINDS: tuple[Kind[Any], ...] = tuple(kind for kind in list(globals().values()) if isinstance(kind, Kind))
 _BY_GROUP_AND_NAME = {(kind.group, kind.name): kind for kind in KINDS}

@@ -112,6 +112,20 @@ class LabelSelector(Record):
     def matches(self, labels: Mapping[str, str]) -> bool:
         return self.match_labels.items() <= labels.items() and all_match(self.match_expressions, labels)
 
+    @property
+    def text(self) -> str:
+        """As kubectl's `--selector` takes it. Empty for the selector that matches everything."""
+        forms = {"Exists": "{0}", "DoesNotExist": "!{0}"}
+        return ",".join(
+            [f"{key}={value}" for key, value in sorted(self.match_labels.items())]
+            + [
+                forms.get(each.operator, "{0} {1} ({2})").format(
+                    each.key, each.operator.lower(), ",".join(each.values)
+                )
+                for each in self.match_expressions
+            ]
+        )
+
 
 def all_match(requirements: Iterable[Requirement], labels: Mapping[str, str]) -> bool:
     return all(requirement.matches(labels) for requirement in requirements)

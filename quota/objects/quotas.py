@@ -1,8 +1,9 @@
-"""The objects that set limits: ElasticQuota, ResourceQuota and LimitRange."""
+"""The objects that set limits: ElasticQuota, ResourceQuota and LimitRange. QuotaGroup has a file of its own."""
 
 from __future__ import annotations
 
 from quota.objects.meta import Object, Record
+from quota.objects.quota_group import QuotaGroup
 from quota.resources import NO_RESOURCES, ResourceList
 
 
@@ -20,6 +21,10 @@ class ElasticQuota(Object):
 
     spec: ElasticQuotaSpec = ElasticQuotaSpec()
     status: QuotaStatus = QuotaStatus()
+
+
+GroupObject = ElasticQuota | QuotaGroup
+"""An object that stands for a group."""
 
 
 class ScopeRequirement(Record):

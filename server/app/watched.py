@@ -4,27 +4,44 @@ from __future__ import annotations
 
 from typing import Any
 
-from quota.objects.kinds import DAEMON_SETS, DISRUPTION_BUDGETS, JOBS, NODES, PODS, REPLICA_SETS, Kind
+from quota.objects.kinds import (
+    DAEMON_SETS,
+    DISRUPTION_BUDGETS,
+    GROUP_KINDS,
+    JOBS,
+    NAMESPACES,
+    NODES,
+    PODS,
+    REPLICA_SETS,
+    Kind,
+)
 from server.cluster.cache import ClusterCache
 from server.cluster.client import ApiClient
-from server.feeds.quotas import QUOTA_KINDS
 from server.feeds.volumes import VOLUME_KINDS
 from server.service.counted import resource_quota_kinds
 from server.service.settings import ReclaimMode, Settings
 
-REQUIRED_KINDS: tuple[Kind[Any], ...] = (*QUOTA_KINDS, NODES, PODS)
+REQUIRED_KINDS: tuple[Kind[Any], ...] = (*GROUP_KINDS, NODES, PODS)
 
 
 def optional_kinds(settings: Settings) -> list[Kind[Any]]:
     """Scheduling never waits for these. Replica sets and jobs lead from a pod to the workload that people know.
 
     A pod counts as a DaemonSet's only if that DaemonSet exists. A partly bound gang is taken back, within its
-    disruption budgets, even with reclaim off.
+    disruption budgets, even with reclaim off. Namespaces matter only to a group that selects them.
     """
     budgets = [] if settings.reclaim is ReclaimMode.OFF and settings.shadow else [DISRUPTION_BUDGETS]
     return list(
         dict.fromkeys(
-            [REPLICA_SETS, JOBS, DAEMON_SETS, *VOLUME_KINDS, *budgets, *resource_quota_kinds(settings)]
+            [
+                NAMESPACES,
+                REPLICA_SETS,
+                JOBS,
+                DAEMON_SETS,
+                *VOLUME_KINDS,
+                *budgets,
+                *resource_quota_kinds(settings),
+            ]
         )
     )
 

@@ -9,14 +9,11 @@ from typing import Annotated, Any
 
 import typer
 
-from quota import ResourceList
+from quota import ResourceList, durations
 from quota.objects.pod_sets.table import GANG_KINDS
 from quota.resources import parse_pairs
 from server.app.address import Address
 from server.cli.outcome import CommandError
-
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_DURATION_PART = r"(\d{1,9}(?:\.\d{1,9})?)(ms|s|m|h|d)"
 
 
 def flag(names: str, help: str, **more: Any) -> Any:
@@ -34,10 +31,10 @@ def parse_address(text: str | Address) -> Address:
 
 def parse_duration(text: str | float) -> float:
     """Seconds, from `30s`, `1m30s`, `500ms` or a bare number of seconds."""
-    text = re.sub(r"^([\d.]+)$", r"\1s", str(text).strip())
-    if not re.fullmatch(f"(?:{_DURATION_PART})+", text, re.ASCII):
-        raise typer.BadParameter(f"{text!r} is not a duration: write 500ms, 30s, 5m or 1h30m")
-    return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_DURATION_PART, text))
+    try:
+        return durations.parse_duration(re.sub(r"^([\d.]+)$", r"\1s", str(text).strip()))
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
 
 
 def parse_resources(text: str) -> ResourceList:

@@ -27,7 +27,7 @@ class _Findings:
     warnings: list[str] = field(default_factory=list)
     groups: int = 0
     quotas: int = 0
-    """The objects that were checked: ElasticQuotas and ResourceQuotas."""
+    """The objects that were checked: QuotaGroups, ElasticQuotas and ResourceQuotas."""
     has_unread_quotas: bool = False
     other_objects: list[Document] = field(default_factory=list)
     other_files: list[str] = field(default_factory=list)
@@ -99,7 +99,7 @@ def _verdict(found: _Findings, strict: bool) -> tuple[int, str]:
     if strict and found.warnings:
         return REFUSED, f"failed: {_count(len(found.warnings), 'warning')}, and --strict allows none"
     if (found.has_unread_quotas and not found.groups) or (strict and not found.quotas):
-        return UNCHECKED, "cannot tell: there is no ElasticQuota to check"
+        return UNCHECKED, "cannot tell: there is no QuotaGroup or ElasticQuota to check"
     return 0, f"ok: {_count(found.groups, 'group')}"
 
 

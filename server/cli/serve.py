@@ -92,7 +92,7 @@ def serve(
         ),
     ] = 4,
     write_status: Annotated[
-        bool, _cluster("--write-status/--no-write-status", "Write use and runtime to ElasticQuota objects.")
+        bool, _cluster("--write-status/--no-write-status", "Write use and runtime to the quota objects.")
     ] = True,
     resource_quotas: Annotated[
         bool, _cluster("--resource-quotas/--no-resource-quotas", "Watch ResourceQuotas and what they count.")

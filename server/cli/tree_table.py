@@ -11,7 +11,8 @@ from rich.text import Text
 from quota import ResourceList
 from quota.elastic import DEFAULT, ROOT, SYSTEM
 from server.files.errors import one_line
-from server.service.balance import NO_LIMIT, SHOWN_AS, balance, readable, readable_min
+from server.rpc.selectors import selector_of
+from server.service.balance import NO_LIMIT, SHOWN_AS, balance, group_settings, readable, readable_min
 from server.service.uncounted import Uncounted, uncounted_words
 
 if TYPE_CHECKING:
@@ -48,6 +49,8 @@ def tree_table(summaries: Sequence[QuotaInfoSummary]) -> Table:
             more = uncounted.get(resource, 0)
             note = problem if problem and not index else _note(group, resource, more)
             table.add_row(rest if index else name, one_line(resource), *_figures(group, resource, more), note)
+        for setting in _settings(group):
+            table.add_row(rest, *[""] * 6, Text(one_line(setting)))
     return table
 
 
@@ -102,6 +105,11 @@ def _walk(summaries: Sequence[QuotaInfoSummary]) -> Iterator[tuple[str, str, Quo
         yield from below(root, "", "")
 
 
+def _settings(group: QuotaInfoSummary) -> list[str]:
+    selects = group.HasField("namespace_selector")
+    return group_settings(group.reserve_after, selector_of(group.namespace_selector) if selects else None)
+
+
 def _amount(resource: str, amounts: Mapping[str, str]) -> int | None:
     return ResourceList({resource: amounts[resource]}).amounts[resource] if resource in amounts else None
 
@@ -137,6 +145,8 @@ def _note(group: QuotaInfoSummary, resource: str, uncounted: int) -> Text:
         [(name, _amount(resource, amounts)) for name, amounts in limits.items()],
     )
     parts = [Text(note.words(resource), _COLOURS[note.kind])] if note else []
+    if (limit := _amount(resource, group.lending_limit)) is not None:
+        parts.append(Text(f"lendingLimit {readable(resource, limit)}"))
     if uncounted:
         parts.append(Text(uncounted_words(resource, uncounted), "yellow"))
     return Text(", ").join(parts)

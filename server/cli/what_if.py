@@ -43,7 +43,7 @@ def what_if(
     tls_dir: TlsDir = None,
     output: flags.Output = flags.Format.TABLE,
 ) -> None:
-    """Show what new ElasticQuotas would do to runtimes and pods, without applying them."""
+    """Show what new quota objects would do to runtimes and pods, without applying them."""
     from server.cli.what_if_report import report
     from server.rpc.generated.insight_pb2 import WhatIfRequest
     from server.rpc.generated.quota_pb2_grpc import QuotaServiceStub
@@ -51,7 +51,7 @@ def what_if(
     if not (files or delete or capacity):
         raise CommandError("there is no change to try: give --file, --delete or --capacity")
     if prune and not files:
-        raise CommandError("--prune needs the whole set of ElasticQuotas: give --file")
+        raise CommandError("--prune needs the whole set of groups: give --file")
     try:
         specs, unread = _read(files or [], may_be_empty=prune)
     except InputError as error:
@@ -89,7 +89,7 @@ def _conclude(reply: WhatIfResponse, is_empty: bool, is_gate: bool) -> None:
     errors = []
     if is_empty and reply.pruned.total:
         errors.append(
-            "the files have no ElasticQuota, so every group would go; if that is meant, --delete each"
+            "the files have no QuotaGroup or ElasticQuota, so every group would go; if that is meant, --delete each"
         )
     if is_gate and reply.evicted.total:
         errors.append(f"pods would be evicted: {reply.evicted.total:,}")
@@ -101,18 +101,20 @@ def _conclude(reply: WhatIfResponse, is_empty: bool, is_gate: bool) -> None:
 
 def _read(files: list[str], may_be_empty: bool) -> tuple[Specs, list[str]]:
     """Also returns a line for each quota of a kind that is not read."""
-    from quota.objects import ElasticQuota
+    from quota.objects.quotas import GroupObject
     from server.files.manifests import read_manifests
     from server.files.other_quotas import unread_quotas
     from server.files.state import read_specs
 
     documents = read_manifests(files)
     unread = unread_quotas(documents)
-    others = sum(not isinstance(document.object, ElasticQuota) for document in documents)
+    others = sum(not isinstance(document.object, GroupObject) for document in documents)
     if files and others == len(documents) and not may_be_empty:
-        raise InputError(unread[0] if unread else f"{', '.join(files)}: no ElasticQuota objects")
+        raise InputError(
+            unread[0] if unread else f"{', '.join(files)}: no QuotaGroup or ElasticQuota objects"
+        )
     specs = read_specs(documents)
-    ignored = [f"objects that are not ElasticQuotas are ignored: {others}"] if others else []
+    ignored = [f"objects that are not QuotaGroups or ElasticQuotas are ignored: {others}"] if others else []
     for warning in (*specs.warnings, *ignored):
         if warning not in unread:
             print(f"warning: {one_line(warning)}", file=sys.stderr)

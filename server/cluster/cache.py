@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any
 
 from quota.objects import Object
-from quota.objects.kinds import ELASTIC_QUOTAS, PLUGIN_ELASTIC_QUOTAS, Kind
+from quota.objects.kinds import GROUP_KINDS, QUOTA_GROUPS, Kind
 from quota.objects.meta import OwnerReference
 from server.cluster.client import ApiClient, ApiError
 from server.cluster.discovery import is_served
@@ -23,7 +23,6 @@ from server.cluster.store import RecordT, Store
 from server.cluster.timing import Pacer, Timings
 from server.cluster.wire import Source
 
-_QUOTA_KINDS = (ELASTIC_QUOTAS, PLUGIN_ELASTIC_QUOTAS)
 _LONGEST_OWNER_CHAIN = 8
 """Nothing stops owner references from forming a cycle."""
 
@@ -35,8 +34,8 @@ class NotSyncedError(Exception):
 class ClusterCache:
     """The cache is available while all of `kinds` are current; `optional` ones never affect that.
 
-    An ElasticQuota group that is not installed is empty. One that is forbidden is passed over, as long as none
-    of its own objects is held, and either the other can be read or neither is installed.
+    A kind of quota object that is not installed is empty. One that is forbidden is passed over, as long as none
+    of its own objects is held, some other is not forbidden, and it is not installed or ElasticQuotas can be read.
     `stale_after` is in seconds, and at least 3 for a real API server, whose shortest watch is one second.
     """
 
@@ -62,7 +61,7 @@ class ClusterCache:
         self._available_until = -math.inf
         self._running = False
         self._subscribers: defaultdict[Kind[Any], Subscribers[Any]] = defaultdict(Subscribers)
-        self._required = {kind: self._reflector(kind, kind in _QUOTA_KINDS) for kind in kinds}
+        self._required = {kind: self._reflector(kind, kind in GROUP_KINDS) for kind in kinds}
         self._reflectors = dict(self._required)
         for kind in optional:
             self.watch(kind)
@@ -129,7 +128,7 @@ class ClusterCache:
         if reflector is None:
             return f"{kind.resource} are not watched"
         if refusal := reflector.refusal:
-            usable = kind in self._required or (kind in _QUOTA_KINDS and refusal.status != FORBIDDEN)
+            usable = kind in self._required or (kind in GROUP_KINDS and refusal.status != FORBIDDEN)
             if not usable or not reflector.synced:
                 state = "forbidden" if refusal.status == FORBIDDEN else "not served"
                 return f"{kind.resource} are {state}" + (f" ({refusal})" if detail else "")
@@ -177,6 +176,10 @@ class ClusterCache:
         """Return once the cache is available."""
         await self._until(lambda: self.unavailable() is None)
 
+    async def wait_listed(self, kind: Kind[Any]) -> None:
+        """Return once an optional kind has been listed, or is withheld."""
+        await self._until(lambda: self.served(kind) or self.why_withheld(kind) is not None)
+
     async def catch_up(self) -> None:
         """Return once the required kinds reflect a consistent read made after this call. It never gives up."""
         while True:
@@ -197,9 +200,9 @@ class ClusterCache:
         return await self._until(lambda: reflector.asked_at >= called)
 
     def _needed(self) -> list[Reflector[Any]]:
-        quotas = [self._required[kind] for kind in _QUOTA_KINDS if kind in self._required]
+        quotas = [self._required[kind] for kind in GROUP_KINDS if kind in self._required]
         forbidden = [each for each in quotas if each.refusal and each.refusal.status == FORBIDDEN]
-        other_is_readable = any(each.refusal is None for each in quotas)
+        other_is_readable = any(each.refusal is None and each.kind is not QUOTA_GROUPS for each in quotas)
         passed_over = [
             each
             for each in forbidden
@@ -228,7 +231,7 @@ class ClusterCache:
             is_served=partial(is_served, self._client, kind) if may_be_absent else None,
             timings=self._timings,
             pacer=self._pacer,
-            on_progress=self._on_quota_progress if kind in _QUOTA_KINDS else self._on_progress,
+            on_progress=self._on_quota_progress if kind in GROUP_KINDS else self._on_progress,
         )
 
     def _on_quota_progress(self) -> None:

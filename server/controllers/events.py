@@ -14,6 +14,8 @@ from server.files.errors import one_line
 from server.service.state import State
 
 EVENTS = Kind("v1", "Event", "events", Object)
+_OF_CLUSTER = "default"
+"""The namespace in which Kubernetes keeps the Events of cluster-scoped objects."""
 
 
 class Events:
@@ -36,7 +38,7 @@ class Events:
         }
         self._queue.put_nowait(
             {
-                "metadata": {"generateName": "fairweir-", "namespace": namespace},
+                "metadata": {"generateName": "fairweir-", "namespace": namespace or _OF_CLUSTER},
                 "involvedObject": subject,
                 "type": type_,
                 "reason": reason,
@@ -57,6 +59,6 @@ class Events:
                 continue
             subject = event["involvedObject"]
             try:
-                await self._client.request("POST", path_of(EVENTS, subject["namespace"]), event)
+                await self._client.request("POST", path_of(EVENTS, event["metadata"]["namespace"]), event)
             except ApiError as error:
                 self._state.journal.write_failed("event", f"{subject['namespace']}/{subject['name']}", error)

@@ -1,20 +1,28 @@
-"""Writes each group's figures and problems back to its ElasticQuota object, on change only."""
+"""Writes each group's figures and problems back to its QuotaGroup or ElasticQuota, on change only."""
 
 from __future__ import annotations
 
 import math
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 import msgspec
 
 from quota import ResourceList
 from quota.elastic.engine import INVALID_ANNOTATION, GroupView, QuotaObject, StateView, readers
-from quota.objects import ElasticQuota, ObjectError
+from quota.objects import ElasticQuota, ObjectError, QuotaGroup
 from quota.objects.decode import decode
+from quota.objects.kinds import QUOTA_GROUPS
+from quota.objects.quota_group import QuotaGroupStatus
+from quota.steps import Steps
 from server.cluster.client import MERGE_PATCH, ApiClient, ApiError, path_of
+from server.controllers.group_status import status_of, status_patch
 from server.controllers.loop import RateLimit
-from server.service.slices import sliced
+from server.service.slices import run_sliced, sliced
 from server.service.state import State
+from server.service.waiting_counts import count_by_group
 
 WRITES_PER_SECOND = 20
 _RECHECK = 10.0
@@ -28,25 +36,22 @@ class StatusWriter:
     def __init__(self, state: State, client: ApiClient) -> None:
         self._state, self._client = state, client
         self._limit = RateLimit(WRITES_PER_SECOND, 5 * WRITES_PER_SECOND)
-        self._settled: dict[QuotaObject, tuple[str, _Figures, str | None]] = {}
-        """The version of the object, the figures and the note, when it was last compared or written."""
+        self._settled: dict[QuotaObject, object] = {}
+        """The version of the object, and what it should say, when it was last compared or written."""
 
     async def round(self) -> float:
         state, entries = self._state, list(self._state.engine.quota_objects.entries.values())
         self._settled = {entry: self._settled[entry] for entry in entries if entry in self._settled}
+        has_groups = any(entry.kind is QUOTA_GROUPS for entry in entries)
+        waiting = await run_sliced(_waiting_below(state.engine.view)) if has_groups else Counter()
         async for entry in sliced(entries):
-            group = state.engine.view.groups.get(entry.group)
-            if group is None:
+            if (due := self._due(entry, waiting)) is None:
                 continue
-            seen = (
-                entry.latest.object.metadata.resource_version,
-                _figures(state.engine.view, group),
-                entry.note,
-            )
+            seen, write = due
             if self._settled.get(entry) == seen:
                 continue
             try:
-                await self._write(entry, *seen[1])
+                await write()
             except ApiError as error:
                 if not error.object_is_gone:
                     state.journal.write_failed("status", entry.latest.object.metadata.key, error)
@@ -60,10 +65,40 @@ class StatusWriter:
             self._settled[entry] = seen
         return _RECHECK
 
+    def _due(
+        self, entry: QuotaObject, waiting: Counter[str]
+    ) -> tuple[object, Callable[[], Awaitable[None]]] | None:
+        """What the object should say, and the call that writes it. None while that is not known."""
+        engine, quota = self._state.engine, entry.latest.object
+        group, version = engine.view.groups.get(entry.group), quota.metadata.resource_version
+        if group is None:
+            return None
+        if isinstance(quota, ElasticQuota):
+            figures = _figures(engine.view, group)
+            return (version, figures, entry.note), partial(self._write, entry, quota, *figures)
+        # Until the review, a new generation would be reported with the problems of the old.
+        if not engine.quota_objects.is_reviewed:
+            return None
+        status = status_of(
+            entry, quota, list(engine.view.figure_reader().figures(group)), waiting[group.name]
+        )
+        # The status of an object that cannot be read is not known either, and each write would call for the next.
+        return ("" if entry.latest.unreadable else version, status), partial(
+            self._write_status, entry, quota, status
+        )
+
+    async def _write_status(self, entry: QuotaObject, quota: QuotaGroup, status: QuotaGroupStatus) -> None:
+        if status != quota.status:
+            await self._patch(entry, "status", {}, status_patch(quota.status, status))
+
     async def _write(
-        self, entry: QuotaObject, used: dict[str, int], runtime: dict[str, int], request: dict[str, int]
+        self,
+        entry: QuotaObject,
+        quota: ElasticQuota,
+        used: dict[str, int],
+        runtime: dict[str, int],
+        request: dict[str, int],
     ) -> None:
-        quota = entry.latest.object
         wanted = {
             readers.PREFIX + "runtime": _as_json(runtime),
             readers.PREFIX + "request": _as_json(request),
@@ -100,6 +135,16 @@ class StatusWriter:
             )
         except ObjectError:
             return None
+
+
+def _waiting_below(view: StateView) -> Steps[Counter[str]]:
+    """By group, with its descendants' pods."""
+    below = Counter[str]()
+    for name, count in (yield from count_by_group((yield from view.unplaced_pods()))).items():
+        if group := view.groups.get(name):
+            below.update({each.name: count for each in group.lineage()})
+        yield
+    return below
 
 
 def _figures(view: StateView, group: GroupView) -> _Figures:

@@ -1,4 +1,4 @@
-"""Tells the owner of an ElasticQuota object, once, each thing that is wrong with it."""
+"""Tells the owner of a QuotaGroup or an ElasticQuota, once, each thing that is wrong with it."""
 
 from __future__ import annotations
 

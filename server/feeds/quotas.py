@@ -1,20 +1,24 @@
-"""ElasticQuota objects, from the cache into the engine."""
+"""QuotaGroups, ElasticQuotas and the namespaces' labels, from the cache into the engine."""
 
 from __future__ import annotations
 
 import asyncio
 import time
 from functools import partial
+from typing import Any
 
-from quota.objects import ElasticQuota, Object
-from quota.objects.kinds import ELASTIC_QUOTAS, PLUGIN_ELASTIC_QUOTAS, Kind
+from msgspec.structs import asdict
+
+from quota.objects import ElasticQuota, Object, QuotaGroup
+from quota.objects.kinds import GROUP_KINDS, NAMESPACES, QUOTA_GROUPS, Kind
+from quota.objects.quota_group import QuotaGroupMeta
+from quota.objects.quotas import GroupObject
 from server.cluster.cache import ClusterCache
 from server.controllers.loop import REST_FACTOR
 from server.files.errors import one_line
 from server.service.slices import run_sliced
 from server.service.state import State
 
-QUOTA_KINDS = (ELASTIC_QUOTAS, PLUGIN_ELASTIC_QUOTAS)
 _TICK, _LONGEST_REST = 0.05, 1.0
 
 
@@ -24,7 +28,8 @@ class QuotaFeed:
         self._cache = cache
         self._in_store: set[str] = set()
         """The UIDs of the objects of which some version could be read."""
-        for kind in QUOTA_KINDS:
+        cache.subscribe(NAMESPACES, self._on_namespace)
+        for kind in GROUP_KINDS:
             cache.subscribe(kind, partial(self._on_change, kind))
             cache.subscribe_unreadable(kind, partial(self._on_unreadable, kind))
 
@@ -32,8 +37,12 @@ class QuotaFeed:
         """On a standby too, so that it has the same specs in force when it takes over."""
         state, objects = self._state, self._objects
         # Only a review of all the objects shows whether the version in an object's note is still the one in force.
-        state.loading = "the ElasticQuotas have not been reviewed yet"
+        state.loading = "the quota objects have not been reviewed yet"
         await self._cache.wait_synced()
+        if state.engine.view.selects_namespaces:
+            state.loading = "namespaces have not been listed yet, and a group selects them"
+            await self._cache.wait_listed(NAMESPACES)
+        self._check_namespaces()
         await run_sliced(objects.review())
         state.loading = None
         while True:
@@ -41,14 +50,21 @@ class QuotaFeed:
             if not state.unready():
                 version = state.engine.view.version
                 objects.orphans.expire()
+                self._check_namespaces()
                 await run_sliced(objects.review())
                 if version != state.engine.view.version:
                     self._changed.set()
             await asyncio.sleep(min(_LONGEST_REST, max(_TICK, REST_FACTOR * (time.thread_time() - start))))
 
-    def _on_change(
-        self, kind: Kind[ElasticQuota], old: ElasticQuota | None, new: ElasticQuota | None
-    ) -> None:
+    def _check_namespaces(self) -> None:
+        self._objects.note_namespaces(self._cache.why_withheld(NAMESPACES, detail=False) or "")
+
+    def _on_namespace(self, old: Object | None, new: Object | None) -> None:
+        if (either := new or old) and not (old and new and old.metadata.labels == new.metadata.labels):
+            self._objects.put_namespace(either.metadata.name, new.metadata.labels if new else None)
+            self._changed.set()
+
+    def _on_change(self, kind: Kind[Any], old: GroupObject | None, new: GroupObject | None) -> None:
         if new:
             self._in_store.add(new.metadata.uid)
             self._objects.put(kind, new)
@@ -57,10 +73,14 @@ class QuotaFeed:
             self._objects.drop(old.metadata.uid)
         self._changed.set()
 
-    def _on_unreadable(self, kind: Kind[ElasticQuota], head: Object, error: str | None) -> None:
+    def _on_unreadable(self, kind: Kind[Any], head: Object, error: str | None) -> None:
         if error is not None:
-            self._objects.put(
-                kind, ElasticQuota(api_version=kind.api_version, metadata=head.metadata), one_line(error)
-            )
+            self._objects.put(kind, _with_no_spec(kind, head), one_line(error))
         elif head.metadata.uid not in self._in_store:  # Otherwise `_on_change` tells if it is mended or gone.
             self._objects.drop(head.metadata.uid)
+
+
+def _with_no_spec(kind: Kind[Any], head: Object) -> GroupObject:
+    if kind is QUOTA_GROUPS:
+        return QuotaGroup(api_version=kind.api_version, metadata=QuotaGroupMeta(**asdict(head.metadata)))
+    return ElasticQuota(api_version=kind.api_version, metadata=head.metadata)

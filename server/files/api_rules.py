@@ -6,13 +6,20 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from quota.objects import ResourceQuota
+from quota.elastic.engine import BUILT_IN
+from quota.objects import QuotaGroup, ResourceQuota
 from quota.objects.meta import ObjectMeta
 from quota.objects.pod_resources import is_extended
 from quota.resourcequota.scopes import ScopeError, scopes_of
 from server.files import api_schema
 from server.files.documents import Document
 
+_SCHEMAS: dict[type, api_schema.Check] = {
+    ResourceQuota: api_schema.RESOURCE_QUOTA,
+    QuotaGroup: api_schema.QUOTA_GROUP,
+}
+_MOST_RESOURCES, _MOST_EXPRESSIONS = 128, 64
+"""In a QuotaGroup, by the chart's CRD."""
 _MAX_ANNOTATIONS = 256 * 1024
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
@@ -36,15 +43,16 @@ _AMOUNTS = re.compile(
 
 
 def rejections(written: dict[str, Any], document: Document) -> Iterator[str]:
-    """`written` is an ElasticQuota or a ResourceQuota as it was parsed, and `document` what was made of it."""
+    """`written` is a quota of any kind as it was parsed, and `document` what was made of it."""
     quota = document.object
-    schema = api_schema.RESOURCE_QUOTA if isinstance(quota, ResourceQuota) else api_schema.ELASTIC_QUOTA
-    yield from schema(written, "")
+    yield from _SCHEMAS.get(type(quota), api_schema.ELASTIC_QUOTA)(written, "")
     yield from _names(written["metadata"], quota.metadata)
     yield from _annotations(document)
     yield from _owners(written["metadata"], quota.metadata)
     if isinstance(quota, ResourceQuota):
         yield from _resource_quota(written, quota)
+    elif isinstance(quota, QuotaGroup):
+        yield from _quota_group(quota)
 
 
 def _misfit(path: str, text: str, rule: tuple[str, str]) -> Iterator[str]:
@@ -59,7 +67,8 @@ def _names(written: dict[str, Any], metadata: ObjectMeta) -> Iterator[str]:
         yield from _misfit("metadata.name", metadata.name, _NAME)
     if (prefix := written.get("generateName")) and type(prefix) is str:
         yield from _misfit("metadata.generateName", re.sub(r".-\Z", "a", prefix), _NAME)
-    yield from _misfit("metadata.namespace", metadata.namespace, _NAMESPACE)
+    if metadata.namespace:
+        yield from _misfit("metadata.namespace", metadata.namespace, _NAMESPACE)
     for key, text in metadata.labels.items():
         yield from _misfit("metadata.labels", key, _KEY)
         yield from _misfit(f"metadata.labels.{key}", text, _VALUE)
@@ -96,6 +105,24 @@ def _empty_items(written: Any, key: str, path: str) -> Iterator[str]:
     """The reader drops them, and the server takes each for an empty value."""
     if type(written) is dict and None in (written.get(key) or ()):
         yield f"{path}.{key}: an item is empty; remove it"
+
+
+def _quota_group(quota: QuotaGroup) -> Iterator[str]:
+    """What the CRD refuses beyond its types, and that is no error to fairweir already."""
+    spec = quota.spec
+    if quota.metadata.name in BUILT_IN:
+        yield "metadata.name: it is reserved for a built-in group"
+    if len(set(spec.namespaces)) < len(spec.namespaces):
+        yield "spec.namespaces: a namespace is listed twice"
+    if spec.namespace_selector and len(spec.namespace_selector.match_expressions) > _MOST_EXPRESSIONS:
+        yield f"spec.namespaceSelector.matchExpressions: there may be at most {_MOST_EXPRESSIONS}"
+    lists = {"min": spec.min, "max": spec.max, "weight": spec.weight, "lendingLimit": spec.lending_limit}
+    for field, amounts in lists.items():
+        if len(amounts) > _MOST_RESOURCES:
+            yield f"spec.{field}: it may name at most {_MOST_RESOURCES} resources"
+        yield from (
+            f"spec.{field}.{name}: a resource name is ASCII" for name in amounts if not name.isascii()
+        )
 
 
 def _resource_quota(written: dict[str, Any], quota: ResourceQuota) -> Iterator[str]:

@@ -62,7 +62,24 @@ def _int_or_string(value: Any, path: str) -> Iterator[str]:
         yield f"{path}: {value} is not an amount such as 2, 500m or 4Gi"
 
 
-def _list_of(check: Check) -> Check:
+def _text_like(pattern: str, longest: int, expected: str) -> Check:
+    def check_text(value: Any, path: str) -> Iterator[str]:
+        yield from _text(value, path)
+        if type(text := sent(value)) is str and not (
+            len(text) <= longest and re.fullmatch(pattern, text, re.ASCII)
+        ):
+            yield f"{path}: {text!r} is not allowed; write {expected}"
+
+    return check_text
+
+
+def _short_amount(value: Any, path: str) -> Iterator[str]:
+    yield from _int_or_string(value, path)
+    if type(text := sent(value)) is str and (len(text) > 64 or re.search(r"[eE][-+]?\d{3}", text)):
+        yield f"{path}: an amount has at most 64 characters, and its exponent at most two digits"
+
+
+def _list_of(check: Check, may_have_nulls: bool = True) -> Check:
     def check_list(value: Any, path: str) -> Iterator[str]:
         if type(value) is not list:
             yield f"{path}: expected a list"
@@ -70,6 +87,8 @@ def _list_of(check: Check) -> Check:
         for index, item in enumerate(value):
             if item is not None:
                 yield from check(item, f"{path}[{index}]")
+            elif not may_have_nulls:
+                yield f"{path}: an item is empty; remove it"
 
     return check_list
 
@@ -117,6 +136,43 @@ _SCOPE = _map(scopeName=_text, operator=_text, values=_list_of(_text))
 
 ELASTIC_QUOTA = _map(
     _anything, metadata=_METADATA, spec=_map(min=_AMOUNTS, max=_AMOUNTS), status=_map(used=_AMOUNTS)
+)
+_LIMITS = _map(_short_amount)
+_LABEL = _text_like(
+    r"([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?",
+    63,
+    "a label's value: up to 63 letters, digits, '-', '_' and '.'",
+)
+_NAMESPACE = _text_like(
+    r"[a-z0-9]([-a-z0-9]*[a-z0-9])?", 63, "a namespace's name: up to 63 lower-case letters, digits and '-'"
+)
+_EXPRESSION = _map(key=_text, operator=_text, values=_list_of(_LABEL, may_have_nulls=False))
+_CONDITION = _map(
+    **dict.fromkeys(
+        ("type", "status", "reason", "message", "observedGeneration", "lastTransitionTime"), _anything
+    )
+)
+QUOTA_GROUP = _map(
+    _anything,
+    metadata=_METADATA,
+    spec=_map(
+        **dict.fromkeys(("min", "max", "weight", "lendingLimit"), _LIMITS),
+        parent=_text_like(
+            r"([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?",
+            253,
+            "a group's name: lower-case letters, digits, '-' and '.'",
+        ),
+        namespaces=_list_of(_NAMESPACE, may_have_nulls=False),
+        namespaceSelector=_map(
+            matchLabels=_map(_LABEL), matchExpressions=_list_of(_EXPRESSION, may_have_nulls=False)
+        ),
+        reserveAfter=_text_like(".*", 64, "a duration such as 10m, or never"),
+    ),
+    status=_map(
+        **dict.fromkeys(("used", "request", "runtime", "effectiveMin", "columns"), _anything),
+        **dict.fromkeys(("observedGeneration", "waitingPods", "invalid"), _anything),
+        conditions=_list_of(_CONDITION),
+    ),
 )
 RESOURCE_QUOTA = _map(
     _anything,

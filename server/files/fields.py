@@ -65,6 +65,10 @@ def _field(value: Any, shape: Any, path: str, in_quota: bool) -> Any:
         case inspect.CustomType, dict():
             if shape.cls is Labels:
                 _check_labels(value, path)
+            if in_quota and path.endswith(".matchLabels") and None in value.values():
+                raise ObjectError(
+                    f'{path}: the API server drops a label with no value; give one, or write ""'
+                )
             return {key: "" if entry is None else as_text(entry) for key, entry in value.items()}
     return value
 

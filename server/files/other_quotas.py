@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from quota.elastic.engine import readers
-from quota.objects.kinds import ELASTIC_QUOTAS, PLUGIN_ELASTIC_QUOTAS, find_kind
+from quota.objects.kinds import GROUP_KINDS, QUOTA_GROUPS, find_kind
 from server.files.documents import Document
 from server.files.errors import nearest
 
@@ -19,7 +19,7 @@ _KINDS = {
     "capsule.clastix.io": ("ResourcePool",),
 }
 """Those that neither their name nor their spec gives away. A `Queue` of another API group may be a broker's."""
-_OWN_GROUPS = (ELASTIC_QUOTAS.group, PLUGIN_ELASTIC_QUOTAS.group)
+_OWN_GROUPS = tuple(kind.group for kind in GROUP_KINDS)
 _TREE_LABELS = {f"{readers.PREFIX}parent", f"{readers.PREFIX}is-parent"}
 
 
@@ -27,7 +27,7 @@ def unread_quotas(documents: Iterable[Document]) -> list[str]:
     """A warning for each object that looks like a quota, and is of no kind that fairweir reads."""
     return [
         f"{each.where}: this kind of quota ({each.object.api_version}) is not read, so it makes no group; "
-        f"write it as {ELASTIC_QUOTAS.name} objects of {ELASTIC_QUOTAS.api_version}"
+        f"write it as {QUOTA_GROUPS.name} objects of {QUOTA_GROUPS.api_version}"
         for each in documents
         if not find_kind(each.object.api_version, each.object.kind) and _is_quota(each)
     ]

@@ -8,8 +8,9 @@ from functools import cache, lru_cache
 import msgspec
 
 from quota.objects.kinds import KINDS, find_kind
-from quota.objects.meta import ObjectMeta, Record
+from quota.objects.meta import LabelSelector, ObjectMeta, Record, Requirement
 from quota.objects.pod import Container, ResourceRequirements
+from quota.objects.quota_group import QuotaGroup, QuotaGroupMeta, QuotaGroupSpec
 from quota.objects.quotas import (
     ElasticQuota,
     ElasticQuotaSpec,
@@ -20,7 +21,7 @@ from quota.objects.quotas import (
 )
 from server.files.errors import nearest
 
-QUOTAS = (ElasticQuota, ResourceQuota)
+QUOTAS = (ElasticQuota, QuotaGroup, ResourceQuota)
 _QUOTA_KINDS = [kind for kind in KINDS if kind.record in QUOTAS]
 _KIND = re.compile(r"[A-Za-z][A-Za-z0-9-]*")
 
@@ -28,6 +29,9 @@ _KIND = re.compile(r"[A-Za-z][A-Za-z0-9-]*")
 _COMPLETE: dict[type[Record], tuple[str, ...]] = {
     ElasticQuota: (),
     ElasticQuotaSpec: (),
+    QuotaGroup: (),
+    QuotaGroupSpec: (),
+    QuotaGroupMeta: ("generateName", "managedFields", "selfLink", "clusterName"),
     ResourceQuota: (),
     ResourceQuotaSpec: (),
     ScopeSelector: (),
@@ -35,6 +39,8 @@ _COMPLETE: dict[type[Record], tuple[str, ...]] = {
     ResourceRequirements: ("claims",),
     ObjectMeta: ("generateName", "generation", "finalizers", "managedFields", "selfLink", "clusterName"),
 }
+_COMPLETE_IN_QUOTA = (LabelSelector, Requirement)
+"""A misspelt key would leave an empty selector, which matches every namespace."""
 _VITAL = ("metadata", "spec", "containers", "initContainers", "resources", "allocatable")
 """Fields of other records that decide amounts, and that no real field is near."""
 
@@ -56,7 +62,8 @@ def field_problem(record: type[Record], key: str, in_quota: bool) -> str | None:
     if record is Container and key in field_types(ResourceRequirements):
         return "unknown field; indent it under resources"
     near = nearest(key, known)
-    if record in _COMPLETE and (near or in_quota or record is not ObjectMeta):
+    is_complete = record in _COMPLETE or (in_quota and record in _COMPLETE_IN_QUOTA)
+    if is_complete and (near or in_quota or record is not ObjectMeta):
         advice = f"did you mean {near}?" if near else f"the fields here are {', '.join(known)}"
         return f"unknown field; {advice}"
     # Elsewhere a near name may be a real field, as a claim's `volumeMode` is near `volumeName`.

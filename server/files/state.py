@@ -19,8 +19,11 @@ from quota.elastic.engine import (
     Violation,
     readers,
     repeated_names,
+    superseded,
 )
-from quota.objects import ElasticQuota, Node, Pod
+from quota.objects import Node, Pod, QuotaGroup
+from quota.objects.kinds import NAMESPACES, find_kind
+from quota.objects.quotas import GroupObject
 from quota.objects.workloads import PriorityClass
 from quota.resources import counts_bytes, to_quantity
 from quota.steps import finish
@@ -34,7 +37,7 @@ _ANNOTATIONS = ("shared-weight", "namespaces", "total-resource")
 
 @dataclass(frozen=True)
 class Specs:
-    """The ElasticQuotas among some documents, as far as they could be read."""
+    """The QuotaGroups and ElasticQuotas among some documents, as far as they could be read."""
 
     specs: list[QuotaSpec]
     documents: dict[str, Document]
@@ -50,7 +53,8 @@ class Specs:
         ):
             problem += f"; did you mean {near}?"
         where = document.where if document else f"group {violation.group}"
-        return InputError(f"{where}: {_spelt(violation.field)}: {problem}")
+        is_typed = document is not None and isinstance(document.object, QuotaGroup)
+        return InputError(f"{where}: {_spelt(violation.field, is_typed)}: {problem}")
 
     def violations(self) -> Iterator[InputError]:
         """All that keeps these specs from being applied together, causes first."""
@@ -62,8 +66,14 @@ def read_specs(documents: Sequence[Document]) -> Specs:
     """The objects that Koordinator keeps for its built-in groups are passed over."""
     found = Specs([], {}, [], unread_quotas(documents))
     read = [
-        (each, readers.read_spec(each.object)) for each in documents if isinstance(each.object, ElasticQuota)
+        (each, readers.read_spec(each.object)) for each in documents if isinstance(each.object, GroupObject)
     ]
+    passed_over = superseded([reading.spec for _, reading in read])
+    found.warnings.extend(
+        f"{read[at][0].where}: a QuotaGroup has the same name, so this object is ignored"
+        for at in sorted(passed_over)
+    )
+    read = [each for at, each in enumerate(read) if at not in passed_over]
     repeated = repeated_names([reading.spec for _, reading in read])
     for position, (document, reading) in enumerate(read):
         name = reading.spec.name
@@ -86,7 +96,7 @@ def read_specs(documents: Sequence[Document]) -> Specs:
 
 def _rounded(spec: QuotaSpec) -> Iterator[str]:
     """A part of a byte, as in `0.1Gi`, is not worth a word."""
-    for field, limits in (("min", spec.min), ("max", spec.max)):
+    for field, limits in (("min", spec.min), ("max", spec.max), ("lendingLimit", spec.lending_limit)):
         for resource, amount in limits.amounts.items():
             if not counts_bytes(resource) and (counted := to_quantity(resource, amount)) != limits[resource]:
                 yield f"spec.{field}.{resource}: {limits[resource]} is rounded up, and counts as {counted}"
@@ -100,9 +110,9 @@ def load(
     now: float = 0.0,
     gangs: GangReader | None = None,
 ) -> Engine:
-    """An engine with the documents' groups, nodes and pods. With no `capacity`, it is that of all the nodes.
+    """An engine with the documents' groups, namespaces, nodes and pods.
 
-    Pods are in gangs only where there is a queue.
+    With no `capacity`, it is that of all the nodes. Pods are in gangs only where there is a queue.
     """
     engine = Engine(options, reclaim_after, now)
     specs = read_specs(documents)
@@ -115,7 +125,9 @@ def load(
     priorities = {each.metadata.name: each.value for each in objects if isinstance(each, PriorityClass)}
     gangs, lookup = gangs or GangReader(), FileObjects(documents).find
     for each in objects:
-        if isinstance(each, Node):
+        if find_kind(each.api_version, each.kind) is NAMESPACES:
+            engine.apply_namespace(each.metadata.name, each.metadata.labels)
+        elif isinstance(each, Node):
             node = readers.node_from_object(each, time.time())
             engine.put_node(node.name, replace(node, in_service=True, ready=node.ready and node.in_service))
         elif isinstance(each, Pod) and not each.finished:
@@ -143,10 +155,11 @@ def repeats(documents: Sequence[Document]) -> Iterator[InputError]:
                     break
 
 
-def _spelt(field: str) -> str:
+def _spelt(field: str, is_typed: bool) -> str:
+    """A QuotaGroup has a field for what an ElasticQuota says in labels and annotations. It has no tree of its own."""
     head = field.partition(".")[0]
-    if head in ("min", "max"):
-        return f"spec.{field}"
     if head == "name":
         return "metadata.name"
+    if is_typed or head in ("min", "max"):
+        return "spec.parent" if head == "tree-id" else f"spec.{field}"
     return f"{'annotation' if head in _ANNOTATIONS else 'label'} {readers.PREFIX}{field}"

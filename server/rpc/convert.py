@@ -7,10 +7,12 @@ from dataclasses import replace
 
 from quota import QuantityError, ResourceList
 from quota.caches import cached, shared_text
+from quota.durations import duration_text, parse_duration
 from quota.elastic import Decision, Gang, InvalidError, QuotaInfoSummary, QuotaPod, QuotaSpec, Reason
 from quota.elastic.engine import PodView
-from quota.resources import MAX_RESOURCES, amount_text
+from quota.resources import MAX_RESOURCES, NO_RESOURCES, amount_text
 from server.rpc.generated import quota_pb2, scheduler_pb2, spec_pb2
+from server.rpc.selectors import read_selector, write_selector
 from server.service import clock
 
 MAX_TEXT = 512
@@ -40,6 +42,7 @@ _SUMMARY_LISTS = (
     "guaranteed",
     "effective_min",
     "uncounted_used",
+    "lending_limit",
 )
 
 
@@ -167,20 +170,33 @@ def write_decision(decision: Decision, into: scheduler_pb2.Decision) -> None:
 def read_spec(message: spec_pb2.QuotaSpec, current: QuotaSpec | None) -> QuotaSpec:
     """What only a manifest can say, such as its namespace and tree, stays as it is in the `current` spec."""
     group = f"group {read_text('quota.name', message.name)}"
+    weight = read_resources(f"{group}: shared_weight", message.shared_weight)
+    selector = read_selector(f"{group}: namespace_selector", message.namespace_selector)
     return replace(
         current or QuotaSpec(message.name),
         parent=message.parent and read_text("quota.parent", message.parent),
         is_parent=message.is_parent,
         min=read_resources(f"{group}: min", message.min),
         max=read_resources(f"{group}: max", message.max),
-        shared_weight=read_resources(f"{group}: shared_weight", message.shared_weight),
+        shared_weight=NO_RESOURCES if current and current.is_quota_group and weight.is_zero() else weight,
         allow_lent_resource=message.allow_lent_resource or not message.HasField("allow_lent_resource"),
         namespaces=tuple(read_text(f"{group}: each of namespaces", name) for name in message.namespaces),
+        lending_limit=read_resources(f"{group}: lending_limit", message.lending_limit),
+        reserve_after=_read_duration(f"{group}: reserve_after", message.reserve_after),
+        namespace_selector=selector if message.HasField("namespace_selector") else None,
     )
 
 
+def _read_duration(field: str, text: str) -> float | None:
+    checked = text and read_text(field, text)
+    try:
+        return parse_duration(checked, may_be_never=True) if checked else None
+    except ValueError as error:
+        raise InvalidError(f"{field}: {error}") from None
+
+
 def write_summary(summary: QuotaInfoSummary) -> quota_pb2.QuotaInfoSummary:
-    return quota_pb2.QuotaInfoSummary(
+    message = quota_pb2.QuotaInfoSummary(
         name=summary.name,
         parent_name=summary.parent_name,
         is_parent=summary.is_parent,
@@ -191,8 +207,12 @@ def write_summary(summary: QuotaInfoSummary) -> quota_pb2.QuotaInfoSummary:
         problem=summary.problem,
         warning=summary.warning,
         no_ceiling=summary.no_ceiling,
+        reserve_after="" if summary.reserve_after is None else duration_text(summary.reserve_after),
         **{field: getattr(summary, field).to_strings() for field in _SUMMARY_LISTS},
     )
+    if summary.namespace_selector is not None:
+        write_selector(summary.namespace_selector, message.namespace_selector)
+    return message
 
 
 def _resources(pairs: tuple[tuple[str, str], ...]) -> ResourceList:

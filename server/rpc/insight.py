@@ -6,9 +6,10 @@ import asyncio
 from collections.abc import Sequence
 
 from quota.elastic import InvalidError, QuotaSpec
-from quota.elastic.engine import Change, Violation, names_given_twice, readers
-from quota.objects import ElasticQuota, ObjectError
+from quota.elastic.engine import Change, Violation, names_given_twice, readers, superseded
+from quota.objects import ObjectError
 from quota.objects.decode import decode_object
+from quota.objects.quotas import GroupObject
 from server.rpc.convert import read_resources, read_text
 from server.rpc.errors import rpc
 from server.rpc.generated import insight_pb2 as pb
@@ -78,12 +79,14 @@ async def _read_specs(texts: Sequence[str]) -> tuple[tuple[QuotaSpec, ...], list
             quota = decode_object(text)
         except ObjectError as error:
             raise InvalidError(f"objects_json[{index}]: {error}") from None
-        if not isinstance(quota, ElasticQuota):
+        if not isinstance(quota, GroupObject):
             raise InvalidError(
-                f"objects_json[{index}]: a {quota.api_version} {quota.kind} is not an ElasticQuota"
+                f"objects_json[{index}]: a {quota.api_version} {quota.kind} is not an ElasticQuota or a QuotaGroup"
             )
         reading = readers.read_spec(quota)
         errors += map(Violation.of, reading.errors)
         misread += [f"a part of group {reading.spec.name} was not read: {each}" for each in reading.warnings]
         specs.append(reading.spec)
+    passed_over = superseded(specs)
+    specs = [spec for at, spec in enumerate(specs) if at not in passed_over]
     return tuple(specs), errors + names_given_twice(specs), misread

@@ -12,6 +12,7 @@ from server.rpc.errors import rpc
 from server.rpc.generated import quota_pb2 as pb
 from server.rpc.insight import InsightCalls
 from server.rpc.paging import page
+from server.rpc.selectors import read_labels
 from server.service.slices import run_sliced, sliced
 
 DEFAULT_PAGE = 500
@@ -75,6 +76,20 @@ class QuotaServicer(InsightCalls):
         self._state.require_standalone()
         self._state.engine.delete_pod(read_text("uid", request.uid))
         return pb.DeletePodResponse()
+
+    @rpc
+    async def ApplyNamespace(self, request: pb.ApplyNamespaceRequest) -> pb.ApplyNamespaceResponse:
+        self._state.require_standalone()
+        self._state.engine.apply_namespace(
+            read_text("name", request.name), read_labels("labels", request.labels)
+        )
+        return pb.ApplyNamespaceResponse()
+
+    @rpc
+    async def DeleteNamespace(self, request: pb.DeleteNamespaceRequest) -> pb.DeleteNamespaceResponse:
+        self._state.require_standalone()
+        self._state.engine.delete_namespace(read_text("name", request.name))
+        return pb.DeleteNamespaceResponse()
 
     def _summary(self, name: str, gangs: Mapping[str, Counter[GangPhase]]) -> pb.QuotaInfoSummary:
         summary = write_summary(self._state.engine.get_quota(name))

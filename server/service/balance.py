@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from quota.elastic import DEFAULT, ROOT, SYSTEM
+from quota.objects.meta import LabelSelector
 from quota.resources import counts_bytes
 
 SHOWN_AS = {ROOT: "(cluster)", DEFAULT: "(default)", SYSTEM: "(system)"}
@@ -30,6 +31,16 @@ def readable_min(resource: str, stated: int, effective: int | None) -> str:
     if effective is None or effective == stated:
         return text
     return f"{text} (effective {readable(resource, effective)})"
+
+
+def group_settings(reserve_after: str, selector: LabelSelector | None) -> list[str]:
+    """Those of a group's settings that are about no one resource, and that it has set."""
+    said = [f"reserveAfter {reserve_after}"] if reserve_after else []
+    if selector is not None:
+        said.append(
+            f"selects namespaces with {selector.text}" if selector.text else "selects every namespace"
+        )
+    return said
 
 
 class Balance(NamedTuple):

@@ -55,7 +55,7 @@ class Part:
     bypasses: bool = False
     missing_claims: Sequence[str] = ()
     is_outdated: bool = False
-    """Whether `start` rests on ElasticQuotas or Nodes that the same check changes."""
+    """Whether `start` rests on groups, Nodes or Namespaces that the same check changes."""
 
 
 @dataclass
@@ -75,7 +75,7 @@ class Forecaster:
 
     def run(self, manifests: Sequence[Manifest], stored: Stored) -> Steps[tuple[list[Outcome], list[str]]]:
         """An outcome for each object, and the warnings."""
-        planner, outcomes = Planner(self._lister, stored), []
+        planner, outcomes = Planner(self._lister, stored, self._state.engine.view), []
         for position, manifest in enumerate(manifests):
             plan = yield from planner.plan(position, manifest)
             outcomes.append(Outcome(plan, list(plan.unchecked)))

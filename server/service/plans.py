@@ -7,8 +7,10 @@ from contextlib import suppress
 from dataclasses import replace
 
 from quota.elastic import SpecError, spec_from_object
-from quota.objects import ElasticQuota, Node, Object, Pod
-from quota.objects.kinds import PODS
+from quota.elastic.engine import StateView
+from quota.objects import Node, Object, Pod
+from quota.objects.kinds import NAMESPACES, PODS, find_kind
+from quota.objects.quotas import GroupObject
 from quota.resourcequota.dryrun.controllers import controllers_of
 from quota.resourcequota.dryrun.forecast import served_as
 from quota.resourcequota.dryrun.manifest import Manifest
@@ -22,8 +24,8 @@ from server.service.stored import Stored
 
 
 class Planner:
-    def __init__(self, lister: CacheLister | FileLister, stored: Stored) -> None:
-        self._lister, self._stored = lister, stored
+    def __init__(self, lister: CacheLister | FileLister, stored: Stored, view: StateView) -> None:
+        self._lister, self._stored, self._view = lister, stored, view
         self._given: dict[tuple[str, str, str], Manifest] = {}
         self._listed: dict[tuple[str, str], dict[str, Object]] = {}
         """By resource and namespace, and then by name."""
@@ -46,12 +48,16 @@ class Planner:
             plan = plan_creation(manifest)
         if isinstance(old, str):
             plan = replace(plan, unchecked=(*plan.unchecked, f"the {item.kind} is taken to be new: {old}"))
-        if isinstance(item, ElasticQuota | Node) and not (
-            isinstance(old, Manifest) and _same(item, old.item)
-        ):
+        if isinstance(item, GroupObject | Node) and not (isinstance(old, Manifest) and _same(item, old.item)):
             why = f"the effect of {item.kind}s is not predicted: see `fairweir what-if`"
             change = Change.UPDATE if old else Change.CREATE
             return replace(plan, change=change, unchecked=(why,), changes_limits=True)
+        meta = item.metadata
+        if find_kind(item.api_version, item.kind) is NAMESPACES and self._view.would_move(
+            meta.name, meta.labels
+        ):
+            why = "the effect of the Namespace's labels on its quota group is not predicted"
+            return replace(plan, unchecked=(why,), changes_limits=True)
         return plan
 
     def _find(self, resource: str, item: Object) -> Steps[Manifest | str | None]:
@@ -85,7 +91,7 @@ class Planner:
 
 
 def _same(item: Object, old: Object) -> bool:
-    if isinstance(item, ElasticQuota) and isinstance(old, ElasticQuota):
+    if isinstance(item, GroupObject) and isinstance(old, GroupObject):
         with suppress(SpecError):
             return replace(spec_from_object(item), created=0) == replace(spec_from_object(old), created=0)
     return item == old

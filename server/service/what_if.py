@@ -7,7 +7,7 @@ import gc
 from collections.abc import Iterator
 
 from quota.elastic.engine import Budgets, Change, ChangeForecast, Violation
-from quota.objects.kinds import DISRUPTION_BUDGETS
+from quota.objects.kinds import DISRUPTION_BUDGETS, NAMESPACES
 from server.service.budgets import disruption_budgets
 from server.service.settings import ReclaimMode
 from server.service.slices import run_sliced
@@ -32,6 +32,12 @@ class WhatIf:
             found.append(
                 f"{objects.paused_by} has paused evictions, and those that it holds up are not listed"
             )
+        cluster = self._state.cluster
+        selects = self._state.engine.view.selects_namespaces or any(
+            each.namespace_selector for each in change.specs
+        )
+        if cluster and selects and not cluster.cache.served(NAMESPACES):
+            found.append("the server cannot read namespaces, so it does not know which a selector matches")
         replaced = change.deleted.union(spec.name for spec in change.specs)
         return found + [
             f"an invalid edit of group {each.group} is held, and the change may let it come into force"

@@ -34,7 +34,7 @@ def about_inputs(
     if limits := {
         each.object.kind for each in documents if isinstance(each.object, ResourceQuota | LimitRange)
     }:
-        yield f"Only ElasticQuotas limit the jobs. Left out of the manifests: {', '.join(sorted(limits))}."
+        yield f"Only elastic quotas limit the jobs. Left out of the manifests: {', '.join(sorted(limits))}."
 
 
 def _with_hint(resource: str, capacity: ResourceList) -> str:

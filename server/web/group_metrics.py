@@ -8,7 +8,7 @@ from __future__ import annotations
 from quota.elastic import ROOT
 from quota.elastic.engine import GangPhase, GroupView, StateView
 from quota.steps import Steps
-from server.web.waiting_counts import count_by_group
+from server.service.waiting_counts import count_by_group
 
 _HELP = {
     "tree_capacity": "All that the tree has, in cores, bytes or units.",
@@ -27,7 +27,7 @@ _HELP = {
     "waiting_pods": "Pods that a scheduler is trying to place.",
     "group_invalid": "Always 1, and only there while something is wrong with the group's object.",
     "invalid_groups": "Groups with an invalid object, whether or not an earlier spec is in force.",
-    "evictions_paused": "1 while an ElasticQuota has the annotation fairweir.io/pause-evictions.",
+    "evictions_paused": "1 while a QuotaGroup or an ElasticQuota has the annotation fairweir.io/pause-evictions.",
 }
 _AMOUNTS = ("group_min", "group_effective_min", "group_max", "group_request", "group_runtime", "group_used")
 """In the order of `Figures`."""
@@ -94,7 +94,7 @@ def group_metrics(view: StateView) -> Steps[list[list[str]]]:
 def _role(group: GroupView) -> str:
     if not group.shares:
         return "invalid" if group.placement_error else "built_in"
-    return "parent" if group.spec.is_parent else "leaf"
+    return "parent" if group.is_parent else "leaf"
 
 
 def _quoted(text: str) -> str:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+from quota.durations import duration_text
 from quota.elastic import ROOT
 from quota.elastic.engine import Figures, GroupView
 from quota.steps import Steps
 from server.files.errors import one_line
-from server.service.balance import NO_LIMIT, SHOWN_AS, readable, readable_min
+from server.service.balance import NO_LIMIT, SHOWN_AS, group_settings, readable, readable_min
 from server.service.uncounted import uncounted_words
 from server.web.outline import PAGE, Outline, balance_of
 
@@ -63,12 +64,18 @@ def _row(outline: Outline, group: GroupView) -> dict[str, Any]:
         "waiting": outline.waiting.get(group, 0),
         "gangs": {phase.value: count for phase, count in outline.gangs.get(group, {}).items()},
         "problem": one_line(_problem(outline, group)),
+        "settings": _settings(group),
         "bars": {
             name: _bar(group, figures[name], uncounted.get(name, 0), outline.view.capacity(group, name))
             for name in names[:_MOST_RESOURCES]
         },
         "omitted": len(names[_MOST_RESOURCES:]),
     }
+
+
+def _settings(group: GroupView) -> list[str]:
+    wait, selector = group.spec.reserve_after, group.spec.namespace_selector
+    return list(map(one_line, group_settings("" if wait is None else duration_text(wait), selector)))
 
 
 def _bar(group: GroupView, each: Figures, uncounted: int, capacity: int | None) -> dict[str, Any]:
@@ -96,7 +103,11 @@ def _limits(group: GroupView, each: Figures) -> list[list[str]]:
     if group.parent is None and each.max is None:
         return [[NO_LIMIT]]
     limits = (
-        {"runtime": each.runtime, "max": each.max}
+        {
+            "runtime": each.runtime,
+            "max": each.max,
+            "lendingLimit": group.spec.lending_limit.amounts.get(each.resource),
+        }
         if group.parent
         else {"pool": each.runtime, "capacity": each.max}
     )

@@ -7,17 +7,17 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from quota.elastic import QuotaPod
-from quota.elastic.engine import PAUSE_ANNOTATION, Cause
+from quota.elastic.engine import Cause, pause_text
 from server.files.errors import one_line
 from server.service.explain import reclaim_mode
 from server.service.journal import Eviction, Refusal
 from server.service.settings import ReclaimMode
 from server.service.slices import run_sliced
 from server.service.state import State
+from server.service.waiting_counts import count_by_group
 from server.web.outline import Outline
 from server.web.query import Query
 from server.web.tree_view import tree_view
-from server.web.waiting_counts import count_by_group
 from server.web.waiting_view import waiting_view
 
 T = TypeVar("T")
@@ -89,7 +89,7 @@ def _banners(state: State) -> Iterator[tuple[str, str, str]]:
         yield "warn", "Shadow mode", "Every pod passes. Refusals are only what would have happened."
     takes_back = settings.in_cluster and not settings.shadow and state.engine.has_partial_gangs
     if (settings.evicts or takes_back) and (paused_by := state.engine.view.evictions_paused_by):
-        text = f"No pod is evicted while ElasticQuota {paused_by} has the annotation {PAUSE_ANNOTATION}."
+        text = f"No pod is evicted while {pause_text(paused_by)}."
         yield "warn", "Evictions paused", one_line(text)
     if reclaim_mode(settings) is ReclaimMode.DRY_RUN:
         yield "info", "Dry run", "Evictions are planned and listed, but no pod is evicted."

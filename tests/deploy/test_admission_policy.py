@@ -59,7 +59,12 @@ def test_a_pod_must_pass_through_the_scheduler_and_keep_its_labels_once_bound(cl
         name = pod["metadata"]["name"]
         binding = {"metadata": {"name": name}, "target": {"name": "node"}}
         cluster.request("POST", f"/api/v1/namespaces/{team}/pods/{name}/binding", binding)
-    for pod, key, value in ((labelled, GROUP, "b"), (labelled, GROUP, None), (bare, PREEMPTIBLE, "false")):
+    for pod, key, value in (
+        (labelled, GROUP, "b"),
+        (labelled, GROUP, None),
+        (bare, PREEMPTIBLE, "false"),
+        (labelled, "fairweir.io/group", "b"),
+    ):
         for subresource in ("", "status"):
             assert labelling(pod, {key: value}, subresource).startswith(f"the label {key} cannot change")
     for key in ("fairweir.io/gang", "fairweir.io/gang-size", "fairweir.io/later-requests"):

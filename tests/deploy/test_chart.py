@@ -8,11 +8,11 @@ import typer
 import yaml
 
 from quota import ResourceList
+from quota.objects.kinds import ELASTIC_QUOTAS, PLUGIN_ELASTIC_QUOTAS
 from quota.objects.pod_groups import POD_GROUP_KINDS
 from quota.objects.pod_sets.table import GANG_KINDS, GANG_OWNERS, WORKLOAD_KINDS
 from server.app.watched import REQUIRED_KINDS, optional_kinds
 from server.cli.main import app
-from server.feeds.quotas import QUOTA_KINDS
 from server.service.settings import ReclaimMode, Settings
 from tests.support.chart import CHART, DEPLOY, GPU_VALUES, HelmError, helm, render
 from tests.support.rbac import watch_rules
@@ -21,7 +21,11 @@ SERVE = typer.main.get_command(app).commands["serve"]
 DEFAULTS = yaml.safe_load((CHART / "values.yaml").read_text())
 LEASE_DURATION = 15
 WAKE = {("", "pods", "patch"), ("", "events", "create")}
-STATUS = {(kind.group, kind.plural + part, "patch") for kind in QUOTA_KINDS for part in ("", "/status")}
+STATUS = {
+    (kind.group, kind.plural + part, "patch")
+    for kind in (ELASTIC_QUOTAS, PLUGIN_ELASTIC_QUOTAS)
+    for part in ("", "/status")
+} | {("fairweir.io", "quotagroups/status", "patch")}
 EVICT = {("", "pods/eviction", "create"), ("", "pods/status", "patch")}
 BIND = {("", "pods/binding", "create")}
 

@@ -1,5 +1,6 @@
 """What is true of an untidy cluster at one moment, worked out from nothing. It shares no code with the engine."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -191,12 +192,12 @@ class Facts:
     def min(self, name, resource):
         """The effective min."""
         group = self.groups[name]
-        total = self.min(group.parent, resource) if group.parent else self._pool[resource]
+        total = self.min(group.parent, resource) if group.parent else self.pool[resource]
         mins = sum(each.min.get(resource, 0) for each in self.groups.values() if each.parent == group.parent)
         return group.min.get(resource, 0) * min(total, mins) // (mins or 1)
 
     @cached_property
-    def _pool(self):
+    def pool(self):
         used, pool = self.use(self.bound), Counter()
         for node in self.nodes.values():
             for each in (CPU, GPU):
@@ -221,6 +222,7 @@ class Facts:
                         group.max[resource],
                         group.weight[resource],
                         group.lends,
+                        lending_limit=group.lending_limit.get(resource, math.inf),
                     )
                     share.children = children(group.name, resource)
                     asked = (
@@ -228,7 +230,7 @@ class Facts:
                         if group.is_parent
                         else demand[group.name, resource]
                     )
-                    share.request = asked if group.lends else max(asked, share.min)
+                    share.request = max(asked, share.unlent)
                     found.append(share)
             return found
 
@@ -238,5 +240,5 @@ class Facts:
                 share_out(each.runtime, each.children)
 
         for resource in (CPU, GPU):
-            share_out(self._pool[resource], children("", resource))
+            share_out(self.pool[resource], children("", resource))
         return shares

@@ -13,6 +13,7 @@ from tests.support.tools import require
 from tests.support.waiting import wait_until
 
 CRD = Path(__file__).parents[2] / "deploy/helm/fairweir/crds/elasticquotas.yaml"
+GROUP_CRD = CRD.with_name("quotagroups.yaml")
 CONTROLLERS = ("deployment", "replicaset", "statefulset", "job", "garbagecollector", "disruption")
 
 
@@ -23,6 +24,10 @@ def quota_definition(kind=ELASTIC_QUOTAS) -> dict:
         definition["metadata"]["name"], definition["spec"]["group"] = kind.resource, kind.group
         definition["spec"]["versions"][0]["subresources"] = {"status": {}}
     return definition
+
+
+def group_definition() -> dict:
+    return yaml.safe_load(GROUP_CRD.read_text())
 
 
 class ControlPlane:
@@ -49,6 +54,7 @@ class ControlPlane:
             self.admin = Admin(self.kubeconfig, self.directory)
             if self._crd:
                 self.install(quota_definition())
+                self.install(group_definition())
         except BaseException:
             self.__exit__()
             raise

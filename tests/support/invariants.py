@@ -42,8 +42,29 @@ class Checker:
     def bound(self, pod, pods):
         facts = Facts(self.cluster, pods)
         self._require("Ceiling", not facts.over(pod.of, facts.bound, facts.max), f"{pod} passes a max")
+        self._judge_lending(facts, pod)
         self._started[pod.uid] = facts
         self._claimants.pop(pod.uid, None)
+
+    def _judge_lending(self, facts, pod):
+        """A pod that is past a runtime leaves in the pool what the groups beside its path neither lend nor use."""
+        of, own = pod.of, facts.path(pod.of.group)
+        if not of.group or of.gang_size or self._is_real or not facts.over(of, facts.bound, facts.runtime):
+            return
+        used = facts.use(facts.bound)
+
+        def idle(group, each):
+            below = sum(idle(child, each) for child in facts.groups.values() if child.parent == group.name)
+            kept = 0 if group.name in own else min(group.unlent(each), facts.min(group.name, each))
+            return max(below, kept - used[group.name, each])
+
+        for each in facts.counted(of):
+            tops = [group for group in facts.groups.values() if not group.parent and each in group.max]
+            if kept := sum(idle(group, each) for group in tops):
+                left = facts.pool[each] - sum(used[group.name, each] for group in tops) - of.requests[each]
+                self._require(
+                    "Lending", left >= kept, f"{pod} leaves {left} {each} of {kept} that are not lent"
+                )
 
     def evicted(self, victim, claimant, pods, by_reclaim=True, with_owner=False):
         facts, of = Facts(self.cluster, pods), victim.of
@@ -188,9 +209,7 @@ def _tier(facts, pod, others, at_best=False):
         return 0 if facts.is_within_min(of, others) else 1
     used = facts.use(others)
     is_unlent = any(
-        not group.lends and used[name, each] < group.min.get(each, 0)
-        for name, group in facts.groups.items()
-        for each in of.requests
+        used[name, each] < group.unlent(each) for name, group in facts.groups.items() for each in of.requests
     )
     if not facts.cluster.backfill or of.non_preemptible or (is_unlent and not at_best):
         return math.inf

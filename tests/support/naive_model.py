@@ -209,6 +209,7 @@ class NaiveModel:
             if not spec.shared_weight.is_zero() and resource in (*spec.shared_weight, *spec.max):
                 share.shared_weight = max(0, spec.shared_weight.amounts.get(resource, 0))
             share.lends = spec.allow_lent_resource and not self.options.guarantee_usage
+            share.lending_limit = max(0, spec.lending_limit.amounts.get(resource, math.inf))
             if chain[1:]:
                 parent = shares.get(spec.parent, {}).get(resource, parent)
         elif name == DEFAULT:
@@ -246,7 +247,7 @@ class NaiveModel:
             share.used += child.used
             share.non_preemptible_request += child.non_preemptible_request
             share.non_preemptible_used += child.non_preemptible_used
-        share.request = share.child_request if share.lends else max(share.child_request, share.min)
+        share.request = max(share.child_request, share.unlent)
         if self.options.guarantee_usage:
             share.allocated = own_use + sum(child.guaranteed for child in share.children)
             share.guaranteed = max(share.allocated, share.min) if self.chain(share.name) else 0

@@ -62,6 +62,11 @@ class Share:
     guaranteed: int = 0
     auto_scale_min: int = 0
     runtime: float = 0
+    lending_limit: float = math.inf
+
+    @property
+    def unlent(self):
+        return max(0, self.min - self.lending_limit) if self.lends else self.min
 
     @property
     def limited(self):

@@ -2,7 +2,7 @@
 
 import json
 
-from quota.objects.kinds import DEPLOYMENTS, ELASTIC_QUOTAS, JOBS, NODES, PODS
+from quota.objects.kinds import DEPLOYMENTS, ELASTIC_QUOTAS, JOBS, NODES, PODS, QUOTA_GROUPS
 
 SANDBOX_LABEL = "test.fairweir.io/sandbox"
 QUOTA_PREFIX = "quota.scheduling.koordinator.sh/"
@@ -71,6 +71,10 @@ class SandboxObjects:
         template = self.template(requests, **{"restartPolicy": "Never", **options})
         spec = {"parallelism": parallelism, "completions": completions or parallelism, "template": template}
         return self.manifest(JOBS, name, namespace=namespace, spec=spec)
+
+    def group(self, name, **spec):
+        """A QuotaGroup. It is cluster-scoped, and goes when the test ends."""
+        return self.manifest(QUOTA_GROUPS, name, spec=spec)
 
     def quota(
         self,

@@ -39,6 +39,12 @@ class Group:
     weight: dict
     lends: bool
     is_parent: bool
+    lending_limit: dict = field(default_factory=dict)
+
+    def unlent(self, resource):
+        """The part of its min that it keeps for itself."""
+        least = self.min.get(resource, 0)
+        return max(0, least - self.lending_limit.get(resource, least)) if self.lends else least
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +94,7 @@ def untidy_cluster(seed, gangs=False):
         {each: int(amount * rng.choice([0.7, 1, 1, 1.2])) for each, amount in total.items()},
     )
     _grow(rng, groups, "", promised, total, depth=1)
+    _limit_lending(random.Random(f"lending {seed}"), groups)
     leaves = [name for name, group in groups.items() if not group.is_parent]
     steps, serial = [], iter(range(1000))
     for number in range(rng.randint(3, 5)):
@@ -109,6 +116,14 @@ def untidy_cluster(seed, gangs=False):
     for step in steps if gangs else ():
         step[:] = [("submit", _as_gang(rng, each[1])) if each[0] == "submit" else each for each in step]
     return cluster
+
+
+def _limit_lending(rng, groups):
+    """In a quarter of the clusters, at any depth. It draws from a stream of its own, so the rest of a seed stays."""
+    for name, group in groups.items() if rng.random() < 0.25 else ():
+        limits = {each: rng.randint(0, least) for each, least in group.min.items() if rng.random() < 0.7}
+        if group.lends and rng.random() < 0.4:
+            groups[name] = replace(group, lending_limit=limits)
 
 
 def _as_gang(rng, workload):
@@ -234,6 +249,16 @@ def quota_manifest(group, make):
     def text(amounts):
         return {name: f"{amount}m" if name == CPU else str(amount) for name, amount in amounts.items()}
 
+    if group.lending_limit:
+        limits = {
+            "min": group.min,
+            "max": group.max,
+            "weight": group.weight,
+            "lendingLimit": group.lending_limit,
+        }
+        return make.group(
+            group.name, parent=group.parent, **{key: text(each) for key, each in limits.items()}
+        )
     prefix = "quota.scheduling.koordinator.sh/"
     return make.quota(
         group.name,

@@ -7,6 +7,7 @@ import yaml
 
 ELASTIC = ("scheduling.sigs.k8s.io/v1alpha1", "ElasticQuota", "max")
 RESOURCE = ("v1", "ResourceQuota", "hard")
+GROUP = ("fairweir.io/v1alpha1", "QuotaGroup", "max")
 
 SCALARS = [
     *("true", "'true'", "False", "yes", "n", "off", "1", "'1'", "1.10", "1e3", "0x1F", "010", "1_0", "null"),
@@ -149,6 +150,49 @@ def objects():
             yield quota(ELASTIC, **{part: choice})
             if part not in ("name", "metadata") or choice.startswith(("finalizers", "generation")):
                 yield quota(RESOURCE, **{part: choice})
+
+
+_EXPRESSION = "namespaceSelector: {{matchExpressions: [{}]}}".format
+GROUP_SPECS = [
+    *(f"min: {{cpu: {each}}}" for each in ("8", "9", "8000m", "8001m", "'1e1'", "0.5", "'1e100'", "'0e100'")),
+    *(
+        f"{field}: {{cpu: {each}}}"
+        for field in ("weight", "lendingLimit")
+        for each in ("0", "-1", "1.5", "x")
+    ),
+    *(f"weight: {{{', '.join(f'r{n}: 1' for n in range(count))}}}" for count in (128, 129)),
+    *(f"weight: {{{name}: 1}}" for name in ("nvidia.com/gpu@h100", "é", "a b")),
+    *(f"parent: {each}" for each in ("root", "''", "null", "[a]")),
+    *(
+        f"namespaces: {each}"
+        for each in ("[a, b]", "[a, a]", "[A]", "[a.b]", "[1]", "['1']", "[null]", "[]", "a")
+    ),
+    *(
+        f"reserveAfter: {each}"
+        for each in ("0s", "0", "'0'", "1h30m", "1.5h", "never", "Never", "''", "-1s", "1s" * 33)
+    ),
+    *(f"namespaceSelector: {each}" for each in ("{}", "null", "{a: b}", "{matchLabel: {a: b}}", "a")),
+    *(
+        f"namespaceSelector: {{matchLabels: {{a: {each}}}}}"
+        for each in ("b", "true", "1", "''", "a b", "null")
+    ),
+    *(
+        _EXPRESSION(f"{{key: a, operator: {operator}{values}}}")
+        for operator in ("In", "Exists", "Gt")
+        for values in ("", ", values: []", ", values: [b]", ", values: [1]", ", value: [b]")
+    ),
+    *map(_EXPRESSION, ("null", "{operator: Exists}", ", ".join(["{key: a, operator: Exists}"] * 65))),
+    *("minRuntime: 1m", "lendinglimit: {cpu: 1}"),
+]
+
+
+def groups():
+    yield from (quota(GROUP, spec=each) for each in GROUP_SPECS)
+    yield from (quota(GROUP, limit=f"nvidia.com/gpu: {each}") for each in (*AMOUNTS, *HUGE))
+    yield from (quota(GROUP, top=each) for each in TOPS)
+    yield from (
+        quota(GROUP, metadata=each) for each in METADATA if each.startswith(("namespace", "generation"))
+    )
 
 
 def mixtures(count):

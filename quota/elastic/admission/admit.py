@@ -71,7 +71,7 @@ def admit(
     is_own_limit = (
         plain.fits
         and decision.limited_by == group.name
-        and not (group.spec.is_parent or ahead.default_group_use())
+        and not (group.is_parent or ahead.default_group_use())
     )
     if (
         not decision.fits

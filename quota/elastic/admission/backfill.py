@@ -61,7 +61,7 @@ def _with_unlent(state: QuotaState, group: QuotaInfo, charge: Charge, reserved: 
         for level in account.lineage():
             unlent.used[level] = idle = below[level] - counted_for_child + from_child
             wanted = level.used + reserved.used.get(level, 0) + amount + idle
-            kept = level.scaled_min(state.options.scale_min) if level.name in state.tree.non_lending else 0
+            kept = level.scaled_unlent(state.options.scale_min)
             from_child, counted_for_child = idle + max(0, kept - wanted), with_own.get(level, below[level])
     unlent.add(reserved)
     return unlent
@@ -77,11 +77,13 @@ def _idle_mins(state: QuotaState) -> tuple[Counter[Account], dict[Account, int]]
         return cast("tuple[Counter[Account], dict[Account, int]]", tuple(known))
     below, with_own = Counter[Account](), dict[Account, int]()
     accounts = [
-        each for group in state.tree.non_lending.values() for each in group.accounts.values() if each.path
+        each for group in state.tree.non_lending.values() for each in group.accounts.values() if each.unlent
     ]
     for account in sorted(accounts, key=lambda each: -len(each.path)):
         reserved = table.quota.used.get(account, 0) - table.backfilling.used.get(account, 0)
-        idle = max(0, account.scaled_min(state.options.scale_min) - account.used - reserved - below[account])
+        idle = max(
+            0, account.scaled_unlent(state.options.scale_min) - account.used - reserved - below[account]
+        )
         with_own[account] = below[account] + idle
         for level in (account.root, *account.path[:-1]):
             below[level] += idle

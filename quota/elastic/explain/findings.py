@@ -239,6 +239,8 @@ class IdleShare:
     amount: int
     is_for_waiting_pods: bool
     """If not, it is a min that the group does not lend."""
+    lending_limit: int | None = None
+    """Where that is why it does not."""
 
 
 class Topic(enum.Enum):

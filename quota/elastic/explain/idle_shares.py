@@ -27,9 +27,11 @@ def idle_shares(state: QuotaState, group: QuotaInfo, refusal: Decision) -> Steps
             account = other.accounts.get(short.resource) if short and other.name not in own else None
             if not (account and account.path and other.root is group.root and account.request > account.used):
                 continue
-            is_kept = other.name in state.tree.non_lending and account.child_request < account.min
-            if (is_kept or not other.spec.is_parent) and (idle := account.runtime() - account.used) > 0:
-                found.append(IdleShare(other.name, account.resource, idle, is_for_waiting_pods=not is_kept))
+            is_kept = account.child_request < account.unlent
+            if (is_kept or not other.is_parent) and (idle := account.runtime() - account.used) > 0:
+                is_limited = is_kept and other.spec.allow_lent_resource and not state.options.guarantee_usage
+                limit = account.min - account.unlent if is_limited else None
+                found.append(IdleShare(other.name, account.resource, idle, not is_kept, limit))
         found = heapq.nlargest(_NAMED, found, key=lambda each: each.amount)
         yield
     return found

@@ -71,8 +71,8 @@ _PROTECTED = {
         "move {owner} into a group that shares",
     ),
     Protection.INVALID_SPEC: (
-        "the ElasticQuota of {group}, or of an ancestor, is invalid",
-        "correct that ElasticQuota, whose annotation fairweir.io/invalid says what is wrong",
+        "the QuotaGroup or ElasticQuota of {group}, or of an ancestor, is invalid",
+        "correct that object, whose Ready condition or annotation fairweir.io/invalid says what is wrong",
     ),
     Protection.DAEMON: ("DaemonSet and static pods are never evicted", "make this {noun} or {owner} smaller"),
     Protection.BUDGET: (

@@ -39,7 +39,9 @@ def queue_place(
         first_ahead=tuple(filter(None, (_name(state, uid) for *_, uid in heapq.nsmallest(_NAMED, ahead)))),
         own=next(as_reserved(state, [own])) if own else None,
         against=tuple(islice(as_reserved(state, _against(state, workload, verdict)), _NAMED)),
-        overdue_in=max(0.0, order[1] + state.options.reserve_after - state.now) if is_early else None,
+        overdue_in=max(0.0, order[1] + state.groups[workload.group].reserve_after - state.now)
+        if is_early
+        else None,
         yields_to_services=info.yields_to_services and own is None,
         backs_off_for=None if until is None else max(0.0, until - state.now),
     )

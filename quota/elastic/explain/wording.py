@@ -26,8 +26,8 @@ from quota.elastic.explain.node_wording import node_lines, node_remedies
 from quota.elastic.explain.phrases import counted, listed
 from quota.elastic.model.decision import Decision, Reason, Shortfall
 from quota.elastic.model.spec import DEFAULT, ROOT
-from quota.elastic.specs.objects import PAUSE_ANNOTATION
-from quota.elastic.specs.readers import GROUP_LABEL
+from quota.elastic.specs.objects import pause_text
+from quota.elastic.specs.readers import GROUP_LABEL, OWN_GROUP_LABEL
 from quota.elastic.state.reservation import Kind
 from quota.resources import amount_text
 
@@ -54,11 +54,12 @@ _ROUTES = {
     Route.FORBIDDEN_LABEL: "as namespace {namespace} may not use the group that the pod names, {label}",
 }
 _CHANGES = {
-    Reason.UNKNOWN_GROUP: f"create group {{group}}, or correct the pod's label {GROUP_LABEL}",
-    Reason.INVALID_GROUP: "correct the ElasticQuota of {group}, or of the ancestor at fault",
-    Reason.FORBIDDEN_GROUP: f"remove the pod's label {GROUP_LABEL}, or name a group that its namespace may use",
-    Reason.NO_GROUP: f"give the pod the label {GROUP_LABEL}, or have a group claim its namespace",
+    Reason.UNKNOWN_GROUP: "create group {group}, or correct the pod's label {label}",
+    Reason.INVALID_GROUP: "correct the QuotaGroup or ElasticQuota of {group}, or of the ancestor at fault",
+    Reason.FORBIDDEN_GROUP: "remove the pod's label {label}, or name a group that its namespace may use",
+    Reason.NO_GROUP: f"give the pod the label {OWN_GROUP_LABEL}, or have a group claim its namespace",
     Reason.GROUP_REMOVED: "have a group claim the namespace, or wait for --orphan-grace to end",
+    Reason.UNKNOWN_NAMESPACE: "if this lasts, let fairweir list and watch namespaces",
     Reason.TOO_COMPLEX: "shorten that list in the pod",
     Reason.LARGER_THAN_MAX: "make the {noun} smaller",
     Reason.LARGER_THAN_MIN: "make the {noun} smaller",
@@ -94,7 +95,7 @@ def details(
 ) -> Iterator[str]:
     """The lines under the headline. `reclaim_mode` is `on`, `dry-run` or `off`."""
     pod, decision, noun = found.pod, found.decision, found.noun
-    pause = paused_by and f"ElasticQuota {paused_by} has the annotation {PAUSE_ANNOTATION}"
+    pause = paused_by and pause_text(paused_by)
     is_paused = bool(pause) and reclaim_mode == "on"
     route = _ROUTES[found.route].format(namespace=pod.namespace, label=pod.quota)
     yield f"Group: {' > '.join(found.path)}, {route}."
@@ -208,7 +209,9 @@ def _idle(share: IdleShare) -> str:
     amount = f"{amount_text(share.resource, share.amount)} {share.resource}"
     if share.is_for_waiting_pods:
         return f"{share.group}'s waiting pods hold a share of {amount} that they do not use"
-    return f"{share.group} does not lend {amount} of its min"
+    limit = share.lending_limit
+    why = "" if limit is None else f", as its lendingLimit is {amount_text(share.resource, limit)}"
+    return f"{share.group} does not lend {amount} of its min{why}"
 
 
 def _by_flags(found: Findings, reclaim_mode: str) -> Iterator[str]:
@@ -242,7 +245,8 @@ def _remedies(found: Findings) -> Iterator[str]:
             alike.setdefault((step.action, step.group), []).append(step)
         yield ", and ".join(_steps(*key, steps) for key, steps in alike.items()) + rest
     if reason in _CHANGES:
-        change = _CHANGES[reason].format(group=found.decision.quota, noun=found.noun)
+        label = OWN_GROUP_LABEL if found.pod.labels.get(OWN_GROUP_LABEL) else GROUP_LABEL
+        change = _CHANGES[reason].format(group=found.decision.quota, noun=found.noun, label=label)
         yield f"{change}; waiting cannot help" if reason.never else change
     elif not found.remedies and any(each.limit_kind == "max" for each in found.decision.shortfalls):
         yield (

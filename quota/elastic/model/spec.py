@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 
+from quota.objects.meta import Labels, LabelSelector
 from quota.resources import NO_RESOURCES, ResourceList
 
 ROOT = "koordinator-root-quota"
@@ -43,6 +45,14 @@ class QuotaSpec:
     """Whether `tree_capacity` is on top of the cluster's capacity, and not a part of it."""
     created: float = 0.0
     """Where specs in a cluster conflict, the older wins."""
+    lending_limit: ResourceList = NO_RESOURCES
+    """The most of its min that the group lends. It lends all of a resource that this leaves out."""
+    reserve_after: float | None = None
+    """Seconds, or `math.inf` for never. None for the parent's, and at the top for `Options.reserve_after`."""
+    namespace_selector: LabelSelector | None = None
+    """The group also gets the namespaces with these labels that no group lists. A mapping means `match_labels`."""
+    is_quota_group: bool = False
+    """Whether it is written as a QuotaGroup. Neither it nor its parent needs `is_parent`, and zeros are weights."""
 
     def __post_init__(self) -> None:
         if self.parent in ("", "root"):
@@ -52,6 +62,11 @@ class QuotaSpec:
             if isinstance(names, str):
                 raise TypeError(f"{field} is a sequence of names, not one string")
             object.__setattr__(self, field, tuple(names))
-        for field in ("min", "max", "shared_weight", "tree_capacity"):
+        for field in ("min", "max", "shared_weight", "tree_capacity", "lending_limit"):
             if not isinstance(given := getattr(self, field), ResourceList | None):
                 object.__setattr__(self, field, ResourceList(given))
+        selector: object = self.namespace_selector
+        if isinstance(selector, Mapping):
+            object.__setattr__(self, "namespace_selector", LabelSelector(match_labels=Labels(selector)))
+        elif not isinstance(selector, LabelSelector | None):
+            raise TypeError("namespace_selector is a LabelSelector or a mapping of labels")

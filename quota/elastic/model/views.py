@@ -74,6 +74,9 @@ class GroupView(Protocol):
     def tree(self) -> str: ...
 
     @property
+    def is_parent(self) -> bool: ...
+
+    @property
     def shares(self) -> bool: ...
 
     @property

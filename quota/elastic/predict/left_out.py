@@ -11,7 +11,7 @@ import msgspec
 from quota.elastic.model.spec import DEFAULT
 from quota.elastic.predict.run import PodOutcome
 from quota.elastic.predict.snapshot import Snapshot
-from quota.elastic.state.membership import Membership, own_namespace
+from quota.elastic.state.membership import Membership
 from quota.elastic.state.quota_state import QuotaState
 from quota.steps import Steps, in_slices
 
@@ -40,7 +40,7 @@ def homes(state: QuotaState) -> Steps[dict[str, str]]:
     """The group of each namespace that has one."""
     found = {}
     for group in list(state.tree):
-        for namespace in (*group.spec.namespaces, *own_namespace(group.spec)):
+        for namespace in state.membership.claimed_by(group.spec):
             found[namespace] = state.membership.home(namespace)
         yield
     return found

@@ -45,6 +45,7 @@ class Snapshot:
     specs: Mapping[str, QuotaSpec]
     spec_errors: Mapping[str, str]
     misread: Mapping[str, str]
+    namespaces: Mapping[str, Mapping[str, str]]
     capacity: ResourceList | None
     nodes: list[NodeInfo]
     checked_resources: frozenset[str]
@@ -74,6 +75,9 @@ class Snapshot:
     def restore(self, state: QuotaState, queue: Queue) -> Steps[None]:
         """Fill an empty state. Parents go first, so that no group is placed twice."""
         state.now, specs = self.now, self.specs
+        for name, labels in self.namespaces.items():
+            state.put_namespace(name, labels)
+            yield
         for spec in (
             yield from sort_in_steps(list(specs.values()), lambda it: len(ancestry(it, specs.get)[0]))
         ):
@@ -160,6 +164,7 @@ def take_snapshot(state: QuotaState, evicted: Collection[str]) -> Steps[Snapshot
         specs={group.name: group.spec for group in groups},
         spec_errors={group.name: group.spec_error for group in groups if group.spec_error},
         misread=state.doubts.misread,
+        namespaces=dict(state.membership.namespaces.labels),
         capacity=state.stated_capacity,
         nodes=sorted(nodes.nodes.values(), key=lambda node: nodes.number(node.name) or 0),
         checked_resources=nodes.capacity.checked,

@@ -73,7 +73,7 @@ class Heads:
         """Make it the head, given why it cannot start within its share. Returns whether anything changed."""
         old = self._table.heads.get(workload.group)
         head = self.reservation_for(workload, verdict, old if old and old.workload is workload else None)
-        overdue_at = math.inf if head.is_overdue else workload.order[1] + self._state.options.reserve_after
+        overdue_at = math.inf if head.is_overdue else self._overdue_at(workload)
         moves_at = self._nodes.moves_at(head) if head.node and head.is_overdue else math.inf
         self._alarms.set(workload.uid, min(overdue_at, moves_at, self._gives_way_at(head)))
         if old and _terms(old) == _terms(head):
@@ -100,7 +100,7 @@ class Heads:
 
     def _with_terms(self, workload: Workload, verdict: Verdict, old: Reservation | None) -> Reservation:
         state, decision, options = self._state, verdict.decision, self._state.options
-        is_overdue = not options.queue or state.now >= workload.order[1] + options.reserve_after
+        is_overdue = not options.queue or state.now >= self._overdue_at(workload)
         if decision.limited_by == workload.group or (decision.fits and verdict.tier is Tier.BACKFILL):
             awaits_min = decision.reason is Reason.OVER_MIN
             return Reservation(
@@ -122,6 +122,9 @@ class Heads:
         if options.queue and state.knows_nodes and has_quota:
             self._nodes.give(head, old)
         return head
+
+    def _overdue_at(self, workload: Workload) -> float:
+        return workload.order[1] + self._state.groups[workload.group].reserve_after
 
     def _can_drain(self, request: Request, services_stay: bool) -> bool:
         state = self._state

@@ -77,7 +77,7 @@ class Candidates:
     def _is_past_min(self, group: QuotaInfo) -> bool:
         scales, used = self._state.options.scale_min, self._projection.used
         return (group.shares and bool(group.pods)) and (
-            group.spec.is_parent
+            group.is_parent
             or any(
                 used(each) > (each.effective_min(scales) if each.path else 0)
                 for each in group.accounts.values()

@@ -155,7 +155,10 @@ class _Judge:
         group, claim = self._state.groups[victim.group], self._claim
         if victim.group == self._preemptor.group:
             return True
-        if self._state.doubts.about(group) or victim.membership_refusal is Reason.GROUP_REMOVED:
+        if self._state.doubts.about(group) or victim.membership_refusal in (
+            Reason.GROUP_REMOVED,
+            Reason.UNKNOWN_NAMESPACE,
+        ):
             return False
         if not group.shares:
             return True

@@ -79,8 +79,13 @@ class Account:
 
     @property
     def request(self) -> int:
-        """The child request; at least min for a group that does not lend."""
+        """The child request; at least the part of its min that the group does not lend."""
         return max(self.child_request, self._least_request)
+
+    @property
+    def unlent(self) -> int:
+        """The part of its min that the group keeps, asked for or not."""
+        return self._least_request
 
     @property
     def is_empty(self) -> bool:
@@ -136,6 +141,16 @@ class Account:
             total = account._part_of(total)
         return total if self.path else 0
 
+    def scaled_unlent(self, scale: bool) -> int:
+        """What is left of `unlent` where the pool cannot cover the mins.
+
+        The scaled min would not do alone: it shrinks whenever a parent asks for less than its children's mins.
+        """
+        unlent = self._least_request
+        if not unlent or unlent <= (effective := self.effective_min(scale)):
+            return unlent
+        return min(unlent, max(effective, self.scaled_min(scale)))
+
     def min_covers(self, more: int, scale: bool) -> bool:
         """Whether this much more use is *guaranteed*: within the effective min."""
         wanted = self.used + more
@@ -187,12 +202,20 @@ class Account:
             account.non_preemptible_request += request
             account.non_preemptible_used += used
 
-    def link(self, parent: Account, min_: int, max_: int, weight: int | None, lends: bool = True) -> None:
+    def link(
+        self,
+        parent: Account,
+        min_: int,
+        max_: int,
+        weight: int | None,
+        lends: bool = True,
+        lending_limit: int = UNLIMITED,
+    ) -> None:
         """Join a parent. With no weight the account stays outside the sharing, and takes from the pool."""
         self.parent, self.root = parent, parent.root
         parent.children += 1
         self.min, self.max = min_, max_
-        self._least_request = 0 if lends and not self._guarantee_usage else min_
+        self._least_request = max(0, min_ - lending_limit) if lends and not self._guarantee_usage else min_
         self.capped_request = min(self.request, max_)
         if weight is not None:
             self.weight, self.path = weight, (*parent.path, self)

@@ -112,6 +112,17 @@ class QuotaInfo:
     def root(self) -> QuotaInfo:
         return self if self.parent is None else self.parent.root
 
+    @property
+    def is_parent(self) -> bool:
+        return self.spec.is_parent or self.children > 0
+
+    @property
+    def reserve_after(self) -> float:
+        """Its own, else the nearest ancestor's, else that of the options."""
+        if self.spec.reserve_after is not None:
+            return self.spec.reserve_after
+        return self.parent.reserve_after if self.parent else self._options.reserve_after
+
     def charges(self, charge: Charge) -> list[tuple[Account, int]]:
         """The part of a charge that counts here, by account."""
         return [
@@ -141,7 +152,9 @@ class QuotaInfo:
         spec = self.spec
         self.parent, self.tree, self.shares, self.placement_error = parent, parent.tree, True, ""
         self.max = parent.max | dict.fromkeys(spec.no_ceiling, UNLIMITED) | dict(spec.max.amounts)
-        weights = {} if spec.shared_weight.is_zero() else spec.shared_weight.amounts
+        weights = (
+            {} if spec.shared_weight.is_zero() and not spec.is_quota_group else spec.shared_weight.amounts
+        )
         for resource, ceiling in self.max.items():
             self.max[resource] = ceiling = max(0, ceiling)
             guarantee = max(0, min(spec.min.amounts.get(resource, 0), ceiling))
@@ -149,7 +162,8 @@ class QuotaInfo:
             if resource in weights or (weights and resource in spec.max):
                 weight = max(0, weights.get(resource, 0))
             above = (parent if resource in parent.max else parent.root).account(resource)
-            self.account(resource).link(above, guarantee, ceiling, weight, spec.allow_lent_resource)
+            lent = max(0, spec.lending_limit.amounts.get(resource, UNLIMITED))
+            self.account(resource).link(above, guarantee, ceiling, weight, spec.allow_lent_resource, lent)
         self._settle_under(parent)
 
     def stand_apart(self, root: QuotaInfo, problem: str = "") -> None:

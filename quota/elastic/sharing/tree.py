@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from operator import attrgetter
 
 from quota.elastic.model.options import Options
 from quota.elastic.model.spec import DEFAULT, ROOT, SYSTEM, QuotaSpec
 from quota.elastic.sharing.quota_info import QuotaInfo
 
 MAX_DEPTH = 32
+_INHERITED: Callable[[QuotaSpec], object] = attrgetter("parent", "max", "no_ceiling", "tree", "reserve_after")
 
 
 def ancestry(spec: QuotaSpec, find: Callable[[str], QuotaSpec | None]) -> tuple[list[QuotaSpec], str]:
@@ -31,7 +33,7 @@ def ancestry(spec: QuotaSpec, find: Callable[[str], QuotaSpec | None]) -> tuple[
 
 def reshapes(old: QuotaSpec, new: QuotaSpec) -> bool:
     """Whether an edit touches what descendants inherit."""
-    return (old.parent, old.max, old.no_ceiling, old.tree) != (new.parent, new.max, new.no_ceiling, new.tree)
+    return _INHERITED(old) != _INHERITED(new)
 
 
 class QuotaTree:
@@ -46,7 +48,7 @@ class QuotaTree:
         self.tree_tops: dict[str, QuotaSpec] = {}
         """The specs that give a tree its capacity, by name."""
         self.non_lending: dict[str, QuotaInfo] = {}
-        """The groups that keep their min for themselves."""
+        """The groups that keep their min, or a part of it, for themselves."""
         self._children: dict[str, dict[str, QuotaInfo]] = {}
         """By the parent that they name, whether it exists or not."""
         self._capacity: dict[str, int] = {}
@@ -83,7 +85,7 @@ class QuotaTree:
         for each in moved:
             self._place(each)
         self.non_lending.pop(spec.name, None)
-        if self._options.guarantee_usage or not spec.allow_lent_resource:
+        if self._options.guarantee_usage or not spec.allow_lent_resource or spec.lending_limit:
             self.non_lending[spec.name] = group
         self._note_tree_top(spec.name, None if spec_error else spec)
         return moved

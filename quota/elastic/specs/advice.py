@@ -35,9 +35,25 @@ def about_group(state: QuotaState, group: QuotaInfo) -> Iterator[str]:
         yield from _about_uncounted(state, group)
         yield from _about_borrowed(group)
     if group.shares and (idle := sorted(spec.shared_weight.keys() - group.max.keys())):
-        yield f"shared-weight names {', '.join(idle)}, which no max does, so that weight is ignored"
+        field = "spec.weight" if spec.is_quota_group else "shared-weight"
+        yield f"{field} names {', '.join(idle)}, which no max does, so that weight is ignored"
+    for resource, limit in spec.lending_limit.amounts.items() if group.shares else ():
+        if (
+            limit > (guarantee := group.accounts[resource].min if resource in group.max else 0)
+            or not guarantee
+        ):
+            yield f"spec.lendingLimit.{resource}: it has no effect, as the min is {to_quantity(resource, guarantee)}"
+    yield from _about_selected(state, group)
     if spec.tree and not any(top.tree == spec.tree for top in state.tree.tree_tops.values()):
         yield f"tree {spec.tree} has no group with is-root and total-resource, so it has no capacity"
+
+
+def _about_selected(state: QuotaState, group: QuotaInfo) -> Iterator[str]:
+    """A group that lists a namespace means to have it. Between two selectors only age decides, which files lack."""
+    membership = state.membership
+    for namespace in sorted(membership.namespaces.selected_by(group.spec.namespace_selector)):
+        if (home := membership.home(namespace)) != group.name and membership.is_selected(namespace):
+            yield f"spec.namespaceSelector: {home} also selects {namespace}; in a cluster the older group has it"
 
 
 def _about_uncounted(state: QuotaState, group: QuotaInfo) -> Iterator[str]:

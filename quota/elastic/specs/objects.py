@@ -1,12 +1,15 @@
-"""A cluster's ElasticQuota objects as groups. They exist whether they are valid or not.
+"""A cluster's QuotaGroups and ElasticQuotas as groups. They exist whether they are valid or not.
 
 An edit that breaks a rule is *held*: the version before it stays in force, until the object or those around it change.
 An object that is invalid from the start has no such version. It is applied as far as it can be, and is in doubt.
+A QuotaGroup with the name of an ElasticQuota is an edit of that group, and *supersedes* the ElasticQuota.
 """
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from quota.elastic.model.spec import BUILT_IN, QuotaSpec
 from quota.elastic.specs.change import Change
@@ -15,18 +18,24 @@ from quota.elastic.specs.review import Rule, Violation, doubted_by, review, revi
 from quota.elastic.specs.versions import Version, note, noted_version
 from quota.elastic.state.membership import own_namespace
 from quota.elastic.state.quota_state import QuotaState
-from quota.objects import ElasticQuota
-from quota.objects.kinds import ELASTIC_QUOTAS, Kind
+from quota.objects.kinds import ELASTIC_QUOTAS, QUOTA_GROUPS, Kind
+from quota.objects.quotas import GroupObject
 from quota.steps import Steps, finish
 
 PAUSE_ANNOTATION = "fairweir.io/pause-evictions"
+
+
+def pause_text(paused_by: str) -> str:
+    """Of the two kinds, only an ElasticQuota has a namespace in its key."""
+    kind = ELASTIC_QUOTAS if "/" in paused_by else QUOTA_GROUPS
+    return f"{kind.name} {paused_by} has the annotation {PAUSE_ANNOTATION}"
 
 
 @dataclass(eq=False)
 class QuotaObject:
     """One object, and the group that stands for it."""
 
-    kind: Kind[ElasticQuota]
+    kind: Kind[Any]
     latest: Version
     in_force: Version
     group: str = ""
@@ -35,6 +44,7 @@ class QuotaObject:
     """Why the latest version is held."""
     problems: list[str] = field(default_factory=list)
     """Each thing that was wrong with the object at the last review."""
+    is_superseded: bool = False
 
     @property
     def is_held(self) -> bool:
@@ -42,8 +52,9 @@ class QuotaObject:
 
     @property
     def note(self) -> str | None:
-        """What its annotation `fairweir.io/invalid` should say."""
-        return note(self.problems, self.in_force.object if self.is_held else None) if self.problems else None
+        """What its annotation `fairweir.io/invalid`, or a QuotaGroup's `status.invalid`, should say."""
+        earlier = self.in_force.object if self.is_held else None
+        return note(self.problems, self.latest.object, earlier) if self.problems else None
 
 
 class QuotaObjects:
@@ -55,6 +66,7 @@ class QuotaObjects:
         """By the name that they want, oldest first."""
         self._pausing: dict[str, str] = {}
         """By UID: the objects that have the annotation which pauses evictions."""
+        self._namespaces_error = ""
         self._version = 0
         """Goes up when an object changes in more than its status."""
         self.reviewed = 0
@@ -69,7 +81,7 @@ class QuotaObjects:
         """An object on which an operator has paused all evictions."""
         return next(iter(self._pausing.values()), "")
 
-    def put(self, kind: Kind[ElasticQuota], quota: ElasticQuota, unreadable: str = "") -> None:
+    def put(self, kind: Kind[Any], quota: GroupObject, unreadable: str = "") -> None:
         meta, latest = quota.metadata, Version.of(quota, unreadable)
         self._note_pause(meta.uid, meta.key * (meta.annotations.get(PAUSE_ANNOTATION, "false") != "false"))
         name = latest.reading.spec.name
@@ -82,12 +94,27 @@ class QuotaObjects:
                 self._version += 1
                 self._try_alone(entry)
             return
-        entry = self.entries[meta.uid] = QuotaObject(kind, latest, noted_version(quota) or latest)
         rivals = self._rivals.setdefault(name, [])
+        takes_over = kind is QUOTA_GROUPS and bool(rivals)
+        earlier = noted_version(quota) or (rivals[0].in_force if takes_over else latest)
+        entry = self.entries[meta.uid] = QuotaObject(kind, latest, earlier)
         rivals.append(entry)
         rivals.sort(key=_age)
         self._version += 1
         self._settle(name)
+        if takes_over:
+            self._try_alone(entry)
+
+    def put_namespace(self, name: str, labels: Mapping[str, str] | None) -> None:
+        if labels is not None:
+            self.orphans.note_labels(name, labels)
+        self._state.put_namespace(name, labels)
+
+    def note_namespaces(self, error: str) -> None:
+        """Why the namespaces' labels cannot be trusted, or nothing. A group with a selector is then in doubt."""
+        if error != self._namespaces_error:
+            self._namespaces_error = error
+            self._version += 1
 
     def drop(self, uid: str) -> None:
         self._note_pause(uid, "")
@@ -115,7 +142,14 @@ class QuotaObjects:
             broken_rules.setdefault(violation.group, []).append(_text(violation))
         found, misread = dict[QuotaObject, list[str]](), dict[str, str]()
         for entry in list(self.entries.values()):
+            if entry.is_superseded:
+                found[entry] = [
+                    f"the QuotaGroup {entry.group} takes its place, so this object can be deleted"
+                ]
+                continue
             group, misreadings = state.groups.get(entry.group), entry.in_force.misreadings
+            if self._namespaces_error and entry.in_force.reading.spec.namespace_selector is not None:
+                misreadings.append(f"namespaceSelector: {self._namespaces_error}")
             found[entry] = [
                 *(f"{each}; the spec from before this edit stays in force" for each in entry.objections),
                 *(
@@ -133,7 +167,11 @@ class QuotaObjects:
             self.reviewed = version
             for entry, problems in found.items():
                 entry.problems = problems
-            state.warnings = {entry.group: problems[0] for entry, problems in found.items() if problems}
+            state.warnings = {
+                entry.group: problems[0]
+                for entry, problems in found.items()
+                if problems and not entry.is_superseded
+            }
             state.doubts.misread, state.doubts.broken = misread, doubted_by(state, violations)
             state.version += 1
 
@@ -146,7 +184,7 @@ class QuotaObjects:
     def _try_alone(self, entry: QuotaObject) -> None:
         """An edit is held if it makes anything worse. A group that stands apart has no place to lose."""
         entry.objections = _new_misreadings(entry)
-        if not entry.objections and self._state.groups[entry.group].shares:
+        if not (entry.objections or entry.is_superseded) and self._state.groups[entry.group].shares:
             entry.objections = list(map(_text, finish(self._worsened([entry]))))
         if not entry.objections:
             self._adopt(entry)
@@ -154,7 +192,10 @@ class QuotaObjects:
     def _retry_held(self) -> Steps[None]:
         """Some edits are valid only together, as when two groups swap their namespaces."""
         held = [each for each in self.entries.values() if each.is_held]
-        together, version = [each for each in held if not _new_misreadings(each)], self._version
+        together, version = (
+            [each for each in held if not (each.is_superseded or _new_misreadings(each))],
+            self._version,
+        )
         while together and (violations := (yield from self._worsened(together))):
             blamed = {name for each in violations for name in (each.group, *each.others)}
             rest = [each for each in together if each.group not in blamed]
@@ -179,7 +220,10 @@ class QuotaObjects:
         self._settle(entry.latest.reading.spec.name)
 
     def _settle(self, name: str) -> None:
-        """The oldest object gets the name. Each other stands apart, with the namespaces that it claims."""
+        """The oldest object gets the name. Each other stands apart, with the namespaces that it claims.
+
+        A QuotaGroup counts as the oldest. The ElasticQuota that would have had the name is then passed over.
+        """
         oldest, *younger = self._rivals[name]
         if oldest.group not in ("", name):
             self._remove(oldest.group)
@@ -187,6 +231,11 @@ class QuotaObjects:
         if name == "root":
             spec_error = "the name is reserved for the root"
         self._apply(oldest, oldest.in_force.reading.spec, spec_error)
+        if oldest.kind is QUOTA_GROUPS and younger:
+            oldest = younger.pop(0)
+            if oldest.group not in ("", name):
+                self._remove(oldest.group)
+            oldest.group, oldest.is_superseded = name, True
         for entry in younger:
             spec, key = entry.in_force.reading.spec, entry.latest.object.metadata.key
             stand_in = QuotaSpec(
@@ -200,7 +249,7 @@ class QuotaObjects:
             self._apply(entry, stand_in, spec_error)
 
     def _apply(self, entry: QuotaObject, spec: QuotaSpec, spec_error: str) -> None:
-        entry.group = spec.name
+        entry.group, entry.is_superseded = spec.name, False
         group = self._state.groups.get(spec.name)
         if group is None or (group.spec, group.spec_error) != (spec, spec_error):
             self.orphans.note(spec.name, spec)
@@ -211,8 +260,13 @@ class QuotaObjects:
         self._state.remove_quota(name)
 
 
-def _age(entry: QuotaObject) -> tuple[float, str, str]:
-    return entry.latest.reading.spec.created, entry.latest.object.metadata.key, entry.kind.group
+def _age(entry: QuotaObject) -> tuple[bool, float, str, str]:
+    return (
+        entry.kind is not QUOTA_GROUPS,
+        entry.latest.reading.spec.created,
+        entry.latest.object.metadata.key,
+        entry.kind.group,
+    )
 
 
 def _new_misreadings(entry: QuotaObject) -> list[str]:

@@ -1,4 +1,4 @@
-"""From Kubernetes objects, with Koordinator's labels and annotations, to what the engine is told."""
+"""From Kubernetes objects, and Koordinator's labels and annotations, to what the engine is told."""
 
 from __future__ import annotations
 
@@ -8,21 +8,25 @@ from dataclasses import dataclass
 from datetime import datetime
 from difflib import get_close_matches
 
+from quota.durations import parse_duration
 from quota.elastic.model.errors import SpecError
 from quota.elastic.model.node import NodeInfo
 from quota.elastic.model.pod import QuotaPod
 from quota.elastic.model.spec import QuotaSpec
 from quota.elastic.specs.placements import placement_of
 from quota.elastic.specs.pod_limits import MOST_LABELS, MOST_RESOURCES, over_limit
-from quota.objects import ElasticQuota, Node, ObjectError, Pod, pod_requests
+from quota.objects import Node, ObjectError, Pod, QuotaGroup, pod_requests
 from quota.objects.decode import decode
 from quota.objects.kinds import DAEMON_SETS, PLUGIN_ELASTIC_QUOTAS
 from quota.objects.meta import Labels, ObjectMeta, OwnerReference
 from quota.objects.node import Taint
+from quota.objects.quotas import GroupObject
 from quota.resources import NO_RESOURCES, ResourceList
 
 PREFIX = "quota.scheduling.koordinator.sh/"
 GROUP_LABEL = PREFIX + "name"
+OWN_GROUP_LABEL = "fairweir.io/group"
+"""On a pod that has both, this one counts."""
 PREEMPTIBLE_LABEL = PREFIX + "preemptible"
 UNREADY_GRACE = 300.0
 """Seconds for which a node that is not ready still adds to the capacity, so that a blip moves no share."""
@@ -45,15 +49,17 @@ class Reading:
     warnings: list[str]
 
 
-def spec_from_object(quota: ElasticQuota) -> QuotaSpec:
-    """The spec that an ElasticQuota of either API group stands for. Raises `SpecError` if it cannot be read."""
+def spec_from_object(quota: GroupObject) -> QuotaSpec:
+    """The spec that a QuotaGroup or an ElasticQuota stands for. Raises `SpecError` if it cannot be read."""
     reading = read_spec(quota)
     if reading.errors:
         raise reading.errors[0]
     return reading.spec
 
 
-def read_spec(quota: ElasticQuota) -> Reading:
+def read_spec(quota: GroupObject) -> Reading:
+    if isinstance(quota, QuotaGroup):
+        return _read_quota_group(quota)
     meta, limits = quota.metadata, quota.spec
     if quota.api_version.startswith(PLUGIN_ELASTIC_QUOTAS.group + "/"):
         spec = QuotaSpec(
@@ -89,9 +95,7 @@ def read_spec(quota: ElasticQuota) -> Reading:
     for key, value in switches.items():
         if value not in ("", "true", "false"):
             warnings.append(f"{key}: {value!r} is neither true nor false, and is ignored")
-    weight = resources("shared-weight")
-    if weight:  # As Koordinator's webhook does.
-        weight += limits.max.mask(name for name in limits.max if name not in weight)
+    weight = _or_max(resources("shared-weight"), limits.max)
     spec = QuotaSpec(
         meta.name,
         parent=label("parent"),
@@ -111,6 +115,35 @@ def read_spec(quota: ElasticQuota) -> Reading:
     return Reading(spec, errors, warnings)
 
 
+def _read_quota_group(quota: QuotaGroup) -> Reading:
+    meta, given, errors = quota.metadata, quota.spec, list[SpecError]()
+    reserve_after = None
+    try:
+        if given.reserve_after is not None:
+            reserve_after = parse_duration(given.reserve_after, may_be_never=True)
+    except ValueError as error:
+        errors.append(SpecError(meta.name, "reserveAfter", str(error)))
+    spec = QuotaSpec(
+        meta.name,
+        parent=given.parent,
+        min=given.min,
+        max=given.max,
+        shared_weight=_or_max(given.weight, given.max),
+        namespaces=given.namespaces,
+        created=_seconds(meta.creation_timestamp) or 0.0,
+        lending_limit=given.lending_limit,
+        reserve_after=reserve_after,
+        namespace_selector=given.namespace_selector,
+        is_quota_group=True,
+    )
+    return Reading(spec, errors, [])
+
+
+def _or_max(weight: ResourceList, ceiling: ResourceList) -> ResourceList:
+    """An omitted weight is the max, as Koordinator's webhook makes it."""
+    return weight and weight + ceiling.mask(name for name in ceiling if name not in weight)
+
+
 def pod_from_object(pod: Pod, schedulers: Container[str] | None = None) -> QuotaPod:
     """The pod as the engine counts it. Leave out finished pods; `schedulers` are those that ask, if not all."""
     meta, spec = pod.metadata, pod.spec
@@ -120,7 +153,7 @@ def pod_from_object(pod: Pod, schedulers: Container[str] | None = None) -> Quota
         meta.uid or meta.key,
         namespace=meta.namespace,
         name=meta.name,
-        quota=meta.labels.get(GROUP_LABEL, ""),
+        quota=meta.labels.get(OWN_GROUP_LABEL) or meta.labels.get(GROUP_LABEL, ""),
         requests=requests if len(requests) <= MOST_RESOURCES else requests.without_zeros(),
         priority=spec.priority or 0,
         non_preemptible=meta.labels.get(PREEMPTIBLE_LABEL) == "false",

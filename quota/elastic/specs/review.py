@@ -11,13 +11,15 @@ from dataclasses import dataclass, replace
 from quota.elastic.model.errors import SpecError
 from quota.elastic.model.spec import BUILT_IN, ROOT, QuotaSpec
 from quota.elastic.sharing.tree import ancestry, reshapes
-from quota.elastic.specs.change import Change
+from quota.elastic.specs.change import Change, is_another_object
 from quota.elastic.state.quota_state import QuotaState
+from quota.objects.meta import Requirement
 from quota.resources import NO_RESOURCES, ResourceList, amount_text
 from quota.steps import Steps, in_slices
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,252}")
 _NAMED_CHILDREN = 10
+_TAKES_VALUES = {"In": True, "NotIn": True, "Exists": False, "DoesNotExist": False}
 
 
 class Rule(enum.Enum):
@@ -141,8 +143,9 @@ def _names_taken(state: QuotaState, change: Change) -> Iterator[Violation]:
     yield from names_given_twice(change.specs)
     for spec in change.specs if change.is_of_objects else ():
         old = None if spec.name in change.deleted or spec.name in BUILT_IN else state.tree.spec(spec.name)
-        if old and old.namespace != spec.namespace:
-            yield Violation(spec.name, "name", f"an ElasticQuota in namespace {old.namespace} has this name")
+        if old and is_another_object(old, spec):
+            owner = "a QuotaGroup" if old.is_quota_group else f"an ElasticQuota in namespace {old.namespace}"
+            yield Violation(spec.name, "name", f"{owner} has this name")
 
 
 class _View:
@@ -189,14 +192,14 @@ class _View:
         affected = dict(specs)
         for spec in self._changed.values():
             old = self._tree.spec(spec.name)
-            if old and (reshapes(old, spec) or old.is_parent != spec.is_parent):
+            if old and (reshapes(old, spec) or _takes_children(old) != _takes_children(spec)):
                 below = (self._find(group.name) for group in self._tree.descendants(spec.name))
                 affected |= {each.name: each for each in below if each}
         return affected.values()
 
     def _tree_violations(self, chain: list[QuotaSpec]) -> Iterator[Violation]:
         spec, tree = chain[0], chain[-1].tree
-        if chain[1:] and not chain[1].is_parent:
+        if chain[1:] and not (_takes_children(chain[1]) or spec.is_quota_group):
             yield Violation(spec.name, "parent", f"{spec.parent} cannot have children: is-parent is not true")
         if spec.tree and spec.tree != tree:
             yield Violation(spec.name, "tree-id", f"it is {spec.tree!r}, but its parent's is {tree!r}")
@@ -248,6 +251,10 @@ class _View:
                     )
 
 
+def _takes_children(spec: QuotaSpec) -> bool:
+    return spec.is_parent or spec.is_quota_group
+
+
 def _mins_too_large(
     parent: QuotaSpec, children: list[QuotaSpec], total: ResourceList, resource: str
 ) -> Violation:
@@ -284,7 +291,8 @@ def _own_violations(spec: QuotaSpec) -> Iterator[Violation]:
     lists: dict[str, ResourceList] = {
         "min": spec.min,
         "max": spec.max,
-        "shared-weight": spec.shared_weight,
+        "weight" if spec.is_quota_group else "shared-weight": spec.shared_weight,
+        "lendingLimit": spec.lending_limit,
         "total-resource": spec.tree_capacity or NO_RESOURCES,
     }
     for field, resources in lists.items():
@@ -292,6 +300,24 @@ def _own_violations(spec: QuotaSpec) -> Iterator[Violation]:
             yield Violation(spec.name, f"{field}.{resource}", f"{resources[resource]} is negative")
     if "" in spec.namespaces:
         yield Violation(spec.name, "namespaces", "a namespace cannot be empty")
+    if not (spec.reserve_after is None or spec.reserve_after >= 0):
+        yield Violation(
+            spec.name, "reserveAfter", f"it cannot be {spec.reserve_after}: it is a number of seconds"
+        )
+    for each in spec.namespace_selector.match_expressions if spec.namespace_selector else ():
+        if problem := _expression_problem(each):
+            yield Violation(spec.name, "namespaceSelector", problem)
+
+
+def _expression_problem(expression: Requirement) -> str:
+    key, operator = expression.key, expression.operator
+    if not key:
+        return "an expression needs a key"
+    if operator not in _TAKES_VALUES:
+        return f"{key}: {operator!r} is not an operator; write one of {', '.join(_TAKES_VALUES)}"
+    if _TAKES_VALUES[operator] != bool(expression.values):
+        return f"{key}: {operator} {'needs' if _TAKES_VALUES[operator] else 'takes no'} values"
+    return ""
 
 
 def _ceiling_violations(chain: list[QuotaSpec]) -> Iterator[Violation]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import Protocol
 
 from msgspec.structs import replace
@@ -11,7 +11,7 @@ from quota.elastic.model.charge import Amounts, Charge
 from quota.elastic.model.node import NodeInfo
 from quota.elastic.model.options import Options, schedules
 from quota.elastic.model.pod import PodInfo, PodState, QuotaPod, charge_of
-from quota.elastic.model.spec import QuotaSpec
+from quota.elastic.model.spec import DEFAULT, QuotaSpec
 from quota.elastic.model.workload import GangWorkload, Workload
 from quota.elastic.nodes.room import Room
 from quota.elastic.nodes.table import NodeTable
@@ -21,7 +21,8 @@ from quota.elastic.sharing.tree import QuotaTree
 from quota.elastic.state.doubts import Doubts
 from quota.elastic.state.gang_review import GangReview
 from quota.elastic.state.gangs import GangInfo
-from quota.elastic.state.membership import Membership, own_namespace
+from quota.elastic.state.membership import Membership
+from quota.elastic.state.namespaces import as_stored
 from quota.elastic.state.pods import PodCache
 from quota.elastic.state.reservations import Reservations
 from quota.resources import ResourceList
@@ -57,6 +58,7 @@ class QuotaState:
         self.tree = QuotaTree(options)
         self.groups = self.tree.groups
         self.membership = Membership(self.tree, options)
+        self._had_selectors = False
         self.nodes = NodeTable(capacity_follows_use=schedules(options))
         self.room = Room(self.nodes)
         self.pods = PodCache(
@@ -111,6 +113,13 @@ class QuotaState:
             orphans = self.tree.remove(name)
         self._follow_nodes()
         self._regroup([group, *orphans], namespaces)
+
+    def put_namespace(self, name: str, labels: Mapping[str, str] | None) -> None:
+        """Give a namespace its labels or, with None, forget it."""
+        self.membership.put_namespace(name, None if labels is None else as_stored(name, labels))
+        if self.membership.namespaces.selectors:
+            self.pods.regroup((), [name])
+            self.version += 1
 
     def forget_former_homes(self, namespaces: list[str]) -> None:
         for namespace in namespaces:
@@ -183,8 +192,12 @@ class QuotaState:
     def _regroup(self, groups: list[QuotaInfo], namespaces: set[str]) -> None:
         names = [group.name for group in groups]
         for group in groups:
-            namespaces.update(group.spec.namespaces, own_namespace(group.spec))
+            namespaces.update(self.membership.claimed_by(group.spec))
         self.pods.regroup(names, namespaces)
+        if self._had_selectors != bool(self.membership.namespaces.selectors):
+            # The pods of namespaces that have not been seen begin to wait, or cease to.
+            self._had_selectors = not self._had_selectors
+            self.pods.regroup(["", DEFAULT], ())
         self.reservations.follow_groups(names)
         self.spec_version += 1
         self.note_groups(names)

@@ -10,6 +10,7 @@ from quota.elastic.sharing.account import UNLIMITED, Account
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.state.figures import capacity_of, uncounted_use
 from quota.elastic.state.membership import own_namespace
+from quota.objects.meta import LabelSelector
 from quota.resources import NO_RESOURCES, ResourceList
 
 
@@ -57,6 +58,10 @@ class QuotaInfoSummary:
     """Resources that are counted although `max` leaves them out. For the root, those whose capacity has no limit."""
     warning: str = ""
     """The first thing that is wrong with the group's object. An earlier spec may be in force in its place."""
+    lending_limit: ResourceList = NO_RESOURCES
+    reserve_after: float | None = None
+    """Seconds, where the group's own spec sets it."""
+    namespace_selector: LabelSelector | None = None
 
 
 def summarise(
@@ -88,7 +93,7 @@ def summarise(
     return QuotaInfoSummary(
         name=group.name,
         parent_name="" if is_root else spec.parent,
-        is_parent=spec.is_parent,
+        is_parent=group.is_parent,
         runtime_version=group.runtime_version,
         allow_lent_resource=spec.allow_lent_resource and not options.guarantee_usage,
         tree=group.tree,
@@ -116,4 +121,7 @@ def summarise(
         uncounted_used=ResourceList.from_amounts(uncounted_use(group)),
         no_ceiling=tuple(sorted(no_ceiling)),
         warning=warning,
+        lending_limit=spec.lending_limit,
+        reserve_after=spec.reserve_after,
+        namespace_selector=spec.namespace_selector,
     )

@@ -981,7 +981,7 @@ class WhatIfRequest(_message.Message):
     """The objects are the whole set, so every other group is deleted. An older server ignores this: see `pruned`."""
     @_builtins.property
     def objects_json(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """ElasticQuota objects of either API group, each as JSON, to add or replace."""
+        """QuotaGroups and ElasticQuotas, each as JSON, to add or replace."""
 
     @_builtins.property
     def delete(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:

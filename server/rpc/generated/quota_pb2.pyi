@@ -327,6 +327,26 @@ class QuotaInfoSummary(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class LendingLimitEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     NAME_FIELD_NUMBER: _builtins.int
     PARENT_NAME_FIELD_NUMBER: _builtins.int
     IS_PARENT_FIELD_NUMBER: _builtins.int
@@ -353,6 +373,9 @@ class QuotaInfoSummary(_message.Message):
     NO_CEILING_FIELD_NUMBER: _builtins.int
     WARNING_FIELD_NUMBER: _builtins.int
     GANGS_FIELD_NUMBER: _builtins.int
+    LENDING_LIMIT_FIELD_NUMBER: _builtins.int
+    RESERVE_AFTER_FIELD_NUMBER: _builtins.int
+    NAMESPACE_SELECTOR_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     parent_name: _builtins.str
     is_parent: _builtins.bool
@@ -365,6 +388,7 @@ class QuotaInfoSummary(_message.Message):
     """Why the group cannot be placed. Its pods wait, and those that run come off the pool."""
     warning: _builtins.str
     """The first thing that is wrong with the group's object. An earlier spec may be in force in its place."""
+    reserve_after: _builtins.str
     @_builtins.property
     def max(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """With what the group inherits from its parent."""
@@ -411,7 +435,7 @@ class QuotaInfoSummary(_message.Message):
 
     @_builtins.property
     def namespaces(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The namespaces that the group claims or is named after."""
+        """The namespaces that the group lists or is named after."""
 
     @_builtins.property
     def effective_min(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
@@ -435,6 +459,12 @@ class QuotaInfoSummary(_message.Message):
     def gangs(self) -> Global___GangCounts:
         """The gangs of the group's own pods. Absent if it has none."""
 
+    @_builtins.property
+    def lending_limit(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """These three are as in the group's own QuotaSpec."""
+
+    @_builtins.property
+    def namespace_selector(self) -> _spec_pb2.LabelSelector: ...
     def __init__(
         self,
         *,
@@ -464,10 +494,13 @@ class QuotaInfoSummary(_message.Message):
         no_ceiling: _abc.Iterable[_builtins.str] | None = ...,
         warning: _builtins.str = ...,
         gangs: Global___GangCounts | None = ...,
+        lending_limit: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        reserve_after: _builtins.str = ...,
+        namespace_selector: _spec_pb2.LabelSelector | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["gangs", b"gangs"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["gangs", b"gangs", "namespace_selector", b"namespace_selector"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocated", b"allocated", "allow_lent_resource", b"allow_lent_resource", "auto_scale_min", b"auto_scale_min", "child_request", b"child_request", "effective_min", b"effective_min", "gangs", b"gangs", "guaranteed", b"guaranteed", "is_parent", b"is_parent", "max", b"max", "min", b"min", "name", b"name", "namespaces", b"namespaces", "no_ceiling", b"no_ceiling", "non_preemptible_request", b"non_preemptible_request", "non_preemptible_used", b"non_preemptible_used", "parent_name", b"parent_name", "pod_cache", b"pod_cache", "problem", b"problem", "request", b"request", "runtime", b"runtime", "runtime_version", b"runtime_version", "shared_weight", b"shared_weight", "tree", b"tree", "uncounted_used", b"uncounted_used", "used", b"used", "warning", b"warning"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocated", b"allocated", "allow_lent_resource", b"allow_lent_resource", "auto_scale_min", b"auto_scale_min", "child_request", b"child_request", "effective_min", b"effective_min", "gangs", b"gangs", "guaranteed", b"guaranteed", "is_parent", b"is_parent", "lending_limit", b"lending_limit", "max", b"max", "min", b"min", "name", b"name", "namespace_selector", b"namespace_selector", "namespaces", b"namespaces", "no_ceiling", b"no_ceiling", "non_preemptible_request", b"non_preemptible_request", "non_preemptible_used", b"non_preemptible_used", "parent_name", b"parent_name", "pod_cache", b"pod_cache", "problem", b"problem", "request", b"request", "reserve_after", b"reserve_after", "runtime", b"runtime", "runtime_version", b"runtime_version", "shared_weight", b"shared_weight", "tree", b"tree", "uncounted_used", b"uncounted_used", "used", b"used", "warning", b"warning"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -825,3 +858,97 @@ class DeletePodResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___DeletePodResponse: _TypeAlias = DeletePodResponse  # noqa: Y015
+
+@_typing.final
+class ApplyNamespaceRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class LabelsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    NAME_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    @_builtins.property
+    def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """At most 1,024."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["labels", b"labels", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ApplyNamespaceRequest: _TypeAlias = ApplyNamespaceRequest  # noqa: Y015
+
+@_typing.final
+class ApplyNamespaceResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ApplyNamespaceResponse: _TypeAlias = ApplyNamespaceResponse  # noqa: Y015
+
+@_typing.final
+class DeleteNamespaceRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeleteNamespaceRequest: _TypeAlias = DeleteNamespaceRequest  # noqa: Y015
+
+@_typing.final
+class DeleteNamespaceResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeleteNamespaceResponse: _TypeAlias = DeleteNamespaceResponse  # noqa: Y015

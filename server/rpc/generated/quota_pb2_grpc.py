@@ -61,6 +61,16 @@ class QuotaServiceStub:
                 request_serializer=fairweir_dot_v1_dot_quota__pb2.DeletePodRequest.SerializeToString,
                 response_deserializer=fairweir_dot_v1_dot_quota__pb2.DeletePodResponse.FromString,
                 _registered_method=True)
+        self.ApplyNamespace = channel.unary_unary(
+                '/fairweir.v1.QuotaService/ApplyNamespace',
+                request_serializer=fairweir_dot_v1_dot_quota__pb2.ApplyNamespaceRequest.SerializeToString,
+                response_deserializer=fairweir_dot_v1_dot_quota__pb2.ApplyNamespaceResponse.FromString,
+                _registered_method=True)
+        self.DeleteNamespace = channel.unary_unary(
+                '/fairweir.v1.QuotaService/DeleteNamespace',
+                request_serializer=fairweir_dot_v1_dot_quota__pb2.DeleteNamespaceRequest.SerializeToString,
+                response_deserializer=fairweir_dot_v1_dot_quota__pb2.DeleteNamespaceResponse.FromString,
+                _registered_method=True)
 
 
 class QuotaServiceServicer:
@@ -133,6 +143,20 @@ class QuotaServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ApplyNamespace(self, request, context):
+        """Sets all of a namespace's labels, for `namespace_selector`. Its pods move to the group that it now has.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteNamespace(self, request, context):
+        """Forgets a namespace's labels, so that no selector matches it. Its pods stay. An unknown name succeeds.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_QuotaServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -180,6 +204,16 @@ def add_QuotaServiceServicer_to_server(servicer, server):
                     servicer.DeletePod,
                     request_deserializer=fairweir_dot_v1_dot_quota__pb2.DeletePodRequest.FromString,
                     response_serializer=fairweir_dot_v1_dot_quota__pb2.DeletePodResponse.SerializeToString,
+            ),
+            'ApplyNamespace': grpc.unary_unary_rpc_method_handler(
+                    servicer.ApplyNamespace,
+                    request_deserializer=fairweir_dot_v1_dot_quota__pb2.ApplyNamespaceRequest.FromString,
+                    response_serializer=fairweir_dot_v1_dot_quota__pb2.ApplyNamespaceResponse.SerializeToString,
+            ),
+            'DeleteNamespace': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteNamespace,
+                    request_deserializer=fairweir_dot_v1_dot_quota__pb2.DeleteNamespaceRequest.FromString,
+                    response_serializer=fairweir_dot_v1_dot_quota__pb2.DeleteNamespaceResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -426,6 +460,60 @@ class QuotaService:
             '/fairweir.v1.QuotaService/DeletePod',
             fairweir_dot_v1_dot_quota__pb2.DeletePodRequest.SerializeToString,
             fairweir_dot_v1_dot_quota__pb2.DeletePodResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ApplyNamespace(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fairweir.v1.QuotaService/ApplyNamespace',
+            fairweir_dot_v1_dot_quota__pb2.ApplyNamespaceRequest.SerializeToString,
+            fairweir_dot_v1_dot_quota__pb2.ApplyNamespaceResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteNamespace(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fairweir.v1.QuotaService/DeleteNamespace',
+            fairweir_dot_v1_dot_quota__pb2.DeleteNamespaceRequest.SerializeToString,
+            fairweir_dot_v1_dot_quota__pb2.DeleteNamespaceResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -56,6 +56,10 @@ class QuotaServiceStub:
     """Adds or updates a pod. With a `node_name` it counts as used, even past its limit, and stays bound."""
     DeletePod: _grpc.UnaryUnaryMultiCallable[_quota_pb2.DeletePodRequest, _quota_pb2.DeletePodResponse]
     """Forgets a pod. An unknown UID succeeds."""
+    ApplyNamespace: _grpc.UnaryUnaryMultiCallable[_quota_pb2.ApplyNamespaceRequest, _quota_pb2.ApplyNamespaceResponse]
+    """Sets all of a namespace's labels, for `namespace_selector`. Its pods move to the group that it now has."""
+    DeleteNamespace: _grpc.UnaryUnaryMultiCallable[_quota_pb2.DeleteNamespaceRequest, _quota_pb2.DeleteNamespaceResponse]
+    """Forgets a namespace's labels, so that no selector matches it. Its pods stay. An unknown name succeeds."""
 
 @_typing.type_check_only
 class QuotaServiceAsyncStub(QuotaServiceStub):
@@ -84,6 +88,10 @@ class QuotaServiceAsyncStub(QuotaServiceStub):
     """Adds or updates a pod. With a `node_name` it counts as used, even past its limit, and stays bound."""
     DeletePod: _aio.UnaryUnaryMultiCallable[_quota_pb2.DeletePodRequest, _quota_pb2.DeletePodResponse]  # type: ignore[assignment]
     """Forgets a pod. An unknown UID succeeds."""
+    ApplyNamespace: _aio.UnaryUnaryMultiCallable[_quota_pb2.ApplyNamespaceRequest, _quota_pb2.ApplyNamespaceResponse]  # type: ignore[assignment]
+    """Sets all of a namespace's labels, for `namespace_selector`. Its pods move to the group that it now has."""
+    DeleteNamespace: _aio.UnaryUnaryMultiCallable[_quota_pb2.DeleteNamespaceRequest, _quota_pb2.DeleteNamespaceResponse]  # type: ignore[assignment]
+    """Forgets a namespace's labels, so that no selector matches it. Its pods stay. An unknown name succeeds."""
 
 class QuotaServiceServicer(metaclass=_abc_1.ABCMeta):
     """Every call is safe to repeat, though a second DeleteQuota answers NOT_FOUND."""
@@ -163,5 +171,21 @@ class QuotaServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_quota_pb2.DeletePodResponse, _abc.Awaitable[_quota_pb2.DeletePodResponse]]:
         """Forgets a pod. An unknown UID succeeds."""
+
+    @_abc_1.abstractmethod
+    def ApplyNamespace(
+        self,
+        request: _quota_pb2.ApplyNamespaceRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_quota_pb2.ApplyNamespaceResponse, _abc.Awaitable[_quota_pb2.ApplyNamespaceResponse]]:
+        """Sets all of a namespace's labels, for `namespace_selector`. Its pods move to the group that it now has."""
+
+    @_abc_1.abstractmethod
+    def DeleteNamespace(
+        self,
+        request: _quota_pb2.DeleteNamespaceRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_quota_pb2.DeleteNamespaceResponse, _abc.Awaitable[_quota_pb2.DeleteNamespaceResponse]]:
+        """Forgets a namespace's labels, so that no selector matches it. Its pods stay. An unknown name succeeds."""
 
 def add_QuotaServiceServicer_to_server(servicer: QuotaServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -84,6 +84,26 @@ class QuotaSpec(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class LendingLimitEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     NAME_FIELD_NUMBER: _builtins.int
     PARENT_FIELD_NUMBER: _builtins.int
     IS_PARENT_FIELD_NUMBER: _builtins.int
@@ -92,6 +112,9 @@ class QuotaSpec(_message.Message):
     SHARED_WEIGHT_FIELD_NUMBER: _builtins.int
     ALLOW_LENT_RESOURCE_FIELD_NUMBER: _builtins.int
     NAMESPACES_FIELD_NUMBER: _builtins.int
+    LENDING_LIMIT_FIELD_NUMBER: _builtins.int
+    RESERVE_AFTER_FIELD_NUMBER: _builtins.int
+    NAMESPACE_SELECTOR_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     parent: _builtins.str
     """Empty or "root" for a top-level group."""
@@ -99,6 +122,10 @@ class QuotaSpec(_message.Message):
     """Whether the group may have children."""
     allow_lent_resource: _builtins.bool
     """Whether others may use the part of min that the group does not ask for. True if absent."""
+    reserve_after: _builtins.str
+    """The age at which a pod of the group that does not fit stops letting smaller ones pass: "0s" for strict order,
+    a duration such as "1h30m", or "never". Empty for the parent's, and at the top for --reserve-after.
+    """
     @_builtins.property
     def min(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """The guarantee."""
@@ -115,6 +142,14 @@ class QuotaSpec(_message.Message):
     def namespaces(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Pods of these namespaces that name no group belong to this one."""
 
+    @_builtins.property
+    def lending_limit(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """The most of its min that the group lends. It lends all of a resource that this leaves out."""
+
+    @_builtins.property
+    def namespace_selector(self) -> Global___LabelSelector:
+        """The group also gets the namespaces with these labels that no group lists. See ApplyNamespace."""
+
     def __init__(
         self,
         *,
@@ -126,13 +161,87 @@ class QuotaSpec(_message.Message):
         shared_weight: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         allow_lent_resource: _builtins.bool | None = ...,
         namespaces: _abc.Iterable[_builtins.str] | None = ...,
+        lending_limit: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        reserve_after: _builtins.str = ...,
+        namespace_selector: Global___LabelSelector | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_allow_lent_resource", b"_allow_lent_resource", "allow_lent_resource", b"allow_lent_resource"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_allow_lent_resource", b"_allow_lent_resource", "allow_lent_resource", b"allow_lent_resource", "namespace_selector", b"namespace_selector"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_allow_lent_resource", b"_allow_lent_resource", "allow_lent_resource", b"allow_lent_resource", "is_parent", b"is_parent", "max", b"max", "min", b"min", "name", b"name", "namespaces", b"namespaces", "parent", b"parent", "shared_weight", b"shared_weight"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_allow_lent_resource", b"_allow_lent_resource", "allow_lent_resource", b"allow_lent_resource", "is_parent", b"is_parent", "lending_limit", b"lending_limit", "max", b"max", "min", b"min", "name", b"name", "namespace_selector", b"namespace_selector", "namespaces", b"namespaces", "parent", b"parent", "reserve_after", b"reserve_after", "shared_weight", b"shared_weight"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__allow_lent_resource: _TypeAlias = _typing.Literal["allow_lent_resource"]  # noqa: Y015
     _WhichOneofArgType__allow_lent_resource: _TypeAlias = _typing.Literal["_allow_lent_resource", b"_allow_lent_resource"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__allow_lent_resource) -> _WhichOneofReturnType__allow_lent_resource | None: ...
 
 Global___QuotaSpec: _TypeAlias = QuotaSpec  # noqa: Y015
+
+@_typing.final
+class LabelSelector(_message.Message):
+    """As in Kubernetes: every part must match, so an empty one matches everything."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class Requirement(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        OPERATOR_FIELD_NUMBER: _builtins.int
+        VALUES_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        operator: _builtins.str
+        """In, NotIn, Exists or DoesNotExist."""
+        @_builtins.property
+        def values(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            operator: _builtins.str = ...,
+            values: _abc.Iterable[_builtins.str] | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "operator", b"operator", "values", b"values"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class MatchLabelsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    MATCH_LABELS_FIELD_NUMBER: _builtins.int
+    MATCH_EXPRESSIONS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def match_labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
+    @_builtins.property
+    def match_expressions(self) -> _containers.RepeatedCompositeFieldContainer[Global___LabelSelector.Requirement]: ...
+    def __init__(
+        self,
+        *,
+        match_labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        match_expressions: _abc.Iterable[Global___LabelSelector.Requirement] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["match_expressions", b"match_expressions", "match_labels", b"match_labels"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LabelSelector: _TypeAlias = LabelSelector  # noqa: Y015

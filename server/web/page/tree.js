@@ -20,6 +20,7 @@ function groupRow(row, resources, filtered) {
     row.gangs.running > 0 && el("span", {}, `${counted(row.gangs.running, "gang")} running`),
     row.gangs.waiting > 0 && el("span.tag.warn", {}, `${counted(row.gangs.waiting, "gang")} waiting`),
     row.gangs.partly_bound > 0 && el("span.tag.bad", {}, `${counted(row.gangs.partly_bound, "gang")} partly bound`),
+    ...row.settings.map((setting) => el("span", {}, setting)),
     row.omitted > 0 && el("span", {}, `${counted(row.omitted, "resource")} not shown`),
   ];
   const hasBars = resources.some((resource) => Object.hasOwn(row.bars, resource));

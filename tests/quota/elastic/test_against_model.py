@@ -62,6 +62,7 @@ def random_spec(rng, name, lenient):
         tree_capacity=amounts(rng, 15) if tree and rng.random() < 0.8 else None,
         tree_is_extra=rng.random() < 0.5,
         created=rng.randrange(3),
+        lending_limit=amounts(rng, 3, rng.choice([0, 0.7])),
     )
 
 

@@ -49,6 +49,39 @@ def test_freed_quota_goes_to_the_highest_priority_and_then_to_the_oldest():
         running = world.pods[expected.uid]
 
 
+@pytest.mark.parametrize(
+    ("server", "parent", "own", "passes"),
+    [
+        (600, None, 0, False),
+        (600, 0, None, False),
+        (0, None, math.inf, True),
+        (0, 0, 60, True),
+        (0, None, None, False),
+    ],
+)
+def test_a_group_has_its_own_reserve_after_or_else_its_parents_or_the_servers(server, parent, own, passes):
+    top = group("top", 0, 4, is_parent=True, reserve_after=parent)
+    world = world_of(top, group("a", 0, 4, parent="top", reserve_after=own), reserve_after=server)
+    submit(world, "a", gpu=1, on="n")
+    submit(world, "a", gpu=4)
+    [small] = submit(world, "a", gpu=1)
+    assert started(world) == ({small.uid} if passes else set())
+
+
+def test_an_edit_of_a_parents_reserve_after_takes_effect_at_once_both_ways():
+    def top(seconds):
+        return group("top", 0, 4, is_parent=True, reserve_after=seconds)
+
+    world = world_of(top(0), group("a", 0, 4, parent="top"))
+    submit(world, "a", gpu=1, on="n")
+    submit(world, "a", gpu=4)
+    [small] = submit(world, "a", gpu=1)
+    for seconds, expected in ((0, []), (math.inf, [small.uid]), (0, [])):
+        world.manager.apply_quota(top(seconds))
+        world.run_pass()
+        assert list(turns(world.manager)) == expected
+
+
 def test_a_refusal_for_the_queue_has_no_live_figures():
     world, messages = world_of(group("a", 0, 4)), set()
     for running in (1, 2):

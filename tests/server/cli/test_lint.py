@@ -11,7 +11,7 @@ from server.cli.main import app
 from server.files.text import MIB
 from tests.support.sidecar import fairweir
 
-EXAMPLE = (Path(__file__).parents[3] / "examples/quotas.yaml").read_text()
+EXAMPLE = (Path(__file__).parents[3] / "examples/elastic-quotas.yaml").read_text()
 TEMPLATE = {"spec": {"containers": [{"name": "a", "image": "a", "resources": {"limits": {"cpu": 0.5}}}]}}
 
 
@@ -131,7 +131,7 @@ def test_a_dialect_is_found_and_placed_deep_in_a_large_file(lint, before):
 def test_another_products_quota_is_named_and_is_no_yes(lint, kind):
     status, said = lint(OTHER_QUOTAS[kind])
     assert said[0].startswith(f"warning: q.yaml:2: {kind} a: this kind of quota (")
-    assert (status, said[-1]) == (3, "cannot tell: there is no ElasticQuota to check")
+    assert (status, said[-1]) == (3, "cannot tell: there is no QuotaGroup or ElasticQuota to check")
     assert lint(EXAMPLE + OTHER_QUOTAS[kind])[0] == 0
     assert lint(EXAMPLE + OTHER_QUOTAS[kind], "--strict")[0] == 1
 

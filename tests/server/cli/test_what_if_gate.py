@@ -137,7 +137,7 @@ async def test_an_empty_set_fails_unless_each_group_is_deleted_by_name(start):
     what_if = await start(require_group=True)
     result = await what_if()
     assert (result.status, section(result, "Groups that would be pruned", 2)) == (1, ["batch", "web"])
-    assert result.lines[-1].startswith("error: the files have no ElasticQuota")
+    assert result.lines[-1].startswith("error: the files have no QuotaGroup or ElasticQuota")
     assert (await what_if(flags=[*GATE, "--delete=web", "--delete=batch"])).status == 0
 
 

@@ -79,6 +79,7 @@ def examples(cluster):
         ),
         ELASTIC_QUOTAS: quota,
         PLUGIN_ELASTIC_QUOTAS: quota,
+        kinds.QUOTA_GROUPS: quota,
         CONFIG_MAPS: ({"data": {"a": "b"}}, "kind", "ConfigMap"),
     }
 

@@ -70,7 +70,7 @@ def test_a_misspelt_resource_is_noted_with_the_one_that_was_meant(slip):
 def test_a_resource_quota_is_left_out_with_a_note():
     quota = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "q"}}
     case = scenario([*VISION, quota], 4, [job("x", "vision", 0, 1)])
-    assert case.notes == ["Only ElasticQuotas limit the jobs. Left out of the manifests: ResourceQuota."]
+    assert case.notes == ["Only elastic quotas limit the jobs. Left out of the manifests: ResourceQuota."]
 
 
 @pytest.mark.parametrize("resource", ["cpu", "amd.com/gpu"])

@@ -79,7 +79,7 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "Group {{ $labels.group }} is invalid. Its ElasticQuota's annotation fairweir.io/invalid says why."
+          summary: "Group {{ $labels.group }} is invalid. `fairweir status` says why."
 
       - alert: FairweirEvictionsPaused
         expr: max by (namespace, job) (fairweir_evictions_paused) == 1

@@ -48,7 +48,7 @@ spec:
       message: required pod anti-affinity may select only pods of this namespace
       reason: Forbidden
     {{- end }}
-    {{- range list "quota.scheduling.koordinator.sh/name" "quota.scheduling.koordinator.sh/preemptible" }}
+    {{- range list "fairweir.io/group" "quota.scheduling.koordinator.sh/name" "quota.scheduling.koordinator.sh/preemptible" }}
     - expression: >-
         !variables.wasBound
         || object.metadata.?labels['{{ . }}'] == oldObject.metadata.?labels['{{ . }}']

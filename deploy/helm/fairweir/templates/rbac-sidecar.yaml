@@ -1,7 +1,7 @@
 {{- $name := print (include "fairweir.clusterName" .) ".sidecar" }}
 {{- $reclaim := include "fairweir.reclaim" . }}
 {{- $quotaGroups := "[scheduling.sigs.k8s.io, scheduling.x-k8s.io]" }}
-{{- $watched := list "pods" "nodes" "replicasets.apps" "jobs.batch" "daemonsets.apps" "persistentvolumeclaims" "persistentvolumes" "storageclasses.storage.k8s.io" }}
+{{- $watched := list "quotagroups.fairweir.io" "namespaces" "pods" "nodes" "replicasets.apps" "jobs.batch" "daemonsets.apps" "persistentvolumeclaims" "persistentvolumes" "storageclasses.storage.k8s.io" }}
 {{- if or (ne $reclaim "off") (not .Values.shadow) }}
 {{- $watched = append $watched "poddisruptionbudgets.policy" }}
 {{- end }}
@@ -50,6 +50,7 @@ rules:
   - {apiGroups: [""], resources: [events], verbs: [create]}
   {{- if .Values.serve.writeStatus }}
   - {apiGroups: {{ $quotaGroups }}, resources: [elasticquotas, elasticquotas/status], verbs: [patch]}
+  - {apiGroups: [fairweir.io], resources: [quotagroups/status], verbs: [patch]}
   {{- end }}
   # To point the scheduler to a gang's planned node, where it looks at only some of the nodes.
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}

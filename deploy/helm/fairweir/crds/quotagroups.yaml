@@ -1,0 +1,161 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: quotagroups.fairweir.io
+spec:
+  group: fairweir.io
+  scope: Cluster
+  names:
+    kind: QuotaGroup
+    listKind: QuotaGroupList
+    singular: quotagroup
+    plural: quotagroups
+    shortNames: [qg]
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - {name: Parent, type: string, jsonPath: .spec.parent}
+        - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
+        - {name: Min, type: string, jsonPath: .status.columns.min}
+        - {name: Max, type: string, jsonPath: .status.columns.max}
+        - {name: Used, type: string, jsonPath: .status.columns.used}
+        - {name: Runtime, type: string, priority: 1, jsonPath: .status.columns.runtime}
+        - {name: Waiting, type: integer, jsonPath: .status.waitingPods}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+        - {name: Message, type: string, priority: 1, jsonPath: '.status.conditions[?(@.type=="Ready")].message'}
+      schema:
+        openAPIV3Schema:
+          description: A group of pods with a guarantee and a ceiling, which lends what it does not use.
+          type: object
+          x-kubernetes-validations:
+            - rule: >-
+                !(self.metadata.name in
+                ['root', 'koordinator-root-quota', 'koordinator-default-quota', 'koordinator-system-quota'])
+              message: the name is reserved for a built-in group
+          properties:
+            spec:
+              type: object
+              x-kubernetes-validations:
+                - rule: >-
+                    !has(self.min) || !has(self.max) || self.min.all(name, !(name in self.max)
+                    || !quantity(string(self.min[name])).isGreaterThan(quantity(string(self.max[name]))))
+                  message: min must not be more than max
+                  fieldPath: .min
+              properties:
+                parent:
+                  description: The QuotaGroup or ElasticQuota that this group is a part of. Omit it for a top-level group.
+                  type: string
+                  maxLength: 253
+                  pattern: '^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$'
+                namespaces:
+                  description: Pods of these namespaces that name no group belong to this one.
+                  type: array
+                  x-kubernetes-list-type: set
+                  items:
+                    type: string
+                    maxLength: 63
+                    pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?$'
+                namespaceSelector:
+                  description: >-
+                    The group also gets the namespaces with these labels, unless another group lists them or an older
+                    one selects them. An empty selector matches all but the system namespaces.
+                  type: object
+                  x-kubernetes-map-type: atomic
+                  properties:
+                    matchLabels:
+                      type: object
+                      additionalProperties: &label
+                        type: string
+                        maxLength: 63
+                        pattern: '^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$'
+                    matchExpressions:
+                      type: array
+                      maxItems: 64
+                      items:
+                        type: object
+                        required: [key, operator]
+                        x-kubernetes-validations:
+                          - rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                            message: In and NotIn need values, and Exists and DoesNotExist take none
+                        properties:
+                          key: {type: string, minLength: 1}
+                          operator: {type: string, enum: [In, NotIn, Exists, DoesNotExist]}
+                          values: {type: array, items: *label}
+                min:
+                  description: The guarantee. Other groups may borrow what is idle, until this group needs it.
+                  <<: &amounts
+                    type: object
+                    maxProperties: 128
+                    x-kubernetes-validations:
+                      - rule: self.all(name, name.matches('^[!-~]+$') && size(name) <= 512)
+                        message: a resource name is ASCII with no spaces, such as cpu or nvidia.com/gpu
+                    additionalProperties:
+                      x-kubernetes-int-or-string: true
+                      minimum: 0
+                      maxLength: 64
+                      pattern: '^\+?(\d+\.?\d*|\.\d+)([numkMGTPE]|[KMGTPE]i|[eE][-+]?\d\d?)?$'
+                max:
+                  description: The ceiling, however much of the cluster is idle. A child takes its parent's for what this omits.
+                  <<: *amounts
+                weight:
+                  description: The group's pull on spare capacity. An omitted resource has its max, and a zero never borrows.
+                  <<: *amounts
+                lendingLimit:
+                  description: The most of its min that the group lends. It lends all of an omitted resource.
+                  <<: *amounts
+                reserveAfter:
+                  description: >-
+                    The age at which a pod that does not fit stops letting smaller ones pass. `0s` gives strict order,
+                    and `never` best effort. The default is the parent's, or else the server's --reserve-after.
+                  type: string
+                  maxLength: 64
+                  pattern: '^(never|(\d{1,9}(\.\d{1,9})?(ms|s|m|h|d))+)$'
+            status:
+              description: Written by fairweir. Its figures take in the group's descendants.
+              type: object
+              properties:
+                observedGeneration: {type: integer, format: int64}
+                used:
+                  description: What the group's admitted pods request.
+                  <<: &figures
+                    type: object
+                    additionalProperties: {type: string}
+                request:
+                  description: What the group's pods ask for, running or waiting, and at least what it does not lend.
+                  <<: *figures
+                runtime:
+                  description: What the group may use now.
+                  <<: *figures
+                effectiveMin:
+                  description: The min, scaled down only where the cluster cannot cover all the mins.
+                  <<: *figures
+                waitingPods:
+                  description: The pods that a scheduler is trying to place.
+                  type: integer
+                columns:
+                  description: The limits in force and the figures, rounded, for `kubectl get`.
+                  <<: *figures
+                invalid:
+                  description: >-
+                    While the object is invalid, JSON with its problems and any earlier spec that is in force.
+                    A restarted server reads it.
+                  type: string
+                conditions:
+                  description: Ready is true while the spec is valid and in force.
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [type]
+                  items:
+                    type: object
+                    required: [type, status, reason, message, lastTransitionTime]
+                    properties:
+                      type: {type: string}
+                      status: {type: string, enum: ["True", "False", Unknown]}
+                      reason: {type: string}
+                      message: {type: string}
+                      observedGeneration: {type: integer, format: int64}
+                      lastTransitionTime: {type: string, format: date-time}
