@@ -47,6 +47,7 @@ class Snapshot:
     specs: Mapping[str, QuotaSpec]
     spec_errors: Mapping[str, str]
     misread: Mapping[str, str]
+    namespaces: Mapping[str, Mapping[str, str]]
     capacity: ResourceList | None
     flavors: tuple[Flavor, ...]
     nodes: list[NodeInfo]
@@ -81,6 +82,9 @@ class Snapshot:
         """Fill an empty state. Parents go first, so that no group is placed twice."""
         state.now, specs = self.now, self.specs
         state.set_flavors(self.flavors)
+        for name, labels in self.namespaces.items():
+            state.put_namespace(name, labels)
+            yield
         for spec in (
             yield from sort_in_steps(list(specs.values()), lambda it: len(ancestry(it, specs.get)[0]))
         ):
@@ -173,6 +177,7 @@ def take_snapshot(state: QuotaState, evicted: Collection[str]) -> Steps[Snapshot
         specs={group.name: group.spec for group in groups},
         spec_errors={group.name: group.spec_error for group in groups if group.spec_error},
         misread=state.doubts.misread,
+        namespaces=dict(state.membership.namespaces.labels),
         capacity=state.stated_capacity,
         flavors=tuple(state.flavors.by_name.values()),
         nodes=sorted(nodes.nodes.values(), key=lambda node: nodes.number(node.name) or 0),
