@@ -39,6 +39,12 @@ def engine_rows(folder: Path, size: Size) -> Iterator[Row]:
     for shape, cycle in cycles.items():
         target = ("≤", 1 / 2 if shape.fanouts[1:] else 1 / 3)
         yield Row(f"Engine, pod cycle: {shape}", cycle, "µs", call, "µs, an empty call", target)
+    for fanouts in ((100,), (10, 10, 10)) if size.divisor == 1 else ((100,),):
+        pair = Shape(fanouts), Shape(fanouts, flavors=4)
+        plain, flavored = (
+            it.microseconds for it in engine.measure_in_turns(pair, size.of(4000), size.runs + 2)
+        )
+        yield Row(f"Engine, pod cycle: {pair[1]}", flavored, "µs", plain, "µs, with none", ("≤", 2))
     for scaled in (False, True):
         if (large := Shape((5000,), scaled)) in cycles:
             yield Row(

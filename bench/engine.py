@@ -5,7 +5,7 @@ from __future__ import annotations
 import statistics
 import time
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -27,7 +27,7 @@ class Figure:
 
 def measure(shapes: Iterable[Shape] = SHAPES, cycles: int = 4000, runs: int = 5) -> list[Figure]:
     """A cycle is `apply_pod`, `pre_filter`, `reserve` and `delete_pod` for a new pod."""
-    return [_measure(shape, cycles, runs) for shape in shapes]
+    return [measure_in_turns([shape], cycles, runs)[0] for shape in shapes]
 
 
 def run_cycles(manager: GroupQuotaManager, pods: Sequence[QuotaPod], staying: deque[str]) -> int:
@@ -47,18 +47,28 @@ def run_cycles(manager: GroupQuotaManager, pods: Sequence[QuotaPod], staying: de
     return granted
 
 
-def _measure(shape: Shape, cycles: int, runs: int) -> Figure:
+def measure_in_turns(shapes: Sequence[Shape], cycles: int = 4000, runs: int = 5) -> list[Figure]:
+    """The shapes take turns, so that their figures can be compared on a noisy machine."""
+    started = [_runs(shape, cycles) for shape in shapes]
+    found = zip(*([next(each) for each in started] for _ in range(runs)), strict=True)
+    return [
+        Figure(
+            shape, statistics.median(time for time, _ in its) * 1e6, statistics.mean(part for _, part in its)
+        )
+        for shape, its in zip(shapes, found, strict=True)
+    ]
+
+
+def _runs(shape: Shape, cycles: int) -> Iterator[tuple[float, float]]:
+    """Of each run: the seconds for one cycle, and the part of the pods that fitted."""
     load = contended(shape)
     manager, stream, staying = load.start(), new_pods(load.specs), deque[str]()
     run_cycles(manager, list(islice(stream, cycles // 10)), staying)
-    times, granted, asked = [], 0, 0
-    for _ in range(runs):
+    while True:
         pods = list(islice(stream, cycles))
         start = time.process_time()
-        granted += run_cycles(manager, pods, staying)
-        times.append((time.process_time() - start) / cycles)
-        asked += sum(pod.quota != DEFAULT for pod in pods)
-    return Figure(shape, statistics.median(times) * 1e6, granted / asked)
+        granted = run_cycles(manager, pods, staying)
+        yield (time.process_time() - start) / cycles, granted / sum(pod.quota != DEFAULT for pod in pods)
 
 
 def main() -> None:

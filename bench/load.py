@@ -6,6 +6,7 @@ runtime, and have more waiting.
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 import math
 import random
@@ -16,7 +17,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from quota import ResourceList
-from quota.elastic import DEFAULT, ROOT, GroupQuotaManager, QuotaPod, QuotaSpec
+from quota.elastic import DEFAULT, ROOT, Flavor, GroupQuotaManager, QuotaPod, QuotaSpec
 
 GPU = "nvidia.com/gpu"
 PODS_PER_GROUP = 30
@@ -37,6 +38,8 @@ class Shape:
     """How many children each group has, level by level."""
     scaled: bool = False
     """Whether the mins add up to more than the capacity, so that they are being scaled."""
+    flavors: int = 0
+    """The GPUs are in so many equal pools. Each leaf has half its min in one, and a third of its max in the next."""
 
     @property
     def leaves(self) -> int:
@@ -44,7 +47,7 @@ class Shape:
 
     def __str__(self) -> str:
         name = "x".join(map(str, self.fanouts)) if self.fanouts[1:] else f"flat {self.leaves:,}"
-        return f"{name}, mins scaled" if self.scaled else name
+        return name + ", mins scaled" * self.scaled + f", {self.flavors} flavors" * bool(self.flavors)
 
 
 SHAPES = tuple(
@@ -61,9 +64,11 @@ class Load:
     """Parents before their children."""
     pods: list[QuotaPod]
     """Those that fit have a `node_name`."""
+    flavors: Sequence[Flavor] = ()
 
     def start(self) -> GroupQuotaManager:
         manager = GroupQuotaManager()
+        manager.set_flavors(self.flavors)
         manager.set_capacity(self.capacity)
         manager.apply_quotas(self.specs)
         for pod in self.pods:
@@ -81,11 +86,13 @@ def contended(shape: Shape, pod_count: int | None = None, seed: int = 0) -> Load
     for pod in pods:
         demand.update(pod.requests.amounts)
     capacity = {resource: amount * 2 // 3 for resource, amount in demand.items()}
-    load = Load(ResourceList.from_amounts(capacity), _specs(rng, shape, capacity, ()), pods)
+    pool = ResourceList({GPU: capacity[GPU] // (shape.flavors or 1)})
+    flavors = [Flavor(f"model-{number}", capacity=pool) for number in range(shape.flavors)]
+    load = Load(ResourceList.from_amounts(capacity), _specs(rng, shape, capacity, ()), pods, flavors)
     manager = load.start()
     for number, pod in enumerate(pods):
-        if manager.reserve(pod).fits:
-            pods[number] = replace(pod, node_name=f"node-{number // 30}")
+        if (decision := manager.reserve(pod)).fits:
+            pods[number] = replace(pod, node_name=f"node-{number // 30}", flavor=decision.flavor)
     return load
 
 
@@ -122,7 +129,19 @@ def _specs(
         max=ResourceList.from_amounts({resource: amount * 3 for resource, amount in even.items()}),
         shared_weight=ResourceList(dict.fromkeys(even, rng.randint(1, 64))),
     )
-    return [spec, *descendants]
+    return [
+        _with_flavors(spec, shape.flavors, sum(path)) if shape.flavors and not below else spec,
+        *descendants,
+    ]
+
+
+def _with_flavors(spec: QuotaSpec, count: int, number: int) -> QuotaSpec:
+    own, other = (f"{GPU}@model-{each % count}" for each in (number, number + 1))
+    return dataclasses.replace(
+        spec,
+        min=spec.min + ResourceList({own: spec.min.amounts[GPU] // 2}),
+        max=spec.max + ResourceList({other: spec.max.amounts[GPU] // 3}),
+    )
 
 
 def _name(path: tuple[int, ...]) -> str:

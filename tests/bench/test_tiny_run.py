@@ -15,7 +15,7 @@ from tests.support.tools import require
 @pytest.mark.parametrize(
     ("part", "rows"),
     [
-        ("engine", 4),
+        ("engine", 5),
         ("grpc", 7),
         ("scheduler", 4),
         ("scale", 10),

@@ -67,13 +67,15 @@ def admit(
     A workload that accepts several flavors is tried on each.
     """
     group, charge = state.groups[request.group], request.charge
-    if charge.is_open and isinstance(request, Workload):
+    plain = check_quota(group, charge, state.options, exact=exact)
+    is_refused = not plain.fits and not (backfill and may_backfill(state, charge, plain))
+    # What is refused on the plain resources is refused on any flavor. If it is no demand, the flavors may tell why.
+    if charge.is_open and isinstance(request, Workload) and not (is_refused and request.info.is_demand):
         ask = partial(
             admit, state, backfill=backfill, exact=exact, is_queued=is_queued, avoid=avoid, cleared=cleared
         )
         return best_of(choices(state, as_on_node(state, request, cleared)), ask)
-    plain = check_quota(group, charge, state.options, exact=exact)
-    if not plain.fits and not (backfill and may_backfill(state, charge, plain)):
+    if is_refused:
         return Verdict(plain)
     if isinstance(request, GangWorkload) and (short := over_min(group, request.protected)):
         return Verdict(Decision(False, Reason.OVER_MIN, group.name, group.name, short))

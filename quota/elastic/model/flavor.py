@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 
+from quota.caches import cached
 from quota.elastic.model.charge import Amounts, Charge
 from quota.resources import NO_RESOURCES, ResourceList
 
@@ -46,11 +47,8 @@ class Flavors:
         self.named = frozenset(name for name in plain if "/" not in name)
         """Those that are not extended resources, such as cpu, are counted by flavor only where someone asks for it."""
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Flavors) and (self.by_name, self.named) == (other.by_name, other.named)
-
-    def __hash__(self) -> int:
-        return hash((*self.by_name, self.named))
+    def is_the_same_as(self, other: Flavors) -> bool:
+        return (self.by_name, self.named) == (other.by_name, other.named)
 
     def plain(self, name: str) -> str:
         """`gpu` of `gpu@h100`. Any other name is returned as it is, be it with a flavor that does not exist."""
@@ -70,10 +68,16 @@ class Flavors:
         return next(matching, NO_FLAVOR)
 
     def divided_part(self, requests: ResourceList) -> Amounts:
-        return {name: amount for name, amount in requests.amounts.items() if amount and self.divides(name)}
+        return _divided_part(self, requests) if self.by_name else {}
 
     def charged(self, charge: Charge, requests: ResourceList, flavors: tuple[str, ...]) -> Charge:
         """A pod's charge, given the flavors that it may run on. With just one, it is charged for that too."""
+        if charge.amounts == requests.amounts:
+            return _as_requested(self, requests, charge.non_preemptible, flavors)
+        return self.work_out(charge, requests, flavors)
+
+    def work_out(self, charge: Charge, requests: ResourceList, flavors: tuple[str, ...]) -> Charge:
+        """`charged`, with no cache."""
         amounts = {name: n for name, n in charge.amounts.items() if "@" not in name or name in requests}
         if len(flavors) == 1 and flavors[0]:
             amounts |= {flavored(name, flavors[0]): n for name, n in self.divided_part(requests).items()}
@@ -87,3 +91,15 @@ class Flavors:
             if (resource := self.plain(name)) != name:
                 sums[resource] = sums.get(resource, 0) + amount
         return amounts.max(ResourceList.from_amounts(sums)) if sums else amounts
+
+
+@cached(4096)
+def _divided_part(flavors: Flavors, requests: ResourceList) -> Amounts:
+    return {name: amount for name, amount in requests.amounts.items() if amount and flavors.divides(name)}
+
+
+@cached(4096)
+def _as_requested(
+    flavors: Flavors, requests: ResourceList, non_preemptible: bool, among: tuple[str, ...]
+) -> Charge:
+    return flavors.work_out(Charge(requests.amounts, non_preemptible), requests, among)

@@ -35,7 +35,8 @@ class Filter:
     def decide(self, info: PodInfo, exact: bool = False) -> Verdict:
         """For a pod that is not assigned. One that is no demand, or is not known, is judged as if it were.
 
-        Where the order is not enforced and nothing is reserved, quota alone decides, and no node is looked for.
+        Where the order is not enforced and nothing is reserved, quota alone decides, and no node is looked for
+        unless a flavor has to be chosen.
         """
         state = self._state
         if info.pod.gang and (verdict := self._with_its_gang(info, exact, places=not self._options.queue)):
@@ -46,11 +47,11 @@ class Filter:
             )
         if state.gangs.stale:
             self.catch_up(info.group)
-        decision = check_alone(state, info, exact)
-        if decision.fits and info.charge.is_open and not self._table.ranked:
-            if (verdict := self._passes_behind_all(info, exact)) and verdict.decision.fits:
-                return verdict
+        if info.charge.is_open and not info.membership_refusal:
+            if info.is_demand and self._queue is None:
+                return admit(state, Workload.of(info, state.now), exact=exact)
             return self.verdict(info, exact)
+        decision = check_alone(state, info, exact)
         if self._table.ranked if decision.fits else may_backfill(state, info.charge, decision):
             return self.verdict(info, exact)
         return Verdict(decision)

@@ -120,7 +120,7 @@ class QuotaState:
         """Replace them all. Running pods are charged for whatever flavor their nodes have then."""
         specs = [*(it.spec for it in self.tree if not coming or it.name != coming.name), coming]
         flavors = Flavors(given, [*chain(*map(_flavored_names, specs)), *(self.stated_capacity or ())])
-        if flavors == self.flavors:
+        if flavors.is_the_same_as(self.flavors):
             return
         self.flavors = flavors
         moved = self.tree.set_flavors(flavors)
