@@ -207,6 +207,7 @@ class GangSearch(Search):
         if whole.unmet():
             return None
         yield from whole.spare()
+        yield
         return Proposal(whole, places)
 
     def _clear(

@@ -121,12 +121,16 @@ class VictimSet:
 
     def _cuts_into_min(self) -> bool:
         claim, groups, used = self._claim, self._state.groups, partial(self._used, True)
-        return claim is not None and not all(
-            claim.has_its_min(account, used)
+        accounts = {
+            account
             for info, taken in self._taken.items()
             if taken.right and info.pod.terminates_at is None and info.group in groups
             for account, _ in groups[info.group].charges(info.charge)
-            if claim.is_above_min(account, self._used_at_first)
+        }
+        return claim is not None and not all(
+            claim.has_its_min(each, used)
+            for each in accounts
+            if claim.is_above_min(each, self._used_at_first)
         )
 
     def _used_at_first(self, account: Account) -> int:
