@@ -44,7 +44,7 @@ def is_shown(flavors: Flavors, group: QuotaInfo, account: Account) -> bool:
         return True
     if group.parent is None:
         return account.capacity != UNLIMITED
-    return resource in group.stated_max or resource in group.min or resource in group.spec.shared_weight
+    return resource in group.stated_max or resource in group.min or resource in group.spec.resource_names()
 
 
 class FigureReader:
