@@ -218,11 +218,17 @@ class AdmissionPass:
                 if workload and (places := admit(self._state, workload).places):
                     finish(self.gangs.give(workload, places))
         for each in (each for each in nominees if not each.gang):
-            node = None if each.is_held else admit(self._state, each.workload).node
-            if node is None and each.can_start and not each.is_held:
+            if each.is_held:
+                continue
+            # Like the filter, it takes room on any flavor that it accepts.
+            verdict = admit(self._state, each.workload.in_line)
+            node, workload = verdict.node, verdict.choice or each.workload
+            if node is None and each.can_start:
                 self._table.put(replace(each, can_start=False))
             elif node is not None and (not each.can_start or (node and node != each.node)):
-                self._table.put(replace(each, can_start=True, node=node or each.node, awaited=()))
+                self._table.put(
+                    replace(each, workload=workload, can_start=True, node=node or each.node, awaited=())
+                )
 
     def _check_node(self, node: str, each_one: bool) -> None:
         """Move what no longer fits on the node, the last first. The scheduler often chooses other nodes than these."""

@@ -224,6 +224,17 @@ def test_each_kind_of_member_gets_one_flavor_and_replacements_keep_to_it():
     assert world.bound() == {"train": 3}
 
 
+def test_a_nominee_takes_room_that_comes_free_on_another_flavor():
+    world = world_of(group("owner", {"gpu": 4}), group("borrower"), group("g", {"gpu": 4}))
+    world.recreates = False
+    world.add("borrower", gpu=4, on="a0")
+    [ending] = world.add("g", gpu=4, on="h0")
+    [nominee] = world.add("owner", gpu=4)
+    assert [plan.node for plan in world.reclaim()] == ["a0"]
+    world.delete(ending)
+    assert turns(world.manager) == {nominee.uid: "h0"}
+
+
 def test_a_gang_that_fits_only_across_flavors_is_too_large():
     world = world_of(group("g"))
     [member, _] = world.gang("g", "train", 2, gpu=4)
