@@ -16,6 +16,7 @@ from quota.elastic.nodes.amount_index import NodeSet
 from quota.elastic.queue.waiting import Waiting
 from quota.elastic.sharing.account import UNLIMITED, Account
 from quota.elastic.sharing.limits import over_runtime
+from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.state.deadlines import Deadlines
 from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.reservation import Kind, Reservation
@@ -109,6 +110,8 @@ class Triggers:
             # Demand for one flavor lowers what others may have of it, although their runtimes may not show that.
             self._turns_doubtful |= is_used or (now is not None and len(info.flavors) == 1)
         group = state.groups.get(info.group)
+        if takes_its_flavor and group and _is_waited_for(group, info.charge):
+            self._turns_doubtful = True
         use_moves_shares = state.options.guarantee_usage or not (group and group.shares)
         if not is_same_demand or (was_used != is_used and use_moves_shares):
             self._move_runtimes(can_rise=was is not None)
@@ -310,6 +313,12 @@ class Triggers:
     def _free(self, node: str) -> None:
         self.freed = True
         self.fresh_nodes |= self._state.nodes.only(node)
+
+
+def _is_waited_for(group: QuotaInfo, charge: Charge) -> bool:
+    """Whether other pods wait for just this flavor. Shares of it then bind, and one more pod on it may lower them."""
+    flavored = [account for account, _ in group.charges(charge) if account.plain]
+    return any(level.child_request > level.used for account in flavored for level in account.lineage())
 
 
 def _has_flavor_of(own: Reservation, info: PodInfo) -> bool:
