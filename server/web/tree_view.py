@@ -132,8 +132,8 @@ def _limits(group: GroupView, each: Figures) -> list[list[str]]:
 
 def _flavor_limits(group: GroupView, each: Figures, plain: Figures) -> list[list[str]]:
     """Only those that are the flavor's own."""
-    own = {"min": each.min, "max": each.max != plain.max, "capacity": True, NO_LIMIT: True}
-    return [words for words in _limits(group, each) if own.get(words[0])]
+    own = {"min": each.min, "max": each.max != plain.max, "runtime": False, "pool": False}
+    return [words for words in _limits(group, each) if own.get(words[0], True)]
 
 
 def _problem(outline: Outline, group: GroupView) -> str:

@@ -54,7 +54,7 @@ class GangNeeds:
         text = f"needs {amount_text(name, self.requests[name])} {name}" if name else "needs room"
         text += f" on {self.nodes} node{'s' * (self.nodes != 1)}" if self.nodes else f" for {pods}"
         if any(self.flavors):
-            text += f" of flavor {' and '.join(filter(None, self.flavors))}"
+            text += f" {'of flavor' if self.nodes else 'on'} {' and '.join(filter(None, self.flavors))}"
         if self.topology:
             text += f" with one value of {self.topology}"
             if self.domain is None:

@@ -169,6 +169,8 @@ class Explainer:
         self, found: Findings, chosen: Workload, options: _Options
     ) -> Steps[Findings]:
         """On the other flavors where it is quota that refuses it. Those that have room come first."""
+        if chosen.charge.is_open and found.remedies:
+            return found
         state, remedies = self._state, {each.steps: each for each in found.remedies}
         refused = [
             each for each, it in options.items() if it.decision.shortfalls and each.charge != chosen.charge

@@ -24,6 +24,8 @@ def flavor_lines(found: Findings, limits: Limits) -> Iterator[str]:
     for each in found.by_flavor:
         yield f"Flavor: on {flavor_names(each.flavors)}, {_standing(each, noun, limits)}."
     if not others:
+        if any(found.flavors) and not found.by_flavor:
+            yield f"Flavor: the {noun} accepts only {its}."
         return
     verb = "is" if len(found.other_flavors) == 1 else "are"
     if found.by_flavor or not any(found.flavors):
