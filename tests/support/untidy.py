@@ -1,11 +1,12 @@
 """Seeded clusters in mid-flight: unequal nodes, taints and selectors, with holds, turns, heads and nominees."""
 
+import dataclasses
 import random
 
 from msgspec.structs import replace
 
 from quota import ResourceList
-from quota.elastic import DEFAULT, QuotaPod
+from quota.elastic import DEFAULT, Flavor, QuotaPod
 from quota.elastic.model.placement import Placement
 from quota.objects.meta import Labels
 from quota.objects.node import Taint
@@ -83,12 +84,16 @@ class QueueWorld(World):
 
 
 class UntidyWorld(QueueWorld):
+    random_specs, random_node, random_pod = map(staticmethod, (generated_specs, random_node, random_pod))
+    given_flavors = ()
+
     def __init__(self, seed):
         rng = random.Random(seed)
         super().__init__(
-            *generated_specs(rng),
-            nodes=[random_node(rng, f"n{number}") for number in range(rng.randint(1, 5))],
+            *self.random_specs(rng),
+            nodes=[self.random_node(rng, f"n{number}") for number in range(rng.randint(1, 5))],
             seed=seed,
+            flavors=self.given_flavors,
             backfill=rng.random() < 0.5,
             check_parent=rng.random() < 0.85,
             guarantee_usage=rng.random() < 0.1,
@@ -103,7 +108,7 @@ class UntidyWorld(QueueWorld):
         running = [pod for pod in self.pods.values() if pod.node_name]
         waiting = rng.choice(self.waiting() or [None])
         if roll < 0.3:
-            for pod in [random_pod(rng)] * rng.choice([1, 1, 3]):
+            for pod in [self.random_pod(rng)] * rng.choice([1, 1, 3]):
                 self.create(pod)
         elif roll < 0.42:
             self.schedule(rng.choice([0.3, 1]))
@@ -129,19 +134,55 @@ class UntidyWorld(QueueWorld):
             engine.end_holds(self.now)
             self.expire(self.now)
         elif roll < 0.91:
-            spec = rng.choice(generated_specs(rng))
+            spec = rng.choice(self.random_specs(rng))
             self.specs[spec.name] = spec
             self.state.put_quota(spec)
         elif roll < 0.93:
-            self.nodes[name] = random_node(rng, name := f"n{rng.randrange(5)}")
+            self.nodes[name] = self.random_node(rng, name := f"n{rng.randrange(5)}")
             engine.put_node(name, self.nodes[name])
         else:
             for _ in zip(range(rng.randrange(8)), queue_of(engine).run(), strict=False):
                 pass
 
 
-def untidy_world(seed, steps=60):
-    world = UntidyWorld(seed)
+class FlavoredWorld(UntidyWorld):
+    """GPUs come in two flavors, and some nodes have neither. Some pods select one, and groups name them at random."""
+
+    given_flavors = Flavor("a", node_labels={"model": "a"}, order=1), Flavor("h", node_labels={"model": "h"})
+
+    @staticmethod
+    def random_node(rng, name):
+        plain = random_node(rng, name)
+        return replace(plain, labels=Labels({**plain.labels, "model": rng.choice("aaahhhc")}))
+
+    @staticmethod
+    def random_pod(rng, uid="", created=0.0):
+        pod = random_pod(rng, uid, created)
+        if model := rng.choice(["", "", "", "a", "h"]):
+            placement = pod.placement or Placement()
+            selector = Labels({**placement.node_selector, "model": model})
+            pod = replace(pod, placement=replace(placement, node_selector=selector))
+        return pod
+
+    @staticmethod
+    def random_specs(rng):
+        specs, left = [], {}
+        for spec in generated_specs(rng):
+            mins, maxes, spare = {}, {}, spec.min.amounts["gpu"]
+            above = left.get(spec.parent) or {"gpu@a": 12, "gpu@h": 12}
+            for name in above:
+                if amount := min(above[name], spare, rng.choice([0, 0, 2, 4, 12])):
+                    mins[name], spare, above[name] = amount, spare - amount, above[name] - amount
+                if not spec.is_parent and rng.random() < 0.3:
+                    maxes[name] = amount + rng.choice([0, 1, 2, 4])
+            left[spec.name] = {name: mins.get(name, 0) for name in above}
+            more = {"min": spec.min + ResourceList(mins), "max": spec.max.max(ResourceList(maxes))}
+            specs.append(dataclasses.replace(spec, **more))
+        return specs
+
+
+def untidy_world(seed, steps=60, kind=UntidyWorld):
+    world = kind(seed)
     for _ in range(steps):
         world.step()
     world.run_pass()

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from quota import ResourceList
 from quota.elastic import Gang, QuotaPod, Reason
+from quota.elastic.admission.admit import check_alone
 from quota.elastic.engine import (
     BUILT_IN,
     Change,
@@ -27,19 +28,26 @@ from quota.elastic.engine import (
 )
 from quota.elastic.model.placement import Placement
 from quota.elastic.sharing.limits import check_quota
+from quota.elastic.state.flavor_choices import choices
 from quota.objects.meta import Labels
 from quota.steps import finish
 from server.simulator.policy import Policy
 from server.simulator.replay import replay
-from tests.support.generated_states import generated_specs
 from tests.support.inside import queue_of, turns
 from tests.support.reclaim_world import World, group, node
 from tests.support.simulated import seeded
-from tests.support.untidy import QueueWorld, UntidyWorld, random_pod, untidy_world
+from tests.support.untidy import FlavoredWorld, QueueWorld, UntidyWorld, untidy_world
 
 STATES = int(os.environ.get("FAIRWEIR_TEST_STATES", "300"))
 BATCH = 150
-batches = pytest.mark.parametrize("seeds", [range(n, n + BATCH) for n in range(0, STATES, BATCH)], ids=str)
+batches = pytest.mark.parametrize(
+    ("seeds", "kind"),
+    [
+        pytest.param(range(n, n + size), kind, id=f"{kind.__name__}-{n}")
+        for kind, states, size in ((UntidyWorld, STATES, BATCH), (FlavoredWorld, STATES // 6, BATCH // 3))
+        for n in range(0, states, size)
+    ],
+)
 
 
 @contextmanager
@@ -70,11 +78,11 @@ def reservations(world):
 
 
 @batches
-def test_the_filter_the_waker_and_explain_agree(seeds):
+def test_the_filter_the_waker_and_explain_agree(seeds, kind):
     seen = Counter()
     for seed in seeds:
         with noting(seed):
-            world = untidy_world(seed)
+            world = untidy_world(seed, kind=kind)
             engine, queued = (
                 world.manager,
                 [pod for pod in pending(world) if world.state.pods.infos[pod.uid].is_demand],
@@ -85,6 +93,12 @@ def test_the_filter_the_waker_and_explain_agree(seeds):
                 found = finish(explainer.explain(pod, None, no_budgets, 0))
                 assert (found.status is findings.PodStatus.FITS) == (pod.uid in starting)
                 assert found.decision.reason is engine.pre_filter(pod).reason
+                assert wording.headline(found) and list(wording.details(found, "on", shadow=False))
+                if found.by_flavor:
+                    assert found.status in {each.status for each in found.by_flavor}
+                    assert any(each.status.name == "FITS" for each in found.by_flavor) == (
+                        pod.uid in starting
+                    )
                 if (
                     found.decision.reason in (Reason.QUEUED, Reason.KEPT_FOR_ANOTHER)
                     and pod.quota in world.specs
@@ -107,10 +121,10 @@ def test_the_filter_the_waker_and_explain_agree(seeds):
 
 
 @batches
-def test_looking_only_at_what_changed_misses_nothing(seeds):
+def test_looking_only_at_what_changed_misses_nothing(seeds, kind):
     for seed in seeds:
         with noting(seed):
-            world = UntidyWorld(seed)
+            world = kind(seed)
             for _ in range(25):
                 for _ in range(world.rng.randint(1, 4)):
                     world.step()
@@ -122,10 +136,10 @@ def test_looking_only_at_what_changed_misses_nothing(seeds):
 
 
 @batches
-def test_all_the_turns_can_be_used_together_in_any_order(seeds):
+def test_all_the_turns_can_be_used_together_in_any_order(seeds, kind):
     for seed in seeds:
         with noting(seed):
-            world = untidy_world(seed)
+            world = untidy_world(seed, kind=kind)
             ready = list(turns(world.manager).items())
             world.rng.shuffle(ready)
             for uid, place in ready:
@@ -141,13 +155,13 @@ def test_all_the_turns_can_be_used_together_in_any_order(seeds):
 
 
 @batches
-def test_check_says_of_a_new_pod_what_the_filter_does(seeds):
+def test_check_says_of_a_new_pod_what_the_filter_does(seeds, kind):
     outcomes = Counter()
     for seed in seeds:
         with noting(seed):
-            world = untidy_world(seed)
+            world = untidy_world(seed, kind=kind)
             for number in range(4):
-                pod, before = random_pod(world.rng, f"-new-{number}", math.inf), turns(world.manager)
+                pod, before = world.random_pod(world.rng, f"-new-{number}", math.inf), turns(world.manager)
                 [start] = finish(world.manager.predict_starts([Replicas(pod, 1)]))
                 assert turns(world.manager).keys() == before.keys()
                 world.put(pod)
@@ -165,30 +179,74 @@ def test_check_says_of_a_new_pod_what_the_filter_does(seeds):
 
 
 @batches
-def test_check_counts_the_replicas_that_then_start(seeds):
+def test_check_counts_the_replicas_that_then_start(seeds, kind):
     counts = Counter()
     for seed in seeds:
         with noting(seed):
-            world = untidy_world(seed)
+            world = untidy_world(seed, kind=kind)
             world.follow_turns()
-            pod = random_pod(world.rng, "new", math.inf)
+            pod = world.random_pod(world.rng, "new", math.inf)
             [start] = finish(world.manager.predict_starts([Replicas(pod, 6)]))
             for number in range(6):
                 world.put(replace(pod, uid=f"new-{number}"))
             started = world.follow_turns()
             if all(uid.startswith("new") for uid in started):
                 assert start.count == len(started)
+                flavors = [each for uid in started for each in world.state.pods.infos[uid].flavors]
+                assert start.by_flavor == Counter(flavors)
                 counts[start.count] += 1
-    assert len(counts) > 3 and counts.total() > BATCH * 0.8
+    assert len(counts) > 3 and counts.total() > len(seeds) * 0.8
+
+
+def test_a_pod_starts_on_the_other_flavor_or_after_the_raise_that_explain_offers():
+    tried = Counter()
+    for seed in range(STATES // 6):
+        with noting(seed):
+            world = untidy_world(seed, kind=FlavoredWorld)
+            explainer = world.manager.explainer(lambda pod: findings.Owner("Pod", pod.key))
+            pods = [pod for pod in pending(world) if pod.quota in world.specs and "gpu" in pod.requests]
+            for pod in pods:
+                found = finish(explainer.explain(pod, None, no_budgets, 0))
+                raises = [
+                    each
+                    for each in found.remedies
+                    if each.sufficient and all(step.action.name.startswith("RAISE") for step in each.steps)
+                ]
+                if found.other_flavors:
+                    selector = Labels({**pod.placement.node_selector, "model": found.other_flavors[0]})
+                    pod = world.put(replace(pod, placement=replace(pod.placement, node_selector=selector)))
+                    tried["started" if scheduler_would_start(world, pod) else "overtaken"] += 1
+                    break
+                if raises and any("@" in step.resource for step in raises[-1].steps):
+                    change = Change(tuple(raised_specs(world, raises[-1])))
+                    assert not [each for each in finish(world.manager.review(change)) if each.is_new]
+                    for spec in change.specs:
+                        world.state.put_quota(spec)
+                    assert check_alone(world.state, world.state.pods.infos[pod.uid]).fits
+                    tried["raised"] += 1
+                    break
+    assert tried["raised"] > 3 and tried["started"] > 2 + 10 * tried["overtaken"], tried
+
+
+def raised_specs(world, remedy):
+    specs = {}
+    for step in remedy.steps:
+        spec, field = (
+            specs.get(step.group, world.state.groups[step.group].spec),
+            step.action.name[-3:].lower(),
+        )
+        limit = getattr(spec, field).max(ResourceList.from_amounts({step.resource: step.amount}))
+        specs[step.group] = dataclasses.replace(spec, **{field: limit})
+    return specs.values()
 
 
 @batches
-def test_what_if_says_who_then_starts(seeds):
+def test_what_if_says_who_then_starts(seeds, kind):
     changed = 0
     for seed in seeds:
         with noting(seed):
-            world, unchanged = untidy_world(seed), untidy_world(seed)
-            specs = tuple(generated_specs(random.Random(-seed - 1)))
+            world, unchanged = untidy_world(seed, kind=kind), untidy_world(seed, kind=kind)
+            specs = tuple(world.random_specs(random.Random(-seed - 1)))
             forecast = finish(world.manager.simulate_change(Change(specs), None, 1000))
             for spec in specs:
                 world.state.put_quota(spec)
@@ -201,7 +259,7 @@ def test_what_if_says_who_then_starts(seeds):
             assert {each.pod.uid for each in forecast.started.first} == started[0] - started[1]
             assert {each.pod.uid for each in forecast.held_back.first} == started[1] - started[0]
             changed += forecast.started.total > 0
-    assert changed > BATCH / 10
+    assert changed > len(seeds) / 10
 
 
 @pytest.mark.parametrize("seed", range(STATES // 10))
@@ -242,18 +300,22 @@ class GangWorld(UntidyWorld):
         rng = self.rng
         if rng.random() > 0.12:
             return super().step()
-        pod, size = random_pod(rng), rng.choice([1, 2, 2, 3])
+        pod, size = self.random_pod(rng), rng.choice([1, 2, 2, 3])
         gang = Gang(f"gang-{next(self._serial)}", size, rng.choice(["", "", "zone"]))
         members = [replace(pod, gang=gang)] * (size + rng.choice([-1, 0, 0, 0, 1]))
         if members and (roll := rng.random()) < 0.3:
-            members[0] = replace(random_pod(rng), quota=pod.quota, gang=gang)
+            members[0] = replace(self.random_pod(rng), quota=pod.quota, gang=gang)
             if roll < 0.1:
                 members[0] = replace(pod, gang=replace(gang, later_requests=pod.requests))
         return [self.create(each) for each in members]
 
 
-def gang_world(seed):
-    world = GangWorld(seed)
+class FlavoredGangWorld(GangWorld, FlavoredWorld):
+    pass
+
+
+def gang_world(seed, kind):
+    world = (FlavoredGangWorld if kind is FlavoredWorld else GangWorld)(seed)
     for _ in range(60):
         world.step()
     world.run_pass()
@@ -276,11 +338,11 @@ def start_gangs_whole(world):
 
 
 @batches
-def test_the_filter_the_waker_and_explain_agree_on_gangs(seeds):
+def test_the_filter_the_waker_and_explain_agree_on_gangs(seeds, kind):
     seen = Counter()
     for seed in seeds[::4]:
         with noting(seed):
-            world = gang_world(seed)
+            world = gang_world(seed, kind)
             engine, waiting = world.manager, pending(world)
             starting = {pod.uid for pod in waiting if scheduler_would_start(world, pod)}
             starting &= {uid for uid, info in world.state.pods.infos.items() if info.is_demand}
@@ -310,11 +372,11 @@ def test_the_filter_the_waker_and_explain_agree_on_gangs(seeds):
 
 
 @batches
-def test_a_gang_may_change_at_any_pause_of_its_explanation(seeds):
+def test_a_gang_may_change_at_any_pause_of_its_explanation(seeds, kind):
     pauses = 0
     for seed in seeds[::8]:
         with noting(seed):
-            world = gang_world(seed)
+            world = gang_world(seed, kind)
             explainer = world.manager.explainer(lambda pod: findings.Owner("Pod", pod.key))
             for pod in [each for each in world.pods.values() if each.gang][:6]:
                 for _ in explainer.explain(pod, None, no_budgets, 50):
@@ -330,11 +392,11 @@ def test_a_gang_may_change_at_any_pause_of_its_explanation(seeds):
 
 
 @batches
-def test_each_raised_limit_that_explain_offers_admits_the_whole_gang(seeds):
+def test_each_raised_limit_that_explain_offers_admits_the_whole_gang(seeds, kind):
     tried = 0
     for seed in seeds[::4]:
         with noting(seed):
-            world = gang_world(seed)
+            world = gang_world(seed, kind)
             explainer = world.manager.explainer(lambda pod: findings.Owner("Pod", pod.key))
             raised = [
                 (pod, remedy)
@@ -344,16 +406,16 @@ def test_each_raised_limit_that_explain_offers_admits_the_whole_gang(seeds):
                 if remedy.sufficient and all(step.action.name.startswith("RAISE") for step in remedy.steps)
             ]
             for pod, remedy in raised[:1]:
-                for step in remedy.steps:
-                    spec, field = world.state.groups[step.group].spec, step.action.name[-3:].lower()
-                    limit = getattr(spec, field).max(ResourceList.from_amounts({step.resource: step.amount}))
-                    world.state.put_quota(dataclasses.replace(spec, **{field: limit}))
+                for spec in raised_specs(world, remedy):
+                    world.state.put_quota(spec)
                 finish(world.state.gang_review.catch_up())
                 gang = world.state.gangs.of(pod)
                 if gang.workload:
-                    assert check_quota(
-                        world.state.groups[gang.group], gang.workload.charge, world.options
-                    ).fits
+                    assert any(
+                        check_quota(world.state.groups[gang.group], each.charge, world.options).fits
+                        for each in choices(world.state, gang.workload)
+                        if remedy.flavors in ((), each.flavors)
+                    )
                 else:
                     assert gang.refusal.reason is Reason.GANG_TOO_LARGE
                 tried += 1
@@ -361,12 +423,12 @@ def test_each_raised_limit_that_explain_offers_admits_the_whole_gang(seeds):
 
 
 @batches
-def test_what_if_says_which_gangs_then_start(seeds):
+def test_what_if_says_which_gangs_then_start(seeds, kind):
     gangs = 0
     for seed in seeds[::4]:
         with noting(seed):
-            world, unchanged = gang_world(seed), gang_world(seed)
-            specs = tuple(generated_specs(random.Random(-seed - 1)))
+            world, unchanged = gang_world(seed, kind), gang_world(seed, kind)
+            specs = tuple(world.random_specs(random.Random(-seed - 1)))
             forecast = finish(world.manager.simulate_change(Change(specs), None, 1000))
             for spec in specs:
                 world.state.put_quota(spec)
