@@ -222,12 +222,12 @@ class AdmissionPass:
                 continue
             # Like the filter, it takes room on any flavor that it accepts.
             verdict = admit(self._state, each.workload.in_line)
-            node, workload = verdict.node, verdict.choice or each.workload
+            node, choice = verdict.node, verdict.choice or each.workload
             if node is None and each.can_start:
                 self._table.put(replace(each, can_start=False))
             elif node is not None and (not each.can_start or (node and node != each.node)):
                 self._table.put(
-                    replace(each, workload=workload, can_start=True, node=node or each.node, awaited=())
+                    replace(each, workload=choice, can_start=True, node=node or each.node, awaited=())
                 )
 
     def _check_node(self, node: str, each_one: bool) -> None:
