@@ -124,6 +124,9 @@ class Explainer:
             return replace(found, status=PodStatus.HELD) if info.is_assigned else found
         in_line, workload = workload, _chosen(state, workload, verdict)
         found = _for_choice(found, workload, options)
+        if verdict.choice and verdict.choice is not workload and isinstance(workload, GangWorkload):
+            # The gang has been admitted, and its members' flavors are settled.
+            found = replace(found, flavors=verdict.choice.flavors, by_flavor=())
         if state.knows_nodes and not state.nodes.accepting(info.pod) and not gang:
             found = replace(found, unsuited=unsuited_nodes(state, info))
             if not info.has_unknown_node and not state.nodes.any_large_enough(info.pod.requests):

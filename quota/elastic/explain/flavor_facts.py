@@ -47,7 +47,8 @@ def _verdict(state: QuotaState, filter_: Filter, choice: Workload) -> Verdict:
     with Trial(state) as trial:
         if not choice.info.is_demand:
             trial.add_demand(group, choice.in_line.charge)
-        return admit(state, choice, exact=True) if gang else filter_.admit(choice, exact=True)
+        with filter_.up_to_date(choice):
+            return admit(state, choice, exact=True) if gang else filter_.admit(choice, exact=True)
 
 
 def flavors_that_would_do(state: QuotaState, workload: Workload) -> Steps[tuple[str, ...]]:

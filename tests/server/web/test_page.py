@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from quota.objects.kinds import PODS
-from server.rpc.generated import quota_pb2, scheduler_pb2
+from server.rpc.generated import quota_pb2, scheduler_pb2, spec_pb2
 from tests.support.browser import browser  # noqa: F401
 from tests.support.sandbox_objects import SandboxObjects
 from tests.support.scripted_api import ScriptedApi
@@ -210,3 +210,31 @@ def test_a_waiting_gang_is_one_row_and_its_name_stays_text(serve, page):
         f"vision/{MARKUP} has a minimum of 6 pods; 6 exist and none runs"
     )
     assert not page.locator("img").count()
+
+
+def test_flavors_are_drawn_under_their_resource_where_a_group_names_or_uses_them(serve, page):
+    server, gpu = serve(), "nvidia.com/gpu"
+    flavors = [spec_pb2.Flavor(name=name, capacity={gpu: "8"}) for name in ("a100", "h100", "l4", "t4")]
+    server.quotas.SetFlavors(quota_pb2.SetFlavorsRequest(flavors=flavors))
+    for name, mins, maxes in (("llm", {f"{gpu}@h100": "6"}, {}), ("interns", {}, {f"{gpu}@h100": "2"})):
+        spec = spec_pb2.QuotaSpec(name=name, min=mins, max={gpu: "32", **maxes}, namespaces=[name])
+        server.quotas.ApplyQuota(quota_pb2.ApplyQuotaRequest(quota=spec))
+    apply(
+        server,
+        pod("train", "llm", 4, node_name="node", flavor="h100"),
+        pod("tune", "llm", 5, node_name="node", flavor="a100"),
+        pod("first", "interns", 2, node_name="node", flavor="h100"),
+        pod("second", "interns", 1, flavor="h100"),
+    )
+    page.goto(server.http_url)
+    expect(row(page, "(cluster)").locator(".flavor")).to_have_text(
+        ["5 a100 capacity 8", "6 h100 capacity 8", "0 l4 capacity 8", "0 t4 capacity 8"]
+    )
+    expect(row(page, "llm").locator(".flavor")).to_have_text(["5 a100", "4 h100 min 6 can lend 2"])
+    expect(row(page, "interns").locator(".flavor")).to_have_text(["2 h100 max 2"])
+    page.locator("summary").click()
+    expect(page.locator("dl")).to_contain_text("No h100 is free in its quota; a100, l4 and t4 are.")
+    page.screenshot(path="/tmp/vw/wide.png")
+    page.set_viewport_size({"width": 360, "height": 800})
+    page.screenshot(path="/tmp/vw/narrow.png")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
