@@ -119,9 +119,10 @@ class FlavoredChecker(Checker):
 
     def _judge_waiting(self, facts):
         for of in {pod.of for pod in facts.staying if pod.of.gang_size and GPU in pod.of.requests}:
-            names = {facts.name_on(pod.node) for pod in facts.running(of)}
+            nodes = [facts.nodes[pod.node] for pod in facts.running(of)]
+            names = {facts.name_on(node.name) for node in nodes if node.state == "up"}
             self._require(
-                "Whole in one flavor", len(names) == 1 or of in self._damaged, f"{of} is on {names}"
+                "Whole in one flavor", len(names) <= 1 or of in self._damaged, f"{of} is on {names}"
             )
         firsts = {pod.of: pod for pod in reversed(facts.waiting)}
         for pod in map(facts.unit, (each for each in firsts.values() if each in facts.demand)):

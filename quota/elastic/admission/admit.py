@@ -68,7 +68,9 @@ def admit(
     """
     group, charge = state.groups[request.group], request.charge
     plain = check_quota(group, charge, state.options, exact=exact)
-    is_refused = not plain.fits and not (backfill and may_backfill(state, charge, plain))
+    is_refused = not plain.fits and not (
+        backfill and (may_backfill(state, charge, plain) or _keeps_its_claim(state, request, plain))
+    )
     # What is refused on the plain resources is refused on any flavor. If it is no demand, the flavors may tell why.
     if charge.is_open and isinstance(request, Workload) and not (is_refused and request.info.is_demand):
         ask = partial(
@@ -104,6 +106,16 @@ def admit(
     else:
         node = cleared or find_node(state, request, ahead, avoid)
     return Verdict(plain if node is None else decision, ahead.rank, node, displaces, places)
+
+
+def _keeps_its_claim(state: QuotaState, request: Request, refusal: Decision) -> bool:
+    """A nominee's runtime may since have been used up by a pod that a min of the other kind exempts from it.
+
+    Its victims would then have gone in vain, so it is held only to the limits of backfill.
+    """
+    own = state.reservations.by_uid.get(request.uid) if state.groups[request.group].has_flavors else None
+    is_due = own is not None and own.kind is Kind.RECLAIM and own.victims_gone
+    return is_due and refusal.reason is Reason.OVER_RUNTIME and not request.charge.non_preemptible
 
 
 def best_of(confined: Iterable[Workload], verdict_on: Callable[[Workload], Verdict]) -> Verdict:
@@ -159,7 +171,7 @@ def tier_of(state: QuotaState, request: Request, plain: Decision) -> Tier:
     """
     table, group = state.reservations, state.groups[request.group]
     own = table.by_uid.get(request.uid)
-    if not plain.fits:
+    if not (plain.fits or _keeps_its_claim(state, request, plain)):
         return Tier.BACKFILL if plain.limited_by == group.name else Tier.BACKFILL_PAST_ANCESTOR
     if group.name == SYSTEM or request.priority >= SYSTEM_CRITICAL_PRIORITY:
         return Tier.CRITICAL

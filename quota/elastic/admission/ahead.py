@@ -74,8 +74,13 @@ class Ahead:
         return each.blocks(self._request, self.rank, self.own)
 
     def blocks_on_node(self, each: Reservation) -> bool:
-        """A nominee has a node of its own, and keeps off every other nominee's. A gang leaves all others their room."""
+        """A nominee has a node of its own, and keeps off every other nominee's. A gang leaves all others their room.
+
+        That is not so for a later one that waits for what is left over, since the room that is free now is not its own.
+        """
         own = self.own
+        if own and own.gang and own.rank < each.rank and each.leftover_at > self._state.now:
+            return False
         if own and own.kind.is_nomination and each.kind.is_nomination and (own.gang or each.node != own.node):
             return not own.gang or own.gang != each.gang
         return self.blocks(each)

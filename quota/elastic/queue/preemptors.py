@@ -26,7 +26,8 @@ class Preemptors:
             self._table.drop(uid)
         elif node and workload.info.nomination_seen != node and not (own and own.kind is Kind.RECLAIM):
             confined = as_on_node(self._state, workload, node)
-            self._put(Reservation(confined, Kind.PREEMPTION, Tier.NOMINATED, node, self._state.now))
+            since = self._table.time_of_nomination(self._state.now)
+            self._put(Reservation(confined, Kind.PREEMPTION, Tier.NOMINATED, node, since))
         workload.info.nomination_seen = node
 
     def note_terminating(self, node: str) -> None:

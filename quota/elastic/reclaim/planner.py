@@ -226,7 +226,9 @@ class Planner:
                 or gang.key in self._state.reservations.of_gang
             ):
                 return False
-            if not all(each.uid in gang.startable for each in workload.members):
+            # Those that run may have been chosen as victims in this very round.
+            is_intact = len(workload.running) == len(gang.started)
+            if not (is_intact and all(each.uid in gang.startable for each in workload.members)):
                 return False
         else:
             # Its gang may have been chosen as a victim in this very round.

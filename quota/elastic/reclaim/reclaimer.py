@@ -50,7 +50,6 @@ class Reclaimer:
         self.fruitless: dict[Shape, float] = {}
         """The shapes that are not searched for, and until when."""
         self.abandoned = 0
-        self._last_nominated = -math.inf
         self.evicted: set[str] = set()
         """The victims that are not yet seen to be terminating."""
         self.approvals, self.cycles = Approvals(state), Cycles(state)
@@ -179,8 +178,7 @@ class Reclaimer:
         state, infos, awaited = self.state, self.state.pods.infos, {node: list[str]() for node in nominees}
         for uid in plan.awaited:
             awaited.get(infos[uid].pod.node_name if uid in infos else "", awaited[plan.node]).append(uid)
-        # A plan counts on the earlier ones, so it must rank behind them even if the clock has not moved.
-        since = self._last_nominated = max(state.now, math.nextafter(self._last_nominated, math.inf))
+        since = state.reservations.time_of_nomination(state.now)
         expires = plan.free_at + TIME_TO_BIND + _TIME_TO_EVICT * len(plan.victims) * bool(plan.gang)
         for node, there in nominees.items():
             for workload in there:

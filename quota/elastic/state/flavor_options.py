@@ -44,7 +44,8 @@ class FlavorOptions:
             return _found(self._witnesses(pod))
         if state is PodState.BOUND and (node := self._nodes.nodes.get(pod.node_name)):
             return (node.flavor,)
-        if len(given) != 1 or given[0] not in self.flavors.by_name:
+        is_on_unknown_node = state is PodState.BOUND and self._nodes.nodes
+        if is_on_unknown_node or len(given) != 1 or given[0] not in self.flavors.by_name:
             given = (pod.flavor,) if pod.flavor in self.flavors.by_name else (NO_FLAVOR,)
         return given
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 
 from quota.elastic.model.charge import Charge, add_amounts
-from quota.elastic.model.flavor import Flavors
+from quota.elastic.model.flavor import NO_FLAVOR, Flavors
 from quota.elastic.model.options import Options
 from quota.elastic.model.placement import Placement
 from quota.elastic.model.pod import (
@@ -185,7 +185,10 @@ class PodCache:
         """Call it when a node has changed; with `checks_changed`, the resources that nodes are checked for have too."""
         node = self._nodes.nodes.get(name)
         for info in self._nodes.pods_on(name):
-            if info.pod.terminates_at is not None or (node and info.flavors not in ((), (node.flavor,))):
+            if info.pod.terminates_at is not None or info.flavors not in (
+                (),
+                (node.flavor if node else NO_FLAVOR,),
+            ):
                 self.refresh(info)
         for info in self.flavor_options.node_changed(name, checks_changed):
             self.refresh(info)

@@ -77,12 +77,18 @@ class Reservations:
         """By node: the head that keeps it from other groups."""
         self._draining_nodes: tuple[int, NodeSet] = (-1, 0)
         self._awaited_by: dict[str, str] = {}
+        self._last_nominated = -math.inf
         self._replaced: list[dict[str, Reservation | None]] = []
         """For each checkpoint: what those that have changed since had then."""
 
     def start_hold(self, pod: QuotaPod, now: float | None) -> None:
         duration = max(self._hold_time, CLAIMS_HOLD_TIME) if pod.has_claims else self._hold_time
         self.holds.set(pod.uid, math.inf if now is None else now + duration)
+
+    def time_of_nomination(self, now: float) -> float:
+        """A nomination counts on the earlier ones, so it must rank behind them even if the clock has not moved."""
+        self._last_nominated = max(now, math.nextafter(self._last_nominated, math.inf))
+        return self._last_nominated
 
     def put(self, reservation: Reservation) -> None:
         """Add it, in place of any that its workload has."""

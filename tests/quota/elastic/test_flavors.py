@@ -239,6 +239,10 @@ def test_pods_follow_their_node_to_another_flavor_or_to_none():
     assert [len(plan.victims) for plan in world.plan()] == [1]
     world.manager.put_node("a0", replace(world.nodes["a0"], labels=Labels()))
     assert used(world, "g") == {"gpu": 2}
+    world.manager.put_node("a0", world.nodes["a0"])
+    assert used(world, "g") == {"gpu": 2, "gpu@a100": 2}
+    world.manager.put_node("a0", None)
+    assert used(world, "g") == {"gpu": 2}
 
 
 def test_a_node_that_two_flavors_select_has_the_one_with_more_labels():

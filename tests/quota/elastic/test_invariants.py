@@ -37,10 +37,23 @@ def test_nor_in_the_clusters_with_gangs_that_meet_a_rare_case(seed):
     assert play(seed, gangs=True).checker.checked["Whole"]
 
 
-def is_found(invariant, gangs=False):
+@pytest.mark.parametrize("first", range(0, CLUSTERS // 4, BATCH))
+def test_no_invariant_is_breached_with_flavors(first):
+    played = (play(seed, gangs=seed % 2, flavors=True) for seed in range(first, first + BATCH))
+    checked = sum((each.checker.checked for each in played), Counter())
+    names = ("Ceiling of flavors", "Whole in one flavor", "No waste of flavors", "Safety", "No harm")
+    assert all(checked[each] > 30 for each in names)
+
+
+@pytest.mark.parametrize("seed", [300, 810, 868, 1134])
+def test_nor_in_the_clusters_with_flavors_that_meet_a_rare_case(seed):
+    assert play(seed, gangs=True, flavors=True).checker.checked["Safety"]
+
+
+def is_found(invariant, gangs=False, flavors=False):
     for seed in range(BATCH):
         try:
-            play(seed, gangs)
+            play(seed, gangs, flavors)
         except BreachError as error:
             if error.invariant == invariant:
                 return True
@@ -83,3 +96,14 @@ def test_the_checker_fails_if_a_victim_leaves_its_gang_behind(monkeypatch):
 def test_the_checker_fails_if_a_gang_claims_nothing(monkeypatch):
     monkeypatch.setattr("quota.elastic.reclaim.gang_search.GangSearch._domains", lambda _: [])
     assert is_found("Guarantee of gangs", gangs=True)
+
+
+def test_the_checker_fails_if_pods_are_not_confined_to_their_flavor(monkeypatch):
+    monkeypatch.setattr("quota.elastic.engine.Engine.kept_nodes", lambda *_: [])
+    assert is_found("Ceiling of flavors", flavors=True)
+
+
+def test_the_checker_fails_if_a_flavored_min_claims_nothing(monkeypatch):
+    guaranteed = Claim.guaranteed_against
+    monkeypatch.setattr(Claim, "guaranteed_against", lambda *it: {n for n in guaranteed(*it) if "@" not in n})
+    assert is_found("Guarantee of flavors", flavors=True)
