@@ -125,6 +125,17 @@ class QuotaInfo:
     def root(self) -> QuotaInfo:
         return self if self.parent is None else self.parent.root
 
+    @property
+    def is_parent(self) -> bool:
+        return self.spec.is_parent or self.children > 0
+
+    @property
+    def reserve_after(self) -> float:
+        """Its own, else the nearest ancestor's, else that of the options."""
+        if self.spec.reserve_after is not None:
+            return self.spec.reserve_after
+        return self.parent.reserve_after if self.parent else self._options.reserve_after
+
     def charges(self, charge: Charge) -> list[tuple[Account, int]]:
         """The part of a charge that counts here, by account."""
         return [
@@ -158,7 +169,9 @@ class QuotaInfo:
         self.max = {resource: each.max for resource, each in terms.items()}
         for resource, each in terms.items():
             above = (parent if resource in parent.max else parent.root).account(resource)
-            self.account(resource).link(above, each.min, each.max, each.weight, spec.allow_lent_resource)
+            self.account(resource).link(
+                above, each.min, each.max, each.weight, spec.allow_lent_resource, each.lending_limit
+            )
         for name in terms if flavors.by_name else ():
             if (resource := flavors.plain(name)) != name:
                 self.has_flavors, self.accounts[name].plain = True, self.accounts[resource]
