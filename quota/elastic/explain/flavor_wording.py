@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
+from msgspec.structs import replace
+
 from quota.elastic.explain.findings import Findings, OnFlavor, PodStatus
 from quota.elastic.explain.phrases import flavor_names, listed
 from quota.elastic.model.decision import Decision, Reason
@@ -22,7 +24,9 @@ def flavor_lines(found: Findings, limits: Limits) -> Iterator[str]:
         yield f"Flavor: the {noun} would start on {its}."
         return
     for each in found.by_flavor:
-        yield f"Flavor: on {flavor_names(each.flavors)}, {_standing(each, noun, limits)}."
+        standing = _standing(each, noun, limits) if found.flavors else _own_limits(each.decision, limits)
+        if standing:
+            yield f"Flavor: on {flavor_names(each.flavors)}, {standing}."
     if not others:
         if any(found.flavors) and not found.by_flavor:
             yield f"Flavor: the {noun} accepts only {its}."
@@ -47,6 +51,12 @@ def fitting_only(found: Findings) -> str:
     fitting = [each for each in found.by_flavor if each.status is not PodStatus.REFUSED]
     names = dict.fromkeys(name for each in fitting for name in each.flavors)
     return flavor_names(tuple(names)) if len(fitting) < len(found.by_flavor) else ""
+
+
+def _own_limits(decision: Decision, limits: Limits) -> str:
+    """Where the plain resources stop it on every flavor, only what a flavor adds to that is told."""
+    own = tuple(each for each in decision.outgrown or decision.shortfalls if "@" in each.resource)
+    return "; ".join(limits(replace(decision, shortfalls=own, outgrown=own if decision.outgrown else ())))
 
 
 def _standing(each: OnFlavor, noun: str, limits: Limits) -> str:

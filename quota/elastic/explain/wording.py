@@ -109,7 +109,9 @@ def details(
         yield f"Min: the {noun} is within {found.guaranteed_by}'s effective min{only}."
     yield from flavor_lines(found, partial(_limits, noun=noun))
     if found.status is PodStatus.REFUSED:
-        yield from (f"Limit: {each}." for each in _limits(decision, noun) if not found.by_flavor)
+        yield from (
+            f"Limit: {each}." for each in _limits(decision, noun) if not (found.by_flavor and found.flavors)
+        )
     elif decision.reason in (Reason.GANG_NO_ROOM, Reason.GANG_TOO_LARGE):
         if found.queue is None:
             yield f"Room: {decision.detail}."

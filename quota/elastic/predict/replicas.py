@@ -200,7 +200,7 @@ class _Prediction:
         """With the room that the prediction has left."""
         state, gang = self._state, cast("GangWorkload", choice)
         verdict = admit(state, gang, exact=True, avoid=EVERY_NODE)
-        if not (verdict.decision.fits and state.knows_nodes):
+        if gang.charge.is_open or not (verdict.decision.fits and state.knows_nodes):
             return verdict
         places = place_gang(state, gang, Ahead(state, gang, verdict.tier), 0, self._room)
         return replace(verdict, places=places, node=places[gang.members[0]] if places else None)

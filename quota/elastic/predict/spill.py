@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from msgspec.structs import replace
+
 from quota.elastic.admission.admit import Verdict, best_of
 from quota.elastic.model.flavor import in_words
 from quota.elastic.model.workload import Workload
@@ -21,6 +23,11 @@ def choose(options: Sequence[Workload], verdict_on: Callable[[Workload], Verdict
         return verdict
 
     best, names = best_of(options, noting), dict[str, list[str]]()
+    if not best.decision.fits and (waiting := options[0].open_form):
+        whole = verdict_on(waiting)
+        if whole.choice is None and not whole.decision.fits:
+            # It is refused on the plain resources, before any flavor is tried.
+            return replace(whole, choice=best.choice), ""
     for name, stop in stops.items() if best.node is None else ():
         names.setdefault(stop, []).append(name)
     # Where one thing stops it everywhere, the verdict says it all.

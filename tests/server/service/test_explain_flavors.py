@@ -89,6 +89,20 @@ def test_a_plain_min_is_told_that_it_gets_what_flavored_mins_leave():
     ]
 
 
+def test_a_plain_limit_is_told_once_and_a_flavor_only_if_it_adds_to_that():
+    world = world_of(group("g", max_={"gpu": 2, "h100": 0}))
+    world.add("g", gpu=2, on="a0")
+    [pod] = world.add("g", gpu=1)
+    assert said(world.manager, pod, "Flavor", "Limit", "Remedy", "Or") == [
+        "Flavor: on h100, the pod alone asks for 1 gpu@h100, and g's max is 0.",
+        "Limit: g uses 2 gpu against a max of 2, and the pod asks for 1.",
+        "Remedy: free 1 gpu in g.",
+        "Or: raise g's max for gpu to 3.",
+    ]
+    [start] = predicted(world.manager, Replicas(new_pod(), 1))
+    assert (start.refusal.exceeded, start.flavor_stops) == (["gpu"], "")
+
+
 def test_a_pod_that_is_above_each_flavors_max_gets_a_remedy_for_each():
     world = world_of(group("g", max_={"a100": 1, "h100": 2}))
     [pod] = world.add("g", gpu=3)
