@@ -247,3 +247,21 @@ async def test_reclaim_is_suggested_only_for_a_gang_that_empty_nodes_could_hold(
     *_, text = await check(item, world=[guaranteed, lender, *others])
     assert said in text
     assert ("may make room" in text) == has_hint
+
+
+async def test_replicas_spill_over_flavors_and_a_gang_keeps_to_one(check):
+    flavors = [
+        custom("fairweir.io/v1alpha1", "Flavor", nodeLabels={"rack": rack}) | {"metadata": {"name": name}}
+        for name, rack in (("a100", "r0"), ("h100", "r1"))
+    ]
+    team = quota(99)
+    team["spec"]["max"][f"{GPU}@h100"] = 8
+    status, _, text = await check(job("many", 5, gpus=5), world=[*flavors, team])
+    assert status == 1 and "3 would start now in group team (2 on a100, 1 on h100)" in text
+    assert (
+        f"on a100, there is no room; on h100, quota group team would exceed its max for {GPU}@h100 (8)"
+        in text
+    )
+    status, starting, text = await check(job("train", 3, {SIZE: "all"}, gpus=5), world=[*flavors, team])
+    assert (status, starting) == (1, [0])
+    assert f"needs 15 {GPU} for 3 pods on a100; 16 are free, but there is room for 2 of its 3 pods" in text
