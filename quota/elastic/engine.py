@@ -19,6 +19,7 @@ from quota.elastic.explain.explainer import Explainer
 from quota.elastic.explain.holders import OwnerOf
 from quota.elastic.manager import GroupQuotaManager
 from quota.elastic.model.decision import Decision
+from quota.elastic.model.flavor import NO_FLAVOR, Flavors, flavored
 from quota.elastic.model.gang import MOST_MEMBERS, gang_uid
 from quota.elastic.model.node import NodeInfo
 from quota.elastic.model.options import Options
@@ -40,6 +41,13 @@ from quota.elastic.reclaim.reclaimer import Reclaimer, ReclaimRound
 from quota.elastic.reclaim.take_back import plan_take_back
 from quota.elastic.specs import placements, readers
 from quota.elastic.specs.change import Change, superseded
+from quota.elastic.specs.flavors import (
+    MOST_FLAVORS,
+    no_such_flavor,
+    problems_of,
+    require_valid,
+    unknown_flavors,
+)
 from quota.elastic.specs.gangs.declaration import Declaration
 from quota.elastic.specs.gangs.future import FutureGang, future_gang
 from quota.elastic.specs.gangs.lookup import GangError, Lookup, UnknownGangError
@@ -55,7 +63,9 @@ from quota.steps import Steps
 __all__ = [
     "BUILT_IN",
     "INVALID_ANNOTATION",
+    "MOST_FLAVORS",
     "MOST_MEMBERS",
+    "NO_FLAVOR",
     "PAUSE_ANNOTATION",
     "UNSEEN",
     "Budgets",
@@ -67,6 +77,7 @@ __all__ = [
     "Explainer",
     "FigureReader",
     "Figures",
+    "Flavors",
     "FutureGang",
     "GangError",
     "GangPhase",
@@ -92,16 +103,20 @@ __all__ = [
     "Violation",
     "allowed_evictions",
     "findings",
+    "flavored",
     "future_gang",
     "gang_uid",
     "names_given_twice",
     "no_budgets",
+    "no_such_flavor",
     "order_of",
     "pause_text",
     "placements",
+    "problems_of",
     "readers",
     "repeated_names",
     "superseded",
+    "unknown_flavors",
     "wording",
 ]
 
@@ -138,6 +153,8 @@ class Engine(GroupQuotaManager):
 
     def review(self, change: Change) -> Steps[list[Violation]]:
         """The rules that the change would break, leaving out those that are broken as badly already."""
+        if change.flavors is not None:
+            require_valid(change.flavors)
         return [each for each in (yield from review(self._state, change)) if each.is_new]
 
     # Time
@@ -198,6 +215,20 @@ class Engine(GroupQuotaManager):
             info = choice.as_one_pod()
         unseen = [name for name in offered if name not in known] if any(info.flavors) else []
         return sorted([*state.nodes.names(self._filter.kept_nodes(info)), *unseen])
+
+    def flavor_of(self, uid: str) -> str:
+        """The one that a held or bound pod is charged for, if any."""
+        info = self._pods.infos.get(uid)
+        return info.flavors[0] if info and info.is_assigned and info.flavors else NO_FLAVOR
+
+    def of_other_flavors(self, uid: str, kept: Iterable[str]) -> list[str]:
+        """Those of a held pod's `kept_nodes` that are not of its flavor. A node that is not known has none."""
+        info, known = self._pods.infos.get(uid), self._state.nodes.nodes
+        if not (info and info.is_assigned and info.flavors):
+            return []
+        return [
+            name for name in kept if (known[name].flavor if name in known else NO_FLAVOR) != info.flavors[0]
+        ]
 
     def planned_node(self, uid: str) -> str:
         """Empty but for a member of an admitted gang."""
@@ -317,6 +348,7 @@ class Engine(GroupQuotaManager):
 
     def plan_for(self, pod: QuotaPod, budgets: Budgets) -> Steps[Plan | None]:
         """The evictions that would let a pod run, known or not. Nothing is committed."""
+        self._require_flavor(pod)
         yield from self.quota_objects.review()
         if self.quota_objects.paused_by:
             return None

@@ -21,7 +21,7 @@ from quota.elastic.queue.filter import Filter
 from quota.elastic.queue.queue import Queue
 from quota.elastic.sharing.limits import over_max
 from quota.elastic.specs.change import Change
-from quota.elastic.specs.flavors import require_valid_flavors
+from quota.elastic.specs.flavors import no_such_flavor, require_valid_flavors, unknown_flavor
 from quota.elastic.specs.review import Rule, review
 from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.summary import QuotaInfoSummary, summarise
@@ -61,6 +61,9 @@ class GroupQuotaManager:
 
     def set_capacity(self, total: ResourceList) -> None:
         _require_valid("capacity", total)
+        for resource in total if self._state.flavors.by_name else ():
+            if problem := unknown_flavor(resource, self._state.flavors):
+                raise InvalidError(f"capacity: {resource}: {problem}")
         self._state.set_capacity(total)
 
     def set_flavors(self, flavors: Iterable[Flavor]) -> None:
@@ -68,6 +71,10 @@ class GroupQuotaManager:
         flavors = list(flavors)
         require_valid_flavors(self._state, flavors)
         self._state.set_flavors(flavors)
+
+    def list_flavors(self) -> list[Flavor]:
+        """In the order in which they are tried."""
+        return list(self._state.flavors.by_name.values())
 
     def apply_quota(self, spec: QuotaSpec) -> None:
         """Add a group, or replace its whole spec. Its pods and children stay with it."""
@@ -120,6 +127,8 @@ class GroupQuotaManager:
         """Add or update a pod. One with a node counts as used, even past its limit, and stays bound."""
         _require_valid_pod(pod)
         info = self._pods.infos.get(pod.uid)
+        if pod.flavor and not (info and info.pod.flavor == pod.flavor):
+            self._require_flavor(pod)
         if info is None:
             self._pods.add(PodInfo(pod, _BOUND if pod.node_name else _PENDING, pod, charge_of(pod)))
             return
@@ -176,6 +185,8 @@ class GroupQuotaManager:
         """
         state, infos = self._state, self._pods.infos
         _require_one_gang(pods := [replace(each, node_name="") for each in pods])
+        for pod in pods:
+            self._require_flavor(pod)
         if now is not None:
             state.now = now
         self._filter.catch_up(state.membership.of(pods[0])[0])
@@ -212,7 +223,8 @@ class GroupQuotaManager:
             if info.state is not _BOUND:
                 self._state.bind(info, node_name)
         elif lapsed := self._lapsed.pop(uid, None):
-            self.apply_pod(replace(lapsed[0], node_name=node_name))
+            flavor = lapsed[0].flavor if lapsed[0].flavor in self._state.flavors.by_name else ""
+            self.apply_pod(replace(lapsed[0], node_name=node_name, flavor=flavor))
         else:
             raise NotFoundError(f"there is no pod with UID {uid!r}")
 
@@ -226,6 +238,8 @@ class GroupQuotaManager:
         return expired
 
     def _judge(self, pod: QuotaPod, known: PodInfo | None) -> Verdict:
+        if pod.flavor and not (known and known.state is _BOUND):
+            self._require_flavor(pod)
         if known is None:
             _require_valid_pod(pod)
             return self._filter.decide(self._state.record_for(pod))
@@ -244,6 +258,10 @@ class GroupQuotaManager:
         with Trial(self._state) as trial:
             trial.remove_pod(known)
             return self._filter.decide(self._state.record_for(pod))
+
+    def _require_flavor(self, pod: QuotaPod) -> None:
+        if pod.flavor and pod.flavor not in (known := self._state.flavors.by_name):
+            raise InvalidError(f"a pod's flavor: {no_such_flavor(pod.flavor, known)}")
 
     def _flavor_in(self, verdict: Verdict, pod: QuotaPod) -> str | None:
         choice = verdict.choice

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from quota.objects.definitions import CustomResourceDefinition
+from quota.objects.flavor import FlavorObject
 from quota.objects.meta import Object
 from quota.objects.node import Node
 from quota.objects.pod import Pod
@@ -69,6 +70,7 @@ DEFINITIONS = Kind(
 ELASTIC_QUOTAS = Kind("scheduling.sigs.k8s.io/v1alpha1", "ElasticQuota", "elasticquotas", ElasticQuota)
 PLUGIN_ELASTIC_QUOTAS = Kind("scheduling.x-k8s.io/v1alpha1", "ElasticQuota", "elasticquotas", ElasticQuota)
 QUOTA_GROUPS = Kind("fairweir.io/v1alpha1", "QuotaGroup", "quotagroups", QuotaGroup, namespaced=False)
+FLAVORS = Kind("fairweir.io/v1alpha1", "Flavor", "flavors", FlavorObject, namespaced=False)
 GROUP_KINDS: tuple[Kind[Any], ...] = (ELASTIC_QUOTAS, PLUGIN_ELASTIC_QUOTAS, QUOTA_GROUPS)
 
 KINDS: tuple[Kind[Any], ...] = tuple(kind for kind in list(globals().values()) if isinstance(kind, Kind))

@@ -7,6 +7,7 @@ from typing import Any
 from quota.objects.kinds import (
     DAEMON_SETS,
     DISRUPTION_BUDGETS,
+    FLAVORS,
     GROUP_KINDS,
     JOBS,
     NAMESPACES,
@@ -21,7 +22,7 @@ from server.feeds.volumes import VOLUME_KINDS
 from server.service.counted import resource_quota_kinds
 from server.service.settings import ReclaimMode, Settings
 
-REQUIRED_KINDS: tuple[Kind[Any], ...] = (*GROUP_KINDS, NODES, PODS)
+REQUIRED_KINDS: tuple[Kind[Any], ...] = (FLAVORS, *GROUP_KINDS, NODES, PODS)
 
 
 def optional_kinds(settings: Settings) -> list[Kind[Any]]:

@@ -101,7 +101,9 @@ Files = Annotated[
 Capacity = Annotated[
     ResourceList | None,
     resources_flag(
-        "--capacity", "All that there is to share, if not what the nodes have. What it omits is zero."
+        "--capacity",
+        "All that there is to share, if not what the nodes have. What it omits is zero. "
+        "A NAME may be RESOURCE@FLAVOR.",
     ),
 ]
 Server = Annotated[Address, address_flag("--server", "The gRPC address of `fairweir serve`.")]

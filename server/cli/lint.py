@@ -27,7 +27,7 @@ class _Findings:
     warnings: list[str] = field(default_factory=list)
     groups: int = 0
     quotas: int = 0
-    """The objects that were checked: QuotaGroups, ElasticQuotas and ResourceQuotas."""
+    """The objects that were checked: QuotaGroups, ElasticQuotas, Flavors and ResourceQuotas."""
     has_unread_quotas: bool = False
     other_objects: list[Document] = field(default_factory=list)
     other_files: list[str] = field(default_factory=list)
@@ -77,6 +77,7 @@ def _check(files: list[str], capacity: ResourceList | None) -> _Findings:
             raise InputError(f"{', '.join(files)}: no objects")
         specs = read_specs(documents)
         errors = [str(error) for error in (*specs.violations(), *repeats(documents))]
+        errors += [each for spec, each in specs.without_any_flavor() if spec.is_quota_group]
         advice = specs.warnings if errors else advise(documents, load(documents, Options(), capacity))
     except InputError as error:
         return _Findings([str(error)])

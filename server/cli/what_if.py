@@ -59,7 +59,10 @@ def what_if(
     if specs.errors:
         raise _refusal(specs.errors, output)
     request = WhatIfRequest(
-        objects_json=[document.json.decode() for document in specs.documents.values()],
+        objects_json=[
+            document.json.decode()
+            for document in (*specs.documents.values(), *specs.flavors.documents.values())
+        ],
         delete=map(one_line, delete or ()),
         capacity=capacity.to_strings() if capacity else None,
         limit=limit,
@@ -101,6 +104,7 @@ def _conclude(reply: WhatIfResponse, is_empty: bool, is_gate: bool) -> None:
 
 def _read(files: list[str], may_be_empty: bool) -> tuple[Specs, list[str]]:
     """Also returns a line for each quota of a kind that is not read."""
+    from quota.objects.flavor import FlavorObject
     from quota.objects.quotas import GroupObject
     from server.files.manifests import read_manifests
     from server.files.other_quotas import unread_quotas
@@ -108,13 +112,17 @@ def _read(files: list[str], may_be_empty: bool) -> tuple[Specs, list[str]]:
 
     documents = read_manifests(files)
     unread = unread_quotas(documents)
-    others = sum(not isinstance(document.object, GroupObject) for document in documents)
+    others = sum(not isinstance(document.object, GroupObject | FlavorObject) for document in documents)
     if files and others == len(documents) and not may_be_empty:
         raise InputError(
             unread[0] if unread else f"{', '.join(files)}: no QuotaGroup or ElasticQuota objects"
         )
     specs = read_specs(documents)
-    ignored = [f"objects that are not QuotaGroups or ElasticQuotas are ignored: {others}"] if others else []
+    ignored = (
+        [f"objects that are not QuotaGroups, ElasticQuotas or Flavors are ignored: {others}"]
+        if others
+        else []
+    )
     for warning in (*specs.warnings, *ignored):
         if warning not in unread:
             print(f"warning: {one_line(warning)}", file=sys.stderr)

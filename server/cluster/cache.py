@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any
 
 from quota.objects import Object
-from quota.objects.kinds import GROUP_KINDS, QUOTA_GROUPS, Kind
+from quota.objects.kinds import FLAVORS, GROUP_KINDS, QUOTA_GROUPS, Kind
 from quota.objects.meta import OwnerReference
 from server.cluster.client import ApiClient, ApiError
 from server.cluster.discovery import is_served
@@ -23,6 +23,7 @@ from server.cluster.store import RecordT, Store
 from server.cluster.timing import Pacer, Timings
 from server.cluster.wire import Source
 
+_MAY_BE_ABSENT = (*GROUP_KINDS, FLAVORS)
 _LONGEST_OWNER_CHAIN = 8
 """Nothing stops owner references from forming a cycle."""
 
@@ -36,6 +37,7 @@ class ClusterCache:
 
     A kind of quota object that is not installed is empty. One that is forbidden is passed over, as long as none
     of its own objects is held, some other is not forbidden, and it is not installed or ElasticQuotas can be read.
+    Flavors are passed over whenever they are forbidden and none is held, since a group that names one then waits.
     `stale_after` is in seconds, and at least 3 for a real API server, whose shortest watch is one second.
     """
 
@@ -61,7 +63,7 @@ class ClusterCache:
         self._available_until = -math.inf
         self._running = False
         self._subscribers: defaultdict[Kind[Any], Subscribers[Any]] = defaultdict(Subscribers)
-        self._required = {kind: self._reflector(kind, kind in GROUP_KINDS) for kind in kinds}
+        self._required = {kind: self._reflector(kind, kind in _MAY_BE_ABSENT) for kind in kinds}
         self._reflectors = dict(self._required)
         for kind in optional:
             self.watch(kind)
@@ -210,6 +212,9 @@ class ClusterCache:
             and len(forbidden) < len(quotas)
             and (other_is_readable or each.is_installed is False)
         ]
+        flavors = self._required.get(FLAVORS)
+        if flavors and flavors.refusal and flavors.refusal.status == FORBIDDEN and flavors.mirror.empty:
+            passed_over.append(flavors)
         return [each for each in self._required.values() if each not in passed_over]
 
     def _find(self, owner: OwnerReference, namespace: str) -> Object | None:
@@ -231,7 +236,7 @@ class ClusterCache:
             is_served=partial(is_served, self._client, kind) if may_be_absent else None,
             timings=self._timings,
             pacer=self._pacer,
-            on_progress=self._on_quota_progress if kind in GROUP_KINDS else self._on_progress,
+            on_progress=self._on_quota_progress if kind in _MAY_BE_ABSENT else self._on_progress,
         )
 
     def _on_quota_progress(self) -> None:

@@ -70,11 +70,17 @@ def _ready(entry: QuotaObject, quota: QuotaGroup) -> Condition:
     return Condition(
         type=_READY,
         status=status,
-        reason="EditHeld" if entry.is_held else "Invalid" if problems else "InForce",
+        reason=_reason(entry),
         message=problems or "the spec is in force",
         observed_generation=quota.metadata.generation,
         last_transition_time=next(since, ""),
     )
+
+
+def _reason(entry: QuotaObject) -> str:
+    if entry.is_held:
+        return "EditHeld"
+    return "FlavorDeleted" if entry.lacks_only_flavors else "Invalid" if entry.problems else "InForce"
 
 
 def _quantities(amounts: Mapping[str, int]) -> Labels:

@@ -1,10 +1,11 @@
-"""Tells the owner of a QuotaGroup or an ElasticQuota, once, each thing that is wrong with it."""
+"""Tells the owner of a QuotaGroup, an ElasticQuota or a Flavor, once, each thing that is wrong with it."""
 
 from __future__ import annotations
 
 import logging
 import math
 
+from quota.objects.kinds import FLAVORS
 from server.controllers.events import Events
 from server.service.slices import sliced
 from server.service.state import State
@@ -21,23 +22,29 @@ class SpecWarnings:
     async def round(self) -> float:
         if self._version == self._objects.reviewed:
             return math.inf
-        self._version, told = self._objects.reviewed, {}
-        async for uid, entry in sliced([each for each in self._objects.entries.items() if each[1].problems]):
-            metadata, messages = entry.latest.object.metadata, entry.problems
+        objects = self._objects
+        faulty = [
+            (entry.kind, entry.latest.object.metadata, entry.problems)
+            for entry in objects.entries.values()
+            if entry.problems
+        ]
+        faulty += [(FLAVORS, metadata, [problem]) for metadata, problem in objects.flavors.problems()]
+        self._version, told = objects.reviewed, {}
+        async for kind, metadata, messages in sliced(faulty):
             for message in messages:
-                if message not in self._told.get(uid, ()):
+                if message not in self._told.get(metadata.uid, ()):
                     log.warning(
                         "invalid quota", extra={"fields": {"object": metadata.key, "detail": message}}
                     )
                     self._events.record(
-                        entry.kind,
+                        kind,
                         metadata.namespace,
                         metadata.name,
-                        uid,
+                        metadata.uid,
                         type_="Warning",
                         reason="InvalidQuota",
                         message=message,
                     )
-            told[uid] = set(messages)
+            told[metadata.uid] = set(messages)
         self._told = told
         return math.inf

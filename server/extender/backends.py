@@ -26,6 +26,8 @@ _BIND_TIMEOUT = LONGEST_BIND_TIMEOUT + 5
 class FilterAnswer(NamedTuple):
     refusal: str = ""
     kept_nodes: Sequence[str] = ()
+    other_flavor_nodes: Sequence[str] = ()
+    """Those of `kept_nodes` that are not of the pod's flavor."""
 
 
 class Backend(Protocol):
@@ -46,11 +48,10 @@ class LocalBackend:
 
     async def reserve(self, pod: QuotaPod, nodes: Sequence[str]) -> FilterAnswer:
         decision = self._scheduling.reserve(pod, nodes)
-        return (
-            FilterAnswer("", self._scheduling.kept_nodes(pod, nodes))
-            if decision.fits
-            else FilterAnswer(decision.message)
-        )
+        if not decision.fits:
+            return FilterAnswer(decision.message)
+        kept = self._scheduling.kept_nodes(pod, nodes)
+        return FilterAnswer("", kept, kept and self._scheduling.of_other_flavors(pod, kept))
 
     async def unreserve(self, uid: str) -> None:
         self._scheduling.unreserve(uid)
@@ -70,9 +71,11 @@ class RemoteBackend:
         self._stub = SchedulerServiceStub(channel)
 
     async def reserve(self, pod: QuotaPod, nodes: Sequence[str]) -> FilterAnswer:
-        request = pb.ReserveRequest(pod=write_pod(pod), node_names=nodes if pod.gang else ())
+        request = pb.ReserveRequest(pod=write_pod(pod), node_names=nodes)
         decision = (await _answer(self._stub.Reserve(request, timeout=_FILTER_TIMEOUT))).decision
-        return FilterAnswer("", decision.kept_nodes) if decision.fits else FilterAnswer(decision.message)
+        if not decision.fits:
+            return FilterAnswer(decision.message)
+        return FilterAnswer("", decision.kept_nodes, decision.other_flavor_nodes)
 
     async def unreserve(self, uid: str) -> None:
         await _answer(self._stub.Unreserve(pb.UnreserveRequest(uid=uid), timeout=_FILTER_TIMEOUT))

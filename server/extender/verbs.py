@@ -29,6 +29,8 @@ MAX_BODY = 64 * 2**20
 """Bytes. Without `nodeCacheCapable`, a thousand whole nodes take about 6 MB."""
 
 _KEPT = "fairweir: the room on this node is kept for another pod"
+_OTHER_FLAVOR = "fairweir: this node is not of the flavor that the pod was given quota for"
+"""It does not name the flavor, which may differ at each try: a message that changes wakes the pod."""
 _encode = msgspec.json.Encoder().encode
 
 
@@ -83,8 +85,10 @@ class _Verbs:
             # It is repeated for each node, and a pod can make it name a thousand resources.
             failed = dict.fromkeys(names, one_line(f"fairweir: {verdict.refusal}"))
         else:
-            kept = set(verdict.kept_nodes)
-            failed = {name: _KEPT for name in names if name in kept} if kept else {}
+            kept = dict.fromkeys(verdict.kept_nodes, _KEPT) | dict.fromkeys(
+                verdict.other_flavor_nodes, _OTHER_FLAVOR
+            )
+            failed = {name: kept[name] for name in names if name in kept} if kept else {}
         result = wire.FilterResult(failed_and_unresolvable_nodes=failed or None)
         if whole is None:
             result.node_names = [name for name in names if name not in failed] if failed else names

@@ -10,11 +10,12 @@ from typing import Any
 from msgspec.structs import asdict
 
 from quota.objects import ElasticQuota, Object, QuotaGroup
-from quota.objects.kinds import GROUP_KINDS, NAMESPACES, QUOTA_GROUPS, Kind
+from quota.objects.kinds import FLAVORS, GROUP_KINDS, NAMESPACES, QUOTA_GROUPS, Kind
 from quota.objects.quota_group import QuotaGroupMeta
 from quota.objects.quotas import GroupObject
 from server.cluster.cache import ClusterCache
 from server.controllers.loop import REST_FACTOR
+from server.feeds.flavors import FlavorFeed
 from server.files.errors import one_line
 from server.service.slices import run_sliced
 from server.service.state import State
@@ -28,6 +29,7 @@ class QuotaFeed:
         self._cache = cache
         self._in_store: set[str] = set()
         """The UIDs of the objects of which some version could be read."""
+        FlavorFeed(state, cache)
         cache.subscribe(NAMESPACES, self._on_namespace)
         for kind in GROUP_KINDS:
             cache.subscribe(kind, partial(self._on_change, kind))
@@ -42,7 +44,7 @@ class QuotaFeed:
         if state.engine.view.selects_namespaces:
             state.loading = "namespaces have not been listed yet, and a group selects them"
             await self._cache.wait_listed(NAMESPACES)
-        self._check_namespaces()
+        self._check_kinds()
         await run_sliced(objects.review())
         state.loading = None
         while True:
@@ -50,14 +52,20 @@ class QuotaFeed:
             if not state.unready():
                 version = state.engine.view.version
                 objects.orphans.expire()
-                self._check_namespaces()
+                self._check_kinds()
                 await run_sliced(objects.review())
                 if version != state.engine.view.version:
                     self._changed.set()
             await asyncio.sleep(min(_LONGEST_REST, max(_TICK, REST_FACTOR * (time.thread_time() - start))))
 
-    def _check_namespaces(self) -> None:
+    def _check_kinds(self) -> None:
         self._objects.note_namespaces(self._cache.why_withheld(NAMESPACES, detail=False) or "")
+        if self._cache.is_forbidden(FLAVORS):
+            self._objects.note_flavors(f"fairweir may not list and watch {FLAVORS.resource}")
+        else:
+            self._objects.note_flavors(
+                "" if self._cache.served(FLAVORS) else "the Flavor CRD is not installed"
+            )
 
     def _on_namespace(self, old: Object | None, new: Object | None) -> None:
         if (either := new or old) and not (old and new and old.metadata.labels == new.metadata.labels):

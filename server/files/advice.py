@@ -9,13 +9,15 @@ from quota.elastic.engine import Engine
 from quota.objects import Pod
 from server.files.documents import Document
 from server.files.errors import one_line
+from server.files.flavors import overlaps
 from server.files.state import read_specs
 
 
 def advise(documents: Sequence[Document], engine: Engine) -> list[str]:
     """Warnings about documents that were loaded into `engine`."""
     view, specs = engine.view, read_specs(documents)
-    warnings = list(specs.warnings)
+    warnings = [*specs.warnings, *overlaps(specs.flavors, documents)]
+    warnings += [f"{each}, so it limits no pod" for _, each in specs.without_any_flavor()]
     for name, document in specs.documents.items():
         warnings += [f"{document.where}: {each}" for each in view.advice_on_group(name)]
     for document in documents:

@@ -6,8 +6,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from quota import ResourceList
 from quota.elastic.engine import BUILT_IN
 from quota.objects import QuotaGroup, ResourceQuota
+from quota.objects.flavor import FlavorObject
 from quota.objects.meta import ObjectMeta
 from quota.objects.pod_resources import is_extended
 from quota.resourcequota.scopes import ScopeError, scopes_of
@@ -17,9 +19,10 @@ from server.files.documents import Document
 _SCHEMAS: dict[type, api_schema.Check] = {
     ResourceQuota: api_schema.RESOURCE_QUOTA,
     QuotaGroup: api_schema.QUOTA_GROUP,
+    FlavorObject: api_schema.FLAVOR,
 }
-_MOST_RESOURCES, _MOST_EXPRESSIONS = 128, 64
-"""In a QuotaGroup, by the chart's CRD."""
+_MOST_RESOURCES, _MOST_EXPRESSIONS, _MOST_NODE_LABELS = 128, 64, 32
+"""In a QuotaGroup or a Flavor, by the chart's CRDs."""
 _MAX_ANNOTATIONS = 256 * 1024
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
@@ -53,6 +56,8 @@ def rejections(written: dict[str, Any], document: Document) -> Iterator[str]:
         yield from _resource_quota(written, quota)
     elif isinstance(quota, QuotaGroup):
         yield from _quota_group(quota)
+    elif isinstance(quota, FlavorObject):
+        yield from _flavor(quota)
 
 
 def _misfit(path: str, text: str, rule: tuple[str, str]) -> Iterator[str]:
@@ -118,11 +123,21 @@ def _quota_group(quota: QuotaGroup) -> Iterator[str]:
         yield f"spec.namespaceSelector.matchExpressions: there may be at most {_MOST_EXPRESSIONS}"
     lists = {"min": spec.min, "max": spec.max, "weight": spec.weight, "lendingLimit": spec.lending_limit}
     for field, amounts in lists.items():
-        if len(amounts) > _MOST_RESOURCES:
-            yield f"spec.{field}: it may name at most {_MOST_RESOURCES} resources"
-        yield from (
-            f"spec.{field}.{name}: a resource name is ASCII" for name in amounts if not name.isascii()
-        )
+        yield from _amounts(field, amounts)
+
+
+def _flavor(flavor: FlavorObject) -> Iterator[str]:
+    if len(flavor.spec.node_labels) > _MOST_NODE_LABELS:
+        yield f"spec.nodeLabels: there may be at most {_MOST_NODE_LABELS}"
+    for key in flavor.spec.node_labels:
+        yield from _misfit("spec.nodeLabels", key, _KEY)
+    yield from _amounts("capacity", flavor.spec.capacity)
+
+
+def _amounts(field: str, amounts: ResourceList) -> Iterator[str]:
+    if len(amounts) > _MOST_RESOURCES:
+        yield f"spec.{field}: it may name at most {_MOST_RESOURCES} resources"
+    yield from (f"spec.{field}.{name}: a resource name is ASCII" for name in amounts if not name.isascii())
 
 
 def _resource_quota(written: dict[str, Any], quota: ResourceQuota) -> Iterator[str]:

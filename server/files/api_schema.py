@@ -174,6 +174,9 @@ QUOTA_GROUP = _map(
         conditions=_list_of(_CONDITION),
     ),
 )
+FLAVOR = _map(
+    _anything, metadata=_METADATA, spec=_map(nodeLabels=_map(_LABEL), order=_integer, capacity=_LIMITS)
+)
 RESOURCE_QUOTA = _map(
     _anything,
     metadata=_METADATA,

@@ -65,7 +65,7 @@ def _field(value: Any, shape: Any, path: str, in_quota: bool) -> Any:
         case inspect.CustomType, dict():
             if shape.cls is Labels:
                 _check_labels(value, path)
-            if in_quota and path.endswith(".matchLabels") and None in value.values():
+            if in_quota and path.endswith((".matchLabels", ".nodeLabels")) and None in value.values():
                 raise ObjectError(
                     f'{path}: the API server drops a label with no value; give one, or write ""'
                 )

@@ -7,7 +7,8 @@ from functools import cache, lru_cache
 
 import msgspec
 
-from quota.objects.kinds import KINDS, find_kind
+from quota.objects.flavor import FlavorObject, FlavorSpec
+from quota.objects.kinds import FLAVORS, KINDS, find_kind
 from quota.objects.meta import LabelSelector, ObjectMeta, Record, Requirement
 from quota.objects.pod import Container, ResourceRequirements
 from quota.objects.quota_group import QuotaGroup, QuotaGroupMeta, QuotaGroupSpec
@@ -21,14 +22,16 @@ from quota.objects.quotas import (
 )
 from server.files.errors import nearest
 
-QUOTAS = (ElasticQuota, QuotaGroup, ResourceQuota)
-_QUOTA_KINDS = [kind for kind in KINDS if kind.record in QUOTAS]
+QUOTAS = (ElasticQuota, QuotaGroup, FlavorObject, ResourceQuota)
+_QUOTA_KINDS = [kind for kind in KINDS if kind.record in QUOTAS and kind is not FLAVORS]
 _KIND = re.compile(r"[A-Za-z][A-Za-z0-9-]*")
 
 # The records whose every field is known, each with the API's fields that it does not keep.
 _COMPLETE: dict[type[Record], tuple[str, ...]] = {
     ElasticQuota: (),
     ElasticQuotaSpec: (),
+    FlavorObject: (),
+    FlavorSpec: (),
     QuotaGroup: (),
     QuotaGroupSpec: (),
     QuotaGroupMeta: ("generateName", "managedFields", "selfLink", "clusterName"),
@@ -93,7 +96,9 @@ def _pair_problem(api_version: str, name: str) -> str | None:
         return f"kind: {name!r} is not a kind; write one such as ElasticQuota, Pod or List"
     group = api_version.rpartition("/")[0]
     # A custom kind may share a name with a built-in one, as Knative's Service does, but its group has a dot.
-    suspects = [kind for kind in KINDS if kind.record in QUOTAS or kind.group == group or "." not in group]
+    suspects = [kind for kind in KINDS if kind in _QUOTA_KINDS or kind.group == group or "." not in group]
+    # Clouds have kinds named Flavor too.
+    suspects += [FLAVORS] * bool(FLAVORS not in suspects and nearest(group, [FLAVORS.group]))
     if versions := [kind.api_version for kind in suspects if kind.name == name]:
         return f"apiVersion: {api_version!r} has no {name}; write {' or '.join(versions)}"
     near = nearest(name, (kind.name for kind in suspects))

@@ -9,17 +9,19 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from quota import ResourceList
-from quota.elastic import Options, QuotaSpec, pod_from_object
+from quota.elastic import InvalidError, Options, QuotaSpec, pod_from_object
 from quota.elastic.engine import (
     BUILT_IN,
     Change,
     Engine,
+    Flavors,
     GangReader,
     Rule,
     Violation,
     readers,
     repeated_names,
     superseded,
+    unknown_flavors,
 )
 from quota.objects import Node, Pod, QuotaGroup
 from quota.objects.kinds import NAMESPACES, find_kind
@@ -29,6 +31,7 @@ from quota.resources import counts_bytes, to_quantity
 from quota.steps import finish
 from server.files.documents import Document
 from server.files.errors import InputError, nearest
+from server.files.flavors import FileFlavors, read_flavors
 from server.files.lookup import FileObjects
 from server.files.other_quotas import unread_quotas
 
@@ -37,13 +40,14 @@ _ANNOTATIONS = ("shared-weight", "namespaces", "total-resource")
 
 @dataclass(frozen=True)
 class Specs:
-    """The QuotaGroups and ElasticQuotas among some documents, as far as they could be read."""
+    """The QuotaGroups, ElasticQuotas and Flavors among some documents, as far as they could be read."""
 
     specs: list[QuotaSpec]
     documents: dict[str, Document]
     """By the name of the group."""
     errors: list[InputError]
     warnings: list[str]
+    flavors: FileFlavors
 
     def locate(self, violation: Violation) -> InputError:
         """The error, with the file, the object and the field as the manifest spells it."""
@@ -59,12 +63,22 @@ class Specs:
     def violations(self) -> Iterator[InputError]:
         """All that keeps these specs from being applied together, causes first."""
         yield from self.errors
-        yield from map(self.locate, finish(Engine().review(Change(tuple(self.specs)))))
+        if not self.flavors.errors:
+            yield from map(
+                self.locate, finish(Engine().review(Change(tuple(self.specs), flavors=self.flavors.all)))
+            )
+
+    def without_any_flavor(self) -> Iterator[tuple[QuotaSpec, str]]:
+        """Where the files have no Flavor at all: each name with an `@`, which is then an ordinary resource's."""
+        for spec in () if self.flavors.by_name else self.specs:
+            for field, problem in unknown_flavors(spec, Flavors()):
+                yield spec, str(self.locate(Violation(spec.name, field, f"{problem} in these files")))
 
 
 def read_specs(documents: Sequence[Document]) -> Specs:
     """The objects that Koordinator keeps for its built-in groups are passed over."""
-    found = Specs([], {}, [], unread_quotas(documents))
+    flavors = read_flavors(documents)
+    found = Specs([], {}, list(flavors.errors), unread_quotas(documents), flavors)
     read = [
         (each, readers.read_spec(each.object)) for each in documents if isinstance(each.object, GroupObject)
     ]
@@ -110,7 +124,7 @@ def load(
     now: float = 0.0,
     gangs: GangReader | None = None,
 ) -> Engine:
-    """An engine with the documents' groups, namespaces, nodes and pods.
+    """An engine with the documents' flavors, groups, namespaces, nodes and pods.
 
     With no `capacity`, it is that of all the nodes. Pods are in gangs only where there is a queue.
     """
@@ -118,9 +132,13 @@ def load(
     specs = read_specs(documents)
     for error in (*specs.violations(), *repeats(documents)):
         raise error
+    engine.set_flavors(specs.flavors.all)
     engine.apply_quotas(specs.specs)
-    if capacity is not None:
-        engine.set_capacity(capacity)
+    try:
+        if capacity is not None:
+            engine.set_capacity(capacity)
+    except InvalidError as error:
+        raise InputError(f"--{error}") from None
     objects = [document.object for document in documents]
     priorities = {each.metadata.name: each.value for each in objects if isinstance(each, PriorityClass)}
     gangs, lookup = gangs or GangReader(), FileObjects(documents).find

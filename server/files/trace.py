@@ -23,7 +23,7 @@ MAX_SECONDS = 10**11
 """Far above a Unix time in seconds, and below one in milliseconds."""
 
 _REQUIRED = ("name", "quota", "submit", "duration")
-_OWN = (*_REQUIRED, "priority", "gang_size")
+_OWN = (*_REQUIRED, "priority", "gang_size", "flavor")
 _NUMBER = re.compile(r"[-+]?([0-9]{1,40}(\.[0-9]{0,40})?|\.[0-9]{1,40})([eE][-+]?[0-9]{1,3})?")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
@@ -40,6 +40,8 @@ class TraceJob(NamedTuple):
     """Of each of its pods."""
     line: int
     gang_size: int = 1
+    flavor: str = ""
+    """The only one that it accepts. Empty for any."""
 
     def total(self, resource: str) -> int:
         return self.requests.amounts.get(resource, 0) * self.gang_size
@@ -120,6 +122,7 @@ class _RowReader:
             NO_RESOURCES,
             line,
             self._gang_size(cells, line),
+            sys.intern(cells[self._columns["flavor"]]) if "flavor" in self._columns else "",
         )
         self.jobs.append(job)
 

@@ -76,7 +76,7 @@ def read_pod(message: scheduler_pb2.Pod, known: Mapping[str, PodView]) -> QuotaP
         if not name:
             raise InvalidError("pod.uid is required, or else pod.name")
         uid = f"{namespace}/{name}" if namespace else name
-    too_complex = message.too_complex
+    too_complex, flavor = message.too_complex, message.flavor
     if len(uid) + len(namespace) + len(name) + len(quota) + len(node) + len(too_complex) > MAX_TEXT:
         for field in ("uid", "namespace", "name", "quota", "node_name", "too_complex"):
             read_text(f"pod.{field}", getattr(message, field) or "-")
@@ -95,6 +95,7 @@ def read_pod(message: scheduler_pb2.Pod, known: Mapping[str, PodView]) -> QuotaP
         may_preempt=not message.never_preempts,
         over_limit=too_complex,
         gang=_read_gang(message.gang) if message.HasField("gang") else None,
+        flavor=flavor and shared_text(read_text("pod.flavor", flavor)),
     )
 
 
@@ -139,6 +140,7 @@ def write_pod(pod: QuotaPod, quota: str | None = None) -> scheduler_pb2.Pod:
         never_preempts=not pod.may_preempt,
         too_complex=pod.over_limit,
         gang=_write_gang(pod.gang) if pod.gang else None,
+        flavor=pod.flavor,
     )
 
 
@@ -147,6 +149,8 @@ def write_decision(decision: Decision, into: scheduler_pb2.Decision) -> None:
     into.quota = decision.quota
     if decision.fits:
         into.fits, into.shadowed = True, is_refusal
+        if decision.flavor:
+            into.flavor = decision.flavor
         if decision.reason is Reason.FITS:
             return
     into.limited_by, into.message = decision.limited_by, decision.message

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Sequence
+from dataclasses import replace
 
-from quota.elastic import InvalidError, QuotaSpec
+from quota.elastic import Flavor, InvalidError, QuotaSpec
 from quota.elastic.engine import Change, Violation, names_given_twice, readers, superseded
 from quota.objects import ObjectError
 from quota.objects.decode import decode_object
+from quota.objects.flavor import FlavorObject
 from quota.objects.quotas import GroupObject
 from server.rpc.convert import read_resources, read_text
 from server.rpc.errors import rpc
@@ -47,9 +49,14 @@ class InsightCalls:
         limit = min(request.limit or DEFAULT_LIMIT, MAX_LIMIT)
         deleted = frozenset([read_text("each of delete", name) async for name in sliced(request.delete)])
         capacity = read_resources("capacity", request.capacity) if request.capacity else None
-        specs, errors, misread = await _read_specs(request.objects_json)
+        specs, flavors, errors, misread = await _read_specs(request.objects_json)
         state = self._state
         change = Change(specs, deleted, capacity, is_of_objects=state.settings.in_cluster)
+        if flavors:
+            state.require_ready()
+            given = {each.name for each in flavors}
+            kept = [] if request.prune else [it for it in state.engine.list_flavors() if it.name not in given]
+            change = replace(change, flavors=(*kept, *flavors))
         if request.prune:
             state.require_ready()
             change = change.pruning(group.spec for group in state.engine.view.groups.values())
@@ -69,9 +76,12 @@ class InsightCalls:
         return response
 
 
-async def _read_specs(texts: Sequence[str]) -> tuple[tuple[QuotaSpec, ...], list[Violation], list[str]]:
-    """The specs, what keeps them from being read, and the parts of them that were passed over."""
+async def _read_specs(
+    texts: Sequence[str],
+) -> tuple[tuple[QuotaSpec, ...], list[Flavor], list[Violation], list[str]]:
+    """The specs and flavors, what keeps them from being read, and the parts of them that were passed over."""
     specs: list[QuotaSpec] = []
+    flavors: list[Flavor] = []
     errors: list[Violation] = []
     misread: list[str] = []
     async for index, text in sliced(enumerate(texts)):
@@ -79,9 +89,13 @@ async def _read_specs(texts: Sequence[str]) -> tuple[tuple[QuotaSpec, ...], list
             quota = decode_object(text)
         except ObjectError as error:
             raise InvalidError(f"objects_json[{index}]: {error}") from None
+        if isinstance(quota, FlavorObject):
+            flavors.append(readers.flavor_from_object(quota))
+            continue
         if not isinstance(quota, GroupObject):
             raise InvalidError(
-                f"objects_json[{index}]: a {quota.api_version} {quota.kind} is not an ElasticQuota or a QuotaGroup"
+                f"objects_json[{index}]: a {quota.api_version} {quota.kind} "
+                "is not an ElasticQuota, a QuotaGroup or a Flavor"
             )
         reading = readers.read_spec(quota)
         errors += map(Violation.of, reading.errors)
@@ -89,4 +103,4 @@ async def _read_specs(texts: Sequence[str]) -> tuple[tuple[QuotaSpec, ...], list
         specs.append(reading.spec)
     passed_over = superseded(specs)
     specs = [spec for at, spec in enumerate(specs) if at not in passed_over]
-    return tuple(specs), errors + names_given_twice(specs), misread
+    return tuple(specs), flavors, errors + names_given_twice(specs), misread

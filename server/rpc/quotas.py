@@ -9,6 +9,7 @@ from quota.elastic import ROOT
 from quota.elastic.engine import GangPhase
 from server.rpc.convert import read_pod, read_resources, read_spec, read_text, write_summary
 from server.rpc.errors import rpc
+from server.rpc.flavors import read_flavors, write_flavor
 from server.rpc.generated import quota_pb2 as pb
 from server.rpc.insight import InsightCalls
 from server.rpc.paging import page
@@ -45,6 +46,17 @@ class QuotaServicer(InsightCalls):
             if name == ROOT or name in state.engine.view.groups:
                 response.quotas.append(self._summary(name, gangs))
         return response
+
+    @rpc
+    async def ListFlavors(self, _request: pb.ListFlavorsRequest) -> pb.ListFlavorsResponse:
+        self._state.require_ready()
+        return pb.ListFlavorsResponse(flavors=map(write_flavor, self._state.engine.list_flavors()))
+
+    @rpc
+    async def SetFlavors(self, request: pb.SetFlavorsRequest) -> pb.SetFlavorsResponse:
+        self._state.require_standalone()
+        self._state.engine.set_flavors(read_flavors(request.flavors))
+        return pb.SetFlavorsResponse()
 
     @rpc
     async def ApplyQuota(self, request: pb.ApplyQuotaRequest) -> pb.ApplyQuotaResponse:

@@ -45,6 +45,8 @@ class SchedulerServicer:
         write_decision(decision := self._scheduling.reserve_gang(pods), response.decision)
         if decision.fits and any(nodes := [self._state.engine.planned_node(pod.uid) for pod in pods]):
             response.node_names.extend(nodes)
+        if decision.fits and any(flavors := [self._state.engine.flavor_of(pod.uid) for pod in pods]):
+            response.flavors.extend(flavors)
         return response
 
     @rpc
@@ -94,8 +96,9 @@ class SchedulerServicer:
                 elif name == "pre_filter":
                     self._write(subject, scheduling.pre_filter(subject), result.pre_filter.decision)
                 elif name == "reserve":
+                    offered = call.reserve.node_names
                     self._write(
-                        subject, scheduling.reserve(subject), result.reserve.decision, call.reserve.node_names
+                        subject, scheduling.reserve(subject, offered), result.reserve.decision, offered
                     )
                 else:
                     result.post_filter.CopyFrom(await self._post_filter(subject))
@@ -126,6 +129,7 @@ class SchedulerServicer:
         write_decision(decision, into)
         if decision.fits and (kept := self._scheduling.kept_nodes(pod, offered)):
             into.kept_nodes.extend(kept)
+            into.other_flavor_nodes.extend(self._scheduling.of_other_flavors(pod, kept))
 
     async def _post_filter(self, pod: QuotaPod) -> pb.PostFilterResponse:
         plan = await self._scheduling.post_filter(pod)

@@ -9,6 +9,7 @@ from dataclasses import replace
 from quota.elastic import SpecError, spec_from_object
 from quota.elastic.engine import StateView
 from quota.objects import Node, Object, Pod
+from quota.objects.flavor import FlavorObject
 from quota.objects.kinds import NAMESPACES, PODS, find_kind
 from quota.objects.quotas import GroupObject
 from quota.resourcequota.dryrun.controllers import controllers_of
@@ -48,7 +49,9 @@ class Planner:
             plan = plan_creation(manifest)
         if isinstance(old, str):
             plan = replace(plan, unchecked=(*plan.unchecked, f"the {item.kind} is taken to be new: {old}"))
-        if isinstance(item, GroupObject | Node) and not (isinstance(old, Manifest) and _same(item, old.item)):
+        if isinstance(item, GroupObject | FlavorObject | Node) and not (
+            isinstance(old, Manifest) and _same(item, old.item)
+        ):
             why = f"the effect of {item.kind}s is not predicted: see `fairweir what-if`"
             change = Change.UPDATE if old else Change.CREATE
             return replace(plan, change=change, unchecked=(why,), changes_limits=True)
@@ -94,4 +97,6 @@ def _same(item: Object, old: Object) -> bool:
     if isinstance(item, GroupObject) and isinstance(old, GroupObject):
         with suppress(SpecError):
             return replace(spec_from_object(item), created=0) == replace(spec_from_object(old), created=0)
+    if isinstance(item, FlavorObject) and isinstance(old, FlavorObject):
+        return item.spec == old.spec
     return item == old

@@ -54,6 +54,9 @@ class Scheduling:
             return [node for node in offered if node != planned]
         return self._engine.kept_nodes(self._as_known(pod), offered)
 
+    def of_other_flavors(self, pod: QuotaPod, kept: Sequence[str]) -> list[str]:
+        return self._engine.of_other_flavors(pod.uid, kept)
+
     def unreserve(self, uid: str) -> None:
         if not self._can_answer():
             return

@@ -76,7 +76,7 @@ def compare(
     return Comparison(
         model=scenario.model,
         notes=scenario.notes,
-        capacity=scenario.capacity.to_strings(),
+        capacity=scenario.capacity_with_flavors.to_strings(),
         nodes=len(scenario.nodes.usable) if scenario.nodes else None,
         window_start_seconds=scenario.start / 1000,
         window_end_seconds=scenario.end / 1000,
@@ -89,7 +89,7 @@ def compare(
 def work(runs: Iterable[Run], resource: str, until: float = math.inf) -> int:
     """Amount times milliseconds."""
     return sum(
-        run.job.total(resource) * int(min(run.end, until) - run.start) for run in runs if run.start < until
+        run.total(resource) * int(min(run.end, until) - run.start) for run in runs if run.start < until
     )
 
 
@@ -106,7 +106,8 @@ def _policy_figures(scenario: Scenario, outcome: Outcome) -> PolicyFigures:
         utilisation=_utilisation(scenario, useful),
         lost_utilisation=_utilisation(scenario, lost),
         lost_resource_seconds={
-            resource: _resource_seconds(resource, work(lost, resource)) for resource in scenario.capacity
+            resource: _resource_seconds(resource, work(lost, resource))
+            for resource in scenario.capacity_with_flavors
         },
         fragmentation_resource_seconds=_fragmentation(scenario, outcome),
         last_finish_seconds=max((run.end / 1000 for run in useful), default=None),
@@ -131,7 +132,7 @@ def _utilisation(scenario: Scenario, runs: Sequence[Run]) -> dict[str, float]:
     window = scenario.end - scenario.start
     return {
         resource: round(work(runs, resource, scenario.end) / (amount * window or 1), 6)
-        for resource, amount in scenario.capacity.amounts.items()
+        for resource, amount in scenario.capacity_with_flavors.amounts.items()
     }
 
 

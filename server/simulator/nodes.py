@@ -7,20 +7,27 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from quota import ResourceList
 from quota.elastic import Gang, Options, QuotaPod
-from quota.elastic.engine import Engine, NodeInfo, Placement, findings, no_budgets, readers
+from quota.elastic.engine import Engine, Flavors, NodeInfo, Placement, findings, no_budgets, readers
 from quota.objects import Node
 from quota.objects.pod import Toleration
 from quota.steps import finish
 from server.files.documents import Document
 from server.files.errors import InputError
+from server.files.trace import TraceJob
 
-JobShape = tuple[ResourceList, int]
-"""What each pod of a job requests, and how many pods it has."""
+
+class JobShape(NamedTuple):
+    requests: ResourceList
+    """Of each pod."""
+    size: int
+    flavor: str = ""
+
 
 _REJECTED = {
     findings.Rejection.SIZE: "it is too large for",
@@ -49,20 +56,25 @@ class Nodes:
         return sum((node.allocatable * int(node.in_service) for node in self.all), ResourceList())
 
 
-def read_nodes(documents: Sequence[Document]) -> list[NodeInfo]:
-    """Raises `InputError`. A node that is not ready stays so, and has no grace as it has in a cluster."""
+def shape_of(job: TraceJob) -> JobShape:
+    return JobShape(job.requests, job.gang_size, job.flavor)
+
+
+def read_nodes(documents: Sequence[Document], flavors: Flavors) -> list[NodeInfo]:
+    """A node that is not ready stays so, and has no grace as it has in a cluster."""
     objects = [document.object for document in documents]
     nodes = [readers.node_from_object(each, math.inf) for each in objects if isinstance(each, Node)]
-    if not nodes:
-        raise InputError(
-            "--nodes: the manifests have no Node; save `kubectl get nodes -o yaml`, and give it with --file"
-        )
-    return nodes
+    return [replace(node, flavor=flavors.of_node(node.labels)) for node in nodes]
 
 
-def for_jobs(nodes: Sequence[NodeInfo], shapes: Collection[JobShape]) -> Nodes:
-    """`shapes` are the distinct ones in the trace. Raises `InputError` if no node takes jobs."""
-    requests = {each for each, _ in shapes}
+def for_jobs(
+    nodes: Sequence[NodeInfo],
+    given: Collection[tuple[ResourceList, int] | JobShape],
+    flavors: Flavors | None = None,
+) -> Nodes:
+    """`given` are the distinct shapes in the trace. Raises `InputError` if no node takes jobs."""
+    shapes = [JobShape(*each) for each in given]
+    requests = {each for each, _, _ in shapes}
     placements = {placement_for(each) for each in requests}
     closed = {node.name: why for node in nodes if (why := _why_closed(node, placements))}
     causes = ", ".join(f"{count:,} {why}" for why, count in Counter(closed.values()).items())
@@ -80,10 +92,16 @@ def for_jobs(nodes: Sequence[NodeInfo], shapes: Collection[JobShape]) -> Nodes:
     if small := sum(_is_too_small(node, requests) for node in nodes if node.name not in closed):
         notes.append(f"Nodes that are too small for any job, but still count in the capacity: {small:,}.")
     marked = [replace(node, in_service=node.name not in closed) for node in nodes]
-    of_pods = _refusals(nodes, requests)
-    refusals = {shape: of_pods[shape[0]] for shape in shapes if shape[0] in of_pods}
+    refusals: dict[JobShape, str] = {}
+    for flavor in {flavor for _, _, flavor in shapes}:
+        alike, its = (
+            [it for it in shapes if it[2] == flavor],
+            [it for it in nodes if flavor in ("", it.flavor)],
+        )
+        of_pods = _refusals(its, {each for each, _, _ in alike}, f" of flavor {flavor}" * bool(flavor))
+        refusals |= {shape: of_pods[shape[0]] for shape in alike if shape[0] in of_pods}
     gangs = [shape for shape in shapes if shape[1] > 1 and shape not in refusals]
-    return Nodes(marked, refusals | _refusals_of_gangs(nodes, gangs), notes)
+    return Nodes(marked, refusals | _refusals_of_gangs(nodes, gangs, flavors or Flavors()), notes)
 
 
 @lru_cache(maxsize=4096)
@@ -108,8 +126,12 @@ def _is_too_small(node: NodeInfo, requests: Collection[ResourceList]) -> bool:
     return all((node.allocatable - each).negative_names() for each in requests)
 
 
-def _refusals(nodes: Sequence[NodeInfo], requests: Collection[ResourceList]) -> dict[ResourceList, str]:
+def _refusals(
+    nodes: Sequence[NodeInfo], requests: Collection[ResourceList], which: str
+) -> dict[ResourceList, str]:
     """What explain says of each in an empty cluster with no quotas."""
+    if not nodes:
+        return dict.fromkeys(requests, f"there is no node{which}")
     engine = Engine()
     for node in nodes:
         engine.put_node(node.name, node)
@@ -118,23 +140,28 @@ def _refusals(nodes: Sequence[NodeInfo], requests: Collection[ResourceList]) -> 
     for each in requests:
         pod = QuotaPod("job", requests=each, placement=placement_for(each))
         if unsuited := finish(explainer.explain(pod, None, no_budgets, 0)).unsuited:
-            refusals[each] = f"no node accepts it: {'; '.join(map(_cause, unsuited))}"
+            refusals[each] = f"no node{which} accepts it: {'; '.join(map(_cause, unsuited))}"
     return refusals
 
 
-def _refusals_of_gangs(nodes: Sequence[NodeInfo], shapes: Collection[JobShape]) -> dict[JobShape, str]:
+def _refusals_of_gangs(
+    nodes: Sequence[NodeInfo], shapes: Collection[JobShape], flavors: Flavors
+) -> dict[JobShape, str]:
     """Why an empty cluster with no quotas would keep each out of its queue."""
     engine = Engine(Options(in_cluster=True))
+    engine.set_flavors(flavors.by_name.values())
     for node in nodes if shapes else ():
         engine.put_node(node.name, node)
     refusals = {}
-    for requests, size in shapes:
-        pod = QuotaPod("", requests=requests, placement=placement_for(requests), gang=Gang("job", size))
+    for requests, size, flavor in shapes:
+        pod = QuotaPod(
+            "", requests=requests, placement=placement_for(requests), gang=Gang("job", size), flavor=flavor
+        )
         for number in range(size):
             engine.apply_pod(replace(pod, uid=str(number)))
         finish(engine.view.review_gangs())
         if refusal := engine.view.gangs["job"].refusal:
-            refusals[requests, size] = refusal.detail
+            refusals[JobShape(requests, size, flavor)] = refusal.detail
         for number in range(size):
             engine.delete_pod(str(number))
     return refusals

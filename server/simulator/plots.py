@@ -56,14 +56,16 @@ class Plotter:
         """Stacked by group, with the capacity at the top. The highest comes first, for the next to cover."""
         spans = defaultdict[str, list[_Span]](list)
         for run in outcome.runs:
-            if amount := run.job.total(resource):
+            if amount := run.total(resource):
                 style = "lost" if run.evicted else self._styles.get(run.job.quota, "others")
                 spans[style].append((run.start, run.end, amount))
         bands, level = [], [0.0] * STEPS
         for style, label in self.legend.items():
             if style in spans:
                 level = [below + own for below, own in zip(level, self._means(spans[style]), strict=True)]
-                bands.append(Band(style, label, _area(level, self._scenario.capacity.amounts[resource])))
+                bands.append(
+                    Band(style, label, _area(level, self._scenario.capacity_with_flavors.amounts[resource]))
+                )
         return bands[::-1]
 
     def queue(self, outcome: Outcome) -> list[Band]:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from quota import ResourceList
 from quota.elastic import Options, QuotaSpec
-from quota.elastic.engine import Engine, NodeInfo
+from quota.elastic.engine import Engine, Flavors, GroupView, NodeInfo
 
 
 class Policy(enum.StrEnum):
@@ -35,29 +35,43 @@ def engine_for(
     nodes: Sequence[NodeInfo],
     reclaim_after: float,
     reserve_after: float,
+    flavors: Flavors,
 ) -> Engine:
     engine = Engine(
         Options(backfill=policy.backfills, queue=True, reserve_after=reserve_after), reclaim_after
     )
+    engine.set_flavors(flavors.by_name.values())
     engine.apply_quotas(specs)
     for node in nodes:
         engine.put_node(node.name, node)
     if policy is Policy.FIXED:
         groups = engine.view.groups
         # A resource that no min names was never divided, and a max of zero for it would stop every job.
-        divided = {resource for spec in specs for resource in spec.min}
-        engine.apply_quotas([_fixed(spec, divided & groups[spec.name].max.keys()) for spec in specs])
+        divided = {flavors.plain(resource) for spec in specs for resource in spec.min}
+        engine.apply_quotas([_fixed(spec, groups[spec.name], divided, flavors) for spec in specs])
     return engine
 
 
-def backfill_engine(specs: Sequence[QuotaSpec], capacity: ResourceList) -> Engine:
+def backfill_engine(specs: Sequence[QuotaSpec], capacity: ResourceList, flavors: Flavors) -> Engine:
     """With no nodes and no queue, it admits whatever the maxes, the unlent mins and the capacity leave room for."""
     engine = Engine(Options(backfill=True))
+    engine.set_flavors(flavors.by_name.values())
     engine.apply_quotas(specs)
     engine.set_capacity(capacity)
     return engine
 
 
-def _fixed(spec: QuotaSpec, resources: set[str]) -> QuotaSpec:
-    ceilings = {resource: spec.min.get(resource, 0) for resource in sorted(resources)}
-    return replace(spec, max=ResourceList({**spec.max, **ceilings}), no_ceiling=())
+def _fixed(spec: QuotaSpec, group: GroupView, divided: set[str], flavors: Flavors) -> QuotaSpec:
+    """The part of a min that names no flavor may be used on any, but not where another group has a min of it."""
+    mins, ceilings = flavors.with_plain_totals(spec.min).amounts, dict[str, int]()
+    for resource in sorted(divided & group.max.keys()):
+        ceilings[resource], names = mins.get(resource, 0), flavors.of(resource)
+        anywhere = ceilings[resource] - sum(mins.get(name, 0) for name in names)
+        ceilings |= {name: min(group.max[name], mins.get(name, 0) + anywhere) for name in names}
+    unlent = {name: 0 for name in spec.min if flavors.plain(name) != name}
+    return replace(
+        spec,
+        max=ResourceList({**spec.max, **ResourceList.from_amounts(ceilings)}),
+        no_ceiling=(),
+        lending_limit=ResourceList({**spec.lending_limit, **unlent}),
+    )

@@ -30,6 +30,13 @@ class Run(NamedTuple):
     """Empty for a job that asks for nothing limited."""
     other_nodes: tuple[str, ...] = ()
     """Of a gang: the node of each pod after the first."""
+    flavor: str = ""
+    """The one that it is charged for, if any."""
+
+    def total(self, resource: str) -> int:
+        """The resource may have a flavor."""
+        plain, at, flavor = resource.partition("@")
+        return 0 if at and flavor != self.flavor else self.job.total(plain)
 
     @classmethod
     def at_once(cls, job: TraceJob) -> Run:
@@ -84,6 +91,7 @@ class Pool:
             created=self.now / 1000,
             grace_period=0,
             placement=placement_for(job.requests) if self._scenario.nodes else None,
+            flavor=job.flavor,
         )
         as_one = replace(pod, requests=job.requests * job.gang_size) if job.gang_size > 1 else pod
         if reason := self._scenario.why_no_room(job):
@@ -129,7 +137,14 @@ class Pool:
             pods = [self._engine.view.pods[each].pod for each in _uids(uid, job)]
             first, *others = (pod.node_name for pod in pods)
             self.running[uid] = run = Run(
-                job, queued, self.now, self.now + job.duration, False, first, tuple(others)
+                job,
+                queued,
+                self.now,
+                self.now + job.duration,
+                False,
+                first,
+                tuple(others),
+                self._engine.flavor_of(uid),
             )
             heapq.heappush(self._ends, (run.end, uid))
             if self._meter:

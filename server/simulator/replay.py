@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
-from quota.elastic.engine import Engine, NodeInfo, Victim
+from quota.elastic.engine import Engine, Victim
 from quota.steps import finish
 from server.simulator.fragmentation import FragmentationMeter
 from server.simulator.policy import Policy, backfill_engine, engine_for
@@ -39,8 +39,9 @@ def replay(
     reserve_after: float = 600.0,
 ) -> Outcome:
     """Run until nothing more can happen. `progress` is told how many more jobs are done with."""
-    nodes = scenario.nodes.all if scenario.nodes else [NodeInfo("pool", scenario.capacity)]
-    engine = engine_for(policy, scenario.specs, nodes, reclaim_after, reserve_after)
+    engine = engine_for(
+        policy, scenario.specs, scenario.places, reclaim_after, reserve_after, scenario.flavors
+    )
     return _Replay(scenario, policy, engine).run(progress)
 
 
@@ -49,8 +50,9 @@ class _Replay:
         self._scenario, self._policy, self._engine = scenario, policy, engine
         self._meter: FragmentationMeter | None = None
         if scenario.nodes:
-            backfill = backfill_engine(scenario.specs, scenario.capacity) if policy.backfills else None
-            self._meter = FragmentationMeter(scenario.nodes.usable, engine, backfill)
+            capacity, flavors = scenario.capacity_with_flavors, scenario.flavors
+            backfill = backfill_engine(scenario.specs, capacity, flavors) if policy.backfills else None
+            self._meter = FragmentationMeter(scenario.nodes.usable, engine, backfill, flavors)
         self._pool = Pool(engine, scenario, self._meter)
         self._coming = deque(job for job in scenario.jobs if job.requests)
         self._seconds = 0.0

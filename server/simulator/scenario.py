@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 from quota import ResourceList
 from quota.elastic import Options, QuotaSpec
-from quota.elastic.engine import StateView
+from quota.elastic.engine import Flavors, NodeInfo, StateView, flavored
 from server.files.documents import Document
 from server.files.errors import InputError, nearest
 from server.files.other_quotas import unread_quotas
 from server.files.state import load, read_specs
 from server.files.trace import TraceJob
-from server.simulator.nodes import Nodes, for_jobs, read_nodes
+from server.simulator.flavors import as_pools, by_flavor, pools_of, require_flavors, why_no_pool
+from server.simulator.nodes import Nodes, for_jobs, read_nodes, shape_of
 from server.simulator.notes import about_inputs
 
 _POOL_MODEL = (
     "The simulation has one pool and no nodes: a job starts once its quota admits it and the pool has room. "
     "Real nodes fragment, so a cluster may do worse."
+)
+_POOLS_MODEL = (
+    "The simulation has a pool for each flavor and no nodes: a job starts once its quota admits it and one pool has "
+    "room. Real nodes fragment, so a cluster may do worse."
 )
 _NODES_MODEL = (
     "The simulation places jobs on nodes: a job starts once its quota admits it and one node has room, and takes "
@@ -26,7 +32,7 @@ _NODES_MODEL = (
 )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Scenario:
     specs: list[QuotaSpec]
     capacity: ResourceList
@@ -40,15 +46,30 @@ class Scenario:
     """The window, in milliseconds: from the first submission until the last job would end if none waited."""
     nodes: Nodes | None
     """None where the capacity is one pool."""
+    flavors: Flavors = field(default_factory=Flavors)
+    pools: Sequence[NodeInfo] = ()
+    """Without `nodes`, where the capacity is divided by flavor."""
+
+    @property
+    def places(self) -> Sequence[NodeInfo]:
+        """The engine's nodes."""
+        return self.nodes.all if self.nodes else self.pools or [NodeInfo("pool", self.capacity)]
+
+    @cached_property
+    def capacity_with_flavors(self) -> ResourceList:
+        usable = [each for each in self.places if each.in_service]
+        return self.capacity + by_flavor(self.flavors, usable, self.capacity)
 
     @property
     def model(self) -> str:
-        return _NODES_MODEL if self.nodes else _POOL_MODEL
+        return _NODES_MODEL if self.nodes else _POOLS_MODEL if self.pools else _POOL_MODEL
 
     def why_no_room(self, job: TraceJob) -> str:
         """Why the job would not start even if nothing else ran and it had the quota; empty if it would."""
         if self.nodes:
-            return self.nodes.refusals.get((job.requests, job.gang_size), "")
+            return self.nodes.refusals.get(shape_of(job), "")
+        if self.pools:
+            return why_no_pool(self.flavors, self.pools, job)
         larger = (job.requests * job.gang_size).exceeded(self.capacity)
         return f"it is larger than the pool ({self.capacity.mask(larger)})" if larger else ""
 
@@ -69,9 +90,31 @@ def prepare(
                 f"{read.documents[spec.name].where}: it is in the separate tree {spec.tree!r}, "
                 "and the simulator has one pool; simulate each tree by itself, without its tree labels"
             )
-    found = read_nodes(documents) if on_nodes else []
-    if found:
-        capacity = sum((node.allocatable for node in found), ResourceList())
+    named = [name for spec in read.specs for name in spec.resource_names()]
+    named += [flavored(name, each.name) for each in read.flavors.all for name in each.capacity]
+    flavors, notes = Flavors(read.flavors.all, [*named, *(capacity or ())]), [*read.warnings, *trace_notes]
+    notes += [f"{each}, so it limits no job" for _, each in read.without_any_flavor()]
+    if not flavors.by_name and any(job.flavor for job in jobs):
+        notes.append("The trace's column flavor is skipped, as the manifests have no Flavor.")
+        jobs = [job._replace(flavor="") for job in jobs]
+    require_flavors(flavors, jobs, source)
+    found = read_nodes(documents, flavors)
+    if on_nodes and not found:
+        raise InputError(
+            "--nodes: the manifests have no Node; save `kubectl get nodes -o yaml`, and give it with --file"
+        )
+    pools, spread = ([], []) if on_nodes else pools_of(flavors, found, capacity)
+    if not on_nodes:
+        if not pools and (
+            any(flavors.plain(name) != name for name in named) or any(job.flavor for job in jobs)
+        ):
+            raise InputError(
+                "the quotas or the jobs name a flavor, but no flavor has any capacity; add RESOURCE@FLAVOR=AMOUNT to "
+                "--capacity, or leave that out and give Nodes that have the flavors' labels"
+            )
+        flavors = Flavors(as_pools(read.flavors.all), [*named, *(capacity or ())]) if pools else Flavors()
+    if on_nodes or pools:
+        capacity = sum((node.allocatable for node in pools or found), ResourceList())
     elif capacity is None:
         capacity = view.capacity_of_nodes
     _require_groups(view, jobs, source, unread_quotas(documents))
@@ -99,17 +142,18 @@ def prepare(
     ordered = sorted(
         (job._replace(requests=limited[job.requests]) for job in jobs), key=lambda job: (job.submit, job.line)
     )
-    notes = [*read.warnings, *trace_notes, *about_inputs(documents, view, whole, unlimited, ordered)]
-    nodes = (
-        for_jobs(found, {(job.requests, job.gang_size) for job in ordered if job.requests})
-        if on_nodes
-        else None
-    )
+    notes += about_inputs(documents, view, whole, unlimited, ordered)
+    if spread := [resource for resource in spread if resource in capacity]:
+        notes.append(
+            f"Spread over the flavors in proportion to their size: {', '.join(spread)}. "
+            "To divide a resource otherwise, give it as RESOURCE@FLAVOR in --capacity."
+        )
+    nodes = for_jobs(found, {shape_of(job) for job in ordered if job.requests}, flavors) if on_nodes else None
     if nodes:
         capacity = nodes.capacity.mask(capacity)
         notes += nodes.notes
     end = max(job.submit + job.duration for job in jobs)
-    return Scenario(read.specs, capacity, ordered, notes, ordered[0].submit, end, nodes)
+    return Scenario(read.specs, capacity, ordered, notes, ordered[0].submit, end, nodes, flavors, pools)
 
 
 def _require_groups(view: StateView, jobs: Sequence[TraceJob], source: str, unread: list[str]) -> None:

@@ -16,6 +16,7 @@ APP.command()(command.lint)
 FILES = {
     "one slip each": lambda: [(text, "utf-8", 1) for text in written_quotas.objects()],
     "quota groups": lambda: [(text, "utf-8", 1) for text in written_quotas.groups()],
+    "flavors": lambda: [(text, "utf-8", 1) for text in written_quotas.flavors()],
     "mixtures": lambda: [(text, "utf-8", 1) for text in written_quotas.mixtures(MIXTURES)],
     "dialects": lambda: [(text, encoding, 2) for text, encoding in written_quotas.dialects()],
 }

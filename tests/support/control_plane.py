@@ -14,6 +14,7 @@ from tests.support.waiting import wait_until
 
 CRD = Path(__file__).parents[2] / "deploy/helm/fairweir/crds/elasticquotas.yaml"
 GROUP_CRD = CRD.with_name("quotagroups.yaml")
+FLAVOR_CRD = CRD.with_name("flavors.yaml")
 CONTROLLERS = ("deployment", "replicaset", "statefulset", "job", "garbagecollector", "disruption")
 
 
@@ -28,6 +29,10 @@ def quota_definition(kind=ELASTIC_QUOTAS) -> dict:
 
 def group_definition() -> dict:
     return yaml.safe_load(GROUP_CRD.read_text())
+
+
+def flavor_definition() -> dict:
+    return yaml.safe_load(FLAVOR_CRD.read_text())
 
 
 class ControlPlane:
@@ -55,6 +60,7 @@ class ControlPlane:
             if self._crd:
                 self.install(quota_definition())
                 self.install(group_definition())
+                self.install(flavor_definition())
         except BaseException:
             self.__exit__()
             raise

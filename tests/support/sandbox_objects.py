@@ -2,7 +2,7 @@
 
 import json
 
-from quota.objects.kinds import DEPLOYMENTS, ELASTIC_QUOTAS, JOBS, NODES, PODS, QUOTA_GROUPS
+from quota.objects.kinds import DEPLOYMENTS, ELASTIC_QUOTAS, FLAVORS, JOBS, NODES, PODS, QUOTA_GROUPS
 
 SANDBOX_LABEL = "test.fairweir.io/sandbox"
 QUOTA_PREFIX = "quota.scheduling.koordinator.sh/"
@@ -75,6 +75,10 @@ class SandboxObjects:
     def group(self, name, **spec):
         """A QuotaGroup. It is cluster-scoped, and goes when the test ends."""
         return self.manifest(QUOTA_GROUPS, name, spec=spec)
+
+    def flavor(self, name, **spec):
+        """A Flavor of the nodes whose label `model` is its name. It is cluster-scoped too."""
+        return self.manifest(FLAVORS, name, spec={"nodeLabels": {"model": name}, **spec})
 
     def quota(
         self,

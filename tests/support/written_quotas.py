@@ -8,6 +8,7 @@ import yaml
 ELASTIC = ("scheduling.sigs.k8s.io/v1alpha1", "ElasticQuota", "max")
 RESOURCE = ("v1", "ResourceQuota", "hard")
 GROUP = ("fairweir.io/v1alpha1", "QuotaGroup", "max")
+FLAVOR = ("fairweir.io/v1alpha1", "Flavor", "capacity")
 
 SCALARS = [
     *("true", "'true'", "False", "yes", "n", "off", "1", "'1'", "1.10", "1e3", "0x1F", "010", "1_0", "null"),
@@ -193,6 +194,23 @@ def groups():
     yield from (
         quota(GROUP, metadata=each) for each in METADATA if each.startswith(("namespace", "generation"))
     )
+
+
+FLAVOR_SPECS = [
+    *(f"order: {each}" for each in ("1", "-1", "'1'", "1.5", "2147483647", "2147483648", "null")),
+    *(f"nodeLabels: {{a: {each}}}" for each in ("b", "true", "1", "''", "a b", "null", "a" * 63, "a" * 64)),
+    *(f"nodeLabels: {{{each}: b}}" for each in KEYS),
+    *(f"nodeLabels: {{{', '.join(f'l{n}: a' for n in range(count))}}}" for count in (0, 32, 33)),
+    *("nodeLabels: a", "nodeSelector: {a: b}"),
+]
+
+
+def flavors():
+    yield from (quota(FLAVOR, spec=each) for each in FLAVOR_SPECS)
+    yield from (quota(FLAVOR, limit=f"nvidia.com/gpu: {each}") for each in AMOUNTS)
+    yield from (quota(FLAVOR, limit=f"{each}: 1") for each in ("nvidia.com/gpu@h100", "é"))
+    yield from (quota(FLAVOR, name=each) for each in (*NAMES, "ID" + "a" * 57, "ID" + "a" * 58))
+    yield from (quota(FLAVOR, top=each) for each in TOPS)
 
 
 def mixtures(count):

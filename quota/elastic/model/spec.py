@@ -72,5 +72,20 @@ class QuotaSpec:
             raise TypeError("namespace_selector is a LabelSelector or a mapping of labels")
 
     def resource_names(self) -> set[str]:
-        lists = (self.min, self.max, self.shared_weight, self.lending_limit, self.tree_capacity or ())
-        return set(self.no_ceiling).union(*lists)
+        return set(self.no_ceiling).union(*amounts_by_field(self).values())
+
+
+def amounts_by_field(spec: QuotaSpec) -> dict[str, ResourceList]:
+    """The fields are named as its manifest names them."""
+    return {
+        "min": spec.min,
+        "max": spec.max,
+        "weight" if spec.is_quota_group else "shared-weight": spec.shared_weight,
+        "lendingLimit": spec.lending_limit,
+        "total-resource": spec.tree_capacity or NO_RESOURCES,
+    }
+
+
+def counted_by_min(spec: QuotaSpec) -> tuple[str, ...]:
+    """In a QuotaGroup, a min of a flavor needs no max to be counted."""
+    return tuple(name for name in spec.min if "@" in name) if spec.is_quota_group else ()

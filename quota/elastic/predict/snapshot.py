@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from quota.elastic.model.flavor import Flavor
+from quota.elastic.model.flavor import Flavor, Flavors
 from quota.elastic.model.gang import Minimum
 from quota.elastic.model.node import NodeInfo
 from quota.elastic.model.options import Options
@@ -18,6 +18,7 @@ from quota.elastic.queue.queue import Queue
 from quota.elastic.reclaim.projection import is_expected_to_leave
 from quota.elastic.sharing.tree import ancestry
 from quota.elastic.specs.change import Change
+from quota.elastic.specs.flavors import lack_of_flavor
 from quota.elastic.specs.review import doubted_by, review_all
 from quota.elastic.state.flavor_choices import choices
 from quota.elastic.state.gang_clocks import Failure
@@ -74,6 +75,13 @@ class Snapshot:
         )
         capacity = self.capacity if change.capacity is None else change.capacity
         flavors = self.flavors if change.flavors is None else change.flavors
+        if change.flavors is not None:
+            old, new = Flavors(self.flavors), Flavors(flavors)
+            errors = {
+                name: error
+                for name, error in errors.items()
+                if error != lack_of_flavor(specs[name], old) or lack_of_flavor(specs[name], new)
+            }
         return replace(
             self, specs=specs, spec_errors=errors, misread=misread, capacity=capacity, flavors=flavors
         )

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from quota.elastic.model.flavor import Flavors
-from quota.elastic.model.spec import QuotaSpec
+from quota.elastic.model.spec import QuotaSpec, counted_by_min
 from quota.elastic.sharing.account import UNLIMITED
 
 
@@ -18,7 +18,8 @@ class Terms(NamedTuple):
 
 
 def stated_maxes(spec: QuotaSpec, inherited: Mapping[str, int]) -> dict[str, int]:
-    stated = {**inherited, **dict.fromkeys(spec.no_ceiling, UNLIMITED), **spec.max.amounts}
+    stated = dict.fromkeys(counted_by_min(spec), UNLIMITED)
+    stated |= {**inherited, **dict.fromkeys(spec.no_ceiling, UNLIMITED), **spec.max.amounts}
     return {resource: max(0, ceiling) for resource, ceiling in stated.items()}
 
 

@@ -8,7 +8,7 @@ from operator import attrgetter
 
 from quota.elastic.model.flavor import Flavors
 from quota.elastic.model.options import Options
-from quota.elastic.model.spec import DEFAULT, ROOT, SYSTEM, QuotaSpec
+from quota.elastic.model.spec import DEFAULT, ROOT, SYSTEM, QuotaSpec, counted_by_min
 from quota.elastic.sharing.quota_info import QuotaInfo
 
 MAX_DEPTH = 32
@@ -34,7 +34,7 @@ def ancestry(spec: QuotaSpec, find: Callable[[str], QuotaSpec | None]) -> tuple[
 
 def reshapes(old: QuotaSpec, new: QuotaSpec) -> bool:
     """Whether an edit touches what descendants inherit."""
-    return _INHERITED(old) != _INHERITED(new)
+    return _INHERITED(old) != _INHERITED(new) or counted_by_min(old) != counted_by_min(new)
 
 
 class QuotaTree:

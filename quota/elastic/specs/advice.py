@@ -7,6 +7,7 @@ from typing import cast
 
 from quota.elastic.admission.admit import check_alone
 from quota.elastic.model.pod import PodInfo
+from quota.elastic.sharing.account import UNLIMITED
 from quota.elastic.sharing.limits import ALWAYS_REQUESTED
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.state.figures import capacity_of
@@ -21,12 +22,15 @@ def about_group(state: QuotaState, group: QuotaInfo) -> Iterator[str]:
     if not group.max:
         yield "spec.max names no resource, so nothing limits the group"
     for resource in spec.max:
-        if resource == "pods" or resource.startswith(_NEVER_REQUESTED):
+        plain = state.flavors.plain(resource)
+        if plain == "pods" or plain.startswith(_NEVER_REQUESTED):
             yield f"spec.max.{resource}: no pod asks for this; name resources as a container's requests do"
-        elif "/" not in resource and resource != "cpu" and not counts_bytes(resource):
+        elif "/" not in plain and plain != "cpu" and not counts_bytes(plain):
             yield f"spec.max.{resource}: no pod can ask for this; a device has a vendor, as in nvidia.com/gpu"
         elif counts_bytes(resource) and 0 < spec.max.amounts[resource] < 2**20:
             yield f"spec.max.{resource}: {spec.max[resource]} is in bytes; for more, add a suffix such as Gi"
+        elif group.shares and spec.max.amounts[resource] > group.max.get(plain, UNLIMITED):
+            yield f"spec.max.{resource}: {spec.max[resource]} is out of reach, as its max of {plain} is lower"
         elif group.parent and spec.max.amounts[resource] > group.parent.max.get(
             resource, group.max[resource]
         ):
@@ -73,7 +77,7 @@ def _first_guaranteed(state: QuotaState) -> dict[str, dict[str, str]]:
     if _first_guaranteed not in state.memo:
         found: dict[str, dict[str, str]] = {}
         for group in state.tree:
-            for resource in _guaranteed(group):
+            for resource in map(state.flavors.plain, _guaranteed(group)):
                 found.setdefault(group.tree, {}).setdefault(resource, group.name)
         state.memo[_first_guaranteed] = found
     return cast("dict[str, dict[str, str]]", state.memo[_first_guaranteed])
@@ -88,13 +92,13 @@ def _about_borrowed(group: QuotaInfo) -> Iterator[str]:
 
     A min of zero for a device is taken as meant. A group with no min at all lives on its parent's, if any.
     """
-    guaranteed = ", ".join(_guaranteed(group))
+    guaranteed = ", ".join(each for each in _guaranteed(group) if each in group.spec.min)
     borrowed = [
         resource
         for resource, ceiling in sorted(group.max.items())
         if ceiling
-        and not group.accounts[resource].min
-        and (resource in ALWAYS_REQUESTED or resource not in group.spec.min)
+        and not (group.accounts[resource].min or group.accounts[resource].plain)
+        and (resource in ALWAYS_REQUESTED or resource not in group.min)
     ]
     if not (guaranteed and borrowed):
         return
@@ -118,7 +122,7 @@ def about_pod(state: QuotaState, info: PodInfo) -> Iterator[str]:
         unsafe = [
             account.resource
             for account, _ in group.charges(info.charge)
-            if account.resource not in group.spec.min
+            if account.resource not in group.min and not account.plain
         ]
         if unsafe:
             yield f"it is non-preemptible, but the min of {group.name} omits {', '.join(unsafe)}: reclaim may evict it"
@@ -127,14 +131,21 @@ def about_pod(state: QuotaState, info: PodInfo) -> Iterator[str]:
 def about_capacity(state: QuotaState) -> Iterator[str]:
     if state.stated_capacity is None and not state.nodes.nodes:
         return
+    named = {name for group in state.tree for name in group.spec.resource_names()}
     for resource, pool in sorted(state.tree.roots[""].accounts.items()):
+        # Every group counts each flavor of its resources, though most flavors have only some of them.
+        is_flavored = state.flavors.plain(resource) != resource
+        if is_flavored and (resource not in named or capacity_of(pool) is None):
+            continue
         tops = [group for group in state.tree if group.shares and resource in group.max]
         mins = sum(account.min for group in tops if (account := group.accounts[resource]).parent is pool)
         is_counted = any(group.accounts[resource].root is pool for group in tops)
         if is_counted and capacity_of(pool) is None:
             yield f"no node lists {resource}, so it has no limit but the groups' maxes"
         elif is_counted and not pool.capacity:
-            is_unlisted = state.nodes.nodes and not state.nodes.capacity.is_checked(resource)
+            is_unlisted = (
+                state.nodes.nodes and not is_flavored and not state.nodes.capacity.is_checked(resource)
+            )
             is_stated = resource in (state.stated_capacity or ())
             but = "; in a cluster it has no limit but their maxes" if is_unlisted and not is_stated else ""
             yield f"the capacity has no {resource}, so the groups that count it get none{but}"

@@ -3,6 +3,7 @@
 An edit that breaks a rule is *held*: the version before it stays in force, until the object or those around it change.
 An object that is invalid from the start has no such version. It is applied as far as it can be, and is in doubt.
 A QuotaGroup with the name of an ElasticQuota is an edit of that group, and *supersedes* the ElasticQuota.
+A group whose spec in force names an unknown flavor stands apart, and its pods wait, until that Flavor comes.
 """
 
 from __future__ import annotations
@@ -13,11 +14,14 @@ from typing import Any
 
 from quota.elastic.model.spec import BUILT_IN, QuotaSpec
 from quota.elastic.specs.change import Change
+from quota.elastic.specs.flavor_objects import FlavorObjects
+from quota.elastic.specs.flavors import flavors_named, lack_of_flavor
 from quota.elastic.specs.orphans import Orphans
 from quota.elastic.specs.review import Rule, Violation, doubted_by, review, review_all
 from quota.elastic.specs.versions import Version, note, noted_version
 from quota.elastic.state.membership import own_namespace
 from quota.elastic.state.quota_state import QuotaState
+from quota.objects.flavor import FlavorObject
 from quota.objects.kinds import ELASTIC_QUOTAS, QUOTA_GROUPS, Kind
 from quota.objects.quotas import GroupObject
 from quota.steps import Steps, finish
@@ -45,6 +49,8 @@ class QuotaObject:
     problems: list[str] = field(default_factory=list)
     """Each thing that was wrong with the object at the last review."""
     is_superseded: bool = False
+    lacks_only_flavors: bool = False
+    """Whether all its problems are Flavors that were deleted, and that stay in force for it."""
 
     @property
     def is_held(self) -> bool:
@@ -60,13 +66,14 @@ class QuotaObject:
 class QuotaObjects:
     def __init__(self, state: QuotaState, orphan_grace: float) -> None:
         self._state, self.orphans = state, Orphans(state, orphan_grace)
+        self.flavors = FlavorObjects(state)
         self.entries: dict[str, QuotaObject] = {}
         """By UID."""
         self._rivals: dict[str, list[QuotaObject]] = {}
         """By the name that they want, oldest first."""
         self._pausing: dict[str, str] = {}
         """By UID: the objects that have the annotation which pauses evictions."""
-        self._namespaces_error = ""
+        self._namespaces_error = self._flavors_error = ""
         self._version = 0
         """Goes up when an object changes in more than its status."""
         self.reviewed = 0
@@ -105,6 +112,22 @@ class QuotaObjects:
         if takes_over:
             self._try_alone(entry)
 
+    def put_flavor(self, flavor: FlavorObject, unreadable: str = "") -> None:
+        self.flavors.put(flavor, unreadable)
+        self._version += 1
+        self._follow_flavors()
+
+    def drop_flavor(self, name: str) -> None:
+        """It goes at the next review, unless a group names it."""
+        self.flavors.drop(name)
+        self._version += 1
+
+    def note_flavors(self, error: str) -> None:
+        """Why Flavors cannot be read, or nothing. A group that lacks one is told."""
+        if error != self._flavors_error:
+            self._flavors_error = error
+            self._version += 1
+
     def put_namespace(self, name: str, labels: Mapping[str, str] | None) -> None:
         if labels is not None:
             self.orphans.note_labels(name, labels)
@@ -136,11 +159,13 @@ class QuotaObjects:
         if self.is_reviewed:
             return
         yield from self._retry_held()
+        self._follow_flavors()
         state, version, broken_rules = self._state, self._version, dict[str, list[str]]()
         violations = yield from review_all(state)
         for violation in violations:
             broken_rules.setdefault(violation.group, []).append(_text(violation))
         found, misread = dict[QuotaObject, list[str]](), dict[str, str]()
+        lacking_only_flavors = set[QuotaObject]()
         for entry in list(self.entries.values()):
             if entry.is_superseded:
                 found[entry] = [
@@ -160,13 +185,22 @@ class QuotaObjects:
                 *(() if entry.in_force.unreadable else misreadings),
                 *broken_rules.get(entry.group, ()),
             ]
+            if self._flavors_error and lack_of_flavor(entry.latest.reading.spec, state.flavors):
+                found[entry].append(self._flavors_error)
+            if (deleted := self.flavors.deleted_in(entry.in_force.reading.spec)) and not found[entry]:
+                lacking_only_flavors.add(entry)
+            found[entry] += [
+                f"the Flavor {each} has been deleted; it stays in force while a group names it, "
+                "but after a restart this group's pods will wait"
+                for each in deleted
+            ]
             if misreadings:
                 misread[entry.group] = misreadings[0]
             yield
         if version > self.reviewed:
             self.reviewed = version
             for entry, problems in found.items():
-                entry.problems = problems
+                entry.problems, entry.lacks_only_flavors = problems, entry in lacking_only_flavors
             state.warnings = {
                 entry.group: problems[0]
                 for entry, problems in found.items()
@@ -174,6 +208,13 @@ class QuotaObjects:
             }
             state.doubts.misread, state.doubts.broken = misread, doubted_by(state, violations)
             state.version += 1
+
+    def _follow_flavors(self) -> None:
+        if self.flavors.apply():
+            self._version += 1
+            for name, rivals in self._rivals.items():
+                if flavors_named(rivals[0].in_force.reading.spec.resource_names()):
+                    self._settle(name)
 
     def _note_pause(self, uid: str, key: str) -> None:
         if self._pausing.pop(uid, "") != key:
@@ -227,7 +268,11 @@ class QuotaObjects:
         oldest, *younger = self._rivals[name]
         if oldest.group not in ("", name):
             self._remove(oldest.group)
-        spec_error = oldest.in_force.misreadings[0] if oldest.in_force.unreadable else ""
+        spec_error = (
+            oldest.in_force.misreadings[0]
+            if oldest.in_force.unreadable
+            else lack_of_flavor(oldest.in_force.reading.spec, self._state.flavors)
+        )
         if name == "root":
             spec_error = "the name is reserved for the root"
         self._apply(oldest, oldest.in_force.reading.spec, spec_error)

@@ -10,6 +10,7 @@ from difflib import get_close_matches
 
 from quota.durations import parse_duration
 from quota.elastic.model.errors import SpecError
+from quota.elastic.model.flavor import Flavor
 from quota.elastic.model.node import NodeInfo
 from quota.elastic.model.pod import QuotaPod
 from quota.elastic.model.spec import QuotaSpec
@@ -17,6 +18,7 @@ from quota.elastic.specs.placements import placement_of
 from quota.elastic.specs.pod_limits import MOST_LABELS, MOST_RESOURCES, over_limit
 from quota.objects import Node, ObjectError, Pod, QuotaGroup, pod_requests
 from quota.objects.decode import decode
+from quota.objects.flavor import FlavorObject
 from quota.objects.kinds import DAEMON_SETS, PLUGIN_ELASTIC_QUOTAS
 from quota.objects.meta import Labels, ObjectMeta, OwnerReference
 from quota.objects.node import Taint
@@ -142,6 +144,13 @@ def _read_quota_group(quota: QuotaGroup) -> Reading:
 def _or_max(weight: ResourceList, ceiling: ResourceList) -> ResourceList:
     """An omitted weight is the max, as Koordinator's webhook makes it."""
     return weight and weight + ceiling.mask(name for name in ceiling if name not in weight)
+
+
+def flavor_from_object(flavor: FlavorObject) -> Flavor:
+    spec = flavor.spec
+    return Flavor(
+        flavor.metadata.name, node_labels=spec.node_labels, order=spec.order, capacity=spec.capacity
+    )
 
 
 def pod_from_object(pod: Pod, schedulers: Container[str] | None = None) -> QuotaPod:

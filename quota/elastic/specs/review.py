@@ -10,9 +10,10 @@ from dataclasses import dataclass, replace
 
 from quota.elastic.model.errors import SpecError
 from quota.elastic.model.flavor import Flavors
-from quota.elastic.model.spec import BUILT_IN, ROOT, QuotaSpec
+from quota.elastic.model.spec import BUILT_IN, ROOT, QuotaSpec, amounts_by_field, counted_by_min
 from quota.elastic.sharing.tree import ancestry, reshapes
 from quota.elastic.specs.change import Change, is_another_object
+from quota.elastic.specs.flavors import unknown_flavor, unknown_flavors
 from quota.elastic.state.quota_state import QuotaState
 from quota.objects.meta import Requirement
 from quota.resources import NO_RESOURCES, ResourceList, amount_text
@@ -34,6 +35,7 @@ class Rule(enum.Enum):
     KEEPS_TREE = enum.auto()
     NOT_IN_USE = enum.auto()
     """`subject` says why the group cannot be deleted."""
+    FLAVOR_EXISTS = enum.auto()
     OTHER = enum.auto()
 
 
@@ -111,7 +113,7 @@ def doubted_by(state: QuotaState, violations: Iterable[Violation]) -> dict[str, 
 
 
 def _identity(violation: Violation) -> tuple[str, ...]:
-    if violation.rule is Rule.MINS_FIT_PARENT:
+    if violation.rule in (Rule.MINS_FIT_PARENT, Rule.FLAVOR_EXISTS):
         return violation.group, violation.field, violation.rule.name
     return violation.group, violation.field, "" if violation.excess else violation.problem
 
@@ -155,6 +157,9 @@ class _View:
     def __init__(self, state: QuotaState, change: Change) -> None:
         self._tree, self._membership, self._deleted = state.tree, state.membership, change.deleted
         self._changed = {spec.name: spec for spec in reversed(change.specs)}
+        self._flavors = state.flavors if change.flavors is None else Flavors(change.flavors)
+        self._has_flavors = bool(self._flavors.by_name or state.flavors.by_name or state.options.in_cluster)
+        """Otherwise an `@` is just a part of a resource's name."""
         self._new_children: dict[str, list[QuotaSpec]] = {}
         for spec in reversed(self._changed.values()):
             self._new_children.setdefault(spec.parent, []).append(spec)
@@ -164,6 +169,8 @@ class _View:
         found: list[Violation] = []
         for spec in specs.values():
             found += _own_violations(spec)
+            for field, problem in unknown_flavors(spec, self._flavors) if self._has_flavors else ():
+                found.append(Violation(spec.name, field, problem, Rule.FLAVOR_EXISTS))
             yield
         placed = []
         for spec in self._affected(specs):
@@ -171,7 +178,7 @@ class _View:
             yield
         for spec, chain, problem in sorted(placed, key=lambda entry: len(entry[1])):
             if not problem:
-                found += [*self._tree_violations(chain), *_ceiling_violations(chain, self._tree.flavors)]
+                found += [*self._tree_violations(chain), *_ceiling_violations(chain, self._flavors)]
             elif any(each.name == chain[-1].parent for each in chain):
                 found.append(Violation(spec.name, "parent", problem, Rule.NO_CYCLE, chain[-1].parent))
             elif self._find(missing := chain[-1].parent):
@@ -181,7 +188,15 @@ class _View:
             yield
         for name in dict.fromkeys([*(spec.parent for spec in specs.values()), *specs]):
             found += yield from self._min_sum_violations(name, specs)
-        return [*found, *self._claim_violations(specs)]
+        return [
+            *(each for each in found if not self._follows_unknown_flavor(each)),
+            *self._claim_violations(specs),
+        ]
+
+    def _follows_unknown_flavor(self, violation: Violation) -> bool:
+        resource = violation.field.partition(".")[2]
+        is_effect = self._has_flavors and violation.rule is not Rule.FLAVOR_EXISTS
+        return is_effect and bool(unknown_flavor(resource, self._flavors))
 
     def _is_replaced(self, name: str) -> bool:
         return name in self._changed or name in self._deleted
@@ -227,7 +242,7 @@ class _View:
         # A tree's root may shrink below its children, but they may not grow past it.
         if parent.tree_capacity is not None and not edited:
             return []
-        total, full = NO_RESOURCES, self._tree.flavors.with_plain_totals
+        total, full = NO_RESOURCES, self._flavors.with_plain_totals
         for some in in_slices(children, 64):
             total = sum((full(child.min) for child in some if not child.force), total)
             yield
@@ -290,14 +305,7 @@ def _own_violations(spec: QuotaSpec) -> Iterator[Violation]:
         yield Violation(
             spec.name, "name", "a name is 1 to 253 letters, digits, '-', '_' and '.', from a letter or digit"
         )
-    lists: dict[str, ResourceList] = {
-        "min": spec.min,
-        "max": spec.max,
-        "weight" if spec.is_quota_group else "shared-weight": spec.shared_weight,
-        "lendingLimit": spec.lending_limit,
-        "total-resource": spec.tree_capacity or NO_RESOURCES,
-    }
-    for field, resources in lists.items():
+    for field, resources in amounts_by_field(spec).items():
         for resource in resources.negative_names():
             yield Violation(spec.name, f"{field}.{resource}", f"{resources[resource]} is negative")
     if "" in spec.namespaces:
@@ -330,14 +338,15 @@ def _ceiling_violations(chain: list[QuotaSpec], flavors: Flavors) -> Iterator[Vi
         return flavors.plain(resource) in map(flavors.plain, among)
 
     for resource in spec.max if chain[1:] else ():
-        if not any(names(resource, ancestor.max) for ancestor in chain[1:]):
+        if not any(names(resource, [*ancestor.max, *counted_by_min(ancestor)]) for ancestor in chain[1:]):
             yield Violation(
                 spec.name, f"max.{resource}", f"the max of its parent {spec.parent} does not name it"
             )
     for resource, guarantee in mins.items():
         limits = next((each.max for each in chain if resource in each.max), None)
         if limits is None and not (
-            names(resource, spec.no_ceiling) or any(names(resource, it.max) for it in chain)
+            names(resource, spec.no_ceiling)
+            or any(names(resource, [*it.max, *counted_by_min(it)]) for it in chain)
         ):
             if resource in spec.min:
                 yield Violation(spec.name, f"min.{resource}", "max does not name it")

@@ -981,7 +981,9 @@ class WhatIfRequest(_message.Message):
     """The objects are the whole set, so every other group is deleted. An older server ignores this: see `pruned`."""
     @_builtins.property
     def objects_json(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """QuotaGroups and ElasticQuotas, each as JSON, to add or replace."""
+        """QuotaGroups, ElasticQuotas and Flavors, each as JSON, to add or replace. With `prune`, the Flavors are all that
+        there will be, unless there is none among these.
+        """
 
     @_builtins.property
     def delete(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:

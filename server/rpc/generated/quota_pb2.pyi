@@ -736,6 +736,78 @@ class DeleteQuotaResponse(_message.Message):
 Global___DeleteQuotaResponse: _TypeAlias = DeleteQuotaResponse  # noqa: Y015
 
 @_typing.final
+class ListFlavorsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListFlavorsRequest: _TypeAlias = ListFlavorsRequest  # noqa: Y015
+
+@_typing.final
+class ListFlavorsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FLAVORS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def flavors(self) -> _containers.RepeatedCompositeFieldContainer[_spec_pb2.Flavor]: ...
+    def __init__(
+        self,
+        *,
+        flavors: _abc.Iterable[_spec_pb2.Flavor] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["flavors", b"flavors"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListFlavorsResponse: _TypeAlias = ListFlavorsResponse  # noqa: Y015
+
+@_typing.final
+class SetFlavorsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FLAVORS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def flavors(self) -> _containers.RepeatedCompositeFieldContainer[_spec_pb2.Flavor]:
+        """At most 64."""
+
+    def __init__(
+        self,
+        *,
+        flavors: _abc.Iterable[_spec_pb2.Flavor] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["flavors", b"flavors"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SetFlavorsRequest: _TypeAlias = SetFlavorsRequest  # noqa: Y015
+
+@_typing.final
+class SetFlavorsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SetFlavorsResponse: _TypeAlias = SetFlavorsResponse  # noqa: Y015
+
+@_typing.final
 class SetCapacityRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -26,6 +26,11 @@ class QuotaServiceStub:
                 request_serializer=fairweir_dot_v1_dot_quota__pb2.ListQuotasRequest.SerializeToString,
                 response_deserializer=fairweir_dot_v1_dot_quota__pb2.ListQuotasResponse.FromString,
                 _registered_method=True)
+        self.ListFlavors = channel.unary_unary(
+                '/fairweir.v1.QuotaService/ListFlavors',
+                request_serializer=fairweir_dot_v1_dot_quota__pb2.ListFlavorsRequest.SerializeToString,
+                response_deserializer=fairweir_dot_v1_dot_quota__pb2.ListFlavorsResponse.FromString,
+                _registered_method=True)
         self.Explain = channel.unary_unary(
                 '/fairweir.v1.QuotaService/Explain',
                 request_serializer=fairweir_dot_v1_dot_insight__pb2.ExplainRequest.SerializeToString,
@@ -45,6 +50,11 @@ class QuotaServiceStub:
                 '/fairweir.v1.QuotaService/DeleteQuota',
                 request_serializer=fairweir_dot_v1_dot_quota__pb2.DeleteQuotaRequest.SerializeToString,
                 response_deserializer=fairweir_dot_v1_dot_quota__pb2.DeleteQuotaResponse.FromString,
+                _registered_method=True)
+        self.SetFlavors = channel.unary_unary(
+                '/fairweir.v1.QuotaService/SetFlavors',
+                request_serializer=fairweir_dot_v1_dot_quota__pb2.SetFlavorsRequest.SerializeToString,
+                response_deserializer=fairweir_dot_v1_dot_quota__pb2.SetFlavorsResponse.FromString,
                 _registered_method=True)
         self.SetCapacity = channel.unary_unary(
                 '/fairweir.v1.QuotaService/SetCapacity',
@@ -91,6 +101,13 @@ class QuotaServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListFlavors(self, request, context):
+        """The flavors that are in force, in the order in which they are tried.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Explain(self, request, context):
         """Why a pod waits, and what would let it run. It changes nothing.
         """
@@ -122,8 +139,15 @@ class QuotaServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def SetFlavors(self, request, context):
+        """Replaces all the flavors. To leave out one that a group names is FAILED_PRECONDITION.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def SetCapacity(self, request, context):
-        """Replaces the whole capacity.
+        """Replaces the whole capacity. It may name `RESOURCE@FLAVOR`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -170,6 +194,11 @@ def add_QuotaServiceServicer_to_server(servicer, server):
                     request_deserializer=fairweir_dot_v1_dot_quota__pb2.ListQuotasRequest.FromString,
                     response_serializer=fairweir_dot_v1_dot_quota__pb2.ListQuotasResponse.SerializeToString,
             ),
+            'ListFlavors': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListFlavors,
+                    request_deserializer=fairweir_dot_v1_dot_quota__pb2.ListFlavorsRequest.FromString,
+                    response_serializer=fairweir_dot_v1_dot_quota__pb2.ListFlavorsResponse.SerializeToString,
+            ),
             'Explain': grpc.unary_unary_rpc_method_handler(
                     servicer.Explain,
                     request_deserializer=fairweir_dot_v1_dot_insight__pb2.ExplainRequest.FromString,
@@ -189,6 +218,11 @@ def add_QuotaServiceServicer_to_server(servicer, server):
                     servicer.DeleteQuota,
                     request_deserializer=fairweir_dot_v1_dot_quota__pb2.DeleteQuotaRequest.FromString,
                     response_serializer=fairweir_dot_v1_dot_quota__pb2.DeleteQuotaResponse.SerializeToString,
+            ),
+            'SetFlavors': grpc.unary_unary_rpc_method_handler(
+                    servicer.SetFlavors,
+                    request_deserializer=fairweir_dot_v1_dot_quota__pb2.SetFlavorsRequest.FromString,
+                    response_serializer=fairweir_dot_v1_dot_quota__pb2.SetFlavorsResponse.SerializeToString,
             ),
             'SetCapacity': grpc.unary_unary_rpc_method_handler(
                     servicer.SetCapacity,
@@ -271,6 +305,33 @@ class QuotaService:
             '/fairweir.v1.QuotaService/ListQuotas',
             fairweir_dot_v1_dot_quota__pb2.ListQuotasRequest.SerializeToString,
             fairweir_dot_v1_dot_quota__pb2.ListQuotasResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListFlavors(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fairweir.v1.QuotaService/ListFlavors',
+            fairweir_dot_v1_dot_quota__pb2.ListFlavorsRequest.SerializeToString,
+            fairweir_dot_v1_dot_quota__pb2.ListFlavorsResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -379,6 +440,33 @@ class QuotaService:
             '/fairweir.v1.QuotaService/DeleteQuota',
             fairweir_dot_v1_dot_quota__pb2.DeleteQuotaRequest.SerializeToString,
             fairweir_dot_v1_dot_quota__pb2.DeleteQuotaResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SetFlavors(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fairweir.v1.QuotaService/SetFlavors',
+            fairweir_dot_v1_dot_quota__pb2.SetFlavorsRequest.SerializeToString,
+            fairweir_dot_v1_dot_quota__pb2.SetFlavorsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -38,6 +38,8 @@ class QuotaServiceStub:
     """Also serves the root, whose `runtime` is the pool and `max` the capacity, and the default and system groups."""
     ListQuotas: _grpc.UnaryUnaryMultiCallable[_quota_pb2.ListQuotasRequest, _quota_pb2.ListQuotasResponse]
     """All groups by name, the built-in ones too. Each is read at its own moment."""
+    ListFlavors: _grpc.UnaryUnaryMultiCallable[_quota_pb2.ListFlavorsRequest, _quota_pb2.ListFlavorsResponse]
+    """The flavors that are in force, in the order in which they are tried."""
     Explain: _grpc.UnaryUnaryMultiCallable[_insight_pb2.ExplainRequest, _insight_pb2.ExplainResponse]
     """Why a pod waits, and what would let it run. It changes nothing."""
     WhatIf: _grpc.UnaryUnaryMultiCallable[_insight_pb2.WhatIfRequest, _insight_pb2.WhatIfResponse]
@@ -50,8 +52,10 @@ class QuotaServiceStub:
     """
     DeleteQuota: _grpc.UnaryUnaryMultiCallable[_quota_pb2.DeleteQuotaRequest, _quota_pb2.DeleteQuotaResponse]
     """Deletes a group that has no children. Its pods go wherever they would have gone without it."""
+    SetFlavors: _grpc.UnaryUnaryMultiCallable[_quota_pb2.SetFlavorsRequest, _quota_pb2.SetFlavorsResponse]
+    """Replaces all the flavors. To leave out one that a group names is FAILED_PRECONDITION."""
     SetCapacity: _grpc.UnaryUnaryMultiCallable[_quota_pb2.SetCapacityRequest, _quota_pb2.SetCapacityResponse]
-    """Replaces the whole capacity."""
+    """Replaces the whole capacity. It may name `RESOURCE@FLAVOR`."""
     ApplyPod: _grpc.UnaryUnaryMultiCallable[_quota_pb2.ApplyPodRequest, _quota_pb2.ApplyPodResponse]
     """Adds or updates a pod. With a `node_name` it counts as used, even past its limit, and stays bound."""
     DeletePod: _grpc.UnaryUnaryMultiCallable[_quota_pb2.DeletePodRequest, _quota_pb2.DeletePodResponse]
@@ -70,6 +74,8 @@ class QuotaServiceAsyncStub(QuotaServiceStub):
     """Also serves the root, whose `runtime` is the pool and `max` the capacity, and the default and system groups."""
     ListQuotas: _aio.UnaryUnaryMultiCallable[_quota_pb2.ListQuotasRequest, _quota_pb2.ListQuotasResponse]  # type: ignore[assignment]
     """All groups by name, the built-in ones too. Each is read at its own moment."""
+    ListFlavors: _aio.UnaryUnaryMultiCallable[_quota_pb2.ListFlavorsRequest, _quota_pb2.ListFlavorsResponse]  # type: ignore[assignment]
+    """The flavors that are in force, in the order in which they are tried."""
     Explain: _aio.UnaryUnaryMultiCallable[_insight_pb2.ExplainRequest, _insight_pb2.ExplainResponse]  # type: ignore[assignment]
     """Why a pod waits, and what would let it run. It changes nothing."""
     WhatIf: _aio.UnaryUnaryMultiCallable[_insight_pb2.WhatIfRequest, _insight_pb2.WhatIfResponse]  # type: ignore[assignment]
@@ -82,8 +88,10 @@ class QuotaServiceAsyncStub(QuotaServiceStub):
     """
     DeleteQuota: _aio.UnaryUnaryMultiCallable[_quota_pb2.DeleteQuotaRequest, _quota_pb2.DeleteQuotaResponse]  # type: ignore[assignment]
     """Deletes a group that has no children. Its pods go wherever they would have gone without it."""
+    SetFlavors: _aio.UnaryUnaryMultiCallable[_quota_pb2.SetFlavorsRequest, _quota_pb2.SetFlavorsResponse]  # type: ignore[assignment]
+    """Replaces all the flavors. To leave out one that a group names is FAILED_PRECONDITION."""
     SetCapacity: _aio.UnaryUnaryMultiCallable[_quota_pb2.SetCapacityRequest, _quota_pb2.SetCapacityResponse]  # type: ignore[assignment]
-    """Replaces the whole capacity."""
+    """Replaces the whole capacity. It may name `RESOURCE@FLAVOR`."""
     ApplyPod: _aio.UnaryUnaryMultiCallable[_quota_pb2.ApplyPodRequest, _quota_pb2.ApplyPodResponse]  # type: ignore[assignment]
     """Adds or updates a pod. With a `node_name` it counts as used, even past its limit, and stays bound."""
     DeletePod: _aio.UnaryUnaryMultiCallable[_quota_pb2.DeletePodRequest, _quota_pb2.DeletePodResponse]  # type: ignore[assignment]
@@ -111,6 +119,14 @@ class QuotaServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_quota_pb2.ListQuotasResponse, _abc.Awaitable[_quota_pb2.ListQuotasResponse]]:
         """All groups by name, the built-in ones too. Each is read at its own moment."""
+
+    @_abc_1.abstractmethod
+    def ListFlavors(
+        self,
+        request: _quota_pb2.ListFlavorsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_quota_pb2.ListFlavorsResponse, _abc.Awaitable[_quota_pb2.ListFlavorsResponse]]:
+        """The flavors that are in force, in the order in which they are tried."""
 
     @_abc_1.abstractmethod
     def Explain(
@@ -149,12 +165,20 @@ class QuotaServiceServicer(metaclass=_abc_1.ABCMeta):
         """Deletes a group that has no children. Its pods go wherever they would have gone without it."""
 
     @_abc_1.abstractmethod
+    def SetFlavors(
+        self,
+        request: _quota_pb2.SetFlavorsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_quota_pb2.SetFlavorsResponse, _abc.Awaitable[_quota_pb2.SetFlavorsResponse]]:
+        """Replaces all the flavors. To leave out one that a group names is FAILED_PRECONDITION."""
+
+    @_abc_1.abstractmethod
     def SetCapacity(
         self,
         request: _quota_pb2.SetCapacityRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_quota_pb2.SetCapacityResponse, _abc.Awaitable[_quota_pb2.SetCapacityResponse]]:
-        """Replaces the whole capacity."""
+        """Replaces the whole capacity. It may name `RESOURCE@FLAVOR`."""
 
     @_abc_1.abstractmethod
     def ApplyPod(

@@ -158,6 +158,7 @@ class Pod(_message.Message):
     NEVER_PREEMPTS_FIELD_NUMBER: _builtins.int
     TOO_COMPLEX_FIELD_NUMBER: _builtins.int
     GANG_FIELD_NUMBER: _builtins.int
+    FLAVOR_FIELD_NUMBER: _builtins.int
     uid: _builtins.str
     """The pod's identity. If empty, "namespace/name" stands for it.
     In SchedulerService, a Pod with nothing but a UID refers to the pod that the server knows by it.
@@ -177,6 +178,10 @@ class Pod(_message.Message):
     too_complex: _builtins.str
     """If set, the pod is refused with REASON_TOO_COMPLEX, and this text says why. It is for a caller that has read the
     whole pod, as `fairweir extender` has.
+    """
+    flavor: _builtins.str
+    """The only flavor that the pod accepts; if empty, it is given one. For a running pod whose node the server does not
+    know, the flavor that it runs on. One that does not exist is INVALID_ARGUMENT.
     """
     @_builtins.property
     def requests(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
@@ -203,10 +208,11 @@ class Pod(_message.Message):
         never_preempts: _builtins.bool = ...,
         too_complex: _builtins.str = ...,
         gang: Global___Gang | None = ...,
+        flavor: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["gang", b"gang"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["gang", b"gang", "has_claims", b"has_claims", "name", b"name", "namespace", b"namespace", "never_preempts", b"never_preempts", "node_name", b"node_name", "non_preemptible", b"non_preemptible", "priority", b"priority", "quota", b"quota", "requests", b"requests", "too_complex", b"too_complex", "uid", b"uid"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["flavor", b"flavor", "gang", b"gang", "has_claims", b"has_claims", "name", b"name", "namespace", b"namespace", "never_preempts", b"never_preempts", "node_name", b"node_name", "non_preemptible", b"non_preemptible", "priority", b"priority", "quota", b"quota", "requests", b"requests", "too_complex", b"too_complex", "uid", b"uid"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -283,6 +289,8 @@ class Decision(_message.Message):
     SHADOWED_FIELD_NUMBER: _builtins.int
     KEPT_NODES_FIELD_NUMBER: _builtins.int
     GANG_FIELD_NUMBER: _builtins.int
+    FLAVOR_FIELD_NUMBER: _builtins.int
+    OTHER_FLAVOR_NODES_FIELD_NUMBER: _builtins.int
     fits: _builtins.bool
     reason: Global___Reason.ValueType
     quota: _builtins.str
@@ -297,6 +305,8 @@ class Decision(_message.Message):
     """The server is in shadow mode and would have refused: `fits` is true, and the rest says why it would not be."""
     gang: _builtins.str
     """Where the refusal is of the pod's whole gang: its "namespace/name". The shortfalls are then the gang's."""
+    flavor: _builtins.str
+    """Of a pod that fits: the flavor that it is charged for, and must run on. Empty if it is charged for none."""
     @_builtins.property
     def exceeded(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The resources that do not fit, sorted."""
@@ -307,9 +317,13 @@ class Decision(_message.Message):
 
     @_builtins.property
     def kept_nodes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Nodes that the pod must keep off, because their room is reserved for another pod.
+        """Nodes that the pod must keep off, because their room is reserved for another pod or they are of another flavor.
         For a member of a gang that is starting, that is every node but its planned one.
         """
+
+    @_builtins.property
+    def other_flavor_nodes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Once the pod is held: those of `kept_nodes` that are not of its flavor."""
 
     def __init__(
         self,
@@ -325,10 +339,12 @@ class Decision(_message.Message):
         shadowed: _builtins.bool = ...,
         kept_nodes: _abc.Iterable[_builtins.str] | None = ...,
         gang: _builtins.str = ...,
+        flavor: _builtins.str = ...,
+        other_flavor_nodes: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["exceeded", b"exceeded", "fits", b"fits", "gang", b"gang", "kept_nodes", b"kept_nodes", "limited_by", b"limited_by", "message", b"message", "never", b"never", "quota", b"quota", "reason", b"reason", "shadowed", b"shadowed", "shortfalls", b"shortfalls"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["exceeded", b"exceeded", "fits", b"fits", "flavor", b"flavor", "gang", b"gang", "kept_nodes", b"kept_nodes", "limited_by", b"limited_by", "message", b"message", "never", b"never", "other_flavor_nodes", b"other_flavor_nodes", "quota", b"quota", "reason", b"reason", "shadowed", b"shadowed", "shortfalls", b"shortfalls"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -422,8 +438,9 @@ class ReserveRequest(_message.Message):
     def pod(self) -> Global___Pod: ...
     @_builtins.property
     def node_names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """For a member of a gang: the nodes that the caller could put it on. Its planned node becomes one of them, if that
-        leaves room for the other members, and `kept_nodes` names only these.
+        """The nodes that the caller could put the pod on. It gets a flavor of one of them, if it has quota and room there.
+        For a member of a gang, its planned node becomes one of them, if that leaves room for the other members, and
+        `kept_nodes` names only these.
         """
 
     def __init__(
@@ -488,21 +505,27 @@ class ReserveGangResponse(_message.Message):
 
     DECISION_FIELD_NUMBER: _builtins.int
     NODE_NAMES_FIELD_NUMBER: _builtins.int
+    FLAVORS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def decision(self) -> Global___Decision: ...
     @_builtins.property
     def node_names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """If the gang fits and the server knows the nodes: each pod's planned node, in the order of the request."""
 
+    @_builtins.property
+    def flavors(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """If the gang fits and any of its pods is charged for a flavor: each pod's flavor, in the order of the request."""
+
     def __init__(
         self,
         *,
         decision: Global___Decision | None = ...,
         node_names: _abc.Iterable[_builtins.str] | None = ...,
+        flavors: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "node_names", b"node_names"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "flavors", b"flavors", "node_names", b"node_names"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -80,6 +80,7 @@ def examples(cluster):
         ELASTIC_QUOTAS: quota,
         PLUGIN_ELASTIC_QUOTAS: quota,
         kinds.QUOTA_GROUPS: quota,
+        kinds.FLAVORS: ({"spec": {"order": 3}}, "spec.order", 3),
         CONFIG_MAPS: ({"data": {"a": "b"}}, "kind", "ConfigMap"),
     }
 

@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack
 import pytest
 
 from quota import ResourceList
-from quota.elastic import ROOT, QuotaPod, QuotaSpec
+from quota.elastic import ROOT, Flavor, QuotaPod, QuotaSpec
 from quota.elastic.engine import Plan
 from quota.elastic.model.node import NodeInfo
 from server.app.address import Address
@@ -176,7 +176,7 @@ async def test_a_victim_that_cannot_be_read_is_still_protected(start):
 
 async def test_a_pod_on_which_the_engine_fails_is_refused(start, monkeypatch, caplog):
     post, state = await start()
-    for call in ("reserve", "review_preemption"):
+    for call in ("reserve_among", "review_preemption"):
         monkeypatch.setattr(type(state.engine), call, lambda *_: 1 / 0)
     reply = await post("filter", Pod=pod("a", 1), NodeNames=NODES)
     assert "could not judge the pod" in reply["FailedAndUnresolvableNodes"]["n1"]
@@ -289,3 +289,19 @@ async def test_a_hold_that_is_relabelled_past_a_max_does_not_pass_again(start):
     state.engine.reserve(QuotaPod("a", namespace="ml", quota="other", requests=ResourceList(cpu=1)))
     run(state, "a", "team", 1, node="", namespace="ml")
     assert (await post("filter", Pod=pod("a", 1), NodeNames=NODES))["NodeNames"] == []
+
+
+async def test_a_pod_gets_a_flavor_of_the_offered_nodes_and_the_others_are_told_so(start):
+    post, state = await start()
+    state.engine.set_flavors(Flavor(name, node_labels={"model": name}) for name in "xy")
+    state.engine.apply_quota(QuotaSpec("team", max={"cpu": 6, "cpu@x": 2}))
+    for name, model in zip(NODES, "xy", strict=True):
+        state.engine.put_node(name, NodeInfo(name, ResourceList(cpu=4), {"model": model}))
+    assert await post("filter", Pod=pod("a", 1), NodeNames=NODES) == {
+        "NodeNames": ["n1"],
+        "FailedAndUnresolvableNodes": {
+            "n2": "fairweir: this node is not of the flavor that the pod was given quota for"
+        },
+    }
+    assert await post("filter", Pod=pod("b", 1), NodeNames=["n2"]) == {"NodeNames": ["n2"]}
+    assert state.engine.get_quota("team").used == ResourceList({"cpu": 2, "cpu@x": 1, "cpu@y": 1})

@@ -1,7 +1,7 @@
 {{- $name := print (include "fairweir.clusterName" .) ".sidecar" }}
 {{- $reclaim := include "fairweir.reclaim" . }}
 {{- $quotaGroups := "[scheduling.sigs.k8s.io, scheduling.x-k8s.io]" }}
-{{- $watched := list "quotagroups.fairweir.io" "namespaces" "pods" "nodes" "replicasets.apps" "jobs.batch" "daemonsets.apps" "persistentvolumeclaims" "persistentvolumes" "storageclasses.storage.k8s.io" }}
+{{- $watched := list "quotagroups.fairweir.io" "flavors.fairweir.io" "namespaces" "pods" "nodes" "replicasets.apps" "jobs.batch" "daemonsets.apps" "persistentvolumeclaims" "persistentvolumes" "storageclasses.storage.k8s.io" }}
 {{- if or (ne $reclaim "off") (not .Values.shadow) }}
 {{- $watched = append $watched "poddisruptionbudgets.policy" }}
 {{- end }}
