@@ -103,7 +103,8 @@ def test_an_idle_group_lends_only_its_limit_and_starts_the_rest_with_no_eviction
     wait_until(lambda: sidecar.figure("other", "used", GPU), equals=0)
     cluster.patch(other, {"spec": {"parent": None}})
     wait_until(lambda: ready(cluster, other), equals=("True", "InForce", "the spec is in force"))
-    assert cluster.refresh(other)["status"].keys().isdisjoint({"invalid", "used"})
+    status = cluster.refresh(other)["status"]
+    assert (status["used"], "invalid" in status) == ({}, False)
     assert "forbidden" not in sidecar.log.read_text().lower()
 
 

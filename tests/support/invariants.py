@@ -51,7 +51,8 @@ class Checker:
         of, own = pod.of, facts.path(pod.of.group)
         if not of.group or of.gang_size or self._is_real or not facts.over(of, facts.bound, facts.runtime):
             return
-        used = facts.use(facts.bound)
+        # What an owner's nominee is about to get from its victims is not kept for it a second time.
+        used = facts.use(facts.staying)
 
         def idle(group, each):
             below = sum(idle(child, each) for child in facts.groups.values() if child.parent == group.name)

@@ -70,6 +70,11 @@ def test_the_checker_fails_without_backfill(monkeypatch):
     assert is_found("No waste")
 
 
+def test_the_checker_fails_if_backfill_takes_what_is_not_lent(monkeypatch):
+    monkeypatch.setattr("quota.elastic.sharing.account.Account.scaled_unlent", lambda *_: 0)
+    assert is_found("Lending")
+
+
 def test_the_checker_fails_if_members_are_judged_one_by_one(monkeypatch):
     monkeypatch.setattr("tests.support.played_cluster.Gang", lambda *_: None)
     assert is_found("Whole", gangs=True)
