@@ -285,7 +285,8 @@ class GroupQuotaManager:
         for each in workload.members if gang and workload else ():
             if each.info.state is _PENDING:
                 self._filter.note_member(each, verdict)
-                self._pods.update(each.info, each.info.pod, _HELD, each.flavor)
+                turn = self._reservations.by_uid.get(each.uid)
+                self._pods.update(each.info, each.info.pod, _HELD, (turn.workload if turn else each).flavor)
                 self._reservations.start_hold(each.pod, now)
 
     def _make_queue(self) -> Queue | None:
