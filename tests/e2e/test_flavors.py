@@ -107,9 +107,9 @@ def test_interns_never_hold_more_than_two_h100s_and_the_owners_gang_gets_all_fou
 
     run_job("interns", 6, 1)
     wait_until(watched, equals={("interns", "h100"): 2, ("interns", "a100"): 4})
-    run_job("others", 25, 2)
-    wait_until(lambda: sum(watched().values()) >= 54)
-    assert watched()["others", "h100"] == 30
+    run_job("others", 50, 1)
+    full = {("interns", "h100"): 2, ("interns", "a100"): 4, ("others", "h100"): 30, ("others", "a100"): 20}
+    wait_until(watched, equals=full)
 
     run_job("llm", 4, 8, annotations={"fairweir.io/gang-size": "all"})
     wait_until(

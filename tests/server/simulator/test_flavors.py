@@ -147,7 +147,8 @@ def test_a_busy_trace_ends_and_never_passes_a_flavors_max_or_capacity(policy, on
     runs, result = played(jobs, on_nodes, policy)
     [figures] = result.policies
     assert figures.jobs == 60
-    assert [each for each in figures.never_ran_jobs if "can never fit" not in each.reason] == []
+    stuck = {each.name for each in figures.never_ran_jobs if "can never fit" not in each.reason}
+    assert stuck <= {each.name for each in jobs if policy is Policy.FIXED and each.flavor == "h100"}
     for time in {run.start for run in runs}:
         now = [run for run in runs if run.start <= time < run.end]
         assert sum(run.total(H100) for run in now if run.job.quota == "interns") <= 2

@@ -41,7 +41,8 @@ spec:
                   x-kubernetes-validations:
                     - rule: >-
                         self.all(key, key.matches(
-                        '^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$'))
+                        '^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$')
+                        && key.matches('^([^/]{1,253}/)?[^/]{1,63}$'))
                       message: each key is a label's key, such as nvidia.com/gpu.product
                   additionalProperties:
                     type: string
