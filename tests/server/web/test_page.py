@@ -234,7 +234,5 @@ def test_flavors_are_drawn_under_their_resource_where_a_group_names_or_uses_them
     expect(row(page, "interns").locator(".flavor")).to_have_text(["2 h100 max 2"])
     page.locator("summary").click()
     expect(page.locator("dl")).to_contain_text("No h100 is free in its quota; a100, l4 and t4 are.")
-    page.screenshot(path="/tmp/vw/wide.png")
     page.set_viewport_size({"width": 360, "height": 800})
-    page.screenshot(path="/tmp/vw/narrow.png")
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
