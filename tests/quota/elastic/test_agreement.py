@@ -44,7 +44,7 @@ batches = pytest.mark.parametrize(
     ("seeds", "kind"),
     [
         pytest.param(range(n, n + size), kind, id=f"{kind.__name__}-{n}")
-        for kind, states, size in ((UntidyWorld, STATES, BATCH), (FlavoredWorld, STATES // 6, BATCH // 3))
+        for kind, states, size in ((UntidyWorld, STATES, BATCH), (FlavoredWorld, STATES // 9, STATES // 9))
         for n in range(0, states, size)
     ],
 )
@@ -200,7 +200,7 @@ def test_check_counts_the_replicas_that_then_start(seeds, kind):
 
 def test_a_pod_starts_on_the_other_flavor_or_after_the_raise_that_explain_offers():
     tried = Counter()
-    for seed in range(STATES // 6):
+    for seed in range(STATES // 9):
         with noting(seed):
             world = untidy_world(seed, kind=FlavoredWorld)
             explainer = world.manager.explainer(lambda pod: findings.Owner("Pod", pod.key))

@@ -94,6 +94,7 @@ def test_json_has_the_decision_and_the_parts(server):
         {"kind": "Deployment", "name": "web/shop", "pods": 4, "used": "8"}
     ]
     assert reply["remedies"][0] == {
+        "flavors": [],
         "steps": [{"action": "ACTION_FREE", "quota": "batch", "resource": "cpu", "amount": "2"}],
         "sufficient": True,
     }
