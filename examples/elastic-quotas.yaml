@@ -1,4 +1,4 @@
-# The tree of quotas.yaml, as Koordinator's ElasticQuotas.
+# Sixteen GPUs, shared as in quotas.yaml, but written as Koordinator's ElasticQuotas.
 apiVersion: scheduling.sigs.k8s.io/v1alpha1
 kind: ElasticQuota
 metadata:

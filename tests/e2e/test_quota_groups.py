@@ -71,6 +71,8 @@ def test_an_idle_group_lends_only_its_limit_and_starts_the_rest_with_no_eviction
     other = cluster.create(successor)
     wait_until(lambda: sidecar.summary("other").HasField("namespace_selector"))
     cluster.delete(old)
+    unchanged = sidecar.run("check", "-f", file)
+    assert unchanged.returncode == 0, unchanged.stdout
     submit(cluster, "owner", 7, labels={"fairweir.io/group": "owner"})
     wait_until(lambda: running_by_app(cluster), equals={"other": 3, "owner": 7})
     assert (len(cluster.list(PODS)), set(borrowers) <= set(cluster.bound())) == (17, True)

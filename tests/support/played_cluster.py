@@ -277,9 +277,9 @@ class PlayedCluster:
             raise BreachError("No harm", f"the evictions do not end: {self.log[-20:]}")
 
 
-def play(seed, gangs=False):
+def play(seed, gangs=False, lending_limits=True):
     try:
-        return PlayedCluster(untidy_cluster(seed, gangs), seed).play()
+        return PlayedCluster(untidy_cluster(seed, gangs, lending_limits), seed).play()
     except Exception as error:
         error.add_note(f"seed {seed}")
         raise

@@ -85,7 +85,7 @@ class Cluster:
     """Each is a list of ("submit", workload), ("finish", number) and ("node", name, state), after which it settles."""
 
 
-def untidy_cluster(seed, gangs=False):
+def untidy_cluster(seed, gangs=False, lending_limits=True):
     rng = random.Random(seed)
     nodes = [_node(rng, f"n{number}") for number in range(rng.randint(2, 5))]
     total = {each: sum(node.size[each] for node in nodes) for each in (CPU, GPU)}
@@ -94,7 +94,8 @@ def untidy_cluster(seed, gangs=False):
         {each: int(amount * rng.choice([0.7, 1, 1, 1.2])) for each, amount in total.items()},
     )
     _grow(rng, groups, "", promised, total, depth=1)
-    _limit_lending(random.Random(f"lending {seed}"), groups)
+    if lending_limits:
+        _limit_lending(random.Random(f"lending {seed}"), groups)
     leaves = [name for name, group in groups.items() if not group.is_parent]
     steps, serial = [], iter(range(1000))
     for number in range(rng.randint(3, 5)):

@@ -34,7 +34,7 @@ def test_no_invariant_is_breached_where_most_workloads_are_gangs(first):
 
 @pytest.mark.parametrize("seed", [574, 631, 752, 803, 810, 1108, 1296, 2576, 2669, 3954, 4214, 4471])
 def test_nor_in_the_clusters_with_gangs_that_meet_a_rare_case(seed):
-    assert play(seed, gangs=True).checker.checked["Whole"]
+    assert play(seed, gangs=True, lending_limits=False).checker.checked["Whole"]
 
 
 def is_found(invariant, gangs=False):

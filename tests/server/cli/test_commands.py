@@ -21,8 +21,8 @@ def test_lint_passes_the_example_from_standard_input():
 @pytest.mark.parametrize(
     ("right", "wrong", "error"),
     [
-        ("cpu: 32", "cpu: 4GB", "ElasticQuota default/serving: spec.min"),
-        ("  min: {cpu: 32", "  mim: {cpu: 32", "ElasticQuota default/serving: spec.mim"),
+        ("cpu: 32", "cpu: 4GB", "QuotaGroup serving: spec.min"),
+        ("  min: {cpu: 32", "  mim: {cpu: 32", "QuotaGroup serving: spec.mim"),
         ("name: research", "name: science", "parent research does not exist"),
     ],
 )

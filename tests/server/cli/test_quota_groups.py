@@ -110,5 +110,7 @@ def test_the_fields_come_from_files_or_calls_and_show_in_status_and_on_the_page(
         assert said in shown and said in page
     assert "can lend 3, lendingLimit 3" in shown
 
+    assert server.run("check", "-f", file).returncode == 0
+    assert server.run("check", "-f", "-", input=group("owner", spec)).returncode == 3
     for labels, status in (("team: ml", 0), ("team: shop", 3)):
         assert server.run("check", "-f", "-", input=namespace("ml", labels)).returncode == status

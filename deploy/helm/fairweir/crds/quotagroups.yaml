@@ -40,9 +40,12 @@ spec:
             spec:
               type: object
               x-kubernetes-validations:
+                # The one-item lists name the two amounts. Before 1.34 the API server ignores an amount's maxLength, and
+                # finds the rule too costly if it reads them directly.
                 - rule: >-
                     !has(self.min) || !has(self.max) || self.min.all(name, !(name in self.max)
-                    || !quantity(string(self.min[name])).isGreaterThan(quantity(string(self.max[name]))))
+                    || [self.min[name]].all(least, [self.max[name]].all(most,
+                    !quantity(string(least)).isGreaterThan(quantity(string(most))))))
                   message: min must not be more than max
                   fieldPath: .min
               properties:
