@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from quota import ResourceList
-from quota.elastic import Flavor
 from quota.elastic.engine import NO_FLAVOR, Flavors, NodeInfo, flavored, no_such_flavor
 from quota.objects.meta import Labels
 from server.files.errors import InputError
@@ -31,9 +30,13 @@ def by_flavor(flavors: Flavors, nodes: Iterable[NodeInfo], resources: Collection
     return ResourceList.from_amounts(+amounts)
 
 
-def as_pools(flavors: Iterable[Flavor]) -> list[Flavor]:
-    """The same flavors, each selecting just its own pool."""
-    return [replace(each, node_labels={_LABEL: each.name}, capacity=ResourceList()) for each in flavors]
+def as_pools(flavors: Flavors, pools: Sequence[NodeInfo]) -> Flavors:
+    """The same flavors, each selecting just its own pool. Their capacity has the engine divide cpu and the like."""
+    has = {pool.flavor: pool.allocatable.mask(flavors.named) for pool in pools}
+    return Flavors(
+        replace(each, node_labels={_LABEL: name}, capacity=has.get(name, ResourceList()))
+        for name, each in flavors.by_name.items()
+    )
 
 
 def pools_of(

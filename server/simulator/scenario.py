@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from quota import ResourceList
 from quota.elastic import Options, QuotaSpec
 from quota.elastic.engine import Flavors, NodeInfo, StateView, flavored
@@ -112,7 +114,7 @@ def prepare(
                 "the quotas or the jobs name a flavor, but no flavor has any capacity; add RESOURCE@FLAVOR=AMOUNT to "
                 "--capacity, or leave that out and give Nodes that have the flavors' labels"
             )
-        flavors = Flavors(as_pools(read.flavors.all), [*named, *(capacity or ())]) if pools else Flavors()
+        flavors = as_pools(flavors, pools) if pools else Flavors()
     if on_nodes or pools:
         capacity = sum((node.allocatable for node in pools or found), ResourceList())
     elif capacity is None:
@@ -152,6 +154,7 @@ def prepare(
     if nodes:
         capacity = nodes.capacity.mask(capacity)
         notes += nodes.notes
+    pools = [replace(pool, allocatable=pool.allocatable.mask(capacity)) for pool in pools]
     end = max(job.submit + job.duration for job in jobs)
     return Scenario(read.specs, capacity, ordered, notes, ordered[0].submit, end, nodes, flavors, pools)
 

@@ -75,13 +75,11 @@ class Snapshot:
         )
         capacity = self.capacity if change.capacity is None else change.capacity
         flavors = self.flavors if change.flavors is None else change.flavors
-        if change.flavors is not None:
+        if self.options.in_cluster:
             old, new = Flavors(self.flavors), Flavors(flavors)
-            errors = {
-                name: error
-                for name, error in errors.items()
-                if error != lack_of_flavor(specs[name], old) or lack_of_flavor(specs[name], new)
-            }
+            others = {name: it for name, it in errors.items() if it != lack_of_flavor(specs[name], old)}
+            judged = (*errors, *(spec.name for spec in change.specs))
+            errors = {name: lack for name in judged if (lack := lack_of_flavor(specs[name], new))} | others
         return replace(
             self, specs=specs, spec_errors=errors, misread=misread, capacity=capacity, flavors=flavors
         )

@@ -92,6 +92,8 @@ def test_the_pods_of_a_new_group_wait_until_its_flavor_comes(known, advice):
     assert problem.startswith("its pods wait, because")
     assert problem.endswith(f"max.{H100}: there is no flavor 'h100'{advice}")
 
+    same = Change((readers.spec_from_object(INTERNS),))
+    assert finish(cluster.engine.simulate_change(same, None, 20)).started.total == 0
     h100 = readers.flavor_from_object(BOTH[1])
     change = Change(flavors=(*cluster.engine.list_flavors(), h100))
     assert finish(cluster.engine.simulate_change(change, None, 20)).started.total == 10

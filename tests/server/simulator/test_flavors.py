@@ -106,6 +106,21 @@ def test_a_resource_that_the_capacity_does_not_divide_is_spread_and_the_rest_has
     )
 
 
+@pytest.mark.parametrize("policy", Policy)
+def test_cpu_is_counted_by_flavor_where_the_capacity_divides_it(policy):
+    objects = [*FLAVORS, own("QuotaGroup", "web", min={"cpu": 8}, max={"cpu": 8})]
+    jobs = [job("a", "web", 0, 10, {"cpu": 3})]
+    _, result = played(jobs, policy=policy, objects=objects, capacity={"cpu@a100": 2, "cpu@h100": 6})
+    assert result.policies[0].utilisation == {"cpu": 0.375, "cpu@a100": 0, "cpu@h100": 0.5}
+
+
+def test_a_pool_has_no_limit_on_the_number_of_pods():
+    [small] = nodes("h100", 1, 8)
+    small["status"]["allocatable"]["pods"] = 1
+    runs, _ = played([job(name, "llm", 0, 10) for name in "ab"], objects=[*FLAVORS, *GROUPS, small])
+    assert [run.start for run in runs] == [0, 0]
+
+
 def test_a_flavor_that_is_unknown_or_has_no_capacity_is_an_error():
     with pytest.raises(
         InputError, match=r"trace.csv:2: flavor: there is no flavor 'H100'; did you mean h100\?"
