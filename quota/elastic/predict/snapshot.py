@@ -137,6 +137,9 @@ class Snapshot:
             ):
                 state.reservations.put(replace(each, workload=_like(state, workload, each.workload)))
             yield
+        if times := [each.since for each in self.reservations.values() if each.kind.is_nomination]:
+            # New nominees rank behind these.
+            state.reservations.time_of_nomination(max(times))
         for info in late:
             state.pods.add(info)
             yield
