@@ -45,6 +45,7 @@ from quota.elastic.specs.gangs.future import FutureGang, future_gang
 from quota.elastic.specs.gangs.lookup import GangError, Lookup, UnknownGangError
 from quota.elastic.specs.gangs.reader import UNSEEN, GangReader
 from quota.elastic.specs.objects import PAUSE_ANNOTATION, QuotaObject, QuotaObjects
+from quota.elastic.specs.pod_limits import MOST_CLAIMS
 from quota.elastic.specs.review import Rule, Violation, names_given_twice, repeated_names, review
 from quota.elastic.specs.versions import INVALID_ANNOTATION
 from quota.elastic.state.figures import FigureReader, Figures
@@ -55,6 +56,7 @@ from quota.steps import Steps
 __all__ = [
     "BUILT_IN",
     "INVALID_ANNOTATION",
+    "MOST_CLAIMS",
     "MOST_MEMBERS",
     "PAUSE_ANNOTATION",
     "UNSEEN",
@@ -133,6 +135,10 @@ class Engine(GroupQuotaManager):
     def put_node(self, name: str, node: NodeInfo | None) -> None:
         """Add, replace or, with None, drop a node."""
         self._state.put_node(name, node)
+
+    def set_capacity_off_nodes(self, amounts: Mapping[str, int]) -> None:
+        """The totals of resources that no node lists, such as devices that are reached over a network."""
+        self._state.set_capacity_off_nodes(amounts)
 
     def review(self, change: Change) -> Steps[list[Violation]]:
         """The rules that the change would break, leaving out those that are broken as badly already."""

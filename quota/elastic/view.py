@@ -17,7 +17,7 @@ from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.reservation import Kind
 from quota.elastic.state.unmet import unmet_guarantees
 from quota.objects.pod import PodSpec
-from quota.resources import ResourceList
+from quota.resources import NO_RESOURCES, ResourceList
 from quota.steps import Steps, in_slices
 
 
@@ -36,6 +36,10 @@ class StateView:
         return self._state.version
 
     @property
+    def spec_version(self) -> int:
+        return self._state.spec_version
+
+    @property
     def evictions_paused_by(self) -> str:
         return self._objects.paused_by
 
@@ -44,8 +48,15 @@ class StateView:
         return self._state.stated_capacity is not None or bool(self._state.nodes.nodes)
 
     @property
+    def stated_capacity(self) -> ResourceList:
+        return self._state.stated_capacity or NO_RESOURCES
+
+    @property
     def capacity_of_nodes(self) -> ResourceList:
         return ResourceList.from_amounts(self._state.nodes.capacity.total)
+
+    def is_listed_by_nodes(self, resource: str) -> bool:
+        return self._state.nodes.capacity.is_listed(resource)
 
     def capacity(self, group: GroupView, resource: str) -> int | None:
         """All that the group's tree has; None if there is no limit."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from quota.objects.definitions import CustomResourceDefinition
+from quota.objects.devices import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
 from quota.objects.meta import Object
 from quota.objects.node import Node
 from quota.objects.pod import Pod
@@ -58,6 +59,11 @@ PRIORITY_CLASSES = Kind(
     "scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", PriorityClass, namespaced=False
 )
 RUNTIME_CLASSES = Kind("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", RuntimeClass, namespaced=False)
+_DRA = "resource.k8s.io/v1"
+DEVICE_CLASSES = Kind(_DRA, "DeviceClass", "deviceclasses", DeviceClass, namespaced=False)
+RESOURCE_SLICES = Kind(_DRA, "ResourceSlice", "resourceslices", ResourceSlice, namespaced=False)
+RESOURCE_CLAIMS = Kind(_DRA, "ResourceClaim", "resourceclaims", ResourceClaim)
+CLAIM_TEMPLATES = Kind(_DRA, "ResourceClaimTemplate", "resourceclaimtemplates", ResourceClaimTemplate)
 DEFINITIONS = Kind(
     "apiextensions.k8s.io/v1",
     "CustomResourceDefinition",

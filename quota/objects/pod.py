@@ -99,6 +99,12 @@ class Volume(Record):
     ephemeral: EphemeralVolume | None = None
 
 
+class PodResourceClaim(Record):
+    name: str = ""
+    resource_claim_name: str = ""
+    resource_claim_template_name: str = ""
+
+
 class SpreadConstraint(Record):
     topology_key: str = ""
     when_unsatisfiable: str = ""
@@ -123,7 +129,7 @@ class PodSpec(Record):
     affinity: Affinity | None = None
     tolerations: tuple[Toleration, ...] = ()
     volumes: tuple[Volume, ...] = ()
-    resource_claims: tuple[Present, ...] = ()
+    resource_claims: tuple[PodResourceClaim, ...] = ()
     topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
 
 
@@ -150,6 +156,8 @@ class PodStatus(Record):
     resources: ResourceRequirements | None = None
     """Of the pod as a whole, from Kubernetes 1.36. Like `allocated_resources`, it includes the overhead."""
     allocated_resources: ResourceList = NO_RESOURCES
+    resource_claim_statuses: tuple[PodResourceClaim, ...] = ()
+    """The claims that have been made from its templates."""
 
     def condition(self, type: str) -> PodCondition | None:
         for condition in self.conditions:

@@ -4,6 +4,7 @@ from quota.objects.quotas import ScopeRequirement, ScopeSelector
 from quota.resourcequota.evaluator import Evaluator
 from quota.resourcequota.evaluators.claims import ClaimEvaluator
 from quota.resourcequota.evaluators.counts import ObjectCountEvaluator
+from quota.resourcequota.evaluators.devices import ResourceClaimEvaluator
 from quota.resourcequota.evaluators.pods import PodEvaluator
 from quota.resourcequota.evaluators.services import ServiceEvaluator
 from quota.resourcequota.ledger import Ledger
@@ -36,6 +37,7 @@ __all__ = [
     "Refusal",
     "Registry",
     "Request",
+    "ResourceClaimEvaluator",
     "ScopeError",
     "ScopeRequirement",
     "ScopeSelector",

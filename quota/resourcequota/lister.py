@@ -22,8 +22,6 @@ _BUILT_IN = {kind.resource for kind in KINDS if kind.namespaced} | {
     "leases.coordination.k8s.io",
     "networkpolicies.networking.k8s.io",
     "podtemplates",
-    "resourceclaims.resource.k8s.io",
-    "resourceclaimtemplates.resource.k8s.io",
     "rolebindings.rbac.authorization.k8s.io",
     "roles.rbac.authorization.k8s.io",
     "secrets",

@@ -10,6 +10,7 @@ from quota.objects.quotas import ScopeRequirement
 from quota.resourcequota.evaluator import Evaluator
 from quota.resourcequota.evaluators.claims import ClaimEvaluator
 from quota.resourcequota.evaluators.counts import ObjectCountEvaluator
+from quota.resourcequota.evaluators.devices import ResourceClaimEvaluator
 from quota.resourcequota.evaluators.pods import PodEvaluator
 from quota.resourcequota.evaluators.services import ServiceEvaluator
 from quota.resourcequota.scopes import check_scope
@@ -53,7 +54,7 @@ class Registry:
 
 def _built_in() -> Registry:
     counts = (ObjectCountEvaluator(resource, alias=resource) for resource in _COUNTED_BY_BARE_NAME)
-    return Registry([PodEvaluator(), ServiceEvaluator(), ClaimEvaluator(), *counts])
+    return Registry([PodEvaluator(), ServiceEvaluator(), ClaimEvaluator(), ResourceClaimEvaluator(), *counts])
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from quota.objects.devices import PER_CLASS
 from quota.objects.kinds import RESOURCE_QUOTAS
 from quota.objects.quotas import ResourceQuota
 from quota.resourcequota.evaluator import Evaluator
@@ -18,8 +19,6 @@ from quota.steps import finish
 
 _SLICE = 50
 """Objects between pauses: a few milliseconds' work even if no two are alike."""
-_DEVICES = ".deviceclass.resource.k8s.io/devices"
-"""Kubernetes tracks these names, and no evaluator built in here does."""
 
 
 @dataclass(frozen=True)
@@ -93,7 +92,8 @@ def quota_usage_in_slices(
             part = items[start : start + _SLICE]
             used += evaluator.usage_stats(part, names, now, spec.scopes, spec.scope_selector)
             yield
-    unknown.update(name for name in spec.hard if name.endswith(_DEVICES) and name not in used)
+    # Kubernetes tracks these names even where the configuration has no evaluator for them.
+    unknown.update(name for name in spec.hard if name.endswith(PER_CLASS) and name not in used)
     return QuotaUsage(quota, used.mask(name for name in spec.hard if name not in unknown), frozenset(unknown))
 
 

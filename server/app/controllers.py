@@ -15,6 +15,7 @@ from server.controllers.reclaim import DryRun, Evictor
 from server.controllers.status import StatusWriter
 from server.controllers.waker import Waker
 from server.controllers.warnings import SpecWarnings
+from server.feeds.devices import DeviceFeed
 from server.feeds.nodes import NodeFeed
 from server.feeds.pods import PodFeed
 from server.feeds.quotas import QuotaFeed
@@ -32,13 +33,15 @@ def controllers(state: State) -> list[Coroutine[Any, Any, None]]:
         return [*running, Waker(state, None).run()] if settings.options.queue else running
     client, cache = state.cluster.client, state.cluster.cache
     events = Events(state, client)
-    NodeFeed(state, cache)
-    pods = PodFeed(state, cache)
+    nodes, pods = NodeFeed(state, cache), PodFeed(state, cache)
+    devices = DeviceFeed(state, cache, nodes, pods.feed_again)
     running += [
         QuotaFeed(state, cache).run(),
         pods.volumes.run(),
         pods.daemons.run(),
         pods.gangs.run(),
+        devices.run(),
+        devices.narrow(),
         events.run(),
         Waker(state, events).run(),
         control(state, SpecWarnings(state, events).round, shortest=0.5),

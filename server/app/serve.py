@@ -21,7 +21,7 @@ from server.cluster.client import ApiClient
 from server.extender.backends import LocalBackend
 from server.files.advice import advise
 from server.files.manifests import read_manifests
-from server.files.state import load
+from server.files.state import load_with_devices
 from server.rpc.services import Services
 from server.service import clock
 from server.service.scheduling import Scheduling
@@ -38,7 +38,7 @@ _USUAL_START = 3.0
 
 def standalone_state(settings: Settings) -> State:
     documents = read_manifests(settings.files)
-    engine = load(
+    engine, devices = load_with_devices(
         documents,
         settings.options,
         settings.capacity,
@@ -53,7 +53,13 @@ def standalone_state(settings: Settings) -> State:
         for each in documents
         if (it := each.object).kind == "PodGroup" or (it.kind != "Pod" and workload_kind(it))
     }
-    state = State(settings, engine, objects=[document.object for document in documents], workloads=workloads)
+    state = State(
+        settings,
+        engine,
+        objects=[document.object for document in documents],
+        workloads=workloads,
+        devices=devices,
+    )
     if documents and not engine.view.has_capacity:
         log.warning("there is no capacity to share: give --capacity or Node objects, or call SetCapacity")
     return state

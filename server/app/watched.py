@@ -7,6 +7,7 @@ from typing import Any
 from quota.objects.kinds import DAEMON_SETS, DISRUPTION_BUDGETS, JOBS, NODES, PODS, REPLICA_SETS, Kind
 from server.cluster.cache import ClusterCache
 from server.cluster.client import ApiClient
+from server.feeds.devices import DEVICE_KINDS
 from server.feeds.quotas import QUOTA_KINDS
 from server.feeds.volumes import VOLUME_KINDS
 from server.service.counted import resource_quota_kinds
@@ -24,7 +25,15 @@ def optional_kinds(settings: Settings) -> list[Kind[Any]]:
     budgets = [] if settings.reclaim is ReclaimMode.OFF and settings.shadow else [DISRUPTION_BUDGETS]
     return list(
         dict.fromkeys(
-            [REPLICA_SETS, JOBS, DAEMON_SETS, *VOLUME_KINDS, *budgets, *resource_quota_kinds(settings)]
+            [
+                REPLICA_SETS,
+                JOBS,
+                DAEMON_SETS,
+                *VOLUME_KINDS,
+                *DEVICE_KINDS,
+                *budgets,
+                *resource_quota_kinds(settings),
+            ]
         )
     )
 

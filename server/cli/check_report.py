@@ -22,6 +22,7 @@ _FATES = {
     Stop.CAUSE_ADMISSION: "refused by the API server",
     Stop.CAUSE_UNKNOWN_USAGE: "in doubt, as the server cannot see all that ResourceQuota {} counts",
     Stop.CAUSE_VOLUME_CLAIM: "left without a volume",
+    Stop.CAUSE_RESOURCE_CLAIM: "left without devices",
     Stop.CAUSE_SCHEDULING_GATE: "gated",
     Stop.CAUSE_ELASTIC_QUOTA: "stopped by the elastic quota",
     Stop.CAUSE_NO_ROOM: "without room",

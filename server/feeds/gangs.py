@@ -16,6 +16,7 @@ from quota.elastic.engine import Declaration, GangReader, UnknownGangError
 from quota.objects import Object, Pod
 from quota.objects.kinds import Kind
 from server.cluster.cache import ClusterCache
+from server.feeds.served import why_unlisted
 from server.service.slices import sliced
 
 _TICK = 0.1
@@ -77,7 +78,7 @@ class GangFeed:
                     await self._has_stale.wait()
             self._has_stale.clear()
             for kind, watched in list(self._watched.items()):
-                if (obstacle := self._obstacle(kind)) != watched.obstacle:
+                if (obstacle := why_unlisted(self._cache, kind)) != watched.obstacle:
                     watched.obstacle = obstacle
                     async for key in sliced(list(watched.readers)):
                         self._mark(watched, key)
@@ -104,7 +105,7 @@ class GangFeed:
         watched, key = self._watched.get(kind) or self._watch(kind), (namespace, name)
         watched.readers.setdefault(key, set()).add(replicas)
         replicas.read.append((watched, key))
-        if obstacle := self._obstacle(kind):
+        if obstacle := why_unlisted(self._cache, kind):
             # If it clears before the next tick, this gang must still be told.
             watched.obstacle = watched.obstacle or obstacle
             raise UnknownGangError(obstacle)
@@ -115,19 +116,10 @@ class GangFeed:
 
     def _watch(self, kind: Kind[Any]) -> _Watched:
         self._cache.watch(kind)
-        watched = self._watched[kind] = _Watched(self._obstacle(kind))
+        watched = self._watched[kind] = _Watched(why_unlisted(self._cache, kind))
         self._cache.subscribe(kind, partial(self._on_change, watched))
         self._cache.subscribe_unreadable(kind, partial(self._on_unreadable, watched))
         return watched
-
-    def _obstacle(self, kind: Kind[Any]) -> str:
-        if self._cache.served(kind):
-            return ""
-        if self._cache.is_forbidden(kind):
-            return f"fairweir needs the right to list and watch {kind.resource}"
-        if self._cache.why_withheld(kind):
-            return f"the cluster has no kind {kind.name} in {kind.api_version}"
-        return f"{kind.resource} have not been listed yet"
 
     def _forget_reads(self, replicas: _Replicas) -> None:
         for watched, key in set(replicas.read):

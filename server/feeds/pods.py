@@ -19,10 +19,14 @@ class PodFeed:
         self._engine, self._pods, self._changed = state.engine, state.engine.view.pods, state.changed
         self._schedulers, self._shadow = state.settings.scheduler_names, state.settings.shadow
         self._second, self._arrivals = 0.0, 0
-        self.volumes = VolumeFeed(cache, lambda record: self._on_pod(record, record))
-        self.daemons = DaemonFeed(cache, lambda record: self._on_pod(record, record))
-        self.gangs = GangFeed(cache, state.settings.gang_reader, lambda record: self._on_pod(record, record))
+        self._devices = state.devices
+        self.volumes = VolumeFeed(cache, self.feed_again)
+        self.daemons = DaemonFeed(cache, self.feed_again)
+        self.gangs = GangFeed(cache, state.settings.gang_reader, self.feed_again)
         cache.subscribe(PODS, self._on_pod)
+
+    def feed_again(self, record: Pod) -> None:
+        self._on_pod(record, record)
 
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
         if old:
@@ -32,6 +36,7 @@ class PodFeed:
             if gone := new or old:
                 self._engine.delete_pod(gone.metadata.uid)
                 self.volumes.forget(gone.metadata.uid)
+                self._devices.forget(gone.metadata.uid)
                 self._changed.set()
             return
         pod = pod_from_object(new, self._schedulers)
@@ -46,6 +51,7 @@ class PodFeed:
             pod = replace(pod, created=known.applied.created)
         elif not pod.node_name:
             pod = replace(pod, created=self._in_order_of_arrival(pod.created))
+        pod = self._devices.applied_to(pod, new)
         if known is None or known.applied != pod:
             self._engine.apply_pod(pod)
         scheduled = new.status.condition("PodScheduled") if pod.schedulable and not pod.node_name else None

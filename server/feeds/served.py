@@ -15,6 +15,17 @@ T = TypeVar("T")
 _TICK = 0.2
 
 
+def why_unlisted(cache: ClusterCache, kind: Kind[Any]) -> str:
+    """Why the kind cannot be read, for a pod's owner; empty if it can."""
+    if cache.served(kind):
+        return ""
+    if cache.is_forbidden(kind):
+        return f"fairweir needs the right to list and watch {kind.resource}"
+    if cache.why_withheld(kind):
+        return f"the cluster has no kind {kind.name} in {kind.api_version}"
+    return f"{kind.resource} have not been listed yet"
+
+
 async def when_served_changes(
     cache: ClusterCache,
     kinds: Sequence[Kind[Any]],

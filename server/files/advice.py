@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from quota.devices.advice import about_resource
+from quota.devices.inventory import Inventory
 from quota.elastic import pod_from_object
 from quota.elastic.engine import Engine
 from quota.objects import Pod
@@ -16,8 +18,12 @@ def advise(documents: Sequence[Document], engine: Engine) -> list[str]:
     """Warnings about documents that were loaded into `engine`."""
     view, specs = engine.view, read_specs(documents)
     warnings = list(specs.warnings)
+    devices = Inventory.of(engine, (document.object for document in documents))
     for name, document in specs.documents.items():
         warnings += [f"{document.where}: {each}" for each in view.advice_on_group(name)]
+        for resource in view.groups[name].spec.max:
+            found = about_resource(devices, resource, view.stated_capacity)
+            warnings += [f"{document.where}: spec.max.{resource}: {each}" for each in found]
     for document in documents:
         if isinstance(document.object, Pod) and not document.object.finished:
             uid = pod_from_object(document.object).uid

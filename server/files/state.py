@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from quota import ResourceList
+from quota.devices.inventory import Inventory
 from quota.elastic import Options, QuotaSpec, pod_from_object
 from quota.elastic.engine import (
     BUILT_IN,
@@ -21,6 +22,7 @@ from quota.elastic.engine import (
     repeated_names,
 )
 from quota.objects import ElasticQuota, Node, Pod
+from quota.objects.devices import DeviceClass, ResourceClaim, ResourceSlice
 from quota.objects.workloads import PriorityClass
 from quota.resources import counts_bytes, to_quantity
 from quota.steps import finish
@@ -104,6 +106,17 @@ def load(
 
     Pods are in gangs only where there is a queue.
     """
+    return load_with_devices(documents, options, capacity, reclaim_after, now, gangs)[0]
+
+
+def load_with_devices(
+    documents: Sequence[Document],
+    options: Options,
+    capacity: ResourceList | None,
+    reclaim_after: float,
+    now: float,
+    gangs: GangReader | None,
+) -> tuple[Engine, Inventory]:
     engine = Engine(options, reclaim_after, now)
     specs = read_specs(documents)
     for error in (*specs.violations(), *repeats(documents)):
@@ -114,9 +127,10 @@ def load(
     objects = [document.object for document in documents]
     priorities = {each.metadata.name: each.value for each in objects if isinstance(each, PriorityClass)}
     gangs, lookup = gangs or GangReader(), FileObjects(documents).find
+    devices = Inventory.of(engine, objects)
     for each in objects:
         if isinstance(each, Node):
-            node = readers.node_from_object(each, time.time())
+            node = devices.supply.totals.applied_to(readers.node_from_object(each, time.time()))
             engine.put_node(node.name, replace(node, in_service=True, ready=node.ready and node.in_service))
         elif isinstance(each, Pod) and not each.finished:
             pod = pod_from_object(each)
@@ -124,15 +138,17 @@ def load(
                 pod = replace(pod, priority=priorities.get(each.spec.priority_class_name, 0))
             if options.queue and (gang := gangs.gang_of(each, lookup)):
                 pod = replace(pod, gang=gang)
-            engine.apply_pod(pod)
-    return engine
+            engine.apply_pod(devices.applied_to(pod, each))
+    for uid in sorted(devices.urgent | devices.stale | finish(devices.narrowing.catch_up())):
+        engine.apply_pod(devices.applied_to(devices.claimants[uid].pod, devices.claimants[uid].record))
+    return engine, devices
 
 
 def repeats(documents: Sequence[Document]) -> Iterator[InputError]:
-    """A pod or node that is defined twice would count once, or twice, by chance."""
+    """A pod, node or object of DRA that is defined twice would count once, or twice, by chance."""
     seen: dict[tuple[str, str, str], Document] = {}
     for document in documents:
-        if isinstance(document.object, Pod | Node):
+        if isinstance(document.object, Pod | Node | DeviceClass | ResourceSlice | ResourceClaim):
             metadata = document.object.metadata
             for field, value in (("name", metadata.key), ("uid", metadata.uid)):
                 first = seen.setdefault((document.object.kind, field, value), document)

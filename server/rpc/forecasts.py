@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from quota.elastic.engine import Start
+from quota.objects.kinds import RESOURCE_CLAIMS
 from quota.resourcequota import Refusal, Verdict
 from quota.resourcequota.dryrun.plan import Change
 from quota.resourcequota.lister import namespace_of
@@ -41,7 +42,7 @@ def _stops(part: Part) -> Iterator[Stop]:
     if verdict := forecast.stopped_by:
         yield _refused(verdict, _cause(verdict), forecast.wanted - forecast.accepted)
     if forecast.stranded_by:
-        yield _refused(forecast.stranded_by, Stop.CAUSE_VOLUME_CLAIM, forecast.stranded)
+        yield _refused(forecast.stranded_by, _claims_cause(forecast.stranded_by), forecast.stranded)
     waiting = forecast.accepted - forecast.stranded - (start.count if start else 0)
     if part.gated:
         yield Stop(
@@ -60,6 +61,12 @@ def _cause(verdict: Verdict) -> Stop.Cause.ValueType:
     if verdict.refusal is Refusal.UNKNOWN:
         return Stop.CAUSE_UNKNOWN_USAGE
     return Stop.CAUSE_RESOURCE_QUOTA if verdict.quota else Stop.CAUSE_ADMISSION
+
+
+def _claims_cause(verdict: Verdict) -> Stop.Cause.ValueType:
+    if verdict.request.resource != RESOURCE_CLAIMS.resource:
+        return Stop.CAUSE_VOLUME_CLAIM
+    return Stop.CAUSE_UNKNOWN_USAGE if verdict.refusal is Refusal.UNKNOWN else Stop.CAUSE_RESOURCE_CLAIM
 
 
 def _refused(verdict: Verdict, cause: Stop.Cause.ValueType, replicas: int) -> Stop:

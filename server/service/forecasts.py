@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
+from quota.devices.prediction import DevicePrediction
 from quota.elastic import Gang, InvalidError, QuotaPod, pod_from_object
 from quota.elastic.engine import (
     FutureGang,
@@ -30,7 +31,7 @@ from quota.resourcequota.dryrun.uncounted import uncounted
 from quota.resourcequota.dryrun.volumes import Claims
 from quota.resourcequota.lister import namespace_of
 from quota.steps import Steps
-from server.service.plans import Planner
+from server.service.plans import Planner, plural
 from server.service.resource_quotas import OFF, ResourceQuotas
 from server.service.state import State
 from server.service.stored import Stored
@@ -95,14 +96,14 @@ class Forecaster:
             yield
         now = datetime.now(UTC)
         ledger = Ledger(usages, now)
-        dry_run = DryRun(self._lister, ledger)
+        dry_run, classes = DryRun(self._lister, ledger), list(self._state.devices.classes.values())
         for outcome in outcomes:
             yield from dry_run.release(outcome.plan)
         for outcome in outcomes:
             plan, item = outcome.plan, outcome.plan.source
             forecasts = yield from dry_run.apply(plan)
             outcome.parts = [Part(each) for each in forecasts]
-            outcome.unchecked += [*self._skipped(plan), *uncounted(plan, ledger.usages)]
+            outcome.unchecked += [*self._skipped(plan), *uncounted(plan, ledger.usages, classes)]
             is_refused = any(each.stopped_by for each in forecasts)
             if isinstance(item, ResourceQuota) and self._checks_quotas and not is_refused:
                 ledger.add((yield from quota_usage_in_slices(item, self._lister, now)))
@@ -129,6 +130,7 @@ class Forecaster:
         scheduled, batches = [], [Replicas(QuotaPod(str(uuid.uuid4())), 0, leaving=leaving)]
         plans, is_complete = [each.plan for each in outcomes], self._state.cluster is not None
         claims = Claims(self._lister, plans, is_complete)
+        devices = DevicePrediction(self._state.devices, (each.source for each in plans))
         for outcome, part in ((each, part) for each in outcomes for part in each.parts):
             yield
             forecast, expansion = part.forecast, part.forecast.expansion
@@ -143,18 +145,20 @@ class Forecaster:
                 outcome.unchecked += map(_UNKNOWN_CLAIM.format, missing.claims)
             if part.gated or part.missing_claims:
                 continue
+            count = forecast.accepted - forecast.stranded
+            pod, unchecked = yield from devices.applied_to(pod, first, count)
+            outcome.unchecked += unchecked
             outcome.unchecked += engine.view.unknown_needs(pod, first.spec)
             if pod.node_name or not pod.schedulable:
                 part.bypasses = True
                 outcome.unchecked.append(_bypass(expansion.pod_set, first))
             scheduled.append((outcome, part))
-            count = forecast.accepted - forecast.stranded
             replaced, awaits_old = _uids(expansion.replaced), outcome.plan.awaits_old_pods
             gang, per_gang, joins = self._gang(outcome, forecast, first) or (None, 0, False)
             pod = replace(pod, gang=gang)
             batches.append(Replicas(pod, count, expansion.rollout, replaced, (), awaits_old, per_gang, joins))
         _, *starts = yield from engine.predict_starts(batches)
-        changed = " and ".join(sorted({f"{each.source.kind}s" for each in plans if each.changes_limits}))
+        changed = " and ".join(sorted({plural(each.source.kind) for each in plans if each.changes_limits}))
         for (outcome, part), start in zip(scheduled, starts, strict=True):
             part.start, part.is_outdated = start, bool(changed)
             if start.unaccepted:

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from quota.elastic import SpecError, spec_from_object
 from quota.objects import ElasticQuota, Node, Object, Pod
+from quota.objects.devices import DeviceClass, ResourceSlice
 from quota.objects.kinds import PODS
 from quota.resourcequota.dryrun.controllers import controllers_of
 from quota.resourcequota.dryrun.forecast import served_as
@@ -19,6 +20,10 @@ from quota.steps import Steps, in_slices
 from server.service.cache_lister import CacheLister
 from server.service.counted import FileLister
 from server.service.stored import Stored
+
+
+def plural(kind: str) -> str:
+    return f"{kind}es" if kind.endswith("s") else f"{kind}s"
 
 
 class Planner:
@@ -46,10 +51,11 @@ class Planner:
             plan = plan_creation(manifest)
         if isinstance(old, str):
             plan = replace(plan, unchecked=(*plan.unchecked, f"the {item.kind} is taken to be new: {old}"))
-        if isinstance(item, ElasticQuota | Node) and not (
+        if isinstance(item, ElasticQuota | Node | DeviceClass | ResourceSlice) and not (
             isinstance(old, Manifest) and _same(item, old.item)
         ):
-            why = f"the effect of {item.kind}s is not predicted: see `fairweir what-if`"
+            why = f"the effect of {plural(item.kind)} is not predicted"
+            why += ": see `fairweir what-if`" * (not isinstance(item, DeviceClass | ResourceSlice))
             change = Change.UPDATE if old else Change.CREATE
             return replace(plan, change=change, unchecked=(why,), changes_limits=True)
         return plan
@@ -88,4 +94,6 @@ def _same(item: Object, old: Object) -> bool:
     if isinstance(item, ElasticQuota) and isinstance(old, ElasticQuota):
         with suppress(SpecError):
             return replace(spec_from_object(item), created=0) == replace(spec_from_object(old), created=0)
+    if isinstance(item, DeviceClass) and isinstance(old, DeviceClass):
+        return item.spec == old.spec
     return item == old

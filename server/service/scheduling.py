@@ -25,7 +25,7 @@ _VERDICT_TIME = 0.5
 class Scheduling:
     def __init__(self, state: State) -> None:
         self._state, self._engine, self._pods = state, state.engine, state.engine.view.pods
-        self._shadow = state.settings.shadow
+        self._shadow, self._devices = state.settings.shadow, state.devices
         self._parks = state.cluster is not None and not self._shadow
         """Whether the scheduler puts a refused pod aside until it is woken."""
 
@@ -33,7 +33,7 @@ class Scheduling:
         if not self._can_answer():
             return _UNJUDGED
         start = time.perf_counter()
-        return self._record("pre_filter", pod, self._engine.pre_filter(pod), start)
+        return self._record("pre_filter", pod, self._engine.pre_filter(self._with_devices(pod)), start)
 
     def reserve(self, pod: QuotaPod) -> Decision:
         if not self._can_answer():
@@ -45,7 +45,7 @@ class Scheduling:
     def reserve_gang(self, pods: Sequence[QuotaPod]) -> Decision:
         if not self._can_answer():
             return _UNJUDGED
-        start = time.perf_counter()
+        start, pods = time.perf_counter(), [self._with_devices(each) for each in pods]
         return self._record("reserve", pods[0], self._engine.reserve_gang(pods, clock.now()), start)
 
     def kept_nodes(self, pod: QuotaPod, offered: Sequence[str] = ()) -> list[str]:
@@ -71,7 +71,9 @@ class Scheduling:
     async def post_filter(self, pod: QuotaPod) -> Plan | None:
         if not self._can_answer():
             return None
-        plan = await run_sliced(self._engine.plan_for(pod, disruption_budgets(self._state)))
+        plan = await run_sliced(
+            self._engine.plan_for(self._with_devices(pod), disruption_budgets(self._state))
+        )
         return plan if self._can_answer() else None
 
     async def check_preemption(
@@ -121,14 +123,15 @@ class Scheduling:
 
     def _as_known(self, pod: QuotaPod) -> QuotaPod:
         """The extender can tell only that a pod may be in a gang. Without a cluster, no watch will tell more."""
-        if pod.gang is None or pod.gang != UNSEEN:
-            return pod
-        known = self._pods.get(pod.uid)
-        return (
-            pod
-            if self._state.cluster and known is None
-            else replace(pod, gang=known.pod.gang if known else None)
-        )
+        if pod.gang is not None and pod.gang == UNSEEN:
+            known = self._pods.get(pod.uid)
+            if known or not self._state.cluster:
+                pod = replace(pod, gang=known.pod.gang if known else None)
+        return self._with_devices(pod)
+
+    def _with_devices(self, pod: QuotaPod) -> QuotaPod:
+        devices = self._devices
+        return devices.as_asked(pod) if pod.has_claims or devices.classes or devices.claimants else pod
 
     def _can_answer(self) -> bool:
         """False where shadow mode lets the pod through unjudged."""

@@ -7,6 +7,7 @@ import math
 import time
 from collections.abc import Mapping, Sequence
 
+from quota.devices.inventory import Inventory
 from quota.elastic.engine import Engine
 from quota.objects import Object
 from server.cluster.cache import ClusterCache
@@ -41,12 +42,14 @@ class State:
         cluster: Cluster | None = None,
         objects: Sequence[Object] = (),
         workloads: Mapping[tuple[str, str, str], bytes] | None = None,
+        devices: Inventory | None = None,
     ) -> None:
         self.settings, self.engine, self.cluster = settings, engine, cluster
         self.objects = objects
         """Of a standalone server: all that its files held."""
         self.workloads = workloads or {}
         """Of a standalone server: the whole JSON of its files' workloads, by kind, namespace and name."""
+        self.devices = devices or Inventory(engine, is_live=cluster is not None)
         self.explainers = Explainers(engine, cluster.cache if cluster else None, objects)
         self.journal = Journal(settings.shadow)
         self.changed = asyncio.Event()
@@ -54,6 +57,8 @@ class State:
         self.draining = False
         self.loading: str | None = None
         """What is still to be done at the start, once the cache has its objects."""
+        self.devices_loading: str | None = None
+        """The same for devices, which are waited for only if a quota names one."""
         self._standby: str | None = None
         self._term_ends = math.inf
 
@@ -80,7 +85,12 @@ class State:
 
     def unready(self) -> str | None:
         """Why the state should not be read. A standby is ready."""
-        return self.cluster.cache.unavailable() or self.loading if self.cluster else None
+        reason = self.cluster.cache.unavailable() or self.loading if self.cluster else None
+        return (
+            self.devices_loading
+            if self.devices_loading and not reason and self.devices.named.resources()
+            else reason
+        )
 
     def inactive(self) -> str | None:
         """Why this replica should not decide on pods or write to the cluster."""

@@ -11,6 +11,7 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from quota import ResourceList
+from quota.devices.inventory import Inventory
 from quota.elastic import Gang, Options, QuotaPod
 from quota.elastic.engine import Engine, NodeInfo, Placement, findings, no_budgets, readers
 from quota.objects import Node
@@ -52,7 +53,12 @@ class Nodes:
 def read_nodes(documents: Sequence[Document]) -> list[NodeInfo]:
     """Raises `InputError`. A node that is not ready stays so, and has no grace as it has in a cluster."""
     objects = [document.object for document in documents]
-    nodes = [readers.node_from_object(each, math.inf) for each in objects if isinstance(each, Node)]
+    devices = Inventory.of(Engine(), objects).supply.totals
+    nodes = [
+        devices.applied_to(readers.node_from_object(each, math.inf))
+        for each in objects
+        if isinstance(each, Node)
+    ]
     if not nodes:
         raise InputError(
             "--nodes: the manifests have no Node; save `kubectl get nodes -o yaml`, and give it with --file"

@@ -15,7 +15,7 @@ from quota import Quantity, ResourceList
 from quota.objects import decode_object, kinds
 from quota.resourcequota import MemoryLister, quota_usage
 from tests.support.admin import RefusedError, kind_of
-from tests.support.admission_cases import Cases
+from tests.support.admission_cases import Cases, DeviceCases
 from tests.support.resource_quota_calls import admission, synced_usage
 from tests.support.waiting import wait_until
 
@@ -32,9 +32,8 @@ def ask_api_server(cluster, new, old, subresource):
             cluster.create(new, dryRun="All")
         else:
             meta = new["metadata"]
-            path = (
-                f"/api/v1/namespaces/{meta['namespace']}/{kind_of(new).plural}/{meta['name']}/{subresource}"
-            )
+            api = f"/{'apis' if kind_of(new).group else 'api'}/{new['apiVersion']}"
+            path = f"{api}/namespaces/{meta['namespace']}/{kind_of(new).plural}/{meta['name']}/{subresource}"
             cluster.request("PUT", path.rstrip("/"), new, dryRun="All")
     except RefusedError as refusal:
         return refusal.message
@@ -160,3 +159,18 @@ def test_fairweir_answers_as_the_api_server_does(cluster, stack, defaults):
     print(sorted(seen.items()))  # The size and mix of a run, for `pytest -s`.
     operations = ("create",) if is_older(cluster) else ("create", "update", "resize")
     assert all(seen[op, outcome] for op in operations for outcome in ("allowed", "exceeded"))
+
+
+def test_fairweir_counts_resource_claims_as_the_api_server_does(cluster, stack):
+    if is_older(cluster):
+        pytest.skip("resource.k8s.io/v1 came with 1.34")
+    sidecar, seen = stack.sidecar(), Counter()
+    cluster.start_controllers(["resourcequota"])
+    for seed in range(max(1, SEEDS // 2)):
+        namespace = cluster.add_namespace(
+            f"seed-{seed}", labels={"resource.kubernetes.io/admin-access": "true"}
+        )
+        cases = DeviceCases(seed, namespace, {})
+        for operation, message in compare(cluster, sidecar, seed, cases, populate(cluster, cases)):
+            seen[operation, "exceeded" if "exceeded quota" in message else message] += 1
+    assert set(seen) == {("create", ""), ("create", "exceeded"), ("update", "")}

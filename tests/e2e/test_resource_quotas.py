@@ -100,6 +100,7 @@ def test_what_may_not_be_read_is_unknown_and_never_zero(cluster, stack, tmp_path
     sidecar = restricted_sidecar(cluster, stack, tmp_path, without=[kinds.SERVICES, kinds.LIMIT_RANGES])
     expected = {"pods": "0"}, ["configmaps", "secrets", "services"]
     wait_until(lambda: synced_usage(sidecar, cluster.namespace).get("q"), equals=expected)
+    assert "configmaps 1 ? unknown" in " ".join(sidecar.run("status").stdout.split())
     doubtful = admission(sidecar, cluster.manifest(CONFIG_MAPS, "settings"))
     assert (doubtful.allowed, doubtful.unknown) == (False, True)
     pod = admission(sidecar, cluster.pod("p"))

@@ -220,3 +220,36 @@ class Cases:
             limit = used.get(name, Quantity()) + Quantity(self.pick(room))
             quota["spec"]["hard"][name] = "0" if self.chance(0.05) else str(limit)
         return quota
+
+
+class DeviceCases(Cases):
+    """ResourceClaims, and quotas on them. Admin access needs a namespace that is labelled for it."""
+
+    CLASSES = ("gpu.example.com", "nic")
+
+    def anything(self):
+        requests = [self.request(f"r{n}") for n in range(self.pick([0, 1, 1, 1, 2, 3]))]
+        claim = self.manifest("ResourceClaim", spec={"devices": {"requests": requests}})
+        return claim | {"apiVersion": "resource.k8s.io/v1"}
+
+    def request(self, name):
+        if self.chance(0.4):
+            alternatives = [{"name": f"a{n}", **self.devices()} for n in range(self.pick([1, 2, 4]))]
+            return {"name": name, "firstAvailable": alternatives}
+        return {"name": name, "exactly": self.devices() | self.pick([{}, {}, {"adminAccess": True}])}
+
+    def devices(self):
+        amount = self.pick([{}, {"count": 1}, {"count": 2}, {"count": 3}, {"allocationMode": "All"}])
+        return {"deviceClassName": self.pick(self.CLASSES), **amount}
+
+    def change(self, stored):
+        return stored | {"metadata": stored["metadata"] | {"labels": {"changed": "yes"}}}, ""
+
+    def quota(self):
+        per_class = [f"{each}.deviceclass.resource.k8s.io/devices" for each in self.CLASSES]
+        others = ["count/resourceclaims.resource.k8s.io", f"requests.{per_class[0]}"]
+        hard = dict.fromkeys([self.pick(per_class), *self.some(per_class + others, 0.5)], "0")
+        return self.manifest("ResourceQuota", spec={"hard": hard})
+
+    def limit_range(self):
+        return self.manifest("LimitRange", spec={"limits": []})

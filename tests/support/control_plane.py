@@ -31,11 +31,11 @@ class ControlPlane:
     Given `existing`, a kubeconfig, it starts nothing and uses that cluster.
     """
 
-    def __init__(self, directory: Path, *, existing: Path | None = None, crd=True):
+    def __init__(self, directory: Path, *, existing: Path | None = None, crd=True, api_server_flags=()):
         self.directory, self.owned, self._crd = directory, existing is None, crd
         self.kubeconfig = existing or directory / "admin.kubeconfig"
         self.identity = Identity(directory)
-        self.admin = None
+        self.admin, self._api_server_flags = None, api_server_flags
         self._daemons = {}
 
     def __enter__(self):
@@ -137,6 +137,7 @@ class ControlPlane:
             f"--service-account-signing-key-file={key}",
             # No controller makes default accounts here, or lifts a new node's not-ready taint.
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+            *self._api_server_flags,
         )
         write_kubeconfig(
             self.kubeconfig,

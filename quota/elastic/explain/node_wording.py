@@ -22,8 +22,8 @@ _REJECTED = {
         "correct the pod's node selector or affinity",
     ),
     Rejection.VOLUME: (
-        "the pod's volumes cannot be reached from",
-        "use a volume that a suitable node can reach",
+        "the pod's volumes or devices cannot be reached from",
+        "use a volume or device that a suitable node can reach",
     ),
     Rejection.SIZE: (
         "the pod is too large for",
@@ -80,7 +80,7 @@ _PROTECTED = {
         "let PodDisruptionBudget {budgets} allow more evictions",
     ),
     Protection.OWNER: (
-        "it owns pods that would end with it, and that are guaranteed or may not be evicted",
+        "pods that it owns or shares devices with would go too, and are guaranteed or may not be evicted",
         "end {owner}",
     ),
     Protection.GANG: (

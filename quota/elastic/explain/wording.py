@@ -59,6 +59,7 @@ _CHANGES = {
     Reason.FORBIDDEN_GROUP: f"remove the pod's label {GROUP_LABEL}, or name a group that its namespace may use",
     Reason.NO_GROUP: f"give the pod the label {GROUP_LABEL}, or have a group claim its namespace",
     Reason.GROUP_REMOVED: "have a group claim the namespace, or wait for --orphan-grace to end",
+    Reason.UNKNOWN_DEVICES: "create what is missing or let fairweir read it, and see the pod's events",
     Reason.TOO_COMPLEX: "shorten that list in the pod",
     Reason.LARGER_THAN_MAX: "make the {noun} smaller",
     Reason.LARGER_THAN_MIN: "make the {noun} smaller",

@@ -23,6 +23,8 @@ class Reason(enum.Enum):
     """The quota or the room is due to a pod that is ahead in the queue."""
     GROUP_REMOVED = "group_removed"
     """The pod's namespace has just lost its group, which may be about to come back."""
+    UNKNOWN_DEVICES = "unknown_devices"
+    """What the pod's claims come to cannot be told yet."""
     INCOMPLETE_GANG = "incomplete_gang"
     """Too few of the gang's pods exist, or could start."""
     GANG_NO_ROOM = "gang_no_room"
@@ -61,6 +63,7 @@ _FOR_NOW = frozenset(
         Reason.KEPT_FOR_ANOTHER,
         Reason.QUEUED,
         Reason.GROUP_REMOVED,
+        Reason.UNKNOWN_DEVICES,
         Reason.INCOMPLETE_GANG,
         Reason.GANG_NO_ROOM,
         Reason.GANG_TOO_LARGE,
@@ -77,6 +80,7 @@ _MESSAGES = {
     Reason.FORBIDDEN_GROUP: "{group} may not be used from this pod's namespace",
     Reason.NO_GROUP: "the pod is in no quota group, and one is required",
     Reason.GROUP_REMOVED: "this pod's namespace has just lost {group}, and waits a while for a group to claim it",
+    Reason.UNKNOWN_DEVICES: "the pod's devices cannot be counted yet: {detail}",
     Reason.TOO_COMPLEX: "the pod is too complex to judge: {detail}",
     Reason.INCOMPLETE_GANG: "gang {gang} is not ready to start: {detail}",
     Reason.GANG_NO_ROOM: "gang {gang} has no room: {detail}",

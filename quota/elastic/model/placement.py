@@ -49,7 +49,7 @@ class Placement(Record, cache_hash=True):
     affinity: tuple[PodTerm, ...] = ()
     anti_affinity: tuple[PodTerm, ...] = ()
     volume_nodes: tuple[NodeSelector, ...] = ()
-    """The node affinity of each of its bound volumes that has one."""
+    """The node affinity of each of its bound volumes that has one, and the nodes that have each of its devices."""
     awaited_claims: tuple[str, ...] = ()
     """The PersistentVolumeClaims that must exist, or be bound, before any node will do."""
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Collection
 
 import msgspec
 
@@ -60,6 +61,10 @@ class QuotaPod(_Identity, frozen=True, kw_only=True):
     over_limit: str = ""
     """Which limit on a pod's size it is past. It is then refused, and its placement is not read."""
     gang: Gang | None = None
+    unknown_devices: str = ""
+    """Why the devices that it claims are not among its requests yet. It then waits."""
+    shares_with: tuple[str, ...] = ()
+    """The UIDs of the pods that are charged for devices which this one holds too. Evicting them alone frees none."""
 
     @property
     def key(self) -> str:
@@ -135,6 +140,11 @@ def workload_of(pod: QuotaPod) -> str:
     return owner.uid or "/".join(
         filter(None, (pod.namespace, owner.name, owner.kind * (owner.kind != "Pod")))
     )
+
+
+def goes_with(pod: QuotaPod) -> Collection[str]:
+    """The UIDs of the pods that cannot be evicted without this one: its owner, and those that pay for its devices."""
+    return {workload_of(pod), *pod.shares_with} if pod.owner and pod.owner.kind == "Pod" else pod.shares_with
 
 
 def charge_of(pod: QuotaPod) -> Charge:

@@ -34,7 +34,7 @@ class Capacity:
         """The oldest first."""
         self._wanted: dict[str, int] = {}
         self.checked = _ALWAYS_CHECKED
-        """The resources that a node must have for a pod. The scheduler may ignore others, or find them through DRA."""
+        """The resources that a node must have for a pod. The scheduler may ignore others."""
 
     def count_node(self, node: NodeInfo, sign: int) -> None:
         if node.in_service:
@@ -72,6 +72,9 @@ class Capacity:
         """By how much the total falls when a pod that asks for so much leaves the node."""
         beyond = self._beyond.get(node, _NOTHING)
         return {name: min(amount, beyond[name]) for name, amount in amounts.items() if name in beyond}
+
+    def is_listed(self, resource: str) -> bool:
+        return resource in self._listed
 
     def is_checked(self, resource: str) -> bool:
         return resource in self.checked or resource.startswith("hugepages-")

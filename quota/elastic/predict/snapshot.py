@@ -46,6 +46,7 @@ class Snapshot:
     spec_errors: Mapping[str, str]
     misread: Mapping[str, str]
     capacity: ResourceList | None
+    capacity_off_nodes: Mapping[str, int]
     nodes: list[NodeInfo]
     checked_resources: frozenset[str]
     pods: list[PodInfo]
@@ -86,6 +87,7 @@ class Snapshot:
             )
         if self.capacity is not None:
             state.set_capacity(self.capacity)
+        state.set_capacity_off_nodes(self.capacity_off_nodes)
         for node in self.nodes:
             state.put_node(node.name, node)
             yield
@@ -161,6 +163,7 @@ def take_snapshot(state: QuotaState, evicted: Collection[str]) -> Steps[Snapshot
         spec_errors={group.name: group.spec_error for group in groups if group.spec_error},
         misread=state.doubts.misread,
         capacity=state.stated_capacity,
+        capacity_off_nodes=state.capacity_off_nodes,
         nodes=sorted(nodes.nodes.values(), key=lambda node: nodes.number(node.name) or 0),
         checked_resources=nodes.capacity.checked,
         pods=[],

@@ -37,7 +37,7 @@ class Protection(enum.Enum):
     DAEMON = enum.auto()
     BUDGET = enum.auto()
     OWNER = enum.auto()
-    """It owns pods that may not be evicted, and they would end with it."""
+    """It owns, or pays for the devices of, pods that may not be evicted, and they would have to go with it."""
     GANG = enum.auto()
     """Its gang would have to go with it, and is just starting, or has a member that may not be evicted."""
     NEEDED = enum.auto()

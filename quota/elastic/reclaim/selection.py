@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 
 from quota.elastic.model.charge import Amounts
-from quota.elastic.model.pod import PodInfo, workload_of
+from quota.elastic.model.pod import PodInfo, goes_with, workload_of
 from quota.elastic.reclaim.terminating import Place
 from quota.elastic.reclaim.victim_order import victim_order
 from quota.elastic.reclaim.victims import VictimRules
@@ -91,7 +91,7 @@ class Selection(VictimRules):
         leaders = set(self._broken.values())
         ordered = sorted(self._taken, key=lambda info: (info not in leaders, victim_order(self._state, info)))
         for count, info in enumerate(ordered, 1):
-            goes_along = (info.pod.owner and workload_of(info.pod) in uids) or self.goes_with_its_gang(info)
+            goes_along = not uids.isdisjoint(goes_with(info.pod)) or self.goes_with_its_gang(info)
             if info in self._taken and (info in leaders or not goes_along):
                 together, gives = self._brought_by(info), Counter[Place]()
                 for each in together:

@@ -10,6 +10,7 @@ from quota.resources import ResourceList
 
 MOST_RESOURCES = 128
 MOST_LABELS = 1024
+MOST_CLAIMS = 256
 _LEAST = 128
 """A pod with no affinity, whose other lists come to no more than this in all, is within every limit."""
 
@@ -21,7 +22,13 @@ def over_limit(pod: Pod, requests: ResourceList) -> str:
     """The first limit that the pod is past, in words; empty if there is none."""
     spec = pod.spec
     containers = spec.containers + spec.init_containers
-    size = len(pod.metadata.labels) + len(requests) + len(containers) + len(spec.volumes)
+    size = (
+        len(pod.metadata.labels)
+        + len(requests)
+        + len(containers)
+        + len(spec.volumes)
+        + len(spec.resource_claims)
+    )
     size += len(spec.tolerations) + len(spec.node_selector) + sum([len(each.ports) for each in containers])
     if size <= _LEAST and spec.affinity is None:
         return ""
@@ -31,6 +38,7 @@ def over_limit(pod: Pod, requests: ResourceList) -> str:
         (len(containers), 256, "containers"),
         (sum(bool(port.host_port) for each in containers for port in each.ports), 1024, "host ports"),
         (len(spec.volumes), 1024, "volumes"),
+        (len(spec.resource_claims), MOST_CLAIMS, "resourceClaims"),
         (len(spec.tolerations), 128, "tolerations"),
         (len(spec.node_selector), 256, "nodeSelector entries"),
         *_affinity_sizes(spec.affinity or Affinity()),

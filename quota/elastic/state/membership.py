@@ -55,11 +55,15 @@ class Membership:
     def of(self, pod: QuotaPod) -> tuple[str, Reason | None]:
         """`resolve`, for one pod."""
         found = self.resolve(pod.quota, pod.namespace)
+        if pod.unknown_devices and not (found[1] or pod.over_limit):
+            return found[0], Reason.UNKNOWN_DEVICES
         return (found[0], Reason.TOO_COMPLEX) if pod.over_limit else found
 
     def refusal(self, info: PodInfo, reason: Reason) -> Decision:
         pod = info.pod
         name = self.former_homes[pod.namespace] if reason is Reason.GROUP_REMOVED else pod.quota or info.group
+        if reason is Reason.UNKNOWN_DEVICES:
+            return Decision(False, reason, name, detail=pod.unknown_devices)
         return Decision(
             False, reason, name, detail=pod.over_limit or self._groups[info.group].placement_error
         )

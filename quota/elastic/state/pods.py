@@ -13,9 +13,9 @@ from quota.elastic.model.pod import (
     PodState,
     QuotaPod,
     charge_of,
+    goes_with,
     is_to_be_placed,
     same_charge,
-    workload_of,
 )
 from quota.elastic.model.ties import NO_TIES
 from quota.elastic.nodes.table import NodeTable
@@ -53,7 +53,7 @@ class PodCache:
         """Bound pods that are being deleted."""
         self.moves, self.gangs = RecentMoves(), Gangs()
         self.dependents: dict[str, dict[str, PodInfo]] = {}
-        """The bound pods that a pod owns, by its UID."""
+        """The bound pods that a pod owns, or whose devices it pays for, by its UID."""
         self.lost_at = Deadlines()
         """When each terminating pod on a node that is not ready stops counting."""
         self.terms = Terms(self._in_namespaces)
@@ -87,7 +87,10 @@ class PodCache:
         name, charge, was_on, had = info.group, info.charge, info.pod.node_name, info.ties
         was = info.state if info.is_demand else None
         is_edited = pod is not info.pod and not (
-            same_charge(pod, info.pod) and pod.over_limit == info.pod.over_limit and pod.gang == info.pod.gang
+            same_charge(pod, info.pod)
+            and pod.over_limit == info.pod.over_limit
+            and pod.gang == info.pod.gang
+            and pod.unknown_devices == info.pod.unknown_devices
         )
         if is_edited or (
             (info.is_lost or pod.terminates_at is not None) and info.is_lost != self._is_lost(pod)
@@ -265,12 +268,12 @@ class PodCache:
         counts = group.preemptible_priorities
         if info.ties.gives and self._placeable:
             self._placeable.note_bound(info)
-        if pod.owner and pod.owner.kind == "Pod":
-            owned = self.dependents.setdefault(workload_of(pod), {})
+        for uid in goes_with(pod) if pod.shares_with or (pod.owner and pod.owner.kind == "Pod") else ():
+            owned = self.dependents.setdefault(uid, {})
             if sign > 0:
                 owned[pod.uid] = info
             elif owned.pop(pod.uid) and not owned:
-                del self.dependents[workload_of(pod)]
+                del self.dependents[uid]
         if not (pod.evictable and pod.ends_by_itself):
             add_amounts(group.service_use, info.charge.amounts, sign)
         if not pod.evictable:

@@ -76,6 +76,7 @@ class QuotaState:
         """By group: the first thing that is wrong with its object."""
         self.stated_capacity: ResourceList | None = None
         """None while the capacity follows the nodes."""
+        self.capacity_off_nodes: Amounts = {}
         self.version = 0
         """Goes up with every change to a spec, the capacity, a node or a pod."""
         self.spec_version = 0
@@ -121,6 +122,12 @@ class QuotaState:
         self.stated_capacity = total
         self._follow_nodes()
         self.note_groups(())
+
+    def set_capacity_off_nodes(self, amounts: Amounts) -> None:
+        if amounts != self.capacity_off_nodes:
+            self.capacity_off_nodes = amounts
+            self._follow_nodes()
+            self.note_groups(())
 
     def put_node(self, name: str, node: NodeInfo | None) -> None:
         """Add, replace or, with None, drop a node."""
@@ -206,8 +213,11 @@ class QuotaState:
         offered = capacity.total if stated is None else stated.amounts
         is_by_node = self.nodes.nodes and schedules(self.options)
         total = {}
-        for name in {*pools, *offered} if only is None else only:
-            if not is_by_node or capacity.is_checked(name) or name in (stated or ()):
+        off_nodes = self.capacity_off_nodes
+        for name in {*pools, *offered, *off_nodes} if only is None else only:
+            if name in off_nodes and not (capacity.is_checked(name) or name in (stated or ())):
+                total[name] = off_nodes[name]
+            elif not is_by_node or capacity.is_checked(name) or name in (stated or ()):
                 if name in offered:
                     total[name] = offered[name]
             elif name in pools and pools[name].is_divided:

@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from quota.objects.decode import ObjectError
-from quota.objects.kinds import CLAIMS, DEFINITIONS, PODS, find_kind
+from quota.objects.kinds import CLAIMS, DEFINITIONS, PODS, RESOURCE_CLAIMS, find_kind
 from quota.objects.meta import Object
 from quota.objects.pod import Pod, PodTemplate
 from quota.resourcequota.dryrun.defaults import prepare
+from quota.resourcequota.dryrun.devices import GeneratedClaims
 from quota.resourcequota.dryrun.expansion import Expansion
 from quota.resourcequota.dryrun.plan import Plan
 from quota.resourcequota.ledger import Ledger
@@ -31,7 +32,7 @@ class Forecast:
     template: PodTemplate | None = None
     """What the accepted pods are made from, with all defaults applied."""
     stranded: int = 0
-    """The accepted pods that cannot start, because a claim for an ephemeral volume is refused."""
+    """The accepted pods that cannot start, because a claim for an ephemeral volume or for devices is refused."""
     stranded_by: Verdict | None = None
     is_slowed: bool = False
     """Whether some pod of a rollout would be refused until an old one has gone."""
@@ -52,7 +53,7 @@ class DryRun:
 
     def __init__(self, lister: Lister, ledger: Ledger) -> None:
         self._lister = _Layered(lister)
-        self._ledger = ledger
+        self._ledger, self._generated = ledger, GeneratedClaims(lister)
 
     def check(self, item: Object, old: Object | None = None) -> Verdict:
         """The API server's answer to one create, update or resize. Changes nothing."""
@@ -63,6 +64,7 @@ class DryRun:
 
     def release(self, plan: Plan) -> Steps[None]:
         """Give back what the pods that leave at once use. Call it for every plan before the first `apply`."""
+        self._generated.expect(plan.source)
         yield from self._release(Expansion(plan.source), plan.leaving)
 
     def apply(self, plan: Plan) -> Steps[list[Forecast]]:
@@ -93,7 +95,7 @@ class DryRun:
             accepted += made
             made, stranded_by = self._create_each(
                 plan.ordinals[provided:accepted],
-                lambda ordinal: plan.ephemeral_claims(plan.pod(template, ordinal)),
+                lambda ordinal: self._made_for(plan, plan.pod(template, ordinal)),
             )
             provided += made
             leaving = len(old) - plan.rollout.old_kept(len(old), provided) if plan.rollout else 0
@@ -108,11 +110,16 @@ class DryRun:
         made_from = template if accepted else None
         return Forecast(plan, accepted, refusal, made_from, accepted - provided, stranded_by, is_slowed)
 
+    def _made_for(self, plan: Expansion, pod: Pod) -> list[Object]:
+        return [*plan.ephemeral_claims(pod), *self._generated.for_new(pod)]
+
     def _release(self, plan: Expansion, pods: Sequence[Pod]) -> Steps[None]:
         for pod in pods:
             self._ledger.charge(Request(PODS.resource, pod), -1)
             for claim in plan.ephemeral_claims(pod) if pod.spec.node_name else ():
                 self._ledger.charge(self._prepare(claim).request, -1)
+            for each in self._generated.of_existing(pod):
+                self._ledger.charge(Request(RESOURCE_CLAIMS.resource, each), -1)
             yield
 
     def _create_replicas(

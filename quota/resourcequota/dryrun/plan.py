@@ -63,7 +63,7 @@ class Plan:
     unchecked: tuple[str, ...] = ()
     """What is not predicted."""
     changes_limits: bool = False
-    """It is a new or changed ElasticQuota or Node, and so bears on whether any pod starts."""
+    """It is a new or changed ElasticQuota, Node, DeviceClass or ResourceSlice, and so bears on which pods start."""
 
     @property
     def awaits_old_pods(self) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from quota.objects.devices import ResourceClaim, ResourceClaimTemplate
 from quota.objects.meta import Object
 from quota.objects.pod import Pod, PodTemplate
 from quota.objects.pod_sets.pod_set import PodSet, UnknownPodsError
@@ -56,6 +57,10 @@ def _plan(new: Manifest, old: Manifest, pods: Sequence[Pod] | None) -> Plan:
         return Plan(item, Change.UPDATE, (Expansion(item),), old=stored)
     elif isinstance(item, ResourceQuota | LimitRange) and _spec(item) != _spec(stored):
         return Plan(item, Change.UPDATE, (Expansion(item),))
+    elif isinstance(item, ResourceClaim | ResourceClaimTemplate) and _spec(item) != _spec(stored):
+        raise UnknownPodsError(
+            f"its spec changes, which the API server refuses unless the {item.kind} is replaced"
+        )
     return Plan(item, Change.NONE)
 
 

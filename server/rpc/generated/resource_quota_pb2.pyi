@@ -494,6 +494,8 @@ class Stop(_message.Message):
         """Accepted, but the elastic quota refuses, or their gang is incomplete or invalid: see `decision`."""
         CAUSE_NO_ROOM: Stop._Cause.ValueType  # 7
         """Accepted and within quota, but the nodes, or the pool where none are known, have no room."""
+        CAUSE_RESOURCE_CLAIM: Stop._Cause.ValueType  # 8
+        """Accepted, but a ResourceClaim that is made for the pod from a template is not."""
 
     class Cause(_Cause, metaclass=_CauseEnumTypeWrapper): ...
     CAUSE_UNSPECIFIED: Stop.Cause.ValueType  # 0
@@ -511,6 +513,8 @@ class Stop(_message.Message):
     """Accepted, but the elastic quota refuses, or their gang is incomplete or invalid: see `decision`."""
     CAUSE_NO_ROOM: Stop.Cause.ValueType  # 7
     """Accepted and within quota, but the nodes, or the pool where none are known, have no room."""
+    CAUSE_RESOURCE_CLAIM: Stop.Cause.ValueType  # 8
+    """Accepted, but a ResourceClaim that is made for the pod from a template is not."""
 
     CAUSE_FIELD_NUMBER: _builtins.int
     REPLICAS_FIELD_NUMBER: _builtins.int

@@ -58,6 +58,8 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     """They would have none even if they were empty. Only in a cluster."""
     REASON_GANG_BACKS_OFF: _Reason.ValueType  # 19
     """The gang's last start failed, and it is out of the queue for a while."""
+    REASON_UNKNOWN_DEVICES: _Reason.ValueType  # 40
+    """A quota names a DRA device, and the pod, one of its ResourceClaims or a DeviceClass has not been seen yet."""
     REASON_LARGER_THAN_MAX: _Reason.ValueType  # 20
     """Never, unless the pod or a spec changes."""
     REASON_LARGER_THAN_MIN: _Reason.ValueType  # 21
@@ -100,6 +102,8 @@ REASON_GANG_TOO_LARGE: Reason.ValueType  # 18
 """They would have none even if they were empty. Only in a cluster."""
 REASON_GANG_BACKS_OFF: Reason.ValueType  # 19
 """The gang's last start failed, and it is out of the queue for a while."""
+REASON_UNKNOWN_DEVICES: Reason.ValueType  # 40
+"""A quota names a DRA device, and the pod, one of its ResourceClaims or a DeviceClass has not been seen yet."""
 REASON_LARGER_THAN_MAX: Reason.ValueType  # 20
 """Never, unless the pod or a spec changes."""
 REASON_LARGER_THAN_MIN: Reason.ValueType  # 21

@@ -72,7 +72,9 @@ def test_unknown_and_untracked_names_are_told_apart():
     devices = "gpu.deviceclass.resource.k8s.io/devices"
     names = ["secrets", "count/secrets", devices, "count/events", "count/deployments", "configmaps"]
     usage = quota_usage(quota(dict.fromkeys(names, 1)), Partial(), NOW)
-    assert (usage.used, usage.unknown) == (R(configmaps=0), {"secrets", "count/secrets", devices})
+    assert (usage.used, usage.unknown) == (R({devices: 0}, configmaps=0), {"secrets", "count/secrets"})
+    without_claims = Configuration(Registry())
+    assert quota_usage(quota({devices: 1}), Partial(), NOW, without_claims).unknown == {devices}
 
 
 @pytest.mark.parametrize(

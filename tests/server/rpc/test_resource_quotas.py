@@ -118,7 +118,7 @@ def test_usage_comes_in_pages_with_groups_and_problems(server):
     assert [each.namespace for each in entries] == ["broken", "c8", "devices", "team"]
     assert (len(first.namespaces), second.next_page_token, entries[3].group) == (3, "", "team")
     assert "Sometimes" in entries[0].problem
-    assert entries[2].quotas[0].unknown == ["gpu.deviceclass.resource.k8s.io/devices"]
+    assert entries[2].quotas[0].used == {"gpu.deviceclass.resource.k8s.io/devices": "0"}
     assert usage(server, "nowhere") == {}
 
 
@@ -240,7 +240,7 @@ def test_status_shows_resource_quotas_beside_their_groups(server):
     assert "c8 c8 compute cpu 6 6 full" in rows
     assert "team team compute cpu 6.5 0" in rows
     assert "limits.nvidia.com/gpu 1 - not tracked" in rows
-    assert r"(default) devices [red]\x1b[2J gpu.deviceclass.resource.k8s.io/devices 1 ? unknown" in rows
+    assert r"(default) devices [red]\x1b[2J gpu.deviceclass.resource.k8s.io/devices 1 0" in rows
     data = json.loads(server.run("status", "-o", "json").stdout)
     assert data["resource_quotas"][1] == {
         "namespace": "c8",

@@ -26,6 +26,10 @@ rules:
   {{- $parts := splitn "." 2 . }}
   - {apiGroups: [{{ default "" $parts._1 | quote }}], resources: [{{ quote $parts._0 }}], verbs: [list, watch]}
   {{- end }}
+  # For DRA devices. A cluster need not have these kinds.
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceclaims, resourceclaimtemplates, resourceslices]
+    verbs: [list, watch]
   # For the sizes of gangs. Each kind is watched only once a pod refers to it.
   - {apiGroups: [scheduling.sigs.k8s.io, scheduling.x-k8s.io, scheduling.volcano.sh], resources: [podgroups], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [statefulsets], verbs: [list, watch]}
