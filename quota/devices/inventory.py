@@ -129,12 +129,11 @@ class Inventory:
             return replace(pod, unknown_devices=_UNSEEN_POD) if is_unseen else pod
         pod = replace(pod, requests=claimant.pod.requests)
         asked = self.with_demand(pod, demand := self._demand(claimant))
-        # It counts on a member of its gang to pay, so it may not start without that one.
-        stays_behind = {uid for uid in demand.shares_with if not self._is_starting(uid)}
-        if stays_behind and self._engine.pre_filter(asked).fits:
-            stays_behind = {uid for uid in stays_behind if not self._is_starting(uid)}
-            return self.with_demand(pod, self._demand(claimant, stays_behind))
-        return asked
+        if all(map(self._will_pay, demand.shares_with)) or not self._engine.pre_filter(asked).fits:
+            return asked
+        # That check may have given the gang its turn.
+        not_paying = {uid for uid in demand.shares_with if not self._will_pay(uid)}
+        return self.with_demand(pod, self._demand(claimant, not_paying))
 
     def add_claim(self, demand: Demand, claim: ResourceClaim, is_charged: bool, is_in_use: bool) -> None:
         """`is_in_use` if other pods are bound with it, so that its devices are where they will stay."""
@@ -197,9 +196,15 @@ class Inventory:
         )
         return made_from(template) if claim is None and template and not self.is_live else claim
 
-    def _is_starting(self, uid: str) -> bool:
-        known = self._engine.view.pods.get(uid)
-        return known is not None and (known.is_assigned or bool(self._engine.planned_node(uid)))
+    def _will_pay(self, uid: str) -> bool:
+        """Whether another pod may count on this one to be charged for the claim that they share.
+
+        A member of its gang must be starting too. And reclaim evicts a claim's pods one by one, so the first one's
+        replacement would otherwise join the last, and keep the devices.
+        """
+        engine, known = self._engine, self._engine.view.pods.get(uid)
+        is_starting = known is not None and (known.is_assigned or bool(engine.planned_node(uid)))
+        return is_starting and not engine.is_victim(uid)
 
     def _follow(self, pod: QuotaPod, old: Claimant | None, new: Claimant | None) -> None:
         before, now = ({use.claim for use in each.uses} if each else set() for each in (old, new))

@@ -307,6 +307,10 @@ class Engine(GroupQuotaManager):
     def commit(self, plan: Plan) -> None:
         self._reclaimer.commit(plan)
 
+    def is_victim(self, uid: str) -> bool:
+        """Whether a committed plan evicts the pod, be it terminating yet or not."""
+        return uid in self._reclaimer.evicted
+
     def still_wants(self, plan: Plan, has_begun: bool) -> bool:
         return self._reclaimer.still_wants(plan, has_begun)
 

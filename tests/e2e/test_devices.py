@@ -92,6 +92,10 @@ def test_each_kind_of_claim_is_charged_once_and_every_view_shows_it(cluster, sta
     assert (checked.starting, list(checked.unchecked)) == (2, [])
     assert list(checked.stops[0].decision.exceeded) == [devices]
 
+    sidecar.kill()
+    sidecar.start()
+    sidecar.wait_ready()
+    assert used() == (5, 0)
     cluster.finish(first)
     cluster.finish(second)
     wait_until(used, equals=(4, 1))
@@ -148,8 +152,7 @@ def test_missing_rights_hold_up_claims_only_once_a_quota_names_a_device(cluster,
     make, gpu, _ = add_gpus(cluster, ["a100"] * 4)
     rules = [each for each in render().sidecar_rules() if each["apiGroups"] != ["resource.k8s.io"]]
     cluster.create(cluster.quota("team", max={"cpu": "10"}))
-    stack.start(f"--kubeconfig={cluster.add_account('blind', rules)}")
-    sidecar = stack.sidecar(f"--kubeconfig={cluster.kubeconfig_of('blind')}")
+    sidecar = stack.start(f"--kubeconfig={cluster.add_account('blind', rules)}")
     for name in ("before", "after"):
         cluster.create(make.claim(name, exactly(gpu)))
     cluster.create(cluster.pod("before", quota="team", **with_claim("before")))

@@ -201,6 +201,18 @@ def test_reclaim_takes_all_the_pods_of_a_claim_or_none(sharers_group, victims):
     assert {each.pod.uid for each in (plan.victims if plan else ())} == victims
 
 
+def test_a_victims_replacement_does_not_join_the_claim_that_is_being_reclaimed():
+    shared = make.allocated(make.claim("c", exactly("gpu", 4)), ONE, 0, 1, 2, 3)
+    world = gpus(shared, make.claim("mine", exactly("gpu", 4)))
+    world.engine.apply_quota(QuotaSpec("a", min=ResourceList({GPU: 4}), max=ResourceList({GPU: 4})))
+    for name in "xy":
+        world.pod(name, "b", nodeName=ONE, **with_claim("c"))
+    world.pod("p", **with_claim("mine"))
+    world.engine.commit(finish(world.engine.plan_for(world.engine.view.pods["p"].pod, lambda _: {})))
+    world.end("x")
+    assert not world.ask(world.pod("replacement", "b", **with_claim("c"))).fits
+
+
 def test_capacity_follows_each_pools_newest_generation():
     world = gpus()
     assert world.capacity() == 6
