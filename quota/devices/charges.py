@@ -58,7 +58,8 @@ class Charges:
             if each.admin_access or each.device_class_name not in self.classes:
                 continue
             resource, count = resource_for(self.classes, each.device_class_name), each.most
-            most = self.most_for_one_pod(resource)
+            # Tainted devices are not counted, so one that tolerates them may get more.
+            most = None if each.tolerations else self.most_for_one_pod(resource)
             if each.allocation_mode == "All" and most is not None:
                 count = max(1, min(count, most))
             amounts = possible if most is None or count <= most else impossible

@@ -95,6 +95,7 @@ class ExactRequest(Record):
     allocation_mode: str = "ExactCount"
     count: Annotated[int, msgspec.Meta(ge=0)] = 1
     admin_access: bool = False
+    tolerations: tuple[Present, ...] = ()
 
     @property
     def most(self) -> int:
@@ -117,8 +118,13 @@ class DeviceRequest(ExactRequest):
 
 
 class DeviceClaim(Record):
-    requests: tuple[DeviceRequest, ...] = ()
+    written: tuple[DeviceRequest, ...] | None = msgspec.field(default=None, name="requests")
+    """The API server writes null for a claim that asks for nothing."""
     constraints: tuple[Present, ...] = ()
+
+    @property
+    def requests(self) -> tuple[DeviceRequest, ...]:
+        return self.written or ()
 
 
 class ResourceClaimSpec(Record):

@@ -35,7 +35,18 @@ _COMPLETE: dict[type[Record], tuple[str, ...]] = {
     ResourceRequirements: ("claims",),
     ObjectMeta: ("generateName", "generation", "finalizers", "managedFields", "selfLink", "clusterName"),
 }
-_VITAL = ("metadata", "spec", "containers", "initContainers", "resources", "allocatable")
+_VITAL = (
+    "metadata",
+    "spec",
+    "containers",
+    "initContainers",
+    "resources",
+    "allocatable",
+    "count",
+    "exactly",
+    "firstAvailable",
+    "allocationMode",
+)
 """Fields of other records that decide amounts, and that no real field is near."""
 
 

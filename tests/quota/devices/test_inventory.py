@@ -104,6 +104,8 @@ def gpus(*more, **options):
         ([{"name": "gpu", "exactly": {"deviceClassName": "t4"}}], {T4: 1}),
         ([{"name": "as-in-v1beta1", "deviceClassName": "t4", "count": 2}], {T4: 2}),
         ([exactly("a100", "All")], {A100: 4}),
+        ([exactly("a100", "All", tolerations=[{"operator": "Exists"}])], {A100: 32}),
+        ([exactly("t4", 2**63 - 1), exactly("t4", 1, name="more")], {T4: 2**63}),
         ([exactly("a100", 2, adminAccess=True)], {}),
         ([first_available(("a100", 3), ("t4", 2), ("t4", 1))], {A100: 3, T4: 2}),
         ([first_available(("a100", 5), ("t4", 2))], {T4: 2}),

@@ -20,7 +20,7 @@ from tests.support.device_objects import (
 )
 from tests.support.resource_quota_calls import forecast, usage, write
 from tests.support.sandbox_objects import SandboxObjects
-from tests.support.sidecar import Sidecar
+from tests.support.sidecar import Sidecar, http
 
 sandbox = SandboxObjects("team")
 make = DeviceObjects(sandbox)
@@ -49,6 +49,7 @@ def test_lint_passes_a_right_name(tmp_path, others):
         (GPU, [make.device_class("gpu", "device.colour"), HARDWARE[2]], "state them with --capacity"),
         (GPU, [*HARDWARE, HARDWARE[2]], "metadata.name: it is also at"),
         (GPU, [make.claim("c", exactly("gpu", -1))], "exactly.count: Expected `int` >= 0"),
+        (GPU, [make.claim("c", exactly("gpu", "All", cuont=2))], "cuont: unknown field; did you mean count?"),
     ],
 )
 def test_lint_names_what_is_wrong(tmp_path, resource, others, message):
@@ -85,6 +86,7 @@ def server(tmp_path_factory):
 
 def test_a_standalone_server_counts_its_files_devices(server, tmp_path):
     assert (server.figure("team", "used", GPU), usage(server, "hard")) == (3, {"q": ({GPU: "1"}, [])})
+    assert GPU in http(f"{server.http_url}/page-data")[1]
     lowered = write(tmp_path / "lowered.json", sandbox.quota("team", max={GPU: "2"}))
     assert GPU in server.run("what-if", "-f", lowered, env={"COLUMNS": "300"}).stdout
 
