@@ -171,7 +171,9 @@ class Pod(_message.Message):
     node_name: _builtins.str
     """Where the pod is bound. Of the requests, only ApplyPod reads it."""
     has_claims: _builtins.bool
-    """Whether the pod has volume or resource claims. Its hold then lasts eleven minutes."""
+    """Whether the pod has volume or resource claims. Its hold then lasts eleven minutes. In a cluster, the server
+    adds the devices that it claims, so leave those out of `requests`.
+    """
     never_preempts: _builtins.bool
     """True for `preemptionPolicy: Never`."""
     too_complex: _builtins.str

@@ -1,5 +1,6 @@
 """Files with DRA's kinds, through `lint`, a standalone server and `check`."""
 
+import json
 import re
 from pathlib import Path
 
@@ -132,3 +133,40 @@ def test_check_says_what_it_cannot_tell_of_devices(server, objects, why):
     response = forecast(server, *objects)
     assert not response.ok
     assert why in response.objects[-1].unchecked[0]
+
+
+def test_a_rollout_gets_back_the_claims_of_the_pods_that_it_replaces(serve, tmp_path):
+    def web(image, **strategy):
+        made = sandbox.deployment("web", 2, **from_template("one"))
+        made["spec"]["template"]["spec"]["containers"][0]["image"] = image
+        return made | {"spec": made["spec"] | {"strategy": {"rollingUpdate": strategy}}}
+
+    owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web-abc", "controller": True}
+    objects = [web("old"), make.template("one", exactly("gpu")), *HARDWARE]
+    for name in "ab":
+        pod = sandbox.pod(name, labels={"pod-template-hash": "abc"}, nodeName=NODE, **from_template("one"))
+        pod["metadata"]["ownerReferences"] = [owner]
+        pod["status"] = {"resourceClaimStatuses": [{"name": "gpus", "resourceClaimName": name}]}
+        objects += [pod, make.claim(name, exactly("gpu"))]
+    hard = sandbox.manifest(kinds.RESOURCE_QUOTAS, "q", spec={"hard": {GPU: "2"}})
+    server = serve(f"--file={write(tmp_path / 'world.json', hard, *objects)}")
+    assert forecast(server, web("new", maxSurge=0, maxUnavailable=1)).ok
+    (hung,) = forecast(server, web("new", maxSurge=1, maxUnavailable=0)).objects
+    assert [stop.cause for stop in hung.stops] == [Stop.CAUSE_RESOURCE_CLAIM]
+
+
+def test_the_simulator_places_jobs_on_the_nodes_devices(tmp_path):
+    files = write(
+        tmp_path / "world.json",
+        sandbox.quota("team", max={GPU: "100"}),
+        HARDWARE[0] | {"spec": {}},
+        *HARDWARE[1:],
+    )
+    (trace := tmp_path / "trace.csv").write_text(
+        f"name,quota,submit,duration,{GPU}\na,team,0,60,5\nb,team,0,60,5\n"
+    )
+    result = CliRunner().invoke(
+        app, ["simulate", "-f", str(files), "--trace", str(trace), "--nodes", "-o", "json"]
+    )
+    report = json.loads(result.output)
+    assert (report["capacity"], report["policies"][-1]["last_finish_seconds"]) == ({GPU: "8"}, 120)
