@@ -18,6 +18,7 @@ from quota.objects.kinds import (
 )
 from server.cluster.cache import ClusterCache
 from server.cluster.client import ApiClient
+from server.feeds.devices import DEVICE_KINDS
 from server.feeds.volumes import VOLUME_KINDS
 from server.service.counted import resource_quota_kinds
 from server.service.settings import ReclaimMode, Settings
@@ -40,6 +41,7 @@ def optional_kinds(settings: Settings) -> list[Kind[Any]]:
                 JOBS,
                 DAEMON_SETS,
                 *VOLUME_KINDS,
+                *DEVICE_KINDS,
                 *budgets,
                 *resource_quota_kinds(settings),
             ]

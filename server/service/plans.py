@@ -9,6 +9,7 @@ from dataclasses import replace
 from quota.elastic import SpecError, spec_from_object
 from quota.elastic.engine import StateView
 from quota.objects import Node, Object, Pod
+from quota.objects.devices import DeviceClass, ResourceSlice
 from quota.objects.flavor import FlavorObject
 from quota.objects.kinds import NAMESPACES, PODS, find_kind
 from quota.objects.quotas import GroupObject
@@ -22,6 +23,10 @@ from quota.steps import Steps, in_slices
 from server.service.cache_lister import CacheLister
 from server.service.counted import FileLister
 from server.service.stored import Stored
+
+
+def plural(kind: str) -> str:
+    return f"{kind}es" if kind.endswith("s") else f"{kind}s"
 
 
 class Planner:
@@ -49,10 +54,11 @@ class Planner:
             plan = plan_creation(manifest)
         if isinstance(old, str):
             plan = replace(plan, unchecked=(*plan.unchecked, f"the {item.kind} is taken to be new: {old}"))
-        if isinstance(item, GroupObject | FlavorObject | Node) and not (
+        if isinstance(item, GroupObject | FlavorObject | Node | DeviceClass | ResourceSlice) and not (
             isinstance(old, Manifest) and _same(item, old.item)
         ):
-            why = f"the effect of {item.kind}s is not predicted: see `fairweir what-if`"
+            why = f"the effect of {plural(item.kind)} is not predicted"
+            why += ": see `fairweir what-if`" * (not isinstance(item, DeviceClass | ResourceSlice))
             change = Change.UPDATE if old else Change.CREATE
             return replace(plan, change=change, unchecked=(why,), changes_limits=True)
         meta = item.metadata
@@ -97,6 +103,6 @@ def _same(item: Object, old: Object) -> bool:
     if isinstance(item, GroupObject) and isinstance(old, GroupObject):
         with suppress(SpecError):
             return replace(spec_from_object(item), created=0) == replace(spec_from_object(old), created=0)
-    if isinstance(item, FlavorObject) and isinstance(old, FlavorObject):
+    if isinstance(item, FlavorObject | DeviceClass) and isinstance(old, FlavorObject | DeviceClass):
         return item.spec == old.spec
     return item == old

@@ -25,6 +25,8 @@ class Reason(enum.Enum):
     """The pod's namespace has just lost its group, which may be about to come back."""
     UNKNOWN_NAMESPACE = "unknown_namespace"
     """Some group selects namespaces by label, and the labels of the pod's have not been seen yet."""
+    UNKNOWN_DEVICES = "unknown_devices"
+    """What the pod's claims come to cannot be told yet."""
     INCOMPLETE_GANG = "incomplete_gang"
     """Too few of the gang's pods exist, or could start."""
     GANG_NO_ROOM = "gang_no_room"
@@ -64,6 +66,7 @@ _FOR_NOW = frozenset(
         Reason.QUEUED,
         Reason.GROUP_REMOVED,
         Reason.UNKNOWN_NAMESPACE,
+        Reason.UNKNOWN_DEVICES,
         Reason.INCOMPLETE_GANG,
         Reason.GANG_NO_ROOM,
         Reason.GANG_TOO_LARGE,
@@ -81,6 +84,7 @@ _MESSAGES = {
     Reason.NO_GROUP: "the pod is in no quota group, and one is required",
     Reason.GROUP_REMOVED: "this pod's namespace has just lost {group}, and waits a while for a group to claim it",
     Reason.UNKNOWN_NAMESPACE: "the labels of this pod's namespace are not known yet, and a quota group may select it",
+    Reason.UNKNOWN_DEVICES: "the pod's devices cannot be counted yet: {detail}",
     Reason.TOO_COMPLEX: "the pod is too complex to judge: {detail}",
     Reason.INCOMPLETE_GANG: "gang {gang} is not ready to start: {detail}",
     Reason.GANG_NO_ROOM: "gang {gang} has no room: {detail}",

@@ -51,6 +51,7 @@ class Snapshot:
     namespaces: Mapping[str, Mapping[str, str]]
     capacity: ResourceList | None
     flavors: tuple[Flavor, ...]
+    capacity_off_nodes: Mapping[str, int]
     nodes: list[NodeInfo]
     checked_resources: frozenset[str]
     pods: list[PodInfo]
@@ -105,6 +106,7 @@ class Snapshot:
             )
         if self.capacity is not None:
             state.set_capacity(self.capacity)
+        state.set_capacity_off_nodes(self.capacity_off_nodes)
         for node in self.nodes:
             state.put_node(node.name, node)
             yield
@@ -192,6 +194,7 @@ def take_snapshot(state: QuotaState, evicted: Collection[str]) -> Steps[Snapshot
         namespaces=dict(state.membership.namespaces.labels),
         capacity=state.stated_capacity,
         flavors=tuple(state.flavors.by_name.values()),
+        capacity_off_nodes=state.capacity_off_nodes,
         nodes=sorted(nodes.nodes.values(), key=lambda node: nodes.number(node.name) or 0),
         checked_resources=nodes.capacity.checked,
         pods=[],

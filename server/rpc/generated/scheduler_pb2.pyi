@@ -60,6 +60,8 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     """The gang's last start failed, and it is out of the queue for a while."""
     REASON_UNKNOWN_NAMESPACE: _Reason.ValueType  # 40
     """Some group selects namespaces by label, and the labels of the pod's have not been seen yet. Only in a cluster."""
+    REASON_UNKNOWN_DEVICES: _Reason.ValueType  # 41
+    """A quota names a DRA device, and the pod, one of its ResourceClaims or a DeviceClass has not been seen yet."""
     REASON_LARGER_THAN_MAX: _Reason.ValueType  # 20
     """Never, unless the pod or a spec changes."""
     REASON_LARGER_THAN_MIN: _Reason.ValueType  # 21
@@ -104,6 +106,8 @@ REASON_GANG_BACKS_OFF: Reason.ValueType  # 19
 """The gang's last start failed, and it is out of the queue for a while."""
 REASON_UNKNOWN_NAMESPACE: Reason.ValueType  # 40
 """Some group selects namespaces by label, and the labels of the pod's have not been seen yet. Only in a cluster."""
+REASON_UNKNOWN_DEVICES: Reason.ValueType  # 41
+"""A quota names a DRA device, and the pod, one of its ResourceClaims or a DeviceClass has not been seen yet."""
 REASON_LARGER_THAN_MAX: Reason.ValueType  # 20
 """Never, unless the pod or a spec changes."""
 REASON_LARGER_THAN_MIN: Reason.ValueType  # 21
@@ -172,7 +176,9 @@ class Pod(_message.Message):
     node_name: _builtins.str
     """Where the pod is bound. Of the requests, only ApplyPod reads it."""
     has_claims: _builtins.bool
-    """Whether the pod has volume or resource claims. Its hold then lasts eleven minutes."""
+    """Whether the pod has volume or resource claims. Its hold then lasts eleven minutes. In a cluster, the server
+    adds the devices that it claims, so leave those out of `requests`.
+    """
     never_preempts: _builtins.bool
     """True for `preemptionPolicy: Never`."""
     too_complex: _builtins.str
