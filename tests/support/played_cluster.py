@@ -280,9 +280,10 @@ class PlayedCluster:
             raise BreachError("No harm", f"the evictions do not end: {self.log[-20:]}")
 
 
-def play(seed, gangs=False, flavors=False):
+def play(seed, gangs=False, flavors=False, lending_limits=True):
     try:
-        return PlayedCluster((flavored_cluster if flavors else untidy_cluster)(seed, gangs), seed).play()
+        cluster = flavored_cluster(seed, gangs) if flavors else untidy_cluster(seed, gangs, lending_limits)
+        return PlayedCluster(cluster, seed).play()
     except Exception as error:
         error.add_note(f"seed {seed}")
         raise
