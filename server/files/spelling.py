@@ -44,7 +44,18 @@ _COMPLETE: dict[type[Record], tuple[str, ...]] = {
 }
 _COMPLETE_IN_QUOTA = (LabelSelector, Requirement)
 """A misspelt key would leave an empty selector, which matches every namespace."""
-_VITAL = ("metadata", "spec", "containers", "initContainers", "resources", "allocatable")
+_VITAL = (
+    "metadata",
+    "spec",
+    "containers",
+    "initContainers",
+    "resources",
+    "allocatable",
+    "count",
+    "exactly",
+    "firstAvailable",
+    "allocationMode",
+)
 """Fields of other records that decide amounts, and that no real field is near."""
 
 

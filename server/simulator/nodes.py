@@ -12,6 +12,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from quota import ResourceList
+from quota.devices.inventory import Inventory
 from quota.elastic import Gang, Options, QuotaPod
 from quota.elastic.engine import Engine, Flavors, NodeInfo, Placement, findings, no_budgets, readers
 from quota.objects import Node
@@ -63,7 +64,12 @@ def shape_of(job: TraceJob) -> JobShape:
 def read_nodes(documents: Sequence[Document], flavors: Flavors) -> list[NodeInfo]:
     """A node that is not ready stays so, and has no grace as it has in a cluster."""
     objects = [document.object for document in documents]
-    nodes = [readers.node_from_object(each, math.inf) for each in objects if isinstance(each, Node)]
+    devices = Inventory.of(Engine(), objects).supply.totals
+    nodes = [
+        devices.applied_to(readers.node_from_object(each, math.inf))
+        for each in objects
+        if isinstance(each, Node)
+    ]
     return [replace(node, flavor=flavors.of_node(node.labels)) for node in nodes]
 
 

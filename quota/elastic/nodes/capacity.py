@@ -39,7 +39,7 @@ class Capacity:
         """The oldest first."""
         self._wanted: dict[str, int] = {}
         self.checked = _ALWAYS_CHECKED
-        """The resources that a node must have for a pod. The scheduler may ignore others, or find them through DRA."""
+        """The resources that a node must have for a pod. The scheduler may ignore others."""
 
     def count_node(self, node: NodeInfo, sign: int) -> None:
         if node.in_service:
@@ -87,6 +87,9 @@ class Capacity:
         if flavor := self._flavor_of.get(node):
             lost |= {flavored(name, flavor): amount for name, amount in lost.items()}
         return lost
+
+    def is_listed(self, resource: str) -> bool:
+        return resource in self._listed
 
     def is_checked(self, resource: str) -> bool:
         return resource in self.checked or resource.startswith("hugepages-")

@@ -25,9 +25,11 @@ def follow_capacity(state: QuotaState, only: Collection[str] | None = None) -> N
     offered = capacity.total if stated is None else stated
     by_flavors = {name for each in flavors.by_name.values() for name in each.capacity}
     is_by_node = state.nodes.nodes and schedules(state.options)
-    total = {}
-    for name in {*pools, *offered, *by_flavors} if only is None else only:
-        if not is_by_node or capacity.is_checked(name) or name in (stated or ()) or name in by_flavors:
+    total, off_nodes = {}, state.capacity_off_nodes
+    for name in {*pools, *offered, *by_flavors, *off_nodes} if only is None else only:
+        if name in off_nodes and not (capacity.is_checked(name) or name in (stated or ())):
+            total[name] = off_nodes[name]
+        elif not is_by_node or capacity.is_checked(name) or name in (stated or ()) or name in by_flavors:
             if name in offered or name in by_flavors:
                 total[name] = offered.get(name, 0)
         elif name in pools and pools[name].is_divided:

@@ -80,6 +80,7 @@ class QuotaState:
         """By group: the first thing that is wrong with its object."""
         self.stated_capacity: ResourceList | None = None
         """None while the capacity follows the nodes."""
+        self.capacity_off_nodes: Amounts = {}
         self.version = 0
         """Goes up with every change to a spec, the capacity, a node or a pod."""
         self.spec_version = 0
@@ -155,6 +156,12 @@ class QuotaState:
             self.set_flavors(self.flavors.by_name.values())
         self._follow_nodes()
         self.note_groups(())
+
+    def set_capacity_off_nodes(self, amounts: Amounts) -> None:
+        if amounts != self.capacity_off_nodes:
+            self.capacity_off_nodes = amounts
+            self._follow_nodes()
+            self.note_groups(())
 
     def put_node(self, name: str, node: NodeInfo | None) -> None:
         """Add, replace or, with None, drop a node."""
