@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -25,6 +26,9 @@ from quota.resources import ResourceList
 from quota.steps import Steps, finish
 
 _UNSEEN_POD = "the pod has not been seen yet"
+_MOST_REQUESTS = 512
+"""In all the claims of a waiting pod, with each alternative as one. They are read with no pause."""
+_TOO_MANY_REQUESTS = f"its claims have more than {_MOST_REQUESTS} requests and alternatives"
 
 
 @dataclass(slots=True)
@@ -45,7 +49,10 @@ class Demand:
     amounts: Counter[str] = field(default_factory=Counter)
     nodes: list[NodeSelector] = field(default_factory=list)
     shares_with: list[str] = field(default_factory=list)
+    selections: set[Selection] = field(default_factory=set)
     unknown: str = ""
+    requests_left: float = _MOST_REQUESTS
+    """Below zero, no further claim is read and the pod is refused."""
 
 
 class Inventory:
@@ -113,11 +120,15 @@ class Inventory:
         old, new = self.claimants.get(pod.uid), Claimant(pod, record, uses_of(record))
         self.claimants[pod.uid] = new
         self._follow(pod, old, new)
-        return self.with_demand(pod, self._demand(new))
+        demand = self._demand(new)
+        new.selections = set() if pod.node_name else demand.selections
+        self.narrowing.follow(pod.uid, pod.namespace, old.selections if old else set(), new.selections)
+        return self.with_demand(pod, demand)
 
     def forget(self, uid: str) -> None:
         if old := self.claimants.pop(uid, None):
             self._follow(old.pod, old, None)
+            self.narrowing.follow(uid, old.pod.namespace, old.selections, set())
 
     def as_asked(self, pod: QuotaPod) -> QuotaPod:
         """A pod that a scheduler asks about, which says nothing of its devices, as it must be judged."""
@@ -137,6 +148,10 @@ class Inventory:
 
     def add_claim(self, demand: Demand, claim: ResourceClaim, is_charged: bool, is_in_use: bool) -> None:
         """`is_in_use` if other pods are bound with it, so that its devices are where they will stay."""
+        if demand.requests_left >= 0:
+            demand.requests_left -= sum(len(each.alternatives) for each in claim.spec.devices.requests)
+        if demand.requests_left < 0:
+            return
         charges = Charges(self.classes, self.supply.totals.most_for_one_pod, self.named.resources())
         if (name := charges.missing_class(claim)) is not None:
             demand.unknown = f"DeviceClass {name} has not been seen"
@@ -144,10 +159,11 @@ class Inventory:
             demand.amounts.update(charges.of(claim))
         if is_in_use and claim.status.allocation and claim.status.allocation.node_selector:
             demand.nodes.append(claim.status.allocation.node_selector)
-        for selection, count in self.selections(claim):
+        for selection, count in self._selections(claim):
+            demand.selections.add(selection)
             demand.nodes += filter(None, [self.narrowing.nodes_for(selection, count)])
 
-    def selections(self, claim: ResourceClaim) -> Iterator[tuple[Selection, int]]:
+    def _selections(self, claim: ResourceClaim) -> Iterator[tuple[Selection, int]]:
         """With the least number of devices that must match."""
         for request in claim.spec.devices.requests:
             first, *others = request.alternatives
@@ -170,12 +186,14 @@ class Inventory:
             pod,
             requests=_with_devices(pod.requests, tuple(sorted(amounts.items()))),
             placement=placement,
+            over_limit=pod.over_limit or (_TOO_MANY_REQUESTS if demand.requests_left < 0 else ""),
             shares_with=tuple(dict.fromkeys(demand.shares_with)) if pod.node_name else (),
             unknown_devices=unknown if unknown and not pod.node_name and self.named.resources() else "",
         )
 
     def _demand(self, claimant: Claimant, not_paying: Iterable[str] = ()) -> Demand:
-        pod, demand = claimant.pod, Demand()
+        pod = claimant.pod
+        demand = Demand(requests_left=math.inf) if pod.node_name else Demand()
         for use in claimant.uses:
             claim, sharers = self._claim_for(pod, use), self.sharers.get((pod.namespace, use.claim))
             if claim is None:
@@ -215,19 +233,18 @@ class Inventory:
             self._settle(key, sharers)
             if not sharers.pods:
                 del self.sharers[key]
-        if new and not pod.node_name:
-            claims = filter(None, (self._claim_for(pod, use) for use in new.uses))
-            new.selections = {each for claim in claims for each, _ in self.selections(claim)}
-        had, has = (each.selections if each else set() for each in (old, new))
-        self.narrowing.follow(pod.uid, pod.namespace, had, has)
         self.urgent.discard(pod.uid)
         self.stale.discard(pod.uid)
 
     def _settle(self, key: Key, sharers: Sharers, has_changed: bool = False) -> None:
-        claim, payer = self.claims.get(key), sharers.payer
+        claim, payer, was_open = self.claims.get(key), sharers.payer, sharers.is_open
         if sharers.settle(each.uid for each in (claim.status.reserved_for if claim else ())) or has_changed:
             self.urgent.update(filter(None, (payer, sharers.payer)))
             self.stale.update(sharers.pods)
+        if was_open and not sharers.is_open:
+            # A pod that was admitted to join for nothing keeps the devices now, though it is not bound yet.
+            known = self._engine.view.pods
+            self.urgent.update(uid for uid in sharers.pods if uid in known and known[uid].is_assigned)
 
     def _put_claim(self, key: Key, old: ResourceClaim | None, new: ResourceClaim | None) -> None:
         if new:

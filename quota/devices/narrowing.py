@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from quota.devices.pools import MatchedPool, PoolKey
-from quota.devices.selectors import Candidate, SelectorError
+from quota.devices.selectors import MOST_CHARACTERS, Candidate, SelectorError
 from quota.objects.devices import DeviceSelector
 from quota.objects.meta import Requirement
 from quota.objects.pod import NodeSelector, NodeSelectorTerm
@@ -90,10 +90,14 @@ def _search(
     selection: Selection, search: _Search, drivers: Mapping[MatchedPool, str]
 ) -> Steps[Counter[str] | None]:
     (resource, selectors), known, total = selection, search.by_pool, Counter[str]()
+    if sum(len(each.cel.expression) for each in selectors) > MOST_CHARACTERS:
+        raise SelectorError(f"together they are longer than {MOST_CHARACTERS} characters")
     search.by_pool = {}
     for pool, driver in drivers.items():
         found = search.by_pool[pool] = known.get(pool, Counter())
         for offer in () if pool in known else pool.offers.values():
+            if not search.pods:
+                return None
             if resource in offer.resources:
                 found[offer.node] += Candidate(driver, offer.device).matches(selectors)
                 yield

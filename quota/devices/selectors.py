@@ -11,7 +11,11 @@ from quota.objects.devices import Attribute, DeviceSelector, DeviceTraits
 from quota.quantity import Quantity
 
 MOST_CHARACTERS = 1024
-_LOOP = re.compile(r"\b(?:all|exists|exists_one|existsOne|map|filter)\b\s*(?:\(|//)")
+_MOST_WITH_A_LOOP = 256
+"""A loop's cost is the length of its list times that of its body, in which each `device` may be a copy of it."""
+_MOST_SUMS = 8
+"""Each copies the list or text so far."""
+_LOOP = re.compile(r"\b(all|exists|exists_one|existsOne|map|filter)\b\s*(?:\(|//)")
 _MOST_IN_PATTERNS = 128
 _PLAIN_PATTERN = re.compile(r"""matches\(\s*(["'])((?:[\w .*+?^$|()/:-]|\[[\w.-]+\])*)\1\s*\)""", re.ASCII)
 """The library compiles a pattern for every device, which for a range over all of Unicode can take a second."""
@@ -96,7 +100,7 @@ class _Program:
         """The library would log an exception, once for each device."""
         try:
             return _FUNCTIONS[name](*arguments)
-        except (TypeError, ValueError):
+        except (ArithmeticError, TypeError, ValueError):
             self._failure = self._failure or f"{name} is given something that it does not take"
             return None
 
@@ -112,11 +116,17 @@ def _compile(expression: str) -> _Program | str:
 
 def _too_costly(expression: str) -> str:
     """An evaluation cannot be interrupted, so what could take long is not begun."""
-    loops = len(_LOOP.findall(expression))
+    loops = _LOOP.findall(expression)
     if len(expression) > MOST_CHARACTERS:
         return f"it is longer than {MOST_CHARACTERS} characters"
-    if loops > 1:
+    if expression.count("+") > _MOST_SUMS:
+        return f"it has `+` more than {_MOST_SUMS} times"
+    if len(loops) > 1:
         return "it has more than one macro that loops"
+    if "map" in loops:
+        return "it has the macro `map`"
+    if loops and len(expression) > _MOST_WITH_A_LOOP:
+        return f"it has a macro that loops and is longer than {_MOST_WITH_A_LOOP} characters"
     patterns = [found[2] for found in _PLAIN_PATTERN.finditer(expression)]
     if len(patterns) != expression.count("matches") or sum(map(len, patterns)) > _MOST_IN_PATTERNS:
         return "a pattern for `matches` is not short and plain"

@@ -1,12 +1,14 @@
 """What pods are charged for devices, and what nodes offer, as DRA's objects come and go."""
 
+from itertools import islice
+
 import pytest
 from msgspec.structs import replace
 
 from quota import ResourceList
 from quota.devices.inventory import Inventory
 from quota.devices.narrowing import MOST_IN_A_NAMESPACE
-from quota.elastic import Gang, Options, QuotaSpec, Reason, pod_from_object
+from quota.elastic import Flavor, Gang, Options, QuotaSpec, Reason, pod_from_object
 from quota.elastic.engine import Change, Engine, readers
 from quota.objects import decode_object
 from quota.steps import finish
@@ -180,6 +182,16 @@ def test_a_pod_joins_a_claim_on_its_node_for_nothing_unless_the_claim_is_on_its_
     assert world.ask(new).reason is Reason.OVER_MAX
 
 
+def test_a_pod_that_was_admitted_to_join_a_claim_is_charged_as_soon_as_the_payer_ends():
+    shared = make.allocated(make.claim("c", exactly("gpu", 4)), ONE, 0, 1, 2, 3)
+    world = gpus(shared, make.claim("more", exactly("gpu", 2)))
+    world.pod("old", nodeName=ONE, **with_claim("c"))
+    assert world.ask(world.pod("new", **with_claim("c"))).fits
+    other = world.pod("other", **with_claim("more"))
+    world.end("old")
+    assert (world.used(), world.ask(other).fits) == ([4, 0], False)
+
+
 def test_a_gang_pays_once_for_its_claim_and_no_member_starts_without_the_payer():
     world = gpus(make.claim("c", exactly("gpu", 3)), make.claim("large", exactly("gpu", 4)), most={GPU: 3})
     members = [world.pod(name, gang=Gang("g", 3), **with_claim("c")) for name in "xyz"]
@@ -277,3 +289,44 @@ def test_a_claims_selectors_rule_out_nodes_as_far_as_its_namespace_may_ask():
     assert (nodes("p0"), nodes(f"p{MOST_IN_A_NAMESPACE}")) == ([(TWO,)], [])
     world.put(make.slice(ONE, ["t4"] * 2))
     assert nodes("p0") == [(ONE, TWO)]
+
+
+def test_selectors_that_are_long_together_rule_out_no_node():
+    world = gpus(make.claim("c", exactly("gpu", selectors=cel(*[is_model("t4").ljust(600)] * 2))))
+    world.pod("p", **with_claim("c"))
+    assert world.engine.view.pods["p"].pod.placement.volume_nodes == ()
+
+
+def test_the_search_for_a_claims_nodes_ends_with_its_last_pod():
+    world = gpus(make.claim("c", exactly("gpu", selectors=cel(is_model("t4")))))
+    world.pod("p", **with_claim("c"))
+    world.inventory.put(None, decode_object(make.slice("third", ["t4"] * 100)))
+    finish(world.inventory.catch_up())
+    steps = world.inventory.narrowing.catch_up()
+    assert len(list(islice(steps, 10))) == 10
+    world.end("p")
+    assert len(list(steps)) < 10
+
+
+def test_a_pod_whose_claims_have_too_many_requests_is_refused():
+    many = [first_available(*[("gpu", 1)] * 8, name=f"r{n}") for n in range(32)]
+    world = gpus(*(make.claim(f"c{n}", *many) for n in range(3)), most={GPU: 999})
+
+    def ask(count):
+        claims = [{"name": f"c{n}", "resourceClaimName": f"c{n}"} for n in range(count)]
+        return world.ask(world.pod("p", resourceClaims=claims))
+
+    assert (ask(3).reason, "more than 512 requests" in ask(3).message) == (Reason.TOO_COMPLEX, True)
+    assert (ask(2).reason is Reason.TOO_COMPLEX, world.charge("p")) == (False, {GPU: 64})
+
+
+def test_a_max_on_one_flavor_of_a_class_keeps_a_claim_off_its_nodes():
+    world = World(make.device_class("gpu"), make.slice(ONE, ["a100"] * 4), make.slice(TWO, ["t4"] * 4))
+    world.engine.set_flavors([Flavor("a100", node_labels={"kubernetes.io/hostname": ONE})])
+    world.engine.apply_quotas([QuotaSpec(name, max=ResourceList({f"{GPU}@a100": 2})) for name in "ab"])
+    assert world.ask(world.pod("early", **with_claim("unseen"))).reason is Reason.UNKNOWN_DEVICES
+    world.put(*(make.claim(name, exactly("gpu", 2)) for name in "xy"))
+    first, second = (world.pod(name, **with_claim(name)) for name in "xy")
+    assert (world.ask(first).flavor, world.ask(second).fits) == ("a100", True)
+    assert [world.engine.kept_nodes(each, [ONE, TWO]) for each in (first, second)] == [[TWO], [ONE]]
+    assert world.engine.get_quota("a").used == ResourceList({GPU: 4, f"{GPU}@a100": 2})

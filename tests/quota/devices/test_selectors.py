@@ -63,11 +63,15 @@ def test_a_selector_is_not_evaluated_for_a_device_that_is_ruled_out():
         ("(" * 500 + "true" + ")" * 500, "syntax"),
         ("true" + " " * 1024, "longer than"),
         ("[1].all(a, [1].all (b, true))", "more than one macro"),
+        (f"{[1] * 50}.all(a, [{'device, ' * 20}].size() > 0)", "has a macro that loops and is longer"),
+        ("[device] + " * 20 + "[] == []", "more than 8 times"),
+        ("[1].map(a, device).size() > 0", "macro `map`"),
         ("device.driver.matches('(a{999}){999}')", "short and plain"),
         ("device.driver.matches('(?i)[ -\U0010ffff]')", "short and plain"),
         ("device.driver.matches('a' + device.driver)", "short and plain"),
         ("[1].all(a, device.driver.matches('a'))", "beside a macro"),
         ("quantity('4GB') == 1", "quantity is given"),
+        ("asInteger(1.0 / 0.0) == 1", "asInteger is given"),
     ],
 )
 def test_what_cannot_be_evaluated_or_could_take_long_is_an_error(expression, why):
