@@ -21,6 +21,7 @@ from quota.elastic.specs.review import Rule, Violation, doubted_by, review, revi
 from quota.elastic.specs.versions import Version, note, noted_version
 from quota.elastic.state.membership import own_namespace
 from quota.elastic.state.quota_state import QuotaState
+from quota.objects import QuotaGroup
 from quota.objects.flavor import FlavorObject
 from quota.objects.kinds import ELASTIC_QUOTAS, QUOTA_GROUPS, Kind
 from quota.objects.quotas import GroupObject
@@ -102,15 +103,18 @@ class QuotaObjects:
                 self._try_alone(entry)
             return
         rivals = self._rivals.setdefault(name, [])
-        takes_over = kind is QUOTA_GROUPS and bool(rivals)
-        earlier = noted_version(quota) or (rivals[0].in_force if takes_over else latest)
-        entry = self.entries[meta.uid] = QuotaObject(kind, latest, earlier)
+        entry = self.entries[meta.uid] = QuotaObject(kind, latest, noted_version(quota) or latest)
         rivals.append(entry)
         rivals.sort(key=_age)
+        first = rivals[0]
+        # At the start, the two kinds are listed in either order.
+        takes_over = len(rivals) > 1 and _is_new_group(first) and (first is entry or not self.reviewed)
+        if takes_over:
+            first.in_force = rivals[1].in_force
         self._version += 1
         self._settle(name)
         if takes_over:
-            self._try_alone(entry)
+            self._try_alone(first)
 
     def put_flavor(self, flavor: FlavorObject, unreadable: str = "") -> None:
         self.flavors.put(flavor, unreadable)
@@ -312,6 +316,12 @@ def _age(entry: QuotaObject) -> tuple[bool, float, str, str]:
         entry.latest.object.metadata.key,
         entry.kind.group,
     )
+
+
+def _is_new_group(entry: QuotaObject) -> bool:
+    """Whether it is a QuotaGroup with no status. A status tells a restarted server which spec was in force."""
+    quota = entry.latest.object
+    return isinstance(quota, QuotaGroup) and not (quota.status.observed_generation or quota.status.invalid)
 
 
 def _new_misreadings(entry: QuotaObject) -> list[str]:

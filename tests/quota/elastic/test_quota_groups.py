@@ -144,6 +144,14 @@ def test_an_invalid_edit_or_takeover_is_held_through_a_restart_until_it_is_valid
         assert (each.gpus("team", "min"), "QuotaGroup team" in each.problems) == (9, False)
 
 
+@pytest.mark.parametrize(("status", "least"), [({}, 8), ({"observedGeneration": 1}, 9)])
+def test_a_restart_finds_the_same_spec_in_force_whichever_kind_is_listed_first(status, least):
+    """The QuotaGroup was either made while no server ran, or had taken over before its parent was deleted."""
+    objects = [elastic("team", 8), group("team", 9, parent="gone") | {"status": status}]
+    for order in itertools.permutations(objects):
+        assert Cluster(*order).engine.view.groups["team"].spec.min == ResourceList(gpu=least)
+
+
 def test_what_if_takes_a_quota_group_for_an_edit_and_an_elastic_quota_for_a_clash():
     cluster = Cluster(elastic("old", 8), group("new", 8))
     specs = (QuotaSpec("old", is_quota_group=True), QuotaSpec("new", namespace="quotas"))
