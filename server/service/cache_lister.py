@@ -6,12 +6,13 @@ import asyncio
 import logging
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from quota.objects import Object, ResourceQuota
 from quota.objects.definitions import CustomResourceDefinition, DefinitionNames, DefinitionSpec
-from quota.objects.kinds import DEFINITIONS, KINDS, RESOURCE_QUOTAS, Kind
+from quota.objects.kinds import CLAIM_TEMPLATES, DEFINITIONS, KINDS, RESOURCE_CLAIMS, RESOURCE_QUOTAS, Kind
 from quota.objects.meta import ObjectMeta
 from quota.resourcequota import Configuration, NotSyncedError
 from quota.resourcequota.usage import counted_resources
@@ -26,6 +27,8 @@ _REDISCOVER = 30.0
 """Seconds between looks for a kind that came or went: as often as Kubernetes' quota controller looks."""
 _RETRY = 3.0
 _REST = 0.1
+_IN_ANY_VERSION = frozenset({RESOURCE_CLAIMS.resource, CLAIM_TEMPLATES.resource})
+"""Before Kubernetes 1.34 these have only earlier versions, which their records can read too."""
 
 
 class CacheLister:
@@ -49,7 +52,7 @@ class CacheLister:
 
     def serves(self, resource: str) -> bool:
         """True where that is not known, so that the count is unknown rather than left out."""
-        if kind := self._fixed.get(resource):
+        if resource not in _IN_ANY_VERSION and (kind := self._fixed.get(resource)):
             return kind.namespaced
         return self._kind(resource) is not None
 
@@ -93,7 +96,7 @@ class CacheLister:
         configuration, wanted = Configuration(), set[str]()
         async for quota in sliced(self.quotas()):
             wanted |= counted_resources(quota.spec.hard, configuration)
-        self._wanted = wanted - self._fixed.keys() - self._barred.keys()
+        self._wanted = wanted - (self._fixed.keys() - _IN_ANY_VERSION) - self._barred.keys()
         self._adopt(await discover(self._client, self._wanted))
 
     def _adopt(self, found: Discovered) -> None:
@@ -111,12 +114,27 @@ class CacheLister:
             self._cache.unwatch(kind)
         for kind in self._on_demand():
             self._cache.watch(kind)
+        for resource in self._fixed.keys() & found.keys():
+            if isinstance(served := found[resource], Kind):
+                self._use_version(self._fixed[resource], served.api_version)
+
+    def _use_version(self, old: Kind[Any], api_version: str) -> None:
+        if old.api_version == api_version:
+            return
+        if old not in KINDS:
+            self._cache.unwatch(old)
+        new = self._fixed[old.resource] = replace(old, api_version=api_version)
+        self._cache.subscribe_unreadable(new, partial(self._on_unreadable, new.resource))
+        self._cache.watch(new)
 
     def _on_demand(self) -> set[Kind[Object]]:
-        return {kind for kind in self._discovered.values() if isinstance(kind, Kind)}
+        found = (kind for resource, kind in self._discovered.items() if resource not in self._fixed)
+        return {kind for kind in found if isinstance(kind, Kind)}
 
     def _kind(self, resource: str) -> Kind[Any] | str | None:
         """The kind that is watched for the resource, or why none is. None if there is no such resource."""
+        if resource in self._discovered and self._discovered[resource] is None:
+            return None
         if known := self._fixed.get(resource) or self._barred.get(resource):
             return known
         if resource in self._discovered:

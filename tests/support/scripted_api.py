@@ -11,7 +11,7 @@ import ssl
 import threading
 import time
 from collections import defaultdict, deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -88,7 +88,7 @@ class ScriptedApi:
         metadata = obj["metadata"]
         key = metadata.get("namespace", ""), metadata["name"]
         with self._lock:
-            collection = self._collections[_path(kind_of(obj))]
+            collection = self._collections[_path(replace(kind_of(obj), api_version=obj["apiVersion"]))]
             self._version += 1
             metadata = {"uid": "uid-" + "-".join(key), **metadata, "resourceVersion": str(self._version)}
             text = json.dumps({**obj, "metadata": metadata}).encode()

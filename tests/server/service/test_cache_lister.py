@@ -1,11 +1,14 @@
 """Usage through the faults that a real API server cannot be made to give."""
 
 import json
+from dataclasses import replace
 
 import grpc
 import pytest
 
 from quota.objects import Object, kinds
+from server.feeds.devices import DEVICE_KINDS
+from tests.support.device_objects import resource_of
 from tests.support.resource_quota_calls import admission, call, usage
 from tests.support.sandbox_objects import SandboxObjects
 from tests.support.scripted_api import ScriptedApi
@@ -71,3 +74,24 @@ def test_a_count_is_unknown_until_its_group_can_be_discovered(api, serve):
     assert all("as=PartialObjectMetadata" in each.headers["Accept"] for each in api.calls(WIDGETS))
     assert not any("made-up" in each.path for each in api.calls())
     assert sidecar.log.read_text().count("cannot discover") == 1
+
+
+def test_claims_are_counted_where_the_cluster_has_them_only_in_a_beta_version(tmp_path, serve):
+    beta = [replace(each, api_version="resource.k8s.io/v1beta1") for each in DEVICE_KINDS]
+    claims, templates = beta[2:]
+    used = {f"count/{claims.resource}": "1", f"count/{templates.resource}": "0", resource_of("gpu"): "2"}
+    with ScriptedApi(tmp_path, (*kinds.KINDS, *beta)) as api:
+        for each in DEVICE_KINDS:
+            api.always(each, "list", Refuse(404))
+        api.put(make.manifest(kinds.RESOURCE_QUOTAS, "q", spec={"hard": dict.fromkeys(used, "5")}))
+        request = {"name": "gpu", "deviceClassName": "gpu", "count": 2}
+        api.put(make.manifest(claims, "c", spec={"devices": {"requests": [request]}}))
+        group = {"name": claims.group, "versions": [{"groupVersion": claims.api_version}]}
+        api.always("/apis", "list", reply(groups=[group]))
+        verbs = ["create", "delete", "list", "watch"]
+        served = [
+            {"name": it.plural, "kind": it.name, "namespaced": it.namespaced, "verbs": verbs} for it in beta
+        ]
+        api.always(f"/apis/{claims.api_version}", "list", reply(resources=served))
+        sidecar = serve(f"--kubeconfig={api.kubeconfig}").wait_ready()
+        wait_until(lambda: listed(sidecar), equals=[(used, [])])
