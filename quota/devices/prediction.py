@@ -70,6 +70,10 @@ class DevicePrediction:
         if use.claim:
             self._used.add(key)
         devices = claim.spec.devices
+        if modes := {
+            it.allocation_mode for each in devices.requests for it in each.alternatives if not it.most
+        }:
+            yield f"its pods' claims have the allocationMode {min(modes)!r}, which is neither ExactCount nor All"
         if any(len(each.alternatives) > 1 for each in devices.requests):
             yield "its pods' claims have firstAvailable, and were judged as if they took every alternative"
         if devices.constraints or any(it.selectors for each in devices.requests for it in each.alternatives):

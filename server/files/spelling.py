@@ -7,6 +7,7 @@ from functools import cache, lru_cache
 
 import msgspec
 
+from quota.objects.devices import ResourceClaimSpec, ResourceClaimTemplateSpec
 from quota.objects.flavor import FlavorObject, FlavorSpec
 from quota.objects.kinds import FLAVORS, KINDS, find_kind
 from quota.objects.meta import LabelSelector, ObjectMeta, Record, Requirement
@@ -25,6 +26,8 @@ from server.files.errors import nearest
 QUOTAS = (ElasticQuota, QuotaGroup, FlavorObject, ResourceQuota)
 _QUOTA_KINDS = [kind for kind in KINDS if kind.record in QUOTAS and kind is not FLAVORS]
 _KIND = re.compile(r"[A-Za-z][A-Za-z0-9-]*")
+_FORMER_KIND = "resource.k8s.io/v1alpha2", "ResourceClass"
+"""Of Kubernetes 1.30. It is no slip for ResourceClaim."""
 
 # The records whose every field is known, each with the API's fields that it does not keep.
 _COMPLETE: dict[type[Record], tuple[str, ...]] = {
@@ -55,6 +58,10 @@ _VITAL = (
     "exactly",
     "firstAvailable",
     "allocationMode",
+    "requests",
+    "selectors",
+    "extendedResourceName",
+    "resourceClaimTemplateName",
 )
 """Fields of other records that decide amounts, and that no real field is near."""
 
@@ -75,6 +82,8 @@ def field_problem(record: type[Record], key: str, in_quota: bool) -> str | None:
         return None
     if record is Container and key in field_types(ResourceRequirements):
         return "unknown field; indent it under resources"
+    if record is ResourceClaimTemplateSpec and key in field_types(ResourceClaimSpec):
+        return "unknown field; indent it under a second spec"
     near = nearest(key, known)
     is_complete = record in _COMPLETE or (in_quota and record in _COMPLETE_IN_QUOTA)
     if is_complete and (near or in_quota or record is not ObjectMeta):
@@ -105,6 +114,8 @@ def _pair_problem(api_version: str, name: str) -> str | None:
         return f"apiVersion: {api_version!r} is unknown; did you mean {kind.api_version}?"
     if not _KIND.fullmatch(name) or name.lower() == "list":
         return f"kind: {name!r} is not a kind; write one such as ElasticQuota, Pod or List"
+    if (api_version, name) == _FORMER_KIND:
+        return None
     group = api_version.rpartition("/")[0]
     # A custom kind may share a name with a built-in one, as Knative's Service does, but its group has a dot.
     suspects = [kind for kind in KINDS if kind in _QUOTA_KINDS or kind.group == group or "." not in group]

@@ -36,6 +36,10 @@ def parse_yaml(text: Iterator[str], source: str, remark: Remark | None = None) -
             problem = TOO_DEEP
         elif "cannot start any token" in problem or "tab character" in problem:
             problem += "; indent with spaces, not tabs, and quote text that starts with @, % or `"
+        elif "mapping values are not allowed" in problem:
+            problem += (
+                "; check the indentation, and that an ordinary space follows each key's colon, here and above"
+            )
         elif error.context_mark and error.context_mark.line + 1 != line:
             problem += f" ({error.context} from line {error.context_mark.line + 1})"
         raise InputError(f"{source}:{line}: not valid YAML: {problem}") from None

@@ -69,7 +69,9 @@ def test_each_kind_of_claim_is_charged_once_and_every_view_shows_it(cluster, sta
     wait_until(lambda: len(cluster.list(PODS)), equals=4)
     early = cluster.list(PODS)[0]["metadata"]["name"]
     wait_until(
-        lambda: "ResourceClaimTemplate two" in sidecar.run("explain", early, "-n", cluster.namespace).stdout
+        lambda: (
+            "ResourceClaimTemplate two" in sidecar.invoke("explain", early, "-n", cluster.namespace).stdout
+        )
     )
     cluster.create(make.template("two", exactly(gpu, 2)))
     wait_until(
@@ -86,7 +88,7 @@ def test_each_kind_of_claim_is_charged_once_and_every_view_shows_it(cluster, sta
     wait_until(lambda: "second" in cluster.bound())
     guest = cluster.create(cluster.pod("guest", quota="b", **with_claim("shared")))
     wait_until(lambda: ("guest" in cluster.bound(), used()), equals=(True, (5, 0)))
-    assert devices in sidecar.run("status", env={"COLUMNS": "300"}).stdout
+    assert devices in sidecar.invoke("status", env={"COLUMNS": "300"}).stdout
     assert f'resource="{devices}"' in http(f"{sidecar.http_url}/metrics")[1]
     (checked,) = forecast(sidecar, cluster.deployment("more", 3, quota="b", **from_template("two"))).objects
     assert (checked.starting, list(checked.unchecked)) == (2, [])

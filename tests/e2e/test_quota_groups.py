@@ -58,7 +58,7 @@ def test_an_idle_group_lends_only_its_limit_and_starts_the_rest_with_no_eviction
     submit(cluster, "other", 10, namespace=tenant)
     wait_until(lambda: (running_by_app(cluster), len(refusals(cluster))), equals=({"other": 3}, 7))
     borrowers = cluster.bound()
-    told = sidecar.run("explain", f"{tenant}/{min(refusals(cluster))}").stdout
+    told = sidecar.invoke("explain", f"{tenant}/{min(refusals(cluster))}").stdout
     assert f"owner does not lend 7 {GPU} of its min, as its lendingLimit is 3" in " ".join(told.split())
 
     # The borrower moves to a QuotaGroup while its pods run.
@@ -66,13 +66,13 @@ def test_an_idle_group_lends_only_its_limit_and_starts_the_rest_with_no_eviction
         "other", max={GPU: 10}, namespaceSelector={"matchLabels": {"team": cluster.name}}
     )
     (file := tmp_path / "other.json").write_text(json.dumps(successor))
-    forecast = sidecar.run("what-if", "-f", file, "--fail-on-eviction", "-o", "json")
-    assert (forecast.returncode, tenant in forecast.stdout) == (0, False), forecast.stderr
+    forecast = sidecar.invoke("what-if", "-f", file, "--fail-on-eviction", "-o", "json")
+    assert (forecast.exit_code, tenant in forecast.stdout) == (0, False), forecast.stderr
     other = cluster.create(successor)
     wait_until(lambda: sidecar.summary("other").HasField("namespace_selector"))
     cluster.delete(old)
-    unchanged = sidecar.run("check", "-f", file)
-    assert unchanged.returncode == 0, unchanged.stdout
+    unchanged = sidecar.invoke("check", "-f", file)
+    assert unchanged.exit_code == 0, unchanged.stdout
     submit(cluster, "owner", 7, labels={"fairweir.io/group": "owner"})
     wait_until(lambda: running_by_app(cluster), equals={"other": 3, "owner": 7})
     assert (len(cluster.list(PODS)), set(borrowers) <= set(cluster.bound())) == (17, True)

@@ -8,8 +8,10 @@ import urllib.request
 from pathlib import Path
 
 import grpc
+from typer.testing import CliRunner
 
 from quota import ResourceList
+from server.cli.main import app
 from server.rpc.generated import quota_pb2, quota_pb2_grpc, scheduler_pb2_grpc
 from tests.support.daemon import Daemon, free_port
 
@@ -83,6 +85,11 @@ class Sidecar(Daemon):
     def run(self, *arguments, **options):
         """Another `fairweir` command, aimed at this server."""
         return fairweir(*arguments, "--server", self.address, **options)
+
+    def invoke(self, *arguments, **options):
+        """The same in this process, which saves the second that a new one takes to start."""
+        arguments = [*map(str, arguments), "--server", self.address]
+        return CliRunner().invoke(app, arguments, catch_exceptions=False, **options)
 
     def summary(self, name, include_pods=False):
         request = quota_pb2.GetQuotaRequest(name=name, include_pods=include_pods)

@@ -34,7 +34,10 @@ def lint(path, *objects):
     return result.exit_code, result.output
 
 
-@pytest.mark.parametrize("others", [[], HARDWARE, [make.device_class("gpu")]])
+FORMER_KIND = {"apiVersion": "resource.k8s.io/v1alpha2", "kind": "ResourceClass", "metadata": {"name": "gpu"}}
+
+
+@pytest.mark.parametrize("others", [[], HARDWARE, [make.device_class("gpu")], [FORMER_KIND]])
 def test_lint_passes_a_right_name(tmp_path, others):
     hard = sandbox.manifest(kinds.RESOURCE_QUOTAS, "q", spec={"hard": {GPU: "4"}})
     assert lint(tmp_path, sandbox.quota("team", min={GPU: "2"}, max={GPU: "4"}), hard, *others)[0] == 0
@@ -51,6 +54,15 @@ def test_lint_passes_a_right_name(tmp_path, others):
         (GPU, [*HARDWARE, HARDWARE[2]], "metadata.name: it is also at"),
         (GPU, [make.claim("c", exactly("gpu", -1))], "exactly.count: Expected `int` >= 0"),
         (GPU, [make.claim("c", exactly("gpu", "All", cuont=2))], "cuont: unknown field; did you mean count?"),
+        (GPU, [make.device_class("gpu", extendedResourceNme="a/b")], "did you mean extendedResourceName?"),
+        (GPU, [make.device_class("gpu") | {"spec": {"selector": []}}], "did you mean selectors?"),
+        (GPU, [make.claim("c") | {"spec": {"devices": {"request": []}}}], "did you mean requests?"),
+        (GPU, [make.template("t") | {"spec": {"devices": {}}}], "indent it under a second spec"),
+        (
+            GPU,
+            [sandbox.pod("p", resourceClaims=[{"name": "gpus", "resourceClaimTemplatName": "t"}])],
+            "did you mean resourceClaimTemplateName?",
+        ),
     ],
 )
 def test_lint_names_what_is_wrong(tmp_path, resource, others, message):
@@ -89,7 +101,7 @@ def test_a_standalone_server_counts_its_files_devices(server, tmp_path):
     assert (server.figure("team", "used", GPU), usage(server, "hard")) == (3, {"q": ({GPU: "1"}, [])})
     assert GPU in http(f"{server.http_url}/page-data")[1]
     lowered = write(tmp_path / "lowered.json", sandbox.quota("team", max={GPU: "2"}))
-    assert GPU in server.run("what-if", "-f", lowered, env={"COLUMNS": "300"}).stdout
+    assert GPU in server.invoke("what-if", "-f", lowered, env={"COLUMNS": "300"}).stdout
 
 
 def test_check_starts_pods_as_far_as_their_devices_fit_the_elastic_quota(server):
@@ -108,8 +120,8 @@ def test_check_charges_the_claims_that_templates_lead_to(server, tmp_path):
     pod = sandbox.pod("p", namespace="hard", **from_template("two"))
     job = sandbox.job("j", 3, namespace="hard", **from_template("two"))
     files = write(tmp_path / "job.json", pod, job, make.template("two", exactly("gpu", 2), namespace="hard"))
-    result = server.run("check", "-f", files, env={"COLUMNS": "300"})
-    assert result.returncode == 1
+    result = server.invoke("check", "-f", files, env={"COLUMNS": "300"})
+    assert result.exit_code == 1
     assert "3 wanted, 3 accepted, 1 would start" in result.stdout
     assert "2 left without devices" in result.stdout
     assert f"exceeded quota: q, requested: {GPU}=2, used: {GPU}=5, limited: {GPU}=5" in result.stdout
@@ -124,6 +136,10 @@ def test_check_charges_the_claims_that_templates_lead_to(server, tmp_path):
         (
             [make.claim("c", first_available(("gpu", 2), ("gpu", 1))), sandbox.pod("p", **with_claim("c"))],
             "firstAvailable",
+        ),
+        (
+            [make.claim("c", exactly("gpu", allocationMode="all")), sandbox.pod("p", **with_claim("c"))],
+            "allocationMode 'all'",
         ),
         ([make.template("one", exactly("gpu", 2))], "its spec changes"),
         ([make.device_class("new")], "the effect of DeviceClasses"),

@@ -5,13 +5,15 @@ from pathlib import Path
 
 import grpc
 import pytest
+from typer.testing import CliRunner
 
 from quota.elastic import Options
+from server.cli.main import app
 from server.files.errors import InputError
 from server.files.manifests import parse_manifests
 from server.files.state import load
 from server.rpc.generated import quota_pb2, scheduler_pb2, spec_pb2
-from tests.support.sidecar import fairweir, http
+from tests.support.sidecar import http
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 
@@ -65,7 +67,7 @@ def test_lint_warns_of_a_limit_with_no_effect_and_of_selectors_that_overlap():
     text = (
         group("a", selects) + group("b", selects + ", lendingLimit: {cpu: 1}") + namespace("ml", "team: ml")
     )
-    found = json.loads(fairweir("lint", "-o", "json", "-", input=text).stdout)
+    found = json.loads(CliRunner().invoke(app, ["lint", "-o", "json", "-"], input=text).stdout)
     assert [each.partition("QuotaGroup b: ")[2] for each in found["warnings"]] == [
         "spec.lendingLimit.cpu: it has no effect, as the min is 0",
         "spec.namespaceSelector: a also selects ml; in a cluster the older group has it",
@@ -98,7 +100,7 @@ def test_the_fields_come_from_files_or_calls_and_show_in_status_and_on_the_page(
     with pytest.raises(grpc.RpcError, match="reserve_after: 'soon' is not a duration"):
         server.quotas.ApplyQuota(quota_pb2.ApplyQuotaRequest(quota=called))
 
-    shown = " ".join(server.run("status").stdout.split())
+    shown = " ".join(server.invoke("status").stdout.split())
     page = http(f"{server.http_url}/page-data")[1]
     for said in (
         "reserveAfter 1m30s",
@@ -110,7 +112,7 @@ def test_the_fields_come_from_files_or_calls_and_show_in_status_and_on_the_page(
         assert said in shown and said in page
     assert "can lend 3, lendingLimit 3" in shown
 
-    assert server.run("check", "-f", file).returncode == 0
-    assert server.run("check", "-f", "-", input=group("owner", spec)).returncode == 3
+    assert server.invoke("check", "-f", file).exit_code == 0
+    assert server.invoke("check", "-f", "-", input=group("owner", spec)).exit_code == 3
     for labels, status in (("team: ml", 0), ("team: shop", 3)):
-        assert server.run("check", "-f", "-", input=namespace("ml", labels)).returncode == status
+        assert server.invoke("check", "-f", "-", input=namespace("ml", labels)).exit_code == status

@@ -202,6 +202,11 @@ def test_a_doubtful_quantity_names_the_file_the_object_and_the_field(written, ca
         ("priority: 1000", "nodename: a", "did you mean nodeName?"),
         ("      requests:", "    requests:", "indent it under resources"),
         ("  priority", "\xa0\xa0priority", "in.yaml:14: indented with no-break spaces"),
+        (
+            "apiVersion: scheduling",
+            "apiVersion:\xa0 scheduling",
+            "an ordinary space follows each key's colon",
+        ),
         ("  priority", "\tpriority", "in.yaml:14: not valid YAML"),
         ("250m", "-250m", "Pod default/web: spec.containers[0].resources.requests.cpu: -250m is negative"),
         ("1000", "high", "Pod default/web: spec.priority: "),
