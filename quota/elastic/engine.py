@@ -26,7 +26,7 @@ from quota.elastic.model.options import Options
 from quota.elastic.model.order import order_of
 from quota.elastic.model.placement import Placement
 from quota.elastic.model.pod import QuotaPod
-from quota.elastic.model.spec import BUILT_IN
+from quota.elastic.model.spec import BUILT_IN, resources_named
 from quota.elastic.model.views import GangPhase, GangView, GroupView, PodView
 from quota.elastic.model.workload import Workload
 from quota.elastic.predict.batches import Replicas, Start
@@ -117,6 +117,7 @@ __all__ = [
     "problems_of",
     "readers",
     "repeated_names",
+    "resources_named",
     "superseded",
     "unknown_flavors",
     "wording",

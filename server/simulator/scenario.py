@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from quota import ResourceList
 from quota.elastic import Options, QuotaSpec
-from quota.elastic.engine import Flavors, NodeInfo, StateView, flavored
+from quota.elastic.engine import Flavors, NodeInfo, StateView, flavored, resources_named
 from server.files.documents import Document
 from server.files.errors import InputError, nearest
 from server.files.other_quotas import unread_quotas
@@ -92,7 +92,7 @@ def prepare(
                 f"{read.documents[spec.name].where}: it is in the separate tree {spec.tree!r}, "
                 "and the simulator has one pool; simulate each tree by itself, without its tree labels"
             )
-    named = [name for spec in read.specs for name in spec.resource_names()]
+    named = [name for spec in read.specs for name in resources_named(spec)]
     named += [flavored(name, each.name) for each in read.flavors.all for name in each.capacity]
     flavors, notes = Flavors(read.flavors.all, [*named, *(capacity or ())]), [*read.warnings, *trace_notes]
     notes += [f"{each}, so it limits no job" for _, each in read.without_any_flavor()]

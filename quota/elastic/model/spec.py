@@ -71,8 +71,9 @@ class QuotaSpec:
         elif not isinstance(selector, LabelSelector | None):
             raise TypeError("namespace_selector is a LabelSelector or a mapping of labels")
 
-    def resource_names(self) -> set[str]:
-        return set(self.no_ceiling).union(*amounts_by_field(self).values())
+
+def resources_named(spec: QuotaSpec) -> set[str]:
+    return set(spec.no_ceiling).union(*amounts_by_field(spec).values())
 
 
 def amounts_by_field(spec: QuotaSpec) -> dict[str, ResourceList]:
@@ -87,5 +88,5 @@ def amounts_by_field(spec: QuotaSpec) -> dict[str, ResourceList]:
 
 
 def counted_by_min(spec: QuotaSpec) -> tuple[str, ...]:
-    """In a QuotaGroup, a min of a flavor needs no max to be counted."""
-    return tuple(name for name in spec.min if "@" in name) if spec.is_quota_group else ()
+    """In a QuotaGroup, a min needs no max to be counted."""
+    return tuple(spec.min) if spec.is_quota_group else ()

@@ -33,7 +33,7 @@ def terms_of(spec: QuotaSpec, stated: Mapping[str, int], flavors: Flavors) -> di
 
     def own(resource: str, ceiling: int) -> Terms:
         guarantee = max(0, min(mins.get(resource, 0), ceiling))
-        weight = guarantee if ceiling == UNLIMITED else ceiling
+        weight = max(guarantee, int(spec.is_quota_group)) if ceiling == UNLIMITED else ceiling
         if resource in weights or (weights and resource in spec.max):
             weight = max(0, weights.get(resource, 0))
         return Terms(guarantee, ceiling, weight, max(0, spec.lending_limit.amounts.get(resource, UNLIMITED)))

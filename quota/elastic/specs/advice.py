@@ -7,6 +7,7 @@ from typing import cast
 
 from quota.elastic.admission.admit import check_alone
 from quota.elastic.model.pod import PodInfo
+from quota.elastic.model.spec import resources_named
 from quota.elastic.sharing.account import UNLIMITED
 from quota.elastic.sharing.limits import ALWAYS_REQUESTED
 from quota.elastic.sharing.quota_info import QuotaInfo
@@ -131,7 +132,7 @@ def about_pod(state: QuotaState, info: PodInfo) -> Iterator[str]:
 def about_capacity(state: QuotaState) -> Iterator[str]:
     if state.stated_capacity is None and not state.nodes.nodes:
         return
-    named = {name for group in state.tree for name in group.spec.resource_names()}
+    named = {name for group in state.tree for name in resources_named(group.spec)}
     for resource, pool in sorted(state.tree.roots[""].accounts.items()):
         # Every group counts each flavor of its resources, though most flavors have only some of them.
         is_flavored = state.flavors.plain(resource) != resource

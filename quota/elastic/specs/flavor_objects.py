@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from quota.elastic.model.flavor import Flavor
-from quota.elastic.model.spec import QuotaSpec
+from quota.elastic.model.spec import QuotaSpec, resources_named
 from quota.elastic.specs.flavors import MOST_FLAVORS, flavors_in_use, flavors_named, problems_of
 from quota.elastic.specs.readers import flavor_from_object
 from quota.elastic.state.quota_state import QuotaState
@@ -55,7 +55,7 @@ class FlavorObjects:
         """The flavors of a spec that are in force only because groups name them."""
         in_force = self._state.flavors.by_name
         return [
-            it for it in flavors_named(spec.resource_names()) if it in in_force and it not in self._entries
+            it for it in flavors_named(resources_named(spec)) if it in in_force and it not in self._entries
         ]
 
     def problems(self) -> Iterator[tuple[ObjectMeta, str]]:

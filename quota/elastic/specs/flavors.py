@@ -9,7 +9,7 @@ from difflib import get_close_matches
 
 from quota.elastic.model.errors import InUseError, InvalidError
 from quota.elastic.model.flavor import Flavor, Flavors
-from quota.elastic.model.spec import QuotaSpec, amounts_by_field
+from quota.elastic.model.spec import QuotaSpec, amounts_by_field, resources_named
 from quota.elastic.state.quota_state import QuotaState
 
 MOST_FLAVORS = 64
@@ -38,7 +38,7 @@ def flavors_in_use(state: QuotaState) -> dict[str, str]:
     """By flavor: the first group that names it."""
     named: dict[str, str] = {}
     for group in state.tree:
-        for name in flavors_named(group.spec.resource_names()):
+        for name in flavors_named(resources_named(group.spec)):
             if name in state.flavors.by_name:
                 named.setdefault(name, group.name)
     return named

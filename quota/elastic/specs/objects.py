@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from quota.elastic.model.spec import BUILT_IN, QuotaSpec
+from quota.elastic.model.spec import BUILT_IN, QuotaSpec, resources_named
 from quota.elastic.specs.change import Change
 from quota.elastic.specs.flavor_objects import FlavorObjects
 from quota.elastic.specs.flavors import flavors_named, lack_of_flavor
@@ -213,7 +213,7 @@ class QuotaObjects:
         if self.flavors.apply():
             self._version += 1
             for name, rivals in self._rivals.items():
-                if flavors_named(rivals[0].in_force.reading.spec.resource_names()):
+                if flavors_named(resources_named(rivals[0].in_force.reading.spec)):
                     self._settle(name)
 
     def _note_pause(self, uid: str, key: str) -> None:

@@ -7,6 +7,7 @@ from typing import NamedTuple, cast
 
 from quota.elastic.model.flavor import Flavors
 from quota.elastic.model.options import Options
+from quota.elastic.model.spec import resources_named
 from quota.elastic.model.views import GroupView
 from quota.elastic.sharing.account import UNLIMITED, Account
 from quota.elastic.sharing.quota_info import QuotaInfo
@@ -44,7 +45,7 @@ def is_shown(flavors: Flavors, group: QuotaInfo, account: Account) -> bool:
         return True
     if group.parent is None:
         return account.capacity != UNLIMITED
-    return resource in group.stated_max or resource in group.min or resource in group.spec.resource_names()
+    return resource in group.stated_max or resource in group.min or resource in resources_named(group.spec)
 
 
 class FigureReader:

@@ -13,7 +13,7 @@ from quota.elastic.model.flavor import Flavor, Flavors
 from quota.elastic.model.node import NodeInfo
 from quota.elastic.model.options import Options, schedules
 from quota.elastic.model.pod import PodInfo, PodState, QuotaPod, charge_of
-from quota.elastic.model.spec import DEFAULT, QuotaSpec
+from quota.elastic.model.spec import DEFAULT, QuotaSpec, resources_named
 from quota.elastic.model.workload import GangWorkload, Workload
 from quota.elastic.nodes.room import Room
 from quota.elastic.nodes.table import NodeTable
@@ -278,4 +278,4 @@ class QuotaState:
 
 def _flavored_names(spec: QuotaSpec | None) -> set[str]:
     """Leaving out extended resources, which are always counted by flavor."""
-    return {name for name in spec.resource_names() if "@" in name and "/" not in name} if spec else set()
+    return {name for name in resources_named(spec) if "@" in name and "/" not in name} if spec else set()

@@ -187,6 +187,16 @@ def test_a_group_that_names_only_a_flavor_may_use_any_amount_of_the_others():
     assert held(world) == {("interns", "a"): 4, ("interns", "h"): 2}
 
 
+@pytest.mark.parametrize("name", ["gpu", "h100"])
+def test_a_quota_group_with_only_a_min_has_no_ceiling_and_nor_has_its_child(name):
+    parent = QuotaSpec("p", min=amounts({name: 2}), is_quota_group=True)
+    world = world_of()
+    world.manager.apply_quotas([parent, QuotaSpec("g", parent="p", is_quota_group=True)])
+    world.add("g", 9, gpu=1)
+    world.start()
+    assert held(world) == {("g", "a"): 4, ("g", "h"): 4}
+
+
 def test_a_pod_that_is_above_the_max_of_each_flavor_that_accepts_it_takes_no_share():
     world = world_of(group("g", max_={"a100": 1, "h100": 2}))
     [pod] = world.add("g", gpu=3)
