@@ -215,12 +215,16 @@ class Engine(GroupQuotaManager):
     def kept_nodes(self, pod: QuotaPod, offered: Collection[str] = ()) -> list[str]:
         """The nodes that a pod which fits must keep off. With a flavor, so are offered ones that are not known yet."""
         state, known = self._state, self._state.nodes.nodes
-        if not known:
+        if not (known or (state.flavors.by_name and state.knows_nodes)):
             return []
         info = state.pods.infos.get(pod.uid) or state.record_for(pod)
         if info.charge.is_open and (choice := self._filter.decide(info).choice):
             info = choice.as_one_pod()
-        unseen = [name for name in offered if name not in known] if any(info.flavors) else []
+        unseen = (
+            [name for name in offered if name not in known]
+            if state.flavors.divided_part(pod.requests)
+            else []
+        )
         return sorted([*state.nodes.names(self._filter.kept_nodes(info)), *unseen])
 
     def flavor_of(self, uid: str) -> str:

@@ -100,8 +100,11 @@ class Scheduling:
             info = self._pods.get(uid)
             if info is None:
                 return "the pod has no hold on its quota"
-            if not (decision := self._engine.reserve(info.pod, clock.now())).fits:
+            if not (decision := self._engine.reserve_among(info.pod, clock.now(), [node_name])).fits:
                 return decision.message
+            if self._engine.of_other_flavors(uid, [node_name]):
+                self._engine.unreserve(uid)
+                return "the pod's hold has ended, and its group has no quota for this node's flavor now"
         binding = {
             "apiVersion": "v1",
             "kind": "Binding",

@@ -125,42 +125,36 @@ def best_of(confined: Iterable[Workload], verdict_on: Callable[[Workload], Verdi
         found.append(verdict := msgspec.structs.replace(verdict_on(choice), choice=choice))
         if verdict.node is not None and not verdict.tier.backfills:
             return verdict
-    return min(
-        found, key=lambda it: (it.node is None, it.tier.backfills, not it.rank, _distance(it.decision))
-    )
+    return min(found, key=_how_far)
 
 
-def _distance(decision: Decision) -> tuple[bool, ...]:
+def _how_far(verdict: Verdict) -> tuple[bool, ...]:
+    """From starting: backfill is nearest, then lacking only room, then quota that is reserved, then other refusals."""
+    return verdict.node is None, verdict.tier.backfills, not verdict.rank, *_how_final(verdict.decision)
+
+
+def _how_final(decision: Decision) -> tuple[bool, ...]:
+    """A runtime may grow, a max has to be waited for, and some refusals are for ever."""
     return not decision.fits, decision.reason.never, decision.reason is Reason.OVER_MAX
 
 
 def check_alone(state: QuotaState, info: PodInfo, exact: bool = False) -> Decision:
     """Quota's answer for a pod that is not assigned, with nothing reserved. It is judged as if it were demand."""
-    group, check = state.groups[info.group], _on_any_flavor if info.charge.is_open else None
     if info.is_demand:
-        return (
-            check(state, info, exact)
-            if check
-            else check_quota(group, info.charge, state.options, None, exact)
-        )
+        return _check_demand(state, info, exact)
     if info.membership_refusal:
         return state.membership.refusal(info, info.membership_refusal)
     with Trial(state) as trial:
         trial.count_as_demand(info)
-        return (
-            check(state, info, exact)
-            if check
-            else check_quota(group, info.charge, state.options, None, exact)
-        )
+        return _check_demand(state, info, exact)
 
 
-def _on_any_flavor(state: QuotaState, info: PodInfo, exact: bool) -> Decision:
-    group, refusals = state.groups[info.group], list[Decision]()
-    for choice in choices(state, Workload.of(info)):
-        if (decision := check_quota(group, choice.charge, state.options, None, exact)).fits:
-            return decision
-        refusals.append(decision)
-    return min(refusals, key=_distance)
+def _check_demand(state: QuotaState, info: PodInfo, exact: bool) -> Decision:
+    group = state.groups[info.group]
+    if not info.charge.is_open:
+        return check_quota(group, info.charge, state.options, None, exact)
+    charges = (each.charge for each in choices(state, Workload.of(info)))
+    return min((check_quota(group, each, state.options, None, exact) for each in charges), key=_how_final)
 
 
 def tier_of(state: QuotaState, request: Request, plain: Decision) -> Tier:

@@ -38,6 +38,11 @@ def flavored(resource: str, flavor: str) -> str:
     return f"{resource}@{flavor}"
 
 
+def without_flavors(amounts: Amounts) -> dict[str, int]:
+    """Leaving out every name that has a flavor, be it one that exists or not."""
+    return {name: amount for name, amount in amounts.items() if "@" not in name}
+
+
 class Flavors:
     """All the flavors, and the resources that are counted by flavor. It is never changed once made."""
 

@@ -120,7 +120,12 @@ class PodInfo(msgspec.Struct, eq=False, gc=False):
     domain: Domain | None = None
     """Where it must run, as a member beyond the minimum of a gang that runs there."""
     flavors: tuple[str, ...] = ()
-    """Those that it may run on, in order; once it is assigned, the one. Empty where flavors play no part."""
+    """Those that it may run on, in order; once it is assigned, the one.
+
+    `NO_FLAVOR` stands for the nodes that have none. It is empty where flavors play no part, or no node accepts the pod.
+    """
+    held_on: tuple[str, ...] = ()
+    """The flavor of its last hold, in case it binds after that has ended."""
 
     @property
     def gang_kind(self) -> tuple[str, ResourceList]:

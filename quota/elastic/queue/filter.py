@@ -172,7 +172,7 @@ class Filter:
             return known & ~nodes.only(own.node)
         kept = self._kept_for_those_ahead(info, passed)
         if passed and self._state.flavors.divided_part(info.pod.requests) and not info.charge.is_open:
-            kept |= nodes.in_service & ~nodes.of_flavor(info.flavors[0] if info.flavors else NO_FLAVOR)
+            kept |= known & ~nodes.of_flavor(info.flavors[0] if info.flavors else NO_FLAVOR)
         if self._table.of_gang and info.pod.priority < SYSTEM_CRITICAL_PRIORITY:
             kept |= self._table.planned_nodes() & ~(nodes.only(own.node) if own and passed else 0)
         return kept | known & ~nodes.having(*info.domain) if info.domain else kept

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from operator import attrgetter
 
 from quota.elastic.model.charge import Amounts, Charge, Footprint, footprint
+from quota.elastic.model.flavor import without_flavors
 from quota.elastic.model.order import Order
 from quota.elastic.model.workload import LeastRequest, Request, Workload
 from quota.elastic.nodes.table import NodeTable
@@ -132,7 +133,7 @@ class WorkloadIndex:
         least = LeastRequest(
             workload.group,
             workload.order,
-            _on_any_flavor(workload.charge),
+            _opened(workload.charge),
             footprint(workload.shape.requests),
             self._nodes.usable_by(workload),
             self._nodes.revision,
@@ -145,9 +146,9 @@ _HALVES = (slice(None, _FAN_OUT * 2 // 3), slice(_FAN_OUT * 2 // 3, None))
 """The first is the larger, since most workloads are added at the end."""
 
 
-def _on_any_flavor(charge: Charge) -> Charge:
+def _opened(charge: Charge) -> Charge:
     """A flavored min can let a pod start that its plain runtime would not, so a least request has no flavor."""
-    plain = {name: amount for name, amount in charge.amounts.items() if "@" not in name}
+    plain = without_flavors(charge.amounts)
     return charge if len(plain) == len(charge.amounts) else Charge(plain, charge.non_preemptible, True)
 
 

@@ -131,39 +131,38 @@ class Planner:
                 return (yield from self._confirm(each, free, []))
         if not may_evict() or workload.shape in self.hopeless:
             return None
-        efforts = list[int]()
+        effort = 0
         # A flavor on which it could only displace its own group's pods comes last.
         for each in sorted(rooms, key=lambda it: any(account.name == group.name for account in lacks[it])):
-            found = yield from self._evicting(group, each, rooms[each], places[each], lacks[each])
-            if not isinstance(found, int):
-                return found
-            efforts.append(found)
-        self.hopeless[workload.shape] = sum(efforts)
+            search, selection, chosen = yield from self._search(
+                group, each, rooms[each], places[each], lacks[each]
+            )
+            effort += search.effort
+            if selection is None:
+                continue
+            yield from projection.catch_up()
+            # Room may have come free during the search.
+            if not (places[each] or lacks[each]) and (free := self._free_places(each, rooms[each])):
+                return (yield from self._confirm(each, free, []))
+            return (yield from self._confirm(each, chosen, selection.victims, selection.preempts))
+        self.hopeless[workload.shape] = effort
         return None
 
-    def _evicting(
+    def _search(
         self,
         group: QuotaInfo,
         workload: Workload,
         room: ClaimantRoom,
         free: Places | None,
         lack: dict[Account, int],
-    ) -> Steps[Plan | int | None]:
-        """Where no victims would do, it returns how many pods it took looking at to tell."""
+    ) -> Steps[tuple[Search, Selection | None, Places]]:
         if isinstance(workload, GangWorkload):
-            search: Search = (for_gang := GangSearch(self._round, group, workload, lack, room))
+            for_gang = GangSearch(self._round, group, workload, lack, room)
             selection, chosen = (yield from for_gang.propose(free)) or (None, {})
-        else:
-            search = Search(self._round, group, workload, lack, room)
-            selection = yield from search.run(free[workload] if free else None)
-            chosen = {workload: selection.node} if selection else {}
-        if selection is None:
-            return search.effort
-        yield from self.projection.catch_up()
-        # Room may have come free during the search.
-        if not (free or lack) and (free := self._free_places(workload, room)):
-            return (yield from self._confirm(workload, free, []))
-        return (yield from self._confirm(workload, chosen, selection.victims, selection.preempts))
+            return for_gang, selection, chosen
+        search = Search(self._round, group, workload, lack, room)
+        selection = yield from search.run(free[workload] if free else None)
+        return search, selection, {workload: selection.node} if selection else {}
 
     def for_max(self, group: QuotaInfo, may_evict: Callable[[], bool], most: int) -> Steps[Plan | None]:
         """A plan that takes away as much of a group's use above its max as may be taken, in `most` pods."""

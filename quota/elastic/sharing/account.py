@@ -30,6 +30,7 @@ class Account:
         "child_request",
         "children",
         "guaranteed",
+        "is_just_nodes",
         "max",
         "min",
         "name",
@@ -77,6 +78,8 @@ class Account:
         """Where usage is guaranteed: the larger of `allocated` and min."""
         self.capacity = 0
         """Of a root: all that the tree has."""
+        self.is_just_nodes = False
+        """Of a flavor's root: its capacity is that of its nodes, so a pod that has room is within it."""
         self.unshared_used = 0
         """Of a root: the use of the groups outside the sharing, which comes off the pool."""
 

@@ -23,13 +23,18 @@ More = Mapping[Account, int]
 def within_flavored_min(
     group: QuotaInfo, plain: Account, charge: Charge, options: Options, more: More
 ) -> bool:
-    """Whether the charge's flavor has an effective min that covers it; or, if it has none yet, any flavor does."""
-    amounts = charge.amounts
+    """Whether flavored mins cover all of the charge's resource. If its flavor is open, whether they could."""
+    covered = 0
     for each in group.flavored_mins.get(plain.resource, ()):
-        amount = amounts.get(each.resource) or (charge.is_open and amounts[plain.resource])
-        if amount and each.min_covers(more.get(each, 0) + amount, options.scale_min):
-            return True
-    return False
+        if (left := each.min - each.used - more.get(each, 0)) <= 0:
+            continue
+        if charge.is_open:
+            covered += left
+        elif (amount := charge.amounts.get(each.resource)) and each.min_covers(
+            more.get(each, 0) + amount, options.scale_min
+        ):
+            covered += amount
+    return covered >= charge.amounts[plain.resource]
 
 
 def split(
@@ -37,8 +42,8 @@ def split(
 ) -> tuple[Amounts, Exceeded]:
     """The part of a charge that ordinary runtimes decide on, and where the rest would pass a limit.
 
-    A group is held to its share of a flavor only while another waits for that flavor alone, or if it `evicts`, since
-    its victims may then do so.
+    Where nodes keep a flavor from being overused, a group is held to its share of it only while another waits for that
+    flavor alone; or if it `evicts`, since its victims may then do so.
     """
     ordinary, over = dict[str, int](), Exceeded()
     for resource, amount in charge.amounts.items():
@@ -47,11 +52,12 @@ def split(
             continue
         if plain := account.plain:
             pool = account.root.runtime(lost.get(resource, 0) if lost else 0)
-            if not _is_uncontended(account, amount, pool, more, evicts):
+            if not _is_uncontended(account, amount, pool, more):
                 wanted = more.get(plain, 0) + charge.amounts.get(plain.resource, 0)
-                over += _over_share(
-                    account, amount, pool, more, options, plain.min_covers(wanted, options.scale_min)
+                takes_all = plain.min_covers(wanted, options.scale_min) or not (
+                    evicts or _has_rivals(account)
                 )
+                over += _over_share(account, amount, pool, more, options, takes_all)
         elif group.flavored_mins and within_flavored_min(group, account, charge, options, more):
             over += [
                 (level, Shortfall(resource, amount, used, level.max, "max"))
@@ -63,12 +69,21 @@ def split(
     return ordinary, over
 
 
-def _is_uncontended(account: Account, amount: int, pool: int, more: More, evicts: bool) -> bool:
-    """Whether it fits even if every other group gets all that it asks for; or else no other waits for any."""
+def _has_rivals(account: Account) -> bool:
+    """Whether the weights must decide: another group waits for the flavor, or only the sum of the shares limits it."""
+    above = account.root
+    for level in account.path:
+        if above.child_request - level.capped_request > above.used - level.used or not level.weight:
+            return True
+        above = level
+    return not account.root.is_just_nodes
+
+
+def _is_uncontended(account: Account, amount: int, pool: int, more: More) -> bool:
+    """Whether it fits even if every other group gets all that it asks for."""
     above, left = account.root, pool
     for level in account.path:
-        asked = above.child_request - level.capped_request
-        left = min(level.max, left - asked if evicts or asked > above.used - level.used else left)
+        left = min(level.max, left - above.child_request + level.capped_request)
         if level.used + more.get(level, 0) + amount > left or not level.weight:
             return False
         above = level
@@ -76,16 +91,17 @@ def _is_uncontended(account: Account, amount: int, pool: int, more: More, evicts
 
 
 def _over_share(
-    account: Account, amount: int, pool: int, more: More, options: Options, is_guaranteed: bool
+    account: Account, amount: int, pool: int, more: More, options: Options, takes_all: bool
 ) -> Iterator[tuple[Account, Shortfall]]:
     """A pod that accepts several flavors is demand on none. So the limit is what the group would get if it asked.
 
-    A max that is only the plain one's is left to the plain resource.
+    With `takes_all`, it is all that others' mins of the flavor leave. A max that is only the plain one's is left to
+    the plain resource.
     """
     above, total = account.root, pool
     for level in account.path:
         calculator = above.calculator
-        total = (calculator.unclaimed if is_guaranteed else calculator.share_if_asked)(level, total)
+        total = (calculator.unclaimed if takes_all else calculator.share_if_asked)(level, total)
         above, total, used = level, min(total, level.max), level.used + more.get(level, 0)
         if used + amount <= total or not (options.check_parent or level is account):
             continue

@@ -26,12 +26,18 @@ def choices(state: QuotaState, workload: W) -> Iterator[W]:
     if not workload.charge.is_open:
         yield workload
     elif isinstance(workload, GangWorkload):
-        options = [_in_order(state, alike[0], len(alike)) for alike in workload.kinds]
-        firsts = [each for each in dict.fromkeys(chain(*options)) if each is not None]
-        uniform = (tuple([each if each in its else its[0] for its in options]) for each in firsts)
-        for mixture in dict.fromkeys(chain(uniform, islice(product(*options), _MOST_MIXTURES))):
+        options = _by_kind(state, workload)
+        firsts = dict.fromkeys(chain(*options.values()))
+        uniform = (tuple([each if each in its else its[0] for its in options.values()]) for each in firsts)
+        for mixture in dict.fromkeys(chain(uniform, islice(product(*options.values()), _MOST_MIXTURES))):
+            chosen = dict(zip(options, mixture, strict=True))
             yield workload.with_kinds(
-                [_all_confined(state, *pair) for pair in zip(workload.kinds, mixture, strict=True)]
+                [
+                    _all_confined(
+                        state, alike, chosen.get(alike[0].shape, chosen.get(alike[0].info.gang_kind))
+                    )
+                    for alike in workload.kinds
+                ]
             )
     else:
         for flavor in _in_order(state, workload, 1):
@@ -50,10 +56,24 @@ def flavors_for(state: QuotaState, info: PodInfo) -> tuple[str, ...]:
     return tuple(kept) or info.flavors
 
 
-def _in_order(state: QuotaState, workload: Workload, count: int) -> Sequence[str | None]:
+def _by_kind(state: QuotaState, gang: GangWorkload) -> dict[object, Sequence[str]]:
+    """The flavors that all members of a kind accept. If there is none, each set of alike members chooses by itself."""
+    kinds: dict[object, list[Sequence[Workload]]] = {}
+    for alike in gang.kinds:
+        if alike[0].info.flavors:
+            kinds.setdefault(alike[0].info.gang_kind, []).append(alike)
+    options: dict[object, Sequence[str]] = {}
+    for kind, sets in kinds.items():
+        each_set = [_in_order(state, alike[0], sum(map(len, sets))) for alike in sets]
+        if common := [flavor for flavor in each_set[0] if all(flavor in its for its in each_set)]:
+            options[kind] = common
+        else:
+            options |= {alike[0].shape: its for alike, its in zip(sets, each_set, strict=True)}
+    return options
+
+
+def _in_order(state: QuotaState, workload: Workload, count: int) -> Sequence[str]:
     """The one that it has a turn or a nomination on; those where it is within its effective min; then the rest."""
-    if not workload.charge.is_open:
-        return (None,)
     flavors, group = flavors_for(state, workload.info), state.groups.get(workload.group)
     table, scales = state.reservations, state.options.scale_min
     own = table.by_uid.get(workload.uid)

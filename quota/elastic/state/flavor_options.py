@@ -6,11 +6,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from quota.elastic.model.flavor import NO_FLAVOR, Flavors
+from quota.elastic.model.node import NodeInfo
 from quota.elastic.model.placement import Placement
 from quota.elastic.model.pod import PodInfo, PodState, QuotaPod
+from quota.elastic.nodes.amount_index import NodeSet
 from quota.elastic.nodes.table import NodeTable
 from quota.resources import ResourceList
 
+_POOL = "(any)"
+"""Stands for a node, where there are none."""
 _Key = tuple[ResourceList, Placement | None, str]
 
 
@@ -28,9 +32,9 @@ class _Alike:
 class FlavorOptions:
     """Alike pods are looked at again only if a node that they watch changes, or one of a flavor that they lack."""
 
-    def __init__(self, nodes: NodeTable) -> None:
-        self._nodes = nodes
-        self.flavors = Flavors()
+    def __init__(self, nodes: NodeTable, in_cluster: bool) -> None:
+        self._nodes, self._in_cluster = nodes, in_cluster
+        self.flavors, self._turn = Flavors(), 0
         self._sets: dict[_Key, _Alike] = {}
         self._watching: dict[tuple[str, str], set[_Alike]] = {}
 
@@ -44,7 +48,7 @@ class FlavorOptions:
             return _found(self._witnesses(pod))
         if state is PodState.BOUND and (node := self._nodes.nodes.get(pod.node_name)):
             return (node.flavor,)
-        is_on_unknown_node = state is PodState.BOUND and self._nodes.nodes
+        is_on_unknown_node = state is PodState.BOUND and (self._in_cluster or self._nodes.nodes)
         if is_on_unknown_node or len(given) != 1 or given[0] not in self.flavors.by_name:
             given = (pod.flavor,) if pod.flavor in self.flavors.by_name else (NO_FLAVOR,)
         return given
@@ -76,11 +80,20 @@ class FlavorOptions:
             return self._look_again(self._sets.values())
         watched = [(each, name) for each in (*self.flavors.by_name, NO_FLAVOR)]
         stale = {alike for each in watched for alike in self._watching.get(each, ())}
-        for alike in self._watching.get((node.flavor, ""), ()) if node else ():
-            placement = alike.example.placement
-            if node and (placement is None or placement.node_selector.items() <= node.labels.items()):
-                stale.add(alike)
+        if node:
+            lacking = self._watching.get((node.flavor, ""), ())
+            stale.update(each for each in lacking if self._may_accept(node, each.example))
         return self._look_again(stale)
+
+    def _may_accept(self, node: NodeInfo, pod: QuotaPod) -> bool:
+        """A quick test that spares most sets the real one."""
+        if pod.placement and not pod.placement.node_selector.items() <= node.labels.items():
+            return False
+        size, checked = node.allocatable.amounts, self._nodes.capacity.checked
+        return all(
+            amount <= size.get(name, 0) or name not in checked
+            for name, amount in pod.requests.amounts.items()
+        )
 
     def _look_again(self, sets: Iterable[_Alike]) -> list[PodInfo]:
         changed = list[PodInfo]()
@@ -99,20 +112,25 @@ class FlavorOptions:
         for each in watched:
             self._watching.setdefault(each, set()).add(alike)
 
+    def _one_of(self, among: NodeSet) -> str:
+        """Each time another, so that no one node's change has every set looked at."""
+        self._turn += 1
+        skipped = self._turn % among.bit_length() if among else 0
+        return next(self._nodes.names(among >> skipped << skipped), "")
+
     def _witnesses(self, pod: QuotaPod) -> tuple[tuple[str, str], ...]:
         """With no nodes there is a pool of each flavor, and only the pod's selector rules any out."""
         nodes, by_name = self._nodes, self.flavors.by_name
-        if nodes.nodes:
-            accepting = nodes.accepting(pod)
+        if self._in_cluster or nodes.nodes:
+            # The scheduler may use a node that is out of service here, such as one outside --node-selector.
+            suiting = nodes.suiting(pod.requests, pod.placement) & nodes.of_flavor(pod.flavor or None)
+            accepting = nodes.accepting(pod) or suiting & nodes.ready
             return tuple(
-                [
-                    (each, next(nodes.names(accepting & nodes.of_flavor(each)), ""))
-                    for each in (*by_name, NO_FLAVOR)
-                ]
+                [(each, self._one_of(accepting & nodes.of_flavor(each))) for each in (*by_name, NO_FLAVOR)]
             )
         selector = pod.placement.node_selector if pod.placement else {}
         return tuple(
-            (name, "(any)")
+            (name, _POOL)
             for name, flavor in by_name.items()
             if pod.flavor in ("", name)
             and all(selector.get(key, value) == value for key, value in flavor.node_labels.items())

@@ -153,8 +153,12 @@ class GangWorkloads:
     def too_large(self, workload: GangWorkload) -> Decision | None:
         """As with a lone pod, what could not run in an empty cluster takes no share."""
         if workload.charge.is_open:
-            refusals = [self.too_large(each) for each in choices(self._state, workload)]
-            return min(filter(None, refusals), key=_least_final) if all(refusals) else None
+            refusals = list[Decision]()
+            for each in choices(self._state, workload):
+                if (refusal := self.too_large(each)) is None:
+                    return None
+                refusals.append(refusal)
+            return min(refusals, key=_maxes_first)
         state, running = self._state, Counter[str]()
         for info in workload.running:
             running.update(info.charge.amounts)
@@ -171,6 +175,6 @@ class GangWorkloads:
         return Decision(False, Reason.GANG_TOO_LARGE, workload.group, detail=detail, gang=workload.key)
 
 
-def _least_final(refusal: Decision) -> tuple[bool, str]:
+def _maxes_first(refusal: Decision) -> tuple[bool, str]:
     """A max that rules out one flavor says more than that another's nodes are too few."""
     return refusal.reason is Reason.GANG_TOO_LARGE, refusal.message

@@ -60,7 +60,7 @@ class PodCache:
         """When each terminating pod on a node that is not ready stops counting."""
         self.terms = Terms(self._in_namespaces)
         self._placeable = Placeable(nodes) if options.in_cluster else None
-        self.flavor_options = FlavorOptions(nodes)
+        self.flavor_options = FlavorOptions(nodes, options.in_cluster)
         self._by_namespace: dict[str, dict[str, dict[str, PodInfo]]] = {}
         """Then by the group that they name. Pods that agree on both are always in one group."""
         self._namespaces_naming: dict[str, set[str]] = {}
@@ -96,9 +96,11 @@ class PodCache:
             and pod.gang == info.pod.gang
             and pod.unknown_devices == info.pod.unknown_devices
         )
-        flavors, options = info.flavors if flavor is None else (flavor,), self.flavor_options
-        if flavors or options.flavors.by_name:
-            flavors = options.of(pod, state, flavors)
+        flavors = info.flavors
+        if flavors or self.flavor_options.flavors.by_name:
+            if info.state is not _PENDING:
+                info.held_on = flavors
+            flavors = self.flavor_options.of(pod, state, info.held_on if flavor is None else (flavor,))
         if is_edited or (
             (info.is_lost or pod.terminates_at is not None) and info.is_lost != self._is_lost(pod)
         ):

@@ -35,11 +35,13 @@ def follow_capacity(state: QuotaState, only: Collection[str] | None = None) -> N
         elif name in pools and pools[name].is_divided:
             total[name] = UNLIMITED
     if flavors.by_name:
-        total = {name: amount for name, amount in total.items() if flavors.plain(name) == name}
+        total = flavors.plain_part(total)
         for resource in list(filter(flavors.divides, total)):
             total |= _by_flavor(state, resource, total[resource], stated or {})
         only = None if only is None else [*only, *(name for each in only for name in flavors.of(each))]
     state.tree.set_capacity(total, only)
+    for name in total.keys() & pools.keys() if flavors.by_name else ():
+        pools[name].is_just_nodes = total[name] == capacity.by_flavor.get(name)
 
 
 def _by_flavor(state: QuotaState, resource: str, plain: int, stated: Amounts) -> dict[str, int]:

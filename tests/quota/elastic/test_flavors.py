@@ -287,6 +287,66 @@ def test_cpu_is_counted_by_flavor_only_while_a_quota_asks_for_it():
     assert used(world, "g") == {"cpu": 1000}
 
 
+@pytest.mark.parametrize("most", [0, 8])
+def test_a_node_that_is_out_of_service_is_no_way_past_a_max(most):
+    outside = node("hx", {"model": "h"}, in_service=False, gpu=8)
+    world = world_of(group("g", max_={"h100": most}), h100=(2, 4), more=[outside])
+    [small], [large] = world.add("g", gpu=1), world.add("g", gpu=8)
+    assert world.manager.reserve_among(small, 0, ["a0", "hx"]).flavor == "a100"
+    assert "hx" in world.manager.kept_nodes(small)
+    assert world.manager.reserve_among(large, 0, ["hx"]).fits == bool(most)
+
+
+def test_a_pod_that_no_known_node_accepts_keeps_off_one_that_is_not_known():
+    world = world_of(group("g", max_={"h100": 0}), a100=(3, 4))
+    [pod] = world.add("g", gpu=8)
+    assert world.manager.reserve_among(pod, 0, ["new"]).fits
+    assert "new" in world.manager.kept_nodes(pod, ["new"])
+
+
+def test_one_member_within_a_flavored_min_does_not_exempt_the_rest_of_its_gang():
+    owner = group("g", {"gpu": 10}, allow_lent_resource=False)
+    world = world_of(owner, group("llm", {"h100": 1}), a100=(1, 8))
+    world.gang("llm", "train", 1, size=2, gpu=8, placement=ON_A100)
+    world.gang("llm", "train", 1, size=2, gpu=1, placement=ON_H100)
+    assert world.start() == {}
+
+
+def test_a_stated_capacity_holds_although_the_nodes_have_more():
+    world = world_of(*map(group, "xyz"), h100=(4, 4))
+    world.manager.set_flavors([A100, Flavor("h100", node_labels={"model": "h"}, capacity={"gpu": 4})])
+    for name in "xyz":
+        world.add(name, 4, gpu=1, placement=ON_H100)
+    assert sum(world.start().values()) == 4
+
+
+def test_a_sibling_above_its_max_does_not_open_a_min_that_is_not_lent():
+    owner = group("llm", {"h100": 4}, allow_lent_resource=False)
+    world = world_of(owner, group("x", max_={"h100": 0}), group("g"), a100=(4, 4), h100=(2, 4))
+    world.add("x", gpu=4, on="h0")
+    world.add("g", 8, gpu=1, placement=ON_H100)
+    world.start()
+    world.reclaim()
+    world.wait(100)
+    world.start()
+    assert held(world)["g", "h"] == 4
+
+
+def test_members_of_one_kind_get_one_flavor_although_their_placements_differ():
+    world = world_of(group("g"), h100=(2, 4))
+    world.gang("g", "train", 1, size=2, gpu=4)
+    world.gang("g", "train", 1, size=2, gpu=4, placement=Placement())
+    world.start()
+    assert held(world) == {("g", "h"): 8}
+
+
+def test_the_last_nodes_pods_lose_its_flavor_with_it():
+    world = world_of(group("g"), a100=(0, 4))
+    world.add("g", gpu=1, on="h0")
+    world.manager.put_node("h0", None)
+    assert used(world, "g") == {"gpu": 1}
+
+
 @pytest.fixture
 def pools():
     manager = GroupQuotaManager()
@@ -304,6 +364,14 @@ def test_with_no_nodes_each_flavor_is_a_pool_and_the_decision_names_one(pools):
     assert dict(pools.get_quota("g").used.amounts) == {"gpu": 4, "gpu@a100": 1, "gpu@h100": 3}
     pinned = QuotaPod("pinned", quota="g", requests=amounts({"gpu": 1}), flavor="h100")
     assert pools.pre_filter(pinned).message == "quota group g would exceed its max for gpu@h100 (3)"
+
+
+def test_a_pod_that_binds_after_its_hold_has_ended_is_charged_for_the_flavor_that_it_was_told(pools):
+    pools.apply_pod(pod := QuotaPod("p", quota="g", requests=amounts({"gpu": 3})))
+    assert pools.reserve(pod, 0).flavor == "h100"
+    pools.expire_holds(1000)
+    pools.post_bind("p", "some-node")
+    assert dict(pools.get_quota("g").used.without_zeros().amounts) == {"gpu": 3, "gpu@h100": 3}
 
 
 @pytest.mark.parametrize(
