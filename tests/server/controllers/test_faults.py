@@ -134,6 +134,24 @@ async def test_bind_checks_again_where_the_hold_was_lost(api, make, follow):
     assert [call.path for call in api.calls(verb="POST")] == [f"{POD_PATH}/binding"]
 
 
+async def test_bind_refuses_a_node_of_a_flavor_that_the_group_has_no_quota_for_any_more(api, make, follow):
+    for model in "xy":
+        api.put(make.flavor(model))
+        api.put(make.node(model, {"example.com/gpu": "4"}, labels={"model": model}))
+    api.put(make.group("team", max={"example.com/gpu@y": 1}))
+    for name in "ab":
+        api.put(make.pod(name, {"example.com/gpu": "1"}, quota="team"))
+    server = await follow()
+
+    async def bind(name):
+        request = BindRequest(uid=f"uid-ml-{name}", namespace="ml", name=name, node_name="ml-y")
+        return (await server.scheduler.Bind(request)).refusal
+
+    assert await bind("a") == ""
+    assert "no quota for this node's flavor" in await bind("b")
+    assert [call.path for call in api.calls(verb="POST")] == [f"{POD_PATH}/binding"]
+
+
 async def test_a_wake_up_that_fails_is_tried_again_with_a_new_value(api, make, follow):
     api.put(make.quota("team", max={"cpu": "1"}))
     api.put(make.pod("a", {"cpu": "2"}, quota="team"))
