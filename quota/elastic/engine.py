@@ -26,7 +26,7 @@ from quota.elastic.model.options import Options
 from quota.elastic.model.order import order_of
 from quota.elastic.model.placement import Placement
 from quota.elastic.model.pod import QuotaPod
-from quota.elastic.model.spec import BUILT_IN
+from quota.elastic.model.spec import BUILT_IN, resources_named
 from quota.elastic.model.views import GangPhase, GangView, GroupView, PodView
 from quota.elastic.model.workload import Workload
 from quota.elastic.predict.batches import Replicas, Start
@@ -117,6 +117,7 @@ __all__ = [
     "problems_of",
     "readers",
     "repeated_names",
+    "resources_named",
     "superseded",
     "unknown_flavors",
     "wording",
@@ -214,12 +215,16 @@ class Engine(GroupQuotaManager):
     def kept_nodes(self, pod: QuotaPod, offered: Collection[str] = ()) -> list[str]:
         """The nodes that a pod which fits must keep off. With a flavor, so are offered ones that are not known yet."""
         state, known = self._state, self._state.nodes.nodes
-        if not known:
+        if not (known or (state.flavors.by_name and state.knows_nodes)):
             return []
         info = state.pods.infos.get(pod.uid) or state.record_for(pod)
         if info.charge.is_open and (choice := self._filter.decide(info).choice):
             info = choice.as_one_pod()
-        unseen = [name for name in offered if name not in known] if any(info.flavors) else []
+        unseen = (
+            [name for name in offered if name not in known]
+            if state.flavors.divided_part(pod.requests)
+            else []
+        )
         return sorted([*state.nodes.names(self._filter.kept_nodes(info)), *unseen])
 
     def flavor_of(self, uid: str) -> str:
