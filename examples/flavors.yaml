@@ -30,6 +30,7 @@ metadata:
 spec:
   namespaces: [interns]
   max: {nvidia.com/gpu@h100: 2}
+  weight: {nvidia.com/gpu: 32}
 ---
 apiVersion: fairweir.io/v1alpha1
 kind: QuotaGroup

@@ -6,6 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import starmap
 
 from msgspec.structs import replace
 
@@ -178,8 +179,12 @@ class Inventory:
             amounts[resource_for(self.classes, name)] += pod.requests.amounts[resource]
             if name not in self.classes:
                 unknown = f"DeviceClass {name} has not been seen"
-        if placement and demand.nodes and not pod.node_name:
-            nodes = {id(each): each for each in (*placement.volume_nodes, *demand.nodes)}
+        wanted = [
+            *demand.nodes,
+            *filter(None, starmap(self.supply.totals.nodes_for, sorted(amounts.items()))),
+        ]
+        if placement and wanted and not pod.node_name:
+            nodes = {id(each): each for each in (*placement.volume_nodes, *wanted)}
             placement = replace(placement, volume_nodes=tuple(nodes.values()))
         unknown = self.obstacle or unknown
         return replace(

@@ -8,13 +8,19 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from quota.caches import cached
 from quota.devices.charges import allocated
 from quota.devices.classes import Classes, resource_for
 from quota.devices.pools import MatchedPool, PoolKey, match_pool
 from quota.elastic.engine import NodeInfo
-from quota.objects.devices import ResourceClaim, ResourceSlice
+from quota.objects.devices import PER_CLASS, ResourceClaim, ResourceSlice
+from quota.objects.meta import Labels, Requirement
+from quota.objects.pod import NodeSelector, NodeSelectorTerm
 from quota.resources import ResourceList
 from quota.steps import Steps
+
+_COUNT_OF = "slices of "
+"""With a resource's name: the key of a label that only the engine's copy of a node has."""
 
 
 @dataclass
@@ -38,7 +44,20 @@ class Totals:
         if not self.largest:
             return node
         devices = dict.fromkeys(self.largest, 0) | self.on_nodes.get(node.name, {})
-        return replace(node, allocatable=node.allocatable.max(ResourceList.from_amounts(devices)))
+        counts = {_COUNT_OF + name: str(n) for name, n in devices.items() if not name.endswith(PER_CLASS)}
+        return replace(
+            node,
+            allocatable=node.allocatable.max(ResourceList.from_amounts(devices)),
+            labels=Labels(node.labels | counts) if counts else node.labels,
+        )
+
+    def nodes_for(self, resource: str, count: int) -> NodeSelector | None:
+        """Those whose slices have so many. A device plugin may list the same resource, but it serves no claim."""
+        return (
+            _with_at_least(resource, count)
+            if resource in self.largest and not resource.endswith(PER_CLASS)
+            else None
+        )
 
     def most_for_one_pod(self, resource: str) -> int | None:
         return self.largest.get(resource, self.off_nodes.get(resource))
@@ -128,6 +147,12 @@ class Supply:
                 _place(totals, resource, by_node)
                 yield
         return totals
+
+
+@cached(1024)
+def _with_at_least(resource: str, count: int) -> NodeSelector:
+    enough = Requirement(key=_COUNT_OF + resource, operator="Gt", values=(str(count - 1),))
+    return NodeSelector(node_selector_terms=(NodeSelectorTerm(match_expressions=(enough,)),))
 
 
 def _place(totals: Totals, resource: str, by_node: Mapping[str, int]) -> None:

@@ -153,6 +153,7 @@ class Engine(GroupQuotaManager):
     def put_node(self, name: str, node: NodeInfo | None) -> None:
         """Add, replace or, with None, drop a node."""
         self._state.put_node(name, node)
+        self.quota_objects.follow_nodes()
 
     def set_capacity_off_nodes(self, amounts: Mapping[str, int]) -> None:
         """The totals of resources that no node lists, such as devices that are reached over a network."""

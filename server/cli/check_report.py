@@ -66,6 +66,8 @@ def _summary(forecast: ObjectForecast) -> str:
     when = "in turn" if forecast.change == ObjectForecast.CHANGE_ROLLOUT else "now"
     group = f" in group {SHOWN_AS.get(forecast.group, forecast.group)}" if forecast.group else ""
     flavors = ", ".join(f"{count} on {name}" for name, count in sorted(forecast.starting_by_flavor.items()))
+    if flavors and (others := forecast.starting - sum(forecast.starting_by_flavor.values())) > 0:
+        flavors += f", {others} on no flavor"
     return f"{figures}, {forecast.starting} would start {when}{group}{f' ({flavors})' * bool(flavors)}"
 
 

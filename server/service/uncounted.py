@@ -25,7 +25,8 @@ class Uncounted(Generic[RowT]):
             self._totals[row].update(own_use)
 
     def of(self, row: RowT) -> dict[str, int]:
-        return {name: amount for name, amount in self._totals.get(row, {}).items() if name in self.counted}
+        totals = self._totals.get(row, {})
+        return {name: totals[name] for name in totals if {name, name.partition("@")[0]} & self.counted}
 
 
 def uncounted_words(resource: str, amount: int) -> str:

@@ -36,6 +36,11 @@ def about_group(state: QuotaState, group: QuotaInfo) -> Iterator[str]:
             resource, group.max[resource]
         ):
             yield f"spec.max.{resource}: {spec.max[resource]} is out of reach, as its parent's max is lower"
+    for plain in sorted({state.flavors.plain(each) for each in spec.max} - group.stated_max.keys()):
+        is_device = group.shares and "/" in plain
+        if is_device and plain not in spec.shared_weight and not group.accounts[plain].min:
+            weight = to_quantity(plain, group.accounts[plain].weight)
+            yield f"its weight for all {plain} is only {weight}, from its max of a flavor; state a weight or a max"
     if group.shares:
         yield from _about_uncounted(state, group)
         yield from _about_borrowed(group)

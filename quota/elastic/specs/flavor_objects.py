@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from quota.elastic.model.flavor import Flavor
 from quota.elastic.model.spec import QuotaSpec, resources_named
-from quota.elastic.specs.flavors import MOST_FLAVORS, flavors_in_use, flavors_named, problems_of
+from quota.elastic.specs.flavors import MOST_FLAVORS, flavors_in_use, flavors_named, problems_of, why_emptied
 from quota.elastic.specs.readers import flavor_from_object
 from quota.elastic.state.quota_state import QuotaState
 from quota.objects.flavor import FlavorObject
@@ -27,6 +27,8 @@ class FlavorObjects:
         self._state = state
         self._entries: dict[str, _Entry] = {}
         """By name."""
+        self.held: dict[str, str] = {}
+        """Those whose last edit waits for a node that it selects, and why."""
 
     def put(self, given: FlavorObject, unreadable: str = "") -> None:
         flavor, old = flavor_from_object(given), self._entries.get(given.metadata.name)
@@ -46,6 +48,8 @@ class FlavorObjects:
         for entry in sorted(self._entries.values(), key=_age):
             if entry.good and len(flavors) < MOST_FLAVORS:
                 flavors[entry.good.name] = entry.good
+        self.held = {name: why for name, each in flavors.items() if (why := why_emptied(state, each))}
+        flavors |= {name: old[name] for name in self.held}
         if flavors == old:
             return False
         state.set_flavors(flavors.values())
@@ -64,6 +68,8 @@ class FlavorObjects:
             if entry.problem:
                 outcome = "its last valid version stays in force" if is_in_force else "it has no effect"
                 yield entry.metadata, f"{entry.problem}; {outcome}"
+            elif name in self.held:
+                yield entry.metadata, f"{self.held[name]}; the version from before this edit stays in force"
             elif not is_in_force:
                 yield entry.metadata, f"there can be at most {MOST_FLAVORS} flavors, so it has no effect"
 

@@ -6,6 +6,9 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from difflib import get_close_matches
+from functools import reduce
+from itertools import starmap
+from operator import and_
 
 from quota.elastic.model.errors import InUseError, InvalidError
 from quota.elastic.model.flavor import Flavor, Flavors
@@ -44,6 +47,21 @@ def flavors_in_use(state: QuotaState) -> dict[str, str]:
     return named
 
 
+def why_emptied(state: QuotaState, edited: Flavor) -> str:
+    """An edit that takes all the nodes from a flavor in use is probably a typo, and would lift every max of it."""
+    old, nodes = state.flavors.by_name.get(edited.name), state.nodes
+    if old is None or old.node_labels == edited.node_labels or not nodes.of_flavor(edited.name):
+        return ""
+    if reduce(and_, starmap(nodes.having, edited.node_labels.items()), -1):
+        return ""
+    group = flavors_in_use(state).get(edited.name)
+    return (
+        f"nodeLabels: no node has these, so the limits of {group} would stop applying to its nodes"
+        if group
+        else ""
+    )
+
+
 def no_such_flavor(name: str, known: Collection[str]) -> str:
     if near := get_close_matches(name.lower(), known, 1):
         return f"there is no flavor {name!r}; did you mean {near[0]}?"
@@ -59,10 +77,12 @@ def unknown_flavor(resource: str, flavors: Flavors) -> str:
 
 
 def unknown_flavors(spec: QuotaSpec, flavors: Flavors) -> Iterator[tuple[str, str]]:
-    """Each field that names one, and the problem."""
+    """The first field that has each such name, and the problem."""
+    seen = set[str]()
     for field, resources in amounts_by_field(spec).items():
         for resource in resources:
-            if problem := unknown_flavor(resource, flavors):
+            if resource not in seen and (problem := unknown_flavor(resource, flavors)):
+                seen.add(resource)
                 yield f"{field}.{resource}", problem
 
 

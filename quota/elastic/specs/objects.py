@@ -126,6 +126,10 @@ class QuotaObjects:
         self.flavors.drop(name)
         self._version += 1
 
+    def follow_nodes(self) -> None:
+        if self.flavors.held:
+            self._follow_flavors()
+
     def note_flavors(self, error: str) -> None:
         """Why Flavors cannot be read, or nothing. A group that lacks one is told."""
         if error != self._flavors_error:

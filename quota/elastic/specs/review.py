@@ -13,7 +13,7 @@ from quota.elastic.model.flavor import Flavors
 from quota.elastic.model.spec import BUILT_IN, ROOT, QuotaSpec, amounts_by_field, counted_by_min
 from quota.elastic.sharing.tree import ancestry, reshapes
 from quota.elastic.specs.change import Change, is_another_object
-from quota.elastic.specs.flavors import unknown_flavor, unknown_flavors
+from quota.elastic.specs.flavors import flavors_in_use, unknown_flavor, unknown_flavors, why_emptied
 from quota.elastic.state.quota_state import QuotaState
 from quota.objects.meta import Requirement
 from quota.resources import NO_RESOURCES, ResourceList, amount_text
@@ -68,6 +68,11 @@ def review(state: QuotaState, change: Change) -> Steps[list[Violation]]:
     8 and 8. Lowering one to 2 still breaks the rule on their sum, but by 8 and not 14, so that violation is not new.
     """
     violations = [*_deletion_violations(state, change), *_names_taken(state, change)]
+    violations += [
+        Violation(flavors_in_use(state)[each.name], f"Flavor {each.name}", why)
+        for each in change.flavors or ()
+        if (why := why_emptied(state, each))
+    ]
     names = list(dict.fromkeys(spec.name for spec in change.specs))
     after = yield from _View(state, change).violations(names)
     if not after:

@@ -22,6 +22,7 @@ from tests.support.device_objects import (
     resource_of,
     with_claim,
 )
+from tests.support.inside import state_of
 from tests.support.sandbox_objects import SandboxObjects
 
 sandbox = SandboxObjects("team")
@@ -289,6 +290,17 @@ def test_a_claims_selectors_rule_out_nodes_as_far_as_its_namespace_may_ask():
     assert (nodes("p0"), nodes(f"p{MOST_IN_A_NAMESPACE}")) == ([(TWO,)], [])
     world.put(make.slice(ONE, ["t4"] * 2))
     assert nodes("p0") == [(ONE, TWO)]
+
+
+def test_a_claim_is_not_served_by_a_node_whose_device_plugin_lists_the_same_resource():
+    name = "example.com/gpu"
+    its_class = make.device_class("gpu", extendedResourceName=name)
+    world = World(its_class, make.slice(TWO, ["t4"] * 2), make.claim("c", exactly("gpu", 2)), most={name: 8})
+    plugin = readers.node_from_object(decode_object(sandbox.node("plugin", {name: "8"})), 0)
+    world.engine.put_node(plugin.name, world.inventory.supply.totals.applied_to(plugin))
+    world.pod("p", **with_claim("c"))
+    nodes = state_of(world.engine).nodes
+    assert list(nodes.names(nodes.accepting(world.engine.view.pods["p"].pod))) == [TWO]
 
 
 def test_selectors_that_are_long_together_rule_out_no_node():

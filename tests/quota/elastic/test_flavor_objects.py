@@ -195,3 +195,16 @@ def test_with_no_flavors_the_library_takes_an_at_sign_as_part_of_a_name():
     manager.apply_quota(QuotaSpec("team", max={"seats@eu": 1}))
     pods = [QuotaPod(uid, quota="team", requests=ResourceList({"seats@eu": 1})) for uid in "ab"]
     assert [manager.reserve(pod).reason for pod in pods] == [Reason.FITS, Reason.OVER_MAX]
+
+
+def test_an_edit_that_takes_all_the_nodes_from_a_flavor_in_use_waits_for_a_node_that_it_selects():
+    cluster, edit = Cluster(*BOTH, INTERNS), flavor("h100", nodeLabels={"model": "H100"})
+    change = Change(flavors=tuple(map(readers.flavor_from_object, (BOTH[0], edit))))
+    [violation] = finish(cluster.engine.review(change))
+    assert "no node has these, so the limits of interns would stop applying" in violation.problem
+    cluster.put(edit)
+    assert cluster.run("interns", 16) == {"a100": 8, "h100": 2}
+    [(_, problem)] = cluster.objects.flavors.problems()
+    assert problem == f"{violation.problem}; the version from before this edit stays in force"
+    cluster.engine.put_node("h100", NodeInfo("h100", ResourceList({GPU: 8}), {"model": "H100"}))
+    assert (cluster.run("interns"), [*cluster.objects.flavors.problems()]) == ({"a100": 8, "h100": 2}, [])

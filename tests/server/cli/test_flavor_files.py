@@ -16,6 +16,7 @@ GPU = "nvidia.com/gpu"
 CAPACITY = f"--capacity={GPU}@h100=32,{GPU}@a100=24"
 A100_LABELS = "{nvidia.com/gpu.product: NVIDIA-A100-SXM4-80GB}"
 INTERNS = f"max: {{{GPU}@h100: 2}}"
+WEIGHT = f"\n  weight: {{{GPU}: 32}}"
 APP = typer.Typer()
 APP.command()(command.lint)
 
@@ -47,8 +48,8 @@ def test_the_example_draws_no_warning(lint, flags):
             f"llm: spec.min.{GPU}@t4: there is no flavor 't4'; the flavors are a100, h100",
         ),
         (
-            INTERNS,
-            f"{INTERNS}\n  weight: {{cpu@H100: 1}}",
+            "weight: {",
+            "weight: {cpu@H100: 1, ",
             "spec.weight.cpu@H100: there is no flavor 'H100'; did",
         ),
         ("@h100: 2", "@a100@h100: 2", "write RESOURCE@FLAVOR"),
@@ -91,7 +92,13 @@ def test_a_capacity_of_an_unknown_flavor_is_an_error(lint):
         ),
         (INTERNS, f"max: {{{GPU}@h100: 2, gpu@h100: 1}}", (), "spec.max.gpu@h100: no pod can ask for this"),
         (INTERNS, f"max: {{{GPU}@h100: 2, memory@a100: 8}}", (), "spec.max.memory@a100: 8 is in bytes"),
-        (INTERNS, "max: {cpu@h100: 2}", (), f"interns: spec.max omits {GPU}, which llm is guaranteed"),
+        (WEIGHT, "", (), f"interns: its weight for all {GPU} is only 2"),
+        (
+            INTERNS + WEIGHT,
+            "max: {cpu@h100: 2}",
+            (),
+            f"interns: spec.max omits {GPU}, which llm is guaranteed",
+        ),
         (
             "@h100: 32}",
             f"@h100: 32}}\n  lendingLimit: {{{GPU}@a100: 1}}",
