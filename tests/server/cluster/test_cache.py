@@ -40,6 +40,12 @@ def examples(cluster):
     quota = {"spec": {"max": {"cpu": 2}}}, "spec.max", ResourceList(cpu=2)
     access = {"accessModes": ["ReadWriteOnce"]}
     volume = {**access, "capacity": storage, "csi": {"driver": "example.com", "volumeHandle": "a"}}
+    claim = {"devices": {"requests": [{"name": "gpu", "exactly": {"deviceClassName": "gpu"}}]}}
+    pool = {
+        "driver": "example.com",
+        "allNodes": True,
+        "pool": {"name": "a", "generation": 2, "resourceSliceCount": 1},
+    }
     limit = {"type": "Container", "max": {"cpu": "9"}}
     return {
         kinds.NAMESPACES: ({}, "kind", "Namespace"),
@@ -81,6 +87,14 @@ def examples(cluster):
         PLUGIN_ELASTIC_QUOTAS: quota,
         kinds.QUOTA_GROUPS: quota,
         kinds.FLAVORS: ({"spec": {"order": 3}}, "spec.order", 3),
+        kinds.DEVICE_CLASSES: (
+            {"spec": {"selectors": [{"cel": {"expression": "true"}}]}},
+            "spec.selectors.0.cel.expression",
+            "true",
+        ),
+        kinds.RESOURCE_SLICES: ({"spec": pool}, "spec.pool.generation", 2),
+        kinds.RESOURCE_CLAIMS: ({"spec": claim}, "spec.devices.requests.0.name", "gpu"),
+        kinds.CLAIM_TEMPLATES: ({"spec": {"spec": claim}}, "spec.spec.devices.requests.0.name", "gpu"),
         CONFIG_MAPS: ({"data": {"a": "b"}}, "kind", "ConfigMap"),
     }
 
@@ -94,6 +108,8 @@ def part_of(record, path):
 async def test_every_kind_is_listed_and_watched_with_just_the_rights_that_it_asks_for(cluster, start_cache):
     cases = examples(cluster)
     assert {*cases, kinds.DEFINITIONS} >= set(kinds.KINDS)
+    if int(cluster.request("GET", "/version")["minor"].rstrip("+")) < 34:
+        cases = {kind: case for kind, case in cases.items() if kind.group != "resource.k8s.io"}
     definition = install_plugin_crd(cluster)
     account = cluster.add_account("reader", watch_rules([*cases, kinds.DEFINITIONS]))
 
