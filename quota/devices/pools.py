@@ -54,7 +54,7 @@ def match_pool(slices: Iterable[ResourceSlice], classes: Classes) -> Steps[Match
     pool, specs = MatchedPool(), [each.spec for each in slices]
     newest = max((each.pool.generation for each in specs), default=0)
     for spec in (each for each in specs if each.pool.generation == newest):
-        for device in spec.devices:
+        for device in spec.devices or ():
             traits = device.traits
             if any(taint.effect in ("NoSchedule", "NoExecute") for taint in traits.taints):
                 continue

@@ -81,7 +81,8 @@ class SliceSpec(Record):
     driver: str = ""
     pool: Pool = Pool()
     node_name: str = ""
-    devices: tuple[Device, ...] = ()
+    devices: tuple[Device, ...] | None = None
+    """The API server writes null for a slice that has none."""
 
 
 class ResourceSlice(Object):
