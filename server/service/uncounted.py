@@ -25,7 +25,7 @@ class Uncounted(Generic[RowT]):
             self._totals[row].update(own_use)
 
     def of(self, row: RowT) -> dict[str, int]:
-        totals = self._totals.get(row, {})
+        totals = self._totals.get(row, Counter[str]())
         return {name: totals[name] for name in totals if {name, name.partition("@")[0]} & self.counted}
 
 
