@@ -11,7 +11,7 @@ run: $(VENV)/.run
 	$(BIN)/fairweir serve -f examples/quotas.yaml --capacity cpu=128,nvidia.com/gpu=16 --hold-time 1h --http-listen 127.0.0.1:8080
 
 test: $(VENV)/.dev
-	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
 
 floors:
 	PYTHON=$(PYTHON) .ci/floors $(ARGS)

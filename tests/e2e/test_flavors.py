@@ -154,8 +154,13 @@ def test_a_quota_opens_nothing_without_its_flavor_or_the_crd_or_the_right_to_rea
     )
 
     (file := tmp_path / "h100.json").write_text(
-        json.dumps(cluster.flavor("h100", nodeLabels={"model": "other"}))
+        json.dumps(cluster.flavor("h100", nodeLabels={"model": "typo"}))
     )
+    rejected = sidecar.run("what-if", "-f", file)
+    assert rejected.returncode and "no node has these" in rejected.stdout + rejected.stderr
+    cluster.add_node("other", {GPU: "0"}, labels={"model": "other"})
+    file.write_text(json.dumps(cluster.flavor("h100", nodeLabels={"model": "other"})))
+    wait_until(lambda: "no node has these" not in sidecar.run("what-if", "-f", file, "-o", "json").stdout)
     forecast = sidecar.run("what-if", "-f", file, "-o", "json")
     assert json.loads(forecast.stdout)["started"]["total"] == 1, forecast.stderr
 

@@ -14,8 +14,8 @@ FLAVORS = ("a", "b")
 """Values of the label `model`. A node of another model has no flavor."""
 
 
-def flavored_cluster(seed, gangs=False):
-    cluster, rng = untidy_cluster(seed, gangs), random.Random(-seed)
+def flavored_cluster(seed, gangs=False, lending_limits=True):
+    cluster, rng = untidy_cluster(seed, gangs, lending_limits), random.Random(-seed)
     cluster.flavors = FLAVORS
     for node in cluster.nodes:
         node.labels["model"] = "c" if rng.random() < 0.1 else node.labels["model"]
@@ -73,8 +73,8 @@ class FlavoredFacts(Facts):
         ]
 
     @cached_property
-    def _pool(self):
-        pool, used = Facts._pool.func(self), self.use(self.bound)
+    def pool(self):
+        pool, used = Facts.pool.func(self), self.use(self.bound)
         for node in self.nodes.values():
             offered = 0 if node.state in ("dead", "cordoned") else node.allocatable[GPU]
             pool[self.name_on(node.name)] += max(offered, used[node.name, GPU])
@@ -108,6 +108,15 @@ class FlavoredChecker(Checker):
         passes = facts.passes_a_flavored_max(pod.of, node, facts.bound)
         self._require("Ceiling of flavors", not passes, f"{pod} passes a max on {node}")
 
+    def _judge_lending(self, facts, pod, node):
+        """A flavored min goes before a plain one that is not lent."""
+        gpus = pod.of.requests.get(GPU, 0)
+        if not (
+            gpus
+            and facts.covers([pod.of.group] if pod.of.group else [], facts.name_on(node), gpus, facts.bound)
+        ):
+            super()._judge_lending(facts, pod, node)
+
     def _is_safe_to_take(self, facts, victim, claimant):
         of = victim.of
         if GPU not in facts.counted(of):
@@ -138,7 +147,9 @@ class FlavoredChecker(Checker):
                 for node in (_unreserved_nodes(facts, pod) if self.cluster.reserve_after == math.inf else ())
                 if not facts.passes_a_flavored_max(of, node, facts.bound)
             ]
-            if self.cluster.backfill and all(group.lends for group in facts.groups.values()):
+            if self.cluster.backfill and not any(
+                group.unlent(each) for group in facts.groups.values() for each in (CPU, GPU)
+            ):
                 has_room = facts.can_place(of, nodes, facts.bound)
                 self._require("No waste of flavors", not has_room, f"{pod} waits, with room on {nodes}")
             if GPU in facts.counted(of) and not of.gang_size and self._laps[of] < 3:

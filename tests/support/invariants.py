@@ -46,11 +46,11 @@ class Checker:
         self._require(
             "Ceiling", not facts.over(pod.of, facts.bound, facts.max), f"{pod} passes a max on {node}"
         )
-        self._judge_lending(facts, pod)
+        self._judge_lending(facts, pod, node)
         self._started[pod.uid] = facts
         self._claimants.pop(pod.uid, None)
 
-    def _judge_lending(self, facts, pod):
+    def _judge_lending(self, facts, pod, node):
         """A pod that is past a runtime leaves in the pool what the groups beside its path neither lend nor use."""
         of, own = pod.of, facts.path(pod.of.group)
         if not of.group or of.gang_size or self._is_real or not facts.over(of, facts.bound, facts.runtime):
@@ -68,7 +68,9 @@ class Checker:
             if kept := sum(idle(group, each) for group in tops):
                 left = facts.pool[each] - sum(used[group.name, each] for group in tops) - of.requests[each]
                 self._require(
-                    "Lending", left >= kept, f"{pod} leaves {left} {each} of {kept} that are not lent"
+                    "Lending",
+                    left >= kept,
+                    f"{pod} on {node} leaves {left} {each} of {kept} that are not lent",
                 )
 
     def evicted(self, victim, claimant, pods, by_reclaim=True, with_owner=False):

@@ -282,7 +282,7 @@ class PlayedCluster:
 
 def play(seed, gangs=False, flavors=False, lending_limits=True):
     try:
-        cluster = flavored_cluster(seed, gangs) if flavors else untidy_cluster(seed, gangs, lending_limits)
+        cluster = (flavored_cluster if flavors else untidy_cluster)(seed, gangs, lending_limits)
         return PlayedCluster(cluster, seed).play()
     except Exception as error:
         error.add_note(f"seed {seed}")

@@ -79,7 +79,8 @@ class Ahead:
         That is not so for a later one that waits for what is left over, since the room that is free now is not its own.
         """
         own = self.own
-        if own and own.gang and own.rank < each.rank and each.leftover_at > self._state.now:
+        has_only_leftovers = each.leftover_at > self._state.now and not (each.gang or each.awaited)
+        if own and own.gang and own.rank < each.rank and has_only_leftovers:
             return False
         if own and own.kind.is_nomination and each.kind.is_nomination and (own.gang or each.node != own.node):
             return not own.gang or own.gang != each.gang

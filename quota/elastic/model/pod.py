@@ -7,6 +7,7 @@ from collections.abc import Collection
 
 import msgspec
 
+from quota.caches import cached
 from quota.elastic.model.charge import Charge, Footprint, footprint
 from quota.elastic.model.decision import Reason
 from quota.elastic.model.gang import Gang
@@ -162,7 +163,12 @@ def goes_with(pod: QuotaPod) -> Collection[str]:
 
 
 def charge_of(pod: QuotaPod) -> Charge:
-    return Charge(pod.requests.amounts, pod.non_preemptible)
+    return _shared_charge(pod.requests, pod.non_preemptible)
+
+
+@cached(4096)
+def _shared_charge(requests: ResourceList, non_preemptible: bool) -> Charge:
+    return Charge(requests.amounts, non_preemptible)
 
 
 def same_charge(one: QuotaPod, other: QuotaPod) -> bool:

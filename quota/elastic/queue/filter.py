@@ -193,7 +193,10 @@ class Filter:
         state, queue = self._state, self._queue if self._options.queue and passed else None
         if not state.nodes.nodes or info.pod.priority >= SYSTEM_CRITICAL_PRIORITY:
             return 0
-        others_wait = queue is not None and any(uid != info.pod.uid for uid in queue.waiting.by_uid)
+        # A running gang may be about to, if the scheduler has been the first to see that a member has ended.
+        others_wait = queue is not None and (
+            bool(state.gangs.by_key) or any(uid != info.pod.uid for uid in queue.waiting.by_uid)
+        )
         if not (self._table.ranked or self._table.heads or others_wait):
             return 0
         workload, own = self._workload(info), self._table.by_uid.get(info.pod.uid)

@@ -131,7 +131,9 @@ class Reservation:
             if self.gang and self.gang == its_own.gang:
                 return False
             # One whose room is free gives way only to earlier ones, so that two never block each other.
-            return self.rank < its_rank or not its_own.victims_gone
+            # It has no such claim to a flavor other than the one that it was nominated on.
+            has_moved = isinstance(other, Workload) and other.flavor != its_own.workload.flavor
+            return self.rank < its_rank or not its_own.victims_gone or has_moved
         mine = self.workload
         if mine.group == other.group and min(self.tier, its_rank[0]) > Tier.REPLACEMENT:
             if self.holds_back(other) or (self.leads_group and its_rank[0] is Tier.BACKING_OFF):

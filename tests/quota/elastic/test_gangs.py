@@ -249,6 +249,14 @@ def test_the_place_of_a_member_that_has_failed_is_kept_for_a_while(replaced_afte
     assert world.start() == outcome
 
 
+def test_a_members_node_is_kept_although_the_scheduler_sees_it_end_first():
+    world = GangWorld(group("a"), nodes=nodes(2))
+    world.gang("a", "train", 2, gpu=8, on=["n0", "n1"])
+    [small] = world.add("a", gpu=1)
+    world.start()
+    assert not world.manager.reserve(small, world.now).fits or world.manager.kept_nodes(small) == ["n0", "n1"]
+
+
 def test_no_place_is_kept_once_all_members_have_gone():
     world = GangWorld(group("a"), nodes=nodes(2))
     world.gang("a", "train", 2, gpu=8, on=["n0", "n1"])

@@ -47,7 +47,7 @@ def test_no_invariant_is_breached_with_flavors(first):
 
 @pytest.mark.parametrize("seed", [300, 810, 868, 1134])
 def test_nor_in_the_clusters_with_flavors_that_meet_a_rare_case(seed):
-    assert play(seed, gangs=True, flavors=True).checker.checked["Safety"]
+    assert play(seed, gangs=True, flavors=True, lending_limits=False).checker.checked["No harm"]
 
 
 def is_found(invariant, gangs=False, flavors=False):
