@@ -10,7 +10,7 @@ import msgspec
 from quota.elastic.admission.ahead import Ahead
 from quota.elastic.admission.backfill import is_idle, may_backfill
 from quota.elastic.admission.gang_room import place_gang
-from quota.elastic.admission.node_choice import find_node, pool_binds
+from quota.elastic.admission.node_choice import find_node, lacks_room, pool_binds
 from quota.elastic.admission.trial import Trial
 from quota.elastic.model.decision import Decision, Reason, Shortfall
 from quota.elastic.model.order import Rank, Tier
@@ -56,6 +56,7 @@ def admit(
     is_queued: bool = True,
     avoid: NodeSet = 0,
     cleared: str = "",
+    plain: Decision | None = None,
 ) -> Verdict:
     """The request must be counted as demand. It must pass three tests:
 
@@ -64,10 +65,10 @@ def admit(
     3. A node, outside `avoid`, has room for it beside those reservations. A `cleared` node is taken to have.
        A gang needs one for each member.
 
-    A workload that accepts several flavors is tried on each.
+    A workload that accepts several flavors is tried on each. `plain` is `check_quota`'s answer, if the caller has it.
     """
     group, charge = state.groups[request.group], request.charge
-    plain = check_quota(group, charge, state.options, exact=exact)
+    plain = plain or check_quota(group, charge, state.options, exact=exact)
     is_refused = not plain.fits and not (
         backfill and (may_backfill(state, charge, plain) or _keeps_its_claim(state, request, plain))
     )
@@ -76,7 +77,7 @@ def admit(
         ask = partial(
             admit, state, backfill=backfill, exact=exact, is_queued=is_queued, avoid=avoid, cleared=cleared
         )
-        return best_of(choices(state, as_on_node(state, request, cleared)), ask)
+        return best_of(choices(state, as_on_node(state, request, cleared)), ask, partial(lacks_room, state))
     if is_refused:
         return Verdict(plain)
     if isinstance(request, GangWorkload) and (short := over_min(group, request.protected)):
@@ -118,13 +119,21 @@ def _keeps_its_claim(state: QuotaState, request: Request, refusal: Decision) -> 
     return is_due and refusal.reason is Reason.OVER_RUNTIME and not request.charge.non_preemptible
 
 
-def best_of(confined: Iterable[Workload], verdict_on: Callable[[Workload], Verdict]) -> Verdict:
-    """The answer for the first choice that can start within its share; else for the one that comes nearest to that."""
-    found = []
+def best_of(
+    confined: Iterable[Workload], verdict_on: Callable[[Workload], Verdict], is_full: Callable[[Workload], bool] | None = None
+) -> Verdict:
+    """The answer for the first choice that can start within its share; else for the one that comes nearest to that.
+
+    Once one lacks only room, no choice that `is_full` can come nearer, so those are not tried.
+    """
+    found, lacks_only_room = [], False
     for choice in confined:
+        if lacks_only_room and is_full and is_full(choice):
+            continue
         found.append(verdict := msgspec.structs.replace(verdict_on(choice), choice=choice))
         if verdict.node is not None and not verdict.tier.backfills:
             return verdict
+        lacks_only_room |= verdict.decision.fits and not verdict.tier.backfills
     return min(found, key=_how_far)
 
 

@@ -67,6 +67,14 @@ def might_find_node(state: QuotaState, request: Request, rank: Rank) -> bool:
     return request.group in table.turns or any(kind in (Kind.TURN, Kind.VACANCY) for kind in behind)
 
 
+def lacks_room(state: QuotaState, request: Request) -> bool:
+    """Whether it has no room even with nothing reserved."""
+    if not state.knows_nodes:
+        return bool(pool_lacks(state, request))
+    usable = state.nodes.usable_by(request)
+    return not (_has_unknown_node(request, usable) or state.room.nodes_for(request.footprint, usable))
+
+
 def pool_lacks(state: QuotaState, request: Request, reserved: UsageDelta | None = None) -> list[str]:
     """The resources of which less is free, over all nodes, than the request needs."""
     lacking = over_capacity(state.groups[request.group], request.charge, reserved)

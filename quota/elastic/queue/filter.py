@@ -49,7 +49,10 @@ class Filter:
             self.catch_up(info.group)
         if info.charge.is_open and not info.membership_refusal:
             if info.is_demand and self._queue is None:
-                return admit(state, Workload.of(info, state.now), exact=exact)
+                plain = check_quota(state.groups[info.group], info.charge, state.options, None, exact)
+                if not plain.fits:
+                    return Verdict(plain)
+                return admit(state, Workload.of(info, state.now), exact=exact, plain=plain)
             return self.verdict(info, exact)
         decision = check_alone(state, info, exact)
         if self._table.ranked if decision.fits else may_backfill(state, info.charge, decision):

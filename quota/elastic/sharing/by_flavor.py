@@ -45,7 +45,8 @@ def split(
     Where nodes keep a flavor from being overused, a group is held to its share of it only while another waits for that
     flavor alone; or if it `evicts`, since its victims may then do so.
     """
-    ordinary, over = dict[str, int](), Exceeded()
+    ordinary: dict[str, int] = {}
+    over: Exceeded = []
     for resource, amount in charge.amounts.items():
         account = group.accounts.get(resource)
         if account is None or not amount:
@@ -58,7 +59,7 @@ def split(
                     evicts or _has_rivals(account)
                 )
                 over += _over_share(account, amount, pool, more, options, takes_all)
-        elif group.flavored_mins and within_flavored_min(group, account, charge, options, more):
+        elif resource in group.flavored_mins and within_flavored_min(group, account, charge, options, more):
             over += [
                 (level, Shortfall(resource, amount, used, level.max, "max"))
                 for level in account.path[0 if options.check_parent else -1 :]

@@ -138,15 +138,14 @@ def over_capacity(
 ) -> Exceeded:
     """Where the charge would take more than its tree has in all, less `lost`."""
     pools, more = group.root.accounts, extra.used if extra else {}
-    return [
-        (pool, Shortfall(resource, amount, used, capacity, "capacity"))
-        for resource, amount in charge.amounts.items()
-        if amount
-        and (resource in group.max or not group.shares)
-        and (pool := pools.get(resource))
-        and (used := pool.used + more.get(pool, 0)) + amount
-        > (capacity := pool.capacity - (lost or {}).get(resource, 0))
-    ]
+    over: Exceeded = []
+    for resource, amount in charge.amounts.items():
+        if amount and (resource in group.max or not group.shares) and resource in pools:
+            pool = pools[resource]
+            used = pool.used + more.get(pool, 0) if more else pool.used
+            if used + amount > (capacity := pool.capacity - lost.get(resource, 0) if lost else pool.capacity):
+                over.append((pool, Shortfall(resource, amount, used, capacity, "capacity")))
+    return over
 
 
 def within_min(group: QuotaInfo, charge: Charge, options: Options, extra: UsageDelta | None = None) -> bool:
