@@ -120,7 +120,9 @@ def _keeps_its_claim(state: QuotaState, request: Request, refusal: Decision) -> 
 
 
 def best_of(
-    confined: Iterable[Workload], verdict_on: Callable[[Workload], Verdict], is_full: Callable[[Workload], bool] | None = None
+    confined: Iterable[Workload],
+    verdict_on: Callable[[Workload], Verdict],
+    is_full: Callable[[Workload], bool] | None = None,
 ) -> Verdict:
     """The answer for the first choice that can start within its share; else for the one that comes nearest to that.
 
