@@ -74,6 +74,10 @@ class Present(Record):
     """A part of which only the presence matters."""
 
 
+class SchedulingGate(Record):
+    name: str = ""
+
+
 class ClaimSpec(Record):
     resources: ResourceRequirements = ResourceRequirements()
     storage_class_name: str | None = None
@@ -117,7 +121,7 @@ class PodSpec(Record):
     overhead: ResourceList = NO_RESOURCES
     node_name: str = ""
     scheduler_name: str = "default-scheduler"
-    scheduling_gates: tuple[Present, ...] = ()
+    scheduling_gates: tuple[SchedulingGate, ...] = ()
     priority: int | None = None
     priority_class_name: str = ""
     preemption_policy: str = ""

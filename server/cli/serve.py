@@ -2,6 +2,7 @@
 
 import re
 import socket
+import uuid
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
 from functools import partial
@@ -20,6 +21,7 @@ from server.service.settings import LONGEST_BIND_TIMEOUT, LeaseSettings, Reclaim
 
 _listener = partial(address_flag, rich_help_panel="Listeners")
 _cluster = partial(flag, rich_help_panel="In a cluster")
+_gates = partial(flag, rich_help_panel="Gate mode")
 _rule = partial(flag, rich_help_panel="Rules")
 _time = partial(duration_flag, rich_help_panel="Rules")
 
@@ -68,6 +70,22 @@ def serve(
     lease_identity: Annotated[
         str | None,
         _cluster("--lease-identity", "That scheduler's host name, if not this machine's.", metavar="NAME"),
+    ] = None,
+    gates: Annotated[
+        bool, _gates("--gates", "Release pods from the scheduling gate fairweir.io/quota, with no extender.")
+    ] = False,
+    gate_namespaces: Annotated[
+        LabelSelector | None,
+        _gates(
+            "--gate-namespaces",
+            "Enforce quota only in the namespaces with these labels, and release gated pods elsewhere.",
+            parser=parse_selector,
+            metavar="SELECTOR",
+        ),
+    ] = None,
+    elect: Annotated[
+        str | None,
+        _gates("--elect", "Be active only while this replica holds this Lease.", metavar="NAMESPACE/NAME"),
     ] = None,
     stale_after: Annotated[
         float,
@@ -169,6 +187,14 @@ def serve(
     in_cluster = in_cluster or kubeconfig is not None
     if not in_cluster and (scheduler_name or node_selector or lease is not None):
         raise CommandError("--scheduler-name, --node-selector and --lease need --kubeconfig or --in-cluster")
+    if gates and not in_cluster:
+        raise CommandError("--gates needs --kubeconfig or --in-cluster")
+    if gates and (extender_listen or scheduler_name or lease is not None):
+        raise CommandError(
+            "with --gates no scheduler asks: leave out --extender-listen, --scheduler-name and --lease"
+        )
+    if not gates and (gate_namespaces or elect is not None):
+        raise CommandError("--gate-namespaces and --elect need --gates")
     if gang_kinds and not (in_cluster or queue):
         raise CommandError("--gang-kinds needs --queue, --kubeconfig or --in-cluster")
     if tls_dir and insecure:
@@ -192,6 +218,7 @@ def serve(
             hold_time=hold_time,
             max_grace=max_grace,
             start_timeout=start_timeout,
+            gates=gates,
             default_max=default_max or ResourceList(),
             in_cluster=in_cluster,
             system_namespaces=_names(system_namespace or (["kube-system"] if in_cluster else None)),
@@ -204,7 +231,8 @@ def serve(
         scheduler_names=_names(scheduler_name),
         gang_kinds=flags.parse_gang_kinds(gang_kinds),
         node_selector=node_selector,
-        lease=_lease(lease, lease_identity),
+        gate_namespaces=gate_namespaces,
+        lease=_lease(lease, lease_identity) or _own_lease(elect),
         stale_after=stale_after,
         orphan_grace=orphan_grace,
         bind_timeout=bind_timeout,
@@ -237,9 +265,22 @@ def _lease(key: str | None, identity: str | None) -> LeaseSettings | None:
         if identity:
             raise CommandError("--lease-identity needs --lease")
         return None
+    return LeaseSettings(
+        *_object("--lease", key, "kube-system/kube-scheduler"), identity or socket.gethostname()
+    )
+
+
+def _own_lease(key: str | None) -> LeaseSettings | None:
+    if key is None:
+        return None
+    identity = f"{socket.gethostname()}_{uuid.uuid4()}"
+    return LeaseSettings(*_object("--elect", key, "fairweir/fairweir"), identity, is_own=True)
+
+
+def _object(flag_name: str, key: str, example: str) -> tuple[str, str]:
     if not (match := re.fullmatch(r"([a-z0-9-]+)/([a-z0-9][a-z0-9.-]*)", key)):
-        raise CommandError(f"--lease {key!r} is not NAMESPACE/NAME, such as kube-system/kube-scheduler")
-    return LeaseSettings(match[1], match[2], identity or socket.gethostname())
+        raise CommandError(f"{flag_name} {key!r} is not NAMESPACE/NAME, such as {example}")
+    return match[1], match[2]
 
 
 def _names(given: list[str] | None) -> frozenset[str] | None:

@@ -17,10 +17,11 @@ from quota.objects.kinds import Kind
 from server.cluster.credentials import Credentials
 from server.cluster.kubeconfig import ConfigError
 
-__all__ = ["JSON", "MERGE_PATCH", "ApiClient", "ApiError", "ConfigError", "path_of"]
+__all__ = ["JSON", "MERGE_PATCH", "STRATEGIC_PATCH", "ApiClient", "ApiError", "ConfigError", "path_of"]
 
 JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
+STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
 _SHORTEST_WRITE = 0.01
 """Seconds. The server takes a timeout of zero for none."""

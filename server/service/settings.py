@@ -26,6 +26,8 @@ class LeaseSettings:
     name: str
     identity: str
     """The holder that is this sidecar's own scheduler: its host name, or its whole identity."""
+    is_own: bool = False
+    """No scheduler holds it: the replicas compete for it themselves."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +42,9 @@ class Settings:
     scheduler_names: frozenset[str] | None = None
     gang_kinds: frozenset[str] = frozenset()
     node_selector: LabelSelector | None = None
+    gate_namespaces: LabelSelector | None = None
     lease: LeaseSettings | None = None
+    """From `--lease` or `--elect`."""
     stale_after: float = 60.0
     orphan_grace: float = 300.0
     bind_timeout: float = 4.0

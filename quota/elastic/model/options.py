@@ -43,7 +43,9 @@ class Options:
     max_grace: float = 600.0
     """Seconds. A victim's grace period is cut to this."""
     start_timeout: float = 600.0
-    """Seconds for which a gang may be partly bound before it is taken back."""
+    """Seconds for which a gang may be partly bound before it is taken back, and a released pod may be unbound."""
+    gates: bool = False
+    """With `in_cluster`: pods wait behind a scheduling gate, and no scheduler asks about them."""
 
 
 def schedules(options: Options) -> bool:

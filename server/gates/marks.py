@@ -1,0 +1,29 @@
+"""What gate mode reads on a pod: the gate while it waits, and the mark that its release leaves."""
+
+from __future__ import annotations
+
+from quota.objects import Pod
+
+GATE = "fairweir.io/quota"
+MARK = "fairweir.io/released"
+"""An annotation: `v1`, or `v1:FLAVOR`. A pod that has it, has no gate and is not bound yet holds its quota."""
+_FORMAT = "v1"
+WITHOUT_GATE = {"schedulingGates": [{"name": GATE, "$patch": "delete"}]}
+"""The `spec` of a strategic merge patch. Other gates stay, and a repeat changes nothing."""
+
+
+def is_gated(pod: Pod) -> bool:
+    return any(each.name == GATE for each in pod.spec.scheduling_gates)
+
+
+def mark_for(flavor: str) -> str:
+    return f"{_FORMAT}:{flavor}" if flavor else _FORMAT
+
+
+def released_on(pod: Pod) -> str | None:
+    """The flavor of a released pod, which may be empty. A later release's format still counts as a release."""
+    mark = pod.metadata.annotations.get(MARK)
+    if mark is None or pod.spec.scheduling_gates:
+        return None
+    version, _, flavor = mark.partition(":")
+    return flavor if version == _FORMAT else ""
