@@ -17,6 +17,8 @@ from quota.elastic.admission.trial import as_if_added
 from quota.elastic.explain import findings, wording
 from quota.elastic.explain.explainer import Explainer
 from quota.elastic.explain.holders import OwnerOf
+from quota.elastic.gates.releases import Release, Releases
+from quota.elastic.gates.waits import Wait, why_gated
 from quota.elastic.manager import GroupQuotaManager
 from quota.elastic.model.decision import Decision
 from quota.elastic.model.flavor import NO_FLAVOR, Flavors, flavored
@@ -38,7 +40,7 @@ from quota.elastic.reclaim.budgets import Budgets, allowed_evictions, no_budgets
 from quota.elastic.reclaim.plan import Cause, Plan, Victim
 from quota.elastic.reclaim.preemption import PreemptionReview, Veto, review_preemption
 from quota.elastic.reclaim.reclaimer import Reclaimer, ReclaimRound
-from quota.elastic.reclaim.take_back import plan_take_back
+from quota.elastic.reclaim.take_back import plan_for_unbound, plan_take_back
 from quota.elastic.specs import placements, readers
 from quota.elastic.specs.change import Change, superseded
 from quota.elastic.specs.flavors import (
@@ -94,6 +96,7 @@ __all__ = [
     "PreemptionReview",
     "QuotaObject",
     "ReclaimRound",
+    "Release",
     "Replicas",
     "ReservationKind",
     "Rule",
@@ -145,6 +148,7 @@ class Engine(GroupQuotaManager):
         self._state.now = now
         self._reclaimer = Reclaimer(self._state, self._queue, reclaim_after)
         self.quota_objects = QuotaObjects(self._state, orphan_grace)
+        self.releases = Releases(self._state, self._queue, self._filter)
         self.view = StateView(self._state, self.quota_objects)
 
     def _make_queue(self) -> Queue:
@@ -197,10 +201,11 @@ class Engine(GroupQuotaManager):
         return self._end_holds(now)
 
     def forget_promises(self) -> Steps[None]:
-        """Another scheduler leads, so no hold, turn or nomination of this one's will be used."""
+        """Another scheduler leads, so no hold, turn or nomination of this one's will be used. A release stands."""
         for uid in [*self._reservations.by_uid, *self._reservations.holds.times]:
-            self._reservations.drop(uid)
-            self.unreserve(uid)
+            if uid not in self.releases:
+                self._reservations.drop(uid)
+                self.unreserve(uid)
             yield
 
     # The scheduler
@@ -308,6 +313,7 @@ class Engine(GroupQuotaManager):
     def restart_turns(self) -> None:
         """Call it after a time in which no pod could have used its turn."""
         self._queue.start_over()
+        self.releases.start_over()
 
     def take_wake_ups(self, most: int) -> list[QuotaPod]:
         """The refused pods whose turn has come, in order. Each is returned once."""
@@ -324,6 +330,10 @@ class Engine(GroupQuotaManager):
     def wake_up_failed(self, uid: str, retry_after: float | None) -> None:
         self._queue.turns.wake_up_failed(uid, retry_after)
 
+    def why_gated(self, uid: str) -> Wait | None:
+        info = self._pods.pending.get(uid)
+        return why_gated(self._state, self._filter, info) if info and info.pod.schedulable else None
+
     def start_in_order(self) -> Steps[list[PodOutcome]]:
         """Play the scheduler: bind each pod as it gets its turn."""
         return start_in_order(self._state, self._queue)
@@ -334,12 +344,13 @@ class Engine(GroupQuotaManager):
         return self._reclaimer.round(budgets, allowance)
 
     def plan_take_back(self, budgets: Budgets = no_budgets) -> Plan | None:
-        """For a gang that has been partly bound for `start_timeout`. Commit it before asking for the next."""
-        return plan_take_back(self._state, budgets)
+        """For a gang or a released pod that has not started in `start_timeout`. Commit it before asking again."""
+        state = self._state
+        return plan_take_back(state, budgets) or plan_for_unbound(state, self.releases.overdue(), budgets)
 
     @property
-    def has_partial_gangs(self) -> bool:
-        return bool(self._state.gang_review.clocks.partial)
+    def has_unfinished_starts(self) -> bool:
+        return bool(self._state.gang_review.clocks.partial or self.releases)
 
     def next_reclaim_deadline(self) -> float:
         return self._reclaimer.next_deadline()
@@ -351,6 +362,8 @@ class Engine(GroupQuotaManager):
 
     def commit(self, plan: Plan) -> None:
         self._reclaimer.commit(plan)
+        if plan.victims and plan.victims[0].cause is Cause.NOT_BOUND:
+            self.releases.note_taken_back(plan.victims[0].pod)
 
     def is_victim(self, uid: str) -> bool:
         """Whether a committed plan evicts the pod, be it terminating yet or not."""

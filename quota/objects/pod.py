@@ -152,6 +152,7 @@ class ContainerStatus(Record, cache_hash=True):
 
 class PodStatus(Record):
     phase: str = ""
+    message: str = ""
     qos_class: str = ""
     nominated_node_name: str = ""
     conditions: tuple[PodCondition, ...] = ()

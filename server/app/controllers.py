@@ -19,9 +19,13 @@ from server.feeds.devices import DeviceFeed
 from server.feeds.nodes import NodeFeed
 from server.feeds.pods import PodFeed
 from server.feeds.quotas import QuotaFeed
+from server.gates.reasons import Reasons
+from server.gates.releaser import Releaser
+from server.gates.scope import Scope
+from server.gates.strays import Strays
 from server.service.counted import follow_counted_kinds
 from server.service.settings import ReclaimMode
-from server.service.state import State
+from server.service.state import Cluster, State
 
 
 def controllers(state: State) -> list[Coroutine[Any, Any, None]]:
@@ -33,7 +37,8 @@ def controllers(state: State) -> list[Coroutine[Any, Any, None]]:
         return [*running, Waker(state, None).run()] if settings.options.queue else running
     client, cache = state.cluster.client, state.cluster.cache
     events = Events(state, client)
-    nodes, pods = NodeFeed(state, cache), PodFeed(state, cache)
+    scope = Scope(state, cache)
+    nodes, pods = NodeFeed(state, cache), PodFeed(state, cache, scope)
     devices = DeviceFeed(state, cache, nodes, pods.feed_again)
     running += [
         QuotaFeed(state, cache).run(),
@@ -43,7 +48,7 @@ def controllers(state: State) -> list[Coroutine[Any, Any, None]]:
         devices.run(),
         devices.narrow(),
         events.run(),
-        Waker(state, events).run(),
+        *_admitting(state, state.cluster, events, scope),
         control(state, SpecWarnings(state, events).round, shortest=0.5),
         control(state, GangWarnings(state, events).round, shortest=1),
         follow_counted_kinds(state),
@@ -60,3 +65,17 @@ def controllers(state: State) -> list[Coroutine[Any, Any, None]]:
     if settings.evicts:
         running.append(control(state, evictor.round, shortest=0.25, longest_rest=5))
     return running
+
+
+def _admitting(
+    state: State, cluster: Cluster, events: Events, scope: Scope
+) -> list[Coroutine[Any, Any, None]]:
+    """The queue's pass, and what consumes its turns."""
+    if not state.settings.options.gates:
+        return [Waker(state, events).run()]
+    strays = Strays(state, cluster, scope).run()
+    if state.settings.shadow:
+        return [Waker(state, events).run(), strays]
+    releaser = Releaser(state, cluster, events)
+    reasons = control(state, Reasons(state, cluster).round, shortest=0.1)
+    return [Waker(state, events, releaser.wake).run(), releaser.run(), reasons, strays]

@@ -116,6 +116,11 @@ class ClusterCache:
             raise NotSyncedError(_describe(reflector))
         return reflector.mirror.store
 
+    def held(self, kind: Kind[RecordT]) -> Store[RecordT]:
+        """The records that subscribers have been told of, be the kind listed in full yet or not."""
+        reflector: Reflector[RecordT] = self._reflectors[kind]
+        return reflector.mirror.store
+
     def why_unreadable(self, kind: Kind[Any], namespace: str, name: str) -> str | None:
         """Of an object that exists, and whose latest version cannot be decoded."""
         reflector = self._reflectors.get(kind)

@@ -109,9 +109,10 @@ class ApiClient:
         content_type: str = JSON,
         accept: str = JSON,
         timeout: float = 30.0,
+        on_standby: bool = False,
     ) -> bytes:
-        """Send `body` as JSON and return the reply, or raise `ApiError`."""
-        if method != "GET" and (left := self.writes_end_at - time.monotonic()) < timeout:
+        """Send `body` as JSON and return the reply, or raise `ApiError`. A write `on_standby` needs no term."""
+        if method != "GET" and not on_standby and (left := self.writes_end_at - time.monotonic()) < timeout:
             if left < _SHORTEST_WRITE:
                 raise ApiError(0, "NotActive", "this replica may not write now")
             timeout, params = left, {**(params or {}), "timeout": f"{left:.3f}s"}

@@ -1,6 +1,6 @@
-"""Makes this sidecar the active one while, and only while, the scheduler beside it holds the schedulers' Lease.
+"""Makes this sidecar the active one while, and only while, the scheduler beside it holds a Lease, or it does itself.
 
-It only reads the Lease, and takes no time from it: clocks differ between machines, but durations do not.
+It goes by what it reads, and takes no time from the Lease: clocks differ between machines, but durations do not.
 """
 
 from __future__ import annotations
@@ -10,11 +10,11 @@ import logging
 import math
 import time
 
-from quota.objects import Object, ObjectError
+from quota.objects import ObjectError
 from quota.objects.decode import decode
-from quota.objects.kinds import Kind
-from quota.objects.meta import Record
 from server.cluster.client import ApiError, path_of
+from server.controllers.candidate import Candidate
+from server.controllers.lease import LEASES, Claim, Lease
 from server.service.settings import LeaseSettings
 from server.service.slices import run_sliced
 from server.service.state import Cluster, State
@@ -28,24 +28,13 @@ _SETTLE = 1.0
 """Seconds that the last leader gets, if it gave up the Lease early, to notice and for its Bindings to land."""
 
 
-class _Claim(Record):
-    holder_identity: str = ""
-    lease_duration_seconds: int = 0
-    renew_time: str | None = None
-
-
-class _Lease(Object):
-    spec: _Claim = _Claim()
-
-
-LEASES = Kind("coordination.k8s.io/v1", "Lease", "leases", _Lease)
-
-
 class Leader:
     def __init__(self, state: State, cluster: Cluster, lease: LeaseSettings) -> None:
         self._state, self._cluster, self._lease = state, cluster, lease
         self._title = f"the Lease {lease.namespace}/{lease.name}"
-        self._claim = _Claim()
+        self._candidate = Candidate(cluster.client, lease) if lease.is_own else None
+        self._holder = "it" if lease.is_own else "its scheduler"
+        self._claim = Claim()
         self._read_at = -math.inf
         """When the read began that last returned `_claim`."""
         self._term_ends = -math.inf
@@ -56,9 +45,18 @@ class Leader:
         self._step_down(f"{self._title} has not been read yet")
 
     async def run(self) -> None:
+        try:
+            await self._follow()
+        finally:
+            if self._candidate:
+                self._step_down("it is stopping")
+                await self._candidate.resign()
+
+    async def _follow(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             while True:
-                await self._read()
+                if (lease := await self._read()) and self._candidate and self._may_lead():
+                    await self._candidate.campaign(lease)
                 holder = self._claim.holder_identity
                 if time.monotonic() >= self._term_ends:
                     self._step_down(self._why_not())
@@ -70,20 +68,25 @@ class Leader:
                     self._state.end_term_at(self._term_ends)
                 await asyncio.sleep(self._within_term(_POLL))
 
-    async def _read(self) -> None:
+    def _may_lead(self) -> bool:
+        """A replica that has lost touch with the cluster's objects leaves the Lease to one that has not."""
+        return not (self._state.unready() or self._state.draining)
+
+    async def _read(self) -> Lease | None:
         began = time.monotonic()
         path = path_of(LEASES, self._lease.namespace, self._lease.name)
         try:
             async with asyncio.timeout(self._within_term(_READ_TIMEOUT)):
-                claim = decode(await self._cluster.client.request("GET", path), _Lease).spec
+                lease = decode(await self._cluster.client.request("GET", path), Lease)
         except (ApiError, ObjectError, TimeoutError) as error:
             if not isinstance(error, ApiError) or error.status != 404:
                 failure = str(error) or "the API server did not answer in time"
                 if not self._failure:
                     log.warning("cannot read the Lease", extra={"fields": {"error": failure}})
                 self._failure = failure
-                return
-            claim = _Claim()
+                return None
+            lease = Lease()
+        claim = lease.spec
         if claim.holder_identity != self._claim.holder_identity:
             self._term_ends = -math.inf
             # Even from one run of our own scheduler to the next, another may have led in between.
@@ -93,9 +96,10 @@ class Leader:
             # It was renewed after the previous read began, and rivals count its duration from later still.
             self._term_ends = self._read_at + claim.lease_duration_seconds
         self._claim, self._read_at, self._failure = claim, began, ""
+        return lease
 
     async def _take_over(self) -> None:
-        self._stand_by(f"catching up with the cluster, now that its scheduler holds {self._title}")
+        self._stand_by(f"catching up with the cluster, now that {self._holder} holds {self._title}")
         await asyncio.sleep(_SETTLE)
         await self._cluster.cache.catch_up()
         self._state.end_term_at(self._term_ends)
@@ -127,7 +131,7 @@ class Leader:
         if self._failure:
             return f"{self._title} cannot be read ({self._failure})"
         if self._is_ours(holder):
-            return f"its scheduler has not been seen to renew {self._title}"
+            return f"{self._holder} has not been seen to renew {self._title}"
         return f"{self._title} is held by {holder or 'nobody'}, not by {self._lease.identity}"
 
     def _within_term(self, seconds: float) -> float:

@@ -23,6 +23,7 @@ _TIMEOUT = 30.0
 _RECHECK = 2.0
 """Seconds between rounds while pods wait, since the engine does not see budgets and the eviction rate change."""
 _TAKE_BACK_CHECK = 0.5
+_REASONS = {Cause.PARTIAL_GANG: "GangTakenBack", Cause.NOT_BOUND: "ReleaseTakenBack"}
 
 
 class DryRun:
@@ -74,9 +75,9 @@ class Evictor:
         return _next_round(state)
 
     async def take_back(self) -> float:
-        """The gangs that have been partly bound for too long. That is done whether reclaim is on or not."""
+        """The gangs and released pods that have not started in time. That is done whether reclaim is on or not."""
         state, engine = self._state, self._engine
-        if not engine.has_partial_gangs:
+        if not engine.has_unfinished_starts:
             return math.inf
         self._cache.watch(DISRUPTION_BUDGETS)
         # Where budgets cannot be read, the Eviction API still obeys them.
@@ -108,7 +109,7 @@ class Evictor:
                     left.remove(victim)
                     self._rate.spend()
                     self._state.journal.evicted(victim, plan, "evicted")
-                    reason = "GangTakenBack" if victim.cause is Cause.PARTIAL_GANG else "QuotaReclaimed"
+                    reason = _REASONS.get(victim.cause, "QuotaReclaimed")
                     along = ". Its gang goes whole" * victim.breaks_gang
                     self._tell(victim.pod, "Warning", reason, _why(victim, plan) + along)
         if plan.claimant and plan.victims:
@@ -167,6 +168,8 @@ def _why(victim: Victim, plan: Plan) -> str:
     resources = ", ".join(plan.resources)
     if victim.cause is Cause.PARTIAL_GANG:
         return f"evicted because gang {plan.gang} ran fewer than its minimum for longer than --start-timeout"
+    if victim.cause is Cause.NOT_BOUND:
+        return "evicted because it held quota without being bound for longer than --start-timeout"
     if plan.claimant is None:
         return f"evicted because group {plan.group} is above its max for {resources}"
     claimant = f"gang {plan.gang}" if plan.gang else plan.claimant.key

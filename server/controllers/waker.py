@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from quota.elastic import QuotaPod
@@ -28,10 +29,13 @@ _AT_ONCE = 8
 
 
 class Waker:
-    """A standalone server has no `events`, and nobody to wake: its callers ask again."""
+    """A standalone server has no `events`, and nobody to wake: its callers ask again. Nor has gate mode."""
 
-    def __init__(self, state: State, events: Events | None) -> None:
+    def __init__(
+        self, state: State, events: Events | None, after_round: Callable[[], None] = lambda: None
+    ) -> None:
         self._state, self._engine, self._events = state, state.engine, events
+        self._after_round = after_round
         self._unsettled = 0
 
     async def run(self) -> None:
@@ -81,6 +85,7 @@ class Waker:
         if self._unsettled != engine.unsettled_passes:
             self._unsettled = engine.unsettled_passes
             log.warning("the queue did not settle, and keeps the turns that it has")
+        self._after_round()
         woken = 0
         while woken < _IN_A_ROUND and (some := engine.take_wake_ups(_AT_ONCE)):
             woken += len(some)

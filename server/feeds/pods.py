@@ -4,25 +4,35 @@ from __future__ import annotations
 
 from msgspec.structs import replace
 
-from quota.elastic import pod_from_object
+from quota.elastic import QuotaPod, pod_from_object
 from quota.objects import Pod
 from quota.objects.kinds import PODS
+from quota.objects.pod import PodCondition
 from server.cluster.cache import ClusterCache
 from server.feeds.daemons import DaemonFeed
 from server.feeds.gangs import GangFeed
 from server.feeds.volumes import VolumeFeed
+from server.gates.marks import as_gated, released_on
+from server.gates.scope import Scope
+from server.service.scheduling import Scheduling
 from server.service.state import State
 
 
 class PodFeed:
-    def __init__(self, state: State, cache: ClusterCache) -> None:
+    def __init__(self, state: State, cache: ClusterCache, scope: Scope) -> None:
         self._engine, self._pods, self._changed = state.engine, state.engine.view.pods, state.changed
-        self._schedulers, self._shadow = state.settings.scheduler_names, state.settings.shadow
+        settings = state.settings
+        self._shadow, self._journal, self._scheduling = settings.shadow, state.journal, Scheduling(state)
+        self._schedulers = None if settings.shadow else settings.scheduler_names
+        self._releases = state.engine.releases if settings.options.gates and not settings.shadow else None
+        self._left_out = scope.left_out
         self._second, self._arrivals = 0.0, 0
         self._devices = state.devices
         self.volumes = VolumeFeed(cache, self.feed_again)
         self.daemons = DaemonFeed(cache, self.feed_again)
-        self.gangs = GangFeed(cache, state.settings.gang_reader, self.feed_again)
+        self.gangs = GangFeed(cache, settings.gang_reader, self.feed_again)
+        if self._releases is not None:
+            scope.on_change.append(self.feed_again)
         cache.subscribe(PODS, self._on_pod)
 
     def feed_again(self, record: Pod) -> None:
@@ -34,35 +44,73 @@ class PodFeed:
         if new is None or new.finished:
             self.gangs.follow(old, None)
             if gone := new or old:
+                self._engine.releases.forget(gone.metadata.uid)
                 self._engine.delete_pod(gone.metadata.uid)
                 self.volumes.forget(gone.metadata.uid)
                 self._devices.forget(gone.metadata.uid)
                 self._changed.set()
             return
+        known = self._pods.get(new.metadata.uid)
+        pod = self._read(old, new, known.applied if known else None)
+        if self._shadow and known and pod.node_name and not known.is_assigned:
+            self._report(known.pod)
+        if self._releases is not None and self._follow_release(pod, new):
+            return
+        if known is None or known.applied != pod:
+            self._engine.apply_pod(pod)
+        if self._releases is not None and known is None and pod.schedulable and not pod.node_name:
+            self._releases.note_gated(pod.uid)
+            self._changed.set()
+        if scheduled := pod.schedulable and not pod.node_name and _unschedulable(new):
+            if old is None or old.status.condition("PodScheduled") != scheduled:
+                self._engine.note_insufficient(pod, scheduled.message)
+            if not self._shadow:
+                self._engine.note_unschedulable(pod.uid, at_first_sight=old is None)
+
+    def _read(self, old: Pod | None, new: Pod, applied: QuotaPod | None) -> QuotaPod:
         pod = pod_from_object(new, self._schedulers)
         if gang := self.gangs.follow(old, new):
             pod = replace(pod, gang=gang)
         if not pod.evictable and self.daemons.is_made_up(new):
             pod = replace(pod, evictable=True)
+        if self._releases is not None:
+            pod = as_gated(pod, new, is_enforced=pod.namespace not in self._left_out)
         if pod.has_claims:
             pod = self.volumes.applied_to(pod, new)
-        known = self._pods.get(pod.uid)
-        if known and known.applied:
-            pod = replace(pod, created=known.applied.created)
+        if applied:
+            pod = replace(pod, created=applied.created)
         elif not pod.node_name:
             pod = replace(pod, created=self._in_order_of_arrival(pod.created))
-        pod = self._devices.applied_to(pod, new)
-        if known is None or known.applied != pod:
-            self._engine.apply_pod(pod)
-        scheduled = new.status.condition("PodScheduled") if pod.schedulable and not pod.node_name else None
-        if scheduled and scheduled.reason == "Unschedulable":
-            if old is None or old.status.condition("PodScheduled") != scheduled:
+        return self._devices.applied_to(pod, new)
+
+    def _follow_release(self, pod: QuotaPod, record: Pod) -> bool:
+        """Returns whether the pod is released and may yet be bound, and so has been applied."""
+        releases, flavor = self._engine.releases, released_on(record)
+        if pod.node_name:
+            releases.forget(pod.uid, is_bound=True)
+        elif pod.terminates_at is not None:
+            releases.forget(pod.uid)
+            self._engine.unreserve(pod.uid)
+        elif flavor is not None:
+            releases.apply(pod, flavor, record.status.nominated_node_name)
+            if scheduled := _unschedulable(record):
                 self._engine.note_insufficient(pod, scheduled.message)
-            if not self._shadow:
-                self._engine.note_unschedulable(pod.uid, at_first_sight=old is None)
+                releases.note_unschedulable(pod.uid)
+            return True
+        return False
+
+    def _report(self, pod: QuotaPod) -> None:
+        """In shadow mode, a pod whose scheduler has not asked is judged as it binds."""
+        if pod.evictable and not self._journal.has_refused(pod.uid):
+            self._scheduling.pre_filter(pod)
 
     def _in_order_of_arrival(self, created: float) -> float:
         """A creationTimestamp has whole seconds. The watch shows in which order the pods of one second came."""
         self._arrivals = self._arrivals + 1 if created == self._second else 0
         self._second = created
         return created + self._arrivals * 1e-6
+
+
+def _unschedulable(pod: Pod) -> PodCondition | None:
+    scheduled = pod.status.condition("PodScheduled")
+    return scheduled if scheduled and scheduled.reason == "Unschedulable" else None

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from msgspec.structs import replace
+
+from quota.elastic import QuotaPod
 from quota.objects import Pod
 
 GATE = "fairweir.io/quota"
@@ -27,3 +30,16 @@ def released_on(pod: Pod) -> str | None:
         return None
     version, _, flavor = mark.partition(":")
     return flavor if version == _FORMAT else ""
+
+
+def as_gated(pod: QuotaPod, record: Pod, is_enforced: bool) -> QuotaPod:
+    """A waiting pod is demand if ours is its only gate. One that came with no gate counts once it is bound.
+
+    A pod is not evicted where quota is not enforced, since its replacement would take its place at once.
+    """
+    if pod.node_name:
+        return pod if is_enforced else replace(pod, evictable=False, gang=None)
+    waits_for_us = is_enforced and is_gated(record) and len(record.spec.scheduling_gates) == 1
+    is_released = released_on(record) is not None
+    gang = pod.gang if is_enforced and (is_released or is_gated(record)) else None
+    return replace(pod, schedulable=waits_for_us or is_released, nominated_node="", gang=gang)

@@ -137,6 +137,8 @@ class Forecaster:
             if (first := next(forecast.pods(), None)) is None:
                 continue
             pod = replace(pod_from_object(first, schedulers), uid=str(uuid.uuid4()), terminates_at=None)
+            if is_left_out := pod.namespace in self._state.left_out:
+                pod = replace(pod, schedulable=False)
             part.group, part.gated = engine.view.group_for(pod), bool(first.spec.scheduling_gates)
             missing = claims.missing(expansion)
             if missing.is_certain:
@@ -151,7 +153,7 @@ class Forecaster:
             outcome.unchecked += engine.view.unknown_needs(pod, first.spec)
             if pod.node_name or not pod.schedulable:
                 part.bypasses = True
-                outcome.unchecked.append(_bypass(expansion.pod_set, first))
+                outcome.unchecked.append(_bypass(expansion.pod_set, first, is_left_out))
             scheduled.append((outcome, part))
             replaced, awaits_old = _uids(expansion.replaced), outcome.plan.awaits_old_pods
             gang, per_gang, joins = self._gang(outcome, forecast, first) or (None, 0, False)
@@ -214,10 +216,12 @@ def _uids(pods: Sequence[Pod]) -> list[str]:
     return [pod.metadata.uid or pod.metadata.key for pod in pods]
 
 
-def _bypass(pod_set: str, pod: Pod) -> str:
+def _bypass(pod_set: str, pod: Pod, is_left_out: bool) -> str:
     cause = (
         "they set nodeName, so no scheduler sees them"
         if pod.spec.node_name
+        else "--gate-namespaces does not select their namespace"
+        if is_left_out
         else f"their scheduler, {pod.spec.scheduler_name}, does not ask this server"
     )
     return f"its {pod_set}{' ' if pod_set else ''}pods bypass the elastic quota: {cause}"

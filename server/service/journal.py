@@ -57,13 +57,14 @@ class Journal:
         self.expired_holds = 0
         self.expired_nominations = 0
         self.wake_ups = 0
+        self.releases = 0
         self.missed_turns = 0
         self.evictions: Counter[tuple[str, str]] = Counter()
         """By cause and outcome."""
         self.preemptions: Counter[str] = Counter()
         """The scheduler's: `allowed`, or the commonest reason for which all its nodes were vetoed."""
         self.failed_writes: Counter[str] = Counter()
-        """By what was being written: `wake`, `status`, `event`, `binding` or `job_tracking`."""
+        """By what was being written: `wake`, `release`, `reason`, `status`, `event`, `binding` or `job_tracking`."""
         self.recent_refusals: deque[Refusal] = deque(maxlen=_RECENT)
         self.recent_evictions: deque[Eviction] = deque(maxlen=_RECENT)
         self._refused: OrderedDict[str, tuple[Reason, str]] = OrderedDict()
@@ -85,6 +86,9 @@ class Journal:
             self.recent_refusals.append(Refusal(time.time(), pod, decision))
             if log.isEnabledFor(logging.INFO):
                 write_line("info", self._refusal_event, _fields, pod, decision)
+
+    def has_refused(self, uid: str) -> bool:
+        return uid in self._refused
 
     def hold_expired(self, pod: QuotaPod) -> None:
         self.expired_holds += 1

@@ -36,6 +36,7 @@ class Scheduling:
         return self._record("pre_filter", pod, self._engine.pre_filter(self._with_devices(pod)), start)
 
     def reserve(self, pod: QuotaPod, offered: Sequence[str] = ()) -> Decision:
+        self._require_no_gates()
         if not self._can_answer():
             return _UNJUDGED
         start = time.perf_counter()
@@ -43,6 +44,7 @@ class Scheduling:
         return self._record("reserve", pod, self._engine.reserve_among(pod, clock.now(), offered), start)
 
     def reserve_gang(self, pods: Sequence[QuotaPod]) -> Decision:
+        self._require_no_gates()
         if not self._can_answer():
             return _UNJUDGED
         start, pods = time.perf_counter(), [self._with_devices(each) for each in pods]
@@ -58,12 +60,14 @@ class Scheduling:
         return self._engine.of_other_flavors(pod.uid, kept)
 
     def unreserve(self, uid: str) -> None:
+        self._require_no_gates()
         if not self._can_answer():
             return
         self._engine.give_back(uid, self._parks)
         self._state.changed.set()
 
     def post_bind(self, uid: str, node_name: str) -> None:
+        self._require_no_gates()
         if not self._can_answer():
             return
         info = self._pods.get(uid)
@@ -93,6 +97,7 @@ class Scheduling:
         """Create the pod's Binding if it still has, or can get, a hold. Returns why not, if not."""
         if self._state.cluster is None:
             raise WrongModeError("only a server in a cluster can bind pods")
+        self._require_no_gates()
         if not (uid and namespace and name and node_name):
             raise InvalidError("binding needs the pod's UID, namespace and name, and a node")
         if not self._shadow:
@@ -126,6 +131,12 @@ class Scheduling:
             self._state.journal.write_failed("binding", f"{namespace}/{name}", error)
             return f"could not bind the pod: {error}"
         return ""
+
+    def _require_no_gates(self) -> None:
+        if self._state.settings.options.gates:
+            raise WrongModeError(
+                "with --gates, a pod is admitted by its release, and no scheduler reserves or binds"
+            )
 
     def _as_known(self, pod: QuotaPod) -> QuotaPod:
         """The extender can tell only that a pod may be in a gang. Without a cluster, no watch will tell more."""

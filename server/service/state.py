@@ -54,6 +54,8 @@ class State:
         self.journal = Journal(settings.shadow)
         self.changed = asyncio.Event()
         """Set when a waiting pod may have to be woken, so that this need not wait for the next tick."""
+        self.left_out: set[str] = set()
+        """In gate mode: the namespaces that are known not to be enforced."""
         self.draining = False
         self.loading: str | None = None
         """What is still to be done at the start, once the cache has its objects."""

@@ -86,6 +86,9 @@ def _counters(journal: Journal) -> Iterator[Metric]:
     )
     yield _counter("turns_missed", "Turns that the pod did not use in time.", {(): journal.missed_turns})
     yield _counter("wake_ups", "Waiting pods that were sent back to the scheduler.", {(): journal.wake_ups})
+    yield _counter(
+        "releases", "Pods that were admitted and released from their gate.", {(): journal.releases}
+    )
     evictions = dict.fromkeys(product([cause.value for cause in Cause], _OUTCOMES), 0) | journal.evictions
     yield _counter(
         "evictions", "Evictions made, planned in a dry run, or failed.", evictions, "cause", "outcome"

@@ -28,6 +28,7 @@ _CAUSES = {
     Cause.PREEMPTED: "It has the lower priority",
     Cause.OVER_MAX: "Its group was over its max",
     Cause.PARTIAL_GANG: "It stayed partly bound",
+    Cause.NOT_BOUND: "It was released, and stayed unbound",
 }
 
 
@@ -87,7 +88,7 @@ def _banners(state: State) -> Iterator[tuple[str, str, str]]:
         yield "warn", "Standby", one_line(text)
     if settings.shadow:
         yield "warn", "Shadow mode", "Every pod passes. Refusals are only what would have happened."
-    takes_back = settings.in_cluster and not settings.shadow and state.engine.has_partial_gangs
+    takes_back = settings.in_cluster and not settings.shadow and state.engine.has_unfinished_starts
     if (settings.evicts or takes_back) and (paused_by := state.engine.view.evictions_paused_by):
         text = f"No pod is evicted while {pause_text(paused_by)}."
         yield "warn", "Evictions paused", one_line(text)

@@ -2,7 +2,7 @@
 
 import yaml
 
-from server.controllers.leader import LEASES
+from server.controllers.lease import LEASES
 from tests.support.chart import DEPLOY, render
 from tests.support.observe import refusals
 from tests.support.waiting import wait_until

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import grpc
 
 from quota.objects.kinds import PODS
-from server.controllers.leader import LEASES
+from server.controllers.lease import LEASES
 from server.rpc.generated import scheduler_pb2
 from tests.support import sidecar as sidecars
 from tests.support.kube_scheduler import Scheduler, scheduler_config

@@ -3,6 +3,7 @@
 import json
 
 from quota.objects.kinds import DEPLOYMENTS, ELASTIC_QUOTAS, FLAVORS, JOBS, NODES, PODS, QUOTA_GROUPS
+from server.gates.marks import GATE
 
 SANDBOX_LABEL = "test.fairweir.io/sandbox"
 QUOTA_PREFIX = "quota.scheduling.koordinator.sh/"
@@ -13,6 +14,8 @@ class SandboxObjects:
 
     def __init__(self, name):
         self.name = self.namespace = self.scheduler_name = name
+        self.gates = False
+        """Whether pods are made with the gate, as the webhook would give it to them."""
         self.node_selector = f"{SANDBOX_LABEL}={name}"
 
     def unique(self, name) -> str:
@@ -53,6 +56,7 @@ class SandboxObjects:
                 "tolerations": [{"key": SANDBOX_LABEL, "value": self.name}],
                 "automountServiceAccountToken": False,
                 "containers": [{"name": "main", "image": "pause", "resources": resources}],
+                **({"schedulingGates": [{"name": GATE}]} if self.gates and "nodeName" not in spec else {}),
                 **spec,
             },
         }

@@ -45,14 +45,14 @@ class Sidecar(Daemon):
     def __init__(self, directory: Path, *flags, env=None):
         self.grpc_port, self.extender_port, self.http_port = free_port(), free_port(), free_port()
         self.address = f"127.0.0.1:{self.grpc_port}"
-        self.extender_url = f"http://127.0.0.1:{self.extender_port}"
+        self.extender_url = None if "--gates" in flags else f"http://127.0.0.1:{self.extender_port}"
         self.http_url = f"http://127.0.0.1:{self.http_port}"
         self.channel = grpc.insecure_channel(self.address, CHANNEL_OPTIONS)
         self.quotas = quota_pb2_grpc.QuotaServiceStub(self.channel)
         self.scheduler = scheduler_pb2_grpc.SchedulerServiceStub(self.channel)
         listeners = [
             f"--listen={self.address}",
-            f"--extender-listen=127.0.0.1:{self.extender_port}",
+            *[f"--extender-listen=127.0.0.1:{self.extender_port}"] * bool(self.extender_url),
             f"--http-listen=127.0.0.1:{self.http_port}",
         ]
         super().__init__(

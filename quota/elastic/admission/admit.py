@@ -237,13 +237,13 @@ def _pool_shortfalls(
     state: QuotaState, group: QuotaInfo, request: Request, ahead: Ahead
 ) -> tuple[Shortfall, ...]:
     nominated = state.reservations.nominated
-    if state.knows_nodes and not nominated.used:
+    if state.needs_room(request) and not nominated.used:
         return ()
     kept = ahead.in_pool()
     return tuple(
         shortfall
         for pool, shortfall in over_capacity(group, request.charge, kept)
-        if pool.capacity and pool in kept.used and pool_binds(state, pool, nominated)
+        if pool.capacity and pool in kept.used and pool_binds(state, request, pool, nominated)
     )
 
 

@@ -93,7 +93,7 @@ def gang_needs(state: QuotaState, gang: GangWorkload) -> Steps[GangNeeds]:
         add_amounts(requests, alike[0].pod.requests.amounts, len(alike))
         usable |= table.usable_by(alike[0])
         yield
-    if not state.knows_nodes:
+    if not state.needs_room(gang):
         pooled = _in_pool(state, gang, requests)
         return GangNeeds(pods=len(gang.members), requests=requests, free=pooled, flavors=gang.flavors)
     packer = _Unreserved(state, gang)

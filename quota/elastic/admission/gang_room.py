@@ -53,7 +53,7 @@ def place_gang(
     state: QuotaState, gang: GangWorkload, ahead: Ahead, avoid: NodeSet, left: Room | None = None
 ) -> Places | None:
     """`left` is for a prediction: the room that its other pods leave."""
-    if not state.knows_nodes:
+    if not state.needs_room(gang):
         return None if pool_lacks(state, gang, ahead.quota) else dict.fromkeys(gang.members, "")
     packer = _FreeRoom(state, gang, ahead, left)
     return (packer.as_nominated() if ~avoid else None) or packer.pack(~avoid)

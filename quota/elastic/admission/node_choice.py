@@ -25,7 +25,7 @@ def find_node(state: QuotaState, request: Request, ahead: Ahead, avoid: NodeSet 
 
     The empty name stands for the pool where nodes are not known, and for a node that only the scheduler can see.
     """
-    if not state.knows_nodes:
+    if not state.needs_room(request):
         return None if pool_lacks(state, request, ahead.quota) else ""
     nodes, table, footprint, own = state.nodes, state.reservations, request.footprint, ahead.own
     usable = nodes.usable_by(request)
@@ -55,7 +55,7 @@ def find_node(state: QuotaState, request: Request, ahead: Ahead, avoid: NodeSet 
 
 def might_find_node(state: QuotaState, request: Request, rank: Rank) -> bool:
     """A quick test that is False only if `find_node` would find none, for any request that ranks no better."""
-    if not state.knows_nodes:
+    if not state.needs_room(request):
         return not pool_lacks(state, request)
     table, usable = state.reservations, state.nodes.usable_by(request)
     if _has_unknown_node(request, usable):
@@ -69,7 +69,7 @@ def might_find_node(state: QuotaState, request: Request, rank: Rank) -> bool:
 
 def lacks_room(state: QuotaState, request: Request) -> bool:
     """Whether it has no room even with nothing reserved."""
-    if not state.knows_nodes:
+    if not state.needs_room(request):
         return bool(pool_lacks(state, request))
     usable = state.nodes.usable_by(request)
     return not (_has_unknown_node(request, usable) or state.room.nodes_for(request.footprint, usable))
@@ -81,9 +81,9 @@ def pool_lacks(state: QuotaState, request: Request, reserved: UsageDelta | None 
     return [pool.resource for pool, _ in lacking if pool.capacity]
 
 
-def pool_binds(state: QuotaState, pool: Account, nominated: UsageDelta) -> bool:
+def pool_binds(state: QuotaState, request: Request, pool: Account, nominated: UsageDelta) -> bool:
     """Where nodes are known it is they that fill up, and the pool is a limit only to keep nominees' room."""
-    return not state.knows_nodes or pool in nominated.used
+    return not state.needs_room(request) or pool in nominated.used
 
 
 def kept_nodes(state: QuotaState, workload: Workload, ahead: Ahead, passed: bool) -> NodeSet:

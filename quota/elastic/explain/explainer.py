@@ -69,6 +69,7 @@ class Explainer:
             path=tuple(each.name for each in group.lineage())[::-1],
             route=_route(info, group),
             scheduler=record.spec.scheduler_name if record else "",
+            in_gate_mode=state.options.gates and bool(record),
             gang=gang,
             flavors=info.flavors if info.is_assigned else (),
         )

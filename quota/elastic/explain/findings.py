@@ -361,6 +361,7 @@ class Findings:
     """From the top-level group down to the pod's."""
     route: Route
     scheduler: str = ""
+    in_gate_mode: bool = False
     shares: tuple[Share, ...] = ()
     """For each exceeded resource, from the top-level group down."""
     holders: tuple[Holder, ...] = ()

@@ -102,6 +102,10 @@ _BY_MARKS_ALONE = (
     "{group} borrows nothing there that this {noun} is guaranteed",
     "move {owner} to another node",
 )
+_NEVER_GATED = (
+    "DaemonSet pods, static pods and those of a namespace that is not enforced are never evicted",
+    "make this {noun} or {owner} smaller, or enforce quota in the namespace of {owner}",
+)
 _BY_SEVERAL_BUDGETS = (
     "Kubernetes evicts no pod that several PodDisruptionBudgets select, as {budgets} do",
     "let only one of {budgets} select the pods of {owner}",
@@ -177,8 +181,10 @@ def _why_and_remedy(blocker: Blocker, found: Findings) -> list[str]:
         templates = _BY_MARKS_ALONE
     elif len(blocker.budgets) > 1:
         templates = _BY_SEVERAL_BUDGETS
+    elif found.in_gate_mode and blocker.protection is Protection.DAEMON:
+        templates = _NEVER_GATED
     names = {"group": blocker.group, "own": found.path[-1], "owner": _owner(blocker), "noun": found.noun}
-    names["preemptor"] = "reclaim" if found.noun == "gang" else "the scheduler"
+    names["preemptor"] = "reclaim" if found.noun == "gang" or found.in_gate_mode else "the scheduler"
     return [
         each.format(**names, budgets=listed(blocker.budgets), resources=listed(resources))
         for each in templates

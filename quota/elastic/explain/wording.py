@@ -47,6 +47,12 @@ _HEADLINES = {
     PodStatus.NO_ROOM: "fits its quota, but no node has room for it",
     PodStatus.FITS: "fits its quota. If it stays pending, see the scheduler's events for it",
 }
+_IN_GATE_MODE = _HEADLINES | {
+    PodStatus.HELD: "has been released, and holds its quota. If it stays pending, see the scheduler's events for it",
+    PodStatus.GATED: "waits for other scheduling gates, and joins the queue once only fairweir's is left",
+    PodStatus.OTHER_SCHEDULER: "was not created with fairweir's gate, so it counts only once it is bound",
+    PodStatus.FITS: "fits its quota",
+}
 _ROUTES = {
     Route.LABEL: "which the pod names",
     Route.NAMESPACE_NAME: "which is named after the pod's namespace",
@@ -89,7 +95,7 @@ def headline(found: Findings) -> str:
         return f"{pod.key} waits with gang {found.gang.key}, which {found.gang.needs.sentence}."
     if found.status is PodStatus.NO_ROOM and (flavors := fitting_only(found)):
         return f"{pod.key} fits its quota only on {flavors}, where no node has room for it."
-    text = _HEADLINES[found.status].format(
+    text = (_IN_GATE_MODE if found.in_gate_mode else _HEADLINES)[found.status].format(
         node=pod.node_name, scheduler=found.scheduler, requests=pod.requests
     )
     return f"{pod.key} {text}."

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
+from itertools import takewhile
 
 from quota.caches import cached
 from quota.elastic.model.charge import Amounts, Charge
@@ -78,6 +79,10 @@ class Flavors:
     def of_node(self, labels: Mapping[str, str]) -> str:
         matching = (it.name for it in self._most_specific if it.node_labels.items() <= labels.items())
         return next(matching, NO_FLAVOR)
+
+    def outranking(self, flavor: str) -> list[Flavor]:
+        """Those that a node has in preference to this one, or to none."""
+        return list(takewhile(lambda each: each.name != flavor, self._most_specific))
 
     def divided_part(self, requests: ResourceList) -> Amounts:
         return _divided_part(self, requests) if self.by_name else {}

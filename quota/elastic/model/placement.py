@@ -53,6 +53,16 @@ class Placement(Record, cache_hash=True):
     awaited_claims: tuple[str, ...] = ()
     """The PersistentVolumeClaims that must exist, or be bound, before any node will do."""
 
+    def allows(self, labels: Mapping[str, str]) -> bool:
+        """Whether a node with these labels might be selected, given the right other ones."""
+        terms = self.required.node_selector_terms if self.required else ()
+        return all(self.node_selector.get(key, value) == value for key, value in labels.items()) and (
+            not terms
+            or any(
+                all(it.matches(labels) for it in term.match_expressions if it.key in labels) for term in terms
+            )
+        )
+
     def tolerates(self, taint: Taint) -> bool:
         return taint.effect == "PreferNoSchedule" or any(
             each.effect in ("", taint.effect) and each.key in ("", taint.key) and _accepts(each, taint.value)

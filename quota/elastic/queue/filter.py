@@ -132,6 +132,8 @@ class Filter:
         verdict = admit(state, workload, exact=exact, is_queued=is_queued, avoid=queue.unoffered_nodes)
         if verdict.node is not None or not verdict.decision.fits or verdict.tier is Tier.CRITICAL:
             return verdict
+        if not state.needs_room(verdict.choice or workload):
+            return verdict
         nodes, pod = state.nodes, workload.pod
         suiting = nodes.suiting(pod.requests, pod.placement) & nodes.of_flavor(
             (verdict.choice or workload).flavor
@@ -152,7 +154,7 @@ class Filter:
         if (own and own.kind is not Kind.HEAD) or not (own or state.knows_nodes):
             return
         workload, node = Workload.of(info, state.now), verdict.node
-        if verdict.rank is None:
+        if verdict.rank is None and node is None:
             node = find_node(state, workload, Ahead(state, workload, Tier.WITHIN_RUNTIME))
         tier = Tier.WITHIN_RUNTIME if verdict.rank is None else verdict.tier
         self._table.put(Reservation(workload, Kind.HOLD, tier, node or ""))

@@ -140,7 +140,7 @@ class Heads:
             since = min(state.now, old.since if old else NOT_RESERVING)
         head = Reservation(workload, Kind.HEAD, tier, since=since, leads_group=True, is_overdue=is_overdue)
         has_quota = verdict.rank and not over_max(state.groups[workload.group], workload.charge)
-        if options.queue and state.knows_nodes and has_quota:
+        if options.queue and state.needs_room(workload) and has_quota:
             self._nodes.give(head, old)
         return head
 
@@ -151,7 +151,7 @@ class Heads:
         state = self._state
         if request.charge.is_open and isinstance(request, Workload):
             return any(self._can_drain(each, services_stay) for each in choices(state, request))
-        if state.knows_nodes and not (
+        if state.needs_room(request) and not (
             state.gang_review.workloads.could_drain(request, services_stay)
             if isinstance(request, GangWorkload)
             else state.nodes.clearable_for(request, services_stay)

@@ -72,6 +72,8 @@ class Turns:
         return min((each.earliest for each in timers if each.times), default=math.inf)
 
     def reservation_changed(self, old: Reservation | None, new: Reservation | None) -> None:
+        if self._state.options.gates:
+            return  # A turn is used by releasing the pod, which needs no wake-up and cannot be missed.
         if new and new.kind is Kind.HEAD and self._is_suspect(new.workload.uid):
             self._suspects.watch(new.workload.info, TURN_TIME)
         if new and new.is_ready:
@@ -243,7 +245,7 @@ class Turns:
         self._count_miss(uid, Shape.of(info)._replace(reserves_from=0))
         attempts = self._attempts.get(uid)
         backoff = self._after(info.backoff, ends_at_filter=not (attempts and attempts.was_held))
-        if state.options.in_cluster:
+        if state.options.in_cluster and not state.options.gates:
             self._attempts[uid] = _Attempts()
             self._wake_ups.park(uid)
         else:

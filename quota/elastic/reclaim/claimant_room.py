@@ -31,7 +31,7 @@ class ClaimantRoom:
     def find(self, now: bool = False) -> str | None:
         """A node with room once the leaving pods have gone, or `now`. The empty name where no nodes are known."""
         nodes, claimant = self._state.nodes, self._claimant
-        if not self._state.knows_nodes:
+        if not self._state.needs_room(claimant):
             return ""
         roomy = self.room(now).nodes_for(claimant.footprint, nodes.usable_by(claimant))
         return next((node for node in nodes.names(roomy) if not self.lack(node, now)), None)

@@ -64,7 +64,7 @@ class _Freed(_Projected):
 
 def free_places(round_: Round, gang: GangWorkload, room: ClaimantRoom, now: bool = False) -> Places | None:
     """Where the members fit with no further victim: once the leaving pods have gone, or `now`."""
-    if not round_.state.knows_nodes:
+    if not round_.state.needs_room(gang):
         return dict.fromkeys(gang.members, "")
     return _Projected(round_, gang, room, now).pack()
 

@@ -1,4 +1,4 @@
-"""Evictions that let one pod or gang run, bring one group back under its max, or take back a partly bound gang."""
+"""Evictions that let one pod or gang run, bring one group back under its max, or take back a start that has failed."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ class Cause(enum.Enum):
     PREEMPTED = "preempted"
     OVER_MAX = "over_max"
     PARTIAL_GANG = "partial_gang"
+    NOT_BOUND = "not_bound"
 
 
 class Protection(enum.Enum):
@@ -73,7 +74,7 @@ class Victim:
 class Plan:
     group: str
     claimant: QuotaPod | None
-    """Of a gang, its first member. None where the plan is for the group's use above its max, or takes a gang back."""
+    """Of a gang, its first member. None where the plan is for the group's use above its max, or takes a start back."""
     node: str
     resources: tuple[str, ...]
     """What is lacking."""

@@ -255,7 +255,7 @@ class Planner:
         lost = Counter[str]() if now else projection.lost
         lack = quota_lack(group, charge, state.options, change, lost if now else projection.off_the_pool)
         for pool, short in over_capacity(group, charge, change, lost):
-            if pool_binds(state, pool, projection.nominated):
+            if pool_binds(state, workload, pool, projection.nominated):
                 lack[pool] = short.used + short.requested - short.limit
         return lack
 

@@ -79,7 +79,8 @@ class Reclaimer:
         if plan.gang and plan.claimant is None:
             self.queue.turns.back_off_gang(plan.gang)
         for victim in plan.victims:
-            self.evicted.add(victim.pod.uid)
+            if victim.pod.node_name:
+                self.evicted.add(victim.pod.uid)
             state.pods.moves.note(victim.pod)
             if info := state.pods.infos.get(victim.pod.uid):
                 state.gangs.note_evicted(info, True)
@@ -121,7 +122,8 @@ class Reclaimer:
             )
             return
         if plan.claimant is None:
-            self.blocked[plan.group] = retry_at - self.after, retry_at
+            if plan.resources:
+                self.blocked[plan.group] = retry_at - self.after, retry_at
             return
         uid = plan.claimant.uid
         for each in plan.members or [uid]:
@@ -278,7 +280,7 @@ class ReclaimRound:
 
     def _may_claim(self, request: Request) -> bool:
         state = self._state
-        if state.knows_nodes and not state.nodes.usable_by(request):
+        if state.needs_room(request) and not state.nodes.usable_by(request):
             return False
         return self._planner.may_claim(request)
 

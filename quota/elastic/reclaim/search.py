@@ -73,7 +73,7 @@ class Search:
         """Search by each right that the claimant has, in turn.
 
         A claimant that has quota leaves its own group's lower priorities to the scheduler's preemption. But that
-        neither serves a gang nor breaks one, so there it falls to reclaim, as a last resort.
+        neither serves a gang or a gated pod, nor breaks a gang, so there it falls to reclaim, as a last resort.
         """
         yield
         if self._preempts:
@@ -87,7 +87,7 @@ class Search:
         is_for_gangs = self._pod.gang or any(
             each.started and each.group == self._group.name for each in gangs
         )
-        if outranks and self._pod.may_preempt and is_for_gangs:
+        if outranks and self._pod.may_preempt and (is_for_gangs or self._round.state.options.gates):
             self._preempts = True
             yield
 

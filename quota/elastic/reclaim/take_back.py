@@ -1,8 +1,12 @@
-"""A gang that stays partly bound holds GPUs that do no work. Its bound members are evicted, so that it waits whole."""
+"""A gang that stays partly bound holds GPUs that do no work. Its members are evicted, so that it waits whole.
+
+In gate mode, so does a released pod that stays unbound. Nothing can gate it again, but its replacement will be gated.
+"""
 
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable
 
 from quota.elastic.model.pod import PodInfo, PodState
 from quota.elastic.reclaim.budgets import Budgets
@@ -20,15 +24,41 @@ def plan_take_back(state: QuotaState, budgets: Budgets) -> Plan | None:
         if it.take_back_at <= state.now and not is_spared(state, it)
     ]
     for gang in sorted(due, key=lambda each: (each.take_back_at, each.key)):
-        bound = to_take_back(gang)
-        if gang.key in state.gangs.stale or not bound or budgets_against(bound, budgets):
-            continue
-        victims = tuple(
-            Victim(info.pod, info.group, Cause.PARTIAL_GANG, grace_of(state, info.pod)) for info in bound
-        )
-        free_at = state.now + max(victim.grace_period for victim in victims)
-        return Plan(gang.group, None, "", (), victims, (), free_at, gang=gang.key)
+        if plan := _for_gang(state, gang, budgets):
+            return plan
     return None
+
+
+def plan_for_unbound(state: QuotaState, overdue: Iterable[PodInfo], budgets: Budgets) -> Plan | None:
+    """For the first of these released pods that a controller will replace, or that its gang cannot do without."""
+    for info in overdue:
+        gang, owner = state.gangs.of(info.pod), info.pod.owner
+        if gang and gang.minimum and not gang.is_finishing and _is_short_without_unbound(gang):
+            if plan := _for_gang(state, gang, budgets):
+                return plan
+        elif owner and owner.controller:
+            return _plan(state, [info], Cause.NOT_BOUND)
+    return None
+
+
+def _is_short_without_unbound(gang: GangInfo) -> bool:
+    """And some of it is bound. With none, only the pods that will be replaced go."""
+    unbound = [each for each in gang.started.values() if each.state is PodState.HELD]
+    return len(unbound) < len(gang.started) and not gang.can_spare(unbound)
+
+
+def _for_gang(state: QuotaState, gang: GangInfo, budgets: Budgets) -> Plan | None:
+    bound = to_take_back(gang)
+    if gang.key in state.gangs.stale or not bound or budgets_against(bound, budgets):
+        return None
+    released = [each for each in gang.started.values() if each.state is PodState.HELD and state.options.gates]
+    return _plan(state, released + bound, Cause.PARTIAL_GANG, gang.key)
+
+
+def _plan(state: QuotaState, pods: list[PodInfo], cause: Cause, gang: str = "") -> Plan:
+    victims = tuple(Victim(info.pod, info.group, cause, grace_of(state, info.pod)) for info in pods)
+    free_at = state.now + max(victim.grace_period for victim in victims)
+    return Plan(pods[0].group, None, "", (), victims, (), free_at, gang=gang)
 
 
 def is_spared(state: QuotaState, gang: GangInfo) -> bool:

@@ -11,6 +11,7 @@ from quota.elastic.model.placement import Placement
 from quota.elastic.model.pod import PodInfo, PodState, QuotaPod
 from quota.elastic.nodes.amount_index import NodeSet
 from quota.elastic.nodes.table import NodeTable
+from quota.elastic.state.unseen_nodes import UnseenNodes
 from quota.resources import ResourceList
 
 _POOL = "(any)"
@@ -32,8 +33,8 @@ class _Alike:
 class FlavorOptions:
     """Alike pods are looked at again only if a node that they watch changes, or one of a flavor that they lack."""
 
-    def __init__(self, nodes: NodeTable, in_cluster: bool) -> None:
-        self._nodes, self._in_cluster = nodes, in_cluster
+    def __init__(self, nodes: NodeTable, in_cluster: bool, unseen: UnseenNodes) -> None:
+        self._nodes, self._in_cluster, self._unseen = nodes, in_cluster, unseen
         self.flavors, self._turn = Flavors(), 0
         self._sets: dict[_Key, _Alike] = {}
         self._watching: dict[tuple[str, str], set[_Alike]] = {}
@@ -76,7 +77,8 @@ class FlavorOptions:
     def node_changed(self, name: str, affects_all: bool) -> list[PodInfo]:
         """Returns the waiting pods whose flavors have changed."""
         node = self._nodes.nodes.get(name)
-        if affects_all or len(self._nodes.nodes) <= 1:
+        growing = self._unseen.growing
+        if affects_all or len(self._nodes.nodes) <= 1 or (growing and (not node or node.flavor in growing)):
             return self._look_again(self._sets.values())
         watched = [(each, name) for each in (*self.flavors.by_name, NO_FLAVOR)]
         stale = {alike for each in watched for alike in self._watching.get(each, ())}
@@ -119,21 +121,27 @@ class FlavorOptions:
         return next(self._nodes.names(among >> skipped << skipped), "")
 
     def _witnesses(self, pod: QuotaPod) -> tuple[tuple[str, str], ...]:
-        """With no nodes there is a pool of each flavor, and only the pod's selector rules any out."""
+        """With no nodes there is a pool of each flavor, and only the pod's selector and affinity rule any out."""
         nodes, by_name = self._nodes, self.flavors.by_name
         if self._in_cluster or nodes.nodes:
             # The scheduler may use a node that is out of service here, such as one outside --node-selector.
             suiting = nodes.suiting(pod.requests, pod.placement) & nodes.of_flavor(pod.flavor or None)
             accepting = nodes.accepting(pod) or suiting & nodes.ready
             return tuple(
-                [(each, self._one_of(accepting & nodes.of_flavor(each))) for each in (*by_name, NO_FLAVOR)]
+                [
+                    (
+                        each,
+                        self._one_of(accepting & nodes.of_flavor(each))
+                        or _POOL * self._unseen.may_get_node(pod, each),
+                    )
+                    for each in (*by_name, NO_FLAVOR)
+                ]
             )
-        selector = pod.placement.node_selector if pod.placement else {}
         return tuple(
             (name, _POOL)
             for name, flavor in by_name.items()
             if pod.flavor in ("", name)
-            and all(selector.get(key, value) == value for key, value in flavor.node_labels.items())
+            and (pod.placement is None or pod.placement.allows(flavor.node_labels))
         )
 
 

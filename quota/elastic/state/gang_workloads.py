@@ -168,7 +168,7 @@ class GangWorkloads:
             # It is kept, so it has only the figures that do not change as pods come and go.
             limits = tuple([replace(each, used=0) for each in refusal.outgrown])
             return replace(refusal, shortfalls=limits, outgrown=limits, gang=workload.key)
-        if self.could_drain(workload):
+        if not state.needs_room(workload) or self.could_drain(workload):
             return None
         within = f" with one value of {workload.topology}" * bool(workload.topology)
         detail = f"even if they were empty, the nodes{within} could not hold all of its pods"

@@ -30,6 +30,7 @@ from quota.elastic.state.membership import Membership
 from quota.elastic.state.moves import RecentMoves
 from quota.elastic.state.placeable import Placeable
 from quota.elastic.state.terms import Terms
+from quota.elastic.state.unseen_nodes import UnseenNodes
 
 _PENDING, _BOUND = PodState.PENDING, PodState.BOUND
 _NO_CHARGE = Charge({})
@@ -60,7 +61,10 @@ class PodCache:
         """When each terminating pod on a node that is not ready stops counting."""
         self.terms = Terms(self._in_namespaces)
         self._placeable = Placeable(nodes) if options.in_cluster else None
-        self.flavor_options = FlavorOptions(nodes, options.in_cluster)
+        self.unseen_nodes = UnseenNodes(nodes, options.gates)
+        self.flavor_options = FlavorOptions(nodes, options.in_cluster, self.unseen_nodes)
+        self._outside = 0
+        """The nodes that were last seen to be ready, but out of service."""
         self._by_namespace: dict[str, dict[str, dict[str, PodInfo]]] = {}
         """Then by the group that they name. Pods that agree on both are always in one group."""
         self._namespaces_naming: dict[str, set[str]] = {}
@@ -181,9 +185,9 @@ class PodCache:
         """Ask again which of these pods are demand, after a max or the nodes changed."""
         for info in infos:
             if info.state is _PENDING:
-                was_demand = info.is_demand
+                was_demand, had_unknown_node = info.is_demand, info.has_unknown_node
                 self._settle_demand(info, self._groups[info.group])
-                if info.is_demand != was_demand:
+                if info.is_demand != was_demand or info.has_unknown_node != had_unknown_node:
                     self._on_change(info, info.group, info.charge, _PENDING if was_demand else None, "")
 
     def follow_node(self, name: str, checks_changed: bool) -> None:
@@ -201,6 +205,11 @@ class PodCache:
             self.recount_demand(
                 placeable.all_changed() if checks_changed else placeable.node_changed(name, node)
             )
+        if self.unseen_nodes.matter and self._outside != (
+            outside := self._nodes.ready & ~self._nodes.in_service
+        ):
+            self._outside = outside
+            self.recount_demand(list(self.pending.values()))
 
     @contextmanager
     def rehoming(self, group: QuotaInfo) -> Iterator[None]:
@@ -331,6 +340,8 @@ class PodCache:
 
     def _settle_demand(self, info: PodInfo, group: QuotaInfo) -> None:
         pod = info.pod
+        if self.unseen_nodes.matter and info.state is _PENDING:
+            info.has_unknown_node = self.unseen_nodes.may_take(pod, info.flavors)
         is_demand = info.state is not _PENDING or (
             info.membership_refusal is None
             and is_to_be_placed(pod)

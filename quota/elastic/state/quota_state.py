@@ -14,7 +14,7 @@ from quota.elastic.model.node import NodeInfo
 from quota.elastic.model.options import Options, schedules
 from quota.elastic.model.pod import PodInfo, PodState, QuotaPod, charge_of
 from quota.elastic.model.spec import DEFAULT, QuotaSpec, resources_named
-from quota.elastic.model.workload import GangWorkload, Workload
+from quota.elastic.model.workload import GangWorkload, LeastRequest, Request, Workload
 from quota.elastic.nodes.room import Room
 from quota.elastic.nodes.table import NodeTable
 from quota.elastic.sharing.quota_info import QuotaInfo
@@ -95,6 +95,20 @@ class QuotaState:
         """Without nodes there is one pool, and any room in it will do."""
         return self.options.in_cluster or bool(self.nodes.nodes)
 
+    def needs_room(self, request: Request) -> bool:
+        """Whether it can start only on a known node that has room. Otherwise any room in the pool will do."""
+        if not self.options.gates:
+            return self.knows_nodes
+        if isinstance(request, LeastRequest):
+            return not request.has_unknown_node
+        if isinstance(request, GangWorkload):
+            return all(self.needs_room(alike[0]) for alike in request.kinds)
+        return not (
+            isinstance(request, Workload)
+            and request.shape.has_unknown_node
+            and self.pods.unseen_nodes.may_take(request.pod, request.flavors or request.info.flavors)
+        )
+
     def put_quota(self, spec: QuotaSpec, spec_error: str = "") -> None:
         """Add or replace a group. With a `spec_error` it stands apart, and its pods wait for that reason."""
         old = self.tree.spec(spec.name)
@@ -126,6 +140,7 @@ class QuotaState:
         if flavors.is_the_same_as(self.flavors):
             return
         self.flavors = flavors
+        self.pods.unseen_nodes.follow(flavors, self.stated_capacity is not None)
         moved = self.tree.set_flavors(flavors)
         changed = [it for it in self.nodes.nodes.values() if it.flavor != flavors.of_node(it.labels)]
         for node in changed:
@@ -152,6 +167,7 @@ class QuotaState:
 
     def set_capacity(self, total: ResourceList) -> None:
         self.stated_capacity = total
+        self.pods.unseen_nodes.follow(self.flavors, is_capacity_stated=True)
         if self.flavors.by_name:
             self.set_flavors(self.flavors.by_name.values())
         self._follow_nodes()

@@ -14,7 +14,7 @@ from server.app.address import Address
 from server.app.listeners import Listeners
 from server.app.serve import cluster_state, serving
 from server.cluster.client import ApiError, path_of
-from server.controllers.leader import LEASES
+from server.controllers.lease import LEASES
 from server.service.scheduling import Scheduling
 from server.service.settings import LeaseSettings, Settings
 from server.service.state import UnavailableError

@@ -1,0 +1,1 @@
+"""Gate mode: the second consumer of the admission pass, for a scheduler that asks nothing."""

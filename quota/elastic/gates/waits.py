@@ -1,0 +1,35 @@
+"""Why a gated pod waits, in one line that changes only when the cause does."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from quota.elastic.model.decision import Decision
+from quota.elastic.model.pod import PodInfo
+from quota.elastic.queue.filter import Filter
+from quota.elastic.state.quota_state import QuotaState
+
+
+class Wait(NamedTuple):
+    decision: Decision
+    """It is yes where the pod lacks only a node."""
+    message: str
+
+
+def why_gated(state: QuotaState, filter_: Filter, info: PodInfo) -> Wait | None:
+    """None for a pod that is about to be released."""
+    verdict = filter_.decide(info)
+    decision, own = verdict.decision, state.reservations.by_uid.get(info.pod.uid)
+    if own and own.is_ready:
+        return None
+    if own and own.kind.is_nomination:
+        return Wait(decision, "the pods that are evicted to make room for it have yet to end")
+    if not decision.fits:
+        return Wait(decision, decision.message)
+    if info.backoff and info.backoff.until is not None:
+        return Wait(decision, "its last release failed, or that of a pod like it, and it backs off")
+    if not info.is_demand:
+        return Wait(decision, "no node accepts this pod; `fairweir explain` says why")
+    if verdict.node is None:
+        return Wait(decision, f"quota group {info.group} has quota for this pod, but no node has room for it")
+    return None

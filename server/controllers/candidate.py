@@ -1,0 +1,67 @@
+"""Takes and renews a Lease of fairweir's own. `Leader` then reads it as it would a scheduler's."""
+
+from __future__ import annotations
+
+import logging
+import time
+from datetime import UTC, datetime
+
+from quota.objects.decode import decode
+from server.cluster.client import ApiClient, ApiError, path_of
+from server.controllers.lease import LEASES, Claim, Lease
+from server.service.settings import LeaseSettings
+
+log = logging.getLogger(__name__)
+
+_TERM = 10
+_RENEW_AFTER = 2.0
+_TIMEOUT = 3.0
+
+
+class Candidate:
+    def __init__(self, client: ApiClient, settings: LeaseSettings) -> None:
+        self._client, self._settings = client, settings
+        self._seen: Lease | None = None
+        self._since = 0.0
+        """When the claim was first seen as it is now."""
+        self._failure = ""
+
+    async def campaign(self, lease: Lease) -> None:
+        """Call it with the Lease as it has just been read. One that does not exist has no resourceVersion."""
+        now, claim, identity = time.monotonic(), lease.spec, self._settings.identity
+        was_deleted = self._seen is not None and not lease.metadata.resource_version
+        if self._seen is None or claim != self._seen.spec:
+            self._since = now
+        self._seen = lease if lease.metadata.resource_version or was_deleted else None
+        if claim.holder_identity == identity:
+            wait = _RENEW_AFTER
+        else:
+            # The holder of a Lease that was deleted may not have noticed yet.
+            wait = claim.lease_duration_seconds if claim.holder_identity else _TERM * was_deleted
+        if now >= self._since + wait:
+            await self._write(lease, identity)
+
+    async def resign(self) -> None:
+        """Call it once nothing more is written. The next leader then need not wait for the term to end."""
+        if self._seen and self._seen.spec.holder_identity == self._settings.identity:
+            await self._write(self._seen, "")
+
+    async def _write(self, lease: Lease, holder: str) -> None:
+        namespace, name, version = (
+            self._settings.namespace,
+            self._settings.name,
+            lease.metadata.resource_version,
+        )
+        renewed = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        claim = Claim(holder_identity=holder, lease_duration_seconds=_TERM, renew_time=renewed)
+        body = {"metadata": {"name": name, "resourceVersion": version}, "spec": claim}
+        method, path = (
+            ("PUT", path_of(LEASES, namespace, name)) if version else ("POST", path_of(LEASES, namespace))
+        )
+        try:
+            reply = await self._client.request(method, path, body, timeout=_TIMEOUT, on_standby=True)
+            self._seen, self._since, self._failure = decode(reply, Lease), time.monotonic(), ""
+        except ApiError as error:
+            if error.status != 409 and self._failure != error.reason:
+                self._failure = error.reason
+                log.warning("cannot write the Lease", extra={"fields": {"error": str(error)}})

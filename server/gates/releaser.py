@@ -1,0 +1,111 @@
+"""Releases the pods whose turn has come."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Coroutine, Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from quota.elastic.engine import Release
+from quota.objects import Pod
+from quota.objects.kinds import PODS
+from server.controllers.events import Events
+from server.gates.patches import nominating, releasing
+from server.gates.writes import GatedPod, Outcome
+from server.service import clock
+from server.service.state import Cluster, State
+
+_AT_ONCE = 32
+"""Workloads that are being released, and also writes under way."""
+_TICK = 0.25
+
+
+class Releaser:
+    def __init__(self, state: State, cluster: Cluster, events: Events) -> None:
+        self._state, self._releases, self._cluster, self._events = (
+            state,
+            state.engine.releases,
+            cluster,
+            events,
+        )
+        self._busy, self._writing = 0, asyncio.Semaphore(_AT_ONCE)
+        self._due = asyncio.Event()
+        cluster.cache.subscribe(PODS, self._on_pod)
+
+    def wake(self) -> None:
+        self._due.set()
+
+    async def run(self) -> None:
+        state = self._state
+        async with asyncio.TaskGroup() as tasks:
+            while True:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_TICK):
+                        await self._due.wait()
+                self._due.clear()
+                if state.inactive() or self._busy > _AT_ONCE // 2:
+                    continue
+                state.engine.set_time(clock.now())
+                start, store = time.perf_counter(), self._cluster.cache.held(PODS)
+                taken = self._releases.take(_AT_ONCE - self._busy)
+                for workload in taken:
+                    seconds = (time.perf_counter() - start) / len(taken) / len(workload)
+                    records = [store.get(each.pod.namespace, each.pod.name) for each in workload]
+                    self._busy += 1
+                    tasks.create_task(self._release(workload, records, seconds))
+
+    async def _release(self, workload: Sequence[Release], records: list[Pod | None], seconds: float) -> None:
+        """A gang's members are all nominated to their nodes before the first is released."""
+        state, client = self._state, self._cluster.client
+        pods = {
+            each: GatedPod(state, client, record)
+            for each, record in zip(workload, records, strict=True)
+            if record
+        }
+        outcomes = await self._all(
+            pod.patch(nominating(each.planned_node), of_status=True)
+            for each, pod in pods.items()
+            if each.planned_node != pod.record.status.nominated_node_name
+        )
+        if len(pods) == len(workload) and set(outcomes) <= {Outcome.DONE}:
+            outcomes = await self._all(pod.patch(releasing(pod.record, each)) for each, pod in pods.items())
+        else:
+            outcomes = [Outcome.REFUSED if Outcome.REFUSED in outcomes else Outcome.OUTDATED] * len(workload)
+        for each, outcome in zip(workload, outcomes, strict=True):
+            if outcome is Outcome.DONE:
+                state.journal.decided("reserve", each.pod, each.decision, seconds)
+                state.journal.releases += 1
+            else:
+                self._give_back(each, pods.get(each), outcome)
+        self._busy -= 1
+        self.wake()
+
+    async def _all(self, writes: Iterable[Coroutine[Any, Any, Outcome]]) -> list[Outcome]:
+        async def in_turn(write: Coroutine[Any, Any, Outcome]) -> Outcome:
+            async with self._writing:
+                return await write
+
+        some = list(map(in_turn, writes))
+        return list(await asyncio.gather(*some)) if some[1:] else [await each for each in some]
+
+    def _give_back(self, release: Release, gated: GatedPod | None, outcome: Outcome) -> None:
+        pod = release.pod
+        self._releases.give_back(pod.uid, backs_off=outcome is Outcome.REFUSED)
+        self._state.changed.set()
+        if outcome is Outcome.REFUSED and gated and gated.error:
+            message = f"could not be released, and leaves the queue for a while: {gated.error}"
+            self._events.record(
+                PODS,
+                pod.namespace,
+                pod.name,
+                pod.uid,
+                type_="Warning",
+                reason="ReleaseRefused",
+                message=message,
+            )
+
+    def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
+        if new is None or not new.spec.node_name or not (old and old.spec.node_name):
+            self.wake()
