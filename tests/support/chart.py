@@ -53,9 +53,9 @@ class Release:
         return yaml.safe_load(text)
 
     def sidecar_rules(self, kind="ClusterRole") -> list[dict]:
-        """Its Role is for the Lease, and its ClusterRole for the rest."""
-        (role,) = (obj for obj in self.all(kind) if obj["metadata"]["name"].endswith(".sidecar"))
-        return role["rules"]
+        """Its Roles are for the Lease and the webhooks' Secret, and its ClusterRoles for the rest."""
+        roles = (obj for obj in self.all(kind) if obj["metadata"]["name"].endswith((".sidecar", ".webhooks")))
+        return [rule for role in roles for rule in role["rules"]]
 
 
 def render(kube_version="v1.34.3-vendor.1", **values) -> Release:

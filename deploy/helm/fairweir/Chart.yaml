@@ -1,6 +1,6 @@
 apiVersion: v2
 name: fairweir
-description: Elastic, hierarchical quota for Kubernetes, beside a stock kube-scheduler
+description: Elastic, hierarchical quota for Kubernetes, with scheduling gates or beside a stock kube-scheduler
 type: application
 version: 0.1.0
 appVersion: 0.1.0

@@ -15,6 +15,7 @@ serve:
   # Only these namespaces may name the system group, which has no ceiling.
   systemNamespace: [kube-system]
 
+# In gate mode this counts only with gates.keepScheduler, for the pods that name that scheduler.
 scheduler:
   profile:
     # Above 100 nodes the default is to score a sample, which may miss the node that is half full.

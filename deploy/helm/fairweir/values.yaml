@@ -6,6 +6,20 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
+# extender: a second scheduler asks fairweir about the pods that name it.
+# gates: new pods in the namespaces of admissionPolicy.namespaceSelector wait behind a scheduling gate, for any scheduler.
+mode: extender
+# These count only in gate mode.
+gates:
+  # What adds the gate: webhook, or policy for a MutatingAdmissionPolicy, which works while fairweir is down.
+  addWith: webhook
+  # Turn on the admission policy below, whatever admissionPolicy.enabled says. Without it a tenant can remove the gate.
+  admissionPolicy: true
+  # Run the scheduler too, with no extender, for pods that name it. It takes the place of scheduler.install.
+  keepScheduler: false
+# Refuse quota edits that add a violation, with a webhook. In gate mode it is always on.
+reviewQuotas: false
+
 # Pods ask for this scheduler in spec.schedulerName. Give each release its own.
 schedulerName: fairweir
 replicas: 2
@@ -20,9 +34,10 @@ flowSchemas: true
 # Let every pod through, write nothing, and report what would be refused. It implies failOpen and overrides bind.
 shadow: false
 # While the sidecar is down: false makes pods wait, true lets them bind unchecked.
+# While gate mode's webhook is down: false refuses new pods, true lets them run unchecked.
 failOpen: false
 # Check quota again as each pod is bound, so that no group passes its max across a restart or a failover.
-# It costs about 30% of throughput, and guarantees nothing with failOpen.
+# It costs about 30% of throughput, and guarantees nothing with failOpen. Gate mode ignores it.
 bind: false
 
 # Each is the flag of `fairweir serve` with that name.
@@ -38,7 +53,7 @@ serve:
   maxGrace: 10m
   # The pods of each such workload start together or not at all. Such as [Job, JobSet]: see docs/gang-keys.md.
   gangKinds: []
-  # How long a gang may be partly bound before its pods are evicted, even with reclaim off.
+  # How long a gang may be partly bound, or a released pod unbound, before it is evicted, even with reclaim off.
   startTimeout: 10m
   evictionRate: 60
   holdTime: 30s
@@ -69,12 +84,13 @@ extraArgs: []
 resources:
   requests: {cpu: 500m, memory: 256Mi}
 
-# All but metrics are on loopback.
+# All but metrics and webhook are on loopback.
 ports:
   grpc: 50051
   extender: 8888
   page: 8080
   metrics: 9090
+  webhook: 9443
 
 scheduler:
   # False runs only the sidecar, beside the cluster's own scheduler: see deploy/own-scheduler.
@@ -91,10 +107,11 @@ scheduler:
   resources:
     requests: {cpu: 200m, memory: 256Mi}
 
-# Refuse pods that would bypass this scheduler, and freeze a bound pod's quota labels and gang annotations.
+# Refuse pods that would bypass quota, and freeze an admitted pod's quota labels and gang annotations.
 admissionPolicy:
   enabled: false
   # Empty: the namespaces labelled fairweir.io/enforce=true. The release's own and system namespaces never match.
+  # In gate mode these are also the namespaces whose pods are gated, with or without the policy.
   namespaceSelector: {}
   # Also refuse a new pod whose required anti-affinity reaches other namespaces, and so could keep their pods off nodes.
   confineAntiAffinity: false

@@ -27,12 +27,23 @@ labels:
   {{- include "fairweir.labels" . | nindent 2 }}
 {{- end }}
 
-{{- define "fairweir.leaseNamespace" -}}
-{{ ternary .Release.Namespace "kube-system" .Values.scheduler.install }}
+{{/* Of the Service and of its certificate's Secret. */}}
+{{- define "fairweir.webhookName" -}}
+{{ include "fairweir.name" . | trunc 55 | trimSuffix "-" }}-webhook
 {{- end }}
 
+{{- define "fairweir.leaseNamespace" -}}
+{{ include "fairweir.onControlPlane" . | empty | ternary .Release.Namespace "kube-system" }}
+{{- end }}
+
+{{/* The scheduler's. */}}
 {{- define "fairweir.leaseName" -}}
-{{ ternary .Values.schedulerName "kube-scheduler" .Values.scheduler.install }}
+{{ include "fairweir.onControlPlane" . | empty | ternary .Values.schedulerName "kube-scheduler" }}
+{{- end }}
+
+{{/* fairweir's own, in gate mode. */}}
+{{- define "fairweir.gatesLeaseName" -}}
+{{ include "fairweir.name" . }}-gates
 {{- end }}
 
 {{/* YAML reads a bare on or off as a boolean. */}}
@@ -47,7 +58,7 @@ labels:
 {{- end }}
 
 {{- define "fairweir.binds" -}}
-{{ if and .Values.bind (not .Values.shadow) }}true{{ end }}
+{{ if and .Values.bind (not .Values.shadow) (not (include "fairweir.gates" .)) }}true{{ end }}
 {{- end }}
 
 {{- define "fairweir.bindWarning" -}}

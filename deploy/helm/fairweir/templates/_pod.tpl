@@ -1,4 +1,4 @@
-{{/* The pod: the sidecar and, unless the cluster's own is used, kube-scheduler. */}}
+{{/* The pod: fairweir and, unless the cluster's own is used, kube-scheduler. */}}
 
 {{- define "fairweir.pod" -}}
 metadata:
@@ -6,17 +6,13 @@ metadata:
     {{- merge (include "fairweir.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 4 }}
   annotations:
     {{- $own := dict "kubectl.kubernetes.io/default-container" "fairweir" }}
+    {{- if or (include "fairweir.runsScheduler" .) (include "fairweir.onControlPlane" .) }}
     {{- $_ := set $own "checksum/scheduler-config" (include "fairweir.schedulerConfig" . | sha256sum) }}
+    {{- end }}
     {{- merge $own .Values.podAnnotations | toYaml | nindent 4 }}
 spec:
   serviceAccountName: {{ include "fairweir.name" . }}
-  # A Service's variables could be taken for fairweir's own FAIRWEIR_ settings.
-  enableServiceLinks: false
-  securityContext:
-    runAsNonRoot: true
-    runAsUser: 65532
-    runAsGroup: 65532
-    seccompProfile: {type: RuntimeDefault}
+  {{- include "fairweir.podBasics" . | nindent 2 }}
   {{- range $field := list "priorityClassName" "imagePullSecrets" "nodeSelector" "tolerations" "affinity" }}
   {{- with get $.Values $field }}
   {{ $field }}: {{ toJson . }}
@@ -24,12 +20,14 @@ spec:
   {{- end }}
   containers:
     - {{ include "fairweir.sidecar" . | indent 6 | trim }}
-  {{- if .Values.scheduler.install }}
+  {{- if include "fairweir.runsScheduler" . }}
     - {{ include "fairweir.scheduler" . | indent 6 | trim }}
   volumes:
     - name: scheduler-config
       configMap:
         name: {{ include "fairweir.name" . }}
+  {{- end }}
+  {{- if not (include "fairweir.onControlPlane" .) }}
   topologySpreadConstraints:
     {{- range $key, $otherwise := dict "kubernetes.io/hostname" "DoNotSchedule" "topology.kubernetes.io/zone" "ScheduleAnyway" }}
     - topologyKey: {{ $key }}
@@ -46,6 +44,22 @@ spec:
   # It shares loopback and a host name with the node's kube-scheduler.
   hostNetwork: true
   {{- end }}
+{{- end }}
+
+{{- define "fairweir.podBasics" -}}
+# A Service's variables could be taken for fairweir's own FAIRWEIR_ settings.
+enableServiceLinks: false
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+{{- end }}
+
+{{- define "fairweir.image" -}}
+{{- $repository := required "set image.repository: no image is published, so build and push your own" .Values.image.repository -}}
+image: {{ print $repository ":" (default .Chart.AppVersion .Values.image.tag) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- end }}
 
 {{- define "fairweir.hardened" -}}
@@ -76,19 +90,31 @@ livenessProbe:
 {{- end }}
 
 {{- define "fairweir.sidecar" -}}
-{{- $repository := required "set image.repository: no image is published, so build and push your own" .Values.image.repository -}}
 name: fairweir
-image: {{ print $repository ":" (default .Chart.AppVersion .Values.image.tag) | quote }}
-imagePullPolicy: {{ .Values.image.pullPolicy }}
+{{ include "fairweir.image" . }}
 args:
   - serve
   - --in-cluster
+  {{- if include "fairweir.gates" . }}
+  - --gates
+  - {{ print "--gate-namespaces=" (include "fairweir.gatedNamespacesText" .) | quote }}
+  - --elect={{ include "fairweir.leaseNamespace" . }}/{{ include "fairweir.gatesLeaseName" . }}
+  {{- else }}
   - --scheduler-name={{ .Values.schedulerName }}
   - --lease={{ include "fairweir.leaseNamespace" . }}/{{ include "fairweir.leaseName" . }}
+  {{- end }}
   - --listen=127.0.0.1:{{ .Values.ports.grpc }}
+  {{- if not (include "fairweir.gates" .) }}
   - --extender-listen=127.0.0.1:{{ .Values.ports.extender }}
+  {{- end }}
   - --http-listen=127.0.0.1:{{ .Values.ports.page }}
   - --metrics-listen=[$(POD_IP)]:{{ .Values.ports.metrics }}
+  {{- if include "fairweir.servesWebhooks" . }}
+  - --webhook-listen=[$(POD_IP)]:{{ include "fairweir.webhookPort" . }}
+  - --webhook-secret={{ .Release.Namespace }}/{{ include "fairweir.webhookName" . }}
+  - --webhook-host={{ include "fairweir.webhookName" . }}.{{ .Release.Namespace }}.svc
+  - --webhook-config={{ include "fairweir.clusterName" . }}
+  {{- end }}
   {{- if .Values.shadow }}
   - --shadow
   {{- end }}
@@ -108,6 +134,14 @@ env:
     value: 127.0.0.1:{{ .Values.ports.grpc }}
 ports:
   - {name: metrics, containerPort: {{ .Values.ports.metrics }}}
+{{- if include "fairweir.servesWebhooks" . }}
+  - {name: webhook, containerPort: {{ include "fairweir.webhookPort" . }}}
+{{- end }}
+{{- if eq (include "fairweir.addsGateWith" .) "webhook" }}
+# The API server goes on calling a replica for a moment after it has left the Service.
+lifecycle:
+  preStop: {sleep: {seconds: 3}}
+{{- end }}
 {{ include "fairweir.restartProbes" (dict "get" "{path: /healthz, port: metrics}" "failures" 3) }}
 readinessProbe:
   httpGet: {path: /readyz, port: metrics}
@@ -155,7 +189,7 @@ args:
   {{- end }}
 ports:
   - {name: scheduler, containerPort: 10259}
-{{- if or (include "fairweir.failsOpen" .) (eq (int .Values.replicas) 1) }}
+{{- if or (include "fairweir.gates" .) (include "fairweir.failsOpen" .) (eq (int .Values.replicas) 1) }}
 {{ include "fairweir.restartProbes" (dict "get" "{path: /livez, port: scheduler, scheme: HTTPS}" "failures" 8) }}
 {{- else }}
 # They ask the sidecar: a scheduler whose sidecar stays down must give up the Lease to a replica that works.

@@ -1,4 +1,6 @@
-{{- if .Values.admissionPolicy.enabled }}
+{{- if include "fairweir.hasPolicy" . }}
+{{- $gates := include "fairweir.gates" . }}
+{{- $admitted := empty $gates | ternary "bound" "released or bound" }}
 {{- $name := include "fairweir.clusterName" . }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -9,22 +11,19 @@ metadata:
 spec:
   failurePolicy: Fail
   matchConstraints:
-    # The cluster's own pods, and fairweir's, must be able to start while fairweir is down.
     namespaceSelector:
       matchExpressions:
-        - key: kubernetes.io/metadata.name
-          operator: NotIn
-          values: {{ concat (list "kube-system" .Release.Namespace) .Values.serve.systemNamespace | uniq | toJson }}
+        - {{ include "fairweir.notExempt" . | indent 10 | trim }}
     resourceRules:
-      # A write to the status can change labels too.
+      # A write to the status can change labels and annotations too.
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [pods, pods/status]}
+      {{- if $gates }}
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods/resize]}
+      {{- end }}
   variables:
-    # Anyone can write an owner or an annotation, so who asks must match too.
     - name: fromDaemonSet
       expression: >-
-        request.userInfo.username in
-        ['system:serviceaccount:kube-system:daemon-set-controller', 'system:kube-controller-manager']
-        && object.metadata.?ownerReferences.orValue([]).exists(o, o.kind == 'DaemonSet' && o.?controller.orValue(false))
+        {{- include "fairweir.fromDaemonSet" . | nindent 8 }}
     - name: mirrorsStaticPod
       expression: >-
         'system:nodes' in request.userInfo.groups
@@ -33,13 +32,38 @@ spec:
       expression: request.operation == 'CREATE' && !variables.fromDaemonSet && !variables.mirrorsStaticPod
     - name: wasBound
       expression: request.operation == 'UPDATE' && oldObject.spec.?nodeName.orValue('') != ''
+    {{- if $gates }}
+    - name: wasGated
+      expression: request.operation == 'UPDATE' && {{ include "fairweir.isGated" "oldObject" }}
+    - name: wasReleased
+      expression: request.operation == 'UPDATE' && !variables.wasGated && {{ include "fairweir.mark" "oldObject" }}.hasValue()
+    - name: fromFairweir
+      expression: {{ include "fairweir.fromFairweir" . }}
+    {{- end }}
   validations:
     - expression: "!variables.mustBeScheduled || object.spec.?nodeName.orValue('') == ''"
       message: spec.nodeName would bypass this namespace's quota; use a nodeSelector or node affinity
       reason: Forbidden
+    {{- if $gates }}
+    - expression: >-
+        !variables.wasGated || variables.fromFairweir || {{ include "fairweir.isGated" "object" }}
+      message: only fairweir may remove the scheduling gate fairweir.io/quota, which enforces this namespace's quota
+      reason: Forbidden
+    - expression: >-
+        variables.fromFairweir || (request.operation == 'CREATE'
+        ? !{{ include "fairweir.mark" "object" }}.hasValue()
+        : {{ include "fairweir.mark" "object" }} == {{ include "fairweir.mark" "oldObject" }})
+      message: only fairweir may add, change or remove the annotation fairweir.io/released
+      reason: Forbidden
+    # It was released into the quota and the room that its size needed.
+    - expression: "!variables.wasReleased || variables.wasBound || request.?subResource.orValue('') != 'resize'"
+      message: a released pod cannot be resized until it is bound
+      reason: Forbidden
+    {{- else }}
     - expression: "!variables.mustBeScheduled || object.spec.schedulerName == '{{ .Values.schedulerName }}'"
       message: spec.schedulerName must be {{ .Values.schedulerName }}, which enforces this namespace's quota
       reason: Forbidden
+    {{- end }}
     {{- if .Values.admissionPolicy.confineAntiAffinity }}
     - expression: >-
         request.operation != 'CREATE'
@@ -50,17 +74,17 @@ spec:
     {{- end }}
     {{- range list "fairweir.io/group" "quota.scheduling.koordinator.sh/name" "quota.scheduling.koordinator.sh/preemptible" }}
     - expression: >-
-        !variables.wasBound
+        !variables.wasBound{{ if $gates }} && !variables.wasReleased{{ end }}
         || object.metadata.?labels['{{ . }}'] == oldObject.metadata.?labels['{{ . }}']
-      message: the label {{ . }} cannot change once the pod is bound
+      message: the label {{ . }} cannot change once the pod is {{ $admitted }}
       reason: Forbidden
     {{- end }}
     # A bound pod could otherwise take quota for later pods, or change how it is evicted, without being admitted.
     {{- range list "gang" "gang-size" "gang-topology" "later-requests" }}
     - expression: >-
-        !variables.wasBound
+        !variables.wasBound{{ if $gates }} && !variables.wasReleased{{ end }}
         || object.metadata.?annotations['fairweir.io/{{ . }}'] == oldObject.metadata.?annotations['fairweir.io/{{ . }}']
-      message: the annotation fairweir.io/{{ . }} cannot change once the pod is bound
+      message: the annotation fairweir.io/{{ . }} cannot change once the pod is {{ $admitted }}
       reason: Forbidden
     {{- end }}
 ---
@@ -74,6 +98,5 @@ spec:
   policyName: {{ $name }}
   validationActions: {{ ternary "[Warn, Audit]" "[Deny]" .Values.shadow }}
   matchResources:
-    {{- $labelled := dict "matchLabels" (dict "fairweir.io/enforce" "true") }}
-    namespaceSelector: {{ default $labelled .Values.admissionPolicy.namespaceSelector | toJson }}
+    namespaceSelector: {{ include "fairweir.chosenNamespaces" . }}
 {{- end }}

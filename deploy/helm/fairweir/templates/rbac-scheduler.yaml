@@ -1,4 +1,4 @@
-{{- if .Values.scheduler.install }}
+{{- if include "fairweir.runsScheduler" . }}
 {{- $name := print (include "fairweir.clusterName" .) ".scheduler" }}
 # The cluster's built-in roles keep up with what each version of kube-scheduler watches.
 {{ include "fairweir.binding" (dict "root" . "name" $name "role" "system:kube-scheduler") }}

@@ -48,15 +48,17 @@ rules:
   - {apiGroups: [sparkoperator.k8s.io], resources: [sparkapplications], verbs: [list]}
   # To see whether a pod has been bound, before its hold expires.
   - {apiGroups: [""], resources: [pods], verbs: [get]}
-  {{- if not .Values.shadow }}
-  # To wake a waiting pod, and to keep an eviction from counting against a Job.
+  {{- if or (not .Values.shadow) (include "fairweir.gates" .) }}
+  # To wake or release a waiting pod, and to keep an eviction from counting against a Job.
   - {apiGroups: [""], resources: [pods], verbs: [patch]}
+  {{- end }}
+  {{- if not .Values.shadow }}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   {{- if .Values.serve.writeStatus }}
   - {apiGroups: {{ $quotaGroups }}, resources: [elasticquotas, elasticquotas/status], verbs: [patch]}
   - {apiGroups: [fairweir.io], resources: [quotagroups/status], verbs: [patch]}
   {{- end }}
-  # To point the scheduler to a gang's planned node, where it looks at only some of the nodes.
+  # To point the scheduler to a gang's planned node, and to say why a gated pod waits.
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   # For reclaim, and to take back a gang that stays partly bound, which happens even with reclaim off.
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
@@ -77,7 +79,14 @@ metadata:
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
+  {{- if include "fairweir.gates" . }}
+    resourceNames: [{{ include "fairweir.gatesLeaseName" . | quote }}]
+    verbs: [get, update]
+  # The right to create cannot be limited to a name.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  {{- else }}
     resourceNames: [{{ include "fairweir.leaseName" . | quote }}]
     verbs: [get]
+  {{- end }}
 ---
 {{ include "fairweir.binding" (dict "root" . "name" $name "namespace" (include "fairweir.leaseNamespace" .)) }}

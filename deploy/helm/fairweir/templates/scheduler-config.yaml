@@ -11,6 +11,7 @@ leaderElection:
   resourceName: {{ include "fairweir.leaseName" . | quote }}
 profiles:
   {{- merge (dict "schedulerName" .Values.schedulerName) .Values.scheduler.profile | list | toYaml | nindent 2 }}
+{{- if not (include "fairweir.gates" .) }}
 extenders:
   - urlPrefix: http://127.0.0.1:{{ .Values.ports.extender }}
     filterVerb: filter
@@ -29,10 +30,12 @@ extenders:
     ignorable: {{ include "fairweir.failsOpen" . | default "false" }}
   {{- end }}
 {{- end }}
+{{- end }}
 
-{{- if .Values.scheduler.install }}
+{{- if include "fairweir.runsScheduler" . }}
 {{- if has .Values.schedulerName (list "default-scheduler" "kube-scheduler") }}
-{{- fail "schedulerName is that of the cluster's own scheduler: choose another, or set scheduler.install=false" }}
+{{- $switch := include "fairweir.gates" . | empty | ternary "scheduler.install" "gates.keepScheduler" }}
+{{- fail (printf "schedulerName is that of the cluster's own scheduler: choose another, or set %s=false" $switch) }}
 {{- end }}
 apiVersion: v1
 kind: ConfigMap

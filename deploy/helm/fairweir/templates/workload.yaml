@@ -1,12 +1,17 @@
-{{- if ne (values .Values.ports | toStrings | uniq | len) (len .Values.ports) }}
+{{- $replicated := include "fairweir.onControlPlane" . | empty }}
+{{- $ports := omit .Values.ports "webhook" | values | toStrings }}
+{{- if ne (uniq $ports | len) (len $ports) }}
 {{- fail "two of ports.grpc, ports.extender, ports.page and ports.metrics are the same" }}
 {{- end }}
+{{- if and (include "fairweir.servesWebhooks" .) (has (include "fairweir.webhookPort" .) $ports) }}
+{{- fail "ports.webhook and another of ports are the same" }}
+{{- end }}
 apiVersion: apps/v1
-kind: {{ ternary "Deployment" "DaemonSet" .Values.scheduler.install }}
+kind: {{ ternary "Deployment" "DaemonSet" $replicated }}
 metadata:
   {{- include "fairweir.metadata" . | nindent 2 }}
 spec:
-  {{- if .Values.scheduler.install }}
+  {{- if $replicated }}
   replicas: {{ .Values.replicas }}
   {{- /* `helm upgrade --reuse-values` from a chart without this value leaves it unset. */}}
   {{- $strategy := default dict .Values.strategy }}
@@ -23,7 +28,7 @@ spec:
       {{- include "fairweir.selector" . | nindent 6 }}
   template:
     {{- include "fairweir.pod" . | nindent 4 }}
-{{- if .Values.scheduler.install }}
+{{- if $replicated }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

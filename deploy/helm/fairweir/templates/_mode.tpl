@@ -1,0 +1,45 @@
+{{/*
+What the mode decides. A question's answer is "true" or empty.
+`helm upgrade --reuse-values` from an older chart leaves mode, gates, reviewQuotas and ports.webhook unset.
+*/}}
+
+{{- define "fairweir.gates" -}}
+{{ if eq (toString .Values.mode) "gates" }}true{{ end }}
+{{- end }}
+
+{{- define "fairweir.runsScheduler" -}}
+{{ if include "fairweir.gates" . | empty | ternary .Values.scheduler.install (.Values.gates).keepScheduler }}true{{ end }}
+{{- end }}
+
+{{/* As a DaemonSet, beside the cluster's own scheduler. */}}
+{{- define "fairweir.onControlPlane" -}}
+{{ if not (or .Values.scheduler.install (include "fairweir.gates" .)) }}true{{ end }}
+{{- end }}
+
+{{/* "webhook", "policy", or empty where no gate is added. */}}
+{{- define "fairweir.addsGateWith" -}}
+{{ if and (include "fairweir.gates" .) (not .Values.shadow) }}{{ default "webhook" (.Values.gates).addWith }}{{ end }}
+{{- end }}
+
+{{- define "fairweir.hasPolicy" -}}
+{{- $guardsGate := and (include "fairweir.gates" .) (ne (toString (.Values.gates).admissionPolicy) "false") -}}
+{{ if or .Values.admissionPolicy.enabled $guardsGate }}true{{ end }}
+{{- end }}
+
+{{- define "fairweir.servesWebhooks" -}}
+{{ if or .Values.reviewQuotas (include "fairweir.gates" .) }}true{{ end }}
+{{- end }}
+
+{{- define "fairweir.webhookPort" -}}
+{{ default 9443 .Values.ports.webhook }}
+{{- end }}
+
+{{/* An upgrade from gate mode, whose gated pods nothing would release. `helm template` cannot tell. */}}
+{{- define "fairweir.leavesGates" -}}
+{{- if and .Release.IsUpgrade (not (include "fairweir.gates" .)) -}}
+  {{- $running := lookup "apps/v1" "Deployment" .Release.Namespace (include "fairweir.name" .) -}}
+  {{- range dig "spec" "template" "spec" "containers" list $running -}}
+    {{- if has "--gates" (default list .args) }}true{{ end -}}
+  {{- end -}}
+{{- end -}}
+{{- end }}

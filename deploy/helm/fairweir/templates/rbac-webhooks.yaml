@@ -1,0 +1,37 @@
+{{- if include "fairweir.servesWebhooks" . }}
+{{- $configuration := include "fairweir.clusterName" . }}
+{{- $name := print $configuration ".webhooks" }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "fairweir.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [{{ quote $configuration }}]
+    verbs: [get, patch]
+  # Where there is none, it reads only that.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [{{ quote $configuration }}]
+    verbs: {{ eq (include "fairweir.addsGateWith" .) "webhook" | ternary "[get, patch]" "[get]" }}
+---
+{{ include "fairweir.binding" (dict "root" . "name" $name) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}
+  namespace: {{ quote .Release.Namespace }}
+  labels:
+    {{- include "fairweir.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [{{ include "fairweir.webhookName" . | quote }}]
+    verbs: [get, update]
+---
+{{ include "fairweir.binding" (dict "root" . "name" $name "namespace" .Release.Namespace) }}
+{{- end }}
