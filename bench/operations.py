@@ -28,6 +28,7 @@ from server.app.serve import cluster_state
 from server.feeds.nodes import NodeFeed
 from server.feeds.pods import PodFeed
 from server.feeds.quotas import QuotaFeed
+from server.gates.scope import Scope
 from server.service import clock
 from server.service.explain import explain_named
 from server.service.scheduling import Scheduling
@@ -101,8 +102,9 @@ class Operations:
         self._scheduling, self._numbers = Scheduling(state), itertools.count()
 
     async def start(self) -> None:
-        for feed in (QuotaFeed, NodeFeed, PodFeed):
-            feed(self._state, self._cache)
+        QuotaFeed(self._state, self._cache)
+        NodeFeed(self._state, self._cache)
+        PodFeed(self._state, self._cache, Scope(self._state, self._cache))
         self._cache.start()
         await _until(lambda: not self._state.unready() and self._cache.served(DISRUPTION_BUDGETS))
         self.settle()

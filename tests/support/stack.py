@@ -1,4 +1,7 @@
-"""A sidecar and a real kube-scheduler that consults it, in one test's sandbox, as the chart would run them."""
+"""A sidecar and a real kube-scheduler, in one test's sandbox, as the chart would run them.
+
+Where the sandbox's `gates` is set, that is in gate mode, and the scheduler consults nobody.
+"""
 
 from contextlib import ExitStack
 
@@ -21,10 +24,12 @@ class Stack(ExitStack):
         It has only the rights that the chart gives for its flags, unless they name a `--kubeconfig`.
         `bind` and `counted` are the chart's `bind` and `countedResources`.
         """
-        cluster, given = self._cluster, _by_name(flags)
+        cluster = self._cluster
+        mode = "--gates" if cluster.gates else f"--scheduler-name={cluster.scheduler_name}"
+        given = _by_name([mode, *flags])
         self._accounts += 1
         kubeconfig = cluster.add_account(f"stack-{self._accounts}", _rules(given, bind, counted))
-        scope = [f"--scheduler-name={cluster.scheduler_name}", f"--node-selector={cluster.node_selector}"]
+        scope = [mode, f"--node-selector={cluster.node_selector}"]
         sidecar = Sidecar(self._directory, f"--kubeconfig={kubeconfig}", *scope, *flags)
         self.callback(sidecar.close)
         if "--shadow" in given:
@@ -55,9 +60,16 @@ def _rules(flags, bind, counted) -> list[dict]:
         "resourceQuotas": "--no-resource-quotas" not in flags,
         "countSecrets": "--count-secrets" in flags,
     }
-    release = render(shadow="--shadow" in flags, bind=bind, countedResources=list(counted), serve=serve)
+    mode = {"mode": "gates"} if "--gates" in flags else {}
+    release = render(
+        **mode, shadow="--shadow" in flags, bind=bind, countedResources=list(counted), serve=serve
+    )
     rules = release.sidecar_rules()
     if lease := flags.get("--lease"):
         name = lease.partition("/")[2]
         rules += [{**rule, "resourceNames": [name]} for rule in release.sidecar_rules("Role")]
+    if "--elect" in flags:
+        own = [rule for rule in release.sidecar_rules("Role") if rule["resources"] == ["leases"]]
+        name = flags["--elect"].partition("/")[2]
+        rules += [rule | {"resourceNames": [name]} if "resourceNames" in rule else rule for rule in own]
     return rules

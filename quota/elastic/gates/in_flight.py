@@ -87,4 +87,9 @@ class InFlight:
         total: dict[str, int] = {}
         for each, count in rivals.items():
             add_amounts(total, each.footprint, count)
-        return wants.ties is NO_TIES and bool(self._state.room.nodes_for(Footprint(total), roomy))
+        if wants.ties is not NO_TIES:
+            return False
+        # The index knows only whether a node takes one more pod.
+        room, together = self._state.room, Footprint(total)
+        likely = room.nodes_for(Footprint(total | {"pods": 1}), roomy)
+        return any(not room.lack(node, together) for node in self._state.nodes.names(likely))

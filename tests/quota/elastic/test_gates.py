@@ -1,0 +1,244 @@
+"""In gate mode a pod is released only into room that it will get, whichever nodes the scheduler picks."""
+
+import random
+from collections import Counter
+
+import pytest
+from msgspec.structs import replace
+
+from quota import ResourceList
+from quota.elastic import Flavor, Gang, QuotaSpec
+from quota.elastic.engine import Cause
+from quota.elastic.model.placement import Placement
+from quota.objects.meta import Labels, OwnerReference
+from quota.objects.node import Taint
+from tests.support.gang_world import nodes
+from tests.support.gate_world import GateWorld
+from tests.support.reclaim_world import group, node
+from tests.support.untidy import FlavoredWorld, UntidyWorld
+
+JOB = OwnerReference(kind="Job", name="job", uid="job", controller=True)
+
+
+def uids(pods):
+    return [pod.uid for pod in pods]
+
+
+def why(world, pod):
+    world.run_pass()
+    return world.manager.why_gated(pod.uid).message
+
+
+def test_pods_are_released_in_order_up_to_the_max_and_their_holds_never_expire():
+    world = GateWorld(group("a", max_=3), nodes=nodes(2))
+    old, urgent = world.add("a", 3, gpu=1), world.add("a", gpu=1, priority=10)
+    assert world.release() == uids(urgent + old[:2])
+    world.advance(world.now + 10**6)
+    assert (world.manager.end_holds(world.now), world.release()) == ([], [])
+    world.restart()
+    assert (world.release(), why(world, old[2])) == ([], "quota group a would exceed its max for gpu (3)")
+    world.delete(old[0])
+    assert world.release() == uids(old[2:])
+
+
+@pytest.mark.parametrize(("second_goes_to", "released"), [("n0", True), ("n1", False)])
+def test_a_large_pod_stays_gated_until_the_small_ones_before_it_have_their_nodes(second_goes_to, released):
+    world = GateWorld(group("a"), nodes=nodes(2))
+    small, [large] = world.add("a", 2, gpu=4), world.add("a", gpu=8)
+    assert world.release() == uids(small)
+    world.place(small[0].uid, "n0")
+    world.place(small[1].uid, second_goes_to)
+    assert world.release() == [large.uid] * released
+
+
+def test_unlike_pods_go_together_where_there_is_room_to_spare():
+    world = GateWorld(group("a"), nodes=nodes(1, 16))
+    assert [*uids(world.add("a", gpu=4)), *uids(world.add("a", gpu=8))] == world.release()
+
+
+def test_a_pod_that_no_scheduler_takes_up_delays_others_only_briefly_and_keeps_its_room():
+    world = GateWorld(group("a"), nodes=[*nodes(1), node("small", gpu=2)])
+    [lost], [other] = world.add("a", gpu=8), world.add("a", gpu=1)
+    assert world.release() == [lost.uid]
+    world.wait(3)
+    assert (world.release(), world.allowed(other.uid)) == ([other.uid], ["small"])
+
+
+def test_a_release_that_is_refused_lets_the_next_pod_go():
+    world = GateWorld(group("a", max_=1), nodes=nodes(1))
+    first, second = world.add("a", 2, gpu=1)
+    world.run_pass()
+    world.manager.releases.take(1)
+    world.manager.releases.give_back(first.uid, backs_off=True)
+    assert world.release() == [second.uid]
+    world.delete(second)
+    assert "backs off" in why(world, first)
+    world.wait(30)
+    assert world.release() == [first.uid]
+
+
+def test_a_pod_is_kept_off_the_nodes_of_a_more_specific_flavor_and_one_with_none_off_all():
+    flavors = (
+        Flavor("h", node_labels={"model": "h"}),
+        Flavor("spot", node_labels={"model": "h", "spot": "yes"}),
+    )
+    machines = [
+        node("h", {"model": "h"}, gpu=4),
+        node("spot", {"model": "h", "spot": "yes"}, gpu=4),
+        node("x", gpu=4),
+    ]
+    limits = ResourceList({"gpu": 12, "gpu@h": 1, "gpu@spot": 0})
+    world = GateWorld(QuotaSpec("a", max=limits), nodes=machines, flavors=flavors)
+    world.add("a", 2, gpu=1)
+    assert [world.allowed(uid) for uid in world.release()] == [["h"], ["x"]]
+    world.restart()
+    assert world.manager.get_quota("a").used == ResourceList({"gpu": 2, "gpu@h": 1})
+
+
+def test_a_gang_is_confined_to_its_domain_and_nominated_to_its_nodes():
+    world = GateWorld(group("a"), nodes=[*nodes(1, prefix="x", zone="x"), *nodes(2, prefix="y", zone="y")])
+    world.gang("a", "train", 2, gpu=8, topology="zone")
+    [rival] = world.add("a", gpu=1)
+    assert len(world.release()) == 3
+    assert [(it.planned_node, it.confinement.node_selector) for it in world.released.values()] == [
+        ("y0", {"zone": "y"}),
+        ("y1", {"zone": "y"}),
+        ("", {}),
+    ]
+    assert world.allowed(rival.uid) == ["x0"]
+
+
+def test_a_higher_priority_of_the_same_group_is_served_by_reclaim():
+    world = GateWorld(group("a"), nodes=nodes(1))
+    [low] = world.add("a", gpu=8, on="n0")
+    world.add("a", gpu=8, priority=10)
+    assert world.release() == []
+    world.reclaim()
+    assert world.evicted == [low.uid]
+
+
+def test_with_a_stated_capacity_quota_alone_decides_and_reclaim_keeps_to_it():
+    world = GateWorld(group("a", 8), group("b"), nodes=nodes(1), stated={"gpu": 24})
+    world.add("b", gpu=8, on="n0")
+    borrowers = world.add("b", 3, gpu=8)
+    assert world.release() == uids(borrowers[:2])
+    for number, pod in enumerate(borrowers[:2]):
+        name = f"new{number}"
+        world.nodes[name] = node(name, gpu=8)
+        world.manager.put_node(name, world.nodes[name])
+        world.place(pod.uid)
+    [owner] = world.add("a", gpu=8)
+    assert world.release() == []
+    world.reclaim()
+    assert world.evicted == [borrowers[1].uid]
+    world.delete(world.pods[borrowers[1].uid])
+    assert world.release() == [owner.uid]
+
+
+def test_a_flavor_with_a_capacity_takes_pods_and_gangs_before_it_has_a_node():
+    flavors = (
+        Flavor("a", node_labels={"model": "a"}),
+        Flavor("h", node_labels={"model": "h"}, capacity={"gpu": 24}),
+    )
+    world = GateWorld(group("t"), nodes=nodes(1, model="a"), flavors=flavors)
+    on_a = Placement(node_selector=Labels(model="a"))
+    _, waiting = world.add("t", 2, gpu=8, placement=on_a)
+    world.gang("t", "train", 2, gpu=8)
+    world.add("t", 2, gpu=8)
+    world.release()
+    assert Counter(each.confinement.node_selector["model"] for each in world.released.values()) == {
+        "a": 1,
+        "h": 3,
+    }
+    assert waiting.uid not in world.released
+
+
+def test_a_pod_is_not_sent_to_a_growing_flavor_whose_nodes_it_does_not_tolerate():
+    flavors = (
+        Flavor("a", node_labels={"model": "a"}, capacity={"gpu": 80}),
+        Flavor("h", node_labels={"model": "h"}),
+    )
+    tainted = node("a", {"model": "a"}, (Taint(key="spot", effect="NoSchedule"),), gpu=8)
+    world = GateWorld(group("t"), nodes=[tainted, node("h", {"model": "h"}, gpu=8)], flavors=flavors)
+    world.add("t", 2, gpu=8)
+    assert [world.allowed(uid) for uid in world.release()] == [["h"]]
+
+
+def test_a_pod_that_only_a_node_outside_the_selector_accepts_is_released_once_there_is_one():
+    world = GateWorld(group("a"), nodes=nodes(1))
+    [pod] = world.add("a", cpu=1)
+    assert why(world, pod).startswith("no node accepts this pod")
+    world.manager.put_node("cpus", node("cpus", in_service=False, cpu=8))
+    assert world.release() == [pod.uid]
+
+
+def test_an_overdue_pod_is_evicted_only_if_it_will_be_replaced_and_its_like_let_others_go_first():
+    world = GateWorld(group("a", max_=2), nodes=nodes(1), start_timeout=60)
+    [bare], [stuck, _], [sound] = (
+        world.add("a", gpu=1),
+        world.add("a", 2, gpu=1, owner=JOB),
+        world.add("a", gpu=1),
+    )
+    assert (world.release(), world.take_back()) == (uids([bare, stuck]), None)
+    world.wait(60)
+    plan = world.manager.plan_take_back()
+    assert [(each.pod.uid, each.cause) for each in plan.victims] == [(stuck.uid, Cause.NOT_BOUND)]
+    world.manager.commit(plan)
+    world.delete(stuck)
+    world.manager.releases.note_gated(world.add("a", gpu=1, owner=JOB, priority=10)[0].uid)
+    assert (world.release(), world.take_back()) == ([sound.uid], None)
+
+
+def test_a_gang_with_an_overdue_member_is_taken_back_whole():
+    world = GateWorld(group("a"), nodes=nodes(2), start_timeout=60)
+    members = world.gang("a", "train", 2, gpu=8, owner=JOB)
+    world.place(world.release()[0])
+    world.wait(60)
+    plan = world.manager.plan_take_back()
+    assert sorted((it.pod.uid, it.cause) for it in plan.victims) == [
+        (uid, Cause.PARTIAL_GANG) for uid in uids(members)
+    ]
+
+
+@pytest.mark.parametrize("kind", [UntidyWorld, FlavoredWorld])
+def test_in_untidy_clusters_no_released_pod_is_stranded_and_none_that_could_start_stays_gated(kind):
+    assert sum(play(kind, seed) for seed in range(60)) > 300
+
+
+def play(kind, seed):
+    """Returns how many pods were released."""
+    rng = random.Random(seed)
+    machines = [kind.random_node(rng, f"n{number}") for number in range(rng.randint(2, 6))]
+    world = GateWorld(
+        *kind.random_specs(rng),
+        nodes=[replace(each, in_service=True) for each in machines],
+        seed=seed,
+        flavors=kind.given_flavors,
+        backfill=rng.random() < 0.5,
+        reserve_after=rng.choice([0, 600]),
+    )
+    count = 0
+    for step in range(80):
+        roll, running = rng.random(), [pod for pod in world.pods.values() if pod.node_name]
+        if roll < 0.3:
+            pod = kind.random_pod(rng)
+            gang = Gang(f"gang-{step}", 3) if rng.random() < 0.2 else None
+            for _ in range(3 if gang else rng.choice([1, 1, 3])):
+                world.create(replace(pod, gang=gang))
+        elif roll < 0.42 and running:
+            pod = rng.choice(running)
+            for each in world.members(pod.gang.name) if pod.gang else [pod]:
+                world.delete(each)
+        elif roll < 0.7 and world.released:
+            world.place(rng.choice(list(world.released)))
+        else:
+            count += len(world.release())
+        for name in world.specs:
+            summary = world.manager.get_quota(name)
+            assert all(
+                summary.used.amounts.get(it, 0) <= most for it, most in world.specs[name].max.amounts.items()
+            )
+    bound = world.start()
+    assert all(bound.get(pod.gang.name, 0) in (0, 3) for pod in world.pods.values() if pod.gang), seed
+    assert all(world.manager.why_gated(pod.uid) for pod in world.waiting()), seed
+    return count
