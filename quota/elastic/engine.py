@@ -41,6 +41,7 @@ from quota.elastic.reclaim.reclaimer import Reclaimer, ReclaimRound
 from quota.elastic.reclaim.take_back import plan_take_back
 from quota.elastic.specs import placements, readers
 from quota.elastic.specs.change import Change, superseded
+from quota.elastic.specs.edits import EditReview, Edits
 from quota.elastic.specs.flavors import (
     MOST_FLAVORS,
     no_such_flavor,
@@ -55,7 +56,7 @@ from quota.elastic.specs.gangs.reader import UNSEEN, GangReader
 from quota.elastic.specs.objects import PAUSE_ANNOTATION, QuotaObject, QuotaObjects, pause_text
 from quota.elastic.specs.pod_limits import MOST_CLAIMS
 from quota.elastic.specs.review import Rule, Violation, names_given_twice, repeated_names, review
-from quota.elastic.specs.versions import INVALID_ANNOTATION
+from quota.elastic.specs.versions import INVALID_ANNOTATION, Version
 from quota.elastic.state.figures import FigureReader, Figures
 from quota.elastic.state.reservation import Kind as ReservationKind
 from quota.elastic.view import StateView
@@ -75,6 +76,7 @@ __all__ = [
     "Change",
     "ChangeForecast",
     "Declaration",
+    "EditReview",
     "Engine",
     "Explainer",
     "FigureReader",
@@ -100,6 +102,7 @@ __all__ = [
     "Start",
     "StateView",
     "UnknownGangError",
+    "Version",
     "Veto",
     "Victim",
     "Violation",
@@ -145,6 +148,7 @@ class Engine(GroupQuotaManager):
         self._state.now = now
         self._reclaimer = Reclaimer(self._state, self._queue, reclaim_after)
         self.quota_objects = QuotaObjects(self._state, orphan_grace)
+        self.edits = Edits(self._state, self.quota_objects)
         self.view = StateView(self._state, self.quota_objects)
 
     def _make_queue(self) -> Queue:

@@ -27,8 +27,12 @@ def grpc_connections() -> int:
     return _share(1024, 4)
 
 
+def webhook_connections() -> int:
+    return _share(1024, 8)
+
+
 def web_connections() -> int:
-    """For each of the two. With the listeners above, that leaves a quarter of the limit for the API server."""
+    """For each of the two. With the listeners above, that leaves an eighth of the limit for the API server."""
     return _share(128, 8)
 
 

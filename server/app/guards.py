@@ -24,13 +24,15 @@ LARGE_BODY = 2**20
 BODY_TIME = 10.0
 """Seconds for a body to arrive, so that a stalled caller does not keep its share of the limits above."""
 
-_TOO_LARGE = f"a body has at most {MAX_BODY} bytes"
 _TOO_MUCH = f"at most {MAX_CALLS} calls and {MAX_BYTES_IN_FLIGHT} bytes may be in flight"
 
 
 class ExtenderLimits:
-    def __init__(self, shadow: bool) -> None:
-        self._shadow = shadow
+    """The webhooks' listener has them too."""
+
+    def __init__(self, shadow: bool, max_body: int = MAX_BODY) -> None:
+        self._shadow, self._max_body = shadow, max_body
+        self._too_large = f"a body has at most {max_body} bytes"
         self._calls = self._arriving = 0
         self._bytes = {False: 0, True: 0}
         """By whether the bodies are large."""
@@ -39,13 +41,13 @@ class ExtenderLimits:
     async def apply(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         size = request.content_length
         if size is None:
-            size = MAX_BODY
-        if size > MAX_BODY:
+            size = self._max_body
+        if size > self._max_body:
             # No pod is that large, but without nodeCacheCapable a preempt call has every victim in it too.
             return (
-                self._no_node(request, 413, _TOO_LARGE)
+                self._no_node(request, 413, self._too_large)
                 if request.path == "/preempt"
-                else _refusal(413, _TOO_LARGE)
+                else _refusal(413, self._too_large)
             )
         if request.headers.get("Content-Encoding", "identity") != "identity":
             return _refusal(415, "a body must not be compressed")
@@ -91,7 +93,7 @@ class ExtenderLimits:
         except TimeoutError:
             return _refusal(408, f"a body must arrive within {BODY_TIME:g} s")
         except web.HTTPRequestEntityTooLarge:
-            return _refusal(413, _TOO_LARGE)
+            return _refusal(413, self._too_large)
         except (OSError, HttpProcessingError, web.RequestPayloadError):
             return _refusal(400, "the body is cut short or badly framed")
         finally:

@@ -51,6 +51,7 @@ class Listeners:
     http: Address | None = None
     metrics: Address | None = None
     """Probes and metrics, without the page."""
+    webhook: Address | None = None
 
 
 def grpc_server() -> grpc.aio.Server:

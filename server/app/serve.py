@@ -17,6 +17,7 @@ from server.app.process import in_background
 from server.app.tls import Certificates
 from server.app.unreadable import refusing_unreadable
 from server.app.watched import cluster_cache
+from server.app.webhook import serving_webhooks
 from server.cluster.client import ApiClient
 from server.extender.backends import LocalBackend
 from server.files.advice import advise
@@ -97,6 +98,8 @@ async def serving(
     async with in_background(jobs), AsyncExitStack() as stack:
         enter = stack.enter_async_context
         bound = Listeners(
+            # It is first, so that no probe passes before it has said that it lacks a certificate.
+            webhook=listeners.webhook and await enter(serving_webhooks(state, listeners.webhook)),
             http=listeners.http and await enter(serving_http(web_app(state, page=True), listeners.http)),
             metrics=listeners.metrics
             and await enter(serving_http(web_app(state, page=False), listeners.metrics)),

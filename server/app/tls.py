@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import ssl
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,16 @@ class _KeySet:
     key: bytes = field(repr=False)
     authority: bytes
     context: ssl.SSLContext = field(compare=False)
+
+
+def following(newest: Callable[[], ssl.SSLContext]) -> ssl.SSLContext:
+    """A server's context cannot forget an authority, so each connection is handed to the newest one."""
+
+    class Latest(ssl.SSLContext):
+        def wrap_bio(self, *args: Any, **options: Any) -> ssl.SSLObject:
+            return newest().wrap_bio(*args, **options)
+
+    return Latest(ssl.PROTOCOL_TLS_SERVER)
 
 
 class Certificates:
@@ -60,15 +70,7 @@ class Certificates:
             pass
 
     def for_http_server(self) -> ssl.SSLContext:
-        certificates = self
-
-        class Latest(ssl.SSLContext):
-            """A context cannot forget an authority, so each connection is handed to the newest one."""
-
-            def wrap_bio(self, *args: Any, **options: Any) -> ssl.SSLObject:
-                return certificates._current.context.wrap_bio(*args, **options)
-
-        return Latest(ssl.PROTOCOL_TLS_SERVER)
+        return following(lambda: self._current.context)
 
     def for_grpc_server(self) -> grpc.ServerCredentials:
         served = self._current

@@ -1,10 +1,11 @@
 """`fairweir serve`."""
 
+import ipaddress
 import re
 import socket
 import uuid
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -17,11 +18,20 @@ from server.cli import flags, security
 from server.cli.flags import address_flag, duration_flag, flag, resources_flag
 from server.cli.outcome import CommandError
 from server.cli.selector import parse_selector
-from server.service.settings import LONGEST_BIND_TIMEOUT, LeaseSettings, ReclaimMode, Settings
+from server.service.settings import (
+    LONGEST_BIND_TIMEOUT,
+    LeaseSettings,
+    ReclaimMode,
+    Settings,
+    WebhookSettings,
+)
+
+_DNS_NAME = re.compile(r"(?=.{1,253}$)[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*")
 
 _listener = partial(address_flag, rich_help_panel="Listeners")
 _cluster = partial(flag, rich_help_panel="In a cluster")
 _gates = partial(flag, rich_help_panel="Gate mode")
+_webhook = partial(flag, rich_help_panel="Webhooks")
 _rule = partial(flag, rich_help_panel="Rules")
 _time = partial(duration_flag, rich_help_panel="Rules")
 
@@ -174,6 +184,32 @@ def serve(
         bool, _rule("--restrict-namespaces", "A pod may name only its namespace's group, or one below it.")
     ] = False,
     require_group: Annotated[bool, _rule("--require-group", "Refuse pods that match no group.")] = False,
+    webhook_listen: Annotated[
+        Address | None,
+        address_flag("--webhook-listen", "/gate and /review, over HTTPS.", rich_help_panel="Webhooks"),
+    ] = None,
+    webhook_secret: Annotated[
+        str | None,
+        _webhook(
+            "--webhook-secret", "Keep the webhooks' certificate in this Secret.", metavar="NAMESPACE/NAME"
+        ),
+    ] = None,
+    webhook_host: Annotated[
+        list[str] | None,
+        _webhook(
+            "--webhook-host",
+            "A DNS name or IP address that the API server calls. Repeatable.",
+            metavar="NAME",
+        ),
+    ] = None,
+    webhook_config: Annotated[
+        str | None,
+        _webhook(
+            "--webhook-config",
+            "Keep caBundle current in the webhook configurations of this name.",
+            metavar="NAME",
+        ),
+    ] = None,
 ) -> None:
     """Answer a scheduler's calls, from manifests or from a cluster."""
     from server.app.listeners import ListenError, Listeners
@@ -195,6 +231,8 @@ def serve(
         )
     if not gates and (gate_namespaces or elect is not None):
         raise CommandError("--gate-namespaces and --elect need --gates")
+    if webhook_listen and not in_cluster:
+        raise CommandError("--webhook-listen needs --kubeconfig or --in-cluster")
     if gang_kinds and not (in_cluster or queue):
         raise CommandError("--gang-kinds needs --queue, --kubeconfig or --in-cluster")
     if tls_dir and insecure:
@@ -233,6 +271,7 @@ def serve(
         node_selector=node_selector,
         gate_namespaces=gate_namespaces,
         lease=_lease(lease, lease_identity) or _own_lease(elect),
+        webhook=_webhooks(webhook_listen, webhook_secret, webhook_host, webhook_config),
         stale_after=stale_after,
         orphan_grace=orphan_grace,
         bind_timeout=bind_timeout,
@@ -244,7 +283,13 @@ def serve(
         reclaim_after=reclaim_after,
         eviction_rate=eviction_rate,
     )
-    listeners = Listeners(grpc=listen, extender=extender_listen, http=http_listen, metrics=metrics_listen)
+    listeners = Listeners(
+        grpc=listen,
+        extender=extender_listen,
+        http=http_listen,
+        metrics=metrics_listen,
+        webhook=webhook_listen,
+    )
     tls = security.protect({"--listen": listen, "--extender-listen": extender_listen}, tls_dir, insecure)
     configure_logging(log_level)
     source = cluster_state(settings) if in_cluster else nullcontext(standalone_state(settings))
@@ -275,6 +320,36 @@ def _own_lease(key: str | None) -> LeaseSettings | None:
         return None
     identity = f"{socket.gethostname()}_{uuid.uuid4()}"
     return LeaseSettings(*_object("--elect", key, "fairweir/fairweir"), identity, is_own=True)
+
+
+def _webhooks(
+    listen: Address | None, secret: str | None, hosts: list[str] | None, config: str | None
+) -> WebhookSettings | None:
+    if listen is None:
+        if secret is not None or hosts or config is not None:
+            raise CommandError("--webhook-secret, --webhook-host and --webhook-config need --webhook-listen")
+        return None
+    if listen.path:
+        raise CommandError(
+            "--webhook-listen must be HOST:PORT, since the API server cannot call a Unix socket"
+        )
+    if secret is None or not hosts:
+        raise CommandError("--webhook-listen needs --webhook-secret and --webhook-host")
+    if config is not None and not _DNS_NAME.fullmatch(config):
+        raise CommandError(f"--webhook-config {config!r} is not an object's name, such as fairweir")
+    key = _object("--webhook-secret", secret, "fairweir/fairweir-webhook")
+    return WebhookSettings(key, frozenset(map(_host, _names(hosts) or ())), config or "")
+
+
+def _host(given: str) -> str:
+    """As a certificate spells it."""
+    with suppress(ValueError):
+        return str(ipaddress.ip_address(ipaddress.ip_address(given).packed))
+    if not _DNS_NAME.fullmatch(given.lower()):
+        raise CommandError(
+            f"--webhook-host {given!r} is not a DNS name or an IP address, such as fairweir.fairweir.svc"
+        )
+    return given.lower()
 
 
 def _object(flag_name: str, key: str, example: str) -> tuple[str, str]:

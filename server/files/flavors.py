@@ -49,18 +49,21 @@ def read_flavors(documents: Sequence[Document]) -> FileFlavors:
 
 
 def overlaps(found: FileFlavors, documents: Sequence[Document]) -> Iterator[str]:
-    """Two flavors overlap unless they want different values of some label.
+    has_nodes = any(isinstance(each.object, Node) for each in documents)
+    for loser, _, text in overlapping(found.all, has_nodes):
+        yield f"{found.documents[loser].where}: {text}"
+
+
+def overlapping(flavors: Sequence[Flavor], has_nodes: bool) -> Iterator[tuple[str, str, str]]:
+    """The loser, the winner and the warning. Two flavors overlap unless they want different values of some label.
 
     Without nodes, a flavor that has a capacity and no labels is just a pool.
     """
-    has_nodes = any(isinstance(each.object, Node) for each in documents)
-    of_nodes = [it for it in found.all if it.node_labels or has_nodes or not it.capacity]
+    of_nodes = [it for it in flavors if it.node_labels or has_nodes or not it.capacity]
     for pair in combinations(of_nodes, 2):
         labels = {**pair[0].node_labels, **pair[1].node_labels}
         if pair[0].node_labels.items() <= labels.items():
             winner = Flavors(pair).of_node(labels)
             loser = next(each.name for each in pair if each.name != winner)
-            yield (
-                f"{found.documents[loser].where}: spec.nodeLabels: it overlaps flavor {winner}, "
-                f"and a node that matches both counts only as {winner}"
-            )
+            outcome = f"a node that matches both counts only as {winner}"
+            yield loser, winner, f"spec.nodeLabels: it overlaps flavor {winner}, and {outcome}"

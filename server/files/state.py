@@ -60,7 +60,7 @@ class Specs:
             problem += f"; did you mean {near}?"
         where = document.where if document else f"group {violation.group}"
         is_typed = document is not None and isinstance(document.object, QuotaGroup)
-        return InputError(f"{where}: {_spelt(violation.field, is_typed)}: {problem}")
+        return InputError(f"{where}: {spelt(violation.field, is_typed)}: {problem}")
 
     def violations(self) -> Iterator[InputError]:
         """All that keeps these specs from being applied together, causes first."""
@@ -106,11 +106,11 @@ def read_specs(documents: Sequence[Document]) -> Specs:
             found.documents[name] = document
             found.errors.extend(found.locate(Violation.of(error)) for error in reading.errors)
             found.warnings.extend(f"{document.where}: {warning}" for warning in reading.warnings)
-            found.warnings.extend(f"{document.where}: {warning}" for warning in _rounded(reading.spec))
+            found.warnings.extend(f"{document.where}: {warning}" for warning in rounded(reading.spec))
     return found
 
 
-def _rounded(spec: QuotaSpec) -> Iterator[str]:
+def rounded(spec: QuotaSpec) -> Iterator[str]:
     """A part of a byte, as in `0.1Gi`, is not worth a word."""
     for field, limits in (("min", spec.min), ("max", spec.max), ("lendingLimit", spec.lending_limit)):
         for resource, amount in limits.amounts.items():
@@ -189,7 +189,7 @@ def repeats(documents: Sequence[Document]) -> Iterator[InputError]:
                     break
 
 
-def _spelt(field: str, is_typed: bool) -> str:
+def spelt(field: str, is_typed: bool) -> str:
     """A QuotaGroup has a field for what an ElasticQuota says in labels and annotations. It has no tree of its own."""
     head = field.partition(".")[0]
     if head == "name":

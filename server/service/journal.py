@@ -64,6 +64,10 @@ class Journal:
         """The scheduler's: `allowed`, or the commonest reason for which all its nodes were vetoed."""
         self.failed_writes: Counter[str] = Counter()
         """By what was being written: `wake`, `status`, `event`, `binding` or `job_tracking`."""
+        self.webhook_calls: Counter[tuple[str, str]] = Counter()
+        """By hook and outcome."""
+        self.certificate_expires: float | None = None
+        """Of the webhooks' certificate in use, in seconds since 1970."""
         self.recent_refusals: deque[Refusal] = deque(maxlen=_RECENT)
         self.recent_evictions: deque[Eviction] = deque(maxlen=_RECENT)
         self._refused: OrderedDict[str, tuple[Reason, str]] = OrderedDict()

@@ -30,6 +30,15 @@ class LeaseSettings:
     """No scheduler holds it: the replicas compete for it themselves."""
 
 
+@dataclass(frozen=True)
+class WebhookSettings:
+    secret: tuple[str, str]
+    """Its namespace and name."""
+    hosts: frozenset[str]
+    config: str = ""
+    """Empty if `caBundle` is somebody else's to set."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     """Each field is the flag of the same name. Times are in seconds."""
@@ -45,6 +54,7 @@ class Settings:
     gate_namespaces: LabelSelector | None = None
     lease: LeaseSettings | None = None
     """From `--lease` or `--elect`."""
+    webhook: WebhookSettings | None = None
     stale_after: float = 60.0
     orphan_grace: float = 300.0
     bind_timeout: float = 4.0

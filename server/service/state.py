@@ -59,6 +59,8 @@ class State:
         """What is still to be done at the start, once the cache has its objects."""
         self.devices_loading: str | None = None
         """The same for devices, which are waited for only if a quota names one."""
+        self.webhook_loading: str | None = None
+        """Why the webhooks cannot be called yet. It fails the readiness probe, and stops nothing else."""
         self._standby: str | None = None
         self._term_ends = math.inf
 

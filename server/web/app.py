@@ -32,7 +32,7 @@ def web_app(state: State, *, page: bool) -> web.Application:
         return web.Response(text="ok\n")
 
     async def readyz(_: web.Request) -> web.Response:
-        reason = "shutting down" if state.draining else state.unready()
+        reason = "shutting down" if state.draining else state.unready() or state.webhook_loading
         return web.Response(text=f"{reason or 'ok'}\n", status=503 if reason else 200)
 
     async def scrape(request: web.Request) -> web.StreamResponse:

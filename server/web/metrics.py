@@ -20,6 +20,7 @@ from server.service.logs import dropped_lines
 from server.service.slices import run_sliced, sliced
 from server.service.state import State
 from server.web.group_metrics import group_metrics
+from server.webhook.wire import OUTCOMES
 
 LabelsT = TypeVar("LabelsT", bound=tuple[str, ...])
 
@@ -72,6 +73,19 @@ class Metrics(Collector):
             "log_lines_dropped", "Lines that the log's reader did not take.", {(): dropped_lines()}
         )
         yield _latency(state.journal)
+        yield from _webhooks(state.journal)
+
+
+def _webhooks(journal: Journal) -> Iterator[Metric]:
+    calls = {(hook, it.value): journal.webhook_calls[hook, it] for hook in OUTCOMES for it in OUTCOMES[hook]}
+    yield _counter("webhook_calls", "Calls to the admission webhooks.", calls, "hook", "outcome")
+    expiry = GaugeMetricFamily(
+        "fairweir_webhook_certificate_expiry_timestamp_seconds",
+        "When the certificate that this replica serves the webhooks with expires.",
+    )
+    if journal.certificate_expires is not None:
+        expiry.add_metric([], journal.certificate_expires)
+    yield expiry
 
 
 def _counters(journal: Journal) -> Iterator[Metric]:

@@ -70,7 +70,7 @@ def _about_uncounted(state: QuotaState, group: QuotaInfo) -> Iterator[str]:
     """It is said once, of the top-level group: those below count what its max names."""
     if group.parent is not group.root:
         return
-    for resource, other in _first_guaranteed(state).get(group.tree, {}).items():
+    for resource, other in first_guaranteed(state).get(group.tree, {}).items():
         if resource not in group.max:
             yield (
                 f"spec.max omits {resource}, which {other} is guaranteed, so nothing limits the group's use of it, "
@@ -78,15 +78,15 @@ def _about_uncounted(state: QuotaState, group: QuotaInfo) -> Iterator[str]:
             )
 
 
-def _first_guaranteed(state: QuotaState) -> dict[str, dict[str, str]]:
+def first_guaranteed(state: QuotaState) -> dict[str, dict[str, str]]:
     """By tree and resource, the first group that has a min of it."""
-    if _first_guaranteed not in state.memo:
+    if first_guaranteed not in state.memo:
         found: dict[str, dict[str, str]] = {}
         for group in state.tree:
             for resource in map(state.flavors.plain, _guaranteed(group)):
                 found.setdefault(group.tree, {}).setdefault(resource, group.name)
-        state.memo[_first_guaranteed] = found
-    return cast("dict[str, dict[str, str]]", state.memo[_first_guaranteed])
+        state.memo[first_guaranteed] = found
+    return cast("dict[str, dict[str, str]]", state.memo[first_guaranteed])
 
 
 def _guaranteed(group: QuotaInfo) -> list[str]:

@@ -89,6 +89,10 @@ class QuotaObjects:
         """An object on which an operator has paused all evictions."""
         return next(iter(self._pausing.values()), "")
 
+    def wanting(self, name: str) -> list[QuotaObject]:
+        """The objects that stand for a group of this name. The first has it."""
+        return self._rivals.get(name, [])
+
     def put(self, kind: Kind[Any], quota: GroupObject, unreadable: str = "") -> None:
         meta, latest = quota.metadata, Version.of(quota, unreadable)
         self._note_pause(meta.uid, meta.key * (meta.annotations.get(PAUSE_ANNOTATION, "false") != "false"))

@@ -79,9 +79,13 @@ def review(state: QuotaState, change: Change) -> Steps[list[Violation]]:
         return violations
     existing = [name for name in {*names, *(each.group for each in after)} if name in state.groups]
     before = yield from _View(state, Change()).violations([name for name in existing if name not in BUILT_IN])
+    return [*violations, *_without_effects_of_cycles(compared_with(after, before))]
+
+
+def compared_with(after: Iterable[Violation], before: Iterable[Violation]) -> list[Violation]:
+    """`after`, in which those that `before` has too, and no less so, are not new."""
     old = {_identity(each): each.excess for each in before}
-    after = [replace(each, is_new=each.excess > old.get(_identity(each), -1)) for each in after]
-    return [*violations, *_without_effects_of_cycles(after)]
+    return [replace(it, is_new=it.is_new and it.excess > old.get(_identity(it), -1)) for it in after]
 
 
 def _without_effects_of_cycles(violations: list[Violation]) -> Iterator[Violation]:

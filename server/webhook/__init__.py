@@ -1,0 +1,1 @@
+"""The two admission webhooks, and the certificate with which they are served."""
