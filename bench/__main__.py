@@ -9,6 +9,7 @@ from pathlib import Path
 
 from bench.calls import churn_rows, engine_rows, grpc_rows
 from bench.gangs import gang_rows
+from bench.gates import gate_rows
 from bench.growth import growth_rows
 from bench.memory import memory_rows
 from bench.run_ghz import NoGhzError
@@ -22,6 +23,7 @@ PARTS = {
     "engine": engine_rows,
     "grpc": grpc_rows,
     "scheduler": scheduler_rows,
+    "gates": gate_rows,
     "scale": scale_rows,
     "wake": wake_rows,
     "gangs": gang_rows,

@@ -18,6 +18,7 @@ from tests.support.tools import require
         ("engine", 5),
         ("grpc", 7),
         ("scheduler", 4),
+        ("gates", 4),
         ("scale", 10),
         ("wake", 4),
         ("gangs", 4),
@@ -29,7 +30,7 @@ from tests.support.tools import require
 def test_each_part_prints_its_rows(part, rows):
     if part in ("engine", "grpc") and not (shutil.which("ghz") or shutil.which("go") or os.environ.get("CI")):
         pytest.skip("ghz is not on PATH, and there is no Go to install it with")
-    for program in ("etcd", "kube-apiserver", "kubectl", "helm") if part == "scheduler" else ():
+    for program in ("etcd", "kube-apiserver", "kubectl", "helm") if part in ("scheduler", "gates") else ():
         require(program)
     command = [sys.executable, "-m", "bench", "--tiny", part]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)

@@ -1,14 +1,19 @@
-"""Each test that takes `stack` runs in both modes, unless it is marked `only`."""
+"""Each test that takes `stack` runs in both modes, unless it is marked `only`, which says why."""
 
 import pytest
-
-MODES = ("extender", "gates")
 
 
 def pytest_generate_tests(metafunc):
     if "stack" in metafunc.fixturenames:
-        only = metafunc.definition.get_closest_marker("only")
-        metafunc.parametrize("mode", only.args[:1] if only else MODES)
+        metafunc.parametrize("mode", ["extender", "gates"])
+
+
+def pytest_collection_modifyitems(items):
+    def applies(item):
+        only, mode = item.get_closest_marker("only"), getattr(item, "callspec", None)
+        return not (only and mode) or mode.params.get("mode") in (None, only.args[0])
+
+    items[:] = filter(applies, items)
 
 
 @pytest.fixture

@@ -19,6 +19,8 @@ from tests.support.admission_cases import Cases, DeviceCases
 from tests.support.resource_quota_calls import admission, synced_usage
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.only("extender", reason="no pod is scheduled")
+
 SEEDS = int(os.environ.get("FAIRWEIR_TEST_SEEDS", "6"))
 # Rules that have nothing to do with amounts, or that say what an update may change, are not modelled.
 NOT_MODELLED = re.compile(

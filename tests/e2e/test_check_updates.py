@@ -4,6 +4,8 @@ import copy
 import json
 from dataclasses import dataclass, field
 
+import pytest
+
 from quota.objects import Object, kinds
 from server.rpc.generated.resource_quota_pb2 import ObjectForecast
 from tests.support.operator_objects import training
@@ -190,6 +192,7 @@ EDITS = [
 ]
 
 
+@pytest.mark.only("extender", reason="no pod is scheduled")
 def test_a_template_counts_as_changed_just_when_the_api_server_says_so(cluster, stack):
     sidecar = stack.sidecar()
     web = cluster.deployment("web", 0)

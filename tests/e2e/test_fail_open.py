@@ -1,7 +1,11 @@
 """A scheduler that ignores the extender's errors still binds no pod past its max."""
 
+import pytest
+
 from tests.support.observe import refusals
 from tests.support.waiting import wait_until
+
+pytestmark = pytest.mark.only("extender", reason="no scheduler calls in gate mode")
 
 
 def test_a_pod_with_a_million_commas_does_not_pass_its_max(cluster, stack):

@@ -1,4 +1,4 @@
-"""Two replicas, each a real kube-scheduler and its sidecar, share one Lease."""
+"""Two replicas share one Lease. Each is a real kube-scheduler and its sidecar or, in gate mode, a server alone."""
 
 import json
 import os
@@ -11,8 +11,10 @@ import pytest
 
 from tests.support.kube_scheduler import scheduler_config
 from tests.support.kubelet import Routine
+from tests.support.observe import woken
 from tests.support.replicas import (
     Churn,
+    GateReplica,
     Replica,
     ask_filter,
     bound_cpu,
@@ -33,18 +35,21 @@ SEEDS = [int(seed) for seed in os.environ.get("FAIRWEIR_TEST_SEEDS", "0").split(
 @pytest.fixture
 def replicas(cluster, stack):
     """Starts two replicas, and returns the leader first."""
-    if subprocess.run(["sh", "-c", "unshare -Uru true"], capture_output=True).returncode:
+    if cluster.gates:
+        cluster.start_scheduler()
+    elif subprocess.run(["sh", "-c", "unshare -Uru true"], capture_output=True).returncode:
         pytest.skip("each scheduler needs a host name of its own, and this machine allows no UTS namespace")
 
     def start(*flags, bind=False):
-        first = Replica(cluster, stack, "replica-a", *flags, bind=bind)
-        second = Replica(cluster, stack, "replica-b", *flags, bind=bind)
+        kind = GateReplica if cluster.gates else Replica
+        first, second = (kind(cluster, stack, f"replica-{each}", *flags, bind=bind) for each in "ab")
         wait_until(lambda: is_active(first.sidecar) or is_active(second.sidecar))
         return (first, second) if is_active(first.sidecar) else (second, first)
 
     return start
 
 
+@pytest.mark.only("extender", reason="it is the scheduler that takes the Lease")
 def test_a_replica_that_takes_over_counts_what_it_had_not_seen(cluster, replicas):
     cluster.add_node()
     quota = cluster.create(cluster.quota("team", max={"cpu": "10"}, namespaces=[cluster.namespace]))
@@ -72,6 +77,7 @@ def test_a_replica_that_takes_over_counts_what_it_had_not_seen(cluster, replicas
     wait_until(lambda: cluster.refresh(quota).get("status"), equals={"used": {"cpu": "11"}})
 
 
+@pytest.mark.only("extender", reason="it is the scheduler that takes the Lease")
 def test_a_sidecar_follows_its_own_lease_through_every_change(cluster, stack):
     """The test plays the schedulers, and the sidecar may read that one Lease and no other."""
     node = cluster.add_node()
@@ -131,6 +137,31 @@ def test_a_sidecar_follows_its_own_lease_through_every_change(cluster, stack):
     wait_until(lambda: sidecar.figure("team", "used"), equals=0)
 
 
+@pytest.mark.only("gates", reason="a scheduler that has lost its Lease exits")
+def test_a_leader_that_was_frozen_past_its_term_releases_nothing_and_a_handover_takes_no_term(
+    cluster, replicas
+):
+    cluster.add_node()
+    quota = cluster.create(cluster.quota("team", max={"cpu": "2"}, namespaces=[cluster.namespace]))
+    frozen, other = replicas()
+    frozen.sidecar.process.send_signal(signal.SIGSTOP)
+    for name in "abcd":
+        cluster.create(cluster.pod(name))
+    # The frozen replica will see room for all four before it sees the newer max.
+    for most in ("4", "1"):
+        cluster.patch(quota, {"spec": {"max": {"cpu": most}}})
+    wait_until(cluster.bound, equals=["a"])
+    frozen.sidecar.process.send_signal(signal.SIGCONT)
+    wait_until(lambda: (frozen.sidecar.figure("team", "used"), frozen.holds_lease), equals=(1, False))
+    assert (woken(cluster), frozen.sidecar.logged("write failed")) == (["a"], [])
+
+    holder = cluster.refresh(lease(cluster))["spec"]["holderIdentity"]
+    assert other.hand_over() == 0
+    assert cluster.refresh(lease(cluster))["spec"].get("holderIdentity") != holder
+    cluster.patch(quota, {"spec": {"max": {"cpu": "3"}}})
+    wait_until(cluster.bound, equals=list("abc"))
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_no_group_passes_its_max_while_leaders_die_and_the_api_server_restarts(cluster, replicas, seed):
     cluster.control_plane.require_owned()
@@ -159,11 +190,9 @@ def test_no_group_passes_its_max_while_leaders_die_and_the_api_server_restarts(c
             if fault == "restart the API server":
                 cluster.control_plane.restart_api_server()
             elif fault == "hand over":
-                victim.scheduler.terminate()
+                victim.hand_over()
             else:
-                victim.sidecar.kill()
-                if fault == "kill the leader":
-                    victim.scheduler.kill()
+                (victim if fault == "kill the leader" else victim.sidecar).kill()
         wait_for_progress()
     finally:
         load.stop()
@@ -185,6 +214,7 @@ def test_no_group_passes_its_max_while_leaders_die_and_the_api_server_restarts(c
     assert not any("traceback" in each.sidecar.log.read_text() for each in pair)
 
 
+@pytest.mark.only("extender", reason="there is one gate")
 def test_each_tree_can_have_a_scheduler_and_sidecar_of_its_own(cluster, stack, tmp_path):
     """As docs/operations.md sets it up. Only one of the sidecars writes status, so they cannot fight over it."""
     sidecars, quotas = {}, {}

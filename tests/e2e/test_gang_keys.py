@@ -28,9 +28,11 @@ def owned_by(item, pod):
 
 
 def told(cluster, name, text):
-    """By the scheduler, or by an Event if the cause has changed since the pod was last tried."""
+    """In gate mode by its status. Otherwise by the scheduler, or by an Event if the cause has changed since."""
 
     def messages():
+        if cluster.gates:
+            return [cluster.get(PODS, name)["status"].get("message", "")]
         return [each["message"] for each in cluster.list(EVENTS, fieldSelector=f"involvedObject.name={name}")]
 
     wait_until(lambda: any(text in each for each in messages()), f"{name} to be told that {text}", timeout=30)

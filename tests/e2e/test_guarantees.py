@@ -6,11 +6,14 @@ import pytest
 
 from quota.objects.kinds import CLAIMS, JOBS, PODS, VOLUMES
 from tests.support.kube_scheduler import scheduler_config
-from tests.support.observe import events, metric, running_by_app
+from tests.support.observe import events, metric, refusals, running_by_app, was_tried
 from tests.support.waiting import wait_until
 
 GPU = "example.com/gpu"
 RECLAIM = ("--reclaim=on", "--reclaim-after=200ms")
+BY_THE_SCHEDULER = pytest.param(
+    "preemption", marks=pytest.mark.only("extender", reason="the scheduler preempts for no gated pod")
+)
 
 
 @pytest.fixture
@@ -107,9 +110,12 @@ def test_a_siblings_urgent_pod_does_not_preempt_a_guarantee(cluster, stack):
             "urgent", gpus(8), quota="b", priorityClassName=cluster.add_priority_class(100), **on_h100
         )
     )
-    [veto] = wait_until(lambda: sidecar.logged("preemption vetoed"))
-    assert (veto["reason"], veto["quota"]) == ("guaranteed", "b")
-    assert metric(sidecar, "fairweir_preemptions_total") >= 1
+    if cluster.gates:
+        wait_until(lambda: "no node has room" in refusals(cluster).get("urgent", ""))
+    else:
+        [veto] = wait_until(lambda: sidecar.logged("preemption vetoed"))
+        assert (veto["reason"], veto["quota"]) == ("guaranteed", "b")
+        assert metric(sidecar, "fairweir_preemptions_total") >= 1
     assert running_by_app(cluster) == {"a": 4}
     said = sidecar.run("explain", f"{cluster.namespace}/urgent").stdout
     assert f"node {cluster.unique('h100-0')} would lack 8 {GPU}" in said
@@ -228,7 +234,7 @@ def test_executors_go_before_the_driver_that_owns_them(cluster, stack):
     assert sorted(evicted(sidecar, 2)) == ["executor-2", "executor-3"]
 
 
-@pytest.mark.parametrize("how", ["reclaim", "preemption"])
+@pytest.mark.parametrize("how", ["reclaim", BY_THE_SCHEDULER])
 def test_a_job_that_loses_pods_does_not_fail(cluster, stack, how):
     """Case G10, and the same where it is the scheduler that takes the pods."""
     for number in range(4):
@@ -249,7 +255,7 @@ def test_a_job_that_loses_pods_does_not_fail(cluster, stack, how):
     assert "failed" not in cluster.refresh(job)["status"]
 
 
-@pytest.mark.parametrize("how", ["reclaim", "preemption"])
+@pytest.mark.parametrize("how", ["reclaim", BY_THE_SCHEDULER])
 def test_a_job_that_fails_on_any_exit_code_outlives_an_eviction(cluster, stack, down, how):
     node = cluster.add_node("n", gpus(2))
     quotas(cluster, a=1, b=1)
@@ -277,6 +283,7 @@ def test_a_job_that_fails_on_any_exit_code_outlives_an_eviction(cluster, stack, 
     assert "failed" not in cluster.refresh(job)["status"]
 
 
+@pytest.mark.only("extender", reason="it is about the preempt verb")
 def test_where_a_job_cannot_be_kept_from_failing_only_a_critical_pod_preempts_it(cluster, stack):
     cluster.add_node("n", gpus(1))
     quotas(cluster, a=0, b=1)
@@ -304,12 +311,12 @@ def test_a_critical_pod_that_is_larger_than_its_max_preempts_nobody(cluster, sta
     cluster.add_node("n", gpus(4))
     quotas(cluster, web=4)
     quotas(cluster, most=2, small=0)
-    sidecar = stack.start()
+    sidecar = stack.start(*stack.preempting)
     cluster.create(cluster.deployment("web", 4, gpus(1), quota="web"))
     runs(cluster, web=4)
     critical = {"quota": "small", "priorityClassName": "system-cluster-critical"}
-    large = cluster.create(cluster.pod("large", gpus(3), **critical))
-    wait_until(lambda: "Unschedulable" in str(cluster.refresh(large)["status"]))
+    cluster.create(cluster.pod("large", gpus(3), **critical))
+    wait_until(lambda: was_tried(cluster, "large"))
     assert not sidecar.logged("preemption allowed")
     cluster.create(cluster.pod("fits", gpus(1), labels={"app": "fits"}, **critical | {"quota": "web"}))
     runs(cluster, web=3, fits=1)

@@ -87,6 +87,7 @@ def test_a_backlog_waits_while_its_group_is_renamed(cluster, stack):
     wait_until(lambda: (len(cluster.bound()), sidecar.figure("new", "used", GPU)), equals=(4, 4))
 
 
+@pytest.mark.only("extender", reason="it calls the filter itself")
 def test_deleting_the_crd_opens_no_namespace(cluster, stack):
     definition = cluster.create(quota_definition(PLUGIN_ELASTIC_QUOTAS))
     cluster.control_plane.install(quota_definition(PLUGIN_ELASTIC_QUOTAS))

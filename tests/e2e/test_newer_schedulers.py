@@ -7,6 +7,8 @@ from tests.support.kube_scheduler import Scheduler, scheduler_config
 from tests.support.observe import refusals
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.only("extender", reason="gate mode reads no nomination")
+
 
 def test_a_pod_that_is_nominated_while_it_waits_for_a_volume_keeps_its_hold_and_no_more(cluster, stack):
     """From 1.35 a nomination no longer means that the scheduler has preempted."""

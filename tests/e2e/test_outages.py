@@ -2,6 +2,8 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from quota.objects.kinds import PODS
 from tests.support.observe import refusals
 from tests.support.waiting import wait_until
@@ -20,12 +22,14 @@ def twenty_pods_while_down(cluster, stack, ignorable):
 def test_fail_closed_binds_nothing_until_the_sidecar_is_back(cluster, stack):
     """Case C6."""
     sidecar = twenty_pods_while_down(cluster, stack, ignorable=False)
-    wait_until(lambda: sum("SchedulerError" in str(pod["status"]) for pod in cluster.list(PODS)), equals=20)
+    reason = "SchedulingGated" if cluster.gates else "SchedulerError"
+    wait_until(lambda: sum(reason in str(pod["status"]) for pod in cluster.list(PODS)), equals=20)
     assert cluster.bound() == []
     sidecar.start()
     wait_until(lambda: (len(cluster.bound()), str(refusals(cluster)).count("its max")), equals=(10, 10))
 
 
+@pytest.mark.only("extender", reason="in gate mode that is the webhook's failurePolicy")
 def test_fail_open_binds_everything_and_the_excess_shows(cluster, stack):
     """Case C6."""
     sidecar = twenty_pods_while_down(cluster, stack, ignorable=True)
@@ -34,7 +38,7 @@ def test_fail_open_binds_everything_and_the_excess_shows(cluster, stack):
     assert "10 over max" in sidecar.wait_ready().run("status").stdout
 
 
-def test_with_the_bind_verb_no_kill_lets_a_group_pass_its_max(cluster, stack):
+def test_with_the_bind_verb_or_gates_no_kill_lets_a_group_pass_its_max(cluster, stack):
     groups, limit, each = ("a", "b", "c", "d"), 15, 25
     cluster.add_node()
     for group in groups:

@@ -90,11 +90,12 @@ def test_the_replacements_of_preempted_pods_leave_the_quota_to_the_preemptor(clu
         cluster.create(cluster.pod(f"victim-{n}", gpus(2), nodeName=wanted, terminationGracePeriodSeconds=60))
         for n in range(2)
     ]
-    stack.start()
+    stack.start(*stack.preempting)
     selector = {**cluster.template()["spec"]["nodeSelector"], "model": "fast"}
     urgent = cluster.add_priority_class(1000)
     cluster.create(cluster.pod("urgent", gpus(4), priorityClassName=urgent, nodeSelector=selector))
-    wait_until(lambda: cluster.get(PODS, "urgent")["status"].get("nominatedNodeName"), equals=wanted)
+    if not cluster.gates:
+        wait_until(lambda: cluster.get(PODS, "urgent")["status"].get("nominatedNodeName"), equals=wanted)
     wait_until(lambda: all("deletionTimestamp" in cluster.refresh(each)["metadata"] for each in victims))
 
     for number, victim in enumerate(victims):
@@ -104,7 +105,12 @@ def test_the_replacements_of_preempted_pods_leave_the_quota_to_the_preemptor(clu
     wait_until(cluster.bound, equals=["urgent"])
 
 
-@pytest.mark.parametrize("missing", ["volume", "topology"])
+RELEASED_IN_VAIN = pytest.mark.only(
+    "extender", reason="test_gates.py has what becomes of a pod that is released in vain"
+)
+
+
+@pytest.mark.parametrize("missing", ["volume", pytest.param("topology", marks=RELEASED_IN_VAIN)])
 def test_pods_that_cannot_use_their_turn_hold_up_nobody(cluster, stack, missing):
     """The scheduler brings neither kind to the filter. fairweir sees a missing volume, but no topology spread."""
     cluster.add_node("node", gpus(8))

@@ -61,6 +61,7 @@ def test_check_predicts_the_pods_that_are_then_created_and_bound(cluster, stack,
     wait_until(lambda: synced_usage(sidecar, cluster.namespace).get("q"), equals=({"cpu": "7"}, []))
 
 
+@pytest.mark.only("extender", reason="no pod is scheduled")
 def test_a_counted_kind_is_watched_only_while_a_quota_counts_it(cluster, stack, tmp_path):
     group = f"{cluster.name}.example.com"
     geese = kinds.Kind(f"{group}/v1", "Goose", "geese", Object)
@@ -95,6 +96,7 @@ def test_a_counted_kind_is_watched_only_while_a_quota_counts_it(cluster, stack, 
     wait_until(lambda: not exists(), "the geese to be dropped")
 
 
+@pytest.mark.only("extender", reason="no pod is scheduled")
 def test_what_may_not_be_read_is_unknown_and_never_zero(cluster, stack, tmp_path):
     add_limit(cluster, {"configmaps": "1", "secrets": "1", "services": "1", "pods": "1"})
     sidecar = restricted_sidecar(cluster, stack, tmp_path, without=[kinds.SERVICES, kinds.LIMIT_RANGES])
@@ -117,6 +119,7 @@ def test_what_may_not_be_read_is_unknown_and_never_zero(cluster, stack, tmp_path
     assert "secrets" not in sidecar.log.read_text()
 
 
+@pytest.mark.only("extender", reason="no pod is scheduled")
 def test_without_the_right_to_read_quotas_the_rest_still_works(cluster, stack, tmp_path):
     sidecar = restricted_sidecar(cluster, stack, tmp_path, without=[kinds.RESOURCE_QUOTAS])
     wait_until(lambda: "cannot list resourcequotas" in sidecar.log.read_text())

@@ -1,9 +1,12 @@
 """A stock kube-scheduler binds the right pods, and tries the others again when they fit."""
 
+import pytest
+
 from quota.objects.kinds import PODS
 from server.rpc.generated.scheduler_pb2 import Pod, ReserveRequest
 from tests.support.daemon import Daemon, free_port
-from tests.support.observe import metric, refusals, woken
+from tests.support.kube_scheduler import scheduler_config
+from tests.support.observe import metric, refusals, was_tried, woken
 from tests.support.sandbox_objects import QUOTA_PREFIX
 from tests.support.sidecar import FAIRWEIR
 from tests.support.waiting import wait_until
@@ -17,6 +20,7 @@ def settled(cluster, bound, refused):
     wait_until(lambda: (len(cluster.bound()), len(refusals(cluster))), equals=(bound, refused))
 
 
+@pytest.mark.only("extender", reason="it is about `fairweir extender`")
 def test_ten_of_thirty_bind_through_the_standalone_extender(cluster, stack, tmp_path):
     cluster.add_node()
     team(cluster, 10)
@@ -76,6 +80,7 @@ def test_a_pod_refused_before_a_restart_is_woken_after_it(cluster, stack):
     wait_until(cluster.bound, equals=["waiting"])
 
 
+@pytest.mark.only("extender", reason="a gated pod costs no call")
 def test_a_waiting_pod_costs_a_bounded_number_of_filter_calls(cluster, stack):
     cluster.add_node()
     team(cluster, 1)
@@ -103,22 +108,19 @@ def test_the_scheduler_preempts_only_where_quota_agrees(cluster, stack):
     cluster.create(cluster.pod("protected", {"cpu": "2"}, quota="mixed", labels=safe, nodeName=node))
     stack.start()
 
-    def tried(name):
-        return cluster.get(PODS, name)["status"].get("conditions")
-
     for name, group in (("over-quota", "small"), ("same-group", "mixed"), ("no-group", None)):
         pod = cluster.create(cluster.pod(name, {"cpu": "2"}, quota=group, priorityClassName=high))
-        wait_until(lambda name=name: tried(name))
+        wait_until(lambda name=name: was_tried(cluster, name))
         assert "nominatedNodeName" not in cluster.refresh(pod)["status"]
         cluster.delete(pod)
     assert not any("deletionTimestamp" in pod["metadata"] for pod in cluster.list(PODS))
 
 
-def test_the_scheduler_may_preempt_within_a_group(cluster, stack):
+def test_a_pod_may_preempt_within_its_group(cluster, stack):
     node = cluster.add_node(resources={"cpu": "2"})
     team(cluster, 2)
     cluster.create(cluster.pod("low", {"cpu": "2"}, nodeName=node))
-    stack.start()
+    stack.start(*stack.preempting)
     cluster.start_kubelet()
     cluster.create(cluster.pod("high", {"cpu": "2"}, priorityClassName=cluster.add_priority_class(1000)))
     wait_until(cluster.bound, equals=["high"])
@@ -137,3 +139,15 @@ def test_shadow_mode_binds_everything_and_writes_nothing(cluster, stack):
     assert cluster.refresh(quota)["metadata"]["resourceVersion"] == quota["metadata"]["resourceVersion"]
     assert not any("deletionTimestamp" in pod["metadata"] for pod in cluster.list(PODS))
     assert not sidecar.logged("write failed")
+
+
+def test_shadow_mode_reports_on_the_pods_of_a_scheduler_that_asks_nobody(cluster, stack):
+    cluster.add_node()
+    team(cluster, 2)
+    sidecar, other = stack.sidecar("--shadow"), cluster.unique("default")
+    cluster.start_scheduler(config=scheduler_config(other, None))
+    for number in range(5):
+        cluster.create(cluster.pod(f"pod-{number}", schedulerName=other, schedulingGates=[]))
+    wait_until(lambda: (len(cluster.bound()), sidecar.figure("team", "used")), equals=(5, 5))
+    wait_until(lambda: [line["reason"] for line in sidecar.logged("would refuse")], equals=["over_max"] * 3)
+    assert metric(sidecar, "fairweir_decisions_total") == 5

@@ -15,6 +15,8 @@ from server.app.extender import serving_extender
 from tests.support.replicas import ask_filter
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.only("extender", reason="a released pod's hold does not expire")
+
 
 @pytest.fixture
 async def webhook(cluster):

@@ -5,8 +5,6 @@ import base64
 import json
 import ssl
 import subprocess
-import urllib.error
-import urllib.request
 
 import msgspec
 import pytest
@@ -24,55 +22,13 @@ from server.service.settings import Settings
 from server.webhook import review
 from server.webhook.wire import Request
 from tests.support.admin import RefusedError
-from tests.support.daemon import Daemon, free_port
-from tests.support.sidecar import FAIRWEIR, http
 from tests.support.tools import require
 from tests.support.waiting import eventually, wait_until
+from tests.support.webhooks import MUTATING, VALIDATING, Replica, register
 
-ADMISSION = "admissionregistration.k8s.io/v1"
-MUTATING, VALIDATING = (
-    Kind(ADMISSION, name, f"{name.lower()}s", Object, namespaced=False)
-    for name in ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
-)
+pytestmark = pytest.mark.only("extender", reason="it starts its own replicas, in either mode")
+
 SECRETS = Kind("v1", "Secret", "secrets", Object)
-
-
-class Replica(Daemon):
-    def __init__(self, cluster, directory, *flags, kubeconfig=None):
-        self.port, self.http_port = free_port(), free_port()
-        command = [
-            *FAIRWEIR,
-            "serve",
-            f"--kubeconfig={kubeconfig or cluster.kubeconfig}",
-            "--listen=127.0.0.1:0",
-            f"--http-listen=127.0.0.1:{self.http_port}",
-            f"--webhook-listen=127.0.0.1:{self.port}",
-            f"--webhook-secret={cluster.namespace}/webhook",
-            "--webhook-host=127.0.0.1",
-            f"--webhook-config={cluster.name}",
-            "--no-resource-quotas",
-        ]
-        super().__init__([*command, *flags], directory / f"replica-{self.port}.log")
-
-    def wait_ready(self):
-        self.wait_healthy(self.http_port, "/readyz")
-        return self
-
-    def get(self, path):
-        try:
-            return http(f"http://127.0.0.1:{self.http_port}{path}")[1]
-        except OSError:
-            return ""
-
-    def post(self, path, body, bundle):
-        """On a new connection, so that the certificate is checked each time."""
-        tls = urllib.request.HTTPSHandler(context=ssl.create_default_context(cadata=bundle))
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), tls)
-        try:
-            with opener.open(f"https://127.0.0.1:{self.port}{path}", body, timeout=60) as reply:
-                return reply.status, reply.read().decode()
-        except urllib.error.HTTPError as error:
-            return error.code, error.read().decode()
 
 
 @pytest.fixture
@@ -83,26 +39,6 @@ def start(cluster, tmp_path, stack):
         return started
 
     return replica
-
-
-def register(cluster, stack, kind, replica):
-    """With no caBundle. Pods are gated only in namespaces labelled `gated`."""
-    hook = {"name": "test.fairweir.io", "admissionReviewVersions": ["v1"], "sideEffects": "None"}
-    if kind is MUTATING:
-        rule = {"apiGroups": [""], "operations": ["CREATE"], "resources": ["pods"]}
-        hook["namespaceSelector"] = {"matchLabels": {"gated": cluster.name}}
-    else:
-        hook["failurePolicy"] = "Ignore"
-        rule = {
-            "apiGroups": ["*"],
-            "operations": ["*"],
-            "resources": ["quotagroups", "elasticquotas", "flavors"],
-        }
-    url = f"https://127.0.0.1:{replica.port}/{'gate' if kind is MUTATING else 'review'}"
-    hook |= {"clientConfig": {"url": url}, "rules": [{**rule, "apiVersions": ["*"]}]}
-    manifest = {"metadata": {"name": cluster.name}, "webhooks": [hook]}
-    cluster.request("POST", path_of(kind), manifest)
-    stack.callback(cluster.request, "DELETE", path_of(kind, name=cluster.name))
 
 
 def bundle_of(cluster, kind):

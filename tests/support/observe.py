@@ -5,6 +5,7 @@ from collections import Counter
 from prometheus_client.parser import text_string_to_metric_families
 
 from quota.objects.kinds import PODS
+from server.gates.marks import MARK
 from tests.support.cluster import EVENTS
 from tests.support.sidecar import http
 
@@ -36,13 +37,16 @@ def events(cluster, reason) -> list[tuple[str, str]]:
     return sorted((event["involvedObject"]["name"], event["message"]) for event in found)
 
 
+def was_tried(cluster, name) -> bool:
+    """Whether the pod has been told that it cannot start, by the scheduler or by fairweir."""
+    return "Unschedulable" in str(cluster.get(PODS, name)["status"]) or name in refusals(cluster)
+
+
 def woken(cluster) -> list[str]:
-    pods = cluster.list(PODS)
-    return sorted(
-        pod["metadata"]["name"]
-        for pod in pods
-        if "fairweir.io/wake" in pod["metadata"].get("annotations", {})
-    )
+    """The pods that fairweir has sent to the scheduler: woken, or released."""
+    sign = MARK if cluster.gates else "fairweir.io/wake"
+    metadata = (pod["metadata"] for pod in cluster.list(PODS))
+    return sorted(each["name"] for each in metadata if sign in each.get("annotations", {}))
 
 
 def metric(sidecar, name) -> float:

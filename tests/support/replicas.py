@@ -69,6 +69,8 @@ class _SchedulerOnHost(Scheduler):
 
 
 class Replica:
+    """A sidecar and its scheduler."""
+
     def __init__(self, cluster, stack, name, *flags, bind):
         self._cluster, self.name = cluster, name
         election = [f"--lease={cluster.namespace}/{cluster.scheduler_name}", f"--lease-identity={name}"]
@@ -89,6 +91,30 @@ class Replica:
         for container in (self.sidecar, self.scheduler):
             if not container.running:
                 container.start()
+
+    def kill(self):
+        self.sidecar.kill()
+        self.scheduler.kill()
+
+    def hand_over(self):
+        self.scheduler.terminate()
+
+
+class GateReplica:
+    """A server that stands for election itself."""
+
+    def __init__(self, cluster, stack, name, *flags, bind=False):
+        self.name = name
+        self.sidecar = stack.sidecar(f"--elect={cluster.namespace}/{cluster.scheduler_name}", *flags)
+        self.kill, self.hand_over = self.sidecar.kill, self.sidecar.terminate
+
+    @property
+    def holds_lease(self) -> bool:
+        return is_active(self.sidecar)
+
+    def revive(self):
+        if not self.sidecar.running:
+            self.sidecar.start()
 
 
 class Churn:

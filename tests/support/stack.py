@@ -36,6 +36,11 @@ class Stack(ExitStack):
             self._shadow_urls.add(sidecar.extender_url)
         return sidecar.wait_ready()
 
+    @property
+    def preempting(self) -> list[str]:
+        """The flags with which a pod displaces lower priorities. In gate mode that falls to reclaim."""
+        return ["--reclaim=on", "--reclaim-after=0s"] * self._cluster.gates
+
     def scheduler(self, extender_url, *, bind=False, ignorable=False):
         shadow = extender_url in self._shadow_urls
         return self._cluster.start_scheduler(extender_url, bind=bind, ignorable=ignorable, shadow=shadow)
