@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from server.cli import check, demo, explain, extender, lint, serve, simulate, status, what_if
+from server.cli import check, demo, explain, extender, lint, serve, simulate, status, ungate, what_if
 from server.cli.outcome import FAILED, REFUSED, CommandError
 from server.files.errors import InputError, one_line
 
@@ -25,6 +25,7 @@ for command in (
     what_if.what_if,
     simulate.simulate,
     lint.lint,
+    ungate.ungate,
 ):
     app.command()(command)
 

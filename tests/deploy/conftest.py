@@ -1,12 +1,15 @@
 """A real `helm install`, and the pod's containers as processes, since there is no kubelet."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
 
+from quota.objects.kinds import JOBS
 from tests.support.chart import CHART, Release, helm
 from tests.support.daemon import Daemon, free_port
-from tests.support.sidecar import FAIRWEIR
+from tests.support.sidecar import FAIRWEIR, fairweir
+from tests.support.waiting import wait_until
 
 
 class Installed(Release):
@@ -15,11 +18,40 @@ class Installed(Release):
     def __init__(self, cluster, cleanup, *flags, **values):
         self._cluster, self._cleanup = cluster, cleanup
         self._where = [f"--kubeconfig={cluster.kubeconfig}", f"--namespace={cluster.namespace}"]
-        self.ports = {name: free_port() for name in ("grpc", "extender", "page", "metrics")}
+        self.ports = {name: free_port() for name in ("grpc", "extender", "page", "metrics", "webhook")}
         helm("install", "fairweir", CHART, *self._where, *flags, values={"ports": self.ports, **values})
-        cleanup.callback(helm, "uninstall", "fairweir", *self._where)
+        cleanup.callback(helm, "uninstall", "fairweir", *self._where, "--no-hooks", "--ignore-not-found")
         super().__init__(helm("get", "manifest", "fairweir", *self._where))
         self.kubeconfig = cluster.kubeconfig_of(self.pod["spec"]["serviceAccountName"])
+
+    def upgrade(self, *flags, **values):
+        helm("upgrade", "fairweir", CHART, *self._where, "--reuse-values", *flags, values=values)
+        super().__init__(helm("get", "manifest", "fairweir", *self._where))
+
+    def uninstall(self):
+        helm("uninstall", "fairweir", *self._where)
+
+    def with_hook(self, command) -> str:
+        """Calls `command`, and runs the Job that Helm then waits for, under its ServiceAccount. Returns its output."""
+        cluster = self._cluster
+        with ThreadPoolExecutor() as pool:
+            done = pool.submit(command)
+            job = wait_until(
+                lambda: cluster.get(JOBS, "fairweir-ungate") or (done.done() and [done.result()])
+            )
+            assert job != [None], "Helm ran no hook"
+            pod = job["spec"]["template"]["spec"]
+            kubeconfig = f"--kubeconfig={cluster.kubeconfig_of(pod['serviceAccountName'])}"
+            result = fairweir(
+                *(word.replace("--in-cluster", kubeconfig) for word in pod["containers"][0]["args"])
+            )
+            now = job["metadata"]["creationTimestamp"]
+            conditions = [{"type": each, "status": "True"} for each in ("SuccessCriteriaMet", "Complete")]
+            status = {"startTime": now, "completionTime": now, "succeeded": 1, "conditions": conditions}
+            cluster.patch(job, {"status": status}, "status")
+            done.result()
+        assert result.returncode == 0, result.stderr
+        return result.stdout
 
     def start_sidecar(self) -> Daemon:
         """With its container's arguments and its ServiceAccount, once its readiness probe passes."""
@@ -31,7 +63,7 @@ class Installed(Release):
         log = self._cluster.control_plane.directory / f"installed-{self.ports['grpc']}.log"
         sidecar = Daemon([*FAIRWEIR, *words], log)
         self._cleanup.callback(sidecar.kill)
-        (port,) = container["ports"]
+        port = container["ports"][0]
         for probe in ("startupProbe", "livenessProbe", "readinessProbe"):
             assert container[probe]["httpGet"]["port"] == port["name"]
             sidecar.wait_healthy(port["containerPort"], container[probe]["httpGet"]["path"])

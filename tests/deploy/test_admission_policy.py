@@ -5,21 +5,12 @@ import json
 import pytest
 
 from quota.objects.kinds import NAMESPACES, RESOURCE_QUOTAS
-from tests.support.admin import RefusedError
 from tests.support.chart import render
+from tests.support.chart_checks import ENFORCE, refusal
 from tests.support.sandbox_objects import QUOTA_PREFIX
 from tests.support.waiting import wait_until
 
-ENFORCE = {"fairweir.io/enforce": "true"}
 GROUP, PREEMPTIBLE = QUOTA_PREFIX + "name", QUOTA_PREFIX + "preemptible"
-
-
-def refusal(call, *arguments) -> str:
-    try:
-        call(*arguments, dryRun="All")
-    except RefusedError as error:
-        return error.message.partition("denied request: ")[2] or error.message
-    return ""
 
 
 @pytest.fixture

@@ -4,7 +4,6 @@ import json
 import tomllib
 
 import pytest
-import typer
 import yaml
 
 from quota import ResourceList
@@ -12,12 +11,11 @@ from quota.objects.kinds import ELASTIC_QUOTAS, PLUGIN_ELASTIC_QUOTAS
 from quota.objects.pod_groups import POD_GROUP_KINDS
 from quota.objects.pod_sets.table import GANG_KINDS, GANG_OWNERS, WORKLOAD_KINDS
 from server.app.watched import REQUIRED_KINDS, optional_kinds
-from server.cli.main import app
 from server.service.settings import ReclaimMode, Settings
 from tests.support.chart import CHART, DEPLOY, GPU_VALUES, HelmError, helm, render
+from tests.support.chart_checks import SERVE, parsed, rights
 from tests.support.rbac import watch_rules
 
-SERVE = typer.main.get_command(app).commands["serve"]
 DEFAULTS = yaml.safe_load((CHART / "values.yaml").read_text())
 LEASE_DURATION = 15
 WAKE = {("", "pods", "patch"), ("", "events", "create")}
@@ -28,22 +26,11 @@ STATUS = {
 } | {("fairweir.io", "quotagroups/status", "patch")}
 EVICT = {("", "pods/eviction", "create"), ("", "pods/status", "patch")}
 BIND = {("", "pods/binding", "create")}
-
-
-def rights(rules):
-    return {
-        (group, resource, verb)
-        for rule in rules
-        for group in rule["apiGroups"]
-        for resource in rule["resources"]
-        for verb in rule["verbs"]
-    }
-
-
-def parsed(release) -> dict:
-    """The sidecar's flags, as `fairweir serve` reads them."""
-    command, *flags = release.container("fairweir")["args"]
-    return SERVE.make_context(command, [flag.replace("$(POD_IP)", "fd00::1") for flag in flags]).params
+REVIEW = {
+    ("admissionregistration.k8s.io", f"{kind}webhookconfigurations", verb)
+    for kind, verb in (("validating", "get"), ("validating", "patch"), ("mutating", "get"))
+}
+GATE = {("admissionregistration.k8s.io", "mutatingwebhookconfigurations", "patch")}
 
 
 def snake(name):
@@ -59,6 +46,9 @@ def snake(name):
         ({"bind": True, "serve": {"reclaim": "on"}}, WAKE | STATUS | EVICT | BIND),
         ({"shadow": True, "bind": True, "serve": {"reclaim": "on"}}, set()),
         ({"shadow": True}, set()),
+        ({"reviewQuotas": True}, WAKE | STATUS | EVICT | REVIEW),
+        ({"mode": "gates", "bind": True}, WAKE | STATUS | EVICT | REVIEW | GATE),
+        ({"mode": "gates", "shadow": True}, {("", "pods", "patch")} | REVIEW),
     ],
 )
 def test_the_sidecar_has_just_the_rights_that_its_features_use(values, writes):
@@ -91,7 +81,8 @@ def test_the_defaults_are_those_of_the_command_line():
 
 def test_every_flag_is_a_value_or_is_decided_by_the_chart():
     decided = {"in_cluster", "scheduler_name", "lease", "shadow", "queue"}
-    listeners = {"listen", "extender_listen", "http_listen", "metrics_listen"}
+    decided |= {"gates", "gate_namespaces", "elect", "webhook_secret", "webhook_host", "webhook_config"}
+    listeners = {"listen", "extender_listen", "http_listen", "metrics_listen", "webhook_listen"}
     unsuited = {"files", "kubeconfig", "lease_identity", "tls_dir", "insecure"}
     assert set(parsed(render())) - decided - listeners - unsuited == set(map(snake, DEFAULTS["serve"]))
 
@@ -255,6 +246,9 @@ def test_a_change_to_the_schedulers_config_restarts_it():
         ({"countedResources": ["*"]}, "countedResources"),
         ({"ports": {"page": 9090}}, "are the same"),
         ({"schedulerName": "default-scheduler"}, "the cluster's own scheduler"),
+        ({"mode": "gate"}, "mode"),
+        ({"mode": "gates", "ports": {"webhook": 9090}}, "are the same"),
+        ({"mode": "gates", "gates": {"addWith": "policy"}}, "needs Kubernetes 1.36"),
     ],
 )
 def test_a_wrong_value_is_refused_by_name(values, cause):
@@ -297,7 +291,11 @@ def test_the_gpu_values_turn_on_reclaim_backfill_gangs_and_the_tenant_flags():
     ]
 
 
-@pytest.mark.parametrize("flags", [[], [f"--values={GPU_VALUES}"]], ids=["defaults", "gpu"])
+@pytest.mark.parametrize(
+    "flags",
+    [[], [f"--values={GPU_VALUES}"], [f"--values={GPU_VALUES}", "--set=mode=gates"]],
+    ids=["defaults", "gpu", "gates"],
+)
 def test_helm_finds_no_fault(flags):
     linted = helm("lint", "--strict", "--kube-version=1.34.3", CHART, *flags, values={})
     assert "0 chart(s) failed" in linted

@@ -1,0 +1,70 @@
+"""`fairweir ungate`."""
+
+import asyncio
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from server.cli.flags import duration_flag, flag
+from server.cli.outcome import REFUSED, CommandError
+from server.files.errors import one_line
+
+_SHOWN = 10
+
+
+def ungate(
+    kubeconfig: Annotated[
+        Path | None, flag("--kubeconfig", "The cluster that this file names.", metavar="FILE")
+    ] = None,
+    in_cluster: Annotated[bool, flag("--in-cluster", "The cluster that this pod is in.")] = False,
+    namespace: Annotated[
+        str | None,
+        # With no variable: one that was set for another command would leave other namespaces' pods gated.
+        typer.Option("--namespace", "-n", help="Only this namespace's pods.", metavar="NAME"),
+    ] = None,
+    retry_for: Annotated[
+        float, duration_flag("--retry-for", "How long to go on while pods are refused, or gated anew.")
+    ] = 30,
+) -> None:
+    """Remove fairweir's scheduling gate from every pod, without checking quota."""
+    from server.cli.ungate_sweep import Sweep
+    from server.cluster.client import ApiClient, ApiError, ConfigError
+
+    if in_cluster == (kubeconfig is not None):
+        raise CommandError("give one of --kubeconfig and --in-cluster")
+    if namespace == "":
+        raise CommandError("--namespace is empty: leave it out to release the pods of every namespace")
+    sweep = Sweep(namespace or "")
+
+    async def run() -> bool:
+        client = await ApiClient.connect(kubeconfig)
+        try:
+            return await sweep.run(client, retry_for)
+        finally:
+            await client.close()
+
+    try:
+        none_is_left = asyncio.run(run())
+    except ConfigError as error:
+        raise CommandError(str(error)) from None
+    except ApiError as error:
+        raise CommandError(f"cannot list pods, with {_pods(sweep.released)} released: {error}") from None
+    if none_is_left:
+        where = f"in {namespace}" if namespace else "in any namespace"
+        print(one_line(f"Released {_pods(sweep.released)}. No pod {where} has fairweir's gate."))
+        return
+    for pod, why in sorted(sweep.refused.items())[:_SHOWN]:
+        print(one_line(f"{pod}: {why}"), file=sys.stderr)
+    left = (
+        f"Could not release {_pods(len(sweep.refused))}"
+        if sweep.refused
+        else "New pods are still being gated"
+    )
+    print(f"Released {_pods(sweep.released)}. {left}.")
+    raise typer.Exit(REFUSED)
+
+
+def _pods(count: int) -> str:
+    return "1 pod" if count == 1 else f"{count} pods"

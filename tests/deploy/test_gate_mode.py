@@ -1,0 +1,211 @@
+"""Gate mode as Helm installs it, on a real API server that has MutatingAdmissionPolicy."""
+
+import json
+
+import pytest
+
+from quota.objects.kinds import NAMESPACES, PODS
+from server.cluster.wire import PAGE_SIZE
+from server.gates.marks import GATE, MARK, WITHOUT_GATE
+from tests.support.admin import Admin
+from tests.support.chart_checks import ENFORCE, refusal
+from tests.support.control_plane import ControlPlane
+from tests.support.sidecar import fairweir
+from tests.support.waiting import wait_until
+
+OTHER = "example.com/other"
+DAEMON_SETS = "system:serviceaccount:kube-system:daemon-set-controller"
+
+
+@pytest.fixture(scope="module")
+def control_plane(tmp_path_factory):
+    flags = [
+        "--feature-gates=MutatingAdmissionPolicy=true",
+        "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+    ]
+    with ControlPlane(tmp_path_factory.mktemp("policies"), api_server_flags=flags) as plane:
+        yield plane
+
+
+def gates(pod):
+    return [each["name"] for each in pod["spec"].get("schedulingGates", [])]
+
+
+def gated_by(*names):
+    return {"schedulingGates": [{"name": name} for name in names]}
+
+
+def tried(cluster, namespace, **options):
+    """The pod as admission leaves it, or None if it is refused."""
+    pod = cluster.pod("tried", namespace=namespace, **options)
+    return cluster.create(pod, dryRun="All", ignore=[403, 500])
+
+
+def daemon_pod(cluster, namespace):
+    pod = cluster.pod("daemon", namespace=namespace)
+    owner = {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "owner", "uid": "1", "controller": True}
+    pod["metadata"]["ownerReferences"] = [owner]
+    return pod
+
+
+def check_exempt_pods(cluster):
+    """Real DaemonSet pods, mirror pods, and those outside the chosen namespaces get no gate."""
+    team = cluster.unique("team")
+
+    def created_by(user, group, pod):
+        flags = [f"--as={user}", f"--as-group={group}", "--as-group=system:masters", "--validate=false"]
+        return json.loads(
+            cluster.kubectl("create", "--dry-run=server", "-ojson", "-f-", *flags, input=json.dumps(pod))
+        )
+
+    mirror = cluster.pod(
+        "mirror", namespace=team, nodeName="node", annotations={"kubernetes.io/config.mirror": "1"}
+    )
+    assert gates(created_by("system:node:node", "system:nodes", mirror)) == []
+    assert gates(created_by(DAEMON_SETS, "system:serviceaccounts", daemon_pod(cluster, team))) == []
+    for name in (cluster.namespace, "kube-system"):
+        cluster.patch(cluster.manifest(NAMESPACES, name), {"metadata": {"labels": ENFORCE}})
+    for name in (cluster.namespace, "kube-system", "default"):
+        assert gates(tried(cluster, name)) == []
+
+
+def check_gated_pods(cluster, team):
+    assert gates(tried(cluster, team, schedulerName="default-scheduler")) == [GATE]
+    assert gates(tried(cluster, team, **gated_by(OTHER))) == [OTHER, GATE]
+    assert gates(cluster.create(daemon_pod(cluster, team), dryRun="All")) == [GATE]
+    for own in ({}, gated_by(GATE)):
+        copy = tried(cluster, team, annotations={MARK: "v1", "kept": "yes"}, **own)
+        assert (gates(copy), copy["metadata"]["annotations"]) == ([GATE], {"kept": "yes"})
+    repeats = [{"name": "main", "image": "pause", "env": [{"name": "A", "value": "1"}, {"name": "A"}]}]
+    assert gates(tried(cluster, team, containers=repeats)) == [GATE]
+
+
+def wait_for_the_policy(cluster, team):
+    bound = cluster.pod("bound", namespace=team, nodeName="node")
+    wait_until(lambda: refusal(cluster.create, bound).startswith("spec.nodeName would bypass"))
+
+
+def test_policies_add_and_guard_the_gate_until_uninstalling_releases_every_pod(cluster, install, request):
+    release = install("--skip-crds", mode="gates", gates={"addWith": "policy"})
+    team = cluster.add_namespace("team", labels=ENFORCE)
+    wait_until(lambda: gates(tried(cluster, team)))
+    wait_for_the_policy(cluster, team)
+    check_gated_pods(cluster, team)
+    check_exempt_pods(cluster)
+
+    account = Admin(release.kubeconfig, cluster.control_plane.directory)
+    request.addfinalizer(account.close)
+    waiting, released = (
+        cluster.create(cluster.pod(name, namespace=team)) for name in ("waiting", "released")
+    )
+    marked = {"metadata": {"annotations": {MARK: "v1"}}}
+    account.patch(released, {**marked, "spec": WITHOUT_GATE}, style="strategic-merge")
+
+    def changing(pod, field, key, value):
+        change = {"metadata": {field: {key: value}}}
+        (why,) = {refusal(cluster.patch, pod, change, subresource) for subresource in ("", "status")}
+        return why
+
+    assert refusal(cluster.patch, waiting, {"spec": {"schedulingGates": None}}).startswith(
+        "only fairweir may remove"
+    )
+    for pod, value in ((waiting, "v1"), (released, "v1:h100"), (released, None)):
+        assert changing(pod, "annotations", MARK, value).startswith("only fairweir may add, change or remove")
+    for field, key in (("labels", "fairweir.io/group"), ("annotations", "fairweir.io/gang-size")):
+        assert changing(waiting, field, key, "2") == ""
+        assert changing(released, field, key, "2").endswith("cannot change once the pod is released or bound")
+    assert changing(released, "labels", "version", "2") == ""
+    larger = {
+        "spec": {
+            "containers": [{**released["spec"]["containers"][0], "resources": {"requests": {"cpu": "9"}}}]
+        }
+    }
+    assert refusal(cluster.patch, waiting, larger, "resize") == ""
+    assert refusal(cluster.patch, released, larger, "resize").startswith("a released pod cannot be resized")
+    binding = {"metadata": {"name": "released"}, "target": {"name": "node"}}
+    cluster.request("POST", f"/api/v1/namespaces/{team}/pods/released/binding", binding)
+    assert "released pod" not in refusal(cluster.patch, released, larger, "resize")
+
+    shared = cluster.create(cluster.pod("shared", namespace=team, **gated_by(OTHER, "example.com/third")))
+    assert gates(cluster.patch(shared, {"spec": gated_by(OTHER, GATE)})) == [OTHER, GATE]
+    by_hand = fairweir("ungate", f"--kubeconfig={cluster.kubeconfig}", "--retry-for=0")
+    assert (by_hand.returncode, by_hand.stdout) == (1, "Released 0 pods. Could not release 2 pods.\n")
+    assert f"{team}/waiting: 403 Forbidden" in by_hand.stderr
+
+    cluster.create(cluster.pod("elsewhere", namespace=cluster.add_namespace("other"), **gated_by(GATE)))
+    assert release.with_hook(release.uninstall).startswith("Released 3 pods.")
+    left = {pod["metadata"]["name"]: gates(pod) for pod in cluster.list(PODS)}
+    assert left == {"waiting": [], "released": [], "shared": [OTHER], "elsewhere": []}
+    assert "fairweir" not in cluster.kubectl("get", "clusterroles,clusterrolebindings", "-oname")
+
+
+def test_the_webhooks_work_with_its_account_and_the_mode_can_change_both_ways(cluster, install):
+    release = install("--skip-crds")
+    release.upgrade(mode="gates", extraArgs=["--webhook-host=127.0.0.1"])
+    team = cluster.add_namespace("team", labels=ENFORCE)
+    cluster.add_node()
+
+    wait_until(lambda: tried(cluster, team) is None)
+    wait_for_the_policy(cluster, team)
+    check_exempt_pods(cluster)
+    assert gates(tried(cluster, team, **gated_by(GATE))) == [GATE]
+    group = cluster.create(cluster.group("team", namespaces=[team], max={"cpu": "2"}))
+
+    # No kube-proxy leads from the Service to the process.
+    for configuration in release.all("MutatingWebhookConfiguration") + release.all(
+        "ValidatingWebhookConfiguration"
+    ):
+        path = configuration["webhooks"][0]["clientConfig"]["service"]["path"]
+        direct = {"url": f"https://127.0.0.1:{release.ports['webhook']}{path}"}
+        cluster.patch(
+            configuration, [{"op": "add", "path": "/webhooks/0/clientConfig", "value": direct}], style="json"
+        )
+    server = release.start_sidecar()
+    wait_until(lambda: tried(cluster, team))
+    check_gated_pods(cluster, team)
+    wait_until(lambda: "min" in refusal(cluster.patch, group, {"spec": {"min": {"cpu": "3"}}}))
+
+    def waiting():
+        return [pod["status"].get("message", "") for pod in cluster.list(PODS, team) if gates(pod)]
+
+    for name in "abc":
+        cluster.create(cluster.pod(name, namespace=team))
+    wait_until(lambda: ["its max" in why for why in waiting()], equals=[True])
+    assert "forbidden" not in server.log.read_text().lower()
+
+    server.kill()
+    assert release.with_hook(lambda: release.upgrade(mode="extender")).startswith("Released 1 pod.")
+    assert waiting() == []
+    wait_until(lambda: tried(cluster, team))
+    assert gates(tried(cluster, team)) == []
+
+
+def test_ungate_reads_every_page_and_keeps_to_its_namespace(cluster):
+    team = cluster.add_namespace("team")
+    for number in range(PAGE_SIZE):
+        cluster.create(cluster.pod(f"a{number}", namespace=team))
+    pods = [
+        cluster.create(cluster.pod("z", namespace=each, **gated_by(GATE)))
+        for each in (team, cluster.namespace)
+    ]
+    result = fairweir("ungate", f"--kubeconfig={cluster.kubeconfig}", "-n", team)
+    assert (result.returncode, result.stdout) == (
+        0,
+        f"Released 1 pod. No pod in {team} has fairweir's gate.\n",
+    )
+    assert [gates(cluster.refresh(pod)) for pod in pods] == [[], [GATE]]
+    cluster.control_plane.admin.delete_all(PODS, team)
+
+
+def test_ungate_says_why_it_could_not_look(cluster):
+    for flags, cause in (
+        ([], "give one of --kubeconfig and --in-cluster"),
+        ([f"--kubeconfig={cluster.kubeconfig}", "--namespace="], "--namespace is empty"),
+        (
+            [f"--kubeconfig={cluster.add_account('nobody', [])}"],
+            "cannot list pods, with 0 pods released: 403",
+        ),
+    ):
+        result = fairweir("ungate", *flags)
+        assert (result.returncode, result.stdout) == (2, "")
+        assert cause in result.stderr
