@@ -9,7 +9,9 @@ from server.cluster.wire import PAGE_SIZE
 from server.gates.marks import GATE, MARK, WITHOUT_GATE
 from tests.support.admin import Admin
 from tests.support.chart_checks import ENFORCE, refusal
+from tests.support.chart_network import ServiceNetwork
 from tests.support.control_plane import ControlPlane
+from tests.support.kube_scheduler import Scheduler
 from tests.support.sidecar import fairweir
 from tests.support.waiting import wait_until
 
@@ -18,8 +20,15 @@ DAEMON_SETS = "system:serviceaccount:kube-system:daemon-set-controller"
 
 
 @pytest.fixture(scope="module")
-def control_plane(tmp_path_factory):
+def network(tmp_path_factory):
+    with ServiceNetwork(tmp_path_factory.mktemp("net")) as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def control_plane(tmp_path_factory, network):
     flags = [
+        network.flag,
         "--feature-gates=MutatingAdmissionPolicy=true",
         "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
     ]
@@ -139,45 +148,99 @@ def test_policies_add_and_guard_the_gate_until_uninstalling_releases_every_pod(c
     assert "fairweir" not in cluster.kubectl("get", "clusterroles,clusterrolebindings", "-oname")
 
 
-def test_the_webhooks_work_with_its_account_and_the_mode_can_change_both_ways(cluster, install):
-    release = install("--skip-crds")
-    release.upgrade(mode="gates", extraArgs=["--webhook-host=127.0.0.1"])
+def serving(cluster, release, network):
+    """Its server, behind its Service."""
+    (service,) = release.all("Service")
+    network.route(cluster.refresh(service), release.container("fairweir"))
+    return release.start_sidecar()
+
+
+def wait_for_the_review(cluster, group):
+    wait_until(lambda: "min.cpu" in refusal(cluster.patch, group, {"spec": {"min": {"cpu": "3"}}}))
+
+
+def certificates(cluster, release):
+    (secret,) = map(cluster.refresh, release.all("Secret"))
+    configurations = [obj for obj in release.objects if obj["kind"].endswith("WebhookConfiguration")]
+    bundles = {cluster.refresh(each)["webhooks"][0]["clientConfig"].get("caBundle") for each in configurations}
+    return secret["data"], bundles
+
+
+def waiting(cluster, team):
+    """What each gated pod says."""
+    return [pod["status"].get("message", "") for pod in cluster.list(PODS, team) if gates(pod)]
+
+
+def test_upgrades_to_gate_mode_and_back_keep_the_certificate_and_strand_no_pod(
+    cluster, install, network, request
+):
+    release = install("--skip-crds", reviewQuotas=True, schedulerName=cluster.scheduler_name)
     team = cluster.add_namespace("team", labels=ENFORCE)
     cluster.add_node()
+    group = cluster.create(cluster.group("team", namespaces=[team], max={"cpu": "2"}))
+    server = serving(cluster, release, network)
+    wait_for_the_review(cluster, group)
+    first = certificates(cluster, release)
+    cluster.create(cluster.pod("from-before", namespace=team))
+    server.terminate()
 
+    release.upgrade(mode="gates")
+    _, *flags = release.container("kube-scheduler")["args"]
+    scheduler = Scheduler(cluster.control_plane, release.scheduler_config, release.kubeconfig, *flags)
+    request.addfinalizer(scheduler.kill)
     wait_until(lambda: tried(cluster, team) is None)
     wait_for_the_policy(cluster, team)
     check_exempt_pods(cluster)
     assert gates(tried(cluster, team, **gated_by(GATE))) == [GATE]
-    group = cluster.create(cluster.group("team", namespaces=[team], max={"cpu": "2"}))
+    assert refusal(cluster.patch, group, {"spec": {"min": {"cpu": "3"}}}) == ""
 
-    # No kube-proxy leads from the Service to the process.
-    for configuration in release.all("MutatingWebhookConfiguration") + release.all(
-        "ValidatingWebhookConfiguration"
-    ):
-        path = configuration["webhooks"][0]["clientConfig"]["service"]["path"]
-        direct = {"url": f"https://127.0.0.1:{release.ports['webhook']}{path}"}
-        cluster.patch(
-            configuration, [{"op": "add", "path": "/webhooks/0/clientConfig", "value": direct}], style="json"
-        )
-    server = release.start_sidecar()
+    server = serving(cluster, release, network)
     wait_until(lambda: tried(cluster, team))
     check_gated_pods(cluster, team)
-    wait_until(lambda: "min" in refusal(cluster.patch, group, {"spec": {"min": {"cpu": "3"}}}))
-
-    def waiting():
-        return [pod["status"].get("message", "") for pod in cluster.list(PODS, team) if gates(pod)]
-
-    for name in "abc":
+    wait_for_the_review(cluster, group)
+    wait_until(lambda: cluster.bound(team), equals=["from-before"])
+    for name in "ab":
         cluster.create(cluster.pod(name, namespace=team))
-    wait_until(lambda: ["its max" in why for why in waiting()], equals=[True])
-    assert "forbidden" not in server.log.read_text().lower()
+    wait_until(lambda: ["its max" in why for why in waiting(cluster, team)], equals=[True])
+    wait_until(lambda: cluster.bound(team), equals=["a", "from-before"])
 
-    server.kill()
+    server.terminate()
+    release.upgrade(failOpen=True)
+    assert certificates(cluster, release) == first
+    assert gates(wait_until(lambda: tried(cluster, team))) == []
+    forged = cluster.pod("forged", namespace=team, annotations={MARK: "v1"})
+    assert refusal(cluster.create, forged).startswith("only fairweir may add")
+
     assert release.with_hook(lambda: release.upgrade(mode="extender")).startswith("Released 1 pod.")
-    assert waiting() == []
-    wait_until(lambda: tried(cluster, team))
-    assert gates(tried(cluster, team)) == []
+    assert waiting(cluster, team) == []
+    assert certificates(cluster, release) == first
+    assert "forbidden" not in (server.log.read_text() + scheduler.log.read_text()).lower()
+
+
+def test_a_namespace_that_leaves_and_shadow_mode_release_their_pods(cluster, install, network):
+    release = install("--skip-crds", mode="gates")
+    staying, leaving = teams = [cluster.add_namespace(name, labels=ENFORCE) for name in ("stays", "leaves")]
+    cluster.add_node()
+    cluster.create(cluster.group("teams", namespaces=teams, max={"cpu": "0"}))
+    server = serving(cluster, release, network)
+    wait_until(lambda: gates(tried(cluster, staying) or {"spec": {}}))
+    for team in teams:
+        for name in "abc":
+            cluster.create(cluster.pod(name, namespace=team))
+        assert len(waiting(cluster, team)) == 3
+
+    cluster.patch(cluster.manifest(NAMESPACES, leaving), {"metadata": {"labels": dict.fromkeys(ENFORCE)}})
+    wait_until(lambda: waiting(cluster, leaving), equals=[])
+    assert len(waiting(cluster, staying)) == 3
+
+    server.terminate()
+    release.upgrade(shadow=True)
+    assert [each["name"] for each in release.pod["spec"]["containers"]] == ["fairweir"]
+    server = serving(cluster, release, network)
+    wait_until(lambda: waiting(cluster, staying), equals=[])
+    assert gates(cluster.create(cluster.pod("new", namespace=staying))) == []
+    assert tried(cluster, staying, nodeName="node")
+    assert "forbidden" not in server.log.read_text().lower()
 
 
 def test_ungate_reads_every_page_and_keeps_to_its_namespace(cluster):

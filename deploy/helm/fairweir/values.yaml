@@ -16,7 +16,8 @@ gates:
   # Turn on the admission policy below, whatever admissionPolicy.enabled says. Without it a tenant can remove the gate.
   admissionPolicy: true
   # Run the scheduler too, with no extender, for pods that name it. It takes the place of scheduler.install.
-  keepScheduler: false
+  # true, false, or auto: only if `helm upgrade` finds that the release runs it already.
+  keepScheduler: auto
 # Refuse quota edits that add a violation, with a webhook. In gate mode it is always on.
 reviewQuotas: false
 

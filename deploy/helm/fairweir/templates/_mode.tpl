@@ -7,8 +7,26 @@ What the mode decides. A question's answer is "true" or empty.
 {{ if eq (toString .Values.mode) "gates" }}true{{ end }}
 {{- end }}
 
+{{/*
+Whether the Deployment that an upgrade replaces has a container that is named `word`, or has it as an argument.
+Takes the chart's `root` too. `helm template` cannot tell.
+*/}}
+{{- define "fairweir.ranWith" -}}
+{{- if .root.Release.IsUpgrade -}}
+  {{- $running := lookup "apps/v1" "Deployment" .root.Release.Namespace (include "fairweir.name" .root) -}}
+  {{- range dig "spec" "template" "spec" "containers" list $running -}}
+    {{- if append (default list .args) .name | has $.word }}true{{ end -}}
+  {{- end -}}
+{{- end -}}
+{{- end }}
+
 {{- define "fairweir.runsScheduler" -}}
-{{ if include "fairweir.gates" . | empty | ternary .Values.scheduler.install (.Values.gates).keepScheduler }}true{{ end }}
+{{- $chosen := include "fairweir.gates" . | empty | ternary .Values.scheduler.install (.Values.gates).keepScheduler -}}
+{{- if not (kindIs "bool" $chosen) -}}
+  {{- include "fairweir.ranWith" (dict "root" . "word" "kube-scheduler") -}}
+{{- else if $chosen -}}
+  true
+{{- end -}}
 {{- end }}
 
 {{/* As a DaemonSet, beside the cluster's own scheduler. */}}
@@ -34,12 +52,7 @@ What the mode decides. A question's answer is "true" or empty.
 {{ default 9443 .Values.ports.webhook }}
 {{- end }}
 
-{{/* An upgrade from gate mode, whose gated pods nothing would release. `helm template` cannot tell. */}}
+{{/* An upgrade from gate mode, whose gated pods nothing would release. */}}
 {{- define "fairweir.leavesGates" -}}
-{{- if and .Release.IsUpgrade (not (include "fairweir.gates" .)) -}}
-  {{- $running := lookup "apps/v1" "Deployment" .Release.Namespace (include "fairweir.name" .) -}}
-  {{- range dig "spec" "template" "spec" "containers" list $running -}}
-    {{- if has "--gates" (default list .args) }}true{{ end -}}
-  {{- end -}}
-{{- end -}}
+{{ if not (include "fairweir.gates" .) }}{{ include "fairweir.ranWith" (dict "root" . "word" "--gates") }}{{ end }}
 {{- end }}
