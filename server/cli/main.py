@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from server.cli import check, demo, explain, extender, lint, serve, simulate, status, what_if
+from server.cli import check, demo, explain, extender, import_quotas, lint, serve, simulate, status, what_if
 from server.cli.outcome import FAILED, REFUSED, CommandError
 from server.files.errors import InputError, one_line
 
@@ -27,6 +27,7 @@ for command in (
     lint.lint,
 ):
     app.command()(command)
+app.command("import")(import_quotas.import_quotas)
 
 
 def _print_version(wanted: bool) -> None:

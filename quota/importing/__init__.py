@@ -1,0 +1,1 @@
+"""The rules by which other kinds of quota become QuotaGroups and Flavors."""
