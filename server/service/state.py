@@ -54,11 +54,15 @@ class State:
         self.journal = Journal(settings.shadow)
         self.changed = asyncio.Event()
         """Set when a waiting pod may have to be woken, so that this need not wait for the next tick."""
+        self.left_out: set[str] = set()
+        """In gate mode: the namespaces that are known not to be enforced."""
         self.draining = False
         self.loading: str | None = None
         """What is still to be done at the start, once the cache has its objects."""
         self.devices_loading: str | None = None
         """The same for devices, which are waited for only if a quota names one."""
+        self.webhook_loading: str | None = None
+        """Why the webhooks cannot be called yet. It fails the readiness probe, and stops nothing else."""
         self._standby: str | None = None
         self._term_ends = math.inf
 
