@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from quota.elastic.engine import INVALID_ANNOTATION, PAUSE_ANNOTATION, readers
-from quota.importing.draft import Draft, Made, Source
+from quota.importing.draft import CannotImportError, Draft, Made, Source
 from quota.importing.elastic_quotas import import_elastic_quotas
 from quota.importing.kueue import import_kueue
 from quota.importing.resource_quotas import import_resource_quotas
 from quota.importing.volcano import import_volcano
 from quota.importing.volcano_tree import PATH_ANNOTATION, WEIGHTS_ANNOTATION
-from quota.objects import ElasticQuota, Object, QuotaGroup, kueue, volcano
+from quota.objects import ElasticQuota, Object, QuotaGroup, ResourceQuota, kueue, volcano
 from quota.objects.flavor import FlavorObject
+from quota.objects.kinds import PLUGIN_ELASTIC_QUOTAS
 
 RECORDS: dict[tuple[str, str], type[Object]] = {
     **{
@@ -59,6 +60,10 @@ _READ_ON_ELASTIC_QUOTA = {
 def convert(sources: Sequence[Source[Object]]) -> Draft:
     """Raises `CannotImportError`. The earlier importer has the better right to a name or a namespace."""
     draft = Draft(sources)
+    for each in sources:
+        if _limits_its_namespace(each.object) and not each.object.metadata.namespace:
+            problem = "it is missing, and decides whose pods are limited; add it, or export the object with kubectl"
+            raise CannotImportError(each, "metadata.namespace", problem)
     for group in draft.of_kind(QuotaGroup):
         draft.groups[group.name] = Made(group.object.spec, group, *_metadata(group))
     for flavor in draft.of_kind(FlavorObject):
@@ -75,6 +80,11 @@ def convert(sources: Sequence[Source[Object]]) -> Draft:
         for field, keys in _left_behind(origin):
             draft.note(origin, field, f"not copied: {', '.join(keys)}")
     return draft
+
+
+def _limits_its_namespace(item: Object) -> bool:
+    is_plugins = isinstance(item, ElasticQuota) and item.api_version == PLUGIN_ELASTIC_QUOTAS.api_version
+    return is_plugins or isinstance(item, ResourceQuota | kueue.LocalQueue)
 
 
 def _metadata(own: Source[Object]) -> tuple[dict[str, str], dict[str, str]]:

@@ -18,6 +18,8 @@ T = TypeVar("T")
 ObjectT = TypeVar("ObjectT", bound=Object)
 ObjectT_co = TypeVar("ObjectT_co", bound=Object, covariant=True)
 
+CHECK_CLASS = "if its DeviceClass has an extendedResourceName, write that name instead"
+NO_POD_COUNT = "not carried over: a group does not count pods; a ResourceQuota can"
 _NAME_LABEL = "kubernetes.io/metadata.name"
 
 
@@ -121,6 +123,11 @@ class Draft:
 def _candidates(wanted: str, suffix: str) -> Iterator[str]:
     yield from (wanted, f"{wanted}-{suffix}")
     yield from (f"{wanted}-{suffix}-{number}" for number in count(2))
+
+
+def without_pods(group: str) -> str:
+    """The end of a note on a group that has no namespace."""
+    return f"so it limits no pod yet; list some in spec.namespaces, or label pods fairweir.io/group: {group}"
 
 
 def read_amount(text: str, origin: Source[Object], field: str) -> Quantity:

@@ -7,6 +7,7 @@ from quota.elastic.engine import BUILT_IN, PAUSE_ANNOTATION, readers, superseded
 from quota.importing.draft import Draft, Made, Source
 from quota.importing.trees import for_each
 from quota.objects import ElasticQuota, QuotaGroup
+from quota.objects.kinds import PLUGIN_ELASTIC_QUOTAS
 from quota.objects.quota_group import QuotaGroupSpec
 from quota.objects.quotas import GroupObject
 from quota.resources import NO_RESOURCES, ResourceList
@@ -37,6 +38,17 @@ def import_elastic_quotas(draft: Draft) -> None:
         else:
             kept = {key: text for key, text in source.annotations.items() if key == PAUSE_ANNOTATION}
             draft.groups[spec.name] = Made(_group(draft, source, chain), source, annotations=kept)
+    elastic = [source for source, spec in in_force if not spec.is_quota_group]
+    for source in (each for each in elastic if not each.object.metadata.namespace):
+        text = f"it is missing; if this object is in the namespace {source.name}, list that in spec.namespaces"
+        draft.note(source, "metadata.namespace", text)
+    if any(each.object.api_version == PLUGIN_ELASTIC_QUOTAS.api_version for each in elastic):
+        draft.note(
+            f"every ElasticQuota of {PLUGIN_ELASTIC_QUOTAS.group}",
+            "spec.min",
+            "scheduler-plugins holds all the namespaces together to the sum of their mins, and here they may use "
+            "the whole cluster; to keep that limit, give them a parent whose min and max are the sum",
+        )
 
 
 def _why_it_stays(chain: list[QuotaSpec]) -> tuple[str, str] | None:

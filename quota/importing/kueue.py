@@ -22,6 +22,8 @@ _DIFFERENCES = {
     "where the nodes have less than the quotas add up to, the mins shrink in proportion",
     "spec.fairSharing": "what is idle in a cohort is always divided by weight, and for each resource on its own",
     "spec.preemption": "--reclaim turns reclaim on or off for all groups at once",
+    "spec.resourceGroups[*].coveredResources": "each is counted as pods request it, since the resource "
+    "transformations and deviceClassMappings of Kueue's Configuration are not read",
 }
 
 

@@ -10,7 +10,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from quota.elastic.engine import NO_FLAVOR, flavored
-from quota.importing.draft import CannotImportError, Draft, Source, read_amount
+from quota.importing.draft import NO_POD_COUNT, CannotImportError, Draft, Source, read_amount
 from quota.objects.kueue import ClusterQueue, Cohort, ResourceAmounts
 from quota.quantity import Quantity
 from quota.resources import NO_RESOURCES, ResourceList
@@ -113,8 +113,7 @@ def read_amounts(draft: Draft, source: Source[ClusterQueue | Cohort], flavors: M
                     raise CannotImportError(source, where, f"{each.name} of {flavor.name} is given twice")
                 seen.add((each.name, flavor.name))
                 if each.name == "pods":
-                    text = "not carried over: a group does not count pods; a ResourceQuota can"
-                    draft.note(source, where, text)
+                    draft.note(source, where, NO_POD_COUNT)
                     continue
                 quota = _read_quota(source, each, where)
                 found.quotas[pair] = found.quotas[pair].merged(quota) if pair in found.quotas else quota

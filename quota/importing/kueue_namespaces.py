@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from quota.importing.draft import CannotImportError, Draft, Source
+from quota.importing.draft import CannotImportError, Draft, Source, without_pods
 from quota.objects import LabelSelector
 from quota.objects.kueue import ClusterQueue, LocalQueue
 
@@ -16,7 +16,7 @@ def namespaces_by_queue(draft: Draft, groups: Mapping[str, str]) -> dict[str, li
     queues = {each.name: each.object for each in draft.of_kind(ClusterQueue)}
     found: dict[str, list[str]] = {name: [] for name in queues}
     for each in sorted(draft.of_kind(LocalQueue), key=lambda each: each.name != "default"):
-        namespace, target = each.object.metadata.namespace or "default", each.object.spec.cluster_queue
+        namespace, target = each.object.metadata.namespace, each.object.spec.cluster_queue
         if target not in queues:
             raise CannotImportError(
                 each, "spec.clusterQueue", f"the ClusterQueue {target} is not in the input"
@@ -43,7 +43,10 @@ def _is_allowed(
         return True
     if selector and selector.matches(draft.labels_of(namespace)):
         return True
-    text = "not carried over: its ClusterQueue's namespaceSelector does not allow the namespace"
+    text = (
+        "not carried over: its ClusterQueue's namespaceSelector does not allow the namespace; "
+        "pods with no group are not limited, unless --require-group makes them wait"
+    )
     draft.note(local, "spec.clusterQueue", text)
     return False
 
@@ -60,10 +63,6 @@ def selector_of(
         text = "the input has no LocalQueue, so the group gets every namespace that this allows"
         draft.note(queue, "spec.namespaceSelector", text)
         return selector
-    draft.note(
-        queue,
-        "spec.namespaceSelector",
-        "no LocalQueue in the input gives the group a namespace; "
-        f"list some in spec.namespaces, or label pods fairweir.io/group: {group}",
-    )
+    text = f"no LocalQueue in the input gives the group a namespace, {without_pods(group)}"
+    draft.note(queue, "spec.namespaceSelector", text)
     return None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from quota.importing.draft import Draft, Made, Source
+from quota.importing.draft import CHECK_CLASS, Draft, Made, Source
 from quota.objects import ResourceQuota
 from quota.objects.devices import PER_CLASS
 from quota.objects.pod_resources import is_extended
@@ -12,6 +12,12 @@ from quota.resources import ResourceList
 
 _COMPUTE = ("cpu", "memory", "ephemeral-storage")
 _STAYS = "so keep the ResourceQuota for it"
+_DIFFERENCES = (
+    "it becomes a max and guarantees nothing, so add a min where one is promised; a pod past the max is "
+    "created and waits; and on a full cluster the groups share in proportion to their maxes",
+    "a group does not make pods state their requests, and does not hold back a resize, a DaemonSet's pod or "
+    "one in a system namespace; and without --restrict-namespaces a pod may name another group",
+)
 
 
 def import_resource_quotas(draft: Draft) -> None:
@@ -38,12 +44,8 @@ def import_resource_quotas(draft: Draft) -> None:
                 text = f"if the group {name} selects this namespace, it loses it; add the Namespaces to the input"
                 draft.note(quotas[0], "metadata.namespace", text)
     if len(draft.groups) > groups:
-        draft.note(
-            "every ResourceQuota",
-            "spec.hard",
-            "it becomes a max and guarantees nothing, so add a min where one is promised; a pod past the max is "
-            "created and waits; and on a full cluster the groups share in proportion to their maxes",
-        )
+        for text in _DIFFERENCES:
+            draft.note("every ResourceQuota", "spec.hard", text)
 
 
 def _import_namespace(draft: Draft, namespace: str, quotas: list[Source[ResourceQuota]]) -> bool:
@@ -80,8 +82,7 @@ def _carried(draft: Draft, quota: Source[ResourceQuota]) -> dict[str, str]:
             carried[key] = resource
         elif key.endswith(PER_CLASS) and key == resource:
             carried[key] = resource
-            text = "if its DeviceClass has an extendedResourceName, write that name in the max instead"
-            draft.note(quota, field, text)
+            draft.note(quota, field, CHECK_CLASS)
         elif key != resource and is_extended(resource) and not key.endswith(PER_CLASS):
             carried[key] = resource
         else:

@@ -8,15 +8,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from quota.importing.draft import Draft, Made, Source
+from quota.importing.draft import CHECK_CLASS, NO_POD_COUNT, Draft, Made, Source, without_pods
 from quota.importing.trees import for_each, parents_first, whole_weights
 from quota.importing.volcano_tree import ROOT_QUEUE, Place, places_of
+from quota.objects.devices import PER_CLASS
 from quota.objects.quota_group import QuotaGroupSpec
 from quota.objects.volcano import Queue
 from quota.resources import NO_RESOURCES, ResourceList
 
 QUEUE_ANNOTATION = "scheduling.volcano.sh/queue-name"
 _ALWAYS_SHARED = ("cpu", "memory")
+_DEVICES = "deviceclass/"
+"""`deviceclass/CLASS` is a number of devices, and `DIMENSION.deviceclass/CLASS` an amount of their capacity."""
 _RESERVE_AFTER = {"fifo": "0s", "traverse": "never"}
 
 
@@ -57,20 +60,33 @@ def import_volcano(draft: Draft) -> None:
         )
 
 
+def _resource(name: str) -> str | None:
+    """What a group calls it, or None if a group cannot count it."""
+    if name.startswith(_DEVICES):
+        return name.removeprefix(_DEVICES) + PER_CLASS
+    return None if name == "pods" or f".{_DEVICES}" in name else name
+
+
 def _counted(amounts: ResourceList) -> ResourceList:
-    return amounts.mask(amounts.keys() - {"pods"})
+    return ResourceList({new: amount for name, amount in amounts.items() if (new := _resource(name))})
 
 
 def _named(queue: Queue) -> set[str]:
     spec = queue.spec
     in_use = {name for name in queue.status.allocated if "/" in name}
-    return {*spec.capability, *spec.deserved, *spec.guarantee.resource, *in_use} - {"pods"}
+    names = {*spec.capability, *spec.deserved, *spec.guarantee.resource, *in_use}
+    return set(filter(None, map(_resource, names)))
+
+
+def _unlimited(queue: Queue) -> list[str]:
+    """To Volcano, a capability of zero is no limit on cpu, memory or a class of devices."""
+    zeros = (name for name, amount in queue.spec.capability.items() if not amount)
+    return sorted(name for name in zeros if name in _ALWAYS_SHARED or name.startswith(_DEVICES))
 
 
 def _capability(queue: Queue) -> ResourceList:
-    """To Volcano, zero cpu or memory is no limit."""
-    given = _counted(queue.spec.capability)
-    return given.mask(name for name, amount in given.items() if amount or name not in _ALWAYS_SHARED)
+    given = queue.spec.capability
+    return _counted(given.mask(given.keys() - _unlimited(queue)))
 
 
 def _mins(draft: Draft, places: list[Place]) -> dict[Place, ResourceList]:
@@ -111,12 +127,8 @@ def _namespaces(draft: Draft, places: list[Place]) -> dict[Place, list[str]]:
             found.setdefault(queues[wanted], []).append(name)
     parents = {each.parent for each in places}
     for place in (each for each in queues.values() if each not in found and each not in parents):
-        draft.note(
-            place.origin,
-            "metadata.name",
-            "jobs' queue names are not read, and no Namespace in the input names this queue; "
-            f"list some in spec.namespaces, or label pods fairweir.io/group: {place.group}",
-        )
+        text = "jobs' queue names are not read, and no Namespace in the input names this queue"
+        draft.note(place.origin, "metadata.name", f"{text}, {without_pods(place.group)}")
     return found
 
 
@@ -132,9 +144,14 @@ def _differences(queue: Queue) -> Iterator[tuple[str, str]]:
         for field in (field for field, amounts in lists.items() if amounts):
             yield f"spec.{field}", "not carried over: to share another amount, give the server --capacity"
         return
-    for field in (field for field, amounts in lists.items() if "pods" in amounts):
-        yield f"spec.{field}.pods", "not carried over: a group does not count pods; a ResourceQuota can"
-    for name in sorted(_counted(spec.capability).keys() - _capability(queue).keys()):
+    for field, name in ((field, name) for field, amounts in lists.items() for name in amounts.names()):
+        if name == "pods":
+            yield f"spec.{field}.pods", NO_POD_COUNT
+        elif not (resource := _resource(name)):
+            yield f"spec.{field}.{name}", "not carried over: a group counts whole devices, and not their capacity"
+        elif resource != name:
+            yield f"spec.{field}.{name}", f"it becomes {resource}; {CHECK_CLASS}"
+    for name in _unlimited(queue):
         yield f"spec.capability.{name}", "Volcano takes this zero for no limit, so the max leaves it out"
     if not spec.reclaimable:
         yield "spec.reclaimable", "not carried over: with --reclaim on, what it borrows can be taken back"

@@ -21,7 +21,7 @@ def import_quotas(paths: flags.Files = None) -> None:
 
     if not paths:
         raise CommandError("give the manifests to import: fairweir import -f FILE")
-    found = import_documents(read_manifests(paths))
+    found = import_documents(read_manifests(paths, namespace=""))
     for level, messages in (("warning", found.warnings), ("error", found.errors)):
         for message in messages:
             _say(f"{level}: {message}")

@@ -15,6 +15,7 @@ from quota.importing.draft import CannotImportError, Draft, Source
 from quota.objects import Object, ObjectError, QuotaGroup
 from quota.objects.decode import decode
 from quota.objects.kinds import NAMESPACES, find_kind
+from quota.objects.kueue import LocalQueue
 from quota.quantity import QuantityError
 from server.files.advice import advise
 from server.files.api_rules import rejections
@@ -119,6 +120,8 @@ def _source(document: Document) -> Source[Object] | None:
     annotations = body["metadata"].get("annotations") or {}
     if is_read:
         return Source(item, annotations)
+    if record is not LocalQueue:  # The API server ignores a namespace on the others.
+        body["metadata"].pop("namespace", None)
     try:
         if not item.metadata.name:
             raise ObjectError("metadata.name: missing")
