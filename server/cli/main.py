@@ -10,7 +10,11 @@ from typing import Annotated
 
 import typer
 
+<<<<<<< HEAD
+from server.cli import check, demo, explain, extender, import_quotas, lint, serve, simulate, status, what_if
+=======
 from server.cli import check, demo, explain, extender, lint, serve, simulate, status, ungate, what_if
+>>>>>>> next
 from server.cli.outcome import FAILED, REFUSED, CommandError
 from server.files.errors import InputError, one_line
 
@@ -28,6 +32,7 @@ for command in (
     ungate.ungate,
 ):
     app.command()(command)
+app.command("import")(import_quotas.import_quotas)
 
 
 def _print_version(wanted: bool) -> None:
