@@ -3,11 +3,16 @@ ARG BASE=python:3.11-slim-bookworm
 
 FROM ${BASE} AS build
 WORKDIR /src
-COPY . .
+# The dependencies come first, so that a change to the source does not install them again.
+COPY pyproject.toml constraints.txt ./
 # For a private package index, build with --secret id=pip,src=pip.conf. It stays out of the image.
 RUN --mount=type=secret,id=pip,target=/etc/pip.conf \
     python3 -m venv /opt/fairweir \
-    && /opt/fairweir/bin/pip install --no-cache-dir --only-binary=:all: --constraint constraints.txt . \
+    && python3 -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["dependencies"], sep="\n")' >needs.txt \
+    && /opt/fairweir/bin/pip install --no-cache-dir --only-binary=:all: --constraint constraints.txt --requirement needs.txt
+COPY . .
+RUN --mount=type=secret,id=pip,target=/etc/pip.conf \
+    /opt/fairweir/bin/pip install --no-cache-dir --only-binary=:all: --constraint constraints.txt . \
     && /opt/fairweir/bin/pip uninstall --yes pip setuptools
 
 FROM ${BASE}

@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo run test floors lint format proto bench image kind-test
+.PHONY: demo run test floors lint format proto bench image kind-test node-test
 
 demo: $(VENV)/.run
 	$(BIN)/fairweir demo
@@ -38,6 +38,9 @@ image:
 
 kind-test: $(VENV)/.dev
 	deploy/kind-test.sh
+
+node-test: $(VENV)/.dev
+	deploy/node-test.sh $(ARGS)
 
 $(BIN)/pip:
 	@echo "Making $(VENV) and installing into it, which takes about a minute."

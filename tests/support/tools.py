@@ -18,6 +18,7 @@ PACKAGES = {
     "kube-apiserver": SERVER,
     "kube-controller-manager": SERVER,
     "kube-scheduler": SERVER,
+    "kubelet": SERVER,
     "kubectl": "kubernetes-client=1.34.3",
     "helm": "kubernetes-helm=4.2.0",
     "grpcurl": "grpcurl=1.9.3",

@@ -1,0 +1,233 @@
+#!/usr/bin/env bash
+# Checks the chart on a new cluster of one node that has both of fairweir's images. kind-test.sh and node-test.sh run it.
+# Arguments choose among extender, gates and upgrade; the default is all. With --validate first, it only reads them.
+# OLD_SOURCE is a directory with the old commit's files. ON_NODE is a command that runs its arguments on the node.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+source deploy/test/common.sh
+
+CHART=deploy/helm/fairweir
+# What fairweir says of a pod that does not fit.
+WHY='its max'
+
+ours() { kubectl --namespace fairweir "$@"; }
+team() { kubectl --namespace smoke-test "$@"; }
+release() { helm "$1" fairweir "${@:2}" --namespace fairweir --wait --timeout 5m >/dev/null; }
+
+install_chart() { # CHART TAG FLAG...
+  release install "$1" --create-namespace --set "image.repository=$IMAGE,image.tag=$2,image.pullPolicy=Never" \
+    --set resources.requests.cpu=50m,scheduler.resources.requests.cpu=50m "${@:3}"
+  kubectl create namespace smoke-test >/dev/null
+  kubectl label namespace smoke-test fairweir.io/enforce=true >/dev/null
+}
+
+# In gate mode a workload names no scheduler.
+smoke_test_for() { if [[ $1 == gates ]]; then sed /schedulerName:/d; else cat; fi <deploy/smoke-test.yaml; }
+
+# One line for each of the team's pods that is not being deleted: its name, then its column in `kubectl get`.
+pods() { team get pods --no-headers | awk '$3 != "Terminating" {print $1, $3}'; }
+pods_that() { pods | awk -v state="^($1)\$" '$2 ~ state {print $1}'; }
+waiting_pod() { pods_that 'Pending|SchedulingGated'; }
+runs() { pods | grep -x "$1 Running"; }
+
+# This many pods run, and one more waits, with no node, and says why in `kubectl describe`.
+full_with() {
+  local waiting
+  team get pods --output wide
+  waiting=$(waiting_pod)
+  [[ $(pods_that Running | wc -l) == "$1" && $(pods | wc -l) == $(($1 + 1)) && $waiting ]] &&
+    [[ -z $(team get pod "$waiting" --output 'jsonpath={.spec.nodeName}') ]] &&
+    team describe pod "$waiting" | grep "$WHY"
+}
+
+set_room() { team patch elasticquota smoke-test --type merge --patch "{\"spec\": {\"max\": {\"cpu\": \"$(($1 * 100))m\"}}}" >/dev/null; }
+
+# Makes room for this many pods, and asks for one more. No pod ends, so one that passed the max would stay to be seen.
+grow_to() {
+  team scale deployment smoke-test --replicas $(($1 + 1)) >/dev/null
+  set_room "$1"
+  wait_until full_with "$1"
+}
+
+# Events are the pod's history, and may stay.
+shows_no_wait() {
+  local shown
+  shown=$(team describe pod "$1" --show-events=false && team get pod "$1" --output yaml) || return
+  ! grep -E "$WHY|SchedulingGated|^(Message|Reason|NominatedNodeName):" <<<"$shown"
+}
+
+check_smoke_test() { # MODE
+  local waiting
+  say "$1: a pod past the max waits and says why"
+  smoke_test_for "$1" | team apply --filename - >/dev/null
+  wait_until full_with 2
+  waiting=$(waiting_pod)
+  team get pod "$waiting" --no-headers
+  team describe pod "$waiting" | grep "$WHY" | tail -n 1
+  ours exec deployment/fairweir -- fairweir status | grep smoke-test
+
+  say "$1: it starts when another ends, and no longer says that it waits"
+  team delete pod "$(pods_that Running | sed -n 1p)" >/dev/null
+  wait_until runs "$waiting"
+  wait_until shows_no_wait "$waiting"
+  wait_until full_with 2
+}
+
+refuses_min_over_max() {
+  local said
+  ! said=$(team patch elasticquota smoke-test --dry-run=server --type merge --patch '{"spec": {"min": {"cpu": "9"}}}' 2>&1) &&
+    echo "$said" && [[ $said == *'"review.fairweir.io" denied'* ]]
+}
+
+# A holder's identity begins with its pod's name.
+leader() { ours get lease "$1" --output 'jsonpath={.spec.holderIdentity}' | cut -d _ -f 1; }
+led_by_another() { [[ $(leader "$1") =~ . && $(leader "$1") != "$2" ]]; }
+restarts() { ours get pod "$1" --output 'jsonpath={.status.containerStatuses[?(@.name=="fairweir")].restartCount}'; }
+restarted() { (($(restarts "$1") > $2)); }
+
+all_replicas_ready() {
+  ours get pods --no-headers |
+    awk '{print; split($2, ready, "/")} $3 == "Running" && ready[1] == ready[2] {good++} END {exit !(good == 2 && NR == 2)}'
+}
+
+# From the node, since a container's first process ignores a SIGSTOP from inside.
+freeze() { # POD
+  # shellcheck disable=SC2016
+  $ON_NODE sh -c 'for process in $(grep -lszx "HOSTNAME=$0" /proc/[0-9]*/environ | cut -d / -f 3); do
+      grep -qzx serve "/proc/$process/cmdline" && kill -STOP "$process" && exit
+    done; exit 1' "$1" || die "found no fairweir process of the pod $1"
+}
+
+check_failover() { # MODE LEASE
+  local pod before began
+  say "$1: the leader's pod is deleted"
+  pod=$(leader "$2") began=$SECONDS
+  ours delete pod "$pod" --wait=false >/dev/null
+  wait_until led_by_another "$2" "$pod"
+  grow_to 3
+  echo "A pod ran $((SECONDS - began)) s later."
+  wait_until all_replicas_ready
+
+  say "$1: the leader freezes, and the kubelet restarts it"
+  pod=$(leader "$2")
+  before=$(restarts "$pod") began=$SECONDS
+  freeze "$pod"
+  grow_to 4
+  echo "A pod ran $((SECONDS - began)) s later."
+  wait_until restarted "$pod" "$before"
+  wait_until all_replicas_ready
+}
+
+# What would change if one of these pods were replaced or restarted.
+lives() {
+  team get pods "$@" --no-headers --output \
+    'custom-columns=UID:.metadata.uid,CONTAINER:.status.containerStatuses[*].containerID,STATE:.status.containerStatuses[*].state,END:.metadata.deletionTimestamp'
+}
+
+remember_running() {
+  mapfile -t running < <(pods_that Running)
+  remembered=$(lives "${running[@]}")
+}
+
+check_undisturbed() {
+  diff <(echo "$remembered") <(lives "${running[@]}") || die "a running pod was restarted or replaced"
+}
+
+# Helm leaves the CRDs, and the Leases are not its own.
+nothing_left() {
+  local left
+  left=$(kubectl get --all-namespaces --output name \
+    pods,jobs,services,serviceaccounts,clusterroles,clusterrolebindings,flowschemas,mutatingwebhookconfigurations,validatingwebhookconfigurations,validatingadmissionpolicies,validatingadmissionpolicybindings) || return
+  ! grep fairweir <<<"$left"
+}
+
+check_uninstall() { # MODE
+  local waiting
+  say "$1: uninstalling leaves running pods alone"
+  waiting=$(waiting_pod)
+  remember_running
+  release uninstall
+  wait_until nothing_left
+  if [[ $1 == gates ]]; then
+    say "$1: it releases the gated pod, and new pods are not gated"
+    wait_until runs "$waiting"
+    wait_until shows_no_wait "$waiting"
+    team run afterwards --image "$PAUSE_IMAGE" >/dev/null
+    wait_until runs afterwards
+  fi
+  check_undisturbed
+  kubectl delete namespace smoke-test fairweir --timeout 3m >/dev/null
+  kubectl delete --filename $CHART/crds >/dev/null
+}
+
+check_mode() { # MODE LEASE FLAG...
+  say "$1: install"
+  install_chart $CHART test --set "mode=$1" "${@:3}"
+  check_smoke_test "$1"
+  say "$1: the webhook refuses a min over the max"
+  wait_until refuses_min_over_max
+  check_failover "$1" "$2"
+  check_uninstall "$1"
+}
+
+check_extender() { check_mode extender fairweir --set reviewQuotas=true; }
+check_gates() { check_mode gates fairweir-gates; }
+
+upgrade_with() {
+  release upgrade $CHART --reuse-values --set "$1"
+  wait_until all_replicas_ready
+}
+
+check_upgrade() {
+  say "upgrade: install commit $OLD_COMMIT"
+  install_chart "$OLD_SOURCE/$CHART" $OLD_COMMIT
+  team apply --filename deploy/smoke-test.yaml >/dev/null
+  wait_until full_with 2
+  remember_running
+
+  say "upgrade: to this chart and image, with the old values"
+  kubectl apply --filename $CHART/crds/quotagroups.yaml --filename $CHART/crds/flavors.yaml >/dev/null
+  upgrade_with image.tag=test
+  wait_until full_with 2
+  grow_to 3
+  check_undisturbed
+
+  # A pod that was created with no gate is not judged in gate mode, so none may be waiting.
+  say "upgrade: on to gate mode, keeping the scheduler that the workload names"
+  set_room 4
+  wait_until runs "$(waiting_pod)"
+  remember_running
+  upgrade_with mode=gates,gates.keepScheduler=true
+  team scale deployment smoke-test --replicas 5 >/dev/null
+  wait_until full_with 4
+  grow_to 5
+  check_undisturbed
+
+  say "upgrade: without that scheduler"
+  remember_running
+  upgrade_with gates.keepScheduler=false
+  team scale deployment smoke-test --replicas 5 >/dev/null
+  team run plain --image "$PAUSE_IMAGE" --labels quota.scheduling.koordinator.sh/name=smoke-test --override-type strategic \
+    --overrides '{"spec": {"containers": [{"name": "plain", "resources": {"requests": {"cpu": "100m"}}}]}}' >/dev/null
+  wait_until full_with 5
+  check_undisturbed
+  check_uninstall gates
+}
+
+show_cluster() {
+  kubectl get pods --all-namespaces --output wide
+  kubectl get events --all-namespaces --sort-by .metadata.creationTimestamp | tail -n 30
+  ours logs --selector app.kubernetes.io/instance=fairweir --all-containers --prefix --tail 30
+}
+
+[[ ${1:-} == --validate ]] && validate=true && shift || validate=false
+(($#)) || set -- extender gates upgrade
+for check; do
+  [[ $check =~ ^(extender|gates|upgrade)$ ]] || die "there is no check called $check: choose among extender, gates and upgrade"
+done
+! $validate || exit 0
+
+: "${OLD_SOURCE:?}" "${ON_NODE:?}"
+trap '(($? == 0)) || { set +e; show_cluster; } >&2' EXIT
+for check; do "check_$check"; done
+say "Passed: $*"
