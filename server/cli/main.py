@@ -10,11 +10,7 @@ from typing import Annotated
 
 import typer
 
-<<<<<<< HEAD
-from server.cli import check, demo, explain, extender, import_quotas, lint, serve, simulate, status, what_if
-=======
-from server.cli import check, demo, explain, extender, lint, serve, simulate, status, ungate, what_if
->>>>>>> next
+from server.cli import check, demo, explain, extender, import_quotas, lint, serve, simulate, status, ungate, what_if
 from server.cli.outcome import FAILED, REFUSED, CommandError
 from server.files.errors import InputError, one_line
 
