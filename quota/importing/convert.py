@@ -62,7 +62,9 @@ def convert(sources: Sequence[Source[Object]]) -> Draft:
     draft = Draft(sources)
     for each in sources:
         if _limits_its_namespace(each.object) and not each.object.metadata.namespace:
-            problem = "it is missing, and decides whose pods are limited; add it, or export the object with kubectl"
+            problem = (
+                "it is missing, and decides whose pods are limited; add it, or export the object with kubectl"
+            )
             raise CannotImportError(each, "metadata.namespace", problem)
     for group in draft.of_kind(QuotaGroup):
         draft.groups[group.name] = Made(group.object.spec, group, *_metadata(group))

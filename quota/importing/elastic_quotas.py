@@ -40,7 +40,9 @@ def import_elastic_quotas(draft: Draft) -> None:
             draft.groups[spec.name] = Made(_group(draft, source, chain), source, annotations=kept)
     elastic = [source for source, spec in in_force if not spec.is_quota_group]
     for source in (each for each in elastic if not each.object.metadata.namespace):
-        text = f"it is missing; if this object is in the namespace {source.name}, list that in spec.namespaces"
+        text = (
+            f"it is missing; if this object is in the namespace {source.name}, list that in spec.namespaces"
+        )
         draft.note(source, "metadata.namespace", text)
     if any(each.object.api_version == PLUGIN_ELASTIC_QUOTAS.api_version for each in elastic):
         draft.note(

@@ -148,7 +148,10 @@ def _differences(queue: Queue) -> Iterator[tuple[str, str]]:
         if name == "pods":
             yield f"spec.{field}.pods", NO_POD_COUNT
         elif not (resource := _resource(name)):
-            yield f"spec.{field}.{name}", "not carried over: a group counts whole devices, and not their capacity"
+            yield (
+                f"spec.{field}.{name}",
+                "not carried over: a group counts whole devices, and not their capacity",
+            )
         elif resource != name:
             yield f"spec.{field}.{name}", f"it becomes {resource}; {CHECK_CLASS}"
     for name in _unlimited(queue):

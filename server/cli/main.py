@@ -10,7 +10,19 @@ from typing import Annotated
 
 import typer
 
-from server.cli import check, demo, explain, extender, import_quotas, lint, serve, simulate, status, ungate, what_if
+from server.cli import (
+    check,
+    demo,
+    explain,
+    extender,
+    import_quotas,
+    lint,
+    serve,
+    simulate,
+    status,
+    ungate,
+    what_if,
+)
 from server.cli.outcome import FAILED, REFUSED, CommandError
 from server.files.errors import InputError, one_line
 

@@ -162,7 +162,9 @@ def wait_for_the_review(cluster, group):
 def certificates(cluster, release):
     (secret,) = map(cluster.refresh, release.all("Secret"))
     configurations = [obj for obj in release.objects if obj["kind"].endswith("WebhookConfiguration")]
-    bundles = {cluster.refresh(each)["webhooks"][0]["clientConfig"].get("caBundle") for each in configurations}
+    bundles = {
+        cluster.refresh(each)["webhooks"][0]["clientConfig"].get("caBundle") for each in configurations
+    }
     return secret["data"], bundles
 
 

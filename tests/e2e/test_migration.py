@@ -76,7 +76,9 @@ class Reader:
         cluster, ports = self._cluster, self._ports
         for configuration, service in self._services:
             self._route(configuration, {"service": service})
-        here = [f"ports.{name}={port}" for name, port in ports.items()] + ["extraArgs[0]=--webhook-host=127.0.0.1"]
+        here = [f"ports.{name}={port}" for name, port in ports.items()] + [
+            "extraArgs[0]=--webhook-host=127.0.0.1"
+        ]
         said = self._shell(f"{line.replace(' --wait', '')} --set '{','.join(here)}'")
         where = f"--kubeconfig={cluster.kubeconfig}", "--namespace=fairweir"
         release = self._release = Release(helm("get", "manifest", "fairweir", *where))

@@ -22,7 +22,9 @@ PREFIX = "quota.scheduling.koordinator.sh/"
 def elastic_quota(name, spec, labels=(), annotations=(), where="quotas"):
     labels = {PREFIX + key: text for key, text in dict(labels).items()}
     annotations = {PREFIX + key: json.dumps(value) for key, value in dict(annotations).items()}
-    return manifest(KOORDINATOR, "ElasticQuota", name, spec, namespace=where, labels=labels, annotations=annotations)
+    return manifest(
+        KOORDINATOR, "ElasticQuota", name, spec, namespace=where, labels=labels, annotations=annotations
+    )
 
 
 def random_quotas(rng):
@@ -30,7 +32,9 @@ def random_quotas(rng):
         return {name: str(rng.randint(low, high)) for name in ("cpu", GPU) if rng.random() < 0.75}
 
     top = {"min": {"cpu": 12, GPU: 12}, "max": {"cpu": 25, GPU: 25}}
-    yield elastic_quota("org", top, {"is-parent": "true", "allow-lent-resource": rng.choice(["true", "false"])})
+    yield elastic_quota(
+        "org", top, {"is-parent": "true", "allow-lent-resource": rng.choice(["true", "false"])}
+    )
     for name in "abc":
         labels = {"parent": rng.choice(["org", ""]), "allow-lent-resource": rng.choice(["true", "false"])}
         annotations = {"shared-weight": some(0, 2)} if rng.random() < 0.6 else {}
@@ -39,7 +43,9 @@ def random_quotas(rng):
         spec = {"min": some(0, 4), "max": {"cpu": 20, GPU: 20} | some(4, 20)}
         yield elastic_quota(name, spec, labels, annotations, where)
     for name in "de":
-        yield manifest(PLUGINS, "ElasticQuota", "quota", {"min": some(0, 4), "max": some(4, 20)}, namespace=name)
+        yield manifest(
+            PLUGINS, "ElasticQuota", "quota", {"min": some(0, 4), "max": some(4, 20)}, namespace=name
+        )
 
 
 @pytest.mark.parametrize("seed", range(25))

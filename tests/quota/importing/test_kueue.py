@@ -49,7 +49,10 @@ class Member:
     def is_within_limits(self):
         if not self.parent:
             return self.uses() <= self.has()
-        return self.uses() <= self.has() + self.quota.get("borrowingLimit", 999) and self.parent.is_within_limits()
+        return (
+            self.uses() <= self.has() + self.quota.get("borrowingLimit", 999)
+            and self.parent.is_within_limits()
+        )
 
     def admit(self, amount):
         self.own_use += amount
@@ -164,7 +167,10 @@ def test_the_selector_decides_which_namespaces_get_the_quota():
         ({"stopPolicy": "Hold"}, "stopPolicy"),
         ({"admissionChecksStrategy": {"admissionChecks": [{"name": "x"}]}}, "admissionChecksStrategy"),
         ({"preemption": {"withinClusterQueue": "LowerPriority"}}, "preemption.withinClusterQueue"),
-        ({"preemption": {"borrowWithinCohort": {"policy": "LowerPriority"}}}, "preemption.borrowWithinCohort"),
+        (
+            {"preemption": {"borrowWithinCohort": {"policy": "LowerPriority"}}},
+            "preemption.borrowWithinCohort",
+        ),
         ({"fairSharing": {"weight": 2}}, "fairSharing.weight"),
         ({"ofALaterVersion": False}, "ofALaterVersion"),
         ({"resourceGroups": [resource_group("pods", any=5)]}, "resourceGroups[0].flavors[0].resources[0]"),
@@ -178,7 +184,10 @@ def test_a_field_that_is_not_carried_over_is_named(spec, field):
 @pytest.mark.parametrize(
     ("objects", "cause"),
     [
-        (cluster_queue("a", resource_group("cpu", absent=1)), "the ResourceFlavor absent is not in the input"),
+        (
+            cluster_queue("a", resource_group("cpu", absent=1)),
+            "the ResourceFlavor absent is not in the input",
+        ),
         ([local_queue("a", "absent")], "the ClusterQueue absent is not in the input"),
         ([*cluster_queue("a", cpus(1)), local_queue("", "a")], "metadata.namespace: it is missing"),
         (cluster_queue("a", cpus("4GB")), "nominalQuota"),
@@ -187,7 +196,10 @@ def test_a_field_that_is_not_carried_over_is_named(spec, field):
         (cluster_queue("a", cpus(1), cpus(2)), "cpu of any is given twice"),
         (cluster_queue("a", cpus(1, borrowingLimit=1)), "only below a cohort"),
         (cluster_queue("a", cpus(1, borrowinglimit=1), cohortName="c"), "did you mean borrowingLimit?"),
-        (cluster_queue("a", cpus(1), namespaceSelector={"matchLabel": {"a": "b"}}), "did you mean matchLabels?"),
+        (
+            cluster_queue("a", cpus(1), namespaceSelector={"matchLabel": {"a": "b"}}),
+            "did you mean matchLabels?",
+        ),
         ([manifest(KUEUE, "Cohort", a, {"parentName": b}) for a, b in ("ab", "ba")], "form a cycle"),
         ([manifest("kueue.x-k8s.io/v9", "ClusterQueue", "a")], "import reads ClusterQueue of"),
         ([manifest(KUEUE, "ClusterQueue", "a", namespace="x"), *cluster_queue("a")], "and differs"),

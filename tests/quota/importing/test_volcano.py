@@ -19,7 +19,9 @@ def test_weights_divide_the_cluster_and_an_idle_queue_lends():
 
 
 def test_a_capability_is_a_ceiling_but_for_a_zero_of_cpu():
-    cluster = enforced(volcano_queue("a", capability={"cpu": 0, GPU: 0}), volcano_queue("b", capability={GPU: 3}))
+    cluster = enforced(
+        volcano_queue("a", capability={"cpu": 0, GPU: 0}), volcano_queue("b", capability={GPU: 3})
+    )
     assert [cluster.most("a"), cluster.most("a", GPU), cluster.most("b", GPU)] == [20, 0, 3]
 
 
@@ -37,7 +39,12 @@ def test_a_parents_capability_holds_its_children_together():
         volcano_queue("a", parent="org", capability={"cpu": 6, GPU: 2}, deserved={"cpu": 2}),
         volcano_queue("b", parent="org"),
     )
-    assert [cluster.most("a"), cluster.most("b"), cluster.most("a", GPU), cluster.most("b", GPU)] == [6, 4, 2, 6]
+    assert [cluster.most("a"), cluster.most("b"), cluster.most("a", GPU), cluster.most("b", GPU)] == [
+        6,
+        4,
+        2,
+        6,
+    ]
 
 
 def test_the_hierarchy_in_annotations_divides_level_by_level():
