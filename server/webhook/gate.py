@@ -52,7 +52,7 @@ def gate(request: Request, settings: Settings) -> Answer:
     patch: list[object] = [_STRIP_MARK] if annotations and annotations.mark is not None else []
     if not settings.options.gates or settings.shadow or _is_exempt(request, pod, settings):
         return Answer(Outcome.PASSED, patch)
-    if _Gate(GATE) not in gates:
+    if _Gate(name=GATE) not in gates:
         patch.append(_FURTHER_GATE if gates else _FIRST_GATE)
     return Answer(Outcome.GATED, patch)
 

@@ -153,6 +153,7 @@ def test_the_pods_of_a_namespace_that_leaves_are_released_and_no_others(cluster,
 
 def test_a_waiting_pod_says_why_in_one_write_while_others_come_and_go(cluster, stack):
     cluster.add_node(resources={"cpu": "4"})
+    cluster.add_node("small", {"cpu": "1"})
     quota = team(cluster, 3)
     sidecar = stack.start()
     cluster.create(cluster.pod("running", {"cpu": "2"}, priorityClassName=cluster.add_priority_class(5)))
