@@ -13,16 +13,26 @@ from tests.support.waiting import wait_until
 
 
 class Installed(Release):
-    """The release `fairweir`, in the sandbox's namespace."""
+    """The release `fairweir`, in the sandbox's namespace. `with_kubectl` applies `helm template`'s output instead."""
 
-    def __init__(self, cluster, cleanup, *flags, **values):
+    def __init__(self, cluster, cleanup, *flags, with_kubectl=False, **values):
         self._cluster, self._cleanup = cluster, cleanup
         self._where = [f"--kubeconfig={cluster.kubeconfig}", f"--namespace={cluster.namespace}"]
         self.ports = {name: free_port() for name in ("grpc", "extender", "page", "metrics", "webhook")}
-        helm("install", "fairweir", CHART, *self._where, *flags, values={"ports": self.ports, **values})
-        cleanup.callback(helm, "uninstall", "fairweir", *self._where, "--no-hooks", "--ignore-not-found")
-        super().__init__(helm("get", "manifest", "fairweir", *self._where))
+        arguments, values = ["fairweir", CHART, *self._where, *flags], {"ports": self.ports, **values}
+        if with_kubectl:
+            self._manifest = helm("template", *arguments, "--no-hooks", values=values)
+            cleanup.callback(cluster.kubectl, "delete", "--filename=-", "--wait=false", input=self._manifest)
+            self.apply()
+        else:
+            helm("install", *arguments, values=values)
+            cleanup.callback(helm, "uninstall", "fairweir", *self._where, "--no-hooks", "--ignore-not-found")
+            self._manifest = helm("get", "manifest", "fairweir", *self._where)
+        super().__init__(self._manifest)
         self.kubeconfig = cluster.kubeconfig_of(self.pod["spec"]["serviceAccountName"])
+
+    def apply(self, *flags):
+        self._cluster.kubectl("apply", "--filename=-", *flags, input=self._manifest)
 
     def upgrade(self, *flags, **values):
         helm("upgrade", "fairweir", CHART, *self._where, "--reuse-values", *flags, values=values)

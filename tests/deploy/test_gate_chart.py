@@ -1,11 +1,14 @@
 """What the chart renders for gate mode."""
 
-import msgspec
+import shutil
+from pathlib import Path
+
 import pytest
 import yaml
 
+from quota.objects.decode import decode
 from quota.objects.meta import LabelSelector
-from tests.support.chart import CHART, GPU_VALUES, helm, render
+from tests.support.chart import CHART, GPU_VALUES, Release, helm, render
 from tests.support.chart_checks import parsed, rights
 
 NAME = "kubernetes.io/metadata.name"
@@ -59,7 +62,7 @@ def test_the_server_and_the_webhook_select_the_same_namespaces():
     others = [{**chosen, NAME: name} for name in ("kube-system", "fairweir", "monitoring")]
     others += [chosen | {"tier": "c"}, chosen | {"free": ""}, chosen | {"tenant": "no"}]
     others.append({key: value for key, value in chosen.items() if key != "team"})
-    theirs = msgspec.convert(webhook(release, "Mutating")["namespaceSelector"], LabelSelector)
+    theirs = decode(webhook(release, "Mutating")["namespaceSelector"], LabelSelector)
     for selector in (parsed(release)["gate_namespaces"], theirs):
         assert [labels for labels in (chosen, *others) if selector.matches(labels)] == [chosen]
 
@@ -103,6 +106,18 @@ def test_values_that_an_older_release_lacks_take_their_defaults():
     unset = {"gates": None, "reviewQuotas": None, "ports": {"webhook": None}}
     assert render(mode=None, **unset).objects == render().objects
     assert render(mode="gates", **unset).objects == render(mode="gates").objects
+
+
+@pytest.mark.parametrize("values", [{}, {"mode": "gates"}], ids=["extender", "gates"])
+def test_the_first_releases_values_give_the_same_objects_and_settings(values, tmp_path):
+    chart = shutil.copytree(CHART, tmp_path / "chart")
+    shutil.copy(Path(__file__).with_name("first-values.yaml"), chart / "values.yaml")
+    flags = ["--namespace=fairweir", "--kube-version=v1.34.3"]
+    older, usual = Release(helm("template", "fairweir", chart, *flags, values=values)), render(**values)
+    assert parsed(older) == parsed(usual)
+    assert parsed(older)["gates"] == bool(values)
+    older.container("fairweir")["args"] = usual.container("fairweir")["args"]
+    assert older.objects == usual.objects
 
 
 def test_a_kept_scheduler_has_its_profile_and_depends_on_no_sidecar():

@@ -155,8 +155,13 @@ def serving(cluster, release, network):
     return release.start_sidecar()
 
 
-def wait_for_the_review(cluster, group):
-    wait_until(lambda: "min.cpu" in refusal(cluster.patch, group, {"spec": {"min": {"cpu": "3"}}}))
+def second_claim(cluster, team):
+    """Why another group may not claim the namespace, which the CRD's own rules cannot see."""
+    return refusal(cluster.create, cluster.group("rival", namespaces=[team], max={"cpu": "2"}))
+
+
+def wait_for_the_review(cluster, team):
+    wait_until(lambda: f"also claims {team}" in second_claim(cluster, team))
 
 
 def certificates(cluster, release):
@@ -179,9 +184,9 @@ def test_upgrades_to_gate_mode_and_back_keep_the_certificate_and_strand_no_pod(
     release = install("--skip-crds", reviewQuotas=True, schedulerName=cluster.scheduler_name)
     team = cluster.add_namespace("team", labels=ENFORCE)
     cluster.add_node()
-    group = cluster.create(cluster.group("team", namespaces=[team], max={"cpu": "2"}))
+    cluster.create(cluster.group("team", namespaces=[team], max={"cpu": "2"}))
     server = serving(cluster, release, network)
-    wait_for_the_review(cluster, group)
+    wait_for_the_review(cluster, team)
     first = certificates(cluster, release)
     cluster.create(cluster.pod("from-before", namespace=team))
     server.terminate()
@@ -194,12 +199,12 @@ def test_upgrades_to_gate_mode_and_back_keep_the_certificate_and_strand_no_pod(
     wait_for_the_policy(cluster, team)
     check_exempt_pods(cluster)
     assert gates(tried(cluster, team, **gated_by(GATE))) == [GATE]
-    assert refusal(cluster.patch, group, {"spec": {"min": {"cpu": "3"}}}) == ""
+    assert second_claim(cluster, team) == ""
 
     server = serving(cluster, release, network)
     wait_until(lambda: tried(cluster, team))
     check_gated_pods(cluster, team)
-    wait_for_the_review(cluster, group)
+    wait_for_the_review(cluster, team)
     wait_until(lambda: cluster.bound(team), equals=["from-before"])
     for name in "ab":
         cluster.create(cluster.pod(name, namespace=team))
@@ -243,6 +248,20 @@ def test_a_namespace_that_leaves_and_shadow_mode_release_their_pods(cluster, ins
     assert gates(cluster.create(cluster.pod("new", namespace=staying))) == []
     assert tried(cluster, staying, nodeName="node")
     assert "forbidden" not in server.log.read_text().lower()
+
+
+def test_applying_the_rendered_chart_again_keeps_its_certificate(cluster, install, network):
+    release = install(mode="gates", with_kubectl=True)
+    team = cluster.add_namespace("team", labels=ENFORCE)
+    serving(cluster, release, network).terminate()
+    first = certificates(cluster, release)
+    assert None not in first[1]
+    for flags in ([], ["--server-side", "--force-conflicts"]):
+        release.apply(*flags)
+        assert certificates(cluster, release) == first
+    serving(cluster, release, network)
+    wait_until(lambda: gates(tried(cluster, team) or {"spec": {}}), equals=[GATE])
+    assert certificates(cluster, release) == first
 
 
 def test_ungate_reads_every_page_and_keeps_to_its_namespace(cluster):
