@@ -141,10 +141,16 @@ def test_policies_add_and_guard_the_gate_until_uninstalling_releases_every_pod(c
     assert (by_hand.returncode, by_hand.stdout) == (1, "Released 0 pods. Could not release 2 pods.\n")
     assert f"{team}/waiting: 403 Forbidden" in by_hand.stderr
 
+    leaving = cluster.add_namespace("leaves", labels=ENFORCE)
+    wait_until(lambda: gates(tried(cluster, leaving)))
+    cluster.create(cluster.pod("left", namespace=leaving))
+    cluster.kubectl("label", "namespace", leaving, "fairweir.io/enforce-")
+    assert fairweir("ungate", f"--kubeconfig={cluster.kubeconfig}", "-n", leaving).returncode == 0
+
     cluster.create(cluster.pod("elsewhere", namespace=cluster.add_namespace("other"), **gated_by(GATE)))
     assert release.with_hook(release.uninstall).startswith("Released 3 pods.")
     left = {pod["metadata"]["name"]: gates(pod) for pod in cluster.list(PODS)}
-    assert left == {"waiting": [], "released": [], "shared": [OTHER], "elsewhere": []}
+    assert left == {"waiting": [], "released": [], "shared": [OTHER], "left": [], "elsewhere": []}
     assert "fairweir" not in cluster.kubectl("get", "clusterroles,clusterrolebindings", "-oname")
 
 
@@ -248,6 +254,10 @@ def test_a_namespace_that_leaves_and_shadow_mode_release_their_pods(cluster, ins
     assert gates(cluster.create(cluster.pod("new", namespace=staying))) == []
     assert tried(cluster, staying, nodeName="node")
     assert "forbidden" not in server.log.read_text().lower()
+
+    release.upgrade(shadow=False)
+    wait_until(lambda: None not in certificates(cluster, release)[1])
+    assert gates(wait_until(lambda: tried(cluster, staying))) == []
 
 
 def test_applying_the_rendered_chart_again_keeps_its_certificate(cluster, install, network):
