@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from quota.elastic.engine import INVALID_ANNOTATION, PAUSE_ANNOTATION, readers
-from quota.importing.draft import CannotImportError, Draft, Made, Source
+from quota.importing.draft import Draft, Made, Source
 from quota.importing.elastic_quotas import import_elastic_quotas
 from quota.importing.kueue import import_kueue
 from quota.importing.resource_quotas import import_resource_quotas
@@ -60,12 +60,6 @@ _READ_ON_ELASTIC_QUOTA = {
 def convert(sources: Sequence[Source[Object]]) -> Draft:
     """Raises `CannotImportError`. The earlier importer has the better right to a name or a namespace."""
     draft = Draft(sources)
-    for each in sources:
-        if _limits_its_namespace(each.object) and not each.object.metadata.namespace:
-            problem = (
-                "it is missing, and decides whose pods are limited; add it, or export the object with kubectl"
-            )
-            raise CannotImportError(each, "metadata.namespace", problem)
     for group in draft.of_kind(QuotaGroup):
         draft.groups[group.name] = Made(group.object.spec, group, *_metadata(group))
     for flavor in draft.of_kind(FlavorObject):
@@ -84,7 +78,7 @@ def convert(sources: Sequence[Source[Object]]) -> Draft:
     return draft
 
 
-def _limits_its_namespace(item: Object) -> bool:
+def limits_its_namespace(item: Object) -> bool:
     is_plugins = isinstance(item, ElasticQuota) and item.api_version == PLUGIN_ELASTIC_QUOTAS.api_version
     return is_plugins or isinstance(item, ResourceQuota | kueue.LocalQueue)
 

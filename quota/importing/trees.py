@@ -13,8 +13,11 @@ from quota.resources import ResourceList
 
 K = TypeVar("K", bound=Hashable)
 
-_BELOW_ALL = 1000
-"""How many times smaller than any other the weight is that stands for a zero."""
+_BELOW_ALL = 10**9
+"""How many times smaller than any other the weight is that stands for a zero.
+
+With only 1,000 its share of 12 cpus would be 12m, which would cost its sibling a whole pod.
+"""
 
 
 def parents_first(parents: Mapping[K, K | None], origins: Mapping[K, Source[Object]]) -> list[K]:
@@ -30,7 +33,7 @@ def parents_first(parents: Mapping[K, K | None], origins: Mapping[K, Source[Obje
 def whole_weights(weights: Mapping[K, Quantity], parents: Mapping[K, K | None]) -> dict[K, int]:
     """Siblings' weights in the same ratio, as whole numbers: 0.75 and 1.5 become 75 and 150.
 
-    A group with a weight of zero would never borrow, so 0 and 2 become 1 and 2000.
+    A group with a weight of zero would never borrow, so 0 and 2 become 1 and 2,000,000,000.
     """
     families: dict[K | None, list[K]] = {}
     for key in weights:

@@ -10,12 +10,13 @@ import msgspec
 from msgspec import inspect
 
 from quota.elastic import Options
-from quota.importing.convert import RECORDS, convert
+from quota.importing.convert import RECORDS, convert, limits_its_namespace
 from quota.importing.draft import CannotImportError, Draft, Source
 from quota.objects import Object, ObjectError, QuotaGroup
 from quota.objects.decode import decode
 from quota.objects.kinds import NAMESPACES, find_kind
 from quota.objects.kueue import LocalQueue
+from quota.objects.meta import Labels
 from quota.quantity import QuantityError
 from server.files.advice import advise
 from server.files.api_rules import rejections
@@ -24,7 +25,7 @@ from server.files.errors import InputError, nearest
 from server.files.fields import clean
 from server.files.manifests import parse_manifests
 from server.files.other_quotas import unread_quotas
-from server.files.spelling import QUOTAS, field_types
+from server.files.spelling import QUOTAS, field_problem, field_types
 from server.files.state import load, read_specs
 from server.files.writing import manifests_of
 
@@ -102,6 +103,11 @@ def _sources(documents: Sequence[Document]) -> tuple[dict[Source[Object], Docume
             others.append(document)
             continue
         item = source.object
+        if limits_its_namespace(item) and not item.metadata.namespace:
+            raise InputError(
+                f"{document.where}: metadata.namespace: it is missing, and decides whose pods are limited; "
+                "add it, or export the object with kubectl"
+            )
         first = seen.setdefault((item.api_version.rpartition("/")[0], item.kind, item.metadata.key), source)
         if first is source:
             sources[source] = document
@@ -126,10 +132,11 @@ def _source(document: Document) -> Source[Object] | None:
         if not item.metadata.name:
             raise ObjectError("metadata.name: missing")
         item = decode(clean(body, record), record)
+        rest = {key: value for key, value in document.body.items() if key not in ("metadata", "status")}
+        unread = list(_unread(rest, inspect.type_info(record), ""))
     except ObjectError as error:
         raise InputError(f"{document.where}: {error}") from None
-    status = body.pop("status", None)
-    unread = list(_unread({**body, "metadata": None}, inspect.type_info(record), ""))
+    status = body.get("status")
     unread += ["status.effectiveQuotas"] * (type(status) is dict and "effectiveQuotas" in status)
     return Source(item, annotations, unread)
 
@@ -148,7 +155,7 @@ def _record(document: Document) -> type[Object] | None:
 
 
 def _unread(value: Any, shape: Any, path: str) -> Iterator[str]:
-    """The fields that are set, and that a record of this shape does not keep."""
+    """The fields that are set, and that a record of this shape does not keep. Raises `ObjectError` at a slip."""
     if isinstance(shape, inspect.UnionType):
         yield from _unread(value, shape.types[0], path)
     elif isinstance(shape, inspect.VarTupleType):
@@ -160,5 +167,13 @@ def _unread(value: Any, shape: Any, path: str) -> Iterator[str]:
             where = f"{path}.{key}".removeprefix(".")
             if key in types:
                 yield from _unread(entry, types[key], where)
+            elif near := nearest(key, types):
+                raise ObjectError(f"{where}: unknown field; did you mean {near}?")
+            elif problem := field_problem(shape.cls, key, True):
+                raise ObjectError(f"{where}: {problem}")
             elif entry not in (None, "", [], {}):
                 yield where
+    elif isinstance(shape, inspect.CustomType) and shape.cls is Labels:
+        # Its text is lost by now: `11.10` has become 11.1, and `yes` true.
+        for key in (key for key, text in (value or {}).items() if type(text) is not str):
+            raise ObjectError(f"{path}.{key}: a label's value is text; write it in quotes")

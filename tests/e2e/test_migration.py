@@ -55,9 +55,9 @@ class Reader:
     def follow(self, heading) -> str:
         """All that the section's commands print."""
         block = re.search(rf"### {re.escape(heading)}\n.*?```sh\n(.*?)```", GUIDE, re.DOTALL)[1]
-        return "".join(map(self._type, block.replace("\\\n", "").splitlines()))
+        return "".join(map(self.type, block.replace("\\\n", "").splitlines()))
 
-    def _type(self, line):
+    def type(self, line):
         if line.startswith("helm "):
             return self._roll_out(line)
         if logs := re.match(r"kubectl logs -n fairweir -l (\S+)=(\S+) --tail=-1", line):
@@ -94,7 +94,7 @@ class Reader:
             for word in release.container("fairweir")["args"]
         ]
         self.server = Daemon([*FAIRWEIR, *words], self._directory / f"{line.split()[1]}.log")
-        self.server.wait_healthy(ports["metrics"], "/readyz")
+        self.server.wait_until(lambda: '"event":"active"' in self.server.log.read_text(), "the Lease")
         return said
 
     def _route(self, configuration, target):
@@ -150,6 +150,7 @@ def test_a_team_moves_to_gate_mode_and_back_and_no_pod_is_restarted(cluster, rea
     assert said.endswith("ok: 2 groups\n")
 
     reader.follow("2. Install in shadow mode")
+    wait_until(lambda: "speech" in reader.type("fairweir status"))
     cluster.patch(cluster.get(RESOURCE_QUOTAS, "compute", "speech"), {"spec": {"hard": {"cpu": "9"}}})
     wait_until(lambda: tried(pod("extra", "speech")), equals=[])
     cluster.create(pod("extra", "speech"))

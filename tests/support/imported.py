@@ -95,6 +95,10 @@ class Enforcing:
         """How many pods of one unit start, of 100."""
         return next((n for n in range(100) if not self.admit(where, {resource: 1}, **fields).fits), 100)
 
+    def has_group_above_its_runtime(self):
+        groups = (self.engine.get_quota(name) for name in self.engine.view.groups)
+        return any(each.used.exceeded(each.runtime) for each in groups)
+
     def compete(self, *namespaces, resource="cpu"):
         """How many pods of one unit start in each, when each has 50 waiting."""
         pods = [[self.pod(each, {resource: 1}) for _ in range(50)] for each in namespaces]

@@ -36,7 +36,8 @@ def test_the_verdict_is_the_api_servers_unless_a_warning_names_the_limit(case):
         return
     carried = {key.removeprefix("requests.") for key in case["quota"]["spec"]["hard"].keys() - dropped}
     # Kubernetes stops counting a pod that outlives its deletion, which takes a clock.
-    pods = [it for it in case["objects"] if it["kind"] == "Pod" and "deletionTimestamp" not in it["metadata"]]
+    pods = [it for it in case["objects"] if it["kind"] == "Pod"]
+    pods = [it for it in pods if it["metadata"].get("deletionGracePeriodSeconds") != 1]
     bound = [pod | {"spec": pod["spec"] | {"nodeName": "node"}} for pod in pods]
     cluster = Enforcing(result.stdout + as_text(bound), dict.fromkeys(carried, "1P"))
     for tried in (each for each in case["admit"] if each["object"]["kind"] == "Pod"):

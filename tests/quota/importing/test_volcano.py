@@ -84,6 +84,7 @@ def test_what_is_not_carried_over_is_named(name, fields, warning):
     [
         (volcano_queue("a", parent="absent"), "the Queue absent is not in the input"),
         (volcano_queue("a", parent="a"), "form a cycle"),
+        (volcano_queue("a", capabilty={"cpu": 1}), "did you mean capability?"),
         (volcano_queue("a", weight=-1), "-1 is negative"),
         (volcano_queue("a", {"volcano.sh/hierarchy": "root/a"}), "one weight for each name"),
         (volcano_queue("a", capability={"cpu": 1}, guarantee={"resource": {"cpu": 2}}), "spec.min.cpu"),

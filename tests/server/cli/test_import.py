@@ -44,8 +44,15 @@ def test_an_export_that_failed_is_no_success():
     assert "nothing to import" in result.stderr
 
 
-@pytest.mark.parametrize("amount", ["010", "0x10", "1_000", "true", "[1]", "", "0.12345678901234567891"])
-def test_an_amount_that_kubectl_reads_otherwise_is_refused(amount):
+@pytest.mark.parametrize(("written", "sent"), [("011", "9"), ("0x10", "16"), ("1_0", "10"), ("0.5", "500m")])
+def test_an_amount_is_the_one_that_kubectl_gave_to_kueue(written, sent):
+    text = run("import", SAMPLE.read_text().replace("nominalQuota: 8", f"nominalQuota: {written}")).stdout
+    specs = {each["metadata"]["name"]: each["spec"] for each in yaml.safe_load_all(text)}
+    assert specs["llm"]["min"]["nvidia.com/gpu@h100"] == sent
+
+
+@pytest.mark.parametrize("amount", ["true", "[1]", ""])
+def test_what_is_no_amount_is_refused(amount):
     with pytest.raises(InputError, match=r"ClusterQueue llm: .*nominalQuota"):
         run("import", SAMPLE.read_text().replace("nominalQuota: 8", f"nominalQuota: {amount}"))
 
