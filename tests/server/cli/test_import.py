@@ -38,13 +38,21 @@ def test_a_quota_of_a_kind_that_is_not_read_is_not_passed_over():
     assert "ClusterResourceQuota b: this kind of quota (quota.openshift.io/v1) is not read" in result.stderr
 
 
+def test_one_bad_object_prints_nothing_of_the_good_ones(tmp_path):
+    path = tmp_path / "quotas.yaml"
+    path.write_text(SAMPLE.read_text().replace("capability:", "capabilty:"))
+    result = fairweir("import", "-f", path)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "Queue batch: spec.capabilty: unknown field; did you mean capability?" in result.stderr
+
+
 def test_an_export_that_failed_is_no_success():
     result = run("import", as_text([{"apiVersion": "v1", "kind": "List", "items": []}]))
     assert (result.exit_code, result.stdout) == (3, "")
     assert "nothing to import" in result.stderr
 
 
-@pytest.mark.parametrize(("written", "sent"), [("011", "9"), ("0x10", "16"), ("1_0", "10"), ("0.5", "500m")])
+@pytest.mark.parametrize(("written", "sent"), [("011", "9"), ("0x10", "16"), ("1_0", "10"), ("9.0", "9")])
 def test_an_amount_is_the_one_that_kubectl_gave_to_kueue(written, sent):
     text = run("import", SAMPLE.read_text().replace("nominalQuota: 8", f"nominalQuota: {written}")).stdout
     specs = {each["metadata"]["name"]: each["spec"] for each in yaml.safe_load_all(text)}
