@@ -38,7 +38,7 @@ def whole_weights(weights: Mapping[K, Quantity], parents: Mapping[K, K | None]) 
     families: dict[K | None, list[K]] = {}
     for key in weights:
         families.setdefault(parents[key], []).append(key)
-    whole = {}
+    whole: dict[K, int] = {}
     for family in families.values():
         scale = 1
         while any(Quantity((weights[key] * scale).value) != weights[key] * scale for key in family):
