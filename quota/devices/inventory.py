@@ -147,6 +147,10 @@ class Inventory:
         not_paying = {uid for uid in demand.shares_with if not self._will_pay(uid)}
         return self.with_demand(pod, self._demand(claimant, not_paying))
 
+    def is_current(self, pod: QuotaPod) -> bool:
+        """False if the engine's record of a waiting pod charges it for other devices than it would have to pay for."""
+        return pod.uid not in self.claimants or self.as_asked(pod).requests == pod.requests
+
     def add_claim(self, demand: Demand, claim: ResourceClaim, is_charged: bool, is_in_use: bool) -> None:
         """`is_in_use` if other pods are bound with it, so that its devices are where they will stay."""
         if demand.requests_left >= 0:
@@ -226,7 +230,7 @@ class Inventory:
         replacement would otherwise join the last, and keep the devices.
         """
         engine, known = self._engine, self._engine.view.pods.get(uid)
-        is_starting = known is not None and (known.is_assigned or bool(engine.planned_node(uid)))
+        is_starting = known is not None and (known.is_assigned or engine.is_in_admitted_gang(uid))
         return is_starting and not engine.is_victim(uid)
 
     def _follow(self, pod: QuotaPod, old: Claimant | None, new: Claimant | None) -> None:

@@ -256,6 +256,10 @@ class Engine(GroupQuotaManager):
         own = self._reservations.by_uid.get(uid)
         return own.node if own and own.gang else ""
 
+    def is_in_admitted_gang(self, uid: str) -> bool:
+        own = self._reservations.by_uid.get(uid)
+        return bool(own and own.gang)
+
     def steer(self, uid: str, offered: Collection[str]) -> str:
         """The same, after moving it to one of the nodes that the scheduler offers, if that can be done."""
         self._queue.admission.gangs.steer(uid, offered)
@@ -345,7 +349,7 @@ class Engine(GroupQuotaManager):
     # Reclaim
 
     def reclaim_round(self, budgets: Budgets = no_budgets, allowance: float = math.inf) -> ReclaimRound:
-        return self._reclaimer.round(budgets, allowance)
+        return self._reclaimer.round(budgets, allowance, self.releases.slow_to_bind())
 
     def plan_take_back(self, budgets: Budgets = no_budgets) -> Plan | None:
         """For a gang or a released pod that has not started in `start_timeout`. Commit it before asking again."""

@@ -19,6 +19,11 @@ def is_gated(pod: Pod) -> bool:
     return any(each.name == GATE for each in pod.spec.scheduling_gates)
 
 
+def without_gate(pod: Pod) -> Pod:
+    others = tuple(each for each in pod.spec.scheduling_gates if each.name != GATE)
+    return replace(pod, spec=replace(pod.spec, scheduling_gates=others))
+
+
 def mark_for(flavor: str) -> str:
     return f"{_FORMAT}:{flavor}" if flavor else _FORMAT
 

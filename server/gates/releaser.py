@@ -49,7 +49,7 @@ class Releaser:
                     continue
                 state.engine.set_time(clock.now())
                 start, store = time.perf_counter(), self._cluster.cache.held(PODS)
-                taken = self._releases.take(_AT_ONCE - self._busy)
+                taken = self._releases.take(_AT_ONCE - self._busy, state.devices.is_current)
                 for workload in taken:
                     seconds = (time.perf_counter() - start) / len(taken) / len(workload)
                     records = [store.get(each.pod.namespace, each.pod.name) for each in workload]

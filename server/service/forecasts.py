@@ -31,6 +31,7 @@ from quota.resourcequota.dryrun.uncounted import uncounted
 from quota.resourcequota.dryrun.volumes import Claims
 from quota.resourcequota.lister import namespace_of
 from quota.steps import Steps
+from server.gates.marks import without_gate
 from server.service.plans import Planner, plural
 from server.service.resource_quotas import OFF, ResourceQuotas
 from server.service.state import State
@@ -136,6 +137,8 @@ class Forecaster:
             forecast, expansion = part.forecast, part.forecast.expansion
             if (first := next(forecast.pods(), None)) is None:
                 continue
+            if self._state.settings.options.gates:
+                first = without_gate(first)
             pod = replace(pod_from_object(first, schedulers), uid=str(uuid.uuid4()), terminates_at=None)
             if is_left_out := pod.namespace in self._state.left_out:
                 pod = replace(pod, schedulable=False)

@@ -184,7 +184,10 @@ def test_a_guaranteed_gang_takes_a_borrowing_one_whole_whose_job_waits_and_runs_
 def test_a_gang_that_stays_partly_bound_is_taken_back_with_reclaim_off_and_its_job_does_not_fail(
     cluster, stack
 ):
-    """The scheduler will put only one member in a zone, for a reason that fairweir does not see."""
+    """The scheduler will put only one member in a zone, for a reason that fairweir does not see.
+
+    In gate mode the other member goes too, since it cannot be gated again.
+    """
     for number in range(2):
         cluster.add_node(f"gpu-{number}", gpus(8), labels={"zone": "a"})
     cluster.start_controllers()
@@ -194,7 +197,7 @@ def test_a_gang_that_stays_partly_bound_is_taken_back_with_reclaim_off_and_its_j
     spread = {"maxSkew": 1, "minDomains": 2, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule"}
     spread["labelSelector"] = {"matchLabels": {"job-name": "train"}}
     submit(cluster, "train", 2, 8, topologySpreadConstraints=[spread])
-    wait_until(lambda: len(events(cluster, "GangTakenBack")), equals=1)
+    wait_until(lambda: len(events(cluster, "GangTakenBack")), equals=1 + cluster.gates)
     wait_until(lambda: [pod["spec"].get("nodeName") for pod in pods_of(cluster, "train")], equals=[None] * 2)
     told = wait_until(lambda: events(cluster, "GangWaits"))
     assert "its last start failed, and it backs off" in told[0][1]

@@ -169,10 +169,12 @@ def test_a_resource_that_the_scheduler_ignores_is_limited_only_by_its_max(cluste
 
 
 def test_nothing_is_evicted_for_a_resource_that_the_scheduler_finds_on_no_node(cluster, stack):
+    """In gate mode, the first pod has to be released for that to be learnt."""
     cluster.add_node("n", gpus(4))
     quotas(cluster, a=0, b=4)
-    sidecar = stack.start("--reclaim=on")
-    cluster.create(cluster.pod("misspelt", gpus(4) | {"example.com/rdmaa": "1"}, quota="b"))
+    sidecar = stack.start("--reclaim=on", *["--start-timeout=1s"] * cluster.gates)
+    cluster.create(cluster.deployment("misspelt", 1, gpus(4) | {"example.com/rdmaa": "1"}, quota="b"))
+    wait_until(lambda: cluster.list(PODS))
     cluster.create(cluster.deployment("a", 4, gpus(1), quota="a"))
     runs(cluster, a=4)
     assert sidecar.figure("b", "request", GPU) == 0

@@ -21,7 +21,7 @@ def test_a_deployment_is_named_as_the_holder_and_a_forecast_comes_true(cluster, 
     sidecar = stack.start("--reclaim=on", "--reclaim-after=200ms")
     cluster.create(cluster.deployment("shop", 4, quota="web"))
     wait_until(lambda: cluster.refresh(budget)["status"]["disruptionsAllowed"], equals=1)
-    cluster.create(cluster.pod("foreign", quota="batch", schedulerName="other"))
+    cluster.create(cluster.pod("foreign", quota="batch", schedulerName="other", schedulingGates=[]))
     for name in ("job-1", "job-2"):
         cluster.create(cluster.pod(name, quota="batch"))
     wait_until(lambda: (sidecar.figure("web", "used"), sidecar.figure("batch", "request")), equals=(4, 2))

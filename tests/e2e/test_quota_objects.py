@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from quota import ResourceList
 from quota.elastic import ROOT, QuotaPod, QuotaSpec
 from quota.objects.kinds import PLUGIN_ELASTIC_QUOTAS, PODS
@@ -82,7 +84,8 @@ def test_use_and_runtime_are_written_back_and_shown_by_kubectl(cluster, stack):
     assert '{"cpu":"3","memory":"1Gi"}' in row
 
     cluster.finish(pod)
-    wait_until(lambda: written(cluster, quota), equals=({}, {"cpu": "2", "memory": "0"}, {"cpu": "2"}))
+    released = {"cpu": "2"} if cluster.gates else {}
+    wait_until(lambda: written(cluster, quota), equals=(released, {"cpu": "2", "memory": "0"}, {"cpu": "2"}))
     assert not sidecar.logged("write failed")
 
 
@@ -120,6 +123,7 @@ def test_a_pod_waits_for_a_group_that_is_missing_or_cannot_be_placed(cluster, st
     wait_until(cluster.bound, equals=["early", "later"])
 
 
+@pytest.mark.only("extender", reason="it needs a pod that fits to stay pending")
 def test_totals_follow_labels_gates_resizes_and_cordons(cluster, stack):
     node, spare = cluster.add_node("one", {"cpu": "10"}), cluster.create(cluster.node("two", {"cpu": "10"}))
     for name in ("a", "b"):

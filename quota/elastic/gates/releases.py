@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -24,6 +24,7 @@ from quota.elastic.state.reservation import Kind, Reservation
 _RETRY_AFTER = 10.0
 """Seconds until an overdue pod that is still there is offered for eviction again."""
 _TIME_TO_REPLACE = 120.0
+_TIME_TO_BIND = _TIME_TO_GO = 3.0
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -43,6 +44,8 @@ class Releases:
         self._state, self._table, self._queue, self._filter = state, state.reservations, queue, filter_
         self._unbound = Deadlines()
         """By UID: when each is overdue."""
+        self._held_since: dict[str, float] = {}
+        self._evicted_at: dict[str, float] = {}
         self._shown: set[str] = set()
         """Those that have been seen with their mark."""
         self._in_flight = InFlight(state)
@@ -57,13 +60,21 @@ class Releases:
     def __len__(self) -> int:
         return len(self._unbound.times)
 
-    def take(self, most: int) -> list[Sequence[Release]]:
-        """The next workloads, in order: each a lone pod, or a gang's members. Each pod is now held."""
+    def take(
+        self, most: int, is_current: Callable[[QuotaPod], bool] = lambda _: True
+    ) -> list[Sequence[Release]]:
+        """The next workloads, in order: each a lone pod, or a gang's members. Each pod is now held.
+
+        One with a pod whose charge is not current keeps its turn, and is left for a later call.
+        """
         self._stuck.update(self._in_flight.give_up())
         taken: list[Sequence[Release]] = []
         turns = list(islice(self._ready(), most))
         promised = self._promised_nodes() if turns else 0
         for turn in turns:
+            turns_of_gang = list(self._table.of_gang.get(turn.gang, {}).values())
+            if not all(is_current(each.workload.info.pod) for each in turns_of_gang or [turn]):
+                continue
             if (own := self._table.by_uid.get(turn.workload.uid)) is None or not own.is_ready:
                 continue
             releases = self._take_gang(own.gang) if own.gang else self._take_pod(own, promised)
@@ -118,6 +129,8 @@ class Releases:
     def forget(self, uid: str, is_bound: bool = False) -> None:
         self._shown.discard(uid)
         if self._unbound.times.pop(uid, None) is not None:
+            del self._held_since[uid]
+            self._evicted_at.pop(uid, None)
             self._in_flight.remove(uid, is_bound)
             self._stuck.discard(uid)
 
@@ -135,8 +148,19 @@ class Releases:
             self._unbound.set(uid, self._state.now + _RETRY_AFTER)
             yield self._state.pods.infos[uid]
 
+    def slow_to_bind(self) -> dict[PodInfo, bool]:
+        """And whether each is being evicted. One that has outlasted its eviction is left out, until it is overdue."""
+        now, infos, evicted = self._state.now, self._state.pods.infos, self._evicted_at
+        return {
+            infos[uid]: uid in evicted
+            for uid, since in self._held_since.items()
+            if now >= since + _TIME_TO_BIND and now < evicted.get(uid, now) + _TIME_TO_GO
+        }
+
     def note_taken_back(self, pod: QuotaPod) -> None:
         """The other pods of its workload would hold the quota in vain too, so they let others go first."""
+        if pod.uid in self:
+            self._evicted_at[pod.uid] = self._state.now
         workload = workload_of(pod)
         self._failing.set(workload, self._state.now + _TIME_TO_REPLACE)
         for info in self._state.pods.in_namespace(pod.namespace):
@@ -209,6 +233,7 @@ class Releases:
     def _keep(self, info: PodInfo, verdict: Verdict) -> None:
         self._filter.note_hold(info, verdict)
         self._table.start_hold(info.pod, None)
+        self._held_since[info.pod.uid] = self._state.now
         self._unbound.set(info.pod.uid, self._state.now + self._state.options.start_timeout)
 
     def _back_off(self, info: PodInfo) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -54,8 +55,13 @@ class Reclaimer:
         """The victims that are not yet seen to be terminating."""
         self.approvals, self.cycles = Approvals(state), Cycles(state)
 
-    def round(self, budgets: Budgets = no_budgets, allowance: float = math.inf) -> ReclaimRound:
-        """No new plan of the round evicts once `allowance` pods have been chosen."""
+    def round(
+        self,
+        budgets: Budgets = no_budgets,
+        allowance: float = math.inf,
+        unbound: Mapping[PodInfo, bool] | None = None,
+    ) -> ReclaimRound:
+        """No new plan of the round evicts once `allowance` pods have been chosen. `unbound` is the planner's."""
         infos, now = self.state.pods.infos, self.state.now
         self.fruitless = {shape: until for shape, until in self.fruitless.items() if now < until}
         self.cycles.catch_up()
@@ -65,7 +71,9 @@ class Reclaimer:
         self.backoffs = {
             uid: it for uid, it in self.backoffs.items() if uid in infos and not infos[uid].pod.node_name
         }
-        return ReclaimRound(self, self.planner(budgets), allowance)
+        planner = self.planner(budgets)
+        planner.unbound = unbound or {}
+        return ReclaimRound(self, planner, allowance)
 
     def planner(self, budgets: Budgets) -> Planner:
         return Planner(self.state, self.projection(), budgets)
@@ -280,7 +288,9 @@ class ReclaimRound:
 
     def _may_claim(self, request: Request) -> bool:
         state = self._state
-        if state.needs_room(request) and not state.nodes.usable_by(request):
+        if state.needs_room(request) and (
+            not state.nodes.usable_by(request) or _may_be_misspelt(state, request)
+        ):
             return False
         return self._planner.may_claim(request)
 
@@ -290,6 +300,17 @@ class ReclaimRound:
         due = max(since + reclaimer.after, not_before)
         self._blocked[key] = reclaimer.blocked[key] = since, due
         return now >= due and self._allowance > 0
+
+
+def _may_be_misspelt(state: QuotaState, request: Request) -> bool:
+    """No scheduler has seen a gated pod. Only a bound pod shows that a resource which no node lists is ignored."""
+    if not (state.options.gates and isinstance(request, Workload)):
+        return False
+    return not all(
+        any(info.pod.node_name and name in info.pod.requests for info in state.pods.infos.values())
+        for name, amount in request.pod.requests.amounts.items()
+        if amount and name not in state.nodes.capacity.checked
+    )
 
 
 def _above_max(state: QuotaState) -> Steps[list[QuotaInfo]]:

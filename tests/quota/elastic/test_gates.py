@@ -189,6 +189,45 @@ def test_an_overdue_pod_is_evicted_only_if_it_will_be_replaced_and_its_like_let_
     assert (world.release(), world.take_back()) == ([sound.uid], None)
 
 
+@pytest.mark.parametrize("idle_elsewhere", [False, True])
+def test_a_bare_pod_that_never_binds_goes_for_a_guarantee_before_any_that_runs(idle_elsewhere):
+    """With GPUs idle on a node that neither can use, the borrower is within its runtime."""
+    tainted = node("x", gpu=8, taints=(Taint(key="other", effect="NoSchedule"),))
+    world = GateWorld(group("a"), group("b", 4), nodes=nodes(1) + [tainted] * idle_elsewhere)
+    world.add("a", 4, gpu=1, on="n0")
+    [stuck] = world.add("a", gpu=4)
+    assert world.release() == [stuck.uid]
+    world.wait(5)
+    owed = world.add("b", 2, gpu=2)
+    assert world.release() == []
+    [plan] = world.plan()
+    assert [(each.pod.uid, each.cause) for each in plan.victims] == [(stuck.uid, Cause.NOT_BOUND)]
+    world.manager.commit(plan)
+    assert world.plan() == []
+    world.delete(stuck)
+    assert world.release() == uids(owed)
+
+
+def test_a_pod_that_never_binds_keeps_what_its_group_is_guaranteed_but_not_from_a_higher_priority():
+    world = GateWorld(group("a", 8), group("b"), nodes=nodes(1))
+    [stuck] = world.add("a", gpu=8)
+    assert world.release() == [stuck.uid]
+    world.wait(5)
+    world.add("b", gpu=1, priority=10)
+    assert world.plan() == []
+    world.add("a", gpu=8, priority=10)
+    assert [each.pod.uid for plan in world.plan() for each in plan.victims] == [stuck.uid]
+
+
+@pytest.mark.parametrize(("name", "evictions"), [("example.com/misspelt", 0), ("example.com/memory", 1)])
+def test_a_resource_that_no_node_lists_is_evicted_for_only_if_a_bound_pod_has_it(name, evictions):
+    world = GateWorld(group("a"), group("b", 8), nodes=nodes(1))
+    [running], [owed] = world.add("a", gpu=8, on="n0"), world.add("b", gpu=8)
+    for pod, more in ((running, "example.com/memory"), (owed, name)):
+        world.manager.apply_pod(replace(pod, requests=pod.requests + ResourceList({more: 1})))
+    assert len(world.plan()) == evictions
+
+
 def test_a_gang_with_an_overdue_member_is_taken_back_whole():
     world = GateWorld(group("a"), nodes=nodes(2), start_timeout=60)
     members = world.gang("a", "train", 2, gpu=8, owner=JOB)
