@@ -12,9 +12,10 @@ import msgspec
 from quota.objects import ObjectError
 from quota.objects.decode import decode
 from quota.objects.kinds import PODS
-from server.cluster.client import STRATEGIC_PATCH, ApiClient, ApiError, path_of
+from server.cluster.client import ApiClient, ApiError, path_of
 from server.cluster.wire import PAGE_SIZE, GarbledError, Identity
-from server.gates.marks import GATE, WITHOUT_GATE
+from server.gates.marks import GATE
+from server.gates.writes import release_unjudged
 
 _AT_ONCE = 16
 _BETWEEN_PASSES = 0.5
@@ -28,11 +29,16 @@ class _Spec(msgspec.Struct, rename="camel"):
     scheduling_gates: tuple[_Gate, ...] = ()
 
 
+class _Status(msgspec.Struct, frozen=True):
+    message: str = ""
+
+
 class _Pod(msgspec.Struct):
     """No more than is needed, so that a pod which `serve` cannot read is released too."""
 
     metadata: Identity
     spec: _Spec
+    status: _Status = _Status()
 
 
 class _ListMeta(msgspec.Struct, rename={"next": "continue"}):
@@ -70,29 +76,27 @@ class Sweep:
             await asyncio.sleep(_BETWEEN_PASSES)
         return True
 
-    async def _find(self, client: ApiClient) -> list[Identity]:
+    async def _find(self, client: ApiClient) -> list[_Pod]:
         params = {"fieldSelector": "spec.nodeName=", "limit": str(PAGE_SIZE)}
-        gated: list[Identity] = []
+        gated: list[_Pod] = []
         while True:
             reply = await client.request("GET", path_of(PODS, self._namespace), params=params)
             try:
                 page = decode(reply, _Page)
             except ObjectError as error:
                 raise GarbledError(str(error)) from None
-            gated += (pod.metadata for pod in page.items or () if _Gate(GATE) in pod.spec.scheduling_gates)
+            gated += (pod for pod in page.items or () if _Gate(GATE) in pod.spec.scheduling_gates)
             if not page.metadata.next:
                 return gated
             params["continue"] = page.metadata.next
 
-    async def _release(self, client: ApiClient, pods: Iterator[Identity]) -> None:
+    async def _release(self, client: ApiClient, pods: Iterator[_Pod]) -> None:
         for pod in pods:
-            patch = {"metadata": {"uid": pod.uid}, "spec": WITHOUT_GATE}
+            meta = pod.metadata
             try:
-                await client.request(
-                    "PATCH", path_of(PODS, pod.namespace, pod.name), patch, content_type=STRATEGIC_PATCH
-                )
+                await release_unjudged(client, meta.namespace, meta.name, meta.uid, pod.status.message)
             except ApiError as error:
                 if not error.object_is_gone:
-                    self.refused[f"{pod.namespace}/{pod.name}"] = error
+                    self.refused[f"{meta.namespace}/{meta.name}"] = error
             else:
                 self.released += 1

@@ -13,6 +13,8 @@ MARK = "fairweir.io/released"
 _FORMAT = "v1"
 WITHOUT_GATE = {"schedulingGates": [{"name": GATE, "$patch": "delete"}]}
 """The `spec` of a strategic merge patch. Other gates stay, and a repeat changes nothing."""
+MESSAGE_PREFIX = "fairweir: "
+"""Of `status.message`. Clear that before the gate goes: a kubelet that has once seen it may keep putting it back."""
 
 
 def is_gated(pod: Pod) -> bool:

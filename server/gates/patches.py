@@ -10,6 +10,7 @@ from quota.objects.pod import NodeSelectorTerm
 from server.gates.marks import MARK, WITHOUT_GATE, mark_for
 
 Patch = dict[str, Any]
+WITHOUT_MESSAGE: Patch = {"status": {"message": None}}
 
 
 def releasing(record: Pod, release: Release) -> Patch:
@@ -24,7 +25,7 @@ def releasing(record: Pod, release: Release) -> Patch:
 
 def nominating(node: str) -> Patch:
     """For the status. The scheduler tries that node first, and keeps it from pods of no higher priority."""
-    return {"status": {"nominatedNodeName": node or None}}
+    return {"status": WITHOUT_MESSAGE["status"] | {"nominatedNodeName": node or None}}
 
 
 def only_for(record: Pod, patch: Patch) -> Patch:

@@ -17,13 +17,12 @@ from quota.objects.kinds import PODS
 from server.cluster.client import STRATEGIC_PATCH, ApiError, path_of
 from server.controllers.loop import RateLimit
 from server.files.errors import one_line
-from server.gates.marks import is_gated
+from server.gates.marks import MESSAGE_PREFIX, is_gated
 from server.gates.patches import only_for
 from server.service import clock
 from server.service.slices import sliced
 from server.service.state import Cluster, State
 
-_PREFIX = "fairweir: "
 _FIRST_LOOK = 0.2
 _PATIENT_LOOK = 1.0
 """Seconds. The rest of a gang is mostly just about to be created, and a released pod to run."""
@@ -85,7 +84,7 @@ class Reasons:
         if (wait := state.engine.why_gated(uid)) is None:
             return None
         waiting.looked_at = state.engine.view.version, now
-        message = one_line(_PREFIX + wait.message)
+        message = one_line(MESSAGE_PREFIX + wait.message)
         if message == record.status.message and not record.status.nominated_node_name:
             return None
         if not wait.decision.fits:
@@ -134,5 +133,5 @@ class Reasons:
 
 
 def _has_stale_message(pod: Pod) -> bool:
-    """It has been released, and is still Pending. A kubelet drops the message only as the phase changes."""
-    return pod.status.phase == "Pending" and pod.status.message.startswith(_PREFIX)
+    """Someone else has removed its gate, and no kubelet has seen it yet."""
+    return not pod.spec.node_name and pod.status.message.startswith(MESSAGE_PREFIX)

@@ -8,9 +8,10 @@ from itertools import islice
 
 from quota.objects import Pod
 from quota.objects.kinds import PODS
-from server.cluster.client import STRATEGIC_PATCH, ApiError, path_of
-from server.gates.marks import WITHOUT_GATE, is_gated
+from server.cluster.client import ApiError
+from server.gates.marks import is_gated
 from server.gates.scope import Scope
+from server.gates.writes import release_unjudged
 from server.service.state import Cluster, State
 
 log = logging.getLogger(__name__)
@@ -39,9 +40,7 @@ class Strays:
             if self._state.settings.shadow or await self._scope.confirms_left_out(
                 self._client, meta.namespace
             ):
-                patch = {"metadata": {"uid": meta.uid}, "spec": WITHOUT_GATE}
-                path = path_of(PODS, meta.namespace, meta.name)
-                await self._client.request("PATCH", path, patch, content_type=STRATEGIC_PATCH)
+                await release_unjudged(self._client, meta.namespace, meta.name, meta.uid, pod.status.message)
                 log.info("released unjudged", extra={"fields": {"pod": meta.key}})
                 self._pods.pop(meta.uid, None)
                 return True

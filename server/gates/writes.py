@@ -10,8 +10,8 @@ from quota.objects import ObjectError, Pod
 from quota.objects.decode import decode
 from quota.objects.kinds import PODS
 from server.cluster.client import STRATEGIC_PATCH, ApiClient, ApiError, path_of
-from server.gates.marks import is_gated, released_on
-from server.gates.patches import Patch, only_for
+from server.gates.marks import MESSAGE_PREFIX, WITHOUT_GATE, is_gated, released_on
+from server.gates.patches import WITHOUT_MESSAGE, Patch, only_for
 from server.service.state import State
 
 _TIMEOUT = 10.0
@@ -65,6 +65,8 @@ class GatedPod:
                 return Outcome.REFUSED
 
     async def _send(self, patch: Patch, of_status: bool) -> None:
+        if not of_status and self.record.status.message.startswith(MESSAGE_PREFIX):
+            await self._send(WITHOUT_MESSAGE, of_status=True)
         reply = await self._client.request(
             "PATCH",
             self._path + "/status" * of_status,
@@ -96,6 +98,16 @@ class GatedPod:
         if self.error is None:
             self._state.journal.write_failed("release", self.record.metadata.key, error)
         self.error = error
+
+
+async def release_unjudged(client: ApiClient, namespace: str, name: str, uid: str, message: str) -> None:
+    """It leaves no mark. `message` is that of the pod's status. Raises `ApiError`."""
+    path, this_pod = path_of(PODS, namespace, name), {"metadata": {"uid": uid}}
+    if message.startswith(MESSAGE_PREFIX):
+        await client.request(
+            "PATCH", f"{path}/status", this_pod | WITHOUT_MESSAGE, content_type=STRATEGIC_PATCH
+        )
+    await client.request("PATCH", path, this_pod | {"spec": WITHOUT_GATE}, content_type=STRATEGIC_PATCH)
 
 
 def _as_judged(pod: Pod) -> tuple[object, ...]:

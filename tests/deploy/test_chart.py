@@ -48,7 +48,7 @@ def snake(name):
         ({"shadow": True}, set()),
         ({"reviewQuotas": True}, WAKE | STATUS | EVICT | REVIEW),
         ({"mode": "gates", "bind": True}, WAKE | STATUS | EVICT | REVIEW | GATE),
-        ({"mode": "gates", "shadow": True}, {("", "pods", "patch")} | REVIEW),
+        ({"mode": "gates", "shadow": True}, {("", "pods", "patch"), ("", "pods/status", "patch")} | REVIEW),
     ],
 )
 def test_the_sidecar_has_just_the_rights_that_its_features_use(values, writes):

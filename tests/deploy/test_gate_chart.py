@@ -45,7 +45,11 @@ def test_the_flags_name_the_objects_and_the_rights_name_no_others():
     unnamed = rights(rule for rule in rules if "resourceNames" not in rule)
     assert {right for right in unnamed if right[1] in named} == {("coordination.k8s.io", "leases", "create")}
     (hook,) = (role for role in release.all("ClusterRole") if "annotations" in role["metadata"])
-    assert rights(hook["rules"]) == {("", "pods", "list"), ("", "pods", "patch")}
+    assert rights(hook["rules"]) == {
+        ("", "pods", "list"),
+        ("", "pods", "patch"),
+        ("", "pods/status", "patch"),
+    }
     (job,) = release.all("Job")
     assert not service["spec"]["selector"].items() <= job["spec"]["template"]["metadata"]["labels"].items()
 

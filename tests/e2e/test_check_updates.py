@@ -126,9 +126,12 @@ def test_each_change_comes_to_what_check_said(cluster, stack, tmp_path):
     wait_until(lambda: forecast(sidecar, cluster.job("ours", 10)).objects[0].starting, equals=8)
     foreign = cluster.job("foreign", 10, schedulerName="other")
     bypass = sidecar.run("check", "-f", write(tmp_path / "foreign.json", foreign))
-    assert bypass.returncode == 3
-    assert "10 wanted, 10 accepted, 10 would bypass the elastic quota" in bypass.stdout
-    assert "their scheduler, other, does not ask this server" in bypass.stdout
+    if cluster.gates:
+        assert (bypass.returncode, "8 of 10 pods would start now" in bypass.stdout) == (1, True)
+    else:
+        assert bypass.returncode == 3
+        assert "10 wanted, 10 accepted, 10 would bypass the elastic quota" in bypass.stdout
+        assert "their scheduler, other, does not ask this server" in bypass.stdout
 
     # The way out of a rollout that hangs: its waiting pod must not stand in the way of the next.
     stuck = spaces["no-room-to-surge"]

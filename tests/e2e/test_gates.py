@@ -175,10 +175,8 @@ def test_a_waiting_pod_says_why_in_one_write_while_others_come_and_go(cluster, s
     cluster.patch(quota, {"spec": {"max": {"cpu": "9"}}})
     wait_until(lambda: "no node has room" in cluster.refresh(waiting)["status"]["message"])
     cluster.add_node("second")
-    wait_until(
-        lambda: ("waiting" in cluster.bound(), cluster.refresh(waiting)["status"].get("message")),
-        equals=(True, None),
-    )
+    wait_until(lambda: "waiting" in cluster.bound())
+    assert "message" not in cluster.refresh(waiting)["status"]
     assert "waiting" not in dict(events(cluster, "FailedScheduling"))
 
 

@@ -51,6 +51,8 @@ rules:
   {{- if or (not .Values.shadow) (include "fairweir.gates" .) }}
   # To wake or release a waiting pod, and to keep an eviction from counting against a Job.
   - {apiGroups: [""], resources: [pods], verbs: [patch]}
+  # To point the scheduler to a gang's planned node, and to say why a gated pod waits, or no longer does.
+  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   {{- end }}
   {{- if not .Values.shadow }}
   - {apiGroups: [""], resources: [events], verbs: [create]}
@@ -58,8 +60,6 @@ rules:
   - {apiGroups: {{ $quotaGroups }}, resources: [elasticquotas, elasticquotas/status], verbs: [patch]}
   - {apiGroups: [fairweir.io], resources: [quotagroups/status], verbs: [patch]}
   {{- end }}
-  # To point the scheduler to a gang's planned node, and to say why a gated pod waits.
-  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   # For reclaim, and to take back a gang that stays partly bound, which happens even with reclaim off.
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   {{- end }}
