@@ -149,9 +149,9 @@ class Engine(GroupQuotaManager):
     ) -> None:
         super().__init__(options)
         self._state.now = now
-        self._reclaimer = Reclaimer(self._state, self._queue, reclaim_after)
-        self.quota_objects = QuotaObjects(self._state, orphan_grace)
         self.releases = Releases(self._state, self._queue, self._filter)
+        self._reclaimer = Reclaimer(self._state, self._queue, reclaim_after, self.releases.held.slow_to_bind)
+        self.quota_objects = QuotaObjects(self._state, orphan_grace)
         self.edits = Edits(self._state, self.quota_objects)
         self.view = StateView(self._state, self.quota_objects)
 
@@ -207,7 +207,7 @@ class Engine(GroupQuotaManager):
     def forget_promises(self) -> Steps[None]:
         """Another scheduler leads, so no hold, turn or nomination of this one's will be used. A release stands."""
         for uid in [*self._reservations.by_uid, *self._reservations.holds.times]:
-            if uid not in self.releases:
+            if uid not in self.releases.held:
                 self._reservations.drop(uid)
                 self.unreserve(uid)
             yield
@@ -296,7 +296,11 @@ class Engine(GroupQuotaManager):
 
     def note_insufficient(self, pod: QuotaPod, message: str) -> None:
         """The scheduler's message may show that it does not ignore a resource which no node lists."""
-        self._state.require(readers.insufficient_for(pod, message), is_required=True)
+        missed = readers.insufficient_for(pod, message)
+        if self._state.options.gates:
+            self.releases.failures.note_insufficient(pod, missed)
+        else:
+            self._state.require(missed, is_required=True)
 
     # The queue
 
@@ -321,7 +325,7 @@ class Engine(GroupQuotaManager):
     def restart_turns(self) -> None:
         """Call it after a time in which no pod could have used its turn."""
         self._queue.start_over()
-        self.releases.start_over()
+        self.releases.held.start_over()
 
     def take_wake_ups(self, most: int) -> list[QuotaPod]:
         """The refused pods whose turn has come, in order. Each is returned once."""
@@ -349,16 +353,18 @@ class Engine(GroupQuotaManager):
     # Reclaim
 
     def reclaim_round(self, budgets: Budgets = no_budgets, allowance: float = math.inf) -> ReclaimRound:
-        return self._reclaimer.round(budgets, allowance, self.releases.slow_to_bind())
+        return self._reclaimer.round(budgets, allowance)
 
     def plan_take_back(self, budgets: Budgets = no_budgets) -> Plan | None:
         """For a gang or a released pod that has not started in `start_timeout`. Commit it before asking again."""
         state = self._state
-        return plan_take_back(state, budgets) or plan_for_unbound(state, self.releases.overdue(), budgets)
+        return plan_take_back(state, budgets) or plan_for_unbound(
+            state, self.releases.held.overdue(), budgets
+        )
 
     @property
     def has_unfinished_starts(self) -> bool:
-        return bool(self._state.gang_review.clocks.partial or self.releases)
+        return bool(self._state.gang_review.clocks.partial or self.releases.held)
 
     def next_reclaim_deadline(self) -> float:
         return self._reclaimer.next_deadline()
@@ -371,7 +377,7 @@ class Engine(GroupQuotaManager):
     def commit(self, plan: Plan) -> None:
         self._reclaimer.commit(plan)
         if plan.victims and plan.victims[0].cause is Cause.NOT_BOUND:
-            self.releases.note_taken_back(plan.victims[0].pod)
+            self.releases.failures.note(plan.victims[0].pod)
 
     def is_victim(self, uid: str) -> bool:
         """Whether a committed plan evicts the pod, be it terminating yet or not."""

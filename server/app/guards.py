@@ -27,8 +27,8 @@ BODY_TIME = 10.0
 _TOO_MUCH = f"at most {MAX_CALLS} calls and {MAX_BYTES_IN_FLIGHT} bytes may be in flight"
 
 
-class ExtenderLimits:
-    """The webhooks' listener has them too."""
+class CallLimits:
+    """Of the extender and the webhooks: how many calls there are at once, and how large."""
 
     def __init__(self, shadow: bool, max_body: int = MAX_BODY) -> None:
         self._shadow, self._max_body = shadow, max_body

@@ -18,7 +18,7 @@ from server.app.connections import HEADER_TIME, IDLE_TIME, Connections
 from server.app.guards import (
     MAX_CALLS,
     MAX_MESSAGE,
-    ExtenderLimits,
+    CallLimits,
     is_our_fault,
     refuse_garbled_expect,
 )
@@ -94,7 +94,7 @@ async def serving_verbs(
     """The extender's listener."""
     app, limits, tls = (
         extender_app(backend, shadow, gangs),
-        ExtenderLimits(shadow),
+        CallLimits(shadow),
         _off_loopback(tls, address),
     )
     app.middlewares.insert(0, limits.apply)

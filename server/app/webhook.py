@@ -7,11 +7,10 @@ from contextlib import asynccontextmanager
 
 from server.app import descriptors
 from server.app.address import Address
-from server.app.guards import ExtenderLimits
+from server.app.guards import CallLimits
 from server.app.listeners import serving_http
 from server.app.process import in_background
 from server.app.tls import following
-from server.cluster.client import ApiClient
 from server.service.state import State
 
 
@@ -22,18 +21,13 @@ async def serving_webhooks(state: State, address: Address) -> AsyncIterator[Addr
     from server.webhook.routes import MAX_BODY, webhook_app
 
     assert state.cluster and state.settings.webhook
-    app, limits = webhook_app(state, state.cluster), ExtenderLimits(shadow=False, max_body=MAX_BODY)
+    app, limits = webhook_app(state, state.cluster), CallLimits(shadow=False, max_body=MAX_BODY)
     app.middlewares.insert(0, limits.apply)
-    # The cluster's own client does not write while this replica is a standby.
-    client = await ApiClient.connect(state.settings.kubeconfig)
-    try:
-        keeper = Keeper(state, client, state.settings.webhook)
-        tls = following(lambda: keeper.context)
-        async with (
-            serving_http(app, address, tls, descriptors.webhook_connections()) as bound,
-            in_background([keeper.run()]),
-        ):
-            yield bound
-            await limits.let_bodies_arrive()
-    finally:
-        await client.close()
+    keeper = Keeper(state, state.cluster.client, state.settings.webhook)
+    tls = following(lambda: keeper.context)
+    async with (
+        serving_http(app, address, tls, descriptors.webhook_connections()) as bound,
+        in_background([keeper.run()]),
+    ):
+        yield bound
+        await limits.let_bodies_arrive()

@@ -50,6 +50,13 @@ class ApiError(Exception):
         """The seconds that the server asked us to wait."""
 
     @property
+    def is_refusal(self) -> bool:
+        """The write has not happened, and a prompt repeat would fare no better."""
+        return self.status in (400, 403, 422) or (
+            self.status == 500 and "failed calling webhook" in str(self)
+        )
+
+    @property
     def object_is_gone(self) -> bool:
         """Of a write that names a UID: whether its object was deleted, or replaced by another of the name."""
         return self.status == 404 or (self.status in (409, 422) and "uid" in self.message.lower())

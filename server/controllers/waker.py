@@ -116,9 +116,8 @@ class Waker:
             await client.request("PATCH", path, patch, content_type=MERGE_PATCH)
         except ApiError as error:
             if not error.object_is_gone:
-                is_refused = error.status in (400, 403, 422)
                 self._engine.wake_up_failed(
-                    pod.uid, error.retry_after or (None if is_refused else _RETRY_AFTER)
+                    pod.uid, error.retry_after or (None if error.is_refusal else _RETRY_AFTER)
                 )
                 state.journal.write_failed("wake", pod.key, error)
         else:

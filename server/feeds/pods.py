@@ -44,7 +44,7 @@ class PodFeed:
         if new is None or new.finished:
             self.gangs.follow(old, None)
             if gone := new or old:
-                self._engine.releases.forget(gone.metadata.uid)
+                self._engine.releases.held.forget(gone.metadata.uid)
                 self._engine.delete_pod(gone.metadata.uid)
                 self.volumes.forget(gone.metadata.uid)
                 self._devices.forget(gone.metadata.uid)
@@ -59,7 +59,7 @@ class PodFeed:
         if known is None or known.applied != pod:
             self._engine.apply_pod(pod)
         if self._releases is not None and known is None and pod.schedulable and not pod.node_name:
-            self._releases.note_gated(pod.uid)
+            self._releases.failures.note_gated(pod.uid)
             self._changed.set()
         if scheduled := pod.schedulable and not pod.node_name and _unschedulable(new):
             if old is None or old.status.condition("PodScheduled") != scheduled:
@@ -85,17 +85,17 @@ class PodFeed:
 
     def _follow_release(self, pod: QuotaPod, record: Pod) -> bool:
         """Returns whether the pod is released and may yet be bound, and so has been applied."""
-        releases, flavor = self._engine.releases, released_on(record)
+        held, flavor = self._engine.releases.held, released_on(record)
         if pod.node_name:
-            releases.forget(pod.uid, is_bound=True)
-        elif pod.terminates_at is not None:
-            releases.forget(pod.uid)
+            held.forget(pod.uid, is_bound=True)
+        elif pod.terminates_at is not None or pod.namespace in self._left_out:
+            held.forget(pod.uid)
             self._engine.unreserve(pod.uid)
         elif flavor is not None:
-            releases.apply(pod, flavor, record.status.nominated_node_name)
+            held.apply(pod, flavor, record.status.nominated_node_name)
             if scheduled := _unschedulable(record):
                 self._engine.note_insufficient(pod, scheduled.message)
-                releases.note_unschedulable(pod.uid)
+                held.note_unschedulable(pod.uid)
             return True
         return False
 

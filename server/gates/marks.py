@@ -42,11 +42,12 @@ def released_on(pod: Pod) -> str | None:
 def as_gated(pod: QuotaPod, record: Pod, is_enforced: bool) -> QuotaPod:
     """A waiting pod is demand if ours is its only gate. One that came with no gate counts once it is bound.
 
-    A pod is not evicted where quota is not enforced, since its replacement would take its place at once.
+    A pod is not evicted where quota is not enforced, since its replacement would take its place at once. Nor is
+    its mark believed there, since anyone may write one.
     """
     if pod.node_name:
         return pod if is_enforced else replace(pod, evictable=False, gang=None)
     waits_for_us = is_enforced and is_gated(record) and len(record.spec.scheduling_gates) == 1
-    is_released = released_on(record) is not None
-    gang = pod.gang if is_enforced and (is_released or is_gated(record)) else None
+    is_released = is_enforced and released_on(record) is not None
+    gang = pod.gang if is_released or (is_enforced and is_gated(record)) else None
     return replace(pod, schedulable=waits_for_us or is_released, nominated_node="", gang=gang)

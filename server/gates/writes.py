@@ -16,12 +16,12 @@ from server.service.state import State
 
 _TIMEOUT = 10.0
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
-_TIME_TO_START = 5.0
+_PATIENCE = 5.0
 """Seconds for which a refusal is not final. An API server that has just started refuses everyone."""
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 
 
-class Outcome(enum.Enum):
+class PatchOutcome(enum.Enum):
     DONE = enum.auto()
     """The patch is in, or the pod has been released."""
     OUTDATED = enum.auto()
@@ -37,19 +37,19 @@ class GatedPod:
         self._path = path_of(PODS, record.metadata.namespace, record.metadata.name)
         self.error: ApiError | None = None
 
-    async def patch(self, patch: Patch, of_status: bool = False) -> Outcome:
+    async def patch(self, patch: Patch, of_status: bool = False) -> PatchOutcome:
         """It tries for as long as the API server gives no answer, or none that is final."""
         pause, refused_until = _SHORTEST_PAUSE, None
         while True:
             try:
                 await self._send(patch, of_status)
-                return Outcome.DONE
+                return PatchOutcome.DONE
             except ApiError as error:
                 if error.status != 409 and not error.object_is_gone:
                     self._note(error)
                 wait = error.retry_after or pause
-                is_refusal = error.status in (400, 403, 422)
-            refused_until = (refused_until or time.monotonic() + _TIME_TO_START) if is_refusal else None
+                is_refusal = error.is_refusal
+            refused_until = (refused_until or time.monotonic() + _PATIENCE) if is_refusal else None
             await asyncio.sleep(min(wait, _LONGEST_PAUSE))
             pause = min(2 * pause, _LONGEST_PAUSE)
             try:
@@ -57,12 +57,12 @@ class GatedPod:
             except ApiError:
                 # The next leader reads the pods afresh, and no write outlives this one's term.
                 if self._state.standby:
-                    return Outcome.OUTDATED
+                    return PatchOutcome.OUTDATED
                 continue
             if outcome or self._state.standby:
-                return outcome or Outcome.OUTDATED
+                return outcome or PatchOutcome.OUTDATED
             if refused_until and time.monotonic() >= refused_until:
-                return Outcome.REFUSED
+                return PatchOutcome.REFUSED
 
     async def _send(self, patch: Patch, of_status: bool) -> None:
         if not of_status and self.record.status.message.startswith(MESSAGE_PREFIX):
@@ -79,18 +79,18 @@ class GatedPod:
         if of_status:
             self.record = _decoded(reply)
 
-    async def _look_again(self) -> Outcome | None:
+    async def _look_again(self) -> PatchOutcome | None:
         """None if the pod is still the one that was admitted, and is gated."""
         try:
             now, was = _decoded(await self._client.request("GET", self._path, timeout=_TIMEOUT)), self.record
         except ApiError as error:
             if error.status == 404:
-                return Outcome.OUTDATED
+                return PatchOutcome.OUTDATED
             raise
         if now.metadata.uid == was.metadata.uid and not is_gated(now) and released_on(now) is not None:
-            return Outcome.DONE
+            return PatchOutcome.DONE
         if _as_judged(now) != _as_judged(was):
-            return Outcome.OUTDATED
+            return PatchOutcome.OUTDATED
         self.record = now
         return None
 

@@ -27,13 +27,23 @@ _HEADERS = {
 
 def web_app(state: State, *, page: bool) -> web.Application:
     metrics, scraping = Metrics(state), asyncio.Semaphore(MAX_REPLIES)
+    has_loaded = False
 
     async def healthz(_: web.Request) -> web.Response:
         return web.Response(text="ok\n")
 
-    async def readyz(_: web.Request) -> web.Response:
-        reason = "shutting down" if state.draining else state.unready() or state.webhook_loading
+    def readiness(unready: str | None) -> web.Response:
+        reason = "shutting down" if state.draining else unready or state.webhook_loading
         return web.Response(text=f"{reason or 'ok'}\n", status=503 if reason else 200)
+
+    async def readyz(_: web.Request) -> web.Response:
+        return readiness(state.unready())
+
+    async def webhook_readyz(_: web.Request) -> web.Response:
+        """Adding the gate needs no cache. Were it to wait for a stale one, all replicas would leave their Service."""
+        nonlocal has_loaded
+        has_loaded = has_loaded or not state.unready()
+        return readiness(None if has_loaded else state.unready())
 
     async def scrape(request: web.Request) -> web.StreamResponse:
         response = web.StreamResponse(headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
@@ -51,6 +61,7 @@ def web_app(state: State, *, page: bool) -> web.Application:
         [
             web.get("/healthz", healthz),
             web.get("/readyz", readyz),
+            web.get("/readyz/webhook", webhook_readyz),
             web.get("/metrics", scrape, allow_head=False),
         ]
     )

@@ -134,7 +134,7 @@ class Keeper:
             blank = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}}
             secret = (decode(found, dict[str, Any]) if found else blank) | {"data": data | keyring.data}
             method, target = ("PUT", path) if found else ("POST", path_of(_SECRETS, namespace))
-            await self._client.request(method, target, secret, timeout=_CALL_TIME)
+            await self._client.request(method, target, secret, timeout=_CALL_TIME, on_standby=True)
             log.info("webhook certificate stored", extra={"fields": {"secret": f"{namespace}/{name}"}})
         return keyring
 
@@ -150,7 +150,9 @@ class Keeper:
                 "$setElementOrder/webhooks": [{"name": each.name} for each in configuration.webhooks],
                 "webhooks": stale,
             }
-            await self._client.request("PATCH", path, patch, content_type=STRATEGIC_PATCH, timeout=_CALL_TIME)
+            await self._client.request(
+                "PATCH", path, patch, content_type=STRATEGIC_PATCH, timeout=_CALL_TIME, on_standby=True
+            )
             log.info("caBundle set", extra={"fields": {"kind": configuration.kind}})
 
     async def _get(self, path: str) -> bytes | None:

@@ -1,5 +1,6 @@
 """What only gate mode does: its writes, their faults, and the pods that it must let go."""
 
+import asyncio
 import itertools
 
 import pytest
@@ -22,6 +23,12 @@ GPU = "nvidia.com/gpu"
 
 def team(cluster, cpu):
     return cluster.create(cluster.quota("team", max={"cpu": str(cpu)}, namespaces=[cluster.namespace]))
+
+
+def in_gate_mode(cluster):
+    """A server's state in this process, so that its calls can be made to fail."""
+    options, nodes = Options(in_cluster=True, queue=True, gates=True), parse_selector(cluster.node_selector)
+    return cluster_state(Settings(options=options, kubeconfig=cluster.kubeconfig, node_selector=nodes))
 
 
 def gates(cluster, namespace=None):
@@ -49,7 +56,9 @@ def test_a_release_confines_the_pod_to_its_flavor_and_changes_nothing_else(clust
         },
     }
     other = {"name": "example.com/other"}
-    pod = cluster.create(cluster.pod("p", {GPU: "1"}, schedulingGates=[other, {"name": GATE}], **unknown))
+    pod = cluster.create(
+        cluster.pod("p", {GPU: "1"}, schedulingGates=[other, {"name": "fairweir.io/quota"}], **unknown)
+    )
     sidecar = stack.sidecar()
     assert "other scheduling gates" in sidecar.invoke("explain", f"{cluster.namespace}/p").stdout
     assert sidecar.figure("team", "request", GPU) == 0
@@ -63,7 +72,10 @@ def test_a_release_confines_the_pod_to_its_flavor_and_changes_nothing_else(clust
     ]:
         term["matchExpressions"].append({"key": "spot", "operator": "NotIn", "values": ["true"]})
     released = cluster.refresh(pod)
-    assert (released["spec"], released["metadata"]["annotations"]) == (expected, {MARK: "v1:h100"})
+    assert (released["spec"], released["metadata"]["annotations"]) == (
+        expected,
+        {"fairweir.io/released": "v1:h100"},
+    )
 
     # It is found again from its mark, while no scheduler has bound it.
     sidecar.kill()
@@ -80,11 +92,7 @@ async def test_a_release_that_times_out_is_charged_once_and_happens(cluster, sta
     team(cluster, 2)
     for name in "abc":
         cluster.create(cluster.pod(name))
-    options = Options(in_cluster=True, queue=True, gates=True)
-    nodes = parse_selector(cluster.node_selector)
-    async with cluster_state(
-        Settings(options=options, kubeconfig=cluster.kubeconfig, node_selector=nodes)
-    ) as state:
+    async with in_gate_mode(cluster) as state:
         client, unanswered, late = state.cluster.client, set(), {}
         request = client.request
 
@@ -108,6 +116,26 @@ async def test_a_release_that_times_out_is_charged_once_and_happens(cluster, sta
             cluster.delete(cluster.get(PODS, "a"))
             await eventually(lambda: (state.journal.releases, woken(cluster)), equals=(3, ["b", "c"]))
             assert (len(unanswered), str(state.engine.get_quota("team").used)) == (3, "cpu=2")
+
+
+async def test_a_namespace_whose_releases_hang_holds_up_no_other(cluster, stack):
+    cluster.add_node(resources={"cpu": "99", "pods": "99"})
+    hanging = cluster.add_namespace("hanging")
+    for number in range(80):
+        cluster.create(cluster.pod(f"pod-{number}", namespace=hanging))
+    cluster.create(cluster.pod("later"))
+    async with in_gate_mode(cluster) as state:
+        request = state.cluster.client.request
+
+        async def faulty(method, path, *more, **named):
+            if method == "PATCH" and f"/{hanging}/" in path:
+                await asyncio.Future()
+            return await request(method, path, *more, **named)
+
+        state.cluster.client.request = faulty
+        async with in_background(controllers(state)):
+            state.cluster.cache.start()
+            await eventually(lambda: woken(cluster), equals=["later"])
 
 
 def test_a_pod_whose_release_is_refused_says_so_and_holds_up_nobody(cluster, stack):
@@ -149,6 +177,12 @@ def test_the_pods_of_a_namespace_that_leaves_are_released_and_no_others(cluster,
     wait_until(lambda: (cluster.bound(), sidecar.figure("team", "used")), equals=(list("abc"), 3))
     wait_until(lambda: [it["status"].get("message") for it in cluster.list(PODS, leaving)], equals=[None] * 3)
     assert (gates(cluster, staying), sidecar.logged("evicted")) == ({"d": [GATE]}, [])
+
+    # No policy guards the mark there any more.
+    copied = {"schedulingGates": [], "schedulerName": "none", "annotations": {MARK: "v1"}}
+    cluster.create(cluster.pod("marked", namespace=leaving, **copied))
+    wait_until(lambda: len(sidecar.summary("team", include_pods=True).pod_cache), equals=5)
+    assert sidecar.figure("team", "used") == 3
 
 
 def test_a_waiting_pod_says_why_in_one_write_while_others_come_and_go(cluster, stack):

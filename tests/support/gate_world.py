@@ -49,12 +49,12 @@ class GateWorld(GangWorld):
 
     def bind(self, pod, place):
         self.released.pop(pod.uid, None)
-        self.manager.releases.forget(pod.uid, is_bound=True)
+        self.manager.releases.held.forget(pod.uid, is_bound=True)
         super().bind(pod, place)
 
     def delete(self, pod):
         self.released.pop(pod.uid, None)
-        self.manager.releases.forget(pod.uid)
+        self.manager.releases.held.forget(pod.uid)
         super().delete(pod)
 
     def start(self):
@@ -75,4 +75,6 @@ class GateWorld(GangWorld):
             node_selector=Labels({**placement.node_selector, **confinement.node_selector}),
             required=None if confinement.term == NodeSelectorTerm() else NodeSelector((confinement.term,)),
         )
-        self.manager.releases.apply(replace(pod, placement=placement), release.flavor, release.planned_node)
+        self.manager.releases.held.apply(
+            replace(pod, placement=placement), release.flavor, release.planned_node
+        )

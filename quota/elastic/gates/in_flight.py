@@ -6,6 +6,7 @@ from collections import Counter, OrderedDict
 from typing import NamedTuple
 
 from quota.elastic.model.charge import Footprint, add_amounts, footprint
+from quota.elastic.model.pod import QuotaPod
 from quota.elastic.model.ties import NO_TIES, Ties
 from quota.elastic.nodes.amount_index import NodeSet
 from quota.elastic.state.quota_state import QuotaState
@@ -38,31 +39,42 @@ class InFlight:
 
     def __init__(self, state: QuotaState) -> None:
         self._state = state
-        self._pods = OrderedDict[str, tuple[Wants, float]]()
-        """The oldest first."""
+        self._pods = OrderedDict[str, tuple[Wants, float, str]]()
+        """With since when, and the namespace. The oldest first."""
         self._counts = Counter[Wants]()
         self._last_decided = 0.0
+        self._silent: dict[str, str] = {}
+        """The pods that were given up on and are still undecided, with their namespaces."""
+        self._silent_namespaces = Counter[str]()
 
-    def add(self, uid: str, wants: Wants) -> None:
-        self._pods[uid] = wants, self._state.now
+    def add(self, pod: QuotaPod, wants: Wants) -> bool:
+        """False where its namespace has pods that no scheduler takes up. It could keep all others waiting with more."""
+        if pod.namespace in self._silent_namespaces:
+            self._note_silent(pod.uid, pod.namespace)
+            return False
+        self._pods[pod.uid] = wants, self._state.now, pod.namespace
         self._counts[wants] += 1
+        return True
 
     def remove(self, uid: str, is_decided: bool = False) -> None:
-        if entry := self._pods.pop(uid, None):
+        if uid in self._silent:
+            add_amounts(self._silent_namespaces, {self._silent.pop(uid): -1})
+        elif entry := self._pods.pop(uid, None):
             add_amounts(self._counts, {entry[0]: -1})
             if is_decided:
                 self._last_decided = self._state.now
 
     def give_up(self) -> list[str]:
         """Remove and return those that no scheduler seems to be working on."""
-        now, silent = self._state.now, []
-        for uid, (_, since) in self._pods.items():
+        now, silent = self._state.now, dict[str, str]()
+        for uid, (_, since, namespace) in self._pods.items():
             if now < min(max(since, self._last_decided) + _SILENCE, since + _LONGEST):
                 break
-            silent.append(uid)
-        for uid in silent:
+            silent[uid] = namespace
+        for uid, namespace in silent.items():
             self.remove(uid)
-        return silent
+            self._note_silent(uid, namespace)
+        return list(silent)
 
     def may_reach(self, nodes: NodeSet) -> bool:
         return any(self._state.room.nodes_for(each.footprint, each.nodes & nodes) for each in self._counts)
@@ -79,6 +91,10 @@ class InFlight:
             for each, nodes in roomy.items()
             if nodes & roomy[new]
         )
+
+    def _note_silent(self, uid: str, namespace: str) -> None:
+        self._silent[uid] = namespace
+        self._silent_namespaces[namespace] += 1
 
     def _is_sure(self, wants: Wants, roomy: NodeSet, rivals: dict[Wants, int]) -> bool:
         """`rivals` include the pods themselves. Each may have a node to itself, or one node has room for all."""

@@ -236,7 +236,7 @@ class Turns:
             yield
         return missed
 
-    def back_off(self, info: PodInfo) -> None:
+    def back_off(self, info: PodInfo, missed_by_others: int = 0) -> None:
         """Take the pod out of the queue for a while: twice as long as the last time. It is no demand meanwhile.
 
         Where pods of many shapes miss their turns, each stays out long enough to leave half the time to other pods.
@@ -244,7 +244,7 @@ class Turns:
         state, uid = self._state, info.pod.uid
         self._count_miss(uid, Shape.of(info)._replace(reserves_from=0))
         attempts = self._attempts.get(uid)
-        backoff = self._after(info.backoff, ends_at_filter=not (attempts and attempts.was_held))
+        backoff = self._after(info.backoff, not (attempts and attempts.was_held), missed_by_others)
         if state.options.in_cluster and not state.options.gates:
             self._attempts[uid] = _Attempts()
             self._wake_ups.park(uid)
@@ -262,12 +262,13 @@ class Turns:
         if (last := clocks.backoff(key)) is None or last.until is None:
             clocks.back_off(key, self._after(last, ends_at_filter=False))
 
-    def hold_expired(self, info: PodInfo) -> None:
+    def hold_expired(self, info: PodInfo, missed_by_others: int = 0) -> None:
+        """`missed_by_others` counts the misses of the pods that this one replaces."""
         self._attempts.setdefault(info.pod.uid, _Attempts()).was_held = True
-        self.back_off(info)
+        self.back_off(info, missed_by_others)
 
-    def _after(self, last: Backoff | None, ends_at_filter: bool) -> Backoff:
-        state, misses = self._state, min(last.misses + 1, 32) if last else 1
+    def _after(self, last: Backoff | None, ends_at_filter: bool, missed_by_others: int = 0) -> Backoff:
+        state, misses = self._state, min(max(last.misses if last else 0, missed_by_others) + 1, 32)
         doubled = min(math.ldexp(FIRST_BACKOFF, misses - 1), LONGEST_BACKOFF)
         until = state.now + max(doubled, FIRST_BACKOFF * len(self._missing))
         return Backoff(

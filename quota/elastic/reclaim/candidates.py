@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import partial
 
-from quota.elastic.model.pod import PodInfo, PodState
+from quota.elastic.model.pod import PodInfo
 from quota.elastic.reclaim.projection import ProjectedUsage
 from quota.elastic.reclaim.victim_order import victim_order
 from quota.elastic.sharing.account import Account
@@ -89,8 +89,8 @@ class Candidates:
         for group in groups:
             bound: list[PodInfo] = []
             for infos in in_slices(list(group.pods.values())):
-                bound += [info for info in infos if info.state is PodState.BOUND]
-                running += [info for info in infos if info.state is PodState.BOUND and info.pod.evictable]
+                bound += (started := list(filter(self._projection.has_started, infos)))
+                running += [info for info in started if info.pod.evictable]
                 yield
             if any(account.non_preemptible_used for account in group.accounts.values()):
                 yield from self._fill_min(group, bound)
@@ -100,7 +100,7 @@ class Candidates:
         ):
             ranked.pods += infos
             for info in infos:
-                ranked.by_node.setdefault(info.pod.node_name, []).append(info)
+                ranked.by_node.setdefault(self._projection.node_of(info), []).append(info)
             yield
         return ranked
 

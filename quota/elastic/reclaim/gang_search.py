@@ -193,7 +193,7 @@ class GangSearch(Search):
                 while left and table.only(node) & usable:
                     if not (gone := (yield from self._clear(selection, room, node, left[0], there))):
                         break
-                    vacated |= (now := sum(map(table.only, {info.pod.node_name for info in gone})))
+                    vacated |= (now := sum(map(table.only, set(map(self._round.projection.node_of, gone)))))
                     left = self._freed.fill(room, left, now & usable, places)
                 if not left:
                     break
@@ -219,6 +219,6 @@ class GangSearch(Search):
         for order in (there, *self._by_size(there)) if lack else ():
             if gone := (yield from selection.make_room(node, lack, order)):
                 for info in gone:
-                    room.take(info.pod.node_name, info.footprint, -1)
+                    room.take(self._round.projection.node_of(info), info.footprint, -1)
                 return gone
         return []

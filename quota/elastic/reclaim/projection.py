@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Collection
 from functools import cached_property
@@ -52,11 +53,10 @@ class _Move(NamedTuple):
     pod: QuotaPod
     node: str
     state: PodState
-    """A bound pod is leaving; any other is arriving."""
     ties: Ties
     charge: Charge
     capacity: Amounts | None = None
-    """What the pool loses when it has left."""
+    """What the pool loses when it has left. None for a pod that is arriving."""
     leftover_at: float | None = None
     """None unless it is a nominee."""
 
@@ -73,9 +73,14 @@ class ProjectedUsage:
     """Each leaving pod is taken off once and each arriving one added once, so no room is promised twice."""
 
     def __init__(
-        self, state: QuotaState, evicted: Collection[str], approvals: Approvals | None = None
+        self,
+        state: QuotaState,
+        evicted: Collection[str],
+        approvals: Approvals | None = None,
+        unbound: Collection[str] = (),
     ) -> None:
-        self._state, self._evicted, self._approvals = state, evicted, approvals
+        """`unbound` are held pods that may be evicted as if they ran on the nodes that are kept for them."""
+        self._state, self._evicted, self._approvals, self._unbound = state, evicted, approvals, unbound
         self.hurt: dict[str, int] = {}
         """How many pods of each workload are leaving."""
         self.needed: dict[Mark, int] = {}
@@ -123,6 +128,27 @@ class ProjectedUsage:
             return self.out_of_work
         at_risk.add(self.out_of_work)
         return at_risk
+
+    @cached_property
+    def _least_unbound(self) -> dict[str, int]:
+        infos = filter(None, map(self._state.pods.infos.get, self._unbound))
+        return {it.group: it.pod.priority for it in sorted(infos, key=lambda it: -it.pod.priority)}
+
+    def least_priority(self, group: QuotaInfo) -> float:
+        """Of its pods that could be evicted."""
+        return min((*group.preemptible_priorities, self._least_unbound.get(group.name, math.inf)))
+
+    def has_started(self, info: PodInfo) -> bool:
+        return info.state is PodState.BOUND or (info.state is PodState.HELD and info.pod.uid in self._unbound)
+
+    def node_of(self, info: PodInfo) -> str:
+        """Of a pod that has started. It is empty for one that awaits a new node."""
+        hold = None if info.pod.node_name else self._state.reservations.by_uid.get(info.pod.uid)
+        return hold.node if hold else info.pod.node_name
+
+    def can_leave(self, info: PodInfo) -> bool:
+        """Of a pod that has started. A node that is not ready would never confirm it."""
+        return info.state is PodState.HELD or self._state.nodes.is_ready(info.pod.node_name)
 
     def is_arriving(self, uid: str) -> bool:
         return uid in self._counted and uid not in self.leaving
@@ -187,17 +213,15 @@ class ProjectedUsage:
     def _move(self, info: PodInfo) -> _Move | None:
         state, pod = self._state, info.pod
         group = state.groups[info.group]
-        if info.state is PodState.BOUND:
-            is_victim = is_staying(state, pod) and (
-                pod.uid in self._planned_victims or pod.uid in self._evicted
-            )
-            if not ((is_victim and state.nodes.is_ready(pod.node_name)) or is_expected_to_leave(state, pod)):
+        is_victim = is_staying(state, pod) and (pod.uid in self._planned_victims or pod.uid in self._evicted)
+        if info.state is PodState.BOUND or (is_victim and info.state is PodState.HELD):
+            if not ((is_victim and self.can_leave(info)) or is_expected_to_leave(state, pod)):
                 return None
             return _Move(
                 group,
                 group.revision,
                 pod,
-                pod.node_name,
+                self.node_of(info),
                 info.state,
                 info.ties,
                 info.charge,
@@ -215,7 +239,7 @@ class ProjectedUsage:
     def _apply(self, counted: _Counted, sign: int) -> None:
         (_, _, pod, node, state, ties, charge, capacity, leftover_at), use, its_places = counted
         size = footprint(pod.requests, ties)
-        if state is not PodState.BOUND:
+        if capacity is None:
             add_amounts(self.needed, dict.fromkeys(ties.needs, 1), sign)
             if node:
                 self.room.take(node, size, sign)
@@ -229,8 +253,11 @@ class ProjectedUsage:
                 self.nominated.add(use, sign if state is PodState.PENDING else 0)
             return
         self.freed.add(use, sign)
-        self.room.take(node, size, -sign)
-        self.leaving_marks.add(node, ties.gives, sign)
+        if state is PodState.BOUND:
+            self.room.take(node, size, -sign)
+            self.leaving_marks.add(node, ties.gives, sign)
+        elif node:
+            self.room_now.take(node, size, sign)
         add_amounts(self.hurt, {job_of(pod): 1}, sign)
         if capacity:
             # What a group outside the sharing uses was no part of the pool.

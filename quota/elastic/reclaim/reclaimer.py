@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
 
@@ -25,6 +25,7 @@ from quota.elastic.sharing.limits import excess_over_max
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.reservation import TIME_TO_BIND, Kind, Reservation
+from quota.resources import ResourceList
 from quota.steps import Steps, in_slices
 
 FIRST_BACKOFF = 300.0
@@ -43,8 +44,11 @@ _Blocked = dict[Shape | str, tuple[float, float]]
 
 
 class Reclaimer:
-    def __init__(self, state: QuotaState, queue: Queue, after: float) -> None:
-        self.state, self.queue, self.after = state, queue, after
+    def __init__(
+        self, state: QuotaState, queue: Queue, after: float, unbound: Callable[[], Collection[str]] = tuple
+    ) -> None:
+        """`unbound` gives the UIDs of the released pods that are slow to bind."""
+        self.state, self.queue, self.after, self._unbound = state, queue, after, unbound
         self.blocked: _Blocked = {}
         self.backoffs: dict[str, tuple[float, int]] = {}
         """By UID: until when, and how many nominations have run out."""
@@ -55,13 +59,8 @@ class Reclaimer:
         """The victims that are not yet seen to be terminating."""
         self.approvals, self.cycles = Approvals(state), Cycles(state)
 
-    def round(
-        self,
-        budgets: Budgets = no_budgets,
-        allowance: float = math.inf,
-        unbound: Mapping[PodInfo, bool] | None = None,
-    ) -> ReclaimRound:
-        """No new plan of the round evicts once `allowance` pods have been chosen. `unbound` is the planner's."""
+    def round(self, budgets: Budgets = no_budgets, allowance: float = math.inf) -> ReclaimRound:
+        """No new plan of the round evicts once `allowance` pods have been chosen."""
         infos, now = self.state.pods.infos, self.state.now
         self.fruitless = {shape: until for shape, until in self.fruitless.items() if now < until}
         self.cycles.catch_up()
@@ -71,15 +70,13 @@ class Reclaimer:
         self.backoffs = {
             uid: it for uid, it in self.backoffs.items() if uid in infos and not infos[uid].pod.node_name
         }
-        planner = self.planner(budgets)
-        planner.unbound = unbound or {}
-        return ReclaimRound(self, planner, allowance)
+        return ReclaimRound(self, self.planner(budgets), allowance)
 
     def planner(self, budgets: Budgets) -> Planner:
         return Planner(self.state, self.projection(), budgets)
 
     def projection(self) -> ProjectedUsage:
-        return ProjectedUsage(self.state, self.evicted, self.approvals)
+        return ProjectedUsage(self.state, self.evicted, self.approvals, self._unbound())
 
     def commit(self, plan: Plan) -> None:
         """Keep the room for the claimant. Call it before the first eviction."""
@@ -87,8 +84,7 @@ class Reclaimer:
         if plan.gang and plan.claimant is None:
             self.queue.turns.back_off_gang(plan.gang)
         for victim in plan.victims:
-            if victim.pod.node_name:
-                self.evicted.add(victim.pod.uid)
+            self.evicted.add(victim.pod.uid)
             state.pods.moves.note(victim.pod)
             if info := state.pods.infos.get(victim.pod.uid):
                 state.gangs.note_evicted(info, True)
@@ -288,9 +284,9 @@ class ReclaimRound:
 
     def _may_claim(self, request: Request) -> bool:
         state = self._state
-        if state.needs_room(request) and (
-            not state.nodes.usable_by(request) or _may_be_misspelt(state, request)
-        ):
+        if state.needs_room(request) and not state.nodes.usable_by(request):
+            return False
+        if state.options.gates and isinstance(request, Workload) and _may_never_bind(state, request):
             return False
         return self._planner.may_claim(request)
 
@@ -302,15 +298,21 @@ class ReclaimRound:
         return now >= due and self._allowance > 0
 
 
-def _may_be_misspelt(state: QuotaState, request: Request) -> bool:
-    """No scheduler has seen a gated pod. Only a bound pod shows that a resource which no node lists is ignored."""
-    if not (state.options.gates and isinstance(request, Workload)):
-        return False
-    return not all(
-        any(info.pod.node_name and name in info.pod.requests for info in state.pods.infos.values())
-        for name, amount in request.pod.requests.amounts.items()
-        if amount and name not in state.nodes.capacity.checked
+def _may_never_bind(state: QuotaState, workload: Workload) -> bool:
+    """No scheduler has seen a gated pod, so nothing is evicted for one that is likely to be a mistake.
+
+    It asks for a resource that no node lists and no bound pod has. Or it counts on a new node, but is larger than
+    those that there are for it.
+    """
+    nodes, pod = state.nodes, workload.pod
+    if state.needs_room(workload):
+        return not all(nodes.capacity.is_checked(it) or nodes.capacity.total.get(it) for it in pod.requests)
+    alike, large_enough = (
+        nodes.suiting(it, pod.placement)
+        for it in (ResourceList(dict.fromkeys(pod.requests, 1)), pod.requests)
     )
+    of_flavors = map(nodes.of_flavor, workload.info.flavors or [None])
+    return all(alike & each and not large_enough & each for each in of_flavors)
 
 
 def _above_max(state: QuotaState) -> Steps[list[QuotaInfo]]:

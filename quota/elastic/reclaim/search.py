@@ -82,7 +82,7 @@ class Search:
             self._by_guarantee = True
             self._borrows.clear()
             yield
-        outranks = self._pod.priority > min(self._group.preemptible_priorities, default=math.inf)
+        outranks = self._pod.priority > self._round.projection.least_priority(self._group)
         gangs = self._round.state.gangs.by_key.values()
         is_for_gangs = self._pod.gang or any(
             each.started and each.group == self._group.name for each in gangs

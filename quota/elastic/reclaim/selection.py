@@ -63,14 +63,14 @@ class Selection(VictimRules):
         kinds = set()
         for info in candidates:
             yield
-            pod = info.pod
+            pod, node = info.pod, self._round.projection.node_of(info)
             dependents = self._state.pods.dependents
             owns = [each for each in (pod.uid, workload_of(pod)) if each in dependents]
             kind = (
                 info.group,
                 pod.requests,
-                pod.node_name
-                if any((pod.node_name, each) in self.short for each in (*info.footprint, *info.ties.gives))
+                node
+                if any((node, each) in self.short for each in (*info.footprint, *info.ties.gives))
                 else "",
                 info.ties,
                 info.flavors,

@@ -37,7 +37,7 @@ def plan_for_unbound(state: QuotaState, overdue: Iterable[PodInfo], budgets: Bud
             if plan := _for_gang(state, gang, budgets):
                 return plan
         elif owner and owner.controller:
-            return taking_back(state, [info], Cause.NOT_BOUND)
+            return _plan(state, [info], Cause.NOT_BOUND)
     return None
 
 
@@ -52,10 +52,10 @@ def _for_gang(state: QuotaState, gang: GangInfo, budgets: Budgets) -> Plan | Non
     if gang.key in state.gangs.stale or not bound or budgets_against(bound, budgets):
         return None
     released = [each for each in gang.started.values() if each.state is PodState.HELD and state.options.gates]
-    return taking_back(state, released + bound, Cause.PARTIAL_GANG, gang.key)
+    return _plan(state, released + bound, Cause.PARTIAL_GANG, gang.key)
 
 
-def taking_back(state: QuotaState, pods: list[PodInfo], cause: Cause, gang: str = "") -> Plan:
+def _plan(state: QuotaState, pods: list[PodInfo], cause: Cause, gang: str = "") -> Plan:
     victims = tuple(Victim(info.pod, info.group, cause, grace_of(state, info.pod)) for info in pods)
     free_at = state.now + max(victim.grace_period for victim in victims)
     return Plan(pods[0].group, None, "", (), victims, (), free_at, gang=gang)

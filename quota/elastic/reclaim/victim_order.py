@@ -11,10 +11,13 @@ from quota.elastic.state.quota_state import QuotaState
 
 
 def victim_order(state: QuotaState, info: PodInfo) -> tuple[bool, bool, int, float, str]:
-    """A pod that others would end with, then the highest priority, then the oldest. Victims come from the other end."""
+    """A pod that others would end with, then the highest priority, then the oldest. Victims come from the other end.
+
+    There, before all, are the pods that do no work: those that are being deleted, or are released and not bound.
+    """
     pod = info.pod
     return (
-        pod.terminates_at is not None,
+        pod.terminates_at is not None or not pod.node_name,
         pod.uid not in state.pods.dependents and not (pod.gang and breaks_its_gang(state, pod)),
         -pod.priority,
         pod.created,

@@ -117,7 +117,7 @@ class VictimSet:
         return self.short.get(place, 0) > 0 and (not on_node or isinstance(place, tuple))
 
     def gives(self, info: PodInfo) -> dict[Place, int]:
-        return places(self._state.groups[info.group], info, info.pod.node_name)
+        return places(self._state.groups[info.group], info, self._round.projection.node_of(info))
 
     def _cuts_into_min(self) -> bool:
         claim, groups, used = self._claim, self._state.groups, partial(self._used, True)

@@ -9,7 +9,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from quota.elastic.model.charge import Amounts, Charge
-from quota.elastic.model.pod import PodInfo, PodState, workload_of
+from quota.elastic.model.pod import PodInfo, workload_of
 from quota.elastic.model.ties import Mark
 from quota.elastic.reclaim.claims import Right
 from quota.elastic.reclaim.plan import Protection
@@ -82,7 +82,7 @@ class VictimRules(VictimSet):
             gang = state.gangs.of(each.pod)
             found[each] = Taken(
                 # A member on a node that is not ready goes with its gang, but cannot be counted on to leave.
-                self.gives(each) if state.nodes.is_ready(each.pod.node_name) else {},
+                self.gives(each) if round_.projection.can_leave(each) else {},
                 list(budgets),
                 lost,
                 right,
@@ -105,7 +105,9 @@ class VictimRules(VictimSet):
         gone = [*self._of_gangs.get(gang, ()), *(gang.started[uid] for uid in gang.started.keys() & leaving)]
         if not breaks_its_gang(state, info.pod, gone):
             return [info]
-        if len(gang.started) > self._may_break or gang.key in state.reservations.of_gang:
+        reserved = state.reservations.of_gang.get(gang.key, {}).values()
+        is_starting = not all(self._round.projection.has_started(each.workload.info) for each in reserved)
+        if len(gang.started) > self._may_break or is_starting:
             return Protection.GANG
         together, preemptor = [info], None if right else self._claimant
         for each in gang.started.values():
@@ -192,9 +194,9 @@ class VictimRules(VictimSet):
         state, pod, projection = self._state, info.pod, self._round.projection
         if pod.uid in projection.leaving or state.pods.infos.get(pod.uid) is not info:
             return Protection.LEAVING
-        if info.state is not PodState.BOUND:
+        if not projection.has_started(info):
             return Protection.LEAVING
-        if not state.nodes.is_ready(pod.node_name):
+        if not projection.can_leave(info):
             return Protection.NOT_READY
         if not is_staying(state, pod):
             return Protection.STUCK

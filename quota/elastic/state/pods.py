@@ -63,8 +63,6 @@ class PodCache:
         self._placeable = Placeable(nodes) if options.in_cluster else None
         self.unseen_nodes = UnseenNodes(nodes, options.gates)
         self.flavor_options = FlavorOptions(nodes, options.in_cluster, self.unseen_nodes)
-        self._outside = 0
-        """The nodes that were last seen to be ready, but out of service."""
         self._by_namespace: dict[str, dict[str, dict[str, PodInfo]]] = {}
         """Then by the group that they name. Pods that agree on both are always in one group."""
         self._namespaces_naming: dict[str, set[str]] = {}
@@ -205,10 +203,10 @@ class PodCache:
             self.recount_demand(
                 placeable.all_changed() if checks_changed else placeable.node_changed(name, node)
             )
-        if self.unseen_nodes.matter and self._outside != (
-            outside := self._nodes.ready & ~self._nodes.in_service
-        ):
-            self._outside = outside
+        self.follow_unseen_nodes()
+
+    def follow_unseen_nodes(self) -> None:
+        if self.unseen_nodes.follow_nodes():
             self.recount_demand(list(self.pending.values()))
 
     @contextmanager
@@ -340,7 +338,7 @@ class PodCache:
 
     def _settle_demand(self, info: PodInfo, group: QuotaInfo) -> None:
         pod = info.pod
-        if self.unseen_nodes.matter and info.state is _PENDING:
+        if self.unseen_nodes.in_gate_mode and info.state is _PENDING:
             info.has_unknown_node = self.unseen_nodes.may_take(pod, info.flavors)
         is_demand = info.state is not _PENDING or (
             info.membership_refusal is None

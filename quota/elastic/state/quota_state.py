@@ -140,7 +140,7 @@ class QuotaState:
         if flavors.is_the_same_as(self.flavors):
             return
         self.flavors = flavors
-        self.pods.unseen_nodes.follow(flavors, self.stated_capacity is not None)
+        self.pods.unseen_nodes.follow(flavors, self.stated_capacity)
         moved = self.tree.set_flavors(flavors)
         changed = [it for it in self.nodes.nodes.values() if it.flavor != flavors.of_node(it.labels)]
         for node in changed:
@@ -167,9 +167,10 @@ class QuotaState:
 
     def set_capacity(self, total: ResourceList) -> None:
         self.stated_capacity = total
-        self.pods.unseen_nodes.follow(self.flavors, is_capacity_stated=True)
+        self.pods.unseen_nodes.follow(self.flavors, total)
         if self.flavors.by_name:
             self.set_flavors(self.flavors.by_name.values())
+        self.pods.follow_unseen_nodes()
         self._follow_nodes()
         self.note_groups(())
 

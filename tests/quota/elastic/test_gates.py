@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from quota import ResourceList
-from quota.elastic import Flavor, Gang, QuotaSpec
+from quota.elastic import Flavor, Gang, QuotaPod, QuotaSpec
 from quota.elastic.engine import Cause
 from quota.elastic.model.placement import Placement
 from quota.objects.meta import Labels, OwnerReference
@@ -64,12 +64,23 @@ def test_a_pod_that_no_scheduler_takes_up_delays_others_only_briefly_and_keeps_i
     assert (world.release(), world.allowed(other.uid)) == ([other.uid], ["small"])
 
 
+def test_a_namespace_whose_pods_no_scheduler_takes_up_delays_others_only_once():
+    world = GateWorld(group("a"), group("b", 8), nodes=[node(f"n{it}", gpu=8, cpu=64) for it in range(9)])
+    for number in range(1, 100):
+        world.add("a", cpu=f"{number}m", namespace="stray")
+    [pod] = world.add("b", gpu=1, cpu=1, created=1e9, priority=-1)
+    world.release()
+    world.wait(3)
+    world.release()
+    assert pod.uid in world.released
+
+
 def test_a_release_that_is_refused_lets_the_next_pod_go():
     world = GateWorld(group("a", max_=1), nodes=nodes(1))
     first, second = world.add("a", 2, gpu=1)
     world.run_pass()
     world.manager.releases.take(1)
-    world.manager.releases.give_back(first.uid, backs_off=True)
+    world.manager.releases.held.give_back(first.uid, backs_off=True)
     assert world.release() == [second.uid]
     world.delete(second)
     assert "backs off" in why(world, first)
@@ -185,7 +196,7 @@ def test_an_overdue_pod_is_evicted_only_if_it_will_be_replaced_and_its_like_let_
     assert [(each.pod.uid, each.cause) for each in plan.victims] == [(stuck.uid, Cause.NOT_BOUND)]
     world.manager.commit(plan)
     world.delete(stuck)
-    world.manager.releases.note_gated(world.add("a", gpu=1, owner=JOB, priority=10)[0].uid)
+    world.manager.releases.failures.note_gated(world.add("a", gpu=1, owner=JOB, priority=10)[0].uid)
     assert (world.release(), world.take_back()) == ([sound.uid], None)
 
 
@@ -200,12 +211,34 @@ def test_a_bare_pod_that_never_binds_goes_for_a_guarantee_before_any_that_runs(i
     world.wait(5)
     owed = world.add("b", 2, gpu=2)
     assert world.release() == []
-    [plan] = world.plan()
-    assert [(each.pod.uid, each.cause) for each in plan.victims] == [(stuck.uid, Cause.NOT_BOUND)]
-    world.manager.commit(plan)
-    assert world.plan() == []
+    plans = world.plan()
+    assert [[each.pod.uid for each in plan.victims] for plan in plans] == [[stuck.uid], []]
+    for plan in plans:
+        world.manager.commit(plan)
+    assert (world.plan(), world.release()) == ([], [])
     world.delete(stuck)
     assert world.release() == uids(owed)
+
+
+def test_a_pod_that_is_slow_to_bind_is_not_evicted_in_vain():
+    world = GateWorld(group("a"), group("b", 8), nodes=nodes(1))
+    world.add("a", gpu=4, on="n0", evictable=False)
+    world.add("a", gpu=4)
+    world.release()
+    world.wait(5)
+    world.add("b", gpu=8)
+    assert world.plan() == []
+
+
+@pytest.mark.parametrize("bound", [0, 1])
+def test_a_gang_that_is_slow_to_bind_is_reclaimed_whole(bound):
+    world = GateWorld(group("a"), group("b", 8), nodes=nodes(2))
+    members = world.gang("a", "train", 2, gpu=8)
+    for uid in world.release()[:bound]:
+        world.place(uid)
+    world.wait(5)
+    world.add("b", gpu=8)
+    assert sorted(each.pod.uid for plan in world.plan() for each in plan.victims) == uids(members)
 
 
 def test_a_pod_that_never_binds_keeps_what_its_group_is_guaranteed_but_not_from_a_higher_priority():
@@ -228,6 +261,57 @@ def test_a_resource_that_no_node_lists_is_evicted_for_only_if_a_bound_pod_has_it
     assert len(world.plan()) == evictions
 
 
+def test_one_namespaces_report_of_a_missing_resource_ends_with_its_pods():
+    world = GateWorld(group("a"), group("b"), nodes=nodes(2))
+    requests = ResourceList({"gpu": 1, "example.com/memory": 1})
+    bad = world.create(QuotaPod("", namespace="a", quota="a", requests=requests))
+    world.release()
+    world.manager.note_insufficient(bad, "0/2 nodes are available: 2 Insufficient example.com/memory.")
+    good = world.create(QuotaPod("", namespace="b", quota="b", requests=requests))
+    world.wait(60)
+    assert world.release() + world.release() == []
+    world.delete(bad)
+    world.wait(30)
+    assert world.release() + world.release() == [good.uid]
+
+
+def test_each_replacement_of_a_pod_that_never_binds_waits_twice_as_long():
+    world, waits = GateWorld(group("a"), nodes=nodes(1), start_timeout=60), []
+    for _ in range(4):
+        [pod], since = world.add("a", gpu=1, owner=JOB), world.now
+        world.manager.releases.failures.note_gated(pod.uid)
+        while not world.release():
+            world.wait(10)
+        waits.append(world.now - since)
+        world.wait(60)
+        world.manager.commit(world.manager.plan_take_back())
+        world.delete(pod)
+    assert waits == [0, 30, 60, 120]
+
+
+def test_at_its_stated_capacity_a_cluster_clears_a_node_for_a_guarantee():
+    world = GateWorld(group("a", 8), group("b"), nodes=nodes(2), stated={"gpu": 16})
+    world.add("b", gpu=1, on="n0")
+    world.add("b", gpu=1, on="n1")
+    world.add("a", gpu=8)
+    assert (world.release(), [len(plan.victims) for plan in world.plan()]) == ([], [1])
+
+
+def test_in_a_growing_cluster_nothing_is_evicted_for_a_pod_that_is_larger_than_its_nodes():
+    world = GateWorld(group("a", 16), group("b"), nodes=nodes(2), stated={"gpu": 24})
+    world.add("b", gpu=8, on="n0")
+    world.add("b", gpu=8, on="n1")
+    world.add("a", gpu=16)
+    assert (world.release(), world.plan()) == ([], [])
+
+
+def test_in_a_growing_cluster_a_gang_still_keeps_to_one_domain():
+    machines = [*nodes(1, prefix="x", zone="x"), *nodes(2, prefix="z", zone="z")]
+    world = GateWorld(group("a"), nodes=machines, stated={"gpu": 64})
+    world.gang("a", "train", 2, gpu=8, topology="zone")
+    assert [world.allowed(uid) for uid in world.release()] == [["z0"], ["z1"]]
+
+
 def test_a_gang_with_an_overdue_member_is_taken_back_whole():
     world = GateWorld(group("a"), nodes=nodes(2), start_timeout=60)
     members = world.gang("a", "train", 2, gpu=8, owner=JOB)
@@ -244,11 +328,44 @@ def test_in_untidy_clusters_no_released_pod_is_stranded_and_none_that_could_star
     assert sum(play(kind, seed) for seed in range(60)) > 300
 
 
-def play(kind, seed):
-    """Returns how many pods were released."""
-    rng = random.Random(seed)
+@pytest.mark.parametrize("kind", [UntidyWorld, FlavoredWorld])
+def test_in_untidy_clusters_pods_that_never_bind_are_evicted_only_for_pods_that_are_then_released(kind):
+    assert sum(play_with_stuck_pods(kind, seed) for seed in range(40)) > 10
+
+
+def play_with_stuck_pods(kind, seed):
+    """Returns how many unbound pods were evicted."""
+    rng, count = random.Random(seed), 0
+    world = random_world(kind, rng, seed)
+    for step in range(20):
+        add_random_workload(world, kind, rng, step)
+        for uid in world.release():
+            if rng.random() < 0.5 and world.allowed(uid):
+                world.place(uid)
+        world.wait(5)
+        world.release()
+        if plan := next((each for each in world.plan() if each.claimant), None):
+            world.manager.commit(plan)
+            count += sum(not each.pod.node_name for each in plan.victims)
+            for victim in plan.victims:
+                world.delete(world.pods[victim.pod.uid])
+            for _ in range(3):
+                world.wait(5)
+                world.release()
+            assert plan.claimant.uid in world.released, seed
+    return count
+
+
+def add_random_workload(world, kind, rng, step):
+    pod = kind.random_pod(rng)
+    gang = Gang(f"gang-{step}", 3) if rng.random() < 0.2 else None
+    for _ in range(3 if gang else rng.choice([1, 1, 3])):
+        world.create(replace(pod, gang=gang))
+
+
+def random_world(kind, rng, seed):
     machines = [kind.random_node(rng, f"n{number}") for number in range(rng.randint(2, 6))]
-    world = GateWorld(
+    return GateWorld(
         *kind.random_specs(rng),
         nodes=[replace(each, in_service=True) for each in machines],
         seed=seed,
@@ -256,14 +373,16 @@ def play(kind, seed):
         backfill=rng.random() < 0.5,
         reserve_after=rng.choice([0, 600]),
     )
-    count = 0
+
+
+def play(kind, seed):
+    """Returns how many pods were released."""
+    rng, count = random.Random(seed), 0
+    world = random_world(kind, rng, seed)
     for step in range(80):
         roll, running = rng.random(), [pod for pod in world.pods.values() if pod.node_name]
         if roll < 0.3:
-            pod = kind.random_pod(rng)
-            gang = Gang(f"gang-{step}", 3) if rng.random() < 0.2 else None
-            for _ in range(3 if gang else rng.choice([1, 1, 3])):
-                world.create(replace(pod, gang=gang))
+            add_random_workload(world, kind, rng, step)
         elif roll < 0.42 and running:
             pod = rng.choice(running)
             for each in world.members(pod.gang.name) if pod.gang else [pod]:

@@ -45,10 +45,16 @@ async def assert_unavailable(server, make):
         assert reply.status == 503
 
 
+async def adds_gates(server):
+    async with server.http.get(f"{server.http_url}/readyz/webhook") as reply:
+        return reply.status == 200
+
+
 async def test_nothing_is_answered_until_the_first_sync(api, make, follow):
     api.always(PODS, "list", Refuse(500))
     server = await follow(ready=False)
     await assert_unavailable(server, make)
+    assert not await adds_gates(server)
     api.always(PODS, "list", None)
     await eventually(server.state.unready, equals=None)
     assert (
@@ -62,10 +68,12 @@ async def test_a_watch_that_stays_silent_makes_the_server_unavailable(api, make,
     api.script(PODS, "watch", Stream(3, "hang"))
     api.always(PODS, "watch", SILENCE)
     server = await follow(stale_after=3)
+    assert await adds_gates(server)
     versions = [api.put(make.pod(f"pod-{n}", quota="team", nodeName="ml-node")) for n in range(4)]
     await eventually(lambda: used(server), equals=3)
     await eventually(server.state.unready)
     await assert_unavailable(server, make)
+    assert await adds_gates(server)
 
     api.always(PODS, "watch", None)
     await eventually(lambda: (used(server), server.state.unready()), equals=(4, None))

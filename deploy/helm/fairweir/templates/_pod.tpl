@@ -144,7 +144,7 @@ lifecycle:
 {{- end }}
 {{ include "fairweir.restartProbes" (dict "get" "{path: /healthz, port: metrics}" "failures" 3) }}
 readinessProbe:
-  httpGet: {path: /readyz, port: metrics}
+  httpGet: {path: /readyz{{ if eq (include "fairweir.addsGateWith" .) "webhook" }}/webhook{{ end }}, port: metrics}
   periodSeconds: 5
   timeoutSeconds: 5
 resources: {{ toJson .Values.resources }}
