@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
 # Checks the chart on a new cluster of one node that has both of fairweir's images. kind-test.sh and node-test.sh run it.
-# Arguments choose among extender, gates and upgrade; the default is all. With --validate first, it only reads them.
+# Arguments choose among $CHECKS; the default is all. With --validate first, it only reads them.
 # OLD_SOURCE is a directory with the old commit's files. ON_NODE is a command that runs its arguments on the node.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 source deploy/test/common.sh
 
+CHECKS=(extender gates upgrade-extender upgrade-gates)
 CHART=deploy/helm/fairweir
 # What fairweir says of a pod that does not fit.
 WHY='its max'
@@ -15,7 +16,7 @@ team() { kubectl --namespace smoke-test "$@"; }
 release() { helm "$1" fairweir "${@:2}" --namespace fairweir --wait --timeout 5m >/dev/null; }
 
 install_chart() { # CHART TAG FLAG...
-  release install "$1" --create-namespace --set "image.repository=$IMAGE,image.tag=$2,image.pullPolicy=Never" \
+  release install "$1" --create-namespace --set-string "image.repository=$IMAGE,image.tag=$2,image.pullPolicy=Never" \
     --set resources.requests.cpu=50m,scheduler.resources.requests.cpu=50m "${@:3}"
   kubectl create namespace smoke-test >/dev/null
   kubectl label namespace smoke-test fairweir.io/enforce=true >/dev/null
@@ -135,14 +136,22 @@ check_undisturbed() {
 
 # Helm leaves the CRDs, and the Leases are not its own.
 nothing_left() {
-  local left
-  left=$(kubectl get --all-namespaces --output name \
-    pods,jobs,services,serviceaccounts,clusterroles,clusterrolebindings,flowschemas,mutatingwebhookconfigurations,validatingwebhookconfigurations,validatingadmissionpolicies,validatingadmissionpolicybindings) || return
+  local left kinds=(pods deployments jobs services secrets configmaps poddisruptionbudgets serviceaccounts flowschemas
+    {,cluster}role{s,bindings} {mutating,validating}webhookconfigurations validatingadmissionpolic{ies,ybindings})
+  left=$(kubectl get --all-namespaces --output name "$(IFS=, && echo "${kinds[*]}")") || return
   ! grep fairweir <<<"$left"
+}
+
+check_logs() {
+  local logs
+  logs=$(ours logs --selector app.kubernetes.io/instance=fairweir --container fairweir --tail -1)
+  [[ $logs ]] || die "fairweir's log is empty"
+  ! grep -A 30 Traceback <<<"$logs" || die "fairweir logged an exception"
 }
 
 check_uninstall() { # MODE
   local waiting
+  check_logs
   say "$1: uninstalling leaves running pods alone"
   waiting=$(waiting_pod)
   remember_running
@@ -173,44 +182,62 @@ check_mode() { # MODE LEASE FLAG...
 check_extender() { check_mode extender fairweir --set reviewQuotas=true; }
 check_gates() { check_mode gates fairweir-gates; }
 
-upgrade_with() {
-  release upgrade $CHART --reuse-values --set "$1"
-  wait_until all_replicas_ready
-}
-
-check_upgrade() {
-  say "upgrade: install commit $OLD_COMMIT"
+install_old() { # CHECK
+  say "$1: install commit $OLD_COMMIT"
   install_chart "$OLD_SOURCE/$CHART" $OLD_COMMIT
   team apply --filename deploy/smoke-test.yaml >/dev/null
   wait_until full_with 2
-  remember_running
-
-  say "upgrade: to this chart and image, with the old values"
   kubectl apply --filename $CHART/crds/quotagroups.yaml --filename $CHART/crds/flavors.yaml >/dev/null
+}
+
+upgrade_with() { # VALUES
+  remember_running
+  release upgrade $CHART --reuse-values --set "$1"
+  wait_until all_replicas_ready
+  check_undisturbed
+}
+
+waits_as() { [[ $(pods_that "$1") ]] && full_with "$2"; } # STATE RUNNING
+
+# The changes of mode are those of docs/install.md.
+check_upgrade_extender() {
+  install_old upgrade-extender
+  say "upgrade-extender: to this chart and image, with the old values"
   upgrade_with image.tag=test
   wait_until full_with 2
   grow_to 3
-  check_undisturbed
 
-  # A pod that was created with no gate is not judged in gate mode, so none may be waiting.
-  say "upgrade: on to gate mode, keeping the scheduler that the workload names"
-  set_room 4
-  wait_until runs "$(waiting_pod)"
-  remember_running
-  upgrade_with mode=gates,gates.keepScheduler=true
-  team scale deployment smoke-test --replicas 5 >/dev/null
-  wait_until full_with 4
+  say "upgrade-extender: on to gate mode, while a pod waits"
+  upgrade_with mode=gates,gates.keepScheduler=false
+  team delete pods --field-selector spec.schedulerName=fairweir,spec.nodeName= >/dev/null
+  upgrade_with gates.keepScheduler=true
+  wait_until waits_as SchedulingGated 3
+  grow_to 4
+
+  say "upgrade-extender: and back"
+  upgrade_with mode=extender
+  wait_until waits_as Pending 4
   grow_to 5
-  check_undisturbed
+  check_uninstall extender
+}
 
-  say "upgrade: without that scheduler"
-  remember_running
+check_upgrade_gates() {
+  install_old upgrade-gates
+  # A pod that was created with no gate is not judged in gate mode, so none may be waiting.
+  set_room 3
+  wait_until runs "$(waiting_pod)"
+  say "upgrade-gates: to this chart and image in gate mode, with the old values"
+  upgrade_with image.tag=test,mode=gates
+  team scale deployment smoke-test --replicas 4 >/dev/null
+  wait_until waits_as SchedulingGated 3
+  grow_to 4
+
+  say "upgrade-gates: without the scheduler that was kept"
+  team scale deployment smoke-test --replicas 4 >/dev/null
   upgrade_with gates.keepScheduler=false
-  team scale deployment smoke-test --replicas 5 >/dev/null
   team run plain --image "$PAUSE_IMAGE" --labels quota.scheduling.koordinator.sh/name=smoke-test --override-type strategic \
     --overrides '{"spec": {"containers": [{"name": "plain", "resources": {"requests": {"cpu": "100m"}}}]}}' >/dev/null
-  wait_until full_with 5
-  check_undisturbed
+  wait_until waits_as SchedulingGated 4
   check_uninstall gates
 }
 
@@ -221,13 +248,13 @@ show_cluster() {
 }
 
 [[ ${1:-} == --validate ]] && validate=true && shift || validate=false
-(($#)) || set -- extender gates upgrade
+(($#)) || set -- "${CHECKS[@]}"
 for check; do
-  [[ $check =~ ^(extender|gates|upgrade)$ ]] || die "there is no check called $check: choose among extender, gates and upgrade"
+  [[ $check != *' '* && " ${CHECKS[*]} " == *" $check "* ]] || die "there is no check called $check: choose among ${CHECKS[*]}"
 done
 ! $validate || exit 0
 
 : "${OLD_SOURCE:?}" "${ON_NODE:?}"
 trap '(($? == 0)) || { set +e; show_cluster; } >&2' EXIT
-for check; do "check_$check"; done
+for check; do "check_${check/-/_}"; done
 say "Passed: $*"

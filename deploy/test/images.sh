@@ -77,12 +77,16 @@ build_scheduler() {
 }
 
 # pip trusts the authorities that this machine does.
-build_fairweir() { # SOURCE TAG
-  say "Building $IMAGE:$2"
+build() { # SOURCE NAME FLAG...
   printf '[global]\ncert = /run/ca.crt\ntimeout = 180\n' >"$TMPDIR/pip.conf"
   buildah build "$policy" --layers --pull-never --build-arg BASE=localhost/base --secret "id=pip,src=$TMPDIR/pip.conf" \
-    --volume /etc/ssl/certs/ca-certificates.crt:/run/ca.crt:ro --tag "$IMAGE:$2" "$1" >"$TMPDIR/log" 2>&1 ||
+    --volume /etc/ssl/certs/ca-certificates.crt:/run/ca.crt:ro --tag "$2" "${@:3}" "$1" >"$TMPDIR/log" 2>&1 ||
     die "the build failed:"$'\n'"$(tail -n 30 "$TMPDIR/log")"
+}
+
+build_fairweir() { # SOURCE TAG
+  say "Building $IMAGE:$2"
+  build "$1" "$IMAGE:$2"
   save "$IMAGE:$2" "fairweir-$2"
 }
 
@@ -93,3 +97,7 @@ build_pause
 build_scheduler
 [[ -f images/fairweir-$OLD_COMMIT.tar ]] || build_fairweir old "$OLD_COMMIT"
 build_fairweir src test
+# The cache keeps only what has a name. This one keeps the layer with the dependencies.
+build src localhost/build-stage --target build
+buildah rmi --prune >/dev/null
+rm -rf --one-file-system "${TMPDIR:?}"/*
