@@ -15,11 +15,15 @@ ours() { kubectl --namespace fairweir "$@"; }
 team() { kubectl --namespace smoke-test "$@"; }
 release() { helm "$1" fairweir "${@:2}" --namespace fairweir --wait --timeout 5m >/dev/null; }
 
+enforced_namespace() {
+  kubectl create namespace "$1" >/dev/null
+  kubectl label namespace "$1" fairweir.io/enforce=true >/dev/null
+}
+
 install_chart() { # CHART TAG FLAG...
   release install "$1" --create-namespace --set-string "image.repository=$IMAGE,image.tag=$2,image.pullPolicy=Never" \
     --set resources.requests.cpu=50m,scheduler.resources.requests.cpu=50m "${@:3}"
-  kubectl create namespace smoke-test >/dev/null
-  kubectl label namespace smoke-test fairweir.io/enforce=true >/dev/null
+  enforced_namespace smoke-test
 }
 
 # In gate mode a workload names no scheduler.
@@ -176,11 +180,37 @@ check_mode() { # MODE LEASE FLAG...
   say "$1: the webhook refuses a min over the max"
   wait_until refuses_min_over_max
   check_failover "$1" "$2"
-  check_uninstall "$1"
 }
 
-check_extender() { check_mode extender fairweir --set reviewQuotas=true; }
-check_gates() { check_mode gates fairweir-gates; }
+check_extender() {
+  check_mode extender fairweir --set reviewQuotas=true
+  check_uninstall extender
+}
+
+burst() { kubectl --namespace burst "$@"; }
+
+# This many pods run and have no message, this many wait and say why, and there is no other.
+burst_is() {
+  local shown
+  shown=$(burst get pods --no-headers --output custom-columns=PHASE:.status.phase,MESSAGE:.status.message) || return
+  sort <<<"$shown" | uniq --count
+  [[ $(grep -cx 'Running *<none>' <<<"$shown") == "$1" && $(grep -c "^Pending.*$WHY" <<<"$shown") == "$2" ]] &&
+    (($(wc -l <<<"$shown") == $1 + $2))
+}
+
+# A kubelet that has once seen a pod's status.message may keep it for good. That is a race, so it takes many pods to see.
+check_gates() {
+  check_mode gates fairweir-gates
+  say "gates: of 32 pods that wait, 16 start at once and no longer say that they wait"
+  enforced_namespace burst
+  smoke_test_for gates | sed 's/smoke-test/burst/; s/replicas: 3/replicas: 32/; s/100m/2m/; s/200m/1m/' | burst apply --filename - >/dev/null
+  wait_until burst_is 0 32
+  burst patch elasticquota burst --type merge --patch '{"spec": {"max": {"cpu": "32m"}}}' >/dev/null
+  wait_until burst_is 16 16
+  check_uninstall gates
+  wait_until burst_is 32 0
+  kubectl delete namespace burst --timeout 3m >/dev/null
+}
 
 install_old() { # CHECK
   say "$1: install commit $OLD_COMMIT"
@@ -222,10 +252,12 @@ check_upgrade_extender() {
 }
 
 check_upgrade_gates() {
+  local waiting
   install_old upgrade-gates
   # A pod that was created with no gate is not judged in gate mode, so none may be waiting.
+  waiting=$(waiting_pod)
   set_room 3
-  wait_until runs "$(waiting_pod)"
+  wait_until runs "$waiting"
   say "upgrade-gates: to this chart and image in gate mode, with the old values"
   upgrade_with image.tag=test,mode=gates
   team scale deployment smoke-test --replicas 4 >/dev/null
