@@ -15,6 +15,8 @@ gates:
   addWith: webhook
   # Turn on the admission policy below, whatever admissionPolicy.enabled says. Without it a tenant can remove the gate.
   admissionPolicy: true
+  # Turn on serve.requireGroup, except in shadow mode. Without it, a namespace with no group can use up every guarantee.
+  requireGroup: true
   # Run the scheduler too, with no extender, for pods that name it. It takes the place of scheduler.install.
   # true, false, or auto: only if `helm upgrade` finds that the release runs it already.
   keepScheduler: auto

@@ -104,7 +104,7 @@ _BY_MARKS_ALONE = (
 )
 _NEVER_GATED = (
     "DaemonSet pods, static pods and those of a namespace that is not enforced are never evicted",
-    "make this {noun} or {owner} smaller, or enforce quota in the namespace of {owner}",
+    "make this {noun} or {owner} smaller; if the namespace of {owner} is not enforced, enforce it",
 )
 _BY_SEVERAL_BUDGETS = (
     "Kubernetes evicts no pod that several PodDisruptionBudgets select, as {budgets} do",

@@ -48,7 +48,8 @@ _HEADLINES = {
     PodStatus.FITS: "fits its quota. If it stays pending, see the scheduler's events for it",
 }
 _IN_GATE_MODE = _HEADLINES | {
-    PodStatus.HELD: "has been released, and holds its quota. If it stays pending, see the scheduler's events for it",
+    PodStatus.HELD: "has been released to scheduler {scheduler}, and holds its quota. "
+    "If it stays pending, see its events; if it has none, check that this scheduler runs",
     PodStatus.GATED: "waits for other scheduling gates, and joins the queue once only fairweir's is left",
     PodStatus.OTHER_SCHEDULER: "was not created with fairweir's gate, so it counts only once it is bound",
     PodStatus.FITS: "fits its quota",
@@ -290,7 +291,7 @@ def _steps(action: Action, group: str, steps: Iterable[Step]) -> str:
     limits = listed([f"for {resource} to {amount}" for resource, amount in amounts])
     match action:
         case Action.FREE:
-            return f"free {sizes} in {group}"
+            return f"free {sizes} in {'the default group' if group == DEFAULT else group}"
         case Action.FREE_NON_PREEMPTIBLE:
             return f"free {sizes} of non-preemptible pods in {group}"
         case Action.ADD_CAPACITY:

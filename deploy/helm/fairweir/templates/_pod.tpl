@@ -118,7 +118,11 @@ args:
   {{- if .Values.shadow }}
   - --shadow
   {{- end }}
-  {{- range $name, $value := merge (dict "reclaim" (include "fairweir.reclaim" .)) (deepCopy .Values.serve) }}
+  {{- $implied := dict "reclaim" (include "fairweir.reclaim" .) }}
+  {{- if and (include "fairweir.gates" .) (not .Values.shadow) (ne (toString (.Values.gates).requireGroup) "false") }}
+  {{- $implied = set $implied "requireGroup" true }}
+  {{- end }}
+  {{- range $name, $value := merge $implied (deepCopy .Values.serve) }}
   {{- with include "fairweir.flag" (dict "name" (kebabcase $name) "value" $value) }}
   - {{ quote . }}
   {{- end }}
