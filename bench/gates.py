@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import asyncio
+import operator
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, aclosing
 from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from bench.processes import cpu_seconds
 from bench.real_cluster import METADATA_ONLY, bindings, new_cluster, team_pod
 from bench.size import Size
 from bench.table import Row
@@ -26,54 +28,54 @@ _CREATORS = 16
 _WRITES = {"POST", "PUT", "PATCH", "APPLY", "DELETE"}
 
 
+class _Run(NamedTuple):
+    rate: float
+    writes: float
+    """A pod, like the next two."""
+    own_cpu_ms: float
+    others_cpu_ms: float
+
+
 def gate_rows(folder: Path, size: Size) -> Iterator[Row]:
     setups = ("no quota", "room", "backlog")
     runs = [[_run(folder, size, setup) for setup in setups] for _ in range(size.runs)]
-    (base_rate, base_writes), (rate, writes), (backlog_rate, backlog_writes) = (
-        map(median, zip(*each, strict=True)) for each in zip(*runs, strict=True)
+    base, room, backlog = (_Run(*map(median, zip(*each, strict=True))) for each in zip(*runs, strict=True))
+    what, rate = f"Gate mode, {size.of(2000):,} pods on {size.of(200)} nodes", (base.rate, "pods/s, no quota")
+    writes, cpu = (
+        (base.writes, "in all, no quota"),
+        (base.others_cpu_ms, "ms, the control plane's with no quota"),
     )
-    what, against = f"Gate mode, {size.of(2000):,} pods on {size.of(200)} nodes", "pods/s, no quota"
-    yield Row(what, rate, "pods/s", base_rate, against, ("≥", 0.6))
+    yield Row(what, room.rate, "pods/s", *rate, ("≥", 0.6))
     yield Row(
-        "More API writes a pod",
-        writes - base_writes,
-        "writes",
-        base_writes,
-        "in all, no quota",
-        ("≤", 1.1),
-        True,
+        "More API writes a pod", room.writes - base.writes, "writes", *writes, ("≤", 1.1), absolute=True
     )
-    yield Row(
-        "Gate mode, a backlog of as many once quota is raised", backlog_rate, "pods/s", base_rate, against
-    )
-    yield Row(
-        "More API writes a pod that waited",
-        backlog_writes - base_writes,
-        "writes",
-        base_writes,
-        "in all, no quota",
-    )
+    yield Row("The control plane's CPU a pod", room.others_cpu_ms, "ms", *cpu)
+    yield Row("fairweir's CPU a pod", room.own_cpu_ms, "ms", *cpu)
+    yield Row("Gate mode, a backlog of as many once quota is raised", backlog.rate, "pods/s", *rate)
+    yield Row("More API writes a pod that waited", backlog.writes - base.writes, "writes", *writes)
 
 
-def _run(folder: Path, size: Size, setup: str) -> tuple[float, float]:
-    """Pods a second and writes a pod, on a new control plane."""
+def _run(folder: Path, size: Size, setup: str) -> _Run:
+    """On a new control plane."""
     folder, count = Path(tempfile.mkdtemp(dir=folder)), size.of(2000)
     with ExitStack() as stack:
         cluster = new_cluster(stack, folder, size)
-        stack.callback(cluster.start_scheduler().kill)
-        if setup != "no quota":
-            _enforce(stack, folder, cluster)
+        stack.callback((scheduler := cluster.start_scheduler()).kill)
+        own = [] if setup == "no quota" else [_enforce(stack, folder, cluster)]
         if setup == "backlog":
             _set_max(cluster, "10", "1Mi")
-        before = _writes(cluster)
+
+        def cpu_ms() -> list[float]:
+            others = [scheduler, *cluster.control_plane.daemons]
+            return [1000 * sum(map(cpu_seconds, each)) / count for each in (own, others)]
+
+        writes, cpu = _writes(cluster), cpu_ms()
         seconds = asyncio.run(_bind(cluster, count, setup == "backlog"))
-        wait_until(
-            lambda: not cluster.kubectl("get", "pods", "-A", "-o=jsonpath={..status.message}"), timeout=600
-        )
-        return count / seconds, (_writes(cluster) - before) / count
+        spent = list(map(operator.sub, cpu_ms(), cpu))
+        return _Run(count / seconds, (_writes(cluster) - writes) / count, *spent)
 
 
-def _enforce(stack: ExitStack, folder: Path, cluster: Any) -> None:
+def _enforce(stack: ExitStack, folder: Path, cluster: Any) -> Any:
     cluster.patch(
         cluster.manifest(NAMESPACES, cluster.namespace), {"metadata": {"labels": {"gated": cluster.name}}}
     )
@@ -88,6 +90,7 @@ def _enforce(stack: ExitStack, folder: Path, cluster: Any) -> None:
         return bool(probe and probe["spec"].get("schedulingGates"))
 
     wait_until(lambda: is_gated() and "\nfairweir_active 1" in replica.get("/metrics"))
+    return replica
 
 
 def _set_max(cluster: Any, cpu: str, memory: str) -> None:

@@ -18,7 +18,7 @@ from tests.support.tools import require
         ("engine", 5),
         ("grpc", 7),
         ("scheduler", 4),
-        ("gates", 4),
+        ("gates", 6),
         ("scale", 10),
         ("wake", 4),
         ("gangs", 4),

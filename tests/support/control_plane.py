@@ -72,6 +72,10 @@ class ControlPlane:
         if self.admin:
             self.admin.close()
 
+    @property
+    def daemons(self):
+        return list(self._daemons.values())
+
     def install(self, definition):
         """Create a CRD, unless it exists, and wait until it is served."""
         self.admin.create(definition, ignore=[409])
