@@ -10,8 +10,9 @@ demo: $(VENV)/.run
 run: $(VENV)/.run
 	$(BIN)/fairweir serve -f examples/quotas.yaml --capacity cpu=128,nvidia.com/gpu=16 --hold-time 1h --http-listen 127.0.0.1:8080
 
+# With GOGC, the control plane spends less of its time collecting garbage.
 test: $(VENV)/.dev
-	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
+	GOGC=400 $(BIN)/pytest --numprocesses 4 --dist worksteal $(ARGS)
 
 floors:
 	PYTHON=$(PYTHON) .ci/floors $(ARGS)

@@ -20,9 +20,7 @@ def ungate(
     ] = None,
     in_cluster: Annotated[bool, flag("--in-cluster", "The cluster that this pod is in.")] = False,
     namespace: Annotated[
-        str | None,
-        # With no variable: one that was set for another command would leave other namespaces' pods gated.
-        typer.Option("--namespace", "-n", help="Only this namespace's pods.", metavar="NAME"),
+        str | None, flag("--namespace -n", "Only this namespace's pods.", metavar="NAME")
     ] = None,
     retry_for: Annotated[
         float, duration_flag("--retry-for", "How long to go on while pods are refused, or gated anew.")

@@ -32,6 +32,8 @@ class Vacancies:
         state, gang = self._state, self._state.gangs.of(info.pod)
         if not (gang and state.options.in_cluster and info.state is PodState.BOUND):
             return
+        # Its start may not have been reviewed yet.
+        gang.has_run |= gang.minimum is not None and len(gang.started) + 1 >= gang.minimum.size
         if len(self._of_gang.get(gang.key, ())) < _missing(gang):
             uid = f"the replacement of {info.pod.uid}"
             pod = replace(info.pod, uid=uid, node_name="", terminates_at=None)

@@ -219,6 +219,17 @@ def test_a_gang_at_the_head_drains_all_the_nodes_that_it_needs_and_no_other():
     assert world.bound() == {"b": 2, "train": 2}
 
 
+def test_the_place_of_a_member_that_fails_at_once_is_kept():
+    world = GangWorld(group("a"), nodes=nodes(2))
+    members = world.gang("a", "train", 2, gpu=8)
+    world.wait(0)
+    for pod, name in zip(members, ("n0", "n1"), strict=True):
+        world.put(replace(pod, node_name=name))
+    world.delete(members[0])
+    world.add("a", gpu=1)
+    assert world.start() == {"train": 1}
+
+
 def test_a_replacement_goes_before_older_pods_higher_priorities_and_guarantees():
     world = GangWorld(
         group("a"), group("b", 1), nodes=[*nodes(2, disk="ssd"), node("other", gpu=16)], reserve_after=0
