@@ -11,8 +11,9 @@ run: $(VENV)/.run
 	$(BIN)/fairweir serve -f examples/quotas.yaml --capacity cpu=128,nvidia.com/gpu=16 --hold-time 1h --http-listen 127.0.0.1:8080
 
 # With GOGC, the control plane spends less of its time collecting garbage.
+test: export GOGC = 400
 test: $(VENV)/.dev
-	GOGC=400 $(BIN)/pytest --numprocesses 4 --dist worksteal $(ARGS)
+	$(BIN)/pytest --numprocesses 4 --dist worksteal $(ARGS)
 
 floors:
 	PYTHON=$(PYTHON) .ci/floors $(ARGS)
