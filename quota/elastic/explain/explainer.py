@@ -40,6 +40,7 @@ from quota.steps import Steps
 _WORTH_KEEPING = 500
 """A pass over more pods than this is made once in an explainer's life."""
 _FLAVORS_WITH_REMEDIES = 4
+_OF_SHARES = (Reason.OVER_RUNTIME, Reason.QUEUED, Reason.KEPT_FOR_ANOTHER)
 _Options = dict[Workload, OnFlavor]
 
 
@@ -290,7 +291,10 @@ def _standing(state: QuotaState, found: Findings, verdict: Verdict) -> PodStatus
     if verdict.decision.reason is Reason.GANG_NO_ROOM:
         return PodStatus.NO_ROOM
     if not found.decision.fits:
-        return PodStatus.REFUSED
+        # A pod that no node accepts has no share and no turn to wait for.
+        info = state.pods.infos.get(found.pod.uid)
+        is_outside = found.unsuited and info and not info.is_demand and found.decision.reason in _OF_SHARES
+        return PodStatus.NO_NODE_ACCEPTS if is_outside else PodStatus.REFUSED
     if verdict.node is not None:
         return PodStatus.FITS
     is_accepted = not state.knows_nodes or state.nodes.accepting(found.pod)
