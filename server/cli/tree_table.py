@@ -16,8 +16,8 @@ from server.service.balance import (
     NO_LIMIT,
     SHOWN_AS,
     Balance,
-    balance,
-    flavor_balance,
+    balances,
+    flavor_balances,
     group_settings,
     readable,
     readable_min,
@@ -42,6 +42,8 @@ def tree_table(summaries: Sequence[QuotaInfoSummary]) -> Table:
         name for group in summaries for name in (*group.used, *(group.max if group.name != ROOT else ()))
     }
     for first, rest, group in _walk(summaries):
+        if group.name == ROOT:
+            cluster = group
         uncounted = totals.of(group.name)
         resources = sorted(
             {*group.max, *group.no_ceiling, *group.min, *group.request, *group.used, *uncounted},
@@ -57,7 +59,7 @@ def tree_table(summaries: Sequence[QuotaInfoSummary]) -> Table:
             table.add_row(name, *[""] * 6, problem)
         for index, resource in enumerate(resources):
             more = uncounted.get(resource, 0)
-            note = problem if problem and not index else _note(group, resource, more)
+            note = problem if problem and not index else _note(group, resource, more, cluster)
             label = "  " * (_plain(resource) in resources) + one_line(resource)
             table.add_row(rest if index else name, label, *_figures(group, resource, more), note)
         for setting in _settings(group):
@@ -148,26 +150,27 @@ def _plain(resource: str) -> str:
     return resource.rpartition("@")[0]
 
 
-def _balance(group: QuotaInfoSummary, resource: str) -> Balance | None:
+def _balances(group: QuotaInfoSummary, resource: str, cluster: QuotaInfoSummary) -> list[Balance]:
     # An older server sends no effective min.
     used, request, guarantee = (
         _amount(resource, each) or 0 for each in (group.used, group.request, group.effective_min or group.min)
     )
     limits = {"capacity": group.max} if group.name == ROOT else {"max": group.max, "runtime": group.runtime}
-    note = balance(
+    notes = balances(
         used,
         request,
         None if group.name in SHOWN_AS or group.problem else guarantee,
         [(name, _amount(resource, amounts)) for name, amounts in limits.items()],
+        None if group.tree or resource in cluster.no_ceiling else _amount(resource, cluster.max) or 0,
     )
     if (plain := _plain(resource)) in group.runtime and group.name not in SHOWN_AS:
-        return flavor_balance(note, _balance(group, plain), guarantee)
-    return note
+        return flavor_balances(notes, _balances(group, plain, cluster), guarantee)
+    return notes
 
 
-def _note(group: QuotaInfoSummary, resource: str, uncounted: int) -> Text:
-    note = _balance(group, resource)
-    parts = [Text(note.words(resource), _COLOURS[note.kind])] if note else []
+def _note(group: QuotaInfoSummary, resource: str, uncounted: int, cluster: QuotaInfoSummary) -> Text:
+    notes = _balances(group, resource, cluster)
+    parts = [Text(note.words(resource), _COLOURS[note.kind]) for note in notes[:1]]
     if (limit := _amount(resource, group.lending_limit)) is not None:
         parts.append(Text(f"lendingLimit {readable(resource, limit)}"))
     if uncounted:

@@ -56,27 +56,40 @@ class Balance(NamedTuple):
         return f"borrows {amount}" if self.kind == "borrows" else f"can lend {amount}"
 
 
-def flavor_balance(note: Balance | None, plain: Balance | None, guarantee: int | None) -> Balance | None:
-    """Of one flavor, given what `balance` says of it and of the plain resource.
+def flavor_balances(notes: list[Balance], plain: list[Balance], guarantee: int | None) -> list[Balance]:
+    """Of one flavor, given what `balances` says of it and of the plain resource.
 
     Use within the plain min is neither borrowed nor over a runtime. Where the flavor has no min, it is the plain
     resource that says what is borrowed.
     """
-    if note is None or note.kind == "lends" or note.limit in ("max", "capacity") or guarantee is None:
-        return note
-    is_borrowing = plain is not None and plain.kind != "lends"
-    return note if is_borrowing and (guarantee or note.kind == "over") else None
+    is_borrowing = any(each.kind != "lends" for each in plain)
+    return [
+        note
+        for note in notes
+        if note.kind == "lends"
+        or note.limit in ("max", "capacity")
+        or guarantee is None
+        or (is_borrowing and (guarantee or note.kind == "over"))
+    ]
 
 
-def balance(
-    used: int, request: int, guarantee: int | None, limits: Iterable[tuple[str, int | None]]
-) -> Balance | None:
-    """What is most worth saying of one resource. `guarantee` is the effective min; None outside the sharing."""
-    for name, limit in limits:
-        if limit is not None and used > limit:
-            return Balance("over", used - limit, name)
+def balances(
+    used: int,
+    request: int,
+    guarantee: int | None,
+    limits: Iterable[tuple[str, int | None]],
+    capacity: int | None,
+) -> list[Balance]:
+    """All that is true of one resource, and first what is most worth saying.
+
+    `guarantee` is the effective min; None outside the sharing. It can exceed the `capacity` if mins are not scaled.
+    """
+    notes = [
+        Balance("over", used - limit, name) for name, limit in limits if limit is not None and used > limit
+    ]
     if guarantee is None:
-        return None
+        return notes
     if used > guarantee:
-        return Balance("borrows", used - guarantee)
-    return Balance("lends", guarantee - request) if request < guarantee else None
+        return [*notes, Balance("borrows", used - guarantee)]
+    idle = (guarantee if capacity is None else min(guarantee, capacity)) - request
+    return [*notes, Balance("lends", idle)] if idle > 0 else notes

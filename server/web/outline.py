@@ -7,18 +7,13 @@ from collections.abc import Mapping
 
 from quota.elastic.engine import Figures, GangPhase, GroupView, StateView
 from quota.steps import Steps, sort_in_steps
-from server.service.balance import SHOWN_AS, Balance, balance, flavor_balance
+from server.service.balance import SHOWN_AS, Balance, balances, flavor_balances
 from server.service.uncounted import Uncounted
 from server.web.query import Query
 
 PAGE = 50
-
-
-def balance_of(group: GroupView, each: Figures, plain: Figures | None = None) -> Balance | None:
-    """`plain` is given for a flavor of it."""
-    limits = [("max", each.max), ("runtime", each.runtime)] if group.parent else [("capacity", each.max)]
-    note = balance(each.used, each.request, each.effective_min, limits)
-    return flavor_balance(note, balance_of(group, plain), each.effective_min) if plain else note
+_BY_NAME, _BY_OTHER_TEXT, _INEXACT = range(3)
+"""How well the search fits a group."""
 
 
 class Outline:
@@ -40,6 +35,8 @@ class Outline:
         """The groups that the search finds, and their descendants."""
         self.matches: set[GroupView] = set()
         """The groups that pass both the search and the filter. Their ancestors are shown too."""
+        self._exact: dict[GroupView, int] = {}
+        """The groups that the search names in full, with their ancestors. They go before their siblings."""
 
     def build(self) -> Steps[None]:
         shown: set[GroupView] = set()
@@ -64,19 +61,27 @@ class Outline:
                 if self._passes(group):
                     self.matches.add(group)
                     shown.update(lineage)
-        ahead = self.view.roots()[::-1]
+                    self._note_exact(lineage)
+        ahead = self._exact_first(self.view.roots())[::-1]
         while ahead:
             yield
             group = ahead.pop()
             if not self.filtered or group in shown:
                 self.rows.append(group)
                 if self.is_open(group):
-                    ahead += reversed(self.children.get(group, ()))
+                    ahead += reversed(self._exact_first(self.children.get(group, [])))
 
     def plain_of(self, resource: str, figures: Mapping[str, Figures]) -> Figures | None:
         """Of a flavor: the figures of its plain resource."""
         plain = self.view.plain(resource)
         return None if plain == resource else figures.get(plain)
+
+    def balances(self, group: GroupView, each: Figures, plain: Figures | None = None) -> list[Balance]:
+        """`plain` is given for a flavor of it."""
+        limits = [("max", each.max), ("runtime", each.runtime)] if group.parent else [("capacity", each.max)]
+        capacity = self.view.capacity(group, each.resource)
+        notes = balances(each.used, each.request, each.effective_min, limits, capacity)
+        return flavor_balances(notes, self.balances(group, plain), each.effective_min) if plain else notes
 
     def is_open(self, group: GroupView) -> bool:
         return self.filtered or not group.parent or self.expanded != (group.name in self._query.toggled)
@@ -90,6 +95,17 @@ class Outline:
             for group in lineage[:-1]
         )
 
+    def _note_exact(self, lineage: list[GroupView]) -> None:
+        group, query = lineage[0], self._query
+        if query.names(group.name):
+            self._exact |= dict.fromkeys(lineage, _BY_NAME)
+        elif query.names(group.tree, *group.spec.namespaces):
+            for level in lineage:
+                self._exact.setdefault(level, _BY_OTHER_TEXT)
+
+    def _exact_first(self, siblings: list[GroupView]) -> list[GroupView]:
+        return sorted(siblings, key=lambda each: self._exact.get(each, _INEXACT)) if self._exact else siblings
+
     def _passes(self, group: GroupView) -> bool:
         match self._query.show:
             case "all":
@@ -100,7 +116,9 @@ class Outline:
                 return bool(group.placement_error or self.view.warning_about(group.name))
             case kind:
                 figures = {each.resource: each for each in self.reading.figures(group)}
-                notes = (
-                    balance_of(group, each, self.plain_of(name, figures)) for name, each in figures.items()
+                return any(
+                    note.kind == kind
+                    for name, each in figures.items()
+                    if self._query.resource in ("", name)
+                    for note in self.balances(group, each, self.plain_of(name, figures))
                 )
-                return any(note and note.kind == kind for note in notes)

@@ -11,10 +11,11 @@ from quota.steps import Steps
 from server.files.errors import one_line
 from server.service.balance import NO_LIMIT, SHOWN_AS, group_settings, readable, readable_min
 from server.service.uncounted import uncounted_words
-from server.web.outline import PAGE, Outline, balance_of
+from server.web.outline import PAGE, Outline
 
 _MOST_RESOURCES = 12
 """For a row. The default group counts whatever a pod names."""
+_OF_EVERY_NODE = ("cpu", "memory", "pods", "ephemeral-storage", "hugepages-")
 
 
 def shown_as(name: str) -> str:
@@ -32,12 +33,13 @@ def tree_view(outline: Outline, offset: int) -> Steps[dict[str, Any]]:
         yield
         # A group that was deleted meanwhile has no parent.
         if group.parent or group.name == ROOT:
-            rows.append(_row(outline, group))
+            rows.append(group_row(outline, group))
     # Nodes offer much that no quota limits and no pod asks for.
     resources = {name for row in rows for name, bar in row["bars"].items() if row["depth"] or bar["used"]}
     return {
         "rows": rows,
         "resources": sorted(resources or {name for row in rows for name in row["bars"]}),
+        "choices": sorted(outline.uncounted.counted, key=_devices_first),
         "offset": offset,
         "page": PAGE,
         "total": len(outline.rows),
@@ -46,7 +48,11 @@ def tree_view(outline: Outline, offset: int) -> Steps[dict[str, Any]]:
     }
 
 
-def _row(outline: Outline, group: GroupView) -> dict[str, Any]:
+def _devices_first(resource: str) -> tuple[bool, str]:
+    return resource.startswith(_OF_EVERY_NODE), resource
+
+
+def group_row(outline: Outline, group: GroupView) -> dict[str, Any]:
     is_named_root = group.parent is None and group.tree
     uncounted = outline.uncounted.of(group)
     figures = {each.resource: each for each in outline.reading.figures(group)}
@@ -57,8 +63,8 @@ def _row(outline: Outline, group: GroupView) -> dict[str, Any]:
     flavors = sorted(name for name in names if outline.plain_of(name, figures))
     names = [name for name in names if not outline.plain_of(name, figures)]
     for name in (*names[:_MOST_RESOURCES], *flavors):
-        plain, capacity = outline.plain_of(name, figures), outline.view.capacity(group, name)
-        bar = _bar(group, figures[name], plain, uncounted.get(name, 0), capacity)
+        plain = outline.plain_of(name, figures)
+        bar = _bar(outline, group, figures[name], plain, uncounted.get(name, 0))
         if plain is None:
             bars[name] = bar | {"flavors": []}
         elif plain.resource in bars:
@@ -86,16 +92,17 @@ def _settings(group: GroupView) -> list[str]:
 
 
 def _bar(
-    group: GroupView, each: Figures, plain: Figures | None, uncounted: int, capacity: int | None
+    outline: Outline, group: GroupView, each: Figures, plain: Figures | None, uncounted: int
 ) -> dict[str, Any]:
     """Lengths are parts of the bar, which ends at the max or, if that is out of reach, at the capacity."""
-    resource, note, used = each.resource, balance_of(group, each, plain), each.used + uncounted
-    reach = min(filter(None, (each.max, capacity)), default=0)
+    resource, used = each.resource, each.used + uncounted
+    note = next(iter(outline.balances(group, each, plain)), None)
+    reach = min(filter(None, (each.max, outline.view.capacity(group, resource))), default=0)
     end = max(reach, used, each.effective_min or 0, 1)
     return {
         "used": readable(resource, used) if used else "",
         "uncounted": uncounted_words(resource, uncounted) if uncounted and not plain else "",
-        "request": readable(resource, each.request + uncounted),
+        "request": readable(resource, each.request + uncounted) if each.request != each.used else "",
         "limits": _limits(group, each) if plain is None else _flavor_limits(group, each, plain),
         "note": note and {"kind": note.kind, "text": note.words(resource), "length": note.amount / end},
         "lengths": {

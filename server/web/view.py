@@ -15,9 +15,11 @@ from server.service.settings import ReclaimMode
 from server.service.slices import run_sliced
 from server.service.state import State
 from server.service.waiting_counts import count_by_group
+from server.web.group_view import group_view
 from server.web.outline import Outline
 from server.web.query import Query
 from server.web.tree_view import tree_view
+from server.web.unbound import unbound_pods
 from server.web.waiting_view import waiting_view
 
 T = TypeVar("T")
@@ -37,8 +39,8 @@ async def view(state: State, query: Query) -> dict[str, Any]:
     if state.unready():
         return shown
     engine_view, journal = state.engine.view, state.journal
-    waiting = await run_sliced(engine_view.unplaced_pods())
-    outline = Outline(engine_view, query, await run_sliced(count_by_group(waiting)))
+    unbound = await run_sliced(unbound_pods(engine_view))
+    outline = Outline(engine_view, query, await run_sliced(count_by_group(unbound.waiting)))
     await run_sliced(outline.build())
 
     def is_found(pod: QuotaPod, group: str) -> bool:
@@ -46,18 +48,21 @@ async def view(state: State, query: Query) -> dict[str, Any]:
             return True
         return pod.gang is not None and query.finds(pod.gang.key(pod.namespace))
 
-    pods = await waiting_view(state, query, waiting, is_found)
+    pods = await waiting_view(state, query, unbound, is_found)
     refusals = [each for each in journal.recent_refusals if is_found(each.pod, each.decision.quota)]
     evictions = [each for each in journal.recent_evictions if is_found(each.victim.pod, each.victim.group)]
     return shown | {
         "totals": {
             "groups": len(engine_view.groups) - 2,
-            "running": len(engine_view.pods) - len(engine_view.pending),
-            "waiting": len(waiting),
+            "running": unbound.bound,
+            "starting": len(unbound.held),
+            "waiting": len(unbound.waiting),
+            "unqueued": len(unbound.unqueued),
         },
         "waiting": pods,
         "refusals": [_refusal(each, state.settings.shadow) for each in _latest(refusals, _refused_gang)],
         "evictions": [_eviction(each) for each in _latest(evictions, _evicted_gang)],
+        "group": await group_view(outline, query.group) if query.group else None,
         "tree": await run_sliced(tree_view(outline, query.offset)),
     }
 
@@ -118,6 +123,7 @@ def _event(when: float, pod: QuotaPod, gang: str, outcome: str, text: str) -> di
         "key": f"{when} {pod.uid}",
         "time": when,
         "pod": one_line(f"gang {gang}" if gang else pod.key),
+        "link": pod.key,
         "outcome": outcome,
         "text": one_line(text),
     }

@@ -1,94 +1,119 @@
-"""The first few waiting pods, as the data that the page draws. A gang that waits is one row."""
+"""The first few pods that are on no node, as the data that the page draws. A gang that waits is one row."""
 
 from __future__ import annotations
 
 import heapq
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from quota.elastic import QuotaPod
-from quota.elastic.engine import PodView, StateView, findings, order_of
+from quota.elastic.engine import GangView, PodView, StateView, findings, order_of
 from quota.steps import Steps, in_slices
 from server.files.errors import one_line
 from server.service.balance import readable
-from server.service.explain import explain
+from server.service.explain import Explanation, explain
 from server.service.slices import run_sliced, sliced
 from server.service.state import State
 from server.web.query import MOST_PODS, Query
 from server.web.tree_view import shown_as
+from server.web.unbound import Unbound
 
 IsFound = Callable[[QuotaPod, str], bool]
 """Whether the search finds a pod of this group."""
 
 
-async def waiting_view(
-    state: State, query: Query, waiting: Sequence[PodView], is_found: IsFound
-) -> dict[str, Any]:
-    pending = state.engine.view.pending
-    total, listed = await run_sliced(_first_in_order(state.engine.view, waiting, query.pods, is_found))
-    # The pod that is being read about stays, however many overtake it.
-    opened = pending.get(query.explained)
-    if opened and is_found(opened.pod, opened.group):
-        rows = {_name(state.engine.view, each.pod, each.pod.uid): each for each in (*listed, opened)}
+async def waiting_view(state: State, query: Query, unbound: Unbound, is_found: IsFound) -> dict[str, Any]:
+    view = state.engine.view
+    # Most pods are held for an instant, and would only make the list flicker.
+    pods = [*unbound.waiting, *unbound.unqueued, *(unbound.held if query.search else ())]
+    total, listed = await run_sliced(_first_in_order(view, pods, query, is_found))
+    more = total - len(listed)
+    # The pod that is being read about stays, however many overtake it, and once it has started.
+    if opened := await run_sliced(_named(view, query.pod)):
+        rows = {_key(view, each): each for each in (*listed, opened)}
+        more -= len(rows) > len(listed) and opened in pods and is_found(opened.pod, opened.group)
         listed = list(rows.values())
-    pods = [
-        _row(state, info) | (await _explanation(state, info) if info is opened else {})
-        async for info in sliced(listed)
-        if pending.get(info.pod.uid) is info
-    ]
-    return {"total": total, "pods": pods, "most": MOST_PODS}
+    return {
+        "pods": [
+            await _row(state, info, info is opened)
+            async for info in sliced(listed)
+            if view.pods.get(info.pod.uid) is info
+        ],
+        "total": total,
+        "more": max(0, more),
+        "most": MOST_PODS,
+        "missing": "" if opened else one_line(query.pod),
+    }
 
 
 def _first_in_order(
-    view: StateView, waiting: Sequence[PodView], most: int, is_found: IsFound
+    view: StateView, pods: list[PodView], query: Query, is_found: IsFound
 ) -> Steps[tuple[int, list[PodView]]]:
+    """One that the search names in full is first, and those that are not in the queue are last."""
+
+    def order(info: PodView) -> tuple[bool, bool, tuple[int, float, str]]:
+        pod = info.pod
+        is_named = bool(query.search) and query.names(pod.key, pod.name, pod.gang.name if pod.gang else "")
+        return not is_named, not pod.schedulable, order_of(pod)
+
     total, first, gangs = 0, list[PodView](), dict[str, PodView]()
-    for infos in in_slices(waiting, 512):
+    for infos in in_slices(pods, 512):
         yield
         found = []
         for info in (info for info in infos if is_found(info.pod, info.group)):
-            if gang := view.gang_awaited_by(info.pod):
-                gangs[gang.key] = min(gangs.get(gang.key, info), info, key=_order)
+            if gang := _gang(view, info):
+                gangs[gang.key] = min(gangs.get(gang.key, info), info, key=order)
             else:
                 found.append(info)
         total += len(found)
-        first = heapq.nsmallest(most, first + found, _order)
-    return total + len(gangs), heapq.nsmallest(most, [*first, *gangs.values()], _order)
+        first = heapq.nsmallest(query.pods, first + found, order)
+    return total + len(gangs), heapq.nsmallest(query.pods, [*first, *gangs.values()], order)
 
 
-def _order(info: PodView) -> tuple[int, float, str]:
-    return order_of(info.pod)
+def _named(view: StateView, key: str) -> Steps[PodView | None]:
+    """A standalone server's pods may have no namespace, and a slash in their name."""
+    for namespace in (key.partition("/")[0], "") if key else ():
+        for infos in in_slices(view.pods_in(namespace)):
+            yield
+            if found := next((info for info in infos if info.pod.key == key), None):
+                return found
+    return None
 
 
-def _name(view: StateView, pod: QuotaPod, alone: str) -> str:
-    gang = view.gang_awaited_by(pod)
-    return f"gang {gang.key}" if gang else alone
+def _gang(view: StateView, info: PodView) -> GangView | None:
+    return None if info.is_assigned else view.gang_awaited_by(info.pod)
 
 
-def _row(state: State, info: PodView) -> dict[str, Any]:
-    pod, decision = info.pod, state.engine.pre_filter(info.pod)
-    gang = state.engine.view.gang_awaited_by(pod)
+def _key(view: StateView, info: PodView) -> str:
+    gang = _gang(view, info)
+    return f"gang {gang.key}" if gang else f"pod {info.pod.uid}"
+
+
+async def _row(state: State, info: PodView, is_open: bool) -> dict[str, Any]:
+    view, pod, explanation = state.engine.view, info.pod, await explain(state, info.pod)
+    gang = _gang(view, info)
     return {
-        "key": pod.uid,
-        "pod": one_line(_name(state.engine.view, pod, pod.key)),
+        "key": _key(view, info),
+        "pod": one_line(f"gang {gang.key}" if gang else pod.key),
+        "link": pod.key,
         "members": len(gang.waiting) if gang else 0,
-        "group": shown_as(decision.quota),
-        "headline": "fits its quota." if decision.fits else one_line(f"refused: {decision.message}."),
-        "lines": [],
+        "group": shown_as(info.group),
+        "headline": _headline(explanation),
+        "lines": _lines(explanation) if is_open else [],
     }
 
 
-async def _explanation(state: State, info: PodView) -> dict[str, Any]:
-    pod, explanation = info.pod, await explain(state, info.pod)
+def _headline(explanation: Explanation) -> str:
+    found = explanation.found
+    if found.gang and found.gang.needs and found.status is findings.PodStatus.NO_ROOM:
+        return one_line(f"{found.gang.needs.sentence}.")
+    return explanation.headline.removeprefix(f"{one_line(found.pod.key)} ").removeprefix("is ")
+
+
+def _lines(explanation: Explanation) -> list[list[str]]:
     gang = explanation.found.gang
-    needs = gang.needs if gang else None
-    amounts = needs.requests if needs else pod.requests.amounts
+    amounts = gang.needs.requests if gang and gang.needs else explanation.found.pod.requests.amounts
     requests = ", ".join(f"{name} {readable(name, amount)}" for name, amount in amounts.items())
-    headline = explanation.headline.removeprefix(f"{one_line(pod.key)} ").removeprefix("is ")
-    if needs and explanation.found.status is findings.PodStatus.NO_ROOM:
-        headline = one_line(f"{needs.sentence}.")
-    lines = [one_line(f"Requests: {requests or 'nothing'}."), *explanation.lines]
-    return {
-        "headline": headline,
-        "lines": [line.split(": ", 1) for line in lines],
-    }
+    return [
+        line.split(": ", 1) for line in (one_line(f"Requests: {requests or 'nothing'}."), *explanation.lines)
+    ]

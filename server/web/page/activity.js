@@ -8,24 +8,36 @@ function drawBanners(banners) {
   patch(byId("banners"), banners.map(banner));
 }
 
-function drawWaiting({ total, pods, most }) {
-  const rest = total - pods.length;
-  const more =
-    pods.length < most
-      ? el("button", { type: "button", "data-pods": Math.min(most, pods.length + 15) }, "Show more")
+function drawTotals({ groups, running, starting, waiting, unqueued }) {
+  const parts = [
+    counted(groups, "group"),
+    `${counted(running, "pod")} running`,
+    starting > 0 && `${number(starting)} starting`,
+    el("a", { href: "#waiting-title", "data-key": "waiting" }, `${number(waiting)} waiting`),
+    unqueued > 0 && `${number(unqueued)} not queued`,
+  ];
+  patch(byId("totals"), [el("span", {}, parts.filter(Boolean).flatMap((part) => [" · ", part]).slice(1))]);
+}
+
+function drawWaiting({ pods, more, most, missing }, place) {
+  const way =
+    place.pods < most
+      ? el("button", { type: "button", "data-pods": Math.min(most, Number(place.pods) + 15) }, "Show more")
       : el("span", {}, "Search to find a pod.");
   patch(byId("waiting"), [
     ...pods.map(waitingPod),
-    rest > 0 && el("li.more", { "data-key": " more" }, el("span", {}, `${number(rest)} more`), more),
-    !total && el("li.empty", {}, "None."),
+    missing && el("li.empty.missing", { "data-key": "missing", tabindex: -1 }, `Pod ${missing} has ended, or never existed.`),
+    more > 0 && el("li.more", { "data-key": "more" }, el("span", {}, `${number(more)} more`), way),
+    !(pods.length || more || missing) && el("li.empty", {}, place.search ? "No waiting pod matches." : "None."),
   ]);
+  for (const row of byId("waiting").querySelectorAll("details")) row.open = row.children.length > 1;
 }
 
 function waitingPod(pod) {
   const size = pod.members > 0 && el("span.tag", {}, counted(pod.members, "pod"));
   const summary = el(
     "summary",
-    {},
+    { "data-pod": pod.link },
     el("span.title", {}, el("span.pod", {}, pod.pod), el("span.tag", {}, pod.group), size),
     el("span.text", {}, pod.headline),
   );
@@ -33,8 +45,9 @@ function waitingPod(pod) {
     label !== pod.lines[index - 1]?.[0] && el("dt", {}, label),
     el("dd", {}, text),
   ];
-  const explanation = pod.lines.length > 0 && el("dl", {}, pod.lines.flatMap(line));
-  return el("li", { "data-key": `pod ${pod.key}` }, el("details", { "data-uid": pod.key }, summary, explanation));
+  const link = [el("dt", {}, "Link"), el("dd", {}, linkTo("pod", pod.link, {}, pod.link))];
+  const explanation = pod.lines.length > 0 && el("dl", {}, pod.lines.flatMap(line), link);
+  return el("li", { "data-key": pod.key }, el("details", {}, summary, explanation));
 }
 
 function drawEvents(id, events, now) {
@@ -45,13 +58,17 @@ function drawEvents(id, events, now) {
       el(
         "span.title",
         {},
-        el("span.pod", {}, event.pod),
+        linkTo("pod", event.link, { class: "pod" }, event.pod),
         event.outcome && el(`span.tag.${OUTCOME_LEVELS[event.outcome] ?? ""}`, {}, event.outcome),
-        el("time", { title: new Date(event.time * 1000).toLocaleString() }, ago(now - event.time)),
+        el("time", {}, `${clockTime(event.time)}, ${ago(now - event.time)}`),
       ),
       el("span.text", {}, event.text),
     );
   patch(byId(id), events.length ? events.map(item) : [el("li.empty", {}, "None.")]);
+}
+
+function clockTime(seconds) {
+  return new Date(seconds * 1000).toLocaleTimeString([], { hourCycle: "h23" });
 }
 
 function ago(seconds) {

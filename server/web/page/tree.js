@@ -1,8 +1,8 @@
 // The tree: a row for each group, with a bar for each resource.
 
-function drawTree(tree) {
+function drawTree(tree, opened) {
   const filtered = tree.matches !== null;
-  const rows = tree.rows.map((row) => groupRow(row, tree.resources, filtered));
+  const rows = tree.rows.map((row) => groupRow(row, tree.resources, filtered, row.name === opened));
   const absence = filtered ? "No group matches." : "There are no groups yet.";
   const empty = rows.length < 2 && el("li.empty", { "data-key": "empty" }, absence);
   patch(byId("tree"), [...rows, empty]);
@@ -11,10 +11,22 @@ function drawTree(tree) {
   patch(byId("pager"), pager(tree));
 }
 
-function groupRow(row, resources, filtered) {
-  const name = el("span.name", {}, row.label);
+function groupRow(row, resources, filtered, isOpen) {
+  const name = row.depth
+    ? linkTo("group", row.name, { class: "name", "data-key": "name", "aria-current": isOpen && "true" }, row.label)
+    : el("span.name", {}, row.label);
+  const fold = { type: "button", "data-toggle": row.name, "aria-expanded": `${row.open}`, "aria-label": `Groups in ${row.label}` };
   const folds = row.depth > 0 && row.children > 0 && !filtered;
-  const facts = [
+  return el(
+    `li.row.${row.depth ? "" : "root"}.${row.context ? "context" : ""}`,
+    { "data-key": JSON.stringify([row.tree, row.name]), "aria-level": row.depth + 1, style: `--depth: ${row.depth}` },
+    el("div.group", {}, el("div", {}, folds && el("button.toggle", fold), name), el("div.facts", {}, facts(row))),
+    rowBars(row, resources),
+  );
+}
+
+function facts(row) {
+  return [
     row.depth > 0 && row.children > 0 && el("span", {}, counted(row.children, "group")),
     row.waiting > 0 && el("span.tag.warn", {}, `${number(row.waiting)} waiting`),
     row.gangs.running > 0 && el("span", {}, `${counted(row.gangs.running, "gang")} running`),
@@ -23,22 +35,15 @@ function groupRow(row, resources, filtered) {
     ...row.settings.map((setting) => el("span", {}, setting)),
     row.omitted > 0 && el("span", {}, `${counted(row.omitted, "resource")} not shown`),
   ];
+}
+
+function rowBars(row, resources) {
   const hasBars = resources.some((resource) => Object.hasOwn(row.bars, resource));
   return el(
-    `li.row.${row.depth ? "" : "root"}.${row.context ? "context" : ""}`,
-    { "data-key": JSON.stringify([row.tree, row.name]), "aria-level": row.depth + 1, style: `--depth: ${row.depth}` },
-    el(
-      "div.group",
-      {},
-      folds ? el("button.toggle", { type: "button", "data-toggle": row.name, "aria-expanded": `${row.open}` }, name) : name,
-      el("div.facts", {}, facts),
-    ),
-    el(
-      "div.bars",
-      {},
-      row.problem && el("p.problem", { "data-key": "problem" }, row.problem),
-      hasBars && resources.map((resource) => cell(resource, Object.hasOwn(row.bars, resource) && row.bars[resource])),
-    ),
+    "div.bars",
+    {},
+    row.problem && el("p.problem", { "data-key": "problem" }, row.problem),
+    hasBars && resources.map((resource) => cell(resource, Object.hasOwn(row.bars, resource) && row.bars[resource])),
   );
 }
 
@@ -46,7 +51,7 @@ function cell(resource, bar) {
   if (!bar) return el("div.cell.blank", { "data-key": ` ${resource}` });
   return el(
     "div.cell",
-    { "data-key": ` ${resource}`, title: summary(resource, bar) },
+    { "data-key": ` ${resource}` },
     el("div.figures", {}, amount(resource, bar), noteOn(bar)),
     track(bar),
     el("div.limits", {}, limits(bar)),
@@ -54,16 +59,12 @@ function cell(resource, bar) {
     bar.flavors.map(([flavor, its]) =>
       el(
         "div.flavor",
-        { "data-key": ` ${flavor}`, title: summary(`${resource}@${flavor}`, its) },
+        { "data-key": ` ${flavor}` },
         el("div.figures", {}, amount(flavor, its), " ", el("span.limits", {}, limits(its)), noteOn(its)),
         track(its),
       ),
     ),
   );
-}
-
-function summary(resource, bar) {
-  return `${resource}: ${bar.used || 0} used, ${bar.request} requested`;
 }
 
 function amount(name, bar) {
@@ -75,7 +76,8 @@ function noteOn({ note }) {
 }
 
 function limits(bar) {
-  return bar.limits.flatMap((words) => [el("span", {}, words.join(" ")), " "]);
+  const all = bar.request ? [...bar.limits, ["request", bar.request]] : bar.limits;
+  return all.flatMap((words) => [el("span", {}, words.join(" ")), " "]);
 }
 
 function track({ note, lengths }) {

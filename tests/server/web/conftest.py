@@ -10,6 +10,8 @@ from quota.elastic.engine import Engine
 from server.service.settings import Settings
 from server.service.state import State
 from server.web.app import web_app
+from tests.support.browser import browser  # noqa: F401
+from tests.support.page import page  # noqa: F401
 
 
 class Site:

@@ -43,7 +43,7 @@ async def test_a_waiting_gang_is_one_row_and_a_parent_counts_its_childrens(site)
 
 
 async def test_an_open_gang_stays_one_row_and_search_finds_a_gang_by_its_name(site):
-    pods = (await site.view(explained="waits-2"))["waiting"]["pods"]
+    pods = (await site.view(pod="waits-2"))["waiting"]["pods"]
     assert [each["pod"] for each in pods].count("gang waits") == 1
     assert pods[1]["headline"] == "needs 24 gpu on 3 nodes; 8 are free."
     add(site.manager, "member", "a", gang=Gang("needle", 2))

@@ -1,47 +1,16 @@
 """The page in Chromium, against a real `fairweir serve`."""
 
 import re
-from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
 from quota.objects.kinds import PODS
 from server.rpc.generated import quota_pb2, scheduler_pb2, spec_pb2
-from tests.support.browser import browser  # noqa: F401
+from tests.support.page import EXAMPLE, MARKUP, apply, pod, row
 from tests.support.sandbox_objects import SandboxObjects
 from tests.support.scripted_api import ScriptedApi
 from tests.support.scripted_faults import Refuse
-
-EXAMPLE = ("-f", Path(__file__).parents[3] / "examples/quotas.yaml", "--capacity=cpu=128,nvidia.com/gpu=16")
-MARKUP = "<img src=x onerror=alert(1)>"
-
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture
-def page(browser):  # noqa: F811
-    """It fails the test on any error in a script, and on anything that the security policy had to stop."""
-    page, errors = browser.new_page(), []
-    page.on("pageerror", lambda error: errors.append(error))
-    page.on("console", lambda line: "Failed to load" in line.text or errors.append(line.text))
-    yield page
-    assert not errors
-
-
-def pod(name, group, gpus, **fields):
-    return scheduler_pb2.Pod(
-        uid=name, namespace=group, name=name, requests={"nvidia.com/gpu": str(gpus)}, **fields
-    )
-
-
-def apply(server, *pods):
-    for each in pods:
-        server.quotas.ApplyPod(quota_pb2.ApplyPodRequest(pod=each))
-
-
-def row(page, name):
-    return page.locator(".row").filter(has=page.locator(".name").get_by_text(name, exact=True))
 
 
 def test_it_follows_the_server_and_keeps_the_readers_place(serve, page):
@@ -231,7 +200,7 @@ def test_flavors_are_drawn_under_their_resource_where_a_group_names_or_uses_them
         ["5 a100 capacity 8", "6 h100 capacity 8", "0 l4 capacity 8", "0 t4 capacity 8"]
     )
     expect(row(page, "llm").locator(".flavor")).to_have_text(["5 a100", "4 h100 min 6 can lend 2"])
-    expect(row(page, "interns").locator(".flavor")).to_have_text(["2 h100 max 2"])
+    expect(row(page, "interns").locator(".flavor")).to_have_text(["2 h100 max 2 request 3"])
     page.locator("summary").click()
     expect(page.locator("dl")).to_contain_text("No h100 is free in its quota; a100, l4 and t4 are.")
     page.set_viewport_size({"width": 360, "height": 800})

@@ -1,10 +1,17 @@
+import io
 import time
 
 import pytest
+from rich.console import Console
 
-from quota.elastic import QuotaSpec
+from quota import ResourceList
+from quota.elastic import Options, QuotaSpec
+from quota.elastic.engine import Engine
+from server.cli.tree_table import tree_table
 from server.controllers.reclaim import DryRun
-from server.service.settings import ReclaimMode
+from server.rpc.convert import write_summary
+from server.service.settings import ReclaimMode, Settings
+from server.service.state import State
 from tests.support.inside import plans_of, state_of
 
 
@@ -51,6 +58,43 @@ async def test_borrowing_is_use_above_the_effective_min(site):
     assert await labels(site, show="borrows") == ["(cluster)", "research", "speech"]
 
 
+@pytest.mark.parametrize(
+    ("show", "resource", "shown"),
+    [
+        ("borrows", "cpu", ["vision"]),
+        ("over", "cpu", ["vision"]),
+        ("borrows", "memory", ["vision"]),
+        ("over", "memory", []),
+        ("lends", "cpu", ["speech"]),
+        ("lends", "memory", []),
+    ],
+)
+async def test_the_menu_asks_of_one_resource_and_a_group_over_its_runtime_borrows(
+    site, show, resource, shown
+):
+    rows = (await site.view(show=show, resource=resource))["tree"]["rows"]
+    assert [row["label"] for row in rows if row["depth"] == 2] == shown
+
+
+async def test_a_group_namespace_or_pod_that_the_search_names_in_full_comes_first(site):
+    site.manager.apply_quotas(
+        [QuotaSpec("a-lab"), QuotaSpec("c-lab", parent="research"), QuotaSpec("lab", parent="research")]
+    )
+    assert await labels(site, search="LAB") == ["(cluster)", "research", "lab", "c-lab", "a-lab"]
+    site.manager.apply_quotas([QuotaSpec("a-cameras")])
+    assert await labels(site, search="cameras") == ["(cluster)", "research", "vision", "a-cameras"]
+    site.add("api-2", "serving", bound=False, priority=9, cpu=1)
+    for search in ("api", "work/api"):
+        pods = (await site.view(search=search))["waiting"]["pods"]
+        assert [each["pod"] for each in pods] == ["work/api", "work/api-2"]
+
+
+async def test_the_link_to_a_pod_says_what_has_become_of_it(site):
+    waiting = (await site.view(pod="work/train"))["waiting"]
+    assert (waiting["pods"][-1]["headline"], waiting["more"]) == ("bound to node node.", 0)
+    assert (await site.view(pod="work/gone"))["waiting"]["missing"] == "work/gone"
+
+
 async def test_invalid_groups_and_named_trees_have_a_place(site):
     inner = state_of(site.state.engine)
     inner.put_quota(QuotaSpec("hen", parent="egg"))
@@ -76,8 +120,8 @@ async def test_five_thousand_groups_come_a_page_at_a_time(site):
 async def test_the_most_important_pods_are_listed_and_the_open_one_stays(site):
     for number in range(8):
         site.add(f"urgent-{number}", "vision", bound=False, priority=1 + number, cpu=1)
-    waiting = (await site.view(pods=2, explained="api"))["waiting"]
-    assert waiting["total"] == 9
+    waiting = (await site.view(pods=2, pod="work/api"))["waiting"]
+    assert (waiting["total"], waiting["more"]) == (9, 6)
     assert [(pod["pod"], bool(pod["lines"])) for pod in waiting["pods"]] == [
         ("work/urgent-7", False),
         ("work/urgent-6", False),
@@ -115,3 +159,21 @@ async def test_a_bad_query_is_refused_by_name(site, query):
     reply = await site.client.get(f"/page-data?{query}")
     assert reply.status == 400
     assert query.partition("=")[0] in await reply.text()
+
+
+@pytest.mark.parametrize(
+    ("scale_min", "gpus", "said"),
+    [(True, 13, "can lend 13"), (False, 13, "can lend 13"), (True, 0, ""), (False, 0, "")],
+)
+async def test_no_group_can_lend_more_than_there_is_on_the_page_or_in_status(
+    open_site, scale_min, gpus, said
+):
+    site = await open_site(State(Settings(), Engine(Options(scale_min=scale_min))))
+    site.manager.set_capacity(ResourceList(cpu=1, gpu=gpus))
+    site.manager.apply_quotas([QuotaSpec("team", min={"gpu": 16}, max={"gpu": 16})])
+    stated = f"16 (effective {gpus})" if scale_min else "16"
+    bar = (await site.view())["tree"]["rows"][1]["bars"]["gpu"]
+    assert (bar["limits"][0], bar["note"]["text"] if bar["note"] else "") == (["min", stated], said)
+    summaries = [write_summary(site.manager.get_quota(name)) for name in site.manager.quota_names()]
+    Console(file=(out := io.StringIO()), width=120).print(tree_table(summaries))
+    assert " ".join(out.getvalue().split()).endswith(f"team gpu {stated} 16 0 0 0 {said}".strip())
