@@ -61,12 +61,17 @@ from quota.elastic.specs.review import Rule, Violation, names_given_twice, repea
 from quota.elastic.specs.versions import INVALID_ANNOTATION, Version
 from quota.elastic.state.figures import FigureReader, Figures
 from quota.elastic.state.reservation import Kind as ReservationKind
+from quota.elastic.usage.ledger import DailyUsage, day_number
+from quota.elastic.usage.ledger import Recent as UsageRecent
+from quota.elastic.usage.ledger import Totals as UsageTotals
+from quota.elastic.usage.series import KEPT_DAYS
 from quota.elastic.view import StateView
 from quota.steps import Steps
 
 __all__ = [
     "BUILT_IN",
     "INVALID_ANNOTATION",
+    "KEPT_DAYS",
     "MOST_CLAIMS",
     "MOST_FLAVORS",
     "MOST_MEMBERS",
@@ -77,6 +82,7 @@ __all__ = [
     "Cause",
     "Change",
     "ChangeForecast",
+    "DailyUsage",
     "Declaration",
     "EditReview",
     "Engine",
@@ -105,11 +111,14 @@ __all__ = [
     "Start",
     "StateView",
     "UnknownGangError",
+    "UsageRecent",
+    "UsageTotals",
     "Version",
     "Veto",
     "Victim",
     "Violation",
     "allowed_evictions",
+    "day_number",
     "findings",
     "flavored",
     "future_gang",
@@ -154,6 +163,8 @@ class Engine(GroupQuotaManager):
         self.releases = Releases(self._state, self._queue, self._filter)
         self.edits = Edits(self._state, self.quota_objects)
         self.view = StateView(self._state, self.quota_objects)
+        self.usage = self._state.meter.ledger
+        self.restart_usage(now)
 
     def _make_queue(self) -> Queue:
         return Queue(self._state, runs_in_background=True)
@@ -182,6 +193,7 @@ class Engine(GroupQuotaManager):
     def advance(self, now: float) -> Steps[Elapsed]:
         """Do what is due: end turns, back-offs and nominations. Holds have their own calls."""
         self._state.now = now
+        yield from self.count_usage(now)
         self._state.drop_lost_pods()
         expired = self._reclaimer.expire()
         return Elapsed((yield from self._queue.advance()), expired)
@@ -211,6 +223,22 @@ class Engine(GroupQuotaManager):
                 self._reservations.drop(uid)
                 self.unreserve(uid)
             yield
+
+    # Usage
+
+    def count_usage(self, now: float) -> Steps[None]:
+        """The part of `advance` that a standby needs too. What has changed since the last call counts from then."""
+        return self._state.count_usage(now)
+
+    def restart_usage(self, now: float) -> None:
+        """Forget all usage, and count from now."""
+        self._state.meter.start(now)
+
+    def add_unseen_usage(self, since: float, until: float) -> Steps[None]:
+        """For a time in which nobody counted: what the pods that are still running have used in it."""
+        bound = [info for info in self._pods.infos.values() if info.pod.node_name]
+        starts = ((info.pod.created, info.group, info.charge.amounts) for info in bound)
+        return self._state.meter.add_unseen(since, until, starts)
 
     # The scheduler
 

@@ -29,6 +29,7 @@ from server.service.scheduling import Scheduling
 from server.service.settings import Settings
 from server.service.state import Cluster, State
 from server.service.stored import in_files
+from server.usage.keeper import UsageKeeper
 from server.web.app import web_app
 
 log = logging.getLogger(__name__)
@@ -86,10 +87,12 @@ async def serving(
 ) -> AsyncIterator[Listeners]:
     """Yields the addresses in use. On leaving, it fails its probes, lets calls in flight finish, and stops."""
     server = grpc_server()
-    services = Services(refusing_unreadable(server), state)
+    services, usage = Services(refusing_unreadable(server), state), UsageKeeper(state)
     await services.report_health()
     jobs = [
         *controllers(state),
+        usage.count(),
+        usage.keep(),
         services.keep_health_current(),
         _announce(state),
         *([tls.follow()] if tls else ()),
@@ -117,6 +120,7 @@ async def serving(
         finally:
             state.draining = True
             await services.report_health()
+            await usage.write_last()
 
 
 async def _announce(state: State) -> None:

@@ -21,6 +21,7 @@ from server.cli import (
     simulate,
     status,
     ungate,
+    usage,
     what_if,
 )
 from server.cli.outcome import FAILED, REFUSED, CommandError
@@ -32,6 +33,7 @@ for command in (
     serve.serve,
     extender.extender,
     status.status,
+    usage.usage,
     explain.explain,
     check.check,
     what_if.what_if,

@@ -122,6 +122,14 @@ def serve(
     write_status: Annotated[
         bool, _cluster("--write-status/--no-write-status", "Write use and runtime to the quota objects.")
     ] = True,
+    usage_store: Annotated[
+        str | None,
+        _cluster(
+            "--usage-store",
+            "Keep daily totals of usage in the ConfigMaps NAME-00 to NAME-63.",
+            metavar="NAMESPACE/NAME",
+        ),
+    ] = None,
     resource_quotas: Annotated[
         bool, _cluster("--resource-quotas/--no-resource-quotas", "Watch ResourceQuotas and what they count.")
     ] = True,
@@ -233,6 +241,8 @@ def serve(
         raise CommandError("--gate-namespaces and --elect need --gates")
     if webhook_listen and not in_cluster:
         raise CommandError("--webhook-listen needs --kubeconfig or --in-cluster")
+    if usage_store is not None and not in_cluster:
+        raise CommandError("--usage-store needs --kubeconfig or --in-cluster")
     if gang_kinds and not (in_cluster or queue):
         raise CommandError("--gang-kinds needs --queue, --kubeconfig or --in-cluster")
     if tls_dir and insecure:
@@ -276,6 +286,7 @@ def serve(
         orphan_grace=orphan_grace,
         bind_timeout=bind_timeout,
         write_status=write_status,
+        usage_store=None if usage_store is None else _usage_store(usage_store),
         resource_quotas=resource_quotas,
         count_secrets=count_secrets,
         shadow=shadow,
@@ -320,6 +331,13 @@ def _own_lease(key: str | None) -> LeaseSettings | None:
         return None
     identity = f"{socket.gethostname()}_{uuid.uuid4()}"
     return LeaseSettings(*_object("--elect", key, "fairweir/fairweir"), identity, is_own=True)
+
+
+def _usage_store(key: str) -> tuple[str, str]:
+    namespace, name = _object("--usage-store", key, "fairweir/fairweir-usage")
+    if not _DNS_NAME.fullmatch(f"{name}-00"):
+        raise CommandError(f"--usage-store: {name}-00 cannot be the name of a ConfigMap")
+    return namespace, name
 
 
 def _webhooks(

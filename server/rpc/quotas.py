@@ -11,9 +11,11 @@ from server.rpc.convert import read_pod, read_resources, read_spec, read_text, w
 from server.rpc.errors import rpc
 from server.rpc.flavors import read_flavors, write_flavor
 from server.rpc.generated import quota_pb2 as pb
+from server.rpc.generated import usage_pb2
 from server.rpc.insight import InsightCalls
 from server.rpc.paging import page
 from server.rpc.selectors import read_labels
+from server.rpc.usage import list_group_usage
 from server.service.slices import run_sliced, sliced
 
 DEFAULT_PAGE = 500
@@ -51,6 +53,12 @@ class QuotaServicer(InsightCalls):
     async def ListFlavors(self, _request: pb.ListFlavorsRequest) -> pb.ListFlavorsResponse:
         self._state.require_ready()
         return pb.ListFlavorsResponse(flavors=map(write_flavor, self._state.engine.list_flavors()))
+
+    @rpc
+    async def ListGroupUsage(
+        self, request: usage_pb2.ListGroupUsageRequest
+    ) -> usage_pb2.ListGroupUsageResponse:
+        return await list_group_usage(self._state, request)
 
     @rpc
     async def SetFlavors(self, request: pb.SetFlavorsRequest) -> pb.SetFlavorsResponse:

@@ -64,7 +64,7 @@ class Journal:
         self.preemptions: Counter[str] = Counter()
         """The scheduler's: `allowed`, or the commonest reason for which all its nodes were vetoed."""
         self.failed_writes: Counter[str] = Counter()
-        """By what was being written: `wake`, `release`, `reason`, `status`, `event`, `binding` or `job_tracking`."""
+        """By what was being written: `wake`, `status`, `usage` and so on."""
         self.webhook_calls: Counter[tuple[str, str]] = Counter()
         """By hook and outcome."""
         self.certificate_expires: float | None = None

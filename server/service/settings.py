@@ -59,6 +59,8 @@ class Settings:
     orphan_grace: float = 300.0
     bind_timeout: float = 4.0
     write_status: bool = True
+    usage_store: tuple[str, str] | None = None
+    """A namespace, and what the ConfigMaps' names start with."""
     resource_quotas: bool = True
     count_secrets: bool = False
     shadow: bool = False

@@ -61,6 +61,10 @@ class State:
         """What is still to be done at the start, once the cache has its objects."""
         self.devices_loading: str | None = None
         """The same for devices, which are waited for only if a quota names one."""
+        self.usage_loading: str | None = None
+        """The same for usage, which is loaded last."""
+        self.usage_problems: list[str] = []
+        """What is wrong with the store of usage."""
         self.webhook_loading: str | None = None
         """Why the webhooks cannot be called yet. It fails the readiness probe, and stops nothing else."""
         self._standby: str | None = None
@@ -93,7 +97,7 @@ class State:
         return (
             self.devices_loading
             if self.devices_loading and not reason and self.devices.named.resources()
-            else reason
+            else reason or self.usage_loading
         )
 
     def inactive(self) -> str | None:

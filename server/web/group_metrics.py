@@ -6,7 +6,7 @@ prometheus-client makes several objects for each sample and cannot pause, and th
 from __future__ import annotations
 
 from quota.elastic import ROOT
-from quota.elastic.engine import GangPhase, GroupView, StateView
+from quota.elastic.engine import Engine, GangPhase, GroupView, StateView
 from quota.resources import counts_millis
 from quota.steps import Steps
 from server.service.waiting_counts import count_by_group
@@ -90,6 +90,22 @@ def group_metrics(view: StateView) -> Steps[list[list[str]]]:
     add("invalid_groups", "", invalid)
     add("evictions_paused", "", int(bool(view.evictions_paused_by)))
     return list(lines.values())
+
+
+def usage_metric(engine: Engine) -> Steps[list[str]]:
+    """A resource that a group counts has its series before its first use, which `increase` could otherwise not see."""
+    name, view = "fairweir_group_usage_seconds_total", engine.view
+    text = "The integral of the group's use since this replica started, within its effective min or above it."
+    lines = [f"# HELP {name} {text}\n# TYPE {name} counter\n"]
+    for each in list(view.groups):
+        yield
+        if group := view.groups.get(each):
+            counted = dict.fromkeys(group.max, (0.0, 0.0)) | engine.usage.counted(each)
+            for resource, (owned, borrowed) in counted.items():
+                if owned or borrowed or view.plain(resource) == resource:
+                    start = f"{name}{{group={_quoted(each)},resource={_quoted(resource)},kind="
+                    lines.append(f'{start}"owned"}} {owned}\n{start}"borrowed"}} {borrowed}\n')
+    return lines
 
 
 def _role(group: GroupView) -> str:

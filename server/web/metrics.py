@@ -19,7 +19,7 @@ from server.service.journal import LATENCY_BOUNDS, Journal, Latency
 from server.service.logs import dropped_lines
 from server.service.slices import run_sliced, sliced
 from server.service.state import State
-from server.web.group_metrics import group_metrics
+from server.web.group_metrics import group_metrics, usage_metric
 from server.webhook.wire import OUTCOMES
 
 LabelsT = TypeVar("LabelsT", bound=tuple[str, ...])
@@ -27,7 +27,7 @@ LabelsT = TypeVar("LabelsT", bound=tuple[str, ...])
 # Each series starts at zero, since `increase` cannot see the step that makes one appear.
 _CALLS = ("pre_filter", "reserve")
 _OUTCOMES = ("evicted", "dry_run", "failed")
-_WRITES = ("wake", "status", "event", "binding", "job_tracking")
+_WRITES = ("wake", "status", "event", "binding", "job_tracking", "usage")
 
 
 class Metrics(Collector):
@@ -42,6 +42,7 @@ class Metrics(Collector):
         state = self._state
         own = generate_latest(self._registry)
         families = [] if state.unready() else await run_sliced(group_metrics(state.engine.view))
+        families += [await run_sliced(usage_metric(state.engine))] if families else []
         pieces = chain.from_iterable(map(in_slices, families))
         return sliced(chain([own], ("".join(lines).encode(errors="backslashreplace") for lines in pieces)))
 

@@ -80,7 +80,7 @@ def test_the_defaults_are_those_of_the_command_line():
 
 
 def test_every_flag_is_a_value_or_is_decided_by_the_chart():
-    decided = {"in_cluster", "scheduler_name", "lease", "shadow", "queue"}
+    decided = {"in_cluster", "scheduler_name", "lease", "shadow", "queue", "usage_store"}
     decided |= {"gates", "gate_namespaces", "elect", "webhook_secret", "webhook_host", "webhook_config"}
     listeners = {"listen", "extender_listen", "http_listen", "metrics_listen", "webhook_listen"}
     unsuited = {"files", "kubeconfig", "lease_identity", "tls_dir", "insecure"}

@@ -77,4 +77,11 @@ def _rules(flags, bind, counted) -> list[dict]:
         own = [rule for rule in release.sidecar_rules("Role") if rule["resources"] == ["leases"]]
         name = flags["--elect"].partition("/")[2]
         rules += [rule | {"resourceNames": [name]} if "resourceNames" in rule else rule for rule in own]
+    if store := flags.get("--usage-store"):
+        (role,) = (each for each in release.all("Role") if each["metadata"]["name"].endswith(".usage"))
+        for rule in role["rules"]:
+            names = [
+                name.replace("fairweir-usage", store.partition("/")[2]) for name in rule["resourceNames"]
+            ]
+            rules.append(rule | {"resourceNames": names})
     return rules

@@ -20,6 +20,8 @@ gates:
   keepScheduler: auto
 # Refuse quota edits that add a violation, with a webhook. In gate mode it is always on.
 reviewQuotas: false
+# Keep 64 days of each group's usage in ConfigMaps in the release's namespace. Without them a restart forgets it.
+keepUsage: true
 
 # Pods ask for this scheduler in spec.schedulerName. Give each release its own.
 schedulerName: fairweir

@@ -4,6 +4,7 @@ import grpc
 
 from server.rpc.generated import insight_pb2 as fairweir_dot_v1_dot_insight__pb2
 from server.rpc.generated import quota_pb2 as fairweir_dot_v1_dot_quota__pb2
+from server.rpc.generated import usage_pb2 as fairweir_dot_v1_dot_usage__pb2
 
 
 class QuotaServiceStub:
@@ -30,6 +31,11 @@ class QuotaServiceStub:
                 '/fairweir.v1.QuotaService/ListFlavors',
                 request_serializer=fairweir_dot_v1_dot_quota__pb2.ListFlavorsRequest.SerializeToString,
                 response_deserializer=fairweir_dot_v1_dot_quota__pb2.ListFlavorsResponse.FromString,
+                _registered_method=True)
+        self.ListGroupUsage = channel.unary_unary(
+                '/fairweir.v1.QuotaService/ListGroupUsage',
+                request_serializer=fairweir_dot_v1_dot_usage__pb2.ListGroupUsageRequest.SerializeToString,
+                response_deserializer=fairweir_dot_v1_dot_usage__pb2.ListGroupUsageResponse.FromString,
                 _registered_method=True)
         self.Explain = channel.unary_unary(
                 '/fairweir.v1.QuotaService/Explain',
@@ -103,6 +109,13 @@ class QuotaServiceServicer:
 
     def ListFlavors(self, request, context):
         """The flavors that are in force, in the order in which they are tried.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListGroupUsage(self, request, context):
+        """The resource-hours that groups have used, owned and borrowed. Deleted groups are among them.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -198,6 +211,11 @@ def add_QuotaServiceServicer_to_server(servicer, server):
                     servicer.ListFlavors,
                     request_deserializer=fairweir_dot_v1_dot_quota__pb2.ListFlavorsRequest.FromString,
                     response_serializer=fairweir_dot_v1_dot_quota__pb2.ListFlavorsResponse.SerializeToString,
+            ),
+            'ListGroupUsage': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListGroupUsage,
+                    request_deserializer=fairweir_dot_v1_dot_usage__pb2.ListGroupUsageRequest.FromString,
+                    response_serializer=fairweir_dot_v1_dot_usage__pb2.ListGroupUsageResponse.SerializeToString,
             ),
             'Explain': grpc.unary_unary_rpc_method_handler(
                     servicer.Explain,
@@ -332,6 +350,33 @@ class QuotaService:
             '/fairweir.v1.QuotaService/ListFlavors',
             fairweir_dot_v1_dot_quota__pb2.ListFlavorsRequest.SerializeToString,
             fairweir_dot_v1_dot_quota__pb2.ListFlavorsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListGroupUsage(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fairweir.v1.QuotaService/ListGroupUsage',
+            fairweir_dot_v1_dot_usage__pb2.ListGroupUsageRequest.SerializeToString,
+            fairweir_dot_v1_dot_usage__pb2.ListGroupUsageResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -6,6 +6,7 @@ Reading and editing the tree of groups. See scheduler.proto for resource lists a
 from collections import abc as _abc
 from server.rpc.generated import insight_pb2 as _insight_pb2
 from server.rpc.generated import quota_pb2 as _quota_pb2
+from server.rpc.generated import usage_pb2 as _usage_pb2
 from grpc import aio as _aio
 import abc as _abc_1
 import grpc as _grpc
@@ -40,6 +41,8 @@ class QuotaServiceStub:
     """All groups by name, the built-in ones too. Each is read at its own moment."""
     ListFlavors: _grpc.UnaryUnaryMultiCallable[_quota_pb2.ListFlavorsRequest, _quota_pb2.ListFlavorsResponse]
     """The flavors that are in force, in the order in which they are tried."""
+    ListGroupUsage: _grpc.UnaryUnaryMultiCallable[_usage_pb2.ListGroupUsageRequest, _usage_pb2.ListGroupUsageResponse]
+    """The resource-hours that groups have used, owned and borrowed. Deleted groups are among them."""
     Explain: _grpc.UnaryUnaryMultiCallable[_insight_pb2.ExplainRequest, _insight_pb2.ExplainResponse]
     """Why a pod waits, and what would let it run. It changes nothing."""
     WhatIf: _grpc.UnaryUnaryMultiCallable[_insight_pb2.WhatIfRequest, _insight_pb2.WhatIfResponse]
@@ -76,6 +79,8 @@ class QuotaServiceAsyncStub(QuotaServiceStub):
     """All groups by name, the built-in ones too. Each is read at its own moment."""
     ListFlavors: _aio.UnaryUnaryMultiCallable[_quota_pb2.ListFlavorsRequest, _quota_pb2.ListFlavorsResponse]  # type: ignore[assignment]
     """The flavors that are in force, in the order in which they are tried."""
+    ListGroupUsage: _aio.UnaryUnaryMultiCallable[_usage_pb2.ListGroupUsageRequest, _usage_pb2.ListGroupUsageResponse]  # type: ignore[assignment]
+    """The resource-hours that groups have used, owned and borrowed. Deleted groups are among them."""
     Explain: _aio.UnaryUnaryMultiCallable[_insight_pb2.ExplainRequest, _insight_pb2.ExplainResponse]  # type: ignore[assignment]
     """Why a pod waits, and what would let it run. It changes nothing."""
     WhatIf: _aio.UnaryUnaryMultiCallable[_insight_pb2.WhatIfRequest, _insight_pb2.WhatIfResponse]  # type: ignore[assignment]
@@ -127,6 +132,14 @@ class QuotaServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_quota_pb2.ListFlavorsResponse, _abc.Awaitable[_quota_pb2.ListFlavorsResponse]]:
         """The flavors that are in force, in the order in which they are tried."""
+
+    @_abc_1.abstractmethod
+    def ListGroupUsage(
+        self,
+        request: _usage_pb2.ListGroupUsageRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_usage_pb2.ListGroupUsageResponse, _abc.Awaitable[_usage_pb2.ListGroupUsageResponse]]:
+        """The resource-hours that groups have used, owned and borrowed. Deleted groups are among them."""
 
     @_abc_1.abstractmethod
     def Explain(

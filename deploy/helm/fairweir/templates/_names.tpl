@@ -46,6 +46,11 @@ labels:
 {{ include "fairweir.name" . }}-gates
 {{- end }}
 
+{{/* What the names of the ConfigMaps with usage start with; empty if none is kept. Older values have no keepUsage. */}}
+{{- define "fairweir.usageName" -}}
+{{ if ne (toString .Values.keepUsage) "false" }}{{ include "fairweir.name" . }}-usage{{ end }}
+{{- end }}
+
 {{/* YAML reads a bare on or off as a boolean. */}}
 {{- define "fairweir.reclaim" -}}
 {{- $mode := .Values.serve.reclaim -}}

@@ -115,6 +115,9 @@ args:
   - --webhook-host={{ include "fairweir.webhookName" . }}.{{ .Release.Namespace }}.svc
   - --webhook-config={{ include "fairweir.clusterName" . }}
   {{- end }}
+  {{- with include "fairweir.usageName" . }}
+  - --usage-store={{ $.Release.Namespace }}/{{ . }}
+  {{- end }}
   {{- if .Values.shadow }}
   - --shadow
   {{- end }}

@@ -1,0 +1,1 @@
+"""Use over time, and the rules that rest on it."""

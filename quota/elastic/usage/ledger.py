@@ -1,0 +1,157 @@
+"""Every group's usage, by name. It outlives a group, so one that is deleted and made again has its past back."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from datetime import date, timedelta
+from typing import NamedTuple
+
+from quota.elastic.usage.series import DAY, KEPT_DAYS, Series, day_of, decayed
+from quota.resources import counts_millis
+from quota.steps import Steps, in_slices
+
+_EPOCH = date(1970, 1, 1)
+_GROUPS_IN_A_STEP = 64
+
+Totals = Mapping[str, Mapping[str, tuple[float, float]]]
+"""Of one day, by group and resource: owned and borrowed, in the engine's amounts times seconds."""
+Recent = Mapping[str, Mapping[str, float]]
+"""By group and resource: `Series.recent`."""
+
+
+class DailyUsage(NamedTuple):
+    """In cores, bytes or units, times hours."""
+
+    day: date
+    resource: str
+    owned: float
+    borrowed: float
+
+
+def date_of(day: int) -> date:
+    return _EPOCH + timedelta(day)
+
+
+def day_number(day: date) -> int:
+    return (day - _EPOCH).days
+
+
+class Ledger:
+    """A group's figures take in its descendants, and those of `gpu` take in `gpu@h100`."""
+
+    def __init__(self, now: float, half_life: float | None) -> None:
+        self.now, self.half_life = now, half_life
+        self.by_group: dict[str, dict[str, Series]] = {}
+
+    @property
+    def today(self) -> date:
+        return date_of(day_of(self.now))
+
+    @property
+    def first_day(self) -> date:
+        """The earliest that is kept."""
+        return self.today - timedelta(KEPT_DAYS - 1)
+
+    def groups(self) -> list[str]:
+        """Those with any usage, be they deleted or not."""
+        return sorted(self.by_group)
+
+    def daily(self, group: str, since: date | None = None, until: date | None = None) -> list[DailyUsage]:
+        """By resource and then by day, with both ends included, and without the days of no use."""
+        first = day_number(max(since or date.min, self.first_day))
+        last = day_number(min(until or date.max, self.today))
+        rows = []
+        for resource, series in sorted(self._settled(group)):
+            hour = 3600 * _unit(resource)
+            for day in range(first, last + 1):
+                owned, borrowed = series.on(day)
+                if owned or borrowed:
+                    rows.append(DailyUsage(date_of(day), resource, owned / hour, borrowed / hour))
+        return rows
+
+    def counted(self, group: str) -> dict[str, tuple[float, float]]:
+        """By resource: what this process has seen, owned and borrowed, in cores, bytes or units times seconds."""
+        return {
+            resource: (series.counted[0] / _unit(resource), series.counted[1] / _unit(resource))
+            for resource, series in self._settled(group)
+        }
+
+    def find(self, group: str, resource: str) -> Series | None:
+        """It is up to date."""
+        if series := self.by_group.get(group, {}).get(resource):
+            series.settle(self.now, self.half_life)
+        return series
+
+    def open(self, group: str, resource: str) -> Series:
+        return self.find(group, resource) or self.by_group.setdefault(group, {}).setdefault(
+            resource, Series(self.now)
+        )
+
+    def totals_on(self, day: int) -> Steps[Totals]:
+        totals: dict[str, dict[str, tuple[float, float]]] = {}
+        for names in in_slices(self.groups(), _GROUPS_IN_A_STEP):
+            for name in names:
+                if used := {key: pair for key, each in self._settled(name) if any(pair := each.on(day))}:
+                    totals[name] = used
+            yield
+        return totals
+
+    def recent(self) -> Steps[Recent]:
+        recent: dict[str, dict[str, float]] = {}
+        for names in in_slices(self.groups() if self.half_life else [], _GROUPS_IN_A_STEP):
+            for name in names:
+                if borrowed := {key: each.recent for key, each in self._settled(name) if each.recent}:
+                    recent[name] = borrowed
+            yield
+        return recent
+
+    def merge(self, day: int, totals: Totals, is_earlier: bool) -> Steps[None]:
+        """Take in another process's totals. They are added if it `is_earlier`: it stopped before this one began.
+
+        Otherwise both have watched the same pods, and whichever has more has missed less. So merging twice is harmless.
+        """
+        for names in in_slices(list(totals), _GROUPS_IN_A_STEP):
+            for name in names:
+                for resource, (owned, borrowed) in totals[name].items():
+                    series = self.open(name, resource)
+                    mine = (0.0, 0.0) if is_earlier else series.on(day)
+                    if owned + borrowed > sum(mine):
+                        series.add(day, owned - mine[0], borrowed - mine[1])
+            yield
+
+    def merge_recent(self, recent: Recent, at: float, is_earlier: bool) -> Steps[None]:
+        """The same for `recent`, as it was at that time."""
+        if not (half_life := self.half_life):
+            return
+        for names in in_slices(list(recent), _GROUPS_IN_A_STEP):
+            for name in names:
+                for resource, amount in recent[name].items():
+                    series, left = self.open(name, resource), decayed(amount, self.now - at, half_life)
+                    series.recent = series.recent + left if is_earlier else max(series.recent, left)
+            yield
+
+    def estimate_recent(self, day: int, totals: Totals, at: float) -> Steps[None]:
+        """For an earlier process that had another half-life, or none: as if it had all been borrowed at midday."""
+        borrowed = {name: {key: pair[1] for key, pair in used.items()} for name, used in totals.items()}
+        return self.merge_recent(borrowed, (day * DAY + min(at, (day + 1) * DAY)) / 2, is_earlier=True)
+
+    def forget_old(self) -> Steps[None]:
+        first = day_of(self.now) - KEPT_DAYS + 1
+        for names in in_slices(list(self.by_group), _GROUPS_IN_A_STEP):
+            for name in names:
+                for resource, series in list(self._settled(name)):
+                    series.forget_before(first)
+                    if not (series.days or series.owned or series.borrowed):
+                        del self.by_group[name][resource]
+                if not self.by_group.get(name):
+                    self.by_group.pop(name, None)
+            yield
+
+    def _settled(self, group: str) -> Iterator[tuple[str, Series]]:
+        for resource, series in self.by_group.get(group, {}).items():
+            series.settle(self.now, self.half_life)
+            yield resource, series
+
+
+def _unit(resource: str) -> int:
+    return 1000 if counts_millis(resource) else 1

@@ -1,0 +1,16 @@
+"""Names in a CSV file that people open in a spreadsheet."""
+
+from __future__ import annotations
+
+import re
+
+_MONTH = (
+    "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sept?|oct(ober)?"
+    "|nov|dec|(sept|nov|dec)ember"
+)
+_NOT_TEXT = re.compile(rf"[^a-z].*|true|false|({_MONTH})[-./, ]*\d[-./, \d]*", re.IGNORECASE | re.DOTALL)
+
+
+def as_text(name: str) -> str:
+    """With an apostrophe before what would be taken for a formula, a number or a date: `=1+1`, `0012` or `mar-1`."""
+    return f"'{name}" if _NOT_TEXT.fullmatch(name) else name

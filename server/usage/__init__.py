@@ -1,0 +1,1 @@
+"""Keeps the engine's daily totals of usage in the cluster."""

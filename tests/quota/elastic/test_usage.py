@@ -1,0 +1,144 @@
+"""Usage is the integral of use, by day, split at the effective min."""
+
+import random
+from collections import Counter
+from datetime import date
+
+import pytest
+
+from quota import ResourceList
+from quota.elastic import DEFAULT, Flavor, Options, QuotaPod, QuotaSpec
+from quota.elastic.engine import Engine, NodeInfo
+from quota.steps import finish
+
+GPU, HOUR, DAY = "nvidia.com/gpu", 3600, 86400
+MARCH = 1772323200
+"""Midnight before 1 March 2026."""
+
+
+def engine_with(*specs, gpus=16, **options):
+    engine = Engine(Options(**options), now=MARCH)
+    engine.set_capacity(ResourceList({GPU: gpus, "cpu": 100}))
+    engine.apply_quotas(specs)
+    return engine
+
+
+def team(name, least=0, **more):
+    return QuotaSpec(name, min={GPU: least}, max={GPU: 16}, **more)
+
+
+def run(engine, uid, group, gpus=1, node="node", created=0.0, **more):
+    requests = ResourceList({GPU: gpus, **more})
+    engine.apply_pod(QuotaPod(uid, quota=group, requests=requests, node_name=node, created=created))
+
+
+def until(engine, hours):
+    finish(engine.advance(MARCH + hours * HOUR))
+
+
+def hours(engine, group, resource=GPU):
+    rows = [each for each in engine.usage.daily(group) if each.resource == resource]
+    return pytest.approx((sum(each.owned for each in rows), sum(each.borrowed for each in rows)))
+
+
+def test_use_is_owned_up_to_the_min_and_each_day_has_its_part():
+    engine = engine_with(team("a", 4))
+    until(engine, 22)
+    run(engine, "train", "a", 6)
+    run(engine, "waits", "a", 16, node="")
+    until(engine, 25)
+    engine.delete_pod("train")
+    until(engine, 100)
+    assert engine.usage.daily("a") == [(date(2026, 3, 1), GPU, 8, 4), (date(2026, 3, 2), GPU, 4, 2)]
+    assert engine.usage.daily("a", since=date(2026, 3, 2)) == [(date(2026, 3, 2), GPU, 4, 2)]
+    assert engine.usage.counted("a") == {GPU: (12 * HOUR, 6 * HOUR)}
+
+
+def test_it_equals_a_sum_over_the_pods_lifetimes():
+    chance, names = random.Random(1), ["a", "b", DEFAULT]
+    engine = engine_with(team("p", 6, is_parent=True), team("a", 4, parent="p"), team("b", 2, parent="p"))
+    now, running, expected = 0.0, {}, Counter()
+    for number in range(1500):
+        step = chance.choice([0, 0.001, 1, 400]) / HOUR
+        for group, gpus in running.values():
+            expected[group] += gpus * step
+        until(engine, now := now + step)
+        uid = chance.choice([*running, str(number), str(number)])
+        if uid in running and chance.random() < 0.7:
+            engine.delete_pod(uid)
+            del running[uid]
+        else:
+            running[uid] = chance.choice(names), chance.randint(1, 4)
+            run(engine, uid, *running[uid])
+    expected["p"] = expected["a"] + expected["b"]
+    for group, total in expected.items():
+        assert sum(each.owned + each.borrowed for each in engine.usage.daily(group)) == pytest.approx(total)
+
+
+def test_a_held_pod_counts_until_its_hold_ends():
+    engine = engine_with(team("a", 4))
+    engine.reserve(QuotaPod("held", quota="a", requests=ResourceList({GPU: 2})))
+    until(engine, 1)
+    engine.unreserve("held")
+    until(engine, 2)
+    assert hours(engine, "a") == (2, 0)
+
+
+def test_the_split_follows_the_effective_min_of_a_group_whose_pods_do_not_change():
+    engine = engine_with(team("a", 8), team("b", 8))
+    run(engine, "train", "a", 8)
+    until(engine, 1)
+    engine.set_capacity(ResourceList({GPU: 8}))
+    until(engine, 2)
+    assert hours(engine, "a") == (8 + 4, 4)
+    engine.apply_quota(team("b", 0))
+    until(engine, 3)
+    assert hours(engine, "a") == (8 + 4 + 8, 4)
+
+
+def test_a_parent_has_its_childrens_use_of_what_no_group_counts_but_not_of_made_up_names():
+    engine = engine_with(team("p", is_parent=True), team("q", is_parent=True), team("a", parent="p"))
+    run(engine, "train", "a", cpu="1500m", made_up=1)
+    until(engine, 2)
+    engine.apply_quota(team("a", parent="q"))
+    until(engine, 3)
+    assert [hours(engine, name, "cpu") for name in "apq"] == [(0, 4.5), (0, 3), (0, 1.5)]
+    assert [hours(engine, name) for name in "apq"] == [(0, 3), (0, 2), (0, 1)]
+    assert engine.usage.counted("a").keys() == {GPU, "cpu"}
+
+
+def test_the_flavors_add_up_to_the_plain_resource():
+    engine = Engine(now=MARCH)
+    engine.set_flavors([Flavor(name, node_labels={"model": name}) for name in ("a100", "h100")])
+    for name in ("a100", "h100"):
+        engine.put_node(name, NodeInfo(name, ResourceList({GPU: 8}), labels={"model": name}))
+    engine.apply_quota(QuotaSpec("a", min={GPU: 8, f"{GPU}@h100": 2}, max={GPU: 16}))
+    run(engine, "new", "a", 6, node="h100")
+    run(engine, "old", "a", 8, node="a100")
+    until(engine, 1)
+    assert [hours(engine, "a", GPU + each) for each in ("", "@h100", "@a100")] == [(8, 6), (4, 2), (4, 4)]
+
+
+def test_a_deleted_group_keeps_its_days_until_they_are_64_days_old():
+    engine = engine_with(team("a"), team("b"))
+    run(engine, "short", "a")
+    run(engine, "long", "b")
+    until(engine, 1)
+    engine.delete_quota("a")
+    until(engine, 63 * 24 + 1)
+    assert (hours(engine, "a"), hours(engine, DEFAULT)) == ((0, 1), (0, 63 * 24))
+    until(engine, 64 * 24 + 1)
+    assert engine.usage.groups() == ["b", DEFAULT]
+    until(engine, 5000 * 24 + 1)
+    assert hours(engine, "b") == (0, 63 * 24 + 1)
+    assert len(engine.usage.by_group["b"][GPU].days) == 64
+
+
+def test_a_time_that_nobody_saw_is_counted_for_the_pods_that_still_run():
+    engine = engine_with(team("p", 4, is_parent=True), team("a", 4, parent="p"))
+    run(engine, "old", "a", 3, created=MARCH - 9 * HOUR)
+    run(engine, "new", "a", 2, created=MARCH - HOUR)
+    run(engine, "waits", "a", 16, node="", created=MARCH - 9 * HOUR)
+    finish(engine.add_unseen_usage(MARCH - 2 * HOUR, MARCH))
+    assert engine.usage.daily("a") == engine.usage.daily("p") == [(date(2026, 2, 28), GPU, 3 + 4, 1)]
+    assert engine.usage.counted("a") == {GPU: (0, 0)}
