@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
 # Checks the chart on a new cluster of one node that has both of fairweir's images. kind-test.sh and node-test.sh run it.
-# Arguments choose among extender, gates and upgrade; the default is all. With --validate first, it only reads them.
+# Arguments choose among $CHECKS; the default is all. With --validate first, it only reads them.
 # OLD_SOURCE is a directory with the old commit's files. ON_NODE is a command that runs its arguments on the node.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 source deploy/test/common.sh
 
+CHECKS=(extender gates upgrade-extender upgrade-gates)
 CHART=deploy/helm/fairweir
 # What fairweir says of a pod that does not fit.
 WHY='its max'
@@ -14,11 +15,15 @@ ours() { kubectl --namespace fairweir "$@"; }
 team() { kubectl --namespace smoke-test "$@"; }
 release() { helm "$1" fairweir "${@:2}" --namespace fairweir --wait --timeout 5m >/dev/null; }
 
+enforced_namespace() {
+  kubectl create namespace "$1" >/dev/null
+  kubectl label namespace "$1" fairweir.io/enforce=true >/dev/null
+}
+
 install_chart() { # CHART TAG FLAG...
-  release install "$1" --create-namespace --set "image.repository=$IMAGE,image.tag=$2,image.pullPolicy=Never" \
+  release install "$1" --create-namespace --set-string "image.repository=$IMAGE,image.tag=$2,image.pullPolicy=Never" \
     --set resources.requests.cpu=50m,scheduler.resources.requests.cpu=50m "${@:3}"
-  kubectl create namespace smoke-test >/dev/null
-  kubectl label namespace smoke-test fairweir.io/enforce=true >/dev/null
+  enforced_namespace smoke-test
 }
 
 # In gate mode a workload names no scheduler.
@@ -135,14 +140,22 @@ check_undisturbed() {
 
 # Helm leaves the CRDs, and the Leases are not its own.
 nothing_left() {
-  local left
-  left=$(kubectl get --all-namespaces --output name \
-    pods,jobs,services,serviceaccounts,clusterroles,clusterrolebindings,flowschemas,mutatingwebhookconfigurations,validatingwebhookconfigurations,validatingadmissionpolicies,validatingadmissionpolicybindings) || return
+  local left kinds=(pods deployments jobs services secrets configmaps poddisruptionbudgets serviceaccounts flowschemas
+    {,cluster}role{s,bindings} {mutating,validating}webhookconfigurations validatingadmissionpolic{ies,ybindings})
+  left=$(kubectl get --all-namespaces --output name "$(IFS=, && echo "${kinds[*]}")") || return
   ! grep fairweir <<<"$left"
+}
+
+check_logs() {
+  local logs
+  logs=$(ours logs --selector app.kubernetes.io/instance=fairweir --container fairweir --tail -1)
+  [[ $logs ]] || die "fairweir's log is empty"
+  ! grep -A 30 Traceback <<<"$logs" || die "fairweir logged an exception"
 }
 
 check_uninstall() { # MODE
   local waiting
+  check_logs
   say "$1: uninstalling leaves running pods alone"
   waiting=$(waiting_pod)
   remember_running
@@ -167,50 +180,96 @@ check_mode() { # MODE LEASE FLAG...
   say "$1: the webhook refuses a min over the max"
   wait_until refuses_min_over_max
   check_failover "$1" "$2"
-  check_uninstall "$1"
 }
 
-check_extender() { check_mode extender fairweir --set reviewQuotas=true; }
-check_gates() { check_mode gates fairweir-gates; }
-
-upgrade_with() {
-  release upgrade $CHART --reuse-values --set "$1"
-  wait_until all_replicas_ready
+check_extender() {
+  check_mode extender fairweir --set reviewQuotas=true
+  check_uninstall extender
 }
 
-check_upgrade() {
-  say "upgrade: install commit $OLD_COMMIT"
+burst() { kubectl --namespace burst "$@"; }
+
+# This many pods run and have no message, this many wait and say why, and there is no other.
+burst_is() {
+  local shown
+  shown=$(burst get pods --no-headers --output custom-columns=PHASE:.status.phase,MESSAGE:.status.message) || return
+  sort <<<"$shown" | uniq --count
+  [[ $(grep -cx 'Running *<none>' <<<"$shown") == "$1" && $(grep -c "^Pending.*$WHY" <<<"$shown") == "$2" ]] &&
+    (($(wc -l <<<"$shown") == $1 + $2))
+}
+
+# A kubelet that has once seen a pod's status.message may keep it for good. That is a race, so it takes many pods to see.
+check_gates() {
+  check_mode gates fairweir-gates
+  say "gates: of 32 pods that wait, 16 start at once and no longer say that they wait"
+  enforced_namespace burst
+  smoke_test_for gates | sed 's/smoke-test/burst/; s/replicas: 3/replicas: 32/; s/100m/2m/; s/200m/1m/' | burst apply --filename - >/dev/null
+  wait_until burst_is 0 32
+  burst patch elasticquota burst --type merge --patch '{"spec": {"max": {"cpu": "32m"}}}' >/dev/null
+  wait_until burst_is 16 16
+  check_uninstall gates
+  wait_until burst_is 32 0
+  kubectl delete namespace burst --timeout 3m >/dev/null
+}
+
+install_old() { # CHECK
+  say "$1: install commit $OLD_COMMIT"
   install_chart "$OLD_SOURCE/$CHART" $OLD_COMMIT
   team apply --filename deploy/smoke-test.yaml >/dev/null
   wait_until full_with 2
-  remember_running
-
-  say "upgrade: to this chart and image, with the old values"
   kubectl apply --filename $CHART/crds/quotagroups.yaml --filename $CHART/crds/flavors.yaml >/dev/null
+}
+
+upgrade_with() { # VALUES
+  remember_running
+  release upgrade $CHART --reuse-values --set "$1"
+  wait_until all_replicas_ready
+  check_undisturbed
+}
+
+waits_as() { [[ $(pods_that "$1") ]] && full_with "$2"; } # STATE RUNNING
+
+# The changes of mode are those of docs/install.md.
+check_upgrade_extender() {
+  install_old upgrade-extender
+  say "upgrade-extender: to this chart and image, with the old values"
   upgrade_with image.tag=test
   wait_until full_with 2
   grow_to 3
-  check_undisturbed
 
-  # A pod that was created with no gate is not judged in gate mode, so none may be waiting.
-  say "upgrade: on to gate mode, keeping the scheduler that the workload names"
-  set_room 4
-  wait_until runs "$(waiting_pod)"
-  remember_running
-  upgrade_with mode=gates,gates.keepScheduler=true
-  team scale deployment smoke-test --replicas 5 >/dev/null
-  wait_until full_with 4
+  say "upgrade-extender: on to gate mode, while a pod waits"
+  upgrade_with mode=gates,gates.keepScheduler=false
+  team delete pods --field-selector spec.schedulerName=fairweir,spec.nodeName= >/dev/null
+  upgrade_with gates.keepScheduler=true
+  wait_until waits_as SchedulingGated 3
+  grow_to 4
+
+  say "upgrade-extender: and back"
+  upgrade_with mode=extender
+  wait_until waits_as Pending 4
   grow_to 5
-  check_undisturbed
+  check_uninstall extender
+}
 
-  say "upgrade: without that scheduler"
-  remember_running
+check_upgrade_gates() {
+  local waiting
+  install_old upgrade-gates
+  # A pod that was created with no gate is not judged in gate mode, so none may be waiting.
+  waiting=$(waiting_pod)
+  set_room 3
+  wait_until runs "$waiting"
+  say "upgrade-gates: to this chart and image in gate mode, with the old values"
+  upgrade_with image.tag=test,mode=gates
+  team scale deployment smoke-test --replicas 4 >/dev/null
+  wait_until waits_as SchedulingGated 3
+  grow_to 4
+
+  say "upgrade-gates: without the scheduler that was kept"
+  team scale deployment smoke-test --replicas 4 >/dev/null
   upgrade_with gates.keepScheduler=false
-  team scale deployment smoke-test --replicas 5 >/dev/null
   team run plain --image "$PAUSE_IMAGE" --labels quota.scheduling.koordinator.sh/name=smoke-test --override-type strategic \
     --overrides '{"spec": {"containers": [{"name": "plain", "resources": {"requests": {"cpu": "100m"}}}]}}' >/dev/null
-  wait_until full_with 5
-  check_undisturbed
+  wait_until waits_as SchedulingGated 4
   check_uninstall gates
 }
 
@@ -221,13 +280,13 @@ show_cluster() {
 }
 
 [[ ${1:-} == --validate ]] && validate=true && shift || validate=false
-(($#)) || set -- extender gates upgrade
+(($#)) || set -- "${CHECKS[@]}"
 for check; do
-  [[ $check =~ ^(extender|gates|upgrade)$ ]] || die "there is no check called $check: choose among extender, gates and upgrade"
+  [[ $check != *' '* && " ${CHECKS[*]} " == *" $check "* ]] || die "there is no check called $check: choose among ${CHECKS[*]}"
 done
 ! $validate || exit 0
 
 : "${OLD_SOURCE:?}" "${ON_NODE:?}"
 trap '(($? == 0)) || { set +e; show_cluster; } >&2' EXIT
-for check; do "check_$check"; done
+for check; do "check_${check/-/_}"; done
 say "Passed: $*"

@@ -61,12 +61,17 @@ from quota.elastic.specs.review import Rule, Violation, names_given_twice, repea
 from quota.elastic.specs.versions import INVALID_ANNOTATION, Version
 from quota.elastic.state.figures import FigureReader, Figures
 from quota.elastic.state.reservation import Kind as ReservationKind
+from quota.elastic.usage.ledger import DailyUsage, day_number
+from quota.elastic.usage.ledger import Recent as UsageRecent
+from quota.elastic.usage.ledger import Totals as UsageTotals
+from quota.elastic.usage.series import KEPT_DAYS
 from quota.elastic.view import StateView
 from quota.steps import Steps
 
 __all__ = [
     "BUILT_IN",
     "INVALID_ANNOTATION",
+    "KEPT_DAYS",
     "MOST_CLAIMS",
     "MOST_FLAVORS",
     "MOST_MEMBERS",
@@ -77,6 +82,7 @@ __all__ = [
     "Cause",
     "Change",
     "ChangeForecast",
+    "DailyUsage",
     "Declaration",
     "EditReview",
     "Engine",
@@ -105,11 +111,14 @@ __all__ = [
     "Start",
     "StateView",
     "UnknownGangError",
+    "UsageRecent",
+    "UsageTotals",
     "Version",
     "Veto",
     "Victim",
     "Violation",
     "allowed_evictions",
+    "day_number",
     "findings",
     "flavored",
     "future_gang",
@@ -149,11 +158,13 @@ class Engine(GroupQuotaManager):
     ) -> None:
         super().__init__(options)
         self._state.now = now
-        self._reclaimer = Reclaimer(self._state, self._queue, reclaim_after)
-        self.quota_objects = QuotaObjects(self._state, orphan_grace)
         self.releases = Releases(self._state, self._queue, self._filter)
+        self._reclaimer = Reclaimer(self._state, self._queue, reclaim_after, self.releases.held.slow_to_bind)
+        self.quota_objects = QuotaObjects(self._state, orphan_grace)
         self.edits = Edits(self._state, self.quota_objects)
         self.view = StateView(self._state, self.quota_objects)
+        self.usage = self._state.meter.ledger
+        self.restart_usage(now)
 
     def _make_queue(self) -> Queue:
         return Queue(self._state, runs_in_background=True)
@@ -182,6 +193,7 @@ class Engine(GroupQuotaManager):
     def advance(self, now: float) -> Steps[Elapsed]:
         """Do what is due: end turns, back-offs and nominations. Holds have their own calls."""
         self._state.now = now
+        yield from self.count_usage(now)
         self._state.drop_lost_pods()
         expired = self._reclaimer.expire()
         return Elapsed((yield from self._queue.advance()), expired)
@@ -207,10 +219,26 @@ class Engine(GroupQuotaManager):
     def forget_promises(self) -> Steps[None]:
         """Another scheduler leads, so no hold, turn or nomination of this one's will be used. A release stands."""
         for uid in [*self._reservations.by_uid, *self._reservations.holds.times]:
-            if uid not in self.releases:
+            if uid not in self.releases.held:
                 self._reservations.drop(uid)
                 self.unreserve(uid)
             yield
+
+    # Usage
+
+    def count_usage(self, now: float) -> Steps[None]:
+        """The part of `advance` that a standby needs too. What has changed since the last call counts from then."""
+        return self._state.count_usage(now)
+
+    def restart_usage(self, now: float) -> None:
+        """Forget all usage, and count from now."""
+        self._state.meter.start(now)
+
+    def add_unseen_usage(self, since: float, until: float) -> Steps[None]:
+        """For a time in which nobody counted: what the pods that are still running have used in it."""
+        bound = [info for info in self._pods.infos.values() if info.pod.node_name]
+        starts = ((info.pod.created, info.group, info.charge.amounts) for info in bound)
+        return self._state.meter.add_unseen(since, until, starts)
 
     # The scheduler
 
@@ -296,7 +324,11 @@ class Engine(GroupQuotaManager):
 
     def note_insufficient(self, pod: QuotaPod, message: str) -> None:
         """The scheduler's message may show that it does not ignore a resource which no node lists."""
-        self._state.require(readers.insufficient_for(pod, message), is_required=True)
+        missed = readers.insufficient_for(pod, message)
+        if self._state.options.gates:
+            self.releases.failures.note_insufficient(pod, missed)
+        else:
+            self._state.require(missed, is_required=True)
 
     # The queue
 
@@ -321,7 +353,7 @@ class Engine(GroupQuotaManager):
     def restart_turns(self) -> None:
         """Call it after a time in which no pod could have used its turn."""
         self._queue.start_over()
-        self.releases.start_over()
+        self.releases.held.start_over()
 
     def take_wake_ups(self, most: int) -> list[QuotaPod]:
         """The refused pods whose turn has come, in order. Each is returned once."""
@@ -349,16 +381,18 @@ class Engine(GroupQuotaManager):
     # Reclaim
 
     def reclaim_round(self, budgets: Budgets = no_budgets, allowance: float = math.inf) -> ReclaimRound:
-        return self._reclaimer.round(budgets, allowance, self.releases.slow_to_bind())
+        return self._reclaimer.round(budgets, allowance)
 
     def plan_take_back(self, budgets: Budgets = no_budgets) -> Plan | None:
         """For a gang or a released pod that has not started in `start_timeout`. Commit it before asking again."""
         state = self._state
-        return plan_take_back(state, budgets) or plan_for_unbound(state, self.releases.overdue(), budgets)
+        return plan_take_back(state, budgets) or plan_for_unbound(
+            state, self.releases.held.overdue(), budgets
+        )
 
     @property
     def has_unfinished_starts(self) -> bool:
-        return bool(self._state.gang_review.clocks.partial or self.releases)
+        return bool(self._state.gang_review.clocks.partial or self.releases.held)
 
     def next_reclaim_deadline(self) -> float:
         return self._reclaimer.next_deadline()
@@ -371,7 +405,7 @@ class Engine(GroupQuotaManager):
     def commit(self, plan: Plan) -> None:
         self._reclaimer.commit(plan)
         if plan.victims and plan.victims[0].cause is Cause.NOT_BOUND:
-            self.releases.note_taken_back(plan.victims[0].pod)
+            self.releases.failures.note(plan.victims[0].pod)
 
     def is_victim(self, uid: str) -> bool:
         """Whether a committed plan evicts the pod, be it terminating yet or not."""

@@ -115,6 +115,9 @@ args:
   - --webhook-host={{ include "fairweir.webhookName" . }}.{{ .Release.Namespace }}.svc
   - --webhook-config={{ include "fairweir.clusterName" . }}
   {{- end }}
+  {{- with include "fairweir.usageName" . }}
+  - --usage-store={{ $.Release.Namespace }}/{{ . }}
+  {{- end }}
   {{- if .Values.shadow }}
   - --shadow
   {{- end }}
@@ -144,7 +147,7 @@ lifecycle:
 {{- end }}
 {{ include "fairweir.restartProbes" (dict "get" "{path: /healthz, port: metrics}" "failures" 3) }}
 readinessProbe:
-  httpGet: {path: /readyz, port: metrics}
+  httpGet: {path: /readyz{{ if eq (include "fairweir.addsGateWith" .) "webhook" }}/webhook{{ end }}, port: metrics}
   periodSeconds: 5
   timeoutSeconds: 5
 resources: {{ toJson .Values.resources }}
