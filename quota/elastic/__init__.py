@@ -1,6 +1,7 @@
 """Elastic, hierarchical quota: groups that lend what they do not use, and get it back."""
 
 from quota.elastic.manager import GroupQuotaManager
+from quota.elastic.model.budget import Budget
 from quota.elastic.model.decision import Decision, Reason, Shortfall
 from quota.elastic.model.errors import InUseError, InvalidError, NotFoundError, QuotaError, SpecError
 from quota.elastic.model.flavor import Flavor
@@ -15,6 +16,7 @@ __all__ = [
     "DEFAULT",
     "ROOT",
     "SYSTEM",
+    "Budget",
     "Decision",
     "Flavor",
     "Gang",

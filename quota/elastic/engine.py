@@ -163,7 +163,7 @@ class Engine(GroupQuotaManager):
         self.quota_objects = QuotaObjects(self._state, orphan_grace)
         self.edits = Edits(self._state, self.quota_objects)
         self.view = StateView(self._state, self.quota_objects)
-        self.usage = self._state.meter.ledger
+        self.usage = self._state.over_time.ledger
         self.restart_usage(now)
 
     def _make_queue(self) -> Queue:
@@ -193,7 +193,6 @@ class Engine(GroupQuotaManager):
     def advance(self, now: float) -> Steps[Elapsed]:
         """Do what is due: end turns, back-offs and nominations. Holds have their own calls."""
         self._state.now = now
-        yield from self.count_usage(now)
         self._state.drop_lost_pods()
         expired = self._reclaimer.expire()
         return Elapsed((yield from self._queue.advance()), expired)
@@ -228,17 +227,17 @@ class Engine(GroupQuotaManager):
 
     def count_usage(self, now: float) -> Steps[None]:
         """The part of `advance` that a standby needs too. What has changed since the last call counts from then."""
-        return self._state.count_usage(now)
+        return self._state.over_time.advance(now)
 
     def restart_usage(self, now: float) -> None:
         """Forget all usage, and count from now."""
-        self._state.meter.start(now)
+        self._state.over_time.start(now)
 
     def add_unseen_usage(self, since: float, until: float) -> Steps[None]:
         """For a time in which nobody counted: what the pods that are still running have used in it."""
         bound = [info for info in self._pods.infos.values() if info.pod.node_name]
         starts = ((info.pod.created, info.group, info.charge.amounts) for info in bound)
-        return self._state.meter.add_unseen(since, until, starts)
+        return self._state.over_time.meter.add_unseen(since, until, starts)
 
     # The scheduler
 

@@ -53,6 +53,10 @@ class GroupQuotaManager:
             raise InvalidError(
                 f"start_timeout cannot be {state.options.start_timeout:g}: it is a number of seconds"
             )
+        if not (state.options.half_life is None or 1 <= state.options.half_life < math.inf):
+            raise InvalidError(
+                f"half_life cannot be {state.options.half_life:g}: it is at least 1 second, or None"
+            )
         self._pods, self._reservations = state.pods, state.reservations
         self._queue = self._make_queue()
         self._filter = Filter(state, self._queue)
@@ -229,8 +233,10 @@ class GroupQuotaManager:
             raise NotFoundError(f"there is no pod with UID {uid!r}")
 
     def expire_holds(self, now: float) -> list[QuotaPod]:
-        """End the holds whose time is up, and return their pods. With a queue, this also moves that on."""
+        """End the holds whose time is up, and return their pods. It also moves usage and the queue on."""
         self._state.now = now
+        if self._state.over_time.is_counting or self._state.over_time.has_rules:
+            finish(self._state.over_time.advance(now))
         expired = self._end_holds(now)
         if self._queue and self._state.options.queue:
             finish(self._queue.run())

@@ -10,6 +10,11 @@ class QuotaGroupMeta(ObjectMeta):
     generation: int = 0
 
 
+class QuotaGroupBudget(Record):
+    period: str = ""
+    hours: ResourceList = NO_RESOURCES
+
+
 class QuotaGroupSpec(Record):
     parent: str = ""
     namespaces: tuple[str, ...] = ()
@@ -19,6 +24,7 @@ class QuotaGroupSpec(Record):
     weight: ResourceList = NO_RESOURCES
     lending_limit: ResourceList = NO_RESOURCES
     reserve_after: str | None = None
+    budget: QuotaGroupBudget | None = None
 
 
 class Condition(Record):

@@ -37,6 +37,12 @@ def parse_duration(text: str | float) -> float:
         raise typer.BadParameter(str(error)) from None
 
 
+def parse_half_life(text: str) -> float:
+    if not 1 <= (seconds := parse_duration(text)) <= 365 * 86400:
+        raise typer.BadParameter("it must be from 1s to 365d; leave it out to turn it off")
+    return seconds
+
+
 def parse_resources(text: str) -> ResourceList:
     try:
         return parse_pairs(text)
@@ -111,6 +117,15 @@ Output = Annotated[Format, flag("--output -o", "For people, or for programs.")]
 LogLevel = Annotated[Level, flag("--log-level", "At debug, every admitted pod is logged too.")]
 Shadow = Annotated[
     bool, flag("--shadow", "Let every pod through, change nothing, and report what would be refused.")
+]
+HalfLife = Annotated[
+    float | None,
+    flag(
+        "--half-life",
+        "Give spare capacity first to groups that have borrowed less lately. What is this old counts for half.",
+        parser=parse_half_life,
+        metavar="TIME",
+    ),
 ]
 GangKinds = Annotated[
     list[str] | None,

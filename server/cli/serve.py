@@ -157,6 +157,7 @@ def serve(
         float,
         _time("--reserve-after", "The age at which a pod that does not fit stops letting smaller ones pass."),
     ] = 600,
+    half_life: flags.HalfLife = None,
     reclaim: Annotated[
         ReclaimMode, _rule("--reclaim", "Evict borrowers, and lower priorities within a group.")
     ] = ReclaimMode.OFF,
@@ -263,6 +264,7 @@ def serve(
             backfill=backfill,
             queue=queue or in_cluster,
             reserve_after=reserve_after,
+            half_life=half_life,
             hold_time=hold_time,
             max_grace=max_grace,
             start_timeout=start_timeout,

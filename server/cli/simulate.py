@@ -48,6 +48,7 @@ def simulate(
         float,
         flags.duration_flag("--reserve-after", "The age at which a job stops letting smaller ones pass."),
     ] = 600,
+    half_life: flags.HalfLife = None,
     report: Annotated[
         Path | None, flags.flag("--report", "Also write an HTML report with plots.", metavar="FILE")
     ] = None,
@@ -86,12 +87,14 @@ def simulate(
         for policy, task in tasks.items():
             try:
                 outcomes.append(
-                    replay(scenario, policy, reclaim_after, partial(bars.advance, task), reserve_after)
+                    replay(
+                        scenario, policy, reclaim_after, partial(bars.advance, task), reserve_after, half_life
+                    )
                 )
             except EndlessError as error:
                 raise CommandError(str(error)) from None
 
-    comparison = compare(scenario, outcomes, reclaim_after, reserve_after)
+    comparison = compare(scenario, outcomes, reclaim_after, reserve_after, half_life)
     if output is flags.Format.JSON:
         print_json(msgspec.to_builtins(comparison))
     else:

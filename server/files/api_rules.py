@@ -122,6 +122,7 @@ def _quota_group(quota: QuotaGroup) -> Iterator[str]:
     if spec.namespace_selector and len(spec.namespace_selector.match_expressions) > _MOST_EXPRESSIONS:
         yield f"spec.namespaceSelector.matchExpressions: there may be at most {_MOST_EXPRESSIONS}"
     lists = {"min": spec.min, "max": spec.max, "weight": spec.weight, "lendingLimit": spec.lending_limit}
+    lists |= {"budget.hours": spec.budget.hours} if spec.budget else {}
     for field, amounts in lists.items():
         yield from _amounts(field, amounts)
 

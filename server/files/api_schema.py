@@ -166,6 +166,7 @@ QUOTA_GROUP = _map(
         namespaceSelector=_map(
             matchLabels=_map(_LABEL), matchExpressions=_list_of(_EXPRESSION, may_have_nulls=False)
         ),
+        budget=_map(period=_text, hours=_LIMITS),
         reserveAfter=_text_like(".*", 64, "a duration such as 10m, or never"),
     ),
     status=_map(

@@ -12,7 +12,7 @@ from quota.objects.flavor import FlavorObject, FlavorSpec
 from quota.objects.kinds import FLAVORS, KINDS, find_kind
 from quota.objects.meta import LabelSelector, ObjectMeta, Record, Requirement
 from quota.objects.pod import Container, ResourceRequirements
-from quota.objects.quota_group import QuotaGroup, QuotaGroupMeta, QuotaGroupSpec
+from quota.objects.quota_group import QuotaGroup, QuotaGroupBudget, QuotaGroupMeta, QuotaGroupSpec
 from quota.objects.quotas import (
     ElasticQuota,
     ElasticQuotaSpec,
@@ -37,6 +37,7 @@ _COMPLETE: dict[type[Record], tuple[str, ...]] = {
     FlavorSpec: (),
     QuotaGroup: (),
     QuotaGroupSpec: (),
+    QuotaGroupBudget: (),
     QuotaGroupMeta: ("generateName", "managedFields", "selfLink", "clusterName"),
     ResourceQuota: (),
     ResourceQuotaSpec: (),

@@ -8,7 +8,7 @@ from dataclasses import replace
 from quota import QuantityError, ResourceList
 from quota.caches import cached, shared_text
 from quota.durations import duration_text, parse_duration
-from quota.elastic import Decision, Gang, InvalidError, QuotaInfoSummary, QuotaPod, QuotaSpec, Reason
+from quota.elastic import Budget, Decision, Gang, InvalidError, QuotaInfoSummary, QuotaPod, QuotaSpec, Reason
 from quota.elastic.engine import PodView
 from quota.resources import MAX_RESOURCES, NO_RESOURCES, amount_text
 from server.rpc.generated import quota_pb2, scheduler_pb2, spec_pb2
@@ -188,6 +188,13 @@ def read_spec(message: spec_pb2.QuotaSpec, current: QuotaSpec | None) -> QuotaSp
         lending_limit=read_resources(f"{group}: lending_limit", message.lending_limit),
         reserve_after=_read_duration(f"{group}: reserve_after", message.reserve_after),
         namespace_selector=selector if message.HasField("namespace_selector") else None,
+        budget=_read_budget(f"{group}: budget", message.budget) if message.HasField("budget") else None,
+    )
+
+
+def _read_budget(field: str, message: spec_pb2.Budget) -> Budget:
+    return Budget(
+        read_text(f"{field}.period", message.period), read_resources(f"{field}.hours", message.hours)
     )
 
 
@@ -214,6 +221,8 @@ def write_summary(summary: QuotaInfoSummary) -> quota_pb2.QuotaInfoSummary:
         reserve_after="" if summary.reserve_after is None else duration_text(summary.reserve_after),
         **{field: getattr(summary, field).to_strings() for field in _SUMMARY_LISTS},
     )
+    if budget := summary.budget:
+        message.budget.CopyFrom(spec_pb2.Budget(period=budget.period, hours=budget.hours.to_strings()))
     if summary.namespace_selector is not None:
         write_selector(summary.namespace_selector, message.namespace_selector)
     return message

@@ -67,11 +67,16 @@ class Comparison(msgspec.Struct, frozen=True):
     window_end_seconds: float
     reclaim_after_seconds: float
     reserve_after_seconds: float
+    half_life_seconds: float | None
     policies: list[PolicyFigures]
 
 
 def compare(
-    scenario: Scenario, outcomes: Sequence[Outcome], reclaim_after: float, reserve_after: float = 600.0
+    scenario: Scenario,
+    outcomes: Sequence[Outcome],
+    reclaim_after: float,
+    reserve_after: float = 600.0,
+    half_life: float | None = None,
 ) -> Comparison:
     return Comparison(
         model=scenario.model,
@@ -82,6 +87,7 @@ def compare(
         window_end_seconds=scenario.end / 1000,
         reclaim_after_seconds=reclaim_after,
         reserve_after_seconds=reserve_after,
+        half_life_seconds=half_life,
         policies=[_policy_figures(scenario, outcome) for outcome in outcomes],
     )
 

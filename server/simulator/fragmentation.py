@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from msgspec.structs import replace
 
 from quota import ResourceList
-from quota.elastic import QuotaPod
+from quota.elastic import QuotaPod, Reason
 from quota.elastic.engine import Engine, Flavors, NodeInfo
 from quota.objects.node import Taint
 from server.files.trace import TraceJob
@@ -104,9 +104,9 @@ class FragmentationMeter:
 
     def _is_admitted(self, group: str, requests: ResourceList, flavor: str) -> bool:
         pod = QuotaPod("stranded", quota=group, requests=requests, flavor=flavor)
-        return self._engine.check_alone(pod).fits or bool(
-            self._backfill and self._backfill.pre_filter(pod).fits
-        )
+        decision = self._engine.check_alone(pod)
+        may_backfill = self._backfill if decision.reason is not Reason.OVER_BUDGET else None
+        return decision.fits or bool(may_backfill and may_backfill.pre_filter(pod).fits)
 
 
 def _is_split(rooms: Collection[_FreeRoom], requests: ResourceList, size: int) -> bool:

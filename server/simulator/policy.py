@@ -36,9 +36,11 @@ def engine_for(
     reclaim_after: float,
     reserve_after: float,
     flavors: Flavors,
+    half_life: float | None = None,
 ) -> Engine:
     engine = Engine(
-        Options(backfill=policy.backfills, queue=True, reserve_after=reserve_after), reclaim_after
+        Options(backfill=policy.backfills, queue=True, reserve_after=reserve_after, half_life=half_life),
+        reclaim_after,
     )
     engine.set_flavors(flavors.by_name.values())
     engine.apply_quotas(specs)

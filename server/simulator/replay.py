@@ -37,10 +37,11 @@ def replay(
     reclaim_after: float,
     progress: Callable[[int], None] = lambda _: None,
     reserve_after: float = 600.0,
+    half_life: float | None = None,
 ) -> Outcome:
     """Run until nothing more can happen. `progress` is told how many more jobs are done with."""
     engine = engine_for(
-        policy, scenario.specs, scenario.places, reclaim_after, reserve_after, scenario.flavors
+        policy, scenario.specs, scenario.places, reclaim_after, reserve_after, scenario.flavors, half_life
     )
     return _Replay(scenario, policy, engine).run(progress)
 

@@ -52,6 +52,8 @@ def headline(comparison: Comparison) -> str:
     if comparison.nodes is not None:
         pool += f" on {count(comparison.nodes, 'node')}"
     window = duration(comparison.window_end_seconds - comparison.window_start_seconds)
+    if comparison.half_life_seconds:
+        pool += f", with a half-life of {duration(comparison.half_life_seconds)}"
     return f"{count(first.jobs, 'job')} of {count(len(first.groups), 'group')} over {window}, sharing {pool}"
 
 

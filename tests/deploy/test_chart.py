@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from quota import ResourceList
+from quota.elastic.engine import KEPT_DAYS
 from quota.objects.kinds import ELASTIC_QUOTAS, PLUGIN_ELASTIC_QUOTAS
 from quota.objects.pod_groups import POD_GROUP_KINDS
 from quota.objects.pod_sets.table import GANG_KINDS, GANG_OWNERS, WORKLOAD_KINDS
@@ -65,6 +66,18 @@ def test_the_sidecar_has_just_the_rights_that_its_features_use(values, writes):
     assert rights(release.sidecar_rules()) == reads | checked | writes
 
 
+def test_usage_is_kept_in_named_config_maps_that_shadow_mode_only_reads():
+    def rules(**values):
+        roles = render(**values).all("Role")
+        return [rule for role in roles for rule in role["rules"] if "configmaps" in rule["resources"]]
+
+    (rule,) = rules()
+    assert parsed(render())["usage_store"] == "fairweir/fairweir-usage"
+    assert rule["resourceNames"] == [f"fairweir-usage-{number:02}" for number in range(KEPT_DAYS)]
+    assert rules(shadow=True) == [rule | {"verbs": ["get"]}]
+    assert (rules(keepUsage=False), parsed(render(keepUsage=False))["usage_store"]) == ([], None)
+
+
 def test_more_counted_kinds_add_only_the_right_to_watch_them():
     more = rights(render(countedResources=["widgets.example.com", "endpoints"]).sidecar_rules())
     kinds = [("example.com", "widgets"), ("", "endpoints")]
@@ -92,6 +105,7 @@ def test_values_reach_the_sidecar():
     serve = {
         "reclaim": True,
         "holdTime": "1m30s",
+        "halfLife": "7d",
         "orphanGrace": "0s",
         "evictionRate": 1_000_000,
         "defaultMax": {"cpu": 0.5, "memory": 8_000_000_000, "nvidia.com/gpu": 0, "pods": "1k"},
@@ -101,7 +115,7 @@ def test_values_reach_the_sidecar():
     flags = parsed(render(serve=switches | serve, extraArgs=["--scheduler-name=other"]))
     assert {name: flags[snake(name)] for name in switches} == switches
     assert (flags["reclaim"], flags["hold_time"], flags["eviction_rate"]) == ("on", 90, 1_000_000)
-    assert flags["orphan_grace"] == 0
+    assert (flags["orphan_grace"], flags["half_life"]) == (0, 7 * 86400)
     assert flags["default_max"] == ResourceList(
         {"cpu": "500m", "memory": "8G", "nvidia.com/gpu": "0", "pods": "1k"}
     )

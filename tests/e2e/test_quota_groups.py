@@ -42,6 +42,7 @@ def test_the_api_server_refuses_a_min_above_the_max_and_malformed_amounts(cluste
         ({"max": {"memory": "4GB"}}, "spec.max.memory"),
         ({"lendingLimit": {"cpu": -1}}, "spec.lendingLimit.cpu"),
         ({"reserveAfter": "soon"}, "spec.reserveAfter"),
+        ({"budget": {"period": "Year", "hours": {"cpu": 1}}}, "spec.budget.period"),
         ({"name": "root"}, "reserved"),
     ]:
         with pytest.raises(RefusedError, match=cause):

@@ -172,6 +172,18 @@ GROUP_SPECS = [
         f"reserveAfter: {each}"
         for each in ("0s", "0", "'0'", "1h30m", "1.5h", "never", "Never", "''", "-1s", "1s" * 33)
     ),
+    *(
+        f"budget: {{period: {each}, hours: {{cpu: 1}}}}"
+        for each in ("Day", "Month", "day", "Year", "1", "null")
+    ),
+    *(
+        f"budget: {{period: Week, hours: {each}}}"
+        for each in ("{}", "1", "{cpu: -1}", "{cpu: 0.5}", "{cpu: 500m}")
+    ),
+    *(
+        f"budget: {each}"
+        for each in ("{}", "null", "1", "{period: Day}", "{period: Day, hours: {cpu: 1}, x: 1}")
+    ),
     *(f"namespaceSelector: {each}" for each in ("{}", "null", "{a: b}", "{matchLabel: {a: b}}", "a")),
     *(
         f"namespaceSelector: {{matchLabels: {{a: {each}}}}}"

@@ -50,6 +50,8 @@ serve:
   guaranteeUsage: false
   backfill: false
   reserveAfter: 10m
+  # Such as 7d: groups that have borrowed less lately get spare capacity first. Empty is off.
+  halfLife: ""
   # off, dry-run or on.
   reclaim: "off"
   reclaimAfter: 30s

@@ -146,7 +146,7 @@ def _how_far(verdict: Verdict) -> tuple[bool, ...]:
 
 def _how_final(decision: Decision) -> tuple[bool, ...]:
     """A runtime may grow, a max has to be waited for, and some refusals are for ever."""
-    return not decision.fits, decision.reason.never, decision.reason is Reason.OVER_MAX
+    return not decision.fits, decision.reason.never, decision.reason in (Reason.OVER_MAX, Reason.OVER_BUDGET)
 
 
 def check_alone(state: QuotaState, info: PodInfo, exact: bool = False) -> Decision:

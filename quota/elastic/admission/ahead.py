@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from quota.elastic.model.charge import Amounts, Footprint
-from quota.elastic.model.order import NOT_RESERVING, Tier, rank
+from quota.elastic.model.order import NOT_RESERVING, Standing, Tier, rank
 from quota.elastic.model.spec import DEFAULT
 from quota.elastic.model.workload import Request
 from quota.elastic.sharing.account import Account
@@ -38,7 +38,8 @@ class Ahead:
         self._table, self._request, self._enforced = state.reservations, request, state.options.queue
         self.own = self._table.by_uid.get(request.uid)
         self.tier, self._state = tier, state
-        self.rank = rank(tier, request.order, self.own.since if self.own else NOT_RESERVING)
+        standing = self._standing() if state.options.half_life and tier.backfills else ()
+        self.rank = rank(tier, request.order, self.own.since if self.own else NOT_RESERVING, standing)
         self.quota = self._table.quota.on_path(state.groups[request.group], request.charge)
         self._exempt: set[Reservation] = set()
         self.head: Reservation | None = None
@@ -62,6 +63,18 @@ class Ahead:
                     self.quota.add(head.quota)
             elif not head.is_own_group_only:
                 self.exempt([head])
+
+    def _standing(self) -> Standing:
+        """A turn keeps the one that it was given with. Any other request counts its group's earlier turns."""
+        own, request, fairness = self.own, self._request, self._state.over_time.fairness
+        if fairness is None or (own and own.kind is Kind.TURN and own.tier.backfills):
+            return own.standing if own else ()
+        group = self._state.groups[request.group]
+        earlier = self._table.quota.on_path(group, request.charge)
+        for each in {own, *self._table.turns_from(request.group, request.order)}:
+            if each and not each.is_own_group_only:
+                earlier.add(each.quota, -1)
+        return fairness.standing(group, request.charge, earlier.used)
 
     def blocks(self, each: Reservation) -> bool:
         if each.kind is Kind.HEAD and not self._enforced:

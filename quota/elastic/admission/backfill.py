@@ -9,6 +9,7 @@ from quota.elastic.admission.ahead import Ahead
 from quota.elastic.model.charge import Charge
 from quota.elastic.model.decision import Decision, Reason
 from quota.elastic.sharing.account import Account
+from quota.elastic.sharing.by_budget import over_budget
 from quota.elastic.sharing.limits import over_capacity, over_max, over_runtime
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.sharing.usage_delta import UsageDelta
@@ -22,6 +23,8 @@ def may_backfill(state: QuotaState, charge: Charge, refusal: Decision) -> bool:
 def is_idle(state: QuotaState, group: QuotaInfo, charge: Charge, ahead: Ahead) -> bool:
     """Whether the charge is within every max and the capacity, beside all that is reserved or is not lent."""
     taken, pooled = ahead.quota, ahead.in_pool()
+    if group.is_over_budget and over_budget(group, charge, state.options, taken.used):
+        return False
     if state.reservations.followed:
         taken = _with_followed_heads(state, group, charge, taken)
     if state.tree.non_lending:

@@ -56,12 +56,15 @@ class Trial:
 
     def count_as_demand(self, info: PodInfo) -> None:
         """Give a pod that is no demand the runtime that it would have if it were. This is on the hot path."""
-        accounts = self._state.groups[info.group].accounts
+        group = self._state.groups[info.group]
+        accounts = group.accounts
         for resource, amount in () if info.is_demand else info.charge.amounts.items():
             if (account := accounts.get(resource)) and not account.is_underserved():
                 account.add_demand(amount)
                 self._undo.append(partial(account.add_demand, -amount))
                 self._state.memo.clear()
+        if group.is_over_budget:
+            self._follow_budget(group)
 
     def add_pod(self, info: PodInfo) -> None:
         """Add a pod that is not known, with all that follows: it may be demand, and join the queue."""
@@ -84,8 +87,9 @@ class Trial:
     def raise_max(self, group: QuotaInfo, resource: str, amount: int) -> None:
         """Of a group outside the sharing, which has no spec to edit."""
         account = group.account(resource)
-        self._undo.append(partial(account.add_demand, 0))
-        self._set(account, "max", amount)
+        self._undo.append(partial(account.set_max, account.max))
+        account.set_max(amount)
+        self._state.memo.clear()
 
     def switch_backfill_on(self) -> None:
         self._set(self._state, "options", replace(self._state.options, backfill=True))
@@ -100,6 +104,8 @@ class Trial:
                 self._undo.append(partial(setattr, each, "revision", each.revision))
             self._undo.append(partial(tree.put, group.spec))
             tree.put(spec)
+            if group.is_over_budget:
+                self._follow_budget(group)
         self._state.memo.clear()
         pods.recount_demand(recounted)
 
@@ -117,6 +123,14 @@ class Trial:
         count(charge, times)
         self._undo.append(partial(count, charge, -times))
         self._groups.add(group.name)
+        self._state.memo.clear()
+        if group.is_over_budget:
+            self._follow_budget(group)
+
+    def _follow_budget(self, group: QuotaInfo) -> None:
+        spending = self._state.over_time.spending
+        self._undo.insert(0, partial(spending.cap, group))
+        spending.cap(group)
         self._state.memo.clear()
 
     def _set(self, target: object, field: str, value: object) -> None:

@@ -19,6 +19,7 @@ from quota.elastic.explain.obstacles import obstacles, unsuited_nodes
 from quota.elastic.explain.prospects import reclaim_prospects
 from quota.elastic.explain.queue_place import queue_place
 from quota.elastic.explain.remedies import find_remedies
+from quota.elastic.explain.time_facts import spent_budgets
 from quota.elastic.model.charge import Charge
 from quota.elastic.model.decision import Reason
 from quota.elastic.model.pod import PodInfo, PodState, QuotaPod
@@ -111,6 +112,7 @@ class Explainer:
             return replace(found, status=PodStatus.HELD) if info.is_assigned else found
         group, verdict = state.groups[info.group], self._filter.verdict(info, exact=True)
         found, workload = replace(found, decision=verdict.decision), state.workload_for(info)
+        found = replace(found, spent_budgets=spent_budgets(state, verdict.decision))
         gang = state.gangs.unless_whole(info.pod)
         if gang and (gang.refusal or workload.group != info.group):
             judged = state.gang_review.workloads.even_if_too_large(gang)
@@ -347,7 +349,8 @@ def _share(state: QuotaState, account: Account, parent: Account) -> Share:
         min=account.min,
         guarantee=account.guaranteed or account.scaled_min(state.options.scale_min),
         max=None if account.max == UNLIMITED else account.max,
-        weight=account.weight,
+        weight=account.stated_weight,
+        stated_runtime=state.over_time.stated_shares.runtime(account) if state.options.half_life else 0,
         request=account.request,
         runtime=account.runtime(),
         used=account.used,

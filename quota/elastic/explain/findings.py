@@ -62,6 +62,20 @@ class Share:
     request: int
     runtime: int
     used: int
+    stated_runtime: int = 0
+    """With a half-life: what the runtime would be without."""
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class SpentBudget:
+    """Of the group whose limit binds."""
+
+    resource: str
+    period: str
+    hours: float
+    used_hours: float
+    renews_in: float
+    """Seconds."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -391,6 +405,7 @@ class Findings:
     """Those that it does not accept, and on which it would start now."""
     by_plain_min: tuple[str, ...] = ()
     """The exceeded flavored resources whose limit is no share, but all that other groups' mins leave."""
+    spent_budgets: tuple[SpentBudget, ...] = ()
 
     @property
     def noun(self) -> str:

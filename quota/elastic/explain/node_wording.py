@@ -46,6 +46,10 @@ _PROTECTED = {
         "{group} is within its runtime, and {own}'s effective min does not cover this {noun}'s {resources}",
         "raise {own}'s min for {resources} until it covers this {noun}",
     ),
+    Protection.BY_HISTORY: (
+        "what --half-life takes off {group}'s share changes hands only as pods end",
+        "raise {own}'s min for {resources} until it covers this {noun}",
+    ),
     Protection.WOULD_RETURN: (
         "once enough had gone, {group} would be within its min and claim the room back",
         "raise {own}'s min for {resources} until it covers this {noun}",

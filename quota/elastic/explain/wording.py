@@ -26,6 +26,7 @@ from quota.elastic.explain.flavor_wording import fitting_only, flavor_lines, fla
 from quota.elastic.explain.gang_wording import gang_lines, gang_remedies, still_lacks_room
 from quota.elastic.explain.node_wording import node_lines, node_remedies
 from quota.elastic.explain.phrases import counted, flavor_names, listed
+from quota.elastic.explain.time_facts import time_lines
 from quota.elastic.model.decision import Decision, Reason, Shortfall
 from quota.elastic.model.spec import DEFAULT, ROOT
 from quota.elastic.specs.objects import pause_text
@@ -73,6 +74,7 @@ _CHANGES = {
     Reason.LARGER_THAN_MAX: "make the {noun} smaller",
     Reason.LARGER_THAN_MIN: "make the {noun} smaller",
     Reason.KEPT_FOR_ANOTHER: "wait until the pod that the room was freed for has started, or has run out of time",
+    Reason.OVER_BUDGET: "wait for the next period, or raise the budget",
     Reason.QUEUED: "wait for the pods that are ahead; this one is tried again when its turn comes",
 }
 _OF_GANGS = (Reason.INCOMPLETE_GANG, Reason.GANG_BACKS_OFF, Reason.INVALID_GANG)
@@ -128,8 +130,13 @@ def details(
         yield "Quota: it is not the cause, and would admit the pod now."
     # One resource tells the story. The findings have them all.
     kinds = {each.resource: each.limit_kind for each in decision.shortfalls}
-    shared = [each.resource for each in found.shares if kinds[each.resource] != "min" and _is_short(each)]
+    shared = [
+        each.resource
+        for each in found.shares
+        if kinds[each.resource] not in ("min", "budget") and _is_short(each)
+    ]
     yield from (f"Runtime: {_share(each)}." for each in found.shares if each.resource in shared[:1])
+    yield from time_lines(found)
     for short in decision.shortfalls if decision.reason is Reason.OVER_RUNTIME else ():
         if short.resource in found.by_plain_min:
             left = f"{amount_text(short.resource, short.limit)} {short.resource}"
@@ -171,7 +178,10 @@ def _limit(decision: Decision, short: Shortfall, noun: str) -> str:
         return f"the {noun} alone asks for {asked} {resource}, and {group}'s {short.limit_kind} is {limit}"
     if decision.reason in (Reason.KEPT_FOR_ANOTHER, Reason.QUEUED):
         whose = "the cluster" if group == ROOT else group
-        taken = f"{whose}'s {short.limit_kind} is {limit} {resource}, use and reservations come to {used}"
+        kind = "effective min" if short.limit_kind == "budget" else short.limit_kind
+        taken = f"{whose}'s {kind} is {limit} {resource}, use and reservations come to {used}"
+    elif short.limit_kind == "budget":
+        taken = f"{group} uses {used} {resource} against an effective min of {limit}"
     elif short.limit_kind == "min":
         taken = f"{group}'s non-preemptible pods use {used} of its min of {limit} {resource}"
     else:

@@ -17,6 +17,8 @@ class Reason(enum.Enum):
     OVER_MAX = "over_max"
     OVER_MIN = "over_min"
     """Non-preemptible pods must stay within min."""
+    OVER_BUDGET = "over_budget"
+    """A budget is spent, and the pod is above the effective min."""
     KEPT_FOR_ANOTHER = "kept_for_another"
     """The room was freed for a nominated pod."""
     QUEUED = "queued"
@@ -62,6 +64,7 @@ _FOR_NOW = frozenset(
         Reason.OVER_RUNTIME,
         Reason.OVER_MAX,
         Reason.OVER_MIN,
+        Reason.OVER_BUDGET,
         Reason.KEPT_FOR_ANOTHER,
         Reason.QUEUED,
         Reason.GROUP_REMOVED,
@@ -106,7 +109,7 @@ class Shortfall(msgspec.Struct, frozen=True, gc=False):
     used: int
     limit: int
     limit_kind: str
-    """`runtime`, `max`, `min` or `capacity`."""
+    """`runtime`, `max`, `min` or `capacity`; or `budget`, for the effective min that a spent one leaves."""
     estimated: bool = False
     """Whether `limit` is an upper bound. That is enough to refuse, and spares a pass over many siblings."""
 
@@ -158,5 +161,7 @@ class Decision(msgspec.Struct, frozen=True, gc=False):
 def _limit(shortfall: Shortfall) -> str:
     if shortfall.limit_kind == "runtime":
         return f"runtime (current share) for {shortfall.resource}"
+    if shortfall.limit_kind == "budget":
+        return f"effective min for {shortfall.resource}, the budget for which is spent"
     amount = amount_text(shortfall.resource, shortfall.limit)
     return f"{shortfall.limit_kind} for {shortfall.resource} ({amount})"

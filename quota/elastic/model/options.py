@@ -46,6 +46,8 @@ class Options:
     """Seconds for which a gang may be partly bound before it is taken back, and a released pod may be unbound."""
     gates: bool = False
     """With `in_cluster`: pods wait behind a scheduling gate, and no scheduler asks about them."""
+    half_life: float | None = None
+    """Seconds. Groups that have borrowed less lately get spare capacity first; what is this old counts for half."""
 
 
 def schedules(options: Options) -> bool:

@@ -39,7 +39,10 @@ class Tier(enum.IntEnum):
         return self is Tier.BACKFILL or self is Tier.BACKFILL_PAST_ANCESTOR
 
 
-Rank = tuple[Tier, float, Order]
+Standing = tuple[float, ...]
+"""With a half-life, of work that backfills: how much its group has borrowed lately. Otherwise it is empty."""
+
+Rank = tuple[Tier, float, Standing, Order]
 """A workload's place among all groups."""
 
 
@@ -48,9 +51,9 @@ def order_of(pod: QuotaPod) -> Order:
     return -pod.priority, pod.created, pod.uid
 
 
-def rank(tier: Tier, order: Order, reserving_since: float = NOT_RESERVING) -> Rank:
+def rank(tier: Tier, order: Order, reserving_since: float = NOT_RESERVING, standing: Standing = ()) -> Rank:
     """By tier. Within one, those that reserve against other groups go first, in the order in which they began.
 
     Priority does not count among those, or a stream of higher priorities could pass one of them for ever.
     """
-    return tier, reserving_since, order
+    return tier, reserving_since, standing, order

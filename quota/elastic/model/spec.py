@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 
+from quota.elastic.model.budget import Budget
 from quota.objects.meta import Labels, LabelSelector
 from quota.resources import NO_RESOURCES, ResourceList
 
@@ -51,6 +52,8 @@ class QuotaSpec:
     """Seconds, or `math.inf` for never. None for the parent's, and at the top for `Options.reserve_after`."""
     namespace_selector: LabelSelector | None = None
     """The group also gets the namespaces with these labels that no group lists. A mapping means `match_labels`."""
+    budget: Budget | None = None
+    """Once it is spent, the group starts nothing above its effective min until the next period."""
     is_quota_group: bool = False
     """Whether it is written as a QuotaGroup. Neither it nor its parent needs `is_parent`, and zeros are weights."""
 
@@ -70,6 +73,8 @@ class QuotaSpec:
             object.__setattr__(self, "namespace_selector", LabelSelector(match_labels=Labels(selector)))
         elif not isinstance(selector, LabelSelector | None):
             raise TypeError("namespace_selector is a LabelSelector or a mapping of labels")
+        if not isinstance(self.budget, Budget | None):
+            raise TypeError("budget is a Budget")
 
 
 def resources_named(spec: QuotaSpec) -> set[str]:
@@ -83,10 +88,11 @@ def amounts_by_field(spec: QuotaSpec) -> dict[str, ResourceList]:
         "max": spec.max,
         "weight" if spec.is_quota_group else "shared-weight": spec.shared_weight,
         "lendingLimit": spec.lending_limit,
+        "budget.hours": spec.budget.hours if spec.budget else NO_RESOURCES,
         "total-resource": spec.tree_capacity or NO_RESOURCES,
     }
 
 
 def counted_by_min(spec: QuotaSpec) -> tuple[str, ...]:
-    """In a QuotaGroup, a min needs no max to be counted."""
-    return tuple(spec.min) if spec.is_quota_group else ()
+    """In a QuotaGroup, a min or a budget needs no max to be counted."""
+    return (*spec.min, *(spec.budget.hours if spec.budget else ())) if spec.is_quota_group else ()

@@ -24,6 +24,7 @@ from quota.elastic.state.flavor_choices import choices
 from quota.elastic.state.gang_clocks import Failure
 from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.reservation import Kind, Reservation
+from quota.elastic.usage.ledger import Ledger
 from quota.resources import ResourceList
 from quota.steps import Steps, in_slices, sort_in_steps
 
@@ -61,6 +62,8 @@ class Snapshot:
     gangs: Mapping[str, _GangHistory]
     gang_backoffs: Mapping[str, Failure]
     evicted_members: frozenset[str]
+    ledger: Ledger
+    """The live one. It is copied only where a rule needs it."""
 
     def after(self, change: Change) -> Steps[Snapshot]:
         """A new group is the youngest, and an edited one keeps its age."""
@@ -124,6 +127,7 @@ class Snapshot:
                 else:
                     state.pods.add(info)
             yield
+        yield from state.over_time.go_on_from(self.ledger)
         yield from self._restore_gangs(state)
         for uid, each in self.reservations.items():
             held = state.pods.infos.get(uid)
@@ -214,6 +218,7 @@ def take_snapshot(state: QuotaState, evicted: Collection[str]) -> Steps[Snapshot
         },
         gang_backoffs=dict(state.gang_review.clocks.failures),
         evicted_members=frozenset(state.gangs.evicted),
+        ledger=state.over_time.ledger,
     )
     for some in in_slices(infos):
         yield
@@ -238,5 +243,14 @@ def dismantle(state: QuotaState, queue: Queue) -> Steps[None]:
                 del account.calculator
         yield
     # These call back into each other.
-    for part in (queue, state.nodes, state.pods, state.reservations, state.gang_review, state.tree, state):
+    for part in (
+        queue,
+        state.nodes,
+        state.pods,
+        state.reservations,
+        state.gang_review,
+        state.over_time,
+        state.tree,
+        state,
+    ):
         vars(part).clear()

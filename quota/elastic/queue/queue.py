@@ -122,13 +122,14 @@ class Queue:
 
     def advance(self) -> Steps[list[QuotaPod]]:
         """Do what the clock has made due. Returns the pods that have missed their turn."""
+        yield from self._state.over_time.advance(self._state.now)
         for uid in self._triggers.alarms.take_due(self._state.now):
             if workload := self.waiting.by_uid.get(uid) or self.waiting.in_line.get(uid):
                 self._triggers.groups[workload.group] = None
         self._state.gang_review.clocks.advance()
         self._preemptors.advance()
         self.vacancies.advance()
-        return self.turns.advance()
+        return (yield from self.turns.advance())
 
     def next_deadline(self) -> float:
         """No later than when `advance` next has something to do."""
@@ -138,7 +139,13 @@ class Queue:
             self.vacancies.ends,
             self._state.gang_review.clocks.alarms,
         )
-        return min([self.turns.next_deadline(), *(each.earliest for each in timers if each.times)])
+        return min(
+            [
+                self.turns.next_deadline(),
+                self._state.over_time.next_deadline(),
+                *(each.earliest for each in timers if each.times),
+            ]
+        )
 
     def pod_changed(
         self, info: PodInfo, old_group: str, old: Charge | None, was: PodState | None, was_on: str

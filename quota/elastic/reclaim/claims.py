@@ -59,6 +59,7 @@ class Claim:
                 self.guaranteed.get(plain, guarantor), guarantor, key=depth.__getitem__
             )
         self._charged = charge.amounts
+        self._group, self._change = group, change
 
     def right_to(
         self,
@@ -82,7 +83,8 @@ class Claim:
                 continue
             account = group.accounts[name]
             side = self.side(account) or account.path[-1:]
-            if side and not any(level.runtime_at_least(used(level)) for level in side):
+            is_above = side and not any(level.runtime_at_least(used(level)) for level in side)
+            if is_above and not (self._state.options.half_life and self._rests_on_history(side, used)):
                 return Right.SHARE
         mine = self.guaranteed_against(group)
         # Guaranteed use never makes way for borrowed use, or two pods could take a node from each other for ever.
@@ -92,6 +94,21 @@ class Claim:
         if any(resource in mine and (resource in freed or not kept) for resource in borrowed):
             return Right.GUARANTEE
         return None
+
+    def _rests_on_history(self, side: tuple[Account, ...], used: Used) -> bool:
+        """Whether the weights as they are written would give no share claim.
+
+        History shifts by itself. If it could evict, two teams would take one GPU from each other for ever.
+        """
+        stated, resource = self._state.over_time.stated_shares, side[0].resource
+        if any(used(level) <= stated.runtime(level) for level in side):
+            return True
+        own, amount = self._group.accounts.get(resource), self._charged.get(resource, 0)
+        return any(
+            level.used + self._change.used.get(level, 0) + amount > stated.runtime(level, if_asked=True)
+            for level in (own.path if own else ())
+            if level not in side[0].path
+        )
 
     def plain(self, resources: Collection[str]) -> Collection[str]:
         flavors = self._state.flavors

@@ -24,6 +24,8 @@ class Protection(enum.Enum):
     """It is guaranteed some other resource, and the claimant is not guaranteed the one that it lacks."""
     WITHIN_RUNTIME = enum.auto()
     """It borrows, but within its group's runtime, and the claimant's guarantee does not reach it."""
+    BY_HISTORY = enum.auto()
+    """It is above its runtime, but the claim would rest on what the groups have borrowed lately."""
     WOULD_RETURN = enum.auto()
     """With the other victims gone, one of them would be within its min, and would claim its place back."""
     CLAIMANT_OVER_RUNTIME = enum.auto()

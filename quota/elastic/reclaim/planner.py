@@ -30,6 +30,7 @@ from quota.elastic.reclaim.terminating import Place, places, resource_of
 from quota.elastic.reclaim.victim_order import victim_order
 from quota.elastic.reclaim.victim_set import Round
 from quota.elastic.sharing.account import Account
+from quota.elastic.sharing.by_budget import over_budget
 from quota.elastic.sharing.limits import (
     excess_over_max,
     fits_alone,
@@ -79,6 +80,10 @@ class Planner:
         if isinstance(request, GangWorkload) and over_min(group, request.protected, projection.arriving):
             return False
         change = projection.change_for(group, charge)
+        # A spent budget evicts nothing: a group that is above its min cannot make room below it.
+        barred = over_budget(group, charge, state.options, change.used) if group.is_over_budget else ()
+        if any(short.used > short.limit for _, short in barred):
+            return False
         if request.group in state.reservations.heads:
             head = Ahead(state, request, Tier.WITHIN_RUNTIME).head
             if head and head.workload.uid not in projection.planned_claimants:

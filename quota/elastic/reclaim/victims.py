@@ -259,7 +259,9 @@ class VictimRules(VictimSet):
             return Protection.GUARANTEED_USAGE
         kept = claim.split(info, used, is_safe)[1]
         if not (kept := [each for each in kept if each in lacking] or (kept if claim.guaranteed else [])):
-            return Protection.WITHIN_RUNTIME
+            accounts = [each for each, _ in group.charges(info.charge) if each.resource in lacking]
+            is_by_history = self._state.options.half_life and any(map(self._is_over_runtime, accounts))
+            return Protection.BY_HISTORY if is_by_history else Protection.WITHIN_RUNTIME
         if any(is_safe(group.accounts[resource]) for resource in kept):
             return Protection.NON_PREEMPTIBLE
         return Protection.WITHIN_ANOTHER_MIN if lacking.isdisjoint(kept) else Protection.WITHIN_MIN

@@ -9,6 +9,8 @@ from quota.elastic.sharing.calculator import RuntimeQuotaCalculator
 
 UNLIMITED = 1 << 1024
 """Above any sum of quantities."""
+FULL_FAVOUR = 1024
+"""With a half-life, weights are multiplied by up to this, so that a weight of 1 can be lowered too."""
 
 
 class Account:
@@ -19,9 +21,11 @@ class Account:
     """
 
     __slots__ = (
+        "_cap",
         "_guarantee_usage",
         "_keeps_mins",
         "_least_request",
+        "_most_request",
         "_scale_min",
         "allocated",
         "calculator",
@@ -29,8 +33,12 @@ class Account:
         "capped_request",
         "child_request",
         "children",
+        "due",
+        "favour",
         "guaranteed",
+        "history",
         "is_just_nodes",
+        "is_spent",
         "max",
         "min",
         "name",
@@ -41,6 +49,7 @@ class Account:
         "plain",
         "resource",
         "root",
+        "stated_weight",
         "unshared_used",
         "used",
         "weight",
@@ -64,7 +73,13 @@ class Account:
         self.path: tuple[Account, ...] = ()
         """From the top-level group down to this one. Empty where the account takes no part in sharing."""
         self.min = self.weight = self._least_request = 0
-        self.max = UNLIMITED
+        self.max = self._cap = self._most_request = UNLIMITED
+        self.stated_weight, self.favour = 0, FULL_FAVOUR if options.half_life else 1
+        """`weight` is their product."""
+        self.history = self.due = 0.0
+        """With a half-life: see `Fairness`. `due` is the part of the pool that its weight stands for."""
+        self.is_spent = False
+        """Whether the group's budget for the resource is."""
         self.child_request = 0
         """What the group's own pods ask for, waiting or not, plus each child's `capped_request`."""
         self.capped_request = 0
@@ -187,8 +202,8 @@ class Account:
                 return
             if request < account._least_request:
                 request = account._least_request
-            elif request > account.max:
-                request = account.max
+            elif request > account._most_request:
+                request = account._most_request
             amount = request - account.capped_request
             if not amount:
                 return
@@ -207,6 +222,29 @@ class Account:
             account = account.parent
         if self._guarantee_usage:
             self._add_allocated(amount)
+
+    def set_max(self, amount: int) -> None:
+        """Of an account outside the sharing."""
+        self.max = self._most_request = amount
+        self.add_demand(0)
+
+    def cap_request(self, cap: int) -> bool:
+        """Hide any demand above this from the parent. Returns whether that changed what the parent sees."""
+        if cap == self._cap:
+            return False
+        before, self._cap = self.capped_request, cap
+        self._most_request = min(self.max, max(cap, self._least_request))
+        self.add_demand(0)
+        return before != self.capped_request
+
+    def set_favour(self, favour: int) -> bool:
+        """Returns whether it changed."""
+        if favour == self.favour or not (self.parent and self.path):
+            return False
+        self.parent.calculator.remove(self)
+        self.favour, self.weight = favour, self.stated_weight * favour
+        self.parent.calculator.add(self)
+        return True
 
     def add_non_preemptible(self, request: int, used: int) -> None:
         for account in self.lineage():
@@ -227,9 +265,10 @@ class Account:
         parent.children += 1
         self.min, self.max = min_, max_
         self._least_request = max(0, min_ - lending_limit) if lends and not self._guarantee_usage else min_
-        self.capped_request = min(self.request, max_)
+        self._most_request = min(max_, max(self._cap, self._least_request))
+        self.capped_request = min(self.request, self._most_request)
         if weight is not None:
-            self.weight, self.path = weight, (*parent.path, self)
+            self.stated_weight, self.weight, self.path = weight, weight * self.favour, (*parent.path, self)
             self.guaranteed = max(self.allocated, min_) if self._guarantee_usage else 0
             if not hasattr(parent, "calculator"):
                 parent.calculator = RuntimeQuotaCalculator(self._scale_min, self._keeps_mins)
@@ -245,7 +284,7 @@ class Account:
             self.parent.calculator.remove(self)
         self.parent, self.root, self.path, self.plain = None, self, (), None
         self.min = self.weight = self._least_request = self.capped_request = self.guaranteed = 0
-        self.max = UNLIMITED
+        self.max, self._most_request, self.stated_weight = UNLIMITED, UNLIMITED, 0
 
     def _pass_up(self, parent: Account, sign: int) -> None:
         parent.add_demand(sign * self.capped_request)

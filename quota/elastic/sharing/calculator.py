@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Protocol
 
 from quota.elastic.sharing.borrowers import Borrower, Borrowers
@@ -95,6 +96,13 @@ class RuntimeQuotaCalculator:
     @property
     def has_children(self) -> bool:
         return bool(self._shares)
+
+    @property
+    def children(self) -> Collection[Child]:
+        return self._shares
+
+    def empty_copy(self) -> RuntimeQuotaCalculator:
+        return RuntimeQuotaCalculator(self._scale_min, self._keeps_mins)
 
     def runtime(self, child: Child, total: int) -> int:
         """The child's exact share of `total`."""

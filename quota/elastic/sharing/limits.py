@@ -9,6 +9,7 @@ from quota.elastic.model.charge import Amounts, Charge
 from quota.elastic.model.decision import Decision, Reason, Shortfall
 from quota.elastic.model.options import Options
 from quota.elastic.sharing.account import Account
+from quota.elastic.sharing.by_budget import over_budget
 from quota.elastic.sharing.by_flavor import Exceeded, split, within_flavored_min
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.sharing.usage_delta import UsageDelta
@@ -43,7 +44,7 @@ def over_runtime(
     lost: Amounts | None = None,
     evicts: bool = False,
 ) -> Exceeded:
-    """Where on its path the charge would pass a runtime, if the pool were smaller by `lost`.
+    """Where on its path the charge would pass a runtime or a spent budget, if the pool were smaller by `lost`.
 
     It walks down from the root with bounds on each runtime, and works one out only where they leave the answer
     open, or for `exact` figures. A group outside the sharing has its max for a runtime.
@@ -77,6 +78,8 @@ def over_runtime(
                 low = high = level.runtime(less)
             if used + amount > high:
                 over.append((level, Shortfall(resource, amount, used, high, "runtime", low != high)))
+    if group.is_over_budget:
+        over += over_budget(group, charge, options, extra.used if extra else {})
     return over
 
 
@@ -85,12 +88,12 @@ def quota_lack(
 ) -> dict[Account, int]:
     """How much must be freed in each account on the path, for the charge to be within its runtime."""
     by_flavor = dict(split(group, charge, options, extra.used, lost, True)[1]) if group.has_flavors else {}
-    return {
-        level: short.used
-        + short.requested
-        - (short.limit if level in by_flavor else level.runtime(lost.get(level.resource, 0)))
-        for level, short in over_runtime(group, charge, options, extra, lost=lost, evicts=True)
-    }
+    lack: dict[Account, int] = {}
+    for level, short in over_runtime(group, charge, options, extra, lost=lost, evicts=True):
+        is_exact = level in by_flavor or short.limit_kind == "budget"
+        limit = short.limit if is_exact else level.runtime(lost.get(level.resource, 0))
+        lack[level] = max(lack.get(level, 0), short.used + short.requested - limit)
+    return lack
 
 
 def over_min(group: QuotaInfo, charge: Charge, extra: UsageDelta | None = None) -> tuple[Shortfall, ...]:
@@ -174,6 +177,10 @@ def fits_alone(
 
     Its group's DaemonSet and static pods never do, nor its services with `services_stay`.
     """
+    if group.is_over_budget:
+        ended = {level: -level.used for account in group.accounts.values() for level in account.path}
+        if over_budget(group, charge, options, ended):
+            return False
     if lasting := group.service_use if services_stay else group.daemon_use:
         amounts = {
             resource: amount and amount + lasting.get(resource, 0)
@@ -210,10 +217,12 @@ def _first_refusal(
 ) -> Decision:
     """The figures come from the first rule that fails, but a limit that can never be met sets the reason."""
     name = limited_by = group.name
+    if is_barred := group.is_over_budget and any(each.limit_kind == "budget" for _, each in over):
+        over = [each for each in over if each[1].limit_kind == "budget"]
     if group.has_flavors:
         over.sort(key=lambda each: each[1].resource)
     short = tuple([shortfall for level, shortfall in over if level.name == name])
-    reason = Reason.OVER_RUNTIME
+    reason = Reason.OVER_BUDGET if is_barred else Reason.OVER_RUNTIME
     if not short and (short := over_min(group, charge, extra)):
         reason = Reason.OVER_MIN
     elif not short:

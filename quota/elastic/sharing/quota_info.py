@@ -24,6 +24,7 @@ class QuotaInfo:
         "fits",
         "flavored_mins",
         "has_flavors",
+        "is_over_budget",
         "last_runtime",
         "max",
         "min",
@@ -61,6 +62,8 @@ class QuotaInfo:
         self.min = spec.min
         """The spec's, with the plain mins that its flavored ones imply."""
         self.has_flavors = False
+        self.is_over_budget = False
+        """Whether it or an ancestor has spent a budget."""
         self.flavored_mins: dict[str, list[Account]] = {}
         """By plain resource: the accounts of its flavors that have a min."""
         self.accounts: dict[str, Account] = {}

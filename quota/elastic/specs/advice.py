@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import cast
 
 from quota.elastic.admission.admit import check_alone
+from quota.elastic.model.budget import LONGEST_DAYS, allowance
 from quota.elastic.model.pod import PodInfo
 from quota.elastic.model.spec import resources_named
 from quota.elastic.sharing.account import UNLIMITED
@@ -39,7 +40,7 @@ def about_group(state: QuotaState, group: QuotaInfo) -> Iterator[str]:
     for plain in sorted({state.flavors.plain(each) for each in spec.max} - group.stated_max.keys()):
         is_device = group.shares and "/" in plain
         if is_device and plain not in spec.shared_weight and not group.accounts[plain].min:
-            weight = to_quantity(plain, group.accounts[plain].weight)
+            weight = to_quantity(plain, group.accounts[plain].stated_weight)
             yield f"its weight for all {plain} is only {weight}, from its max of a flavor; state a weight or a max"
     if group.shares:
         yield from _about_uncounted(state, group)
@@ -53,9 +54,23 @@ def about_group(state: QuotaState, group: QuotaInfo) -> Iterator[str]:
             or not guarantee
         ):
             yield f"spec.lendingLimit.{resource}: it has no effect, as the min is {to_quantity(resource, guarantee)}"
+    yield from _about_budget(group)
     yield from _about_selected(state, group)
     if spec.tree and not any(top.tree == spec.tree for top in state.tree.tree_tops.values()):
         yield f"tree {spec.tree} has no group with is-root and total-resource, so it has no capacity"
+
+
+def _about_budget(group: QuotaInfo) -> Iterator[str]:
+    if not (group.shares and (budget := group.spec.budget)):
+        return
+    seconds = 86400 * LONGEST_DAYS.get(budget.period, 0)
+    for resource in budget.hours:
+        if account := group.accounts.get(resource):
+            field, ceiling = f"spec.budget.hours.{resource}", account.max
+            if ceiling <= max(account.min, account.plain.min if account.plain else 0):
+                yield f"{field}: it has no effect, as a budget stops nothing within the min, and the max is no higher"
+            elif ceiling < UNLIMITED and 0 < ceiling * seconds < allowance(budget, resource):
+                yield f"{field}: it is out of reach, as the max cannot use that much in a {budget.period.lower()}"
 
 
 def _about_selected(state: QuotaState, group: QuotaInfo) -> Iterator[str]:

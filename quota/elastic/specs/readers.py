@@ -9,6 +9,7 @@ from datetime import datetime
 from difflib import get_close_matches
 
 from quota.durations import parse_duration
+from quota.elastic.model.budget import Budget
 from quota.elastic.model.errors import SpecError
 from quota.elastic.model.flavor import Flavor
 from quota.elastic.model.node import NodeInfo
@@ -136,6 +137,7 @@ def _read_quota_group(quota: QuotaGroup) -> Reading:
         lending_limit=given.lending_limit,
         reserve_after=reserve_after,
         namespace_selector=given.namespace_selector,
+        budget=Budget(given.budget.period, given.budget.hours) if given.budget else None,
         is_quota_group=True,
     )
     return Reading(spec, errors, [])

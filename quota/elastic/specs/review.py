@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from quota.elastic.model.budget import LONGEST_DAYS
 from quota.elastic.model.errors import SpecError
 from quota.elastic.model.flavor import Flavors
 from quota.elastic.model.spec import BUILT_IN, ROOT, QuotaSpec, amounts_by_field, counted_by_min
@@ -323,6 +324,12 @@ def _own_violations(spec: QuotaSpec) -> Iterator[Violation]:
         yield Violation(
             spec.name, "reserveAfter", f"it cannot be {spec.reserve_after}: it is a number of seconds"
         )
+    if spec.budget and spec.budget.period not in LONGEST_DAYS:
+        yield Violation(
+            spec.name, "budget.period", f"{spec.budget.period!r} is not a period: write Day, Week or Month"
+        )
+    if spec.budget and not spec.budget.hours:
+        yield Violation(spec.name, "budget.hours", "it names no resource")
     for each in spec.namespace_selector.match_expressions if spec.namespace_selector else ():
         if problem := _expression_problem(each):
             yield Violation(spec.name, "namespaceSelector", problem)
@@ -351,6 +358,9 @@ def _ceiling_violations(chain: list[QuotaSpec], flavors: Flavors) -> Iterator[Vi
             yield Violation(
                 spec.name, f"max.{resource}", f"the max of its parent {spec.parent} does not name it"
             )
+    for resource in spec.budget.hours if spec.budget else ():
+        if not any(names(resource, [*it.max, *it.no_ceiling, *counted_by_min(it)]) for it in chain):
+            yield Violation(spec.name, f"budget.hours.{resource}", "max does not name it")
     for resource, guarantee in mins.items():
         limits = next((each.max for each in chain if resource in each.max), None)
         if limits is None and not (

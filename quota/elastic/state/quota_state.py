@@ -24,12 +24,11 @@ from quota.elastic.state.gang_review import GangReview
 from quota.elastic.state.gangs import GangInfo
 from quota.elastic.state.membership import Membership
 from quota.elastic.state.namespaces import as_stored
+from quota.elastic.state.over_time import OverTime
 from quota.elastic.state.pods import PodCache
 from quota.elastic.state.pools import follow_capacity
 from quota.elastic.state.reservations import Reservations
-from quota.elastic.usage.meter import Meter
 from quota.resources import ResourceList
-from quota.steps import Steps
 
 _PENDING = PodState.PENDING
 
@@ -80,7 +79,6 @@ class QuotaState:
         self.gangs = self.pods.gangs
         self.gang_review = GangReview(self)
         self.doubts = Doubts()
-        self.meter = Meter(self.tree, options, self._is_offered)
         self.warnings: dict[str, str] = {}
         """By group: the first thing that is wrong with its object."""
         self.stated_capacity: ResourceList | None = None
@@ -94,6 +92,8 @@ class QuotaState:
         """Whether a `Trial` has made edits that the observer has not been told of."""
         self.memo: dict[object, object] = {}
         """For what is dear to work out from the totals. Each change of a total empties it."""
+        self.over_time = OverTime(self)
+        self._unmetered, self._spending = self.over_time.meter.stale, self.over_time.spending
 
     @property
     def knows_nodes(self) -> bool:
@@ -137,7 +137,7 @@ class QuotaState:
         self._follow_nodes()
         self._regroup([group, *orphans], namespaces)
         self._follow_names(group.spec, None)
-        self.meter.note_removed(name)
+        self.over_time.meter.note_removed(name)
 
     def set_flavors(self, given: Iterable[Flavor], coming: QuotaSpec | None = None) -> None:
         """Replace them all. Running pods are charged for whatever flavor their nodes have then."""
@@ -206,17 +206,6 @@ class QuotaState:
         for uid in self.pods.lost_at.take_due(self.now):
             self.pods.refresh(self.pods.infos[uid])
 
-    def count_usage(self, now: float) -> Steps[None]:
-        """Move the integral of use on to this time."""
-        scaled = [
-            (pool, pool.runtime())
-            for root in self.tree.roots.values()
-            for pool in root.accounts.values()
-            if pool.is_divided and pool.runtime() < pool.calculator.mins
-        ]
-        offered = self.nodes.capacity.checked, self.stated_capacity, self.capacity_off_nodes
-        yield from self.meter.advance(now, (self.spec_version, scaled, offered))
-
     def bind(self, info: PodInfo, node: str, flavor: str | None = None) -> None:
         """`flavor` counts only if the node is not known."""
         info.applied = replace(info.pod, node_name=node)
@@ -258,17 +247,9 @@ class QuotaState:
         """Tell of a change to these groups' specs or totals; with none, to the capacity."""
         self.version += 1
         self.memo.clear()
-        self.meter.stale.update(names)
+        self._unmetered.update(names)
         if self.observer:
             self.observer.groups_changed(names)
-
-    def _is_offered(self, resource: str) -> bool:
-        stated = self.flavors.with_plain_totals(self.stated_capacity) if self.stated_capacity else ()
-        return (
-            self.nodes.capacity.is_listed(resource)
-            or resource in stated
-            or resource in self.capacity_off_nodes
-        )
 
     def _regroup(self, groups: list[QuotaInfo], namespaces: set[str]) -> None:
         names = [group.name for group in groups]
@@ -280,6 +261,7 @@ class QuotaState:
             self._had_selectors = not self._had_selectors
             self.pods.regroup(["", DEFAULT], ())
         self.reservations.follow_groups(names)
+        self._spending.follow_specs(groups)
         self.spec_version += 1
         self.note_groups(names)
 
@@ -308,11 +290,13 @@ class QuotaState:
         self.version += 1
         reservations = self.reservations
         if info.state is not _PENDING or (was is not None and was is not _PENDING):
-            self.meter.stale.add(info.group)
+            self._unmetered.add(info.group)
             if old_group and old_group is not info.group:
-                self.meter.stale.add(old_group)
+                self._unmetered.add(old_group)
         if was is PodState.HELD and (info.state is not was or not info.is_demand):
             reservations.holds.times.pop(info.pod.uid, None)
+        if self._spending.spent and self._spending.follow_pod(info.group, old_group):
+            self.note_groups(())
         if self.memo:
             self.memo.clear()
         if self.observer:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
+from quota.elastic.model.budget import Budget
 from quota.elastic.model.flavor import Flavors
 from quota.elastic.model.options import Options
 from quota.elastic.sharing.account import UNLIMITED, Account
@@ -66,6 +67,7 @@ class QuotaInfoSummary:
     reserve_after: float | None = None
     """Seconds, where the group's own spec sets it."""
     namespace_selector: LabelSelector | None = None
+    budget: Budget | None = None
 
 
 def summarise(
@@ -118,7 +120,7 @@ def summarise(
         request=total("request"),
         non_preemptible_request=total("non_preemptible_request"),
         child_request=total("child_request"),
-        shared_weight=each(counted if group.shares else (), lambda account: account.weight),
+        shared_weight=each(counted if group.shares else (), lambda account: account.stated_weight),
         runtime=ResourceList.from_amounts(runtime),
         allocated=total("allocated"),
         guaranteed=total("guaranteed"),
@@ -135,4 +137,5 @@ def summarise(
         lending_limit=spec.lending_limit,
         reserve_after=spec.reserve_after,
         namespace_selector=spec.namespace_selector,
+        budget=spec.budget,
     )

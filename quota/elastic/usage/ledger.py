@@ -42,6 +42,8 @@ class Ledger:
     def __init__(self, now: float, half_life: float | None) -> None:
         self.now, self.half_life = now, half_life
         self.by_group: dict[str, dict[str, Series]] = {}
+        self.revision = 0
+        """Goes up when totals change other than by the passing of time."""
 
     @property
     def today(self) -> date:
@@ -117,6 +119,7 @@ class Ledger:
                     mine = (0.0, 0.0) if is_earlier else series.on(day)
                     if owned + borrowed > sum(mine):
                         series.add(day, owned - mine[0], borrowed - mine[1])
+                        self.revision += 1
             yield
 
     def merge_recent(self, recent: Recent, at: float, is_earlier: bool) -> Steps[None]:
@@ -128,12 +131,20 @@ class Ledger:
                 for resource, amount in recent[name].items():
                     series, left = self.open(name, resource), decayed(amount, self.now - at, half_life)
                     series.recent = series.recent + left if is_earlier else max(series.recent, left)
+            self.revision += 1
             yield
 
     def estimate_recent(self, day: int, totals: Totals, at: float) -> Steps[None]:
         """For an earlier process that had another half-life, or none: as if it had all been borrowed at midday."""
         borrowed = {name: {key: pair[1] for key, pair in used.items()} for name, used in totals.items()}
         return self.merge_recent(borrowed, (day * DAY + min(at, (day + 1) * DAY)) / 2, is_earlier=True)
+
+    def copy_from(self, other: Ledger) -> Steps[None]:
+        for names in in_slices(list(other.by_group), _GROUPS_IN_A_STEP):
+            for name in names:
+                self.by_group[name] = {resource: each.copy() for resource, each in other._settled(name)}
+            yield
+        self.revision += 1
 
     def forget_old(self) -> Steps[None]:
         first = day_of(self.now) - KEPT_DAYS + 1

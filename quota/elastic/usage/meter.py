@@ -30,7 +30,7 @@ class Meter:
 
     def __init__(self, tree: QuotaTree, options: Options, is_offered: Callable[[str], bool]) -> None:
         self._tree, self._options, self._is_offered = tree, options, is_offered
-        self.ledger = Ledger(0.0, None)
+        self.ledger = Ledger(0.0, options.half_life)
         self.stale: set[str] = set()
         """The groups whose use or spec may have changed."""
         self._in_use: set[str] = set()
@@ -44,6 +44,7 @@ class Meter:
     def start(self, now: float) -> None:
         """Forget all usage, and count from now."""
         self.ledger.now, self.ledger.by_group = now, {}
+        self.ledger.revision += 1
         self.stale.update(self._tree.groups)
 
     def note_removed(self, name: str) -> None:
@@ -89,6 +90,7 @@ class Meter:
                 if group := self._tree.groups.get(name):
                     self._add_span(group, start, end, used)
                 yield
+        self.ledger.revision += 1
 
     def _add_span(self, group: QuotaInfo, start: float, end: float, used: Amounts) -> None:
         ledger = self.ledger

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from array import array
 
@@ -45,6 +46,11 @@ class Series:
         self._days = array("d")
         """Owned and borrowed, for each day from the first."""
         self._first_day = 0
+
+    def copy(self) -> Series:
+        other = copy.copy(self)
+        other._days = self._days[:]
+        return other
 
     def settle(self, now: float, half_life: float | None) -> None:
         if (seconds := now - self.since) <= 0:

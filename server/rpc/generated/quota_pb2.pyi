@@ -376,6 +376,7 @@ class QuotaInfoSummary(_message.Message):
     LENDING_LIMIT_FIELD_NUMBER: _builtins.int
     RESERVE_AFTER_FIELD_NUMBER: _builtins.int
     NAMESPACE_SELECTOR_FIELD_NUMBER: _builtins.int
+    BUDGET_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     parent_name: _builtins.str
     is_parent: _builtins.bool
@@ -465,6 +466,10 @@ class QuotaInfoSummary(_message.Message):
 
     @_builtins.property
     def namespace_selector(self) -> _spec_pb2.LabelSelector: ...
+    @_builtins.property
+    def budget(self) -> _spec_pb2.Budget:
+        """As in the group's own QuotaSpec."""
+
     def __init__(
         self,
         *,
@@ -497,10 +502,11 @@ class QuotaInfoSummary(_message.Message):
         lending_limit: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         reserve_after: _builtins.str = ...,
         namespace_selector: _spec_pb2.LabelSelector | None = ...,
+        budget: _spec_pb2.Budget | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["gangs", b"gangs", "namespace_selector", b"namespace_selector"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["budget", b"budget", "gangs", b"gangs", "namespace_selector", b"namespace_selector"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocated", b"allocated", "allow_lent_resource", b"allow_lent_resource", "auto_scale_min", b"auto_scale_min", "child_request", b"child_request", "effective_min", b"effective_min", "gangs", b"gangs", "guaranteed", b"guaranteed", "is_parent", b"is_parent", "lending_limit", b"lending_limit", "max", b"max", "min", b"min", "name", b"name", "namespace_selector", b"namespace_selector", "namespaces", b"namespaces", "no_ceiling", b"no_ceiling", "non_preemptible_request", b"non_preemptible_request", "non_preemptible_used", b"non_preemptible_used", "parent_name", b"parent_name", "pod_cache", b"pod_cache", "problem", b"problem", "request", b"request", "reserve_after", b"reserve_after", "runtime", b"runtime", "runtime_version", b"runtime_version", "shared_weight", b"shared_weight", "tree", b"tree", "uncounted_used", b"uncounted_used", "used", b"used", "warning", b"warning"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocated", b"allocated", "allow_lent_resource", b"allow_lent_resource", "auto_scale_min", b"auto_scale_min", "budget", b"budget", "child_request", b"child_request", "effective_min", b"effective_min", "gangs", b"gangs", "guaranteed", b"guaranteed", "is_parent", b"is_parent", "lending_limit", b"lending_limit", "max", b"max", "min", b"min", "name", b"name", "namespace_selector", b"namespace_selector", "namespaces", b"namespaces", "no_ceiling", b"no_ceiling", "non_preemptible_request", b"non_preemptible_request", "non_preemptible_used", b"non_preemptible_used", "parent_name", b"parent_name", "pod_cache", b"pod_cache", "problem", b"problem", "request", b"request", "reserve_after", b"reserve_after", "runtime", b"runtime", "runtime_version", b"runtime_version", "shared_weight", b"shared_weight", "tree", b"tree", "uncounted_used", b"uncounted_used", "used", b"used", "warning", b"warning"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

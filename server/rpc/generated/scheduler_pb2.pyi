@@ -62,6 +62,8 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     """Some group selects namespaces by label, and the labels of the pod's have not been seen yet. Only in a cluster."""
     REASON_UNKNOWN_DEVICES: _Reason.ValueType  # 41
     """A quota names a DRA device, and the pod, one of its ResourceClaims or a DeviceClass has not been seen yet."""
+    REASON_OVER_BUDGET: _Reason.ValueType  # 42
+    """A budget is spent, and the pod is above the effective min."""
     REASON_LARGER_THAN_MAX: _Reason.ValueType  # 20
     """Never, unless the pod or a spec changes."""
     REASON_LARGER_THAN_MIN: _Reason.ValueType  # 21
@@ -108,6 +110,8 @@ REASON_UNKNOWN_NAMESPACE: Reason.ValueType  # 40
 """Some group selects namespaces by label, and the labels of the pod's have not been seen yet. Only in a cluster."""
 REASON_UNKNOWN_DEVICES: Reason.ValueType  # 41
 """A quota names a DRA device, and the pod, one of its ResourceClaims or a DeviceClass has not been seen yet."""
+REASON_OVER_BUDGET: Reason.ValueType  # 42
+"""A budget is spent, and the pod is above the effective min."""
 REASON_LARGER_THAN_MAX: Reason.ValueType  # 20
 """Never, unless the pod or a spec changes."""
 REASON_LARGER_THAN_MIN: Reason.ValueType  # 21
@@ -373,7 +377,7 @@ class Shortfall(_message.Message):
     used: _builtins.str
     limit: _builtins.str
     limit_kind: _builtins.str
-    """"runtime", "max", "min" or "capacity"."""
+    """"runtime", "max", "min" or "capacity"; or "budget", for the effective min that a spent budget leaves."""
     estimated: _builtins.bool
     """Whether `limit` is an upper bound, which among many siblings is quicker to find. GetQuota is always exact."""
     def __init__(

@@ -115,6 +115,7 @@ class QuotaSpec(_message.Message):
     LENDING_LIMIT_FIELD_NUMBER: _builtins.int
     RESERVE_AFTER_FIELD_NUMBER: _builtins.int
     NAMESPACE_SELECTOR_FIELD_NUMBER: _builtins.int
+    BUDGET_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     parent: _builtins.str
     """Empty or "root" for a top-level group."""
@@ -150,6 +151,10 @@ class QuotaSpec(_message.Message):
     def namespace_selector(self) -> Global___LabelSelector:
         """The group also gets the namespaces with these labels that no group lists. See ApplyNamespace."""
 
+    @_builtins.property
+    def budget(self) -> Global___Budget:
+        """Absent for none."""
+
     def __init__(
         self,
         *,
@@ -164,16 +169,65 @@ class QuotaSpec(_message.Message):
         lending_limit: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         reserve_after: _builtins.str = ...,
         namespace_selector: Global___LabelSelector | None = ...,
+        budget: Global___Budget | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_allow_lent_resource", b"_allow_lent_resource", "allow_lent_resource", b"allow_lent_resource", "namespace_selector", b"namespace_selector"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_allow_lent_resource", b"_allow_lent_resource", "allow_lent_resource", b"allow_lent_resource", "budget", b"budget", "namespace_selector", b"namespace_selector"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_allow_lent_resource", b"_allow_lent_resource", "allow_lent_resource", b"allow_lent_resource", "is_parent", b"is_parent", "lending_limit", b"lending_limit", "max", b"max", "min", b"min", "name", b"name", "namespace_selector", b"namespace_selector", "namespaces", b"namespaces", "parent", b"parent", "reserve_after", b"reserve_after", "shared_weight", b"shared_weight"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_allow_lent_resource", b"_allow_lent_resource", "allow_lent_resource", b"allow_lent_resource", "budget", b"budget", "is_parent", b"is_parent", "lending_limit", b"lending_limit", "max", b"max", "min", b"min", "name", b"name", "namespace_selector", b"namespace_selector", "namespaces", b"namespaces", "parent", b"parent", "reserve_after", b"reserve_after", "shared_weight", b"shared_weight"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__allow_lent_resource: _TypeAlias = _typing.Literal["allow_lent_resource"]  # noqa: Y015
     _WhichOneofArgType__allow_lent_resource: _TypeAlias = _typing.Literal["_allow_lent_resource", b"_allow_lent_resource"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__allow_lent_resource) -> _WhichOneofReturnType__allow_lent_resource | None: ...
 
 Global___QuotaSpec: _TypeAlias = QuotaSpec  # noqa: Y015
+
+@_typing.final
+class Budget(_message.Message):
+    """Once a group and its descendants have used these hours, it starts nothing above its effective min until the next period."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class HoursEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    PERIOD_FIELD_NUMBER: _builtins.int
+    HOURS_FIELD_NUMBER: _builtins.int
+    period: _builtins.str
+    """"Day", "Week" or "Month", in UTC. A week starts on Monday."""
+    @_builtins.property
+    def hours(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """By resource, which the group must count: owned and borrowed together."""
+
+    def __init__(
+        self,
+        *,
+        period: _builtins.str = ...,
+        hours: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["hours", b"hours", "period", b"period"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Budget: _TypeAlias = Budget  # noqa: Y015
 
 @_typing.final
 class Flavor(_message.Message):

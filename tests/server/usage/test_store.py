@@ -8,7 +8,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from quota.elastic import Options
+from quota import ResourceList
+from quota.elastic import Options, QuotaPod, Reason
 from quota.elastic.engine import day_number
 from server.app.serve import cluster_state
 from server.service.settings import Settings
@@ -49,9 +50,9 @@ def stored_hours(cluster, back):
 
 
 @asynccontextmanager
-async def running(cluster, kubeconfig=None, **more):
+async def running(cluster, kubeconfig=None, half_life=None, **more):
     settings = Settings(
-        options=Options(in_cluster=True, queue=True),
+        options=Options(in_cluster=True, queue=True, half_life=half_life),
         kubeconfig=kubeconfig or cluster.kubeconfig,
         usage_store=(cluster.namespace, "usage"),
         resource_quotas=False,
@@ -104,3 +105,17 @@ async def test_a_store_that_is_forbidden_stops_no_scheduling_and_is_added_once_i
             role | {"metadata": {"name": cluster.unique("reader")}}, {"rules": [rule | {"verbs": ["*"]}]}
         )
         await eventually(lambda: 1 < stored_hours(cluster, 0) < 1.1)
+
+
+async def test_a_spent_budget_and_history_are_there_as_soon_as_a_server_is_ready(cluster):
+    budget = {"period": "Day", "hours": {"cpu": "500m"}}
+    cluster.delete(cluster.quota("team"))
+    cluster.create(cluster.group("team", max={"cpu": 9}, namespaces=[cluster.namespace], budget=budget))
+    put(cluster, 0)
+    histories = []
+    for _ in ("from the daily totals", "from what the first server wrote"):
+        async with running(cluster, half_life=30 * 86400) as state:
+            pod = QuotaPod("new", namespace=cluster.namespace, requests=ResourceList(cpu=1))
+            assert state.engine.pre_filter(pod).reason is Reason.OVER_BUDGET
+            histories.append(state.engine.usage.find("team", "cpu").recent / 3_600_000)
+    assert 0.98 < histories[0] < histories[1] < 1.02

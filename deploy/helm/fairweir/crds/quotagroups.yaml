@@ -110,6 +110,21 @@ spec:
                 lendingLimit:
                   description: The most of its min that the group lends. It lends all of an omitted resource.
                   <<: *amounts
+                budget:
+                  description: >-
+                    Once the group and its descendants have used these resource-hours, it starts nothing above its
+                    effective min until the next period. Running pods stay.
+                  type: object
+                  required: [period, hours]
+                  properties:
+                    period:
+                      description: In UTC. A week starts on Monday.
+                      type: string
+                      enum: [Day, Week, Month]
+                    hours:
+                      description: Owned and borrowed together.
+                      <<: *amounts
+                      minProperties: 1
                 reserveAfter:
                   description: >-
                     The age at which a pod that does not fit stops letting smaller ones pass. `0s` gives strict order,

@@ -1,0 +1,145 @@
+"""Which budgets are spent. `sharing/by_budget.py` has what that bars."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Iterable
+from typing import cast
+
+from quota.elastic.model.budget import allowance, period_around
+from quota.elastic.model.options import Options
+from quota.elastic.sharing.account import UNLIMITED, Account
+from quota.elastic.sharing.quota_info import QuotaInfo
+from quota.elastic.sharing.tree import QuotaTree
+from quota.elastic.state.deadlines import Deadlines
+from quota.elastic.usage.ledger import Ledger
+from quota.elastic.usage.series import DAY, day_of
+from quota.steps import Steps, in_slices
+
+_NEARLY = 0.001
+"""Seconds. A budget that would last no longer is spent, or rounding could put that off for ever."""
+
+
+class Spending:
+    """What a spent budget bars is no demand either, so its share goes to others.
+
+    Say a group has a min of 2, runs 6 and asks for 20. Its request is capped at 6, so its pods are no easier to evict
+    than before. The cap follows them down as they end, to 2.
+    """
+
+    def __init__(
+        self, tree: QuotaTree, options: Options, ledger: Ledger, on_change: Callable[[Collection[str]], None]
+    ) -> None:
+        self._tree, self._options, self._ledger, self._on_change = tree, options, ledger, on_change
+        self.budgeted: set[str] = set()
+        self.spent: set[str] = set()
+        self.alarms = Deadlines()
+        """By group: when a budget will run out at today's use, or a spent one's period ends."""
+        self._seen: tuple[int, object] = (0, None)
+
+    def used(self, group: QuotaInfo, resource: str) -> float:
+        """In the period that is under way, in the engine's amounts times seconds."""
+        series, budget = self._ledger.find(group.name, resource), group.spec.budget
+        return (
+            series.total_from(period_around(budget, day_of(self._ledger.now))[0]) if series and budget else 0
+        )
+
+    def renews_at(self, group: QuotaInfo) -> float:
+        budget = group.spec.budget
+        return period_around(budget, day_of(self._ledger.now)).stop * DAY if budget else math.inf
+
+    def follow_specs(self, groups: Iterable[QuotaInfo]) -> None:
+        """Of groups that were placed anew or deleted, parents first."""
+        for group in groups:
+            exists = self._tree.groups.get(group.name) is group
+            if exists and group.spec.budget:
+                self.budgeted.add(group.name)
+            elif group.name in self.budgeted:
+                self.budgeted.remove(group.name)
+            else:
+                group.is_over_budget = bool(group.parent and group.parent.is_over_budget)
+                continue
+            if self._review(group):
+                self._on_change([each.name for each in self._mark(group)])
+            group.is_over_budget = any(each.name in self.spent for each in group.lineage())
+        self._cap_all()
+
+    def advance(self, changed: set[str], scaled_pools: object) -> Steps[None]:
+        """`changed` are the groups whose use has. `scaled_pools` differs whenever effective mins may have moved."""
+        ledger = self._ledger
+        (revision, pools), self._seen = self._seen, (ledger.revision, scaled_pools)
+        due = self.budgeted if revision != ledger.revision else changed & self.budgeted
+        for names in in_slices([*due, *self.alarms.take_due(ledger.now)], 64):
+            for group in filter(None, map(self._tree.groups.get, names)):
+                if self._review(group):
+                    self._on_change([each.name for each in self._mark(group)])
+            yield
+        if pools != scaled_pools and self._cap_all():
+            self._on_change(list(self.spent))
+
+    def follow_pod(self, *names: str) -> bool:
+        """The groups are those that it is and was in. Returns whether a cap has changed."""
+        groups = filter(None, map(self._tree.groups.get, set(names)))
+        return bool(sum(self.cap(each) for each in groups if each.is_over_budget))
+
+    def cap(self, group: QuotaInfo) -> bool:
+        """Call it when the use or demand of a group that `is_over_budget` has changed. Returns whether a cap has."""
+        changed = False
+        for each in group.lineage():
+            if each.name in self.spent:
+                changed |= self._cap_own(each)
+        return changed
+
+    def _review(self, group: QuotaInfo) -> bool:
+        """Returns whether any of its accounts has become spent, or ceased to be."""
+        budget = group.spec.budget if group.shares and group.name in self.budgeted else None
+        now, spent, due = self._ledger.now, set[str](), math.inf
+        allowances = {resource: allowance(budget, resource) for resource in budget.hours} if budget else {}
+        for resource, allowed in allowances.items():
+            series, left = self._ledger.find(group.name, resource), allowed - self.used(group, resource)
+            level = series.owned + series.borrowed if series else 0
+            if left <= level * _NEARLY:
+                spent.add(resource)
+                due = min(due, self.renews_at(group) if allowed else math.inf)
+            elif level:
+                due = min(due, max(now + left / level, math.nextafter(now, math.inf)))
+        self.alarms.times.pop(group.name, None)
+        if due < math.inf:
+            self.alarms.set(group.name, due)
+        changed = False
+        for resource, account in group.accounts.items():
+            changed |= account.is_spent != (resource in spent)
+            account.is_spent = resource in spent
+        changed |= bool(spent) != (group.name in self.spent)
+        self.spent.discard(group.name)
+        self.spent.update([group.name] if spent else ())
+        self._cap_own(group)
+        self.cap(group)
+        return changed
+
+    def _mark(self, group: QuotaInfo) -> list[QuotaInfo]:
+        """Returns it and its descendants."""
+        groups = [group, *self._tree.descendants(group.name)]
+        for each in groups:
+            each.is_over_budget = any(level.name in self.spent for level in each.lineage())
+        return groups
+
+    def _cap_all(self) -> bool:
+        return bool(sum(self.cap(group) for group in map(self._tree.groups.get, self.spent) if group))
+
+    def _cap_own(self, group: QuotaInfo) -> bool:
+        changed = False
+        for account in group.accounts.values():
+            cap = UNLIMITED
+            if account.path and (account.is_spent or (account.plain and account.plain.is_spent)):
+                cap = max(account.effective_min(self._options.scale_min), self._needed(account))
+            changed |= account.cap_request(cap)
+        return changed
+
+    def _needed(self, account: Account) -> int:
+        """What it uses, and what it and its descendants wait for within their mins."""
+        needed = account.used
+        for child in cast("Iterable[Account]", account.calculator.children if account.is_divided else ()):
+            if child.min and child.capped_request > child.used:
+                needed += self._needed(child) - child.used
+        return max(needed, min(account.request, account.effective_min(self._options.scale_min)))
