@@ -5,6 +5,7 @@ from quota.elastic.model.decision import Decision, Reason, Shortfall
 from quota.elastic.model.errors import InUseError, InvalidError, NotFoundError, QuotaError, SpecError
 from quota.elastic.model.flavor import Flavor
 from quota.elastic.model.gang import Gang
+from quota.elastic.model.lifetime import Lifetime
 from quota.elastic.model.options import Options
 from quota.elastic.model.pod import QuotaPod
 from quota.elastic.model.spec import DEFAULT, ROOT, SYSTEM, QuotaSpec
@@ -21,6 +22,7 @@ __all__ = [
     "GroupQuotaManager",
     "InUseError",
     "InvalidError",
+    "Lifetime",
     "NotFoundError",
     "Options",
     "PodSummary",

@@ -6,7 +6,7 @@ It also offers every type that these calls take or return, so that the server im
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -21,6 +21,7 @@ from quota.elastic.gates.releases import Release, Releases
 from quota.elastic.gates.waits import Wait, why_gated
 from quota.elastic.manager import GroupQuotaManager
 from quota.elastic.model.decision import Decision
+from quota.elastic.model.expected_start import ExpectedStart, ExpectedStarts, StartOutlook
 from quota.elastic.model.flavor import NO_FLAVOR, Flavors, flavored
 from quota.elastic.model.gang import MOST_MEMBERS, gang_uid
 from quota.elastic.model.node import NodeInfo
@@ -35,13 +36,14 @@ from quota.elastic.predict.batches import Replicas, Start
 from quota.elastic.predict.forecast import ChangeForecast, simulate_change
 from quota.elastic.predict.replicas import predict_starts
 from quota.elastic.predict.run import PodOutcome, start_in_order
+from quota.elastic.predict.starts import expect_starts, has_durations
 from quota.elastic.queue.queue import Queue
 from quota.elastic.reclaim.budgets import Budgets, allowed_evictions, no_budgets
 from quota.elastic.reclaim.plan import Cause, Plan, Victim
 from quota.elastic.reclaim.preemption import PreemptionReview, Veto, review_preemption
 from quota.elastic.reclaim.reclaimer import Reclaimer, ReclaimRound
 from quota.elastic.reclaim.take_back import plan_for_unbound, plan_take_back
-from quota.elastic.specs import placements, readers
+from quota.elastic.specs import lifetimes, placements, readers
 from quota.elastic.specs.change import Change, superseded
 from quota.elastic.specs.edits import EditReview, Edits
 from quota.elastic.specs.flavors import (
@@ -80,6 +82,8 @@ __all__ = [
     "Declaration",
     "EditReview",
     "Engine",
+    "ExpectedStart",
+    "ExpectedStarts",
     "Explainer",
     "FigureReader",
     "Figures",
@@ -103,6 +107,7 @@ __all__ = [
     "ReservationKind",
     "Rule",
     "Start",
+    "StartOutlook",
     "StateView",
     "UnknownGangError",
     "Version",
@@ -114,6 +119,7 @@ __all__ = [
     "flavored",
     "future_gang",
     "gang_uid",
+    "lifetimes",
     "names_given_twice",
     "no_budgets",
     "no_such_flavor",
@@ -409,6 +415,17 @@ class Engine(GroupQuotaManager):
 
     def predict_starts(self, replicas: Sequence[Replicas]) -> Steps[list[Start]]:
         return predict_starts(self._state, self._filter, replicas)
+
+    @property
+    def has_durations(self) -> bool:
+        """Whether pods wait while some that run state for how long. If not, every start is unknown."""
+        return has_durations(self._state)
+
+    def expect_starts(
+        self, budgets: Budgets | None, is_spent: Callable[[], bool] = lambda: False
+    ) -> Steps[ExpectedStarts]:
+        """Of all waiting pods. It works on a copy. With no `budgets` there is no reclaim."""
+        return expect_starts(self._reclaimer, budgets, is_spent)
 
     def simulate_change(self, change: Change, budgets: Budgets | None, most: int) -> Steps[ChangeForecast]:
         return simulate_change(self._state, self._reclaimer.evicted, change, budgets, most)

@@ -338,6 +338,10 @@ def _require_valid_pod(pod: QuotaPod) -> None:
         if not pod.gang.name or min(pod.gang.size, pod.gang.role_size) < 0:
             raise InvalidError("a gang needs a name, and its size cannot be negative")
         _require_valid("a gang's later requests", pod.gang.later_requests)
+    if (lifetime := pod.lifetime) and not (
+        lifetime.limit >= 0 and lifetime.expected >= 0 and lifetime.ends_by > -math.inf
+    ):
+        raise InvalidError("a pod's lifetime is in seconds, and its limit and expected cannot be negative")
     _require_valid("a pod's requests", pod.requests)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import msgspec
 
-from quota.objects.meta import Labels, LabelSelector, Object, ObjectMeta, Record, Requirement
+from quota.objects.meta import Labels, LabelSelector, Object, ObjectMeta, Record, Requirement, Timestamp
 from quota.resources import NO_RESOURCES, ResourceList
 
 
@@ -163,6 +163,8 @@ class PodStatus(Record):
     allocated_resources: ResourceList = NO_RESOURCES
     resource_claim_statuses: tuple[PodResourceClaim, ...] = ()
     """The claims that have been made from its templates."""
+    start_time: Timestamp | None = None
+    """When its kubelet took it on. `activeDeadlineSeconds` counts from then."""
 
     def condition(self, type: str) -> PodCondition | None:
         for condition in self.conditions:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from itertools import takewhile
 
-from quota.objects.meta import Labels, LabelSelector, Object, Record
+from quota.objects.meta import Labels, LabelSelector, Object, Record, Timestamp
 from quota.objects.pod import PodCondition, PodTemplate
 from quota.objects.storage import PersistentVolumeClaim
 from quota.resources import NO_RESOURCES, ResourceList
@@ -87,6 +87,8 @@ class WorkloadSpec(Record):
     update_strategy: Strategy = Strategy()
     """A StatefulSet's."""
     pod_management_policy: str = "OrderedReady"
+    active_deadline_seconds: int | None = None
+    """A Job's. It counts from the Job's start, so the time for which its pods wait is a part of it."""
 
 
 class Workload(Object):
@@ -99,6 +101,7 @@ class JobStatus(Record):
     succeeded: int | None = None
     failed_indexes: str | None = None
     """Such as `1,3-5`: those that have used up `backoffLimitPerIndex`."""
+    start_time: Timestamp | None = None
 
 
 class Job(Workload):

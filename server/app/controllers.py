@@ -45,6 +45,7 @@ def controllers(state: State) -> list[Coroutine[Any, Any, None]]:
         pods.volumes.run(),
         pods.daemons.run(),
         pods.gangs.run(),
+        pods.jobs.run(),
         devices.run(),
         devices.narrow(),
         events.run(),

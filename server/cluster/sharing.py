@@ -1,4 +1,4 @@
-"""Makes records small, by having equal parts be one object. Replicas differ in little but name and node."""
+"""Makes records small, by having equal parts be one object. Replicas differ in little but name, node and age."""
 
 from __future__ import annotations
 
@@ -31,7 +31,9 @@ def compact(record: Object, kind: Kind[Any]) -> None:
         node = _text(record.spec.node_name)
         spec = _part(replace(record.spec, node_name=""))
         force_setattr(record, "spec", replace(spec, node_name=node) if node else spec)
-        force_setattr(record, "status", _part(record.status))
+        started = record.status.start_time
+        status = _part(replace(record.status, start_time=None) if started else record.status)
+        force_setattr(record, "status", replace(status, start_time=started) if started else status)
     else:
         _share_fields(record, record.__struct_fields__[len(Object.__struct_fields__) :])
 

@@ -5,17 +5,22 @@ from __future__ import annotations
 from msgspec.structs import replace
 
 from quota.elastic import QuotaPod, pod_from_object
+from quota.elastic.engine import PodView
 from quota.objects import Pod
 from quota.objects.kinds import PODS
 from quota.objects.pod import PodCondition
 from server.cluster.cache import ClusterCache
 from server.feeds.daemons import DaemonFeed
 from server.feeds.gangs import GangFeed
+from server.feeds.jobs import JobFeed
 from server.feeds.volumes import VolumeFeed
 from server.gates.marks import as_gated, released_on
 from server.gates.scope import Scope
 from server.service.scheduling import Scheduling
 from server.service.state import State
+
+_SAME_START = 5.0
+"""Seconds. A kubelet takes a pod on about when it is bound, and so little is not worth one more update of every pod."""
 
 
 class PodFeed:
@@ -30,6 +35,7 @@ class PodFeed:
         self._devices = state.devices
         self.volumes = VolumeFeed(cache, self.feed_again)
         self.daemons = DaemonFeed(cache, self.feed_again)
+        self.jobs = JobFeed(cache, self.feed_again)
         self.gangs = GangFeed(cache, settings.gang_reader, self.feed_again)
         if self._releases is not None:
             scope.on_change.append(self.feed_again)
@@ -51,7 +57,7 @@ class PodFeed:
                 self._changed.set()
             return
         known = self._pods.get(new.metadata.uid)
-        pod = self._read(old, new, known.applied if known else None)
+        pod = self._read(old, new, known)
         if self._shadow and known and pod.node_name and not known.is_assigned:
             self._report(known.pod)
         if self._releases is not None and self._follow_release(pod, new):
@@ -67,8 +73,8 @@ class PodFeed:
             if not self._shadow:
                 self._engine.note_unschedulable(pod.uid, at_first_sight=old is None)
 
-    def _read(self, old: Pod | None, new: Pod, applied: QuotaPod | None) -> QuotaPod:
-        pod = pod_from_object(new, self._schedulers)
+    def _read(self, old: Pod | None, new: Pod, known: PodView | None) -> QuotaPod:
+        pod = self.jobs.applied_to(pod_from_object(new, self._schedulers))
         if gang := self.gangs.follow(old, new):
             pod = replace(pod, gang=gang)
         if not pod.evictable and self.daemons.is_made_up(new):
@@ -77,8 +83,9 @@ class PodFeed:
             pod = as_gated(pod, new, is_enforced=pod.namespace not in self._left_out)
         if pod.has_claims:
             pod = self.volumes.applied_to(pod, new)
-        if applied:
-            pod = replace(pod, created=applied.created)
+        if known and (applied := known.applied):
+            is_same = pod.started and known.started and abs(pod.started - known.started) < _SAME_START
+            pod = replace(pod, created=applied.created, started=applied.started if is_same else pod.started)
         elif not pod.node_name:
             pod = replace(pod, created=self._in_order_of_arrival(pod.created))
         return self._devices.applied_to(pod, new)

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from quota.devices.advice import about_resource
 from quota.devices.inventory import Inventory
 from quota.elastic import pod_from_object
-from quota.elastic.engine import Engine
+from quota.elastic.engine import Engine, lifetimes
 from quota.objects import Pod
+from quota.objects.workloads import Workload
 from server.files.documents import Document
 from server.files.errors import one_line
 from server.files.flavors import overlaps
@@ -27,6 +28,9 @@ def advise(documents: Sequence[Document], engine: Engine) -> list[str]:
             found = about_resource(devices, resource, view.stated_capacity)
             warnings += [f"{document.where}: spec.max.{resource}: {each}" for each in found]
     for document in documents:
+        item = document.object.spec.template if isinstance(document.object, Workload) else document.object
+        if problem := lifetimes.problem_of(item.metadata):
+            warnings.append(f"{document.where}: {problem}")
         if isinstance(document.object, Pod) and not document.object.finished:
             uid = pod_from_object(document.object).uid
             warnings += [f"{document.where}: {each}" for each in view.advice_on_pod(uid)]

@@ -19,6 +19,7 @@ from quota.elastic.engine import (
     GangReader,
     Rule,
     Violation,
+    lifetimes,
     readers,
     repeated_names,
     superseded,
@@ -28,7 +29,7 @@ from quota.objects import Node, Pod, QuotaGroup
 from quota.objects.devices import DeviceClass, ResourceClaim, ResourceSlice
 from quota.objects.kinds import NAMESPACES, find_kind
 from quota.objects.quotas import GroupObject
-from quota.objects.workloads import PriorityClass
+from quota.objects.workloads import Job, PriorityClass
 from quota.resources import counts_bytes, to_quantity
 from quota.steps import finish
 from server.files.documents import Document
@@ -156,6 +157,7 @@ def load_with_devices(
     priorities = {each.metadata.name: each.value for each in objects if isinstance(each, PriorityClass)}
     gangs, lookup = gangs or GangReader(), FileObjects(documents).find
     devices = Inventory.of(engine, objects)
+    jobs = {(it.metadata.namespace, it.metadata.name): it for it in objects if isinstance(it, Job)}
     for each in objects:
         if find_kind(each.api_version, each.kind) is NAMESPACES:
             engine.apply_namespace(each.metadata.name, each.metadata.labels)
@@ -166,6 +168,8 @@ def load_with_devices(
             pod = pod_from_object(each)
             if each.spec.priority is None:
                 pod = replace(pod, priority=priorities.get(each.spec.priority_class_name, 0))
+            if pod.owner and pod.owner.kind == "Job" and (job := jobs.get((pod.namespace, pod.owner.name))):
+                pod = lifetimes.within(pod, lifetimes.of_job(job))
             if options.queue and (gang := gangs.gang_of(each, lookup)):
                 pod = replace(pod, gang=gang)
             engine.apply_pod(devices.applied_to(pod, each))

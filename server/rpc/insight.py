@@ -36,6 +36,7 @@ class InsightCalls:
         state = self._state
         state.require_ready()
         namespace = request.namespace and read_text("namespace", request.namespace)
+        await state.starts.current()
         async with self._explaining:
             explanation = await explain_named(state, namespace, read_text("name", request.name))
         response = write_explanation(explanation, state.settings.shadow)

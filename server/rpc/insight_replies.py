@@ -36,6 +36,8 @@ def write_explanation(explanation: Explanation, shadow: bool) -> ExplainResponse
         flavors=found.flavors,
         other_flavors=found.other_flavors,
     )
+    if found.expected_start and found.expected_start.at is not None:
+        response.queue.expected_start_seconds = max(0.0, found.expected_start.at - found.now)
     for each in found.by_flavor:
         standing = ExplainResponse.Standing.Value(f"STANDING_{each.status.name}")
         write_decision(

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from functools import cache
+from typing import TYPE_CHECKING
 
 from quota.elastic import QuotaPod
 from quota.elastic.engine import Budgets, allowed_evictions, no_budgets
 from quota.objects.kinds import DISRUPTION_BUDGETS, PODS
-from server.service.state import State
+
+if TYPE_CHECKING:
+    from server.service.state import State
 
 
 def disruption_budgets(state: State) -> Budgets:

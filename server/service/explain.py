@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from quota.elastic import NotFoundError, QuotaPod, pod_from_object
-from quota.elastic.engine import findings, wording
+from quota.elastic.engine import findings, lifetimes, wording
 from quota.objects.kinds import PODS
 from quota.steps import Steps, in_slices
 from server.files.errors import one_line
@@ -67,6 +67,10 @@ def _explain(state: State, pod: QuotaPod, patience: float) -> Steps[Explanation]
     objects, explainer = yield from state.explainers.current()
     record, settings = objects.pod(pod.namespace, pod.name), state.settings
     found = yield from explainer.explain(pod, record, disruption_budgets(state), patience)
+    if found.queue and found.queue.is_enforced and found.status is not findings.PodStatus.FITS:
+        found = replace(found, expected_start=state.starts.latest().of(pod.uid))
     mode, paused_by = reclaim_mode(settings).value, state.engine.quota_objects.paused_by
-    lines = wording.details(found, mode, settings.shadow, paused_by, settings.in_cluster)
+    lines = list(wording.details(found, mode, settings.shadow, paused_by, settings.in_cluster))
+    if problem := record and lifetimes.problem_of(record.metadata):
+        lines.append(f"Ignored: {problem}.")
     return Explanation(found, one_line(wording.headline(found)), [one_line(line) for line in lines])

@@ -12,10 +12,12 @@ from quota.elastic.engine import Engine
 from quota.objects import Object
 from server.cluster.cache import ClusterCache
 from server.cluster.client import ApiClient
+from server.service.copies import Copies
 from server.service.explainers import Explainers
 from server.service.job_shield import JobShield
 from server.service.journal import Journal
 from server.service.settings import Settings
+from server.service.starts import Starts
 
 
 class UnavailableError(Exception):
@@ -51,6 +53,7 @@ class State:
         """Of a standalone server: the whole JSON of its files' workloads, by kind, namespace and name."""
         self.devices = devices or Inventory(engine, is_live=cluster is not None)
         self.explainers = Explainers(engine, cluster.cache if cluster else None, objects)
+        self.copies, self.starts = Copies(), Starts(self)
         self.journal = Journal(settings.shadow)
         self.changed = asyncio.Event()
         """Set when a waiting pod may have to be woken, so that this need not wait for the next tick."""

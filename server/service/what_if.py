@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import asyncio
-import gc
 from collections.abc import Iterator
+from functools import partial
 
 from quota.elastic.engine import Budgets, Change, ChangeForecast, Violation
 from quota.objects.kinds import DISRUPTION_BUDGETS, NAMESPACES
@@ -13,13 +12,10 @@ from server.service.settings import ReclaimMode
 from server.service.slices import run_sliced
 from server.service.state import State
 
-_NEVER = 2**31 - 1
-
 
 class WhatIf:
     def __init__(self, state: State) -> None:
         self._state = state
-        self._turn = asyncio.Lock()
 
     def doubts(self, change: Change) -> list[str]:
         """Why the change may evict pods that no forecast would list, as the server is now."""
@@ -53,20 +49,7 @@ class WhatIf:
 
     async def forecast(self, change: Change, most: int) -> ChangeForecast | list[Violation]:
         """What the change causes, or the rules that it breaks. Each list has at most `most` entries."""
-        await self._turn.acquire()
-        # It runs on if the caller gives up, so that its copy is taken apart before the next is made.
-        task = asyncio.create_task(self._undisturbed(change, most))
-        task.add_done_callback(lambda _: self._turn.release())
-        return await asyncio.shield(task)
-
-    async def _undisturbed(self, change: Change, most: int) -> ChangeForecast | list[Violation]:
-        """A copy's many new objects would set off full collections, each of which walks the whole copy."""
-        thresholds = gc.get_threshold()
-        gc.set_threshold(*thresholds[:2], _NEVER)
-        try:
-            return await self._forecast(change, most)
-        finally:
-            gc.set_threshold(*thresholds)
+        return await self._state.copies.run(partial(self._forecast, change, most))
 
     async def _forecast(self, change: Change, most: int) -> ChangeForecast | list[Violation]:
         engine = self._state.engine

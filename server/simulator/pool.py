@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from quota.elastic import Decision, Gang, QuotaPod
+from quota.elastic import Decision, Gang, Lifetime, QuotaPod
 from quota.elastic.engine import Engine, gang_uid
 from quota.steps import finish
 from server.files.trace import TraceJob
@@ -92,6 +92,7 @@ class Pool:
             grace_period=0,
             placement=placement_for(job.requests) if self._scenario.nodes else None,
             flavor=job.flavor,
+            lifetime=Lifetime(expected=job.duration / 1000),
         )
         as_one = replace(pod, requests=job.requests * job.gang_size) if job.gang_size > 1 else pod
         if reason := self._scenario.why_no_room(job):

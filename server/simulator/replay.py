@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import deque
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from quota.elastic.engine import Engine, Victim
 from quota.steps import finish
@@ -107,8 +107,6 @@ class _Replay:
         victims: list[Victim] = []
         round_ = self._engine.reclaim_round()
         while plan := finish(round_.next_plan()):
-            # Victims leave at once. A nominee that awaited a gang's pods would be worked out anew as each one went.
-            has_gang = plan.gang or any(victim.gang for victim in plan.victims)
-            self._engine.commit(replace(plan, awaited=()) if has_gang else plan)
+            self._engine.commit(plan.without_waiting())
             victims += plan.victims
         return self._pool.evict([victim.pod for victim in victims])

@@ -71,6 +71,7 @@ class Explainer:
             scheduler=record.spec.scheduler_name if record else "",
             in_gate_mode=state.options.gates and bool(record),
             gang=gang,
+            now=state.now,
             flavors=info.flavors if info.is_assigned else (),
         )
         if found.status is PodStatus.BOUND:

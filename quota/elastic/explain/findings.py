@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from quota.elastic.admission.gang_needs import GangNeeds
 from quota.elastic.model.charge import Amounts
 from quota.elastic.model.decision import Decision
+from quota.elastic.model.expected_start import ExpectedStart
 from quota.elastic.model.pod import Domain, QuotaPod
 from quota.elastic.model.views import GangPhase
 from quota.elastic.reclaim.plan import Protection
@@ -369,6 +370,9 @@ class Findings:
     """Alternatives."""
     reclaim: Prospect | None = None
     queue: QueuePlace | None = None
+    expected_start: ExpectedStart | None = None
+    """Of a pod in a queue that is enforced. It comes from a forecast of all pods, which the caller has to add."""
+    now: float = 0.0
     guaranteed_by: str = ""
     """Of a pod that cannot start: the nearest group on its path whose effective min covers it."""
     guaranteed_for: tuple[str, ...] = ()

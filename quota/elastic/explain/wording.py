@@ -150,6 +150,8 @@ def details(
         yield f"{'Or' if number else 'Remedy'}: {remedy}."
     if found.queue:
         yield from _queue(found.queue, found.path[-1], noun)
+    if found.expected_start:
+        yield f"Start: {found.expected_start.sentence(found.now)}."
     if found.reclaim:
         yield f"Reclaim: {_reclaim(found.reclaim, 'paused' if is_paused else reclaim_mode, noun)}."
     if found.doubt and reclaim_mode != "off":

@@ -11,6 +11,7 @@ from quota.caches import cached
 from quota.elastic.model.charge import Charge, Footprint, footprint
 from quota.elastic.model.decision import Reason
 from quota.elastic.model.gang import Gang
+from quota.elastic.model.lifetime import Lifetime
 from quota.elastic.model.placement import Placement
 from quota.elastic.model.ties import NO_TIES, Ties
 from quota.objects.meta import Labels, OwnerReference
@@ -68,6 +69,9 @@ class QuotaPod(_Identity, frozen=True, kw_only=True):
     """Why the devices that it claims are not among its requests yet. It then waits."""
     shares_with: tuple[str, ...] = ()
     """The UIDs of the pods that are charged for devices which this one holds too. Evicting them alone frees none."""
+    started: float | None = None
+    """Of a bound pod. None for the time at which it is first known to be bound."""
+    lifetime: Lifetime | None = None
 
     @property
     def key(self) -> str:
@@ -127,6 +131,8 @@ class PodInfo(msgspec.Struct, eq=False, gc=False):
     """
     held_on: tuple[str, ...] = ()
     """The flavor of its last hold, in case it binds after that has ended."""
+    started: float | None = None
+    """None until it is bound."""
 
     @property
     def gang_kind(self) -> tuple[str, ResourceList]:

@@ -25,6 +25,9 @@ class PodView(Protocol):
     @property
     def is_assigned(self) -> bool: ...
 
+    @property
+    def started(self) -> float | None: ...
+
 
 class GangView(Protocol):
     @property

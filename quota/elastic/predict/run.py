@@ -22,7 +22,7 @@ from quota.elastic.state.gangs import GangInfo
 from quota.elastic.state.quota_state import QuotaState
 from quota.steps import Steps
 
-_SOME_NODE = "(any)"
+SOME_NODE = "(any)"
 
 
 class PodOutcome(msgspec.Struct, frozen=True, gc=False):
@@ -62,7 +62,7 @@ def start_in_order(state: QuotaState, queue: Queue) -> Steps[list[PodOutcome]]:
             return started
         for each in list(state.reservations.of_gang[turn.gang].values()) if turn.gang else [turn]:
             started.append(PodOutcome(each.workload.pod, each.workload.group, gang=turn.gang))
-            state.bind(each.workload.info, each.node or _SOME_NODE, each.workload.flavor)
+            state.bind(each.workload.info, each.node or SOME_NODE, each.workload.flavor)
             yield
 
 

@@ -256,6 +256,11 @@ class Turns:
         self._set_backoff(info, backoff)
         self._taken_back.pop(uid, None)
 
+    def resume_backoff(self, info: PodInfo) -> None:
+        """For a pod that has been copied from another state while it backed off."""
+        if info.backoff and info.backoff.until is not None:
+            self._backoffs.set(info.pod.uid, info.backoff.until)
+
     def back_off_gang(self, key: str) -> None:
         """Whichever of its members fails, the gang stays out twice as long as the last time."""
         clocks = self._state.gang_review.clocks

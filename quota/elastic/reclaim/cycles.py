@@ -32,6 +32,15 @@ class Cycles:
         self._threatened: dict[str, float] = {}
         """The winners that have been chosen as victims, and when."""
 
+    def copy_for(self, state: QuotaState) -> Cycles:
+        other = Cycles(state)
+        other._winners, other._laps, other._threatened = (
+            {**self._winners},
+            {**self._laps},
+            {**self._threatened},
+        )
+        return other
+
     def note_claim(self, claimant: Workload) -> None:
         self._winners.pop(claimant.pod.uid, None)
         self._winners[claimant.pod.uid] = (

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from quota.elastic.model.pod import QuotaPod
 
@@ -94,3 +94,7 @@ class Plan:
     """Of a claimant gang: each member's node, by UID."""
     flavors: dict[str, str] = field(default_factory=dict)
     """By UID: the flavor of the claimant, or of each member, where that plays a part."""
+
+    def without_waiting(self) -> Plan:
+        """For victims that leave at once. A nominee that awaited a gang would be worked out anew as each pod went."""
+        return replace(self, awaited=()) if self.gang or any(each.gang for each in self.victims) else self

@@ -55,6 +55,17 @@ class Reclaimer:
         """The victims that are not yet seen to be terminating."""
         self.approvals, self.cycles = Approvals(state), Cycles(state)
 
+    def copy_for(self, state: QuotaState, queue: Queue) -> Reclaimer:
+        """For a copy of the state. It goes on from where this one is."""
+        other = Reclaimer(state, queue, self.after)
+        other.blocked, other.backoffs, other.fruitless = (
+            {**self.blocked},
+            {**self.backoffs},
+            {**self.fruitless},
+        )
+        other.evicted, other.cycles = set(self.evicted), self.cycles.copy_for(state)
+        return other
+
     def round(
         self,
         budgets: Budgets = no_budgets,

@@ -14,6 +14,7 @@ from quota.elastic.model.flavor import Flavor
 from quota.elastic.model.node import NodeInfo
 from quota.elastic.model.pod import QuotaPod
 from quota.elastic.model.spec import QuotaSpec
+from quota.elastic.specs import lifetimes
 from quota.elastic.specs.placements import placement_of
 from quota.elastic.specs.pod_limits import MOST_LABELS, MOST_RESOURCES, over_limit
 from quota.objects import Node, ObjectError, Pod, QuotaGroup, pod_requests
@@ -181,6 +182,8 @@ def pod_from_object(pod: Pod, schedulers: Container[str] | None = None) -> Quota
         labels=meta.labels if len(meta.labels) <= MOST_LABELS else Labels(),
         owner=owner or next(iter(meta.owner_references), None),
         over_limit=excess,
+        started=_seconds(pod.status.start_time) if spec.node_name else None,
+        lifetime=lifetimes.of_pod(pod),
     )
 
 

@@ -24,6 +24,7 @@ from quota.elastic.sharing.limits import larger_than_max
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.sharing.tree import QuotaTree
 from quota.elastic.state.deadlines import Deadlines
+from quota.elastic.state.endings import Endings
 from quota.elastic.state.flavor_options import FlavorOptions
 from quota.elastic.state.gangs import Gangs
 from quota.elastic.state.membership import Membership
@@ -54,7 +55,7 @@ class PodCache:
         self.pending: dict[str, PodInfo] = {}
         self.terminating: dict[str, PodInfo] = {}
         """Bound pods that are being deleted."""
-        self.moves, self.gangs = RecentMoves(), Gangs()
+        self.moves, self.gangs, self.endings = RecentMoves(), Gangs(), Endings()
         self.dependents: dict[str, dict[str, PodInfo]] = {}
         """The bound pods that a pod owns, or whose devices it pays for, by its UID."""
         self.lost_at = Deadlines()
@@ -291,6 +292,8 @@ class PodCache:
             if self._placeable and is_to_be_placed(pod):
                 self._placeable.add(info)
         elif info.state is _BOUND:
+            if pod.started is not None or info.started is None:
+                info.started = self._clock() if pod.started is None else pod.started
             if pod.terminates_at is not None:
                 self.terminating[pod.uid] = info
                 self.moves.note(pod)
@@ -299,8 +302,12 @@ class PodCache:
             self._count_bound(info, 1)
             if self._nodes.add_pod(info):
                 self._on_capacity_change(info.footprint)
+        if pod.lifetime and info.state is not _PENDING:
+            self.endings.add(info, self._clock())
 
     def _unindex(self, info: PodInfo) -> None:
+        if info.pod.lifetime and info.state is not _PENDING:
+            self.endings.remove(info)
         if info.pod.gang:
             self.gangs.count(info, -1)
         if info.state is _PENDING:

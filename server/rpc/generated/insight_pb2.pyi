@@ -569,6 +569,7 @@ class ExplainResponse(_message.Message):
         RESERVED_AGAINST_FIELD_NUMBER: _builtins.int
         RESERVES_IN_SECONDS_FIELD_NUMBER: _builtins.int
         BACKOFF_SECONDS_FIELD_NUMBER: _builtins.int
+        EXPECTED_START_SECONDS_FIELD_NUMBER: _builtins.int
         position: _builtins.int
         """The pod's place among its group's waiting pods, from 1. It is 0 while the pod backs off."""
         length: _builtins.int
@@ -576,6 +577,8 @@ class ExplainResponse(_message.Message):
         """For the head of a queue: until it holds back all the pods behind it, and not just lower priorities."""
         backoff_seconds: _builtins.float
         """For a pod that has missed its turn: until it is in the queue again."""
+        expected_start_seconds: _builtins.float
+        """Until it is expected to start. Absent where that is unknown, and for a pod that can start now."""
         @_builtins.property
         def ahead(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
             """The first few that are ahead of it, each as "namespace/name" or "gang namespace/name"."""
@@ -596,17 +599,22 @@ class ExplainResponse(_message.Message):
             reserved_against: _abc.Iterable[Global___ExplainResponse.Reservation] | None = ...,
             reserves_in_seconds: _builtins.float | None = ...,
             backoff_seconds: _builtins.float | None = ...,
+            expected_start_seconds: _builtins.float | None = ...,
         ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _typing.Literal["_backoff_seconds", b"_backoff_seconds", "_reserves_in_seconds", b"_reserves_in_seconds", "backoff_seconds", b"backoff_seconds", "reserved_for", b"reserved_for", "reserves_in_seconds", b"reserves_in_seconds"]  # noqa: Y015
+        _HasFieldArgType: _TypeAlias = _typing.Literal["_backoff_seconds", b"_backoff_seconds", "_expected_start_seconds", b"_expected_start_seconds", "_reserves_in_seconds", b"_reserves_in_seconds", "backoff_seconds", b"backoff_seconds", "expected_start_seconds", b"expected_start_seconds", "reserved_for", b"reserved_for", "reserves_in_seconds", b"reserves_in_seconds"]  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["_backoff_seconds", b"_backoff_seconds", "_reserves_in_seconds", b"_reserves_in_seconds", "ahead", b"ahead", "backoff_seconds", b"backoff_seconds", "length", b"length", "position", b"position", "reserved_against", b"reserved_against", "reserved_for", b"reserved_for", "reserves_in_seconds", b"reserves_in_seconds"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["_backoff_seconds", b"_backoff_seconds", "_expected_start_seconds", b"_expected_start_seconds", "_reserves_in_seconds", b"_reserves_in_seconds", "ahead", b"ahead", "backoff_seconds", b"backoff_seconds", "expected_start_seconds", b"expected_start_seconds", "length", b"length", "position", b"position", "reserved_against", b"reserved_against", "reserved_for", b"reserved_for", "reserves_in_seconds", b"reserves_in_seconds"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         _WhichOneofReturnType__backoff_seconds: _TypeAlias = _typing.Literal["backoff_seconds"]  # noqa: Y015
         _WhichOneofArgType__backoff_seconds: _TypeAlias = _typing.Literal["_backoff_seconds", b"_backoff_seconds"]  # noqa: Y015
+        _WhichOneofReturnType__expected_start_seconds: _TypeAlias = _typing.Literal["expected_start_seconds"]  # noqa: Y015
+        _WhichOneofArgType__expected_start_seconds: _TypeAlias = _typing.Literal["_expected_start_seconds", b"_expected_start_seconds"]  # noqa: Y015
         _WhichOneofReturnType__reserves_in_seconds: _TypeAlias = _typing.Literal["reserves_in_seconds"]  # noqa: Y015
         _WhichOneofArgType__reserves_in_seconds: _TypeAlias = _typing.Literal["_reserves_in_seconds", b"_reserves_in_seconds"]  # noqa: Y015
         @_typing.overload
         def WhichOneof(self, oneof_group: _WhichOneofArgType__backoff_seconds) -> _WhichOneofReturnType__backoff_seconds | None: ...
+        @_typing.overload
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__expected_start_seconds) -> _WhichOneofReturnType__expected_start_seconds | None: ...
         @_typing.overload
         def WhichOneof(self, oneof_group: _WhichOneofArgType__reserves_in_seconds) -> _WhichOneofReturnType__reserves_in_seconds | None: ...
 

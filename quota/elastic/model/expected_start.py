@@ -1,0 +1,68 @@
+"""When a waiting pod is expected to start, or why that cannot be told. Nothing here names another pod."""
+
+from __future__ import annotations
+
+import enum
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from quota.durations import duration_text
+
+_IN_MINUTES_FROM = 600
+
+
+class StartOutlook(enum.Enum):
+    KNOWN = enum.auto()
+    NO_DURATION = enum.auto()
+    """It waits for pods that do not state how long they run, or have outrun that."""
+    TOO_FAR = enum.auto()
+    """The forecast was stopped before it came to the pod."""
+    TOO_LARGE = enum.auto()
+    DEADLINE_FIRST = enum.auto()
+    NOT_BY_WAITING = enum.auto()
+    NOT_YET = enum.auto()
+    """No forecast has had the pod yet."""
+
+
+_WHY_UNKNOWN = {
+    StartOutlook.NO_DURATION: "it is not known when the pods in its way end",
+    StartOutlook.TOO_FAR: "it is further ahead than fairweir looks",
+    StartOutlook.TOO_LARGE: "the cluster has too many pods for a forecast",
+    StartOutlook.DEADLINE_FIRST: "its Job's activeDeadlineSeconds is expected to run out first",
+    StartOutlook.NOT_BY_WAITING: "it would still wait once the other pods had ended",
+    StartOutlook.NOT_YET: "it has not been worked out yet; ask again shortly",
+}
+
+
+class ExpectedStart(NamedTuple):
+    at: float | None
+    """On the engine's clock. None unless it is `KNOWN`."""
+    why: StartOutlook = StartOutlook.KNOWN
+
+    def brief(self, now: float) -> str:
+        """`now`, `unknown`, or such as `in 1h20m`."""
+        if self.at is None:
+            return "unknown"
+        seconds = math.ceil(self.at - now)
+        if seconds <= 0:
+            return "now"
+        return f"in {duration_text(seconds if seconds < _IN_MINUTES_FROM else round(seconds / 60) * 60)}"
+
+    def sentence(self, now: float) -> str:
+        if self.at is None:
+            return f"unknown, as {_WHY_UNKNOWN[self.why]}"
+        if self.at <= now:
+            return "expected now"
+        return f"expected {self.brief(now)}, if pods run as long as they state and no new work goes ahead"
+
+
+@dataclass(frozen=True, slots=True)
+class ExpectedStarts:
+    by_uid: Mapping[str, float | StartOutlook] = field(default_factory=dict)
+    of_others: StartOutlook = StartOutlook.NOT_YET
+
+    def of(self, uid: str) -> ExpectedStart:
+        found = self.by_uid.get(uid, self.of_others)
+        return ExpectedStart(None, found) if isinstance(found, StartOutlook) else ExpectedStart(found)

@@ -1,0 +1,107 @@
+"""Keeps the expected starts. However often they are asked for, working them out takes a twentieth of the loop."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import math
+import time
+from typing import TYPE_CHECKING
+
+from quota.elastic.engine import Budgets, ExpectedStarts, StartOutlook
+from quota.objects.kinds import DISRUPTION_BUDGETS
+from quota.steps import Steps
+from server.service.budgets import disruption_budgets
+from server.service.slices import run_sliced
+
+if TYPE_CHECKING:
+    from server.service.state import State
+
+log = logging.getLogger(__name__)
+
+_MOST_PLAYED = 2.0
+"""Seconds of work, once the copy is made."""
+_REST_FACTOR = 19
+_SHORTEST_REST = 0.25
+_LONGEST_WAIT = 3.0
+_FRESH_FOR = 30.0
+"""Seconds, while nothing changes. A pod may outrun what it has stated meanwhile."""
+
+
+class Starts:
+    def __init__(self, state: State) -> None:
+        self._state, self._engine = state, state.engine
+        self._known = ExpectedStarts()
+        self._version, self._fresh_until, self._rests_until = -1, -math.inf, -math.inf
+        self._refresh: asyncio.Task[None] | None = None
+
+    async def current(self) -> ExpectedStarts:
+        """Or the last ones, where new ones would take more than a few seconds."""
+        self.latest()
+        if self._refresh and self._rests_until < time.monotonic() + _LONGEST_WAIT:
+            await asyncio.wait([self._refresh], timeout=_LONGEST_WAIT)
+        return self._at_hand()
+
+    def latest(self) -> ExpectedStarts:
+        """With no wait. If they are out of date, the next are worked out meanwhile."""
+        is_fresh = self._version == self._engine.view.version and time.monotonic() < self._fresh_until
+        if self._engine.has_durations and not (is_fresh or self._refresh):
+            self._refresh = asyncio.create_task(self._after_resting())
+        return self._at_hand()
+
+    def _at_hand(self) -> ExpectedStarts:
+        if self._engine.has_durations:
+            return self._known
+        self._known = ExpectedStarts()
+        return ExpectedStarts(of_others=StartOutlook.NO_DURATION)
+
+    async def _after_resting(self) -> None:
+        try:
+            await asyncio.sleep(max(0.0, self._rests_until - time.monotonic()))
+            await self._state.copies.run(self._work_out)
+        except Exception:
+            log.exception("expected starts could not be worked out")
+        finally:
+            self._refresh = None
+
+    async def _work_out(self) -> None:
+        meter, version = _Meter(), self._engine.view.version
+        try:
+            steps = self._engine.expect_starts(self._budgets(), meter.is_spent)
+            self._known = await run_sliced(meter.timing(steps))
+            self._version, self._fresh_until = version, time.monotonic() + _FRESH_FOR
+        finally:
+            self._rests_until = time.monotonic() + max(_SHORTEST_REST, _REST_FACTOR * meter.seconds)
+
+    def _budgets(self) -> Budgets | None:
+        """None where nothing is evicted."""
+        state = self._state
+        is_able = state.cluster and state.cluster.cache.served(DISRUPTION_BUDGETS)
+        if state.settings.evicts and is_able and not self._engine.quota_objects.paused_by:
+            return disruption_budgets(state)
+        return None
+
+
+class _Meter:
+    """Of the processor time in some steps, without their pauses."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+        self._until: float | None = None
+
+    def is_spent(self) -> bool:
+        """It counts from when it is first asked."""
+        self._until = self.seconds + _MOST_PLAYED if self._until is None else self._until
+        return self.seconds >= self._until
+
+    def timing(self, steps: Steps[ExpectedStarts]) -> Steps[ExpectedStarts]:
+        while True:
+            began = time.thread_time()
+            try:
+                next(steps)
+            except StopIteration as stop:
+                found: ExpectedStarts = stop.value
+                return found
+            finally:
+                self.seconds += time.thread_time() - began
+            yield

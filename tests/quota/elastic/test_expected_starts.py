@@ -1,0 +1,191 @@
+"""When a waiting pod is expected to start, and why that may be unknown."""
+
+import itertools
+from types import SimpleNamespace
+
+import pytest
+from msgspec.structs import replace
+
+from quota.elastic import InvalidError, Lifetime, pod_from_object
+from quota.elastic.engine import ExpectedStart, StartOutlook, lifetimes, no_budgets
+from quota.objects import decode_object
+from quota.objects.meta import OwnerReference
+from quota.steps import finish
+from tests.support.gang_world import GangWorld, nodes
+from tests.support.generated_states import everything
+from tests.support.inside import queue_of
+from tests.support.reclaim_world import group, node
+from tests.support.untidy import FlavoredWorld, UntidyWorld
+
+HOUR = 3600
+
+
+def takes(hours):
+    return Lifetime(expected=hours * HOUR)
+
+
+def expected(world, *pods, budgets=None, **more):
+    world.run_pass()
+    starts = finish(world.manager.expect_starts(budgets, **more))
+    return [start.why if start.at is None else start.at for start in (starts.of(pod.uid) for pod in pods)]
+
+
+@pytest.fixture(params=[False, True], ids=["extender", "gates"])
+def world(request):
+    return GangWorld(group("a", 4), group("b", 4), nodes=nodes(2, gpu=4), gates=request.param)
+
+
+def test_each_pod_is_expected_once_those_before_it_have_ended(world):
+    world.add("a", on="n0", gpu=4, lifetime=takes(1))
+    world.add("a", on="n1", gpu=4, lifetime=Lifetime(limit=5 * HOUR))
+    assert expected(world, *world.add("a", 4, gpu=4, lifetime=takes(3))) == [n * HOUR for n in (1, 4, 5, 7)]
+
+
+def test_a_gang_is_expected_once_all_its_nodes_are_free(world):
+    world.add("a", on="n0", gpu=4, lifetime=takes(1))
+    world.add("a", on="n1", gpu=4, lifetime=takes(2))
+    assert expected(world, *world.gang("a", "train", 2, gpu=4)) == [2 * HOUR] * 2
+
+
+def test_behind_a_pod_that_states_nothing_the_start_is_unknown(world):
+    world.add("a", on="n0", gpu=4, lifetime=takes(1))
+    world.add("a", on="n1", gpu=4)
+    assert expected(world, *world.add("a", 2, gpu=4)) == [HOUR, StartOutlook.NO_DURATION]
+
+
+def test_a_pod_that_has_outrun_its_time_is_not_expected_to_end(world):
+    for name in ("n0", "n1"):
+        world.add("a", on=name, gpu=4, lifetime=takes(1))
+    [waits] = world.add("a", gpu=4)
+    world.wait(HOUR + 10)
+    assert expected(world, waits) == [HOUR + 10]
+    world.wait(100)
+    assert expected(world, waits) == [StartOutlook.NO_DURATION]
+
+
+def test_a_duration_counts_from_the_binding_or_from_a_stated_start(world):
+    [first] = world.add("a", gpu=4, lifetime=takes(1))
+    world.advance(50)
+    world.bind(first, "n0")
+    world.add("a", on="n1", gpu=4, lifetime=takes(1), started=-600.0)
+    world.advance(70)
+    world.put(replace(world.pods[first.uid], priority=1))
+    assert expected(world, *world.add("a", 2, gpu=4)) == [HOUR - 600, HOUR + 50]
+
+
+def test_a_jobs_deadline_ends_its_pods_whether_they_run_or_wait(world):
+    for name in ("n0", "n1"):
+        world.add("a", on=name, gpu=4, lifetime=Lifetime(limit=9 * HOUR, ends_by=2 * HOUR))
+    doomed, other = (world.add("a", gpu=4, lifetime=Lifetime(ends_by=n * HOUR))[0] for n in (1, 3))
+    assert expected(world, doomed, other) == [StartOutlook.DEADLINE_FIRST, 2 * HOUR]
+
+
+def test_held_and_terminating_pods_and_those_that_a_driver_owns_end_too(world):
+    [driver] = world.add("a", on="n0", gpu=1, lifetime=takes(1))
+    world.add("a", on="n0", gpu=3, owner=OwnerReference(kind="Pod", uid=driver.uid))
+    world.add("a", on="n1", gpu=2, terminates_at=30.0)
+    [held] = world.add("a", gpu=2, lifetime=takes(2))
+    assert world.manager.reserve(held, world.now).fits
+    assert expected(world, *world.add("a", 2, gpu=4)) == [HOUR, 2 * HOUR]
+
+
+def test_reclaim_is_expected_only_where_it_is_on_and_takes_its_grace_period():
+    world = GangWorld(group("a"), group("b", 4), nodes=nodes(1, gpu=4), after=30)
+    world.add("a", on="n0", gpu=4, lifetime=takes(9), grace_period=45.0)
+    [claims] = world.add("b", gpu=4)
+    assert expected(world, claims) == [9 * HOUR]
+    assert expected(world, claims, budgets=no_budgets) == [75]
+    assert expected(world, claims, budgets=lambda _: {"pdb": 0}) == [9 * HOUR]
+
+
+def test_a_pod_that_backs_off_is_expected_when_that_is_over(world):
+    world.add("a", on="n0", gpu=4, lifetime=takes(1))
+    [pod] = world.add("a", gpu=4)
+    queue_of(world.manager).turns.back_off(world.state.pods.infos[pod.uid])
+    assert expected(world, pod) == [30]
+
+
+def test_what_no_end_would_start_is_told_apart(world):
+    world.add("a", on="n0", gpu=4, lifetime=takes(1))
+    assert expected(world, *world.add("a", gpu=5)) == [StartOutlook.NOT_BY_WAITING]
+
+
+def test_a_pod_on_a_dead_node_is_not_expected_to_end():
+    world = GangWorld(group("a", 4, 4), nodes=[node("up", gpu=4), node("down", ready=False, gpu=4)])
+    world.add("a", on="down", gpu=4, lifetime=takes(1))
+    assert expected(world, *world.add("a", gpu=4)) == [StartOutlook.NO_DURATION]
+
+
+def test_a_forecast_is_bounded_in_work_in_time_and_in_pods(world, monkeypatch):
+    world.add("a", on="n0", gpu=4, lifetime=takes(1))
+    world.add("a", on="n1", gpu=4, lifetime=takes(10**6))
+    pods, steps = world.add("a", 50, gpu=4, lifetime=takes(300)), itertools.count()
+    for is_spent, known in ((lambda: False, [30]), (lambda: next(steps) > 60, range(1, 30))):
+        found = expected(world, *pods, is_spent=is_spent)
+        assert len(pods) - found.count(StartOutlook.TOO_FAR) in known
+    monkeypatch.setattr("quota.elastic.predict.starts.MOST_PODS", 51)
+    assert set(expected(world, *pods)) == {StartOutlook.TOO_LARGE}
+
+
+def test_with_no_durations_nothing_is_copied(world):
+    world.add("a", on="n0", gpu=4)
+    world.add("a", 2, gpu=4, lifetime=takes(1))
+    assert list(world.manager.expect_starts(no_budgets)) == []
+
+
+@pytest.mark.parametrize("kind", [UntidyWorld, FlavoredWorld])
+def test_a_forecast_changes_nothing_and_bears_any_change_at_its_pauses(kind):
+    class Timed(kind):
+        @staticmethod
+        def random_pod(rng, *given):
+            stated = [None, Lifetime(limit=rng.choice([20, 900])), Lifetime(expected=rng.randrange(900))]
+            return replace(kind.random_pod(rng, *given), lifetime=rng.choice(stated))
+
+    known = 0
+    for seed in range(15):
+        world = Timed(seed)
+        for _ in range(50):
+            world.step()
+        world.run_pass()
+        before = everything(SimpleNamespace(engine=world.manager))
+        found = finish(world.manager.expect_starts(no_budgets)).by_uid.values()
+        known += sum(not isinstance(each, StartOutlook) for each in found)
+        assert everything(SimpleNamespace(engine=world.manager)) == before
+        for _ in world.manager.expect_starts(no_budgets):
+            if world.rng.random() < 0.1:
+                world.step()
+    assert known > 30
+
+
+@pytest.mark.parametrize(
+    ("limit", "text", "lifetime"),
+    [
+        (None, None, None),
+        (60, None, Lifetime(limit=60)),
+        (60, "1h30m", Lifetime(limit=60, expected=5400)),
+        *[(None, bad, None) for bad in ("", "6", "six hours", "-1h", "never", "1s" * 40)],
+        (10**400, "soon", None),
+    ],
+)
+def test_what_a_pod_states_is_read(limit, text, lifetime):
+    annotations = {} if text is None else {lifetimes.EXPECTED_DURATION: text}
+    manifest = {
+        "metadata": {"name": "p", "annotations": annotations},
+        "spec": {"activeDeadlineSeconds": limit},
+    }
+    record = decode_object({"apiVersion": "v1", "kind": "Pod", **manifest})
+    assert pod_from_object(record).lifetime == lifetime
+    assert bool(lifetimes.problem_of(record.metadata)) == (text not in (None, "1h30m"))
+
+
+@pytest.mark.parametrize("field", ["limit", "expected", "ends_by"])
+def test_a_lifetime_that_is_no_number_is_refused(world, field):
+    with pytest.raises(InvalidError, match="lifetime"):
+        world.add("a", gpu=1, lifetime=Lifetime(**{field: float("nan")}))
+
+
+@pytest.mark.parametrize(
+    ("at", "text"), [(90, "now"), (195.2, "in 1m36s"), (4910, "in 1h20m"), (None, "unknown")]
+)
+def test_a_start_in_brief(at, text):
+    assert ExpectedStart(at).brief(100) == text

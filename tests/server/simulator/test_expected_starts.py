@@ -1,0 +1,74 @@
+"""With exact durations and no later arrivals, each expected start is the real one.
+
+FAIRWEIR_TEST_FORECASTS=500 tries more clusters.
+"""
+
+import os
+import random
+from dataclasses import replace
+
+import pytest
+
+from quota.elastic.engine import no_budgets
+from quota.steps import finish
+from server.simulator import replay as replaying
+from server.simulator.policy import Policy
+from server.simulator.pool import Pool
+from tests.support.simulated import group, job, scenario, seeded
+
+SEEDS = range(int(os.environ.get("FAIRWEIR_TEST_FORECASTS", "8")))
+
+
+@pytest.fixture
+def compare(monkeypatch):
+    """Replays a case, with a forecast at some moments after the last arrival. Returns (expected, real) starts."""
+
+    def run(case, policy, reclaim_after=30, reserve_after=600, moments=(0,)):
+        expected, real, settled = [], {}, iter(range(10**9))
+        advance, schedule = replaying._Replay._advance, Pool.schedule
+
+        def forecasting(self):
+            if not self._coming and next(settled) in moments and self._engine.has_durations:
+                starts = finish(self._engine.expect_starts(no_budgets if policy is Policy.RECLAIM else None))
+                expected.extend((uid, starts.of(uid).at) for uid in self._pool.waiting)
+            return advance(self)
+
+        def noting(self):
+            schedule(self)
+            real.update({uid: each.start for uid, each in self.running.items()})
+
+        with monkeypatch.context() as patch:
+            patch.setattr(replaying._Replay, "_advance", forecasting)
+            patch.setattr(Pool, "schedule", noting)
+            replaying.replay(case, policy, reclaim_after, reserve_after=reserve_after)
+        return [(at and round(at * 1000), real.get(uid)) for uid, at in expected]
+
+    return run
+
+
+def untidy(seed, on_nodes):
+    """The jobs come close together, so that most wait. Their times have no common step, or all have one."""
+    rng, case = random.Random(seed), seeded(seed, on_nodes, gangs=seed % 2)
+    step = rng.choice([1, 5000])
+    jobs = [
+        each._replace(submit=each.submit // 3 // step * step, duration=rng.randrange(200_000) // step * step)
+        for each in case.jobs
+    ]
+    return replace(case, jobs=sorted(jobs, key=lambda each: (each.submit, each.line)))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("on_nodes", [False, True], ids=["pool", "nodes"])
+def test_each_expected_start_is_the_real_one(compare, seed, on_nodes):
+    case, pairs = untidy(seed, on_nodes), []
+    for policy in Policy:
+        pairs += compare(case, policy, (0, 7.5, 30)[seed % 3], (0, 20, 60, 600)[seed // 2 % 4], (0, 3, 9))
+    assert [pair for pair in pairs if pair[0] != pair[1]] == []
+    assert len(pairs) > 10
+
+
+def test_a_start_that_reclaim_brings_forward_is_expected(compare):
+    jobs = [job("borrows", "a", 0, 1000, 4), job("claims", "b", 10, 100, 4)]
+    case = scenario([group("a", 0, 4), group("b", 4, 4)], 4, jobs)
+    assert compare(case, Policy.ELASTIC) == [(1_000_000, 1_000_000)]
+    assert compare(case, Policy.RECLAIM) == [(40_000, 40_000)]
