@@ -57,7 +57,9 @@ def expect_starts(
 
 
 def _copy(live: Reclaimer, budgets: Budgets | None) -> Steps[_Future]:
+    before = live.state.version, live.state.reservations.revision
     snapshot = yield from take_snapshot(live.state, ())
+    sleep = live.queue.sleep() if before == (live.state.version, live.state.reservations.revision) else None
     state = QuotaState(snapshot.options)
     queue = Queue(state)
     reclaimer = live.copy_for(state, queue)
@@ -68,6 +70,8 @@ def _copy(live: Reclaimer, budgets: Budgets | None) -> Steps[_Future]:
         for each in workloads:
             each.joined = joined.get(each.uid, each).joined
         yield
+    if sleep:
+        yield from queue.resume(sleep)
     return _Future(reclaimer, budgets)
 
 

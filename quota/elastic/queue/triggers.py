@@ -32,6 +32,14 @@ class RoomWait(NamedTuple):
     """Whether a nominee of the group cannot start yet. It is then looked at whenever anything is freed."""
 
 
+class Sleep(NamedTuple):
+    """What the groups of a settled queue wait for."""
+
+    room: dict[str, RoomWait]
+    runtimes: dict[str, list[tuple[Account, int, int]]]
+    alarms: dict[str, float]
+
+
 class Triggers:
     """A group that the pass has looked at sleeps until its own pods change, or what it waits for does.
 
@@ -191,6 +199,24 @@ class Triggers:
         self.nodes.clear()
         self.fresh_nodes = 0
         self.freed = self._runtimes_moved = self._turns_doubtful = self._nodes_changed = False
+
+    def sleep(self) -> Sleep:
+        return Sleep(dict(self.waits_for_room), dict(self._runtimes), dict(self.alarms.times))
+
+    def resume(self, sleep: Sleep) -> Steps[None]:
+        """For an exact copy of a state. One more look at a group could move a head that the original leaves."""
+        self.clear()
+        self.waits_for_room, self._capacity_seen = sleep.room, self._state.nodes.capacity.revision
+        for uid, time in sleep.alarms.items():
+            self.alarms.set(uid, time)
+        groups = self._state.groups
+        for name, ranges in sleep.runtimes.items():
+            self._runtimes[name] = [
+                (own, least, past)
+                for account, least, past in ranges
+                if (group := groups.get(account.name)) and (own := group.accounts.get(account.resource))
+            ]
+            yield
 
     def doubt_turns(self) -> None:
         self._turns_doubtful = True
