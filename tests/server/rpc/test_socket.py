@@ -89,9 +89,10 @@ async def test_a_standalone_server_with_a_queue_keeps_the_order_and_explains_it(
         assert (large.queue.position, small.queue.position, small.queue.ahead) == (1, 2, ["ns/large"])
         assert list(small.queue.reserved_against) == [large.queue.reserved_for]
         assert large.queue.reserved_for.kind == ExplainResponse.RESERVATION_KIND_HEAD
-        assert list(small.lines)[-2:] == [
+        assert list(small.lines)[-3:] == [
             "Queue: it is number 2 of 2 in team's queue, behind ns/large.",
             "Kept: cpu=4 for ns/large, which is the head of team's queue.",
+            "Start: unknown, as it is not known when the pods in its way end.",
         ]
 
         await server.quotas.DeletePod(DeletePodRequest(uid="running"))
