@@ -49,7 +49,8 @@ _HEADLINES = {
     PodStatus.FITS: "fits its quota. If it stays pending, see the scheduler's events for it",
 }
 _IN_GATE_MODE = _HEADLINES | {
-    PodStatus.HELD: "has been released, and holds its quota. If it stays pending, see the scheduler's events for it",
+    PodStatus.HELD: "has been released to scheduler {scheduler}, and holds its quota. "
+    "If it stays pending, see its events; if it has none, check that this scheduler runs",
     PodStatus.GATED: "waits for other scheduling gates, and joins the queue once only fairweir's is left",
     PodStatus.OTHER_SCHEDULER: "was not created with fairweir's gate, so it counts only once it is bound",
     PodStatus.FITS: "fits its quota",
@@ -157,6 +158,8 @@ def details(
         yield f"{'Or' if number else 'Remedy'}: {remedy}."
     if found.queue:
         yield from _queue(found.queue, found.path[-1], noun)
+    if found.expected_start:
+        yield f"Start: {found.expected_start.sentence(found.now)}."
     if found.reclaim:
         yield f"Reclaim: {_reclaim(found.reclaim, 'paused' if is_paused else reclaim_mode, noun)}."
     if found.doubt and reclaim_mode != "off":
@@ -300,7 +303,7 @@ def _steps(action: Action, group: str, steps: Iterable[Step]) -> str:
     limits = listed([f"for {resource} to {amount}" for resource, amount in amounts])
     match action:
         case Action.FREE:
-            return f"free {sizes} in {group}"
+            return f"free {sizes} in {'the default group' if group == DEFAULT else group}"
         case Action.FREE_NON_PREEMPTIBLE:
             return f"free {sizes} of non-preemptible pods in {group}"
         case Action.ADD_CAPACITY:

@@ -13,7 +13,7 @@ from quota.elastic.model.workload import Workload
 from quota.elastic.nodes.amount_index import NodeSet
 from quota.elastic.queue.admission_pass import AdmissionPass
 from quota.elastic.queue.preemptors import Preemptors
-from quota.elastic.queue.triggers import Triggers
+from quota.elastic.queue.triggers import Sleep, Triggers
 from quota.elastic.queue.turns import Turns
 from quota.elastic.queue.vacancies import Vacancies
 from quota.elastic.queue.waiting import Waiting
@@ -115,6 +115,14 @@ class Queue:
                 self._table.drop(uid)
         self.turns.restart_clocks()
         self._triggers.groups_changed(self.waiting.groups)
+
+    def sleep(self) -> Sleep | None:
+        """For a copy to `resume` from. None while the pass has work to do."""
+        return self._triggers.sleep() if self.is_settled else None
+
+    def resume(self, sleep: Sleep) -> Steps[None]:
+        yield from self._state.gang_review.catch_up()
+        yield from self._triggers.resume(sleep)
 
     def ready(self) -> Iterator[Reservation]:
         """The workloads that may start now, in order."""
