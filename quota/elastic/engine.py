@@ -242,7 +242,7 @@ class Engine(GroupQuotaManager):
     def add_unseen_usage(self, since: float, until: float) -> Steps[None]:
         """For a time in which nobody counted: what the pods that are still running have used in it."""
         bound = [info for info in self._pods.infos.values() if info.pod.node_name]
-        starts = ((info.pod.created, info.group, info.charge.amounts) for info in bound)
+        starts = ((info.started or info.pod.created, info.group, info.charge.amounts) for info in bound)
         return self._state.over_time.meter.add_unseen(since, until, starts)
 
     # The scheduler

@@ -173,6 +173,8 @@ def _note(group: QuotaInfoSummary, resource: str, uncounted: int, cluster: Quota
     parts = [Text(note.words(resource), _COLOURS[note.kind]) for note in notes[:1]]
     if (limit := _amount(resource, group.lending_limit)) is not None:
         parts.append(Text(f"lendingLimit {readable(resource, limit)}"))
+    if resource in group.budget.hours:
+        parts.append(Text(f"budget {group.budget.hours[resource]} hours a {group.budget.period.lower()}"))
     if uncounted:
         parts.append(Text(uncounted_words(resource, uncounted), "yellow"))
     return Text(", ").join(parts)

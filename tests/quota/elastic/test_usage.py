@@ -27,9 +27,9 @@ def team(name, least=0, **more):
     return QuotaSpec(name, min={GPU: least}, max={GPU: 16}, **more)
 
 
-def run(engine, uid, group, gpus=1, node="node", created=0.0, **more):
+def run(engine, uid, group, gpus=1, node="node", started=None, **more):
     requests = ResourceList({GPU: gpus, **more})
-    engine.apply_pod(QuotaPod(uid, quota=group, requests=requests, node_name=node, created=created))
+    engine.apply_pod(QuotaPod(uid, quota=group, requests=requests, node_name=node, started=started))
 
 
 def until(engine, hours):
@@ -136,9 +136,9 @@ def test_a_deleted_group_keeps_its_days_until_they_are_64_days_old():
 
 def test_a_time_that_nobody_saw_is_counted_for_the_pods_that_still_run():
     engine = engine_with(team("p", 4, is_parent=True), team("a", 4, parent="p"))
-    run(engine, "old", "a", 3, created=MARCH - 9 * HOUR)
-    run(engine, "new", "a", 2, created=MARCH - HOUR)
-    run(engine, "waits", "a", 16, node="", created=MARCH - 9 * HOUR)
+    run(engine, "old", "a", 3, started=MARCH - 9 * HOUR)
+    run(engine, "new", "a", 2, started=MARCH - HOUR)
+    run(engine, "waits", "a", 16, node="", started=MARCH - 9 * HOUR)
     finish(engine.add_unseen_usage(MARCH - 2 * HOUR, MARCH))
     assert engine.usage.daily("a") == engine.usage.daily("p") == [(date(2026, 2, 28), GPU, 3 + 4, 1)]
     assert engine.usage.counted("a") == {GPU: (0, 0)}

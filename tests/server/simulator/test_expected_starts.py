@@ -9,12 +9,13 @@ from dataclasses import replace
 
 import pytest
 
+from quota.elastic import Budget
 from quota.elastic.engine import no_budgets
 from quota.steps import finish
 from server.simulator import replay as replaying
 from server.simulator.policy import Policy
 from server.simulator.pool import Pool
-from tests.support.simulated import group, job, scenario, seeded
+from tests.support.simulated import GPU, group, job, scenario, seeded
 
 SEEDS = range(int(os.environ.get("FAIRWEIR_TEST_FORECASTS", "8")))
 
@@ -23,7 +24,7 @@ SEEDS = range(int(os.environ.get("FAIRWEIR_TEST_FORECASTS", "8")))
 def compare(monkeypatch):
     """Replays a case, with a forecast at some moments after the last arrival. Returns (expected, real) starts."""
 
-    def run(case, policy, reclaim_after=30, reserve_after=600, moments=(0,)):
+    def run(case, policy, reclaim_after=30, reserve_after=600, moments=(0,), half_life=None):
         expected, real, settled = [], {}, iter(range(10**9))
         advance, schedule = replaying._Replay._advance, Pool.schedule
 
@@ -40,7 +41,7 @@ def compare(monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(replaying._Replay, "_advance", forecasting)
             patch.setattr(Pool, "schedule", noting)
-            replaying.replay(case, policy, reclaim_after, reserve_after=reserve_after)
+            replaying.replay(case, policy, reclaim_after, reserve_after=reserve_after, half_life=half_life)
         return [(at and round(at * 1000), real.get(uid)) for uid, at in expected]
 
     return run
@@ -72,3 +73,11 @@ def test_a_start_that_reclaim_brings_forward_is_expected(compare):
     case = scenario([group("a", 0, 4), group("b", 4, 4)], 4, jobs)
     assert compare(case, Policy.ELASTIC) == [(1_000_000, 1_000_000)]
     assert compare(case, Policy.RECLAIM) == [(40_000, 40_000)]
+
+
+def test_turns_under_a_half_life_and_a_budget_that_runs_out_are_expected(compare):
+    jobs = [job(f"{name}{n}", name, 0, 3600, 8) for name in "ab" for n in range(3)]
+    case = scenario([group(name, 4, 8) for name in "ab"], 8, jobs)
+    case = replace(case, specs=[replace(case.specs[0], budget=Budget("Day", {GPU: 12})), case.specs[1]])
+    pairs = compare(case, Policy.RECLAIM, half_life=86400)
+    assert pairs == [(hours * 3_600_000,) * 2 for hours in (2, 24, 1, 3, 4)]

@@ -1,10 +1,15 @@
 """Half-lives and budgets in the simulator."""
 
 import json
+import os
+import random
+from dataclasses import replace
 
 import pytest
 from typer.testing import CliRunner
 
+from quota.elastic import Budget
+from quota.elastic.queue.triggers import Triggers
 from server.cli.main import app
 from server.simulator.policy import Policy
 from server.simulator.replay import replay
@@ -66,11 +71,29 @@ def test_work_within_a_guarantee_waits_no_longer_for_a_group_that_has_borrowed_e
     assert waits == [[30_000], [30_000]]
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_busy_trees_come_to_an_end_with_the_same_jobs_done(seed):
-    busy = seeded(seed, on_nodes=seed % 2, gangs=seed % 3 == 0)
-    without, with_one = (replay(busy, Policy.RECLAIM, 30, half_life=each) for each in (None, 60))
-    assert {each.job.name for each in with_one.never_ran} == {each.job.name for each in without.never_ran}
+@pytest.mark.parametrize("seed", range(int(os.environ.get("FAIRWEIR_TEST_BUDGETS", "4"))))
+def test_in_busy_trees_nothing_starts_past_a_budget_and_no_group_sleeps_through_its_turn(seed, monkeypatch):
+    chance, case = random.Random(seed), seeded(seed, on_nodes=seed % 2, gangs=seed % 4 == 3)
+    seconds = {name: chance.choice([90, 360, 900]) for name in chance.sample(["team", *"abcd"], 3)}
+    budgets = {name: Budget("Day", {GPU: str(each / HOUR)}) for name, each in seconds.items()}
+    case = replace(case, specs=[replace(spec, budget=budgets.get(spec.name)) for spec in case.specs])
+    policy, half_life = chance.choice([Policy.ELASTIC, Policy.RECLAIM]), chance.choice([None, 60, HOUR])
+    outcome = replay(case, policy, 30, half_life=half_life)
+    for spec in (each for each in case.specs if each.budget and not each.is_parent):
+        runs = [run for run in outcome.runs if run.job.quota == spec.name and run.total(GPU)]
+        for now in {run.start for run in runs if run.end > run.start}:
+            midnight = now - now % (DAY * 1000)
+            spent = sum(run.total(GPU) * max(0, min(now, run.end) - max(midnight, run.start)) for run in runs)
+            used = sum(run.total(GPU) for run in runs if run.start <= now < run.end)
+            assert spent < seconds[spec.name] * 1000 or used <= spec.min.amounts[GPU]
+    collect = Triggers.collect
+
+    def waking_every_group(self):
+        self.groups |= dict.fromkeys(self._waiting.groups)
+        return collect(self)
+
+    monkeypatch.setattr(Triggers, "collect", waking_every_group)
+    assert replay(case, policy, 30, half_life=half_life) == outcome
 
 
 def test_the_command_takes_a_half_life_and_obeys_a_budget(tmp_path):

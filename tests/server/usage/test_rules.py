@@ -1,5 +1,7 @@
 """Budgets and history in explain, gRPC and lint."""
 
+import asyncio
+
 import grpc
 import pytest
 from typer.testing import CliRunner
@@ -55,7 +57,7 @@ async def test_explain_names_history_only_where_it_is_the_cause():
     assert "History: a has borrowed more cpu lately than the groups beside it, so it gets 123m. " in said
     assert "Without --half-life it would get 4." in said
     assert "History" not in await explained(specs, waiting, "b2")
-    running = [("a1", 4, "node"), ("b1", 4, "node"), ("b2", 4, "")]
+    running = [("a1", 4, "node"), ("b1", 4, "node"), ("b2", 3, "")]
     assert "changes hands only as pods end" in await explained(specs, running, "b2", half_life=86400)
 
 
@@ -65,6 +67,8 @@ async def test_a_budget_goes_through_grpc():
         await server.quotas.ApplyQuota(quota_pb2.ApplyQuotaRequest(quota=spec))
         budget = (await server.quotas.GetQuota(quota_pb2.GetQuotaRequest(name="a"))).quota.budget
         assert (budget.period, dict(budget.hours)) == ("Week", {"cpu": "0"})
+        shown = await asyncio.to_thread(CliRunner().invoke, app, ["status", f"--server={server.address}"])
+        assert "budget 0 hours a week" in shown.stdout
         pod = {"uid": "pod", "quota": "a", "requests": {"cpu": "1"}}
         decision = (await server.scheduler.PreFilter(scheduler_pb2.PreFilterRequest(pod=pod))).decision
         assert (decision.reason, decision.shortfalls[0].limit_kind) == (
