@@ -1,7 +1,6 @@
 """Half-lives and budgets in the simulator."""
 
 import json
-import os
 import random
 from dataclasses import replace
 
@@ -71,7 +70,7 @@ def test_work_within_a_guarantee_waits_no_longer_for_a_group_that_has_borrowed_e
     assert waits == [[30_000], [30_000]]
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("FAIRWEIR_TEST_BUDGETS", "4"))))
+@pytest.mark.parametrize("seed", range(4))
 def test_in_busy_trees_nothing_starts_past_a_budget_and_no_group_sleeps_through_its_turn(seed, monkeypatch):
     chance, case = random.Random(seed), seeded(seed, on_nodes=seed % 2, gangs=seed % 4 == 3)
     seconds = {name: chance.choice([90, 360, 900]) for name in chance.sample(["team", *"abcd"], 3)}
