@@ -19,6 +19,7 @@ class QuotaGroupSpec(Record):
     weight: ResourceList = NO_RESOURCES
     lending_limit: ResourceList = NO_RESOURCES
     reserve_after: str | None = None
+    min_runtime: str | None = None
 
 
 class Condition(Record):

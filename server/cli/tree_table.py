@@ -120,7 +120,9 @@ def _walk(summaries: Sequence[QuotaInfoSummary]) -> Iterator[tuple[str, str, Quo
 
 def _settings(group: QuotaInfoSummary) -> list[str]:
     selects = group.HasField("namespace_selector")
-    return group_settings(group.reserve_after, selector_of(group.namespace_selector) if selects else None)
+    return group_settings(
+        group.reserve_after, selector_of(group.namespace_selector) if selects else None, group.min_runtime
+    )
 
 
 def _amount(resource: str, amounts: Mapping[str, str]) -> int | None:

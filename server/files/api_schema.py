@@ -167,6 +167,7 @@ QUOTA_GROUP = _map(
             matchLabels=_map(_LABEL), matchExpressions=_list_of(_EXPRESSION, may_have_nulls=False)
         ),
         reserveAfter=_text_like(".*", 64, "a duration such as 10m, or never"),
+        minRuntime=_text_like(".*", 64, "a duration such as 15m"),
     ),
     status=_map(
         **dict.fromkeys(("used", "request", "runtime", "effectiveMin", "columns"), _anything),

@@ -186,15 +186,16 @@ def read_spec(message: spec_pb2.QuotaSpec, current: QuotaSpec | None) -> QuotaSp
         allow_lent_resource=message.allow_lent_resource or not message.HasField("allow_lent_resource"),
         namespaces=tuple(read_text(f"{group}: each of namespaces", name) for name in message.namespaces),
         lending_limit=read_resources(f"{group}: lending_limit", message.lending_limit),
-        reserve_after=_read_duration(f"{group}: reserve_after", message.reserve_after),
+        reserve_after=_read_duration(f"{group}: reserve_after", message.reserve_after, may_be_never=True),
+        min_runtime=_read_duration(f"{group}: min_runtime", message.min_runtime),
         namespace_selector=selector if message.HasField("namespace_selector") else None,
     )
 
 
-def _read_duration(field: str, text: str) -> float | None:
+def _read_duration(field: str, text: str, may_be_never: bool = False) -> float | None:
     checked = text and read_text(field, text)
     try:
-        return parse_duration(checked, may_be_never=True) if checked else None
+        return parse_duration(checked, may_be_never) if checked else None
     except ValueError as error:
         raise InvalidError(f"{field}: {error}") from None
 
@@ -212,6 +213,7 @@ def write_summary(summary: QuotaInfoSummary) -> quota_pb2.QuotaInfoSummary:
         warning=summary.warning,
         no_ceiling=summary.no_ceiling,
         reserve_after="" if summary.reserve_after is None else duration_text(summary.reserve_after),
+        min_runtime="" if summary.min_runtime is None else duration_text(summary.min_runtime),
         **{field: getattr(summary, field).to_strings() for field in _SUMMARY_LISTS},
     )
     if summary.namespace_selector is not None:

@@ -33,9 +33,10 @@ def readable_min(resource: str, stated: int, effective: int | None) -> str:
     return f"{text} (effective {readable(resource, effective)})"
 
 
-def group_settings(reserve_after: str, selector: LabelSelector | None) -> list[str]:
+def group_settings(reserve_after: str, selector: LabelSelector | None, min_runtime: str) -> list[str]:
     """Those of a group's settings that are about no one resource, and that it has set."""
     said = [f"reserveAfter {reserve_after}"] if reserve_after else []
+    said += [f"minRuntime {min_runtime}"] if min_runtime else []
     if selector is not None:
         said.append(
             f"selects namespaces with {selector.text}" if selector.text else "selects every namespace"

@@ -61,6 +61,8 @@ class Journal:
         self.missed_turns = 0
         self.evictions: Counter[tuple[str, str]] = Counter()
         """By cause and outcome."""
+        self.evictions_by_group: defaultdict[str, Counter[tuple[str, str]]] = defaultdict(Counter)
+        """The same, by the victim's group."""
         self.preemptions: Counter[str] = Counter()
         """The scheduler's: `allowed`, or the commonest reason for which all its nodes were vetoed."""
         self.failed_writes: Counter[str] = Counter()
@@ -110,6 +112,7 @@ class Journal:
 
     def evicted(self, victim: Victim, plan: Plan, outcome: str, error: str = "") -> None:
         self.evictions[victim.cause.value, outcome] += 1
+        self.evictions_by_group[victim.group][victim.cause.value, outcome] += 1
         self.recent_evictions.append(Eviction(time.time(), victim, plan, outcome))
         fields = {
             "pod": victim.pod.key,

@@ -47,7 +47,7 @@ def group_metrics(view: StateView) -> Steps[list[list[str]]]:
         lines[name].append(f"fairweir_{name}{labels} {value}\n")
 
     def add_amounts(names: tuple[str, ...], owner: str, resource: str, *amounts: int | None) -> None:
-        labels = f"{{{owner},resource={_quoted(resource)}}}"
+        labels = f"{{{owner},resource={quoted(resource)}}}"
         for name, amount in zip(names, amounts, strict=True):
             if amount is not None:
                 add(name, labels, amount / 1000 if counts_millis(resource) else amount)
@@ -62,20 +62,20 @@ def group_metrics(view: StateView) -> Steps[list[list[str]]]:
         for each in reading.figures(root):
             # Any name that a pod has ever asked for may be a resource with no limit.
             if each.max is not None or each.request:
-                owner = f"tree={_quoted(root.tree)}"
+                owner = f"tree={quoted(root.tree)}"
                 add_amounts(_TREE_AMOUNTS, owner, each.resource, each.max, each.runtime, each.used)
     invalid = 0
     for name in list(view.groups):
         yield
         if group := view.groups.get(name):
-            owner = f"group={_quoted(name)}"
+            owner = f"group={quoted(name)}"
             if group.placement_error or view.warning_about(name):
                 invalid += 1
                 add("group_invalid", f"{{{owner}}}", 1)
-            parent = _quoted("" if group.spec.parent == ROOT else group.spec.parent)
+            parent = quoted("" if group.spec.parent == ROOT else group.spec.parent)
             add(
                 "group_info",
-                f'{{{owner},parent={parent},tree={_quoted(group.tree)},role="{_role(group)}"}}',
+                f'{{{owner},parent={parent},tree={quoted(group.tree)},role="{_role(group)}"}}',
                 1,
             )
             add("group_waiting_pods", f"{{{owner}}}", waiting[name])
@@ -103,7 +103,7 @@ def usage_metric(engine: Engine) -> Steps[list[str]]:
             counted = dict.fromkeys(group.max, (0.0, 0.0)) | engine.usage.counted(each)
             for resource, (owned, borrowed) in counted.items():
                 if owned or borrowed or view.plain(resource) == resource:
-                    start = f"{name}{{group={_quoted(each)},resource={_quoted(resource)},kind="
+                    start = f"{name}{{group={quoted(each)},resource={quoted(resource)},kind="
                     lines.append(f'{start}"owned"}} {owned}\n{start}"borrowed"}} {borrowed}\n')
     return lines
 
@@ -114,5 +114,5 @@ def _role(group: GroupView) -> str:
     return "parent" if group.is_parent else "leaf"
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
     return f'"{text.translate(_ESCAPES)}"'

@@ -19,6 +19,7 @@ from server.service.journal import LATENCY_BOUNDS, Journal, Latency
 from server.service.logs import dropped_lines
 from server.service.slices import run_sliced, sliced
 from server.service.state import State
+from server.web.eviction_metrics import eviction_metrics
 from server.web.group_metrics import group_metrics, usage_metric
 from server.webhook.wire import OUTCOMES
 
@@ -43,6 +44,7 @@ class Metrics(Collector):
         own = generate_latest(self._registry)
         families = [] if state.unready() else await run_sliced(group_metrics(state.engine.view))
         families += [await run_sliced(usage_metric(state.engine))] if families else []
+        families += [] if state.unready() else [await run_sliced(eviction_metrics(state))]
         pieces = chain.from_iterable(map(in_slices, families))
         return sliced(chain([own], ("".join(lines).encode(errors="backslashreplace") for lines in pieces)))
 

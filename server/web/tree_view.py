@@ -87,8 +87,9 @@ def group_row(outline: Outline, group: GroupView) -> dict[str, Any]:
 
 
 def _settings(group: GroupView) -> list[str]:
-    wait, selector = group.spec.reserve_after, group.spec.namespace_selector
-    return list(map(one_line, group_settings("" if wait is None else duration_text(wait), selector)))
+    spec = group.spec
+    wait, least = ("" if it is None else duration_text(it) for it in (spec.reserve_after, spec.min_runtime))
+    return list(map(one_line, group_settings(wait, spec.namespace_selector, least)))
 
 
 def _bar(

@@ -172,6 +172,7 @@ GROUP_SPECS = [
         f"reserveAfter: {each}"
         for each in ("0s", "0", "'0'", "1h30m", "1.5h", "never", "Never", "''", "-1s", "1s" * 33)
     ),
+    *(f"minRuntime: {each}" for each in ("15m", "0s", "15", "never", "''")),
     *(f"namespaceSelector: {each}" for each in ("{}", "null", "{a: b}", "{matchLabel: {a: b}}", "a")),
     *(
         f"namespaceSelector: {{matchLabels: {{a: {each}}}}}"

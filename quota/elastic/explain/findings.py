@@ -235,6 +235,8 @@ class Blocker:
     holds: Amounts
     protection: Protection
     budgets: tuple[str, ...]
+    safe_for: float = 0.0
+    """With `MIN_RUNTIME`: seconds until all of them have had that."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

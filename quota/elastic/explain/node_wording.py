@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator
 
+from quota.durations import duration_text
 from quota.elastic.explain.findings import Blocker, Findings, Obstacle, PodStatus, Rejection, Unsuited
 from quota.elastic.explain.phrases import counted, listed
 from quota.elastic.model.charge import Amounts
@@ -53,6 +55,10 @@ _PROTECTED = {
     Protection.CLAIMANT_OVER_RUNTIME: (
         "this {noun} is beyond {own}'s runtime, and so may displace only pods of {own}",
         "raise {own}'s min for {resources} until it covers this {noun}",
+    ),
+    Protection.MIN_RUNTIME: (
+        "{group}'s minRuntime keeps it for another {safe_for}, as {own}'s effective min does not cover this {noun}",
+        "wait {safe_for}, or raise {own}'s min until it covers this {noun}",
     ),
     Protection.GUARANTEED_USAGE: (
         "with --guarantee-usage, a group keeps what it uses",
@@ -184,6 +190,7 @@ def _why_and_remedy(blocker: Blocker, found: Findings) -> list[str]:
     elif found.in_gate_mode and blocker.protection is Protection.DAEMON:
         templates = _NEVER_GATED
     names = {"group": blocker.group, "own": found.path[-1], "owner": _owner(blocker), "noun": found.noun}
+    names["safe_for"] = duration_text(math.ceil(blocker.safe_for))
     names["preemptor"] = "reclaim" if found.noun == "gang" or found.in_gate_mode else "the scheduler"
     return [
         each.format(**names, budgets=listed(blocker.budgets), resources=listed(resources))

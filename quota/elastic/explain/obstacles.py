@@ -107,6 +107,7 @@ def _obstacle(
     """A gang's own members are not in its way. None for a node that they would leave too full, whoever else went."""
     unmet, taken, running = selection.unmet(), set(selection.victims), _running(workload)
     alike: dict[tuple[Owner, str, Protection, tuple[str, ...]], Counter[str]] = {}
+    safe_for: dict[Owner, float] = {}
     of_own, of_others = Counter[str](), Counter[str]()
     for info in holders:
         gives = selection.gives(info) if info not in taken and info.group in state.groups else {}
@@ -118,6 +119,9 @@ def _obstacle(
             and (protection := selection.protection(info)) not in (None, Protection.LEAVING)
             and protection
         ):
+            if protection is Protection.MIN_RUNTIME:
+                owner = owner_of(info.pod)
+                safe_for[owner] = max(safe_for.get(owner, 0.0), selection.safe_for(info))
             names = tuple(budgets(info.pod)) if protection is Protection.BUDGET else ()
             alike.setdefault((owner_of(info.pod), info.group, protection, names), Counter()).update(
                 {**held, "": 1}
@@ -128,6 +132,7 @@ def _obstacle(
             group=group,
             protection=protection,
             budgets=names,
+            safe_for=safe_for.get(owner, 0.0),
             pods=held.pop(""),
             holds=dict(held),
         )

@@ -53,6 +53,8 @@ class QuotaSpec:
     """The group also gets the namespaces with these labels that no group lists. A mapping means `match_labels`."""
     is_quota_group: bool = False
     """Whether it is written as a QuotaGroup. Neither it nor its parent needs `is_parent`, and zeros are weights."""
+    min_runtime: float | None = None
+    """Seconds for which its pods are safe from share claims. None for the parent's, and at the top for none."""
 
     def __post_init__(self) -> None:
         if self.parent in ("", "root"):

@@ -67,6 +67,7 @@ class Claim:
         freed: Collection[str],
         used: Used,
         is_safe: Callable[[Account], bool],
+        by_share: bool = True,
     ) -> Right | None:
         """`freed` are those of the resources that the claimant lacks which the victim has in the right place.
 
@@ -75,7 +76,7 @@ class Claim:
         group = self._state.groups[victim.group]
         borrowed, kept = self.split(victim, used, is_safe)
         lacking, freed, plain = self.plain(lacking), self.plain(freed), self._state.flavors.plain
-        for name in victim.charge.amounts:
+        for name in victim.charge.amounts if by_share else ():
             if plain(name) not in borrowed or plain(name) not in freed:
                 continue
             if plain(name) != name and name not in self._charged:

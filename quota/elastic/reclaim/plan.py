@@ -28,6 +28,8 @@ class Protection(enum.Enum):
     """With the other victims gone, one of them would be within its min, and would claim its place back."""
     CLAIMANT_OVER_RUNTIME = enum.auto()
     """The claimant lacks quota in its own group, and so has no claim on another."""
+    MIN_RUNTIME = enum.auto()
+    """It, or a pod that would go with it, has yet to run for its group's `min_runtime`."""
     GUARANTEED_USAGE = enum.auto()
     NON_PREEMPTIBLE = enum.auto()
     OWN_GROUP = enum.auto()

@@ -64,6 +64,7 @@ class Planner:
         self._state, self.projection = state, projection
         self._candidates = Candidates(state, self.projection)
         self._round = Round(state, self.projection, self._candidates, budgets, Counter())
+        self.safe_until = self._round.safe_until
         self.hopeless: dict[Shape, int] = {}
         """The shapes for which no victims were found, and how many pods it took looking at to tell."""
 

@@ -16,6 +16,7 @@ from quota.elastic.model.workload import Workload
 from quota.elastic.queue.filter import Filter
 from quota.elastic.reclaim.budgets import Budgets
 from quota.elastic.reclaim.claims import Claim
+from quota.elastic.reclaim.min_runtime import safe_until
 from quota.elastic.reclaim.projection import ProjectedUsage
 from quota.elastic.reclaim.reclaimer import Reclaimer
 from quota.elastic.reclaim.victim_order import harm_of, victim_order, with_owned
@@ -38,6 +39,8 @@ class Veto(enum.Enum):
     """The room on the node is kept for another pod."""
     GANG = "gang"
     """The victims are a part of a gang's minimum; or the preemptor is, and could not start without the rest."""
+    MIN_RUNTIME = "min_runtime"
+    """A victim of another group has yet to run for its `min_runtime`, and the pod has no guarantee claim on it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,6 +137,9 @@ class _Judge:
                 return Veto.NON_PREEMPTIBLE
             if not self._may_take(victim, set(lacking)):
                 return Veto.GUARANTEED
+            is_young = victim.group != preemptor.group and safe_until(state, [victim]) is not None
+            if is_young and not self._has_claim(victim, set(lacking), by_share=False):
+                return Veto.MIN_RUNTIME
             self._gone.add(UsageDelta.of(state.groups[victim.group], victim.charge))
         return None if self._would_pass(victims) else Veto.IN_VAIN
 
@@ -163,8 +169,7 @@ class _Judge:
             return False
         if not group.shares:
             return True
-        freed = freed_for(self._preemptor, lacking & {*victim.footprint, *victim.ties.gives})
-        if claim.right_to(victim, lacking | freed, freed, self._used, lambda _: False):
+        if self._has_claim(victim, lacking, by_share=True):
             return True
         use = UsageDelta.of(group, victim.charge).used
 
@@ -175,6 +180,12 @@ class _Judge:
             return all(claim.has_its_min(account, without_it) for account in counted)
         return any(
             account.path and claim.is_above_min(account, self._used) for account in group.accounts.values()
+        )
+
+    def _has_claim(self, victim: PodInfo, lacking: set[str], by_share: bool) -> bool:
+        freed = freed_for(self._preemptor, lacking & {*victim.footprint, *victim.ties.gives})
+        return bool(
+            self._claim.right_to(victim, lacking | freed, freed, self._used, lambda _: False, by_share)
         )
 
     def _used(self, account: Account) -> int:

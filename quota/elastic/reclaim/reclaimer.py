@@ -54,6 +54,8 @@ class Reclaimer:
         """By UID: until when, and how many nominations have run out."""
         self.fruitless: dict[Shape, float] = {}
         """The shapes that are not searched for, and until when."""
+        self.next_unsafe = math.inf
+        """When the first pod that only its `min_runtime` has saved will have had that."""
         self.abandoned = 0
         self.evicted: set[str] = set()
         """The victims that are not yet seen to be terminating."""
@@ -63,13 +65,15 @@ class Reclaimer:
         """For a copy of the state. It goes on from where this one is."""
         other = Reclaimer(state, queue, self.after)
         other.blocked, other.backoffs = dict(self.blocked), dict(self.backoffs)
-        other.fruitless = dict(self.fruitless)
+        other.fruitless, other.next_unsafe = dict(self.fruitless), self.next_unsafe
         other.evicted, other.cycles = set(self.evicted), self.cycles.copy_for(state)
         return other
 
     def round(self, budgets: Budgets = no_budgets, allowance: float = math.inf) -> ReclaimRound:
         """No new plan of the round evicts once `allowance` pods have been chosen."""
         infos, now = self.state.pods.infos, self.state.now
+        if now >= self.next_unsafe:
+            self.fruitless, self.next_unsafe = {}, math.inf
         self.fruitless = {shape: until for shape, until in self.fruitless.items() if now < until}
         self.cycles.catch_up()
         self.evicted.intersection_update(
@@ -180,7 +184,7 @@ class Reclaimer:
 
     def next_deadline(self, with_searches: bool = True) -> float:
         """The next time at which a round could differ although the state has not changed."""
-        times = [due for _, due in self.blocked.values()]
+        times = [self.next_unsafe, *(due for _, due in self.blocked.values())]
         times += [until for until, _ in self.backoffs.values()]
         times += self.fruitless.values() if with_searches else ()
         times += [each.expires for each in self.state.reservations.all_nominees()]
@@ -242,6 +246,7 @@ class ReclaimRound:
                 self._allowance -= len(plan.victims)
                 return plan
             reclaimer.blocked = self._blocked
+        reclaimer.next_unsafe = min([reclaimer.next_unsafe, *planner.safe_until])
         retry_at = self._state.now + RETRY_AFTER
         reclaimer.fruitless |= {
             shape: retry_at for shape, effort in planner.hopeless.items() if effort > _LONG_SEARCH

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -34,6 +34,8 @@ class Round:
     candidates: Candidates
     budgets: Budgets
     spent: Counter[str]
+    safe_until: set[float] = field(default_factory=set)
+    """When the pods that only their `min_runtime` has saved will have had it."""
 
     def claim(self, group: QuotaInfo, claimant: PodInfo) -> Claim:
         return Claim(self.state, group, claimant.charge, self.projection.change_for(group, claimant.charge))

@@ -12,6 +12,7 @@ from quota.elastic.model.charge import Amounts, Charge
 from quota.elastic.model.pod import PodInfo, workload_of
 from quota.elastic.model.ties import Mark
 from quota.elastic.reclaim.claims import Right
+from quota.elastic.reclaim.min_runtime import safe_until
 from quota.elastic.reclaim.plan import Protection
 from quota.elastic.reclaim.projection import is_staying
 from quota.elastic.reclaim.terminating import Place, resource_of
@@ -44,12 +45,29 @@ class VictimRules(VictimSet):
             self._count(each, taken, 1)
         return True
 
+    def safe_for(self, info: PodInfo) -> float:
+        """Seconds for which `MIN_RUNTIME` still protects the pod."""
+        found = self._judge_by(info, by_share=True)
+        until = None if isinstance(found, Protection) else safe_until(self._state, found)
+        return 0.0 if until is None else until - self._state.now
+
     def _judge(self, info: PodInfo) -> Protection | dict[PodInfo, Taken]:
-        """The pod and those that would end with it, if they may all go."""
+        """The pod and those that would end with it, if they may all go. Young pods go only for a guarantee."""
+        found = self._judge_by(info, by_share=True)
+        if isinstance(found, Protection) or found[info].right is not Right.SHARE:
+            return found
+        if (until := safe_until(self._state, found)) is None:
+            return found
+        if not isinstance(found := self._judge_by(info, by_share=False), Protection):
+            return found
+        self._round.safe_until.add(until)
+        return Protection.MIN_RUNTIME
+
+    def _judge_by(self, info: PodInfo, by_share: bool) -> Protection | dict[PodInfo, Taken]:
         state, round_ = self._state, self._round
         if protection := self._shelter(info):
             return protection
-        right = self._right(info)
+        right = self._right(info, by_share)
         if isinstance(right, Protection):
             return right
         together = self._with_its_gang(info, right) if info.pod.gang else [info]
@@ -57,7 +75,7 @@ class VictimRules(VictimSet):
             return together
         if right and any(each.charge != info.charge for each in together):
             total = sum((Counter(each.charge.amounts) for each in together), Counter[str]())
-            if isinstance(as_one := self._right(replace(info, charge=Charge(total))), Protection):
+            if isinstance(as_one := self._right(replace(info, charge=Charge(total)), by_share), Protection):
                 return as_one
         broken, members = state.gangs.of(info.pod) if together[1:] else None, len(together)
         owns = any(each.pod.uid in state.pods.dependents for each in together)
@@ -230,7 +248,7 @@ class VictimRules(VictimSet):
         )
         return there - leaving - taken == 1
 
-    def _right(self, info: PodInfo) -> Right | Protection | None:
+    def _right(self, info: PodInfo, by_share: bool) -> Right | Protection | None:
         """None where the pod may go without a claim: for a higher priority of its own group, or for a max."""
         group, pod, claim = self._state.groups[info.group], info.pod, self._claim
         is_safe = partial(self._round.candidates.is_safe, info)
@@ -253,7 +271,7 @@ class VictimRules(VictimSet):
         if self.preempts:
             if lacking.isdisjoint(claim.split(info, used, is_safe)[1]):
                 return Protection.CLAIMANT_OVER_RUNTIME
-        elif right := claim.right_to(info, lacking, freed, used, is_safe):
+        elif right := claim.right_to(info, lacking, freed, used, is_safe, by_share):
             return right if right is Right.SHARE or self._by_guarantee else Protection.WITHIN_RUNTIME
         if self._state.options.guarantee_usage:
             return Protection.GUARANTEED_USAGE

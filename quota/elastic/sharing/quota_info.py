@@ -136,6 +136,13 @@ class QuotaInfo:
             return self.spec.reserve_after
         return self.parent.reserve_after if self.parent else self._options.reserve_after
 
+    @property
+    def min_runtime(self) -> float:
+        """Its own, else the nearest ancestor's."""
+        if self.spec.min_runtime is not None:
+            return self.spec.min_runtime
+        return self.parent.min_runtime if self.parent else 0.0
+
     def charges(self, charge: Charge) -> list[tuple[Account, int]]:
         """The part of a charge that counts here, by account."""
         return [

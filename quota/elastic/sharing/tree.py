@@ -12,7 +12,9 @@ from quota.elastic.model.spec import DEFAULT, ROOT, SYSTEM, QuotaSpec, counted_b
 from quota.elastic.sharing.quota_info import QuotaInfo
 
 MAX_DEPTH = 32
-_INHERITED: Callable[[QuotaSpec], object] = attrgetter("parent", "max", "no_ceiling", "tree", "reserve_after")
+_INHERITED: Callable[[QuotaSpec], object] = attrgetter(
+    "parent", "max", "no_ceiling", "tree", "reserve_after", "min_runtime"
+)
 
 
 def ancestry(spec: QuotaSpec, find: Callable[[str], QuotaSpec | None]) -> tuple[list[QuotaSpec], str]:

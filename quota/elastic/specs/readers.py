@@ -120,12 +120,14 @@ def read_spec(quota: GroupObject) -> Reading:
 
 def _read_quota_group(quota: QuotaGroup) -> Reading:
     meta, given, errors = quota.metadata, quota.spec, list[SpecError]()
-    reserve_after = None
-    try:
-        if given.reserve_after is not None:
-            reserve_after = parse_duration(given.reserve_after, may_be_never=True)
-    except ValueError as error:
-        errors.append(SpecError(meta.name, "reserveAfter", str(error)))
+
+    def duration(field: str, text: str | None, may_be_never: bool = False) -> float | None:
+        try:
+            return None if text is None else parse_duration(text, may_be_never)
+        except ValueError as error:
+            errors.append(SpecError(meta.name, field, str(error)))
+            return None
+
     spec = QuotaSpec(
         meta.name,
         parent=given.parent,
@@ -135,7 +137,8 @@ def _read_quota_group(quota: QuotaGroup) -> Reading:
         namespaces=given.namespaces,
         created=_seconds(meta.creation_timestamp) or 0.0,
         lending_limit=given.lending_limit,
-        reserve_after=reserve_after,
+        reserve_after=duration("reserveAfter", given.reserve_after, may_be_never=True),
+        min_runtime=duration("minRuntime", given.min_runtime),
         namespace_selector=given.namespace_selector,
         is_quota_group=True,
     )

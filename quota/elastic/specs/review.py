@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import heapq
+import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -322,6 +323,10 @@ def _own_violations(spec: QuotaSpec) -> Iterator[Violation]:
     if not (spec.reserve_after is None or spec.reserve_after >= 0):
         yield Violation(
             spec.name, "reserveAfter", f"it cannot be {spec.reserve_after}: it is a number of seconds"
+        )
+    if not (spec.min_runtime is None or 0 <= spec.min_runtime < math.inf):
+        yield Violation(
+            spec.name, "minRuntime", f"it cannot be {spec.min_runtime}: it is a number of seconds"
         )
     for each in spec.namespace_selector.match_expressions if spec.namespace_selector else ():
         if problem := _expression_problem(each):

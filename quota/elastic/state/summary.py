@@ -66,6 +66,8 @@ class QuotaInfoSummary:
     reserve_after: float | None = None
     """Seconds, where the group's own spec sets it."""
     namespace_selector: LabelSelector | None = None
+    min_runtime: float | None = None
+    """Seconds, where the group's own spec sets it."""
 
 
 def summarise(
@@ -134,5 +136,6 @@ def summarise(
         warning=warning,
         lending_limit=spec.lending_limit,
         reserve_after=spec.reserve_after,
+        min_runtime=spec.min_runtime,
         namespace_selector=spec.namespace_selector,
     )

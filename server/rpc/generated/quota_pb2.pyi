@@ -376,6 +376,7 @@ class QuotaInfoSummary(_message.Message):
     LENDING_LIMIT_FIELD_NUMBER: _builtins.int
     RESERVE_AFTER_FIELD_NUMBER: _builtins.int
     NAMESPACE_SELECTOR_FIELD_NUMBER: _builtins.int
+    MIN_RUNTIME_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     parent_name: _builtins.str
     is_parent: _builtins.bool
@@ -389,6 +390,8 @@ class QuotaInfoSummary(_message.Message):
     warning: _builtins.str
     """The first thing that is wrong with the group's object. An earlier spec may be in force in its place."""
     reserve_after: _builtins.str
+    min_runtime: _builtins.str
+    """As in the group's own QuotaSpec."""
     @_builtins.property
     def max(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """With what the group inherits from its parent."""
@@ -497,10 +500,11 @@ class QuotaInfoSummary(_message.Message):
         lending_limit: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         reserve_after: _builtins.str = ...,
         namespace_selector: _spec_pb2.LabelSelector | None = ...,
+        min_runtime: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["gangs", b"gangs", "namespace_selector", b"namespace_selector"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocated", b"allocated", "allow_lent_resource", b"allow_lent_resource", "auto_scale_min", b"auto_scale_min", "child_request", b"child_request", "effective_min", b"effective_min", "gangs", b"gangs", "guaranteed", b"guaranteed", "is_parent", b"is_parent", "lending_limit", b"lending_limit", "max", b"max", "min", b"min", "name", b"name", "namespace_selector", b"namespace_selector", "namespaces", b"namespaces", "no_ceiling", b"no_ceiling", "non_preemptible_request", b"non_preemptible_request", "non_preemptible_used", b"non_preemptible_used", "parent_name", b"parent_name", "pod_cache", b"pod_cache", "problem", b"problem", "request", b"request", "reserve_after", b"reserve_after", "runtime", b"runtime", "runtime_version", b"runtime_version", "shared_weight", b"shared_weight", "tree", b"tree", "uncounted_used", b"uncounted_used", "used", b"used", "warning", b"warning"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocated", b"allocated", "allow_lent_resource", b"allow_lent_resource", "auto_scale_min", b"auto_scale_min", "child_request", b"child_request", "effective_min", b"effective_min", "gangs", b"gangs", "guaranteed", b"guaranteed", "is_parent", b"is_parent", "lending_limit", b"lending_limit", "max", b"max", "min", b"min", "min_runtime", b"min_runtime", "name", b"name", "namespace_selector", b"namespace_selector", "namespaces", b"namespaces", "no_ceiling", b"no_ceiling", "non_preemptible_request", b"non_preemptible_request", "non_preemptible_used", b"non_preemptible_used", "parent_name", b"parent_name", "pod_cache", b"pod_cache", "problem", b"problem", "request", b"request", "reserve_after", b"reserve_after", "runtime", b"runtime", "runtime_version", b"runtime_version", "shared_weight", b"shared_weight", "tree", b"tree", "uncounted_used", b"uncounted_used", "used", b"used", "warning", b"warning"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -15,7 +15,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16\x66\x61irweir/v1/spec.proto\x12\x0b\x66\x61irweir.v1\"\xf9\x04\n\tQuotaSpec\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06parent\x18\x02 \x01(\t\x12\x11\n\tis_parent\x18\x03 \x01(\x08\x12,\n\x03min\x18\x04 \x03(\x0b\x32\x1f.fairweir.v1.QuotaSpec.MinEntry\x12,\n\x03max\x18\x05 \x03(\x0b\x32\x1f.fairweir.v1.QuotaSpec.MaxEntry\x12?\n\rshared_weight\x18\x06 \x03(\x0b\x32(.fairweir.v1.QuotaSpec.SharedWeightEntry\x12 \n\x13\x61llow_lent_resource\x18\x07 \x01(\x08H\x00\x88\x01\x01\x12\x12\n\nnamespaces\x18\x08 \x03(\t\x12?\n\rlending_limit\x18\t \x03(\x0b\x32(.fairweir.v1.QuotaSpec.LendingLimitEntry\x12\x15\n\rreserve_after\x18\n \x01(\t\x12\x36\n\x12namespace_selector\x18\x0b \x01(\x0b\x32\x1a.fairweir.v1.LabelSelector\x1a*\n\x08MinEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a*\n\x08MaxEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a\x33\n\x11SharedWeightEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a\x33\n\x11LendingLimitEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x16\n\x14_allow_lent_resource\"\xf8\x01\n\x06\x46lavor\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x38\n\x0bnode_labels\x18\x02 \x03(\x0b\x32#.fairweir.v1.Flavor.NodeLabelsEntry\x12\r\n\x05order\x18\x03 \x01(\x05\x12\x33\n\x08\x63\x61pacity\x18\x04 \x03(\x0b\x32!.fairweir.v1.Flavor.CapacityEntry\x1a\x31\n\x0fNodeLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a/\n\rCapacityEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x87\x02\n\rLabelSelector\x12\x41\n\x0cmatch_labels\x18\x01 \x03(\x0b\x32+.fairweir.v1.LabelSelector.MatchLabelsEntry\x12\x41\n\x11match_expressions\x18\x02 \x03(\x0b\x32&.fairweir.v1.LabelSelector.Requirement\x1a<\n\x0bRequirement\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x10\n\x08operator\x18\x02 \x01(\t\x12\x0e\n\x06values\x18\x03 \x03(\t\x1a\x32\n\x10MatchLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16\x66\x61irweir/v1/spec.proto\x12\x0b\x66\x61irweir.v1\"\x8e\x05\n\tQuotaSpec\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06parent\x18\x02 \x01(\t\x12\x11\n\tis_parent\x18\x03 \x01(\x08\x12,\n\x03min\x18\x04 \x03(\x0b\x32\x1f.fairweir.v1.QuotaSpec.MinEntry\x12,\n\x03max\x18\x05 \x03(\x0b\x32\x1f.fairweir.v1.QuotaSpec.MaxEntry\x12?\n\rshared_weight\x18\x06 \x03(\x0b\x32(.fairweir.v1.QuotaSpec.SharedWeightEntry\x12 \n\x13\x61llow_lent_resource\x18\x07 \x01(\x08H\x00\x88\x01\x01\x12\x12\n\nnamespaces\x18\x08 \x03(\t\x12?\n\rlending_limit\x18\t \x03(\x0b\x32(.fairweir.v1.QuotaSpec.LendingLimitEntry\x12\x15\n\rreserve_after\x18\n \x01(\t\x12\x36\n\x12namespace_selector\x18\x0b \x01(\x0b\x32\x1a.fairweir.v1.LabelSelector\x12\x13\n\x0bmin_runtime\x18\x0c \x01(\t\x1a*\n\x08MinEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a*\n\x08MaxEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a\x33\n\x11SharedWeightEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a\x33\n\x11LendingLimitEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x16\n\x14_allow_lent_resource\"\xf8\x01\n\x06\x46lavor\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x38\n\x0bnode_labels\x18\x02 \x03(\x0b\x32#.fairweir.v1.Flavor.NodeLabelsEntry\x12\r\n\x05order\x18\x03 \x01(\x05\x12\x33\n\x08\x63\x61pacity\x18\x04 \x03(\x0b\x32!.fairweir.v1.Flavor.CapacityEntry\x1a\x31\n\x0fNodeLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a/\n\rCapacityEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x87\x02\n\rLabelSelector\x12\x41\n\x0cmatch_labels\x18\x01 \x03(\x0b\x32+.fairweir.v1.LabelSelector.MatchLabelsEntry\x12\x41\n\x11match_expressions\x18\x02 \x03(\x0b\x32&.fairweir.v1.LabelSelector.Requirement\x1a<\n\x0bRequirement\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x10\n\x08operator\x18\x02 \x01(\t\x12\x0e\n\x06values\x18\x03 \x03(\t\x1a\x32\n\x10MatchLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,25 +37,25 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LABELSELECTOR_MATCHLABELSENTRY']._loaded_options = None
   _globals['_LABELSELECTOR_MATCHLABELSENTRY']._serialized_options = b'8\001'
   _globals['_QUOTASPEC']._serialized_start=40
-  _globals['_QUOTASPEC']._serialized_end=673
-  _globals['_QUOTASPEC_MINENTRY']._serialized_start=457
-  _globals['_QUOTASPEC_MINENTRY']._serialized_end=499
-  _globals['_QUOTASPEC_MAXENTRY']._serialized_start=501
-  _globals['_QUOTASPEC_MAXENTRY']._serialized_end=543
-  _globals['_QUOTASPEC_SHAREDWEIGHTENTRY']._serialized_start=545
-  _globals['_QUOTASPEC_SHAREDWEIGHTENTRY']._serialized_end=596
-  _globals['_QUOTASPEC_LENDINGLIMITENTRY']._serialized_start=598
-  _globals['_QUOTASPEC_LENDINGLIMITENTRY']._serialized_end=649
-  _globals['_FLAVOR']._serialized_start=676
-  _globals['_FLAVOR']._serialized_end=924
-  _globals['_FLAVOR_NODELABELSENTRY']._serialized_start=826
-  _globals['_FLAVOR_NODELABELSENTRY']._serialized_end=875
-  _globals['_FLAVOR_CAPACITYENTRY']._serialized_start=877
-  _globals['_FLAVOR_CAPACITYENTRY']._serialized_end=924
-  _globals['_LABELSELECTOR']._serialized_start=927
-  _globals['_LABELSELECTOR']._serialized_end=1190
-  _globals['_LABELSELECTOR_REQUIREMENT']._serialized_start=1078
-  _globals['_LABELSELECTOR_REQUIREMENT']._serialized_end=1138
-  _globals['_LABELSELECTOR_MATCHLABELSENTRY']._serialized_start=1140
-  _globals['_LABELSELECTOR_MATCHLABELSENTRY']._serialized_end=1190
+  _globals['_QUOTASPEC']._serialized_end=694
+  _globals['_QUOTASPEC_MINENTRY']._serialized_start=478
+  _globals['_QUOTASPEC_MINENTRY']._serialized_end=520
+  _globals['_QUOTASPEC_MAXENTRY']._serialized_start=522
+  _globals['_QUOTASPEC_MAXENTRY']._serialized_end=564
+  _globals['_QUOTASPEC_SHAREDWEIGHTENTRY']._serialized_start=566
+  _globals['_QUOTASPEC_SHAREDWEIGHTENTRY']._serialized_end=617
+  _globals['_QUOTASPEC_LENDINGLIMITENTRY']._serialized_start=619
+  _globals['_QUOTASPEC_LENDINGLIMITENTRY']._serialized_end=670
+  _globals['_FLAVOR']._serialized_start=697
+  _globals['_FLAVOR']._serialized_end=945
+  _globals['_FLAVOR_NODELABELSENTRY']._serialized_start=847
+  _globals['_FLAVOR_NODELABELSENTRY']._serialized_end=896
+  _globals['_FLAVOR_CAPACITYENTRY']._serialized_start=898
+  _globals['_FLAVOR_CAPACITYENTRY']._serialized_end=945
+  _globals['_LABELSELECTOR']._serialized_start=948
+  _globals['_LABELSELECTOR']._serialized_end=1211
+  _globals['_LABELSELECTOR_REQUIREMENT']._serialized_start=1099
+  _globals['_LABELSELECTOR_REQUIREMENT']._serialized_end=1159
+  _globals['_LABELSELECTOR_MATCHLABELSENTRY']._serialized_start=1161
+  _globals['_LABELSELECTOR_MATCHLABELSENTRY']._serialized_end=1211
 # @@protoc_insertion_point(module_scope)

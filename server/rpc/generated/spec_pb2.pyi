@@ -115,6 +115,7 @@ class QuotaSpec(_message.Message):
     LENDING_LIMIT_FIELD_NUMBER: _builtins.int
     RESERVE_AFTER_FIELD_NUMBER: _builtins.int
     NAMESPACE_SELECTOR_FIELD_NUMBER: _builtins.int
+    MIN_RUNTIME_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     parent: _builtins.str
     """Empty or "root" for a top-level group."""
@@ -125,6 +126,10 @@ class QuotaSpec(_message.Message):
     reserve_after: _builtins.str
     """The age at which a pod of the group that does not fit stops letting smaller ones pass: "0s" for strict order,
     a duration such as "1h30m", or "never". Empty for the parent's, and at the top for --reserve-after.
+    """
+    min_runtime: _builtins.str
+    """How long a pod of the group runs before it can be evicted for another group's share, such as "15m".
+    Empty for the parent's, and at the top for none.
     """
     @_builtins.property
     def min(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
@@ -164,10 +169,11 @@ class QuotaSpec(_message.Message):
         lending_limit: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         reserve_after: _builtins.str = ...,
         namespace_selector: Global___LabelSelector | None = ...,
+        min_runtime: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_allow_lent_resource", b"_allow_lent_resource", "allow_lent_resource", b"allow_lent_resource", "namespace_selector", b"namespace_selector"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_allow_lent_resource", b"_allow_lent_resource", "allow_lent_resource", b"allow_lent_resource", "is_parent", b"is_parent", "lending_limit", b"lending_limit", "max", b"max", "min", b"min", "name", b"name", "namespace_selector", b"namespace_selector", "namespaces", b"namespaces", "parent", b"parent", "reserve_after", b"reserve_after", "shared_weight", b"shared_weight"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_allow_lent_resource", b"_allow_lent_resource", "allow_lent_resource", b"allow_lent_resource", "is_parent", b"is_parent", "lending_limit", b"lending_limit", "max", b"max", "min", b"min", "min_runtime", b"min_runtime", "name", b"name", "namespace_selector", b"namespace_selector", "namespaces", b"namespaces", "parent", b"parent", "reserve_after", b"reserve_after", "shared_weight", b"shared_weight"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__allow_lent_resource: _TypeAlias = _typing.Literal["allow_lent_resource"]  # noqa: Y015
     _WhichOneofArgType__allow_lent_resource: _TypeAlias = _typing.Literal["_allow_lent_resource", b"_allow_lent_resource"]  # noqa: Y015

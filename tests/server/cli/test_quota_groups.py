@@ -52,6 +52,8 @@ def test_the_example_is_the_same_tree_in_both_kinds_alone_or_together():
             "spec.namespaceSelector: a: In needs values",
         ),
         ("reserveAfter: 10", "spec.reserveAfter: '10' is not a duration: write 0s, 5m, 1h30m or never"),
+        ("minRuntime: never", "spec.minRuntime: 'never' is not a duration: write 500ms, 30s, 5m or 1h30m"),
+        ("minRunTime: 5m", "minRunTime: unknown field; did you mean minRuntime?"),
         ("parent: tpo", "spec.parent: parent tpo does not exist; did you mean top?"),
         ("min: {cpu: 2}, max: {cpu: 1}", "spec.min.cpu: 2 is more than the max of 1"),
     ],
@@ -75,7 +77,7 @@ def test_lint_warns_of_a_limit_with_no_effect_and_of_selectors_that_overlap():
 
 
 def test_the_fields_come_from_files_or_calls_and_show_in_status_and_on_the_page(serve, tmp_path):
-    spec = "min: {cpu: 8}, max: {cpu: 8}, lendingLimit: {cpu: 3}, reserveAfter: 90s"
+    spec = "min: {cpu: 8}, max: {cpu: 8}, lendingLimit: {cpu: 3}, reserveAfter: 90s, minRuntime: 15m"
     text = group("owner", spec + ", namespaceSelector: {matchLabels: {team: ml}}") + namespace(
         "ml", "team: ml"
     )
@@ -89,6 +91,7 @@ def test_the_fields_come_from_files_or_calls_and_show_in_status_and_on_the_page(
     called = spec_pb2.QuotaSpec(
         name="web", min={"cpu": "2"}, max={"cpu": "2"}, lending_limit={"cpu": "1"}, reserve_after="never"
     )
+    called.min_runtime = "2h"
     called.namespace_selector.match_expressions.add(key="team", operator="NotIn", values=["ml"])
     server.quotas.ApplyQuota(quota_pb2.ApplyQuotaRequest(quota=called))
     server.quotas.ApplyNamespace(quota_pb2.ApplyNamespaceRequest(name="shop", labels={"team": "shop"}))
@@ -105,6 +108,8 @@ def test_the_fields_come_from_files_or_calls_and_show_in_status_and_on_the_page(
     for said in (
         "reserveAfter 1m30s",
         "reserveAfter never",
+        "minRuntime 15m",
+        "minRuntime 2h",
         "with team=ml",
         "with team notin (ml)",
         "lendingLimit",

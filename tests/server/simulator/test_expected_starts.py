@@ -14,7 +14,7 @@ from quota.steps import finish
 from server.simulator import replay as replaying
 from server.simulator.policy import Policy
 from server.simulator.pool import Pool
-from tests.support.simulated import group, job, scenario, seeded
+from tests.support.simulated import GPU, group, job, scenario, seeded
 
 SEEDS = range(int(os.environ.get("FAIRWEIR_TEST_FORECASTS", "8")))
 
@@ -54,7 +54,8 @@ def untidy(seed, on_nodes):
         each._replace(submit=each.submit // 3 // step * step, duration=rng.randrange(200_000) // step * step)
         for each in case.jobs
     ]
-    return replace(case, jobs=sorted(jobs, key=lambda each: (each.submit, each.line)))
+    specs = [replace(each, min_runtime=rng.choice([None, None, 45, 120])) for each in case.specs]
+    return replace(case, specs=specs, jobs=sorted(jobs, key=lambda each: (each.submit, each.line)))
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -72,3 +73,17 @@ def test_a_start_that_reclaim_brings_forward_is_expected(compare):
     case = scenario([group("a", 0, 4), group("b", 4, 4)], 4, jobs)
     assert compare(case, Policy.ELASTIC) == [(1_000_000, 1_000_000)]
     assert compare(case, Policy.RECLAIM) == [(40_000, 40_000)]
+
+
+def test_a_share_claim_waits_for_the_borrowers_min_runtime_and_is_expected_to(compare):
+    def quota_group(name, **spec):
+        return {
+            "apiVersion": "fairweir.io/v1alpha1",
+            "kind": "QuotaGroup",
+            "metadata": {"name": name},
+            "spec": {"max": {GPU: 4}, **spec},
+        }
+
+    jobs = [*[job("borrows", "a", 0, 5000, 2)] * 2, job("claims", "b", 10, 100, 2)]
+    case = scenario([quota_group("a", minRuntime="15m"), quota_group("b")], 4, jobs)
+    assert compare(case, Policy.RECLAIM) == [(900_000, 900_000)]

@@ -1,4 +1,5 @@
 import asyncio
+import dataclasses
 import subprocess
 import time
 
@@ -10,7 +11,7 @@ from quota.steps import finish
 from server.app.serve import cluster_state
 from server.controllers.reclaim import DryRun
 from server.service.scheduling import Scheduling
-from server.service.settings import Settings
+from server.service.settings import ReclaimMode, Settings
 from server.service.state import UnavailableError
 from server.web.group_metrics import group_metrics
 from tests.support.inside import plans_of, state_of
@@ -140,6 +141,23 @@ async def test_decisions_holds_and_evictions_are_counted_from_zero(site):
     assert {key: value for key, value in (await site.scrape()).items() if key in counted} == dict.fromkeys(
         counted, 1
     )
+
+
+async def test_evictions_are_counted_by_the_victims_group_too(site):
+    async def by_group():
+        return {key[1:]: n for key, n in (await site.scrape()).items() if key[0] == "group_evictions_total"}
+
+    state = site.state
+    state.settings = dataclasses.replace(state.settings, reclaim=ReclaimMode.DRY_RUN)
+    before = await by_group()
+    plans_of(state.engine, time.time() - 3600)
+    await DryRun(state).round()
+    [eviction] = state.journal.recent_evictions
+    [key] = [each for each in before if eviction.victim.group in each]
+    assert set(key) == {eviction.victim.group, "borrowed", "dry_run"} and not any(before.values())
+    assert await by_group() == before | {key: 1}
+    state.engine.delete_quota(eviction.victim.group)
+    assert key not in await by_group()
 
 
 async def test_a_standby_is_ready_and_reports_groups_but_is_not_active(site):

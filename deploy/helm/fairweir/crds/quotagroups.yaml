@@ -117,6 +117,13 @@ spec:
                   type: string
                   maxLength: 64
                   pattern: '^(never|(\d{1,9}(\.\d{1,9})?(ms|s|m|h|d))+)$'
+                minRuntime:
+                  description: >-
+                    How long a pod runs before it can be evicted for another group's share. A pod within its group's
+                    guarantee does not wait for that. The default is the parent's, or else none.
+                  type: string
+                  maxLength: 64
+                  pattern: '^(\d{1,9}(\.\d{1,9})?(ms|s|m|h|d))+$'
             status:
               description: Written by fairweir. Its figures take in the group's descendants.
               type: object
