@@ -41,7 +41,7 @@ def test_the_example_is_the_same_tree_in_both_kinds_alone_or_together():
     ("spec", "error"),
     [
         ("lendingLimits: {cpu: 1}", "spec.lendingLimits: unknown field; did you mean lendingLimit?"),
-        ("minRuntime: 5m", "spec.minRuntime: unknown field; the fields here are parent, "),
+        ("colour: blue", "spec.colour: unknown field; the fields here are parent, "),
         ("namespaceSelector: {matchLabel: {a: b}}", "matchLabel: unknown field; did you mean matchLabels?"),
         (
             "namespaceSelector: {matchLabels: {a: }}",
