@@ -161,11 +161,13 @@ class Engine(GroupQuotaManager):
         reclaim_after: float = 30.0,
         now: float = 0.0,
         orphan_grace: float = 300.0,
+        evicts: bool = False,
     ) -> None:
         super().__init__(options)
         self._state.now = now
         self.releases = Releases(self._state, self._queue, self._filter)
         self._reclaimer = Reclaimer(self._state, self._queue, reclaim_after, self.releases.held.slow_to_bind)
+        self._state.evicts = evicts
         self.quota_objects = QuotaObjects(self._state, orphan_grace)
         self.edits = Edits(self._state, self.quota_objects)
         self.view = StateView(self._state, self.quota_objects)

@@ -71,7 +71,9 @@ def standalone_state(settings: Settings) -> State:
 async def cluster_state(settings: Settings) -> AsyncIterator[State]:
     client = await ApiClient.connect(settings.kubeconfig)
     cache = cluster_cache(settings, client)
-    engine = Engine(settings.options, settings.reclaim_after, clock.now(), orphan_grace=settings.orphan_grace)
+    engine = Engine(
+        settings.options, settings.reclaim_after, clock.now(), settings.orphan_grace, settings.evicts
+    )
     if settings.capacity is not None:
         engine.set_capacity(settings.capacity)
     try:

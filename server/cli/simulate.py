@@ -21,8 +21,8 @@ def simulate(
         str,
         flags.flag(
             "--trace",
-            "The jobs: name, quota, submit and duration in seconds, optional priority, gang_size and flavor, "
-            "and a column a resource.",
+            "The jobs: name, quota, submit and duration in seconds, optional priority, gang_size, flavor and "
+            "time_limit, and a column a resource.",
             parser=flags.parse_source,
             metavar="CSV",
         ),

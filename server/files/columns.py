@@ -27,7 +27,7 @@ def sort_columns(headings: Sequence[str], rows: Collection[Sequence[str]]) -> Co
     for index, heading in enumerate(headings):
         if not _names_resource(heading.lower()) and _is_text(heading, {row[index] for row in rows} - {""}):
             columns.skipped.append(heading)
-        elif columns.resources.setdefault(name := _resource(heading), index) != index:
+        elif columns.resources.setdefault(name := resource_of(heading), index) != index:
             raise ValueError(f"the column {name} is given twice")
     if not ResourceList(dict.fromkeys(columns.resources, 0)):
         text = f" ({', '.join(map(repr, columns.skipped))}: text, not amounts)" if columns.skipped else ""
@@ -48,7 +48,7 @@ def _is_text(heading: str, cells: set[str]) -> bool:
     return 2 * sum(_MEANT_AS_AMOUNT.fullmatch(cell) is not None for cell in cells) < len(cells)
 
 
-def _resource(heading: str) -> str:
+def resource_of(heading: str) -> str:
     """A heading as Kubernetes spells it. After a vendor's domain, letter case matters and is kept."""
     name = heading.lower()
     domain, slash, _ = heading.partition("/")
@@ -56,8 +56,8 @@ def _resource(heading: str) -> str:
         name = heading
     elif size := re.fullmatch(r"hugepages-([0-9]+[kmg])i", name):
         name = f"hugepages-{size[1].upper()}i"
-    if name.split() == ["gang", "size"]:
-        raise ValueError(f"the heading {heading!r} is unknown; did you mean gang_size?")
+    if (own := "_".join(name.split())) in ("gang_size", "time_limit"):
+        raise ValueError(f"the heading {heading!r} is unknown; did you mean {own}?")
     if not _RESOURCE.fullmatch(name):
         raise ValueError(
             f"the heading {heading!r} is not a resource name; write one such as cpu, or remove it"

@@ -12,6 +12,7 @@ from quota.elastic.engine import MOST_MEMBERS
 from quota.resources import NO_RESOURCES, ResourceList
 from server.files.columns import sort_columns
 from server.files.numbers import DecimalMarks
+from server.files.spreadsheet import from_text
 from server.files.table import Table
 from server.files.text import MIB, open_source, source_name
 
@@ -23,7 +24,7 @@ MAX_SECONDS = 10**11
 """Far above a Unix time in seconds, and below one in milliseconds."""
 
 _REQUIRED = ("name", "quota", "submit", "duration")
-_OWN = (*_REQUIRED, "priority", "gang_size", "flavor")
+OWN_COLUMNS = (*_REQUIRED, "priority", "gang_size", "flavor", "time_limit")
 _NUMBER = re.compile(r"[-+]?([0-9]{1,40}(\.[0-9]{0,40})?|\.[0-9]{1,40})([eE][-+]?[0-9]{1,3})?")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
@@ -42,6 +43,8 @@ class TraceJob(NamedTuple):
     gang_size: int = 1
     flavor: str = ""
     """The only one that it accepts. Empty for any."""
+    time_limit: int | None = None
+    """Milliseconds after which it is stopped, so `duration` is no longer."""
 
     def total(self, resource: str) -> int:
         return self.requests.amounts.get(resource, 0) * self.gang_size
@@ -96,7 +99,7 @@ class _RowReader:
         self._marks = marks
         self._columns: dict[str, int] = {}
         for index, heading in enumerate(headings):
-            if (name := heading.lower()) in _OWN and self._columns.setdefault(name, index) != index:
+            if (name := heading.lower()) in OWN_COLUMNS and self._columns.setdefault(name, index) != index:
                 raise ValueError(f"the column {name} is given twice")
         self._others = [index for index in range(len(headings)) if index not in self._columns.values()]
         self.other_headings = [headings[index] for index in self._others]
@@ -113,16 +116,21 @@ class _RowReader:
             raise ValueError(f"more than the limit of {MAX_JOBS:,} jobs")
         amounts = tuple([cells[index] for index in self._others])
         self.amounts_of_job.append(self.amounts.setdefault(amounts, (len(self.amounts), line))[0])
+        name, quota = (from_text(self._text(cells, column)) for column in ("name", "quota"))
+        submit, duration = (self._milliseconds(cells, column, line) for column in ("submit", "duration"))
+        has_limit = "time_limit" in self._columns and cells[self._columns["time_limit"]]
+        limit = self._milliseconds(cells, "time_limit", line) if has_limit else None
         job = TraceJob(
-            self._text(cells, "name"),
-            sys.intern(self._text(cells, "quota")),
-            self._milliseconds(cells, "submit", line),
-            self._milliseconds(cells, "duration", line),
+            name,
+            sys.intern(quota),
+            submit,
+            duration if limit is None else min(duration, limit),
             self._priority(cells, line),
             NO_RESOURCES,
             line,
             self._gang_size(cells, line),
-            sys.intern(cells[self._columns["flavor"]]) if "flavor" in self._columns else "",
+            sys.intern(from_text(cells[self._columns["flavor"]])) if "flavor" in self._columns else "",
+            limit,
         )
         self.jobs.append(job)
 

@@ -20,9 +20,11 @@ from quota.elastic.engine import (
     UnknownGangError,
     findings,
     future_gang,
+    lifetimes,
 )
 from quota.objects import Pod, ResourceQuota
 from quota.objects.pod_sets.table import is_unknown_custom_kind
+from quota.objects.workloads import Job
 from quota.resourcequota import Ledger, QuotaUsage, quota_usage_in_slices
 from quota.resourcequota.dryrun.forecast import DryRun, Forecast
 from quota.resourcequota.dryrun.manifest import Manifest
@@ -140,6 +142,8 @@ class Forecaster:
             if self._state.settings.options.gates:
                 first = without_gate(first)
             pod = replace(pod_from_object(first, schedulers), uid=str(uuid.uuid4()), terminates_at=None)
+            if isinstance(outcome.plan.source, Job):
+                pod = lifetimes.within(pod, lifetimes.of_job(outcome.plan.source))
             if is_left_out := pod.namespace in self._state.left_out:
                 pod = replace(pod, schedulable=False)
             part.group, part.gated = engine.view.group_for(pod), bool(first.spec.scheduling_gates)

@@ -38,7 +38,9 @@ def engine_for(
     flavors: Flavors,
 ) -> Engine:
     engine = Engine(
-        Options(backfill=policy.backfills, queue=True, reserve_after=reserve_after), reclaim_after
+        Options(backfill=policy.backfills, queue=True, reserve_after=reserve_after),
+        reclaim_after,
+        evicts=policy is Policy.RECLAIM,
     )
     engine.set_flavors(flavors.by_name.values())
     engine.apply_quotas(specs)

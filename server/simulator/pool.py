@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import heapq
 import itertools
+import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -92,7 +93,10 @@ class Pool:
             grace_period=0,
             placement=placement_for(job.requests) if self._scenario.nodes else None,
             flavor=job.flavor,
-            lifetime=Lifetime(expected=job.duration / 1000),
+            lifetime=Lifetime(
+                limit=math.inf if job.time_limit is None else job.time_limit / 1000,
+                expected=job.duration / 1000,
+            ),
         )
         as_one = replace(pod, requests=job.requests * job.gang_size) if job.gang_size > 1 else pod
         if reason := self._scenario.why_no_room(job):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator
 
 from quota.elastic.model.charge import Amounts, Footprint
@@ -23,6 +24,7 @@ class Ahead:
     __slots__ = (
         "_enforced",
         "_exempt",
+        "_is_claimant",
         "_led_by",
         "_request",
         "_state",
@@ -34,7 +36,9 @@ class Ahead:
         "tier",
     )
 
-    def __init__(self, state: QuotaState, request: Request, tier: Tier) -> None:
+    def __init__(self, state: QuotaState, request: Request, tier: Tier, is_claimant: bool = False) -> None:
+        """A short pod may use what is kept for a head only while that is idle, and so not as a claimant."""
+        self._is_claimant = is_claimant
         self._table, self._request, self._enforced = state.reservations, request, state.options.queue
         self.own = self._table.by_uid.get(request.uid)
         self.tier, self._state = tier, state
@@ -67,6 +71,8 @@ class Ahead:
         if each.kind is Kind.HEAD and not self._enforced:
             # Where no order is enforced, a head only keeps its share from being backfilled.
             return self.tier.backfills and each is not self.own and each.tier < self.tier
+        if each.starts_at > self._state.now and self._ends_before(each):
+            return False
         # Whoever is behind its group's head is behind the turns that came before that, whatever their tiers.
         led_by = self._led_by if each.kind is Kind.TURN and each is not self.own else None
         if led_by and each.workload.group == self._request.group and each.workload.order < led_by:
@@ -100,11 +106,9 @@ class Ahead:
 
     def behind(self) -> list[Reservation]:
         """Every reservation that may not block, and some that do."""
-        heads = (
-            ()
-            if self._enforced
-            else [each for each in self._table.heads.values() if not each.is_own_group_only]
-        )
+        table, is_short = self._table, self._request.time_limit < math.inf
+        groups = table.heads if not self._enforced else table.timed_heads if is_short else ()
+        heads = [table.heads[name] for name in groups if not table.heads[name].is_own_group_only]
         return [*self.behind_in_group(), *heads, *self._table.ranked_from(self.rank)]
 
     def needs_runtime(self, account: Account) -> bool:
@@ -172,3 +176,7 @@ class Ahead:
                 if mark in each.room.ties.gives and self._table.nodes_of(each) & domain
             )
         return kept
+
+    def _ends_before(self, head: Reservation) -> bool:
+        ends = round(self._state.now + self._request.time_limit, 3)
+        return ends <= head.starts_at and not self._is_claimant

@@ -179,6 +179,8 @@ class Reserved:
     awaits_victims: bool
     vacant_for: float | None = None
     """Of the place of a gang's member that has gone: the most seconds that it is still kept. It shows as a turn."""
+    idle_for: float | None = None
+    """Of a head: seconds for which pods that have a deadline may use what is kept for it."""
 
     @property
     def name(self) -> str:

@@ -61,4 +61,5 @@ def as_reserved(state: QuotaState, reservations: Iterable[Reservation]) -> Itera
             nodes=nodes_of(together),
             awaits_victims=not all(each.victims_gone for each in together),
             blocks_other_groups=not one.is_own_group_only,
+            idle_for=one.starts_at - state.now if one.starts_at >= state.now + 1 else None,
         )

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
+from quota.durations import duration_text
 from quota.elastic.explain.findings import (
     Action,
     Findings,
@@ -321,7 +322,16 @@ def _queue(place: QueuePlace, group: str, noun: str) -> Iterator[str]:
         yield "Kept: nothing, as pods with restartPolicy Always leave too little for this one, and did not end."
     if place.own:
         yield f"Kept: {_reserved(place.own, f'this {noun}')}{_reach(place.own, place.overdue_in)}."
-    yield from (f"Kept: {_reserved(each, each.name)}." for each in place.against)
+    yield from (f"Kept: {_reserved(each, each.name)}{_idle_for(each)}." for each in place.against)
+
+
+def _idle_for(reserved: Reserved) -> str:
+    if reserved.idle_for is None:
+        return ""
+    most = duration_text(math.floor(reserved.idle_for))
+    return (
+        f". A pod may use it meanwhile if its activeDeadlineSeconds and grace period come to at most {most}"
+    )
 
 
 def _reserved(reserved: Reserved, name: str) -> str:

@@ -35,6 +35,8 @@ class Shape(NamedTuple):
     """Of a gang, its members' shapes and its topology. Of one member, the domain and the charge that it is given."""
     by_flavor: Hashable = ()
     """The flavors that it may run on, and what it is charged for. A member's choice depends on its gang too."""
+    time_limit: float = math.inf
+    """Seconds from its start within which it is certain to have gone."""
 
     @classmethod
     def of(cls, info: PodInfo) -> Shape:
@@ -51,6 +53,7 @@ class Shape(NamedTuple):
             reserves_from,
             pod.gang and (info.domain, *info.charge.amounts.items()),
             info.flavors and (info.flavors, *info.charge.amounts, info.charge.is_open and pod.gang),
+            pod.lifetime.limit + pod.grace_period if pod.lifetime else math.inf,
         )
 
 
@@ -69,6 +72,10 @@ class Request(msgspec.Struct, eq=False, gc=False):
     @property
     def priority(self) -> int:
         return -self.order[0]
+
+    @property
+    def time_limit(self) -> float:
+        return math.inf
 
     @property
     def is_replacement(self) -> bool:
@@ -90,6 +97,10 @@ class Workload(Request, eq=False, gc=False):
     def of(cls, info: PodInfo, now: float = 0.0) -> Workload:
         order, flavor = order_of(info.pod), info.flavors[0] if len(info.flavors) == 1 else None
         return cls(info.group, order, info.charge, info.footprint, info, Shape.of(info), now, flavor, None)
+
+    @property
+    def time_limit(self) -> float:
+        return self.shape.time_limit
 
     @property
     def in_line(self) -> Workload:
@@ -164,6 +175,7 @@ class GangWorkload(Workload, eq=False, gc=False):
             may_preempt=all(each.may_preempt for each in kinds),
             reserves_from=max(reserves_from, *(each.reserves_from for each in kinds)),
             by_gang=(counts, topology, domain, key if running else "", len(running)),
+            time_limit=max(each.time_limit for each in kinds),
         )
         created = min([info.pod.created for info in running] + [each.order[1] for each in members])
         return cls(
@@ -252,3 +264,8 @@ class LeastRequest(Request, eq=False, gc=False):
     """A set of nodes, as `NodeTable` numbered them at `nodes_revision`."""
     nodes_revision: int
     has_unknown_node: bool
+    least_time_limit: float
+
+    @property
+    def time_limit(self) -> float:
+        return self.least_time_limit

@@ -231,6 +231,10 @@ class NodeTable:
             if name := self._names.get(lowest.bit_length() - 1):
                 yield name
 
+    def changed_at(self, name: str) -> int:
+        """The `free_revision` of the node's last change."""
+        return self._changed_at.get(self._numbers.get(name, -1), 0)
+
     def changed_since(self, free_revision: int) -> list[int]:
         """The numbers of the nodes on which what is free has changed."""
         numbers = []

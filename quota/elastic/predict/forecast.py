@@ -127,7 +127,7 @@ def _play(
 ) -> Steps[tuple[Future, T]]:
     """Also returns what `read` finds in the copy, before any pod starts or is evicted."""
     state = QuotaState(snapshot.options)
-    queue = Queue(state)
+    queue, state.evicts = Queue(state), budgets is not None
     yield from snapshot.restore(state, queue)
     at_once, found = (yield from _figures(state)), (yield from read(state))
     outcome = yield from run_until_stable(state, queue, snapshot.leaving, budgets)

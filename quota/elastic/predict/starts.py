@@ -61,7 +61,7 @@ def _copy(live: Reclaimer, budgets: Budgets | None) -> Steps[_Future]:
     snapshot = yield from take_snapshot(live.state, ())
     sleep = live.queue.sleep() if before == (live.state.version, live.state.reservations.revision) else None
     state = QuotaState(snapshot.options)
-    queue = Queue(state)
+    queue, state.evicts = Queue(state), live.state.evicts
     reclaimer = live.copy_for(state, queue)
     joined = {**live.queue.waiting.by_uid, **live.queue.waiting.in_line}
     yield from snapshot.restore(state, queue)

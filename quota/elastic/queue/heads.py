@@ -9,9 +9,11 @@ from functools import partial
 
 from quota.elastic.admission.admit import Verdict, admit, best_of
 from quota.elastic.model.decision import Reason
+from quota.elastic.model.lifetime import OVERRUN
 from quota.elastic.model.order import NOT_RESERVING, Tier
 from quota.elastic.model.workload import GangWorkload, Request, Workload
 from quota.elastic.queue.head_nodes import LEAST_PATIENCE, HeadNodes
+from quota.elastic.queue.head_starts import HeadStarts
 from quota.elastic.sharing.limits import fits_alone, over_max, over_runtime
 from quota.elastic.state.deadlines import Deadlines
 from quota.elastic.state.flavor_choices import choices
@@ -33,7 +35,7 @@ class Heads:
 
     def __init__(self, state: QuotaState, alarms: Deadlines) -> None:
         self._state, self._table, self._alarms = state, state.reservations, alarms
-        self._nodes = HeadNodes(state)
+        self._nodes, self._starts = HeadNodes(state), HeadStarts(state)
 
     def may_reserve(self, request: Request) -> bool:
         """Whether it would fit if the pods that are in its way ended."""
@@ -76,9 +78,12 @@ class Heads:
         old = self._table.heads.get(workload.group)
         is_same = old is not None and old.workload.in_line is workload
         head = self.reservation_for(workload, verdict, old if is_same else None)
+        head.starts_at = self._starts.of(head)
+        head.lent_until = max(head.starts_at, old.lent_until) if old and is_same else head.starts_at
         overdue_at = math.inf if head.is_overdue else self._overdue_at(workload)
         moves_at = self._nodes.moves_at(head) if head.node and head.is_overdue else math.inf
-        self._alarms.set(workload.uid, min(overdue_at, moves_at, self._gives_way_at(head)))
+        loan_ends = head.lent_until + OVERRUN if head.lent_until + OVERRUN > self._state.now else math.inf
+        self._alarms.set(workload.uid, min(overdue_at, moves_at, loan_ends, self._gives_way_at(head)))
         if old and _terms(old) == _terms(head):
             return False
         if old and not is_same:
@@ -91,6 +96,15 @@ class Heads:
     def reservation_for(
         self, workload: Workload, verdict: Verdict, old: Reservation | None = None
     ) -> Reservation:
+        """The quota that it has let short pods use does not cost it its nodes, or its rank."""
+        head = self._as_things_are(workload, verdict, old)
+        is_worse = old and old.node and (head.node != old.node or head.tier > old.tier)
+        if old and is_worse and self._starts.lacks_only_what_it_has_lent(old):
+            head = self._against_others(old.workload, old.tier, old)
+            self._nodes.give(head, old)
+        return head
+
+    def _as_things_are(self, workload: Workload, verdict: Verdict, old: Reservation | None) -> Reservation:
         if workload.charge.is_open:
             workload, verdict, old = self._on_one_flavor(workload, verdict, old)
         head = self._with_terms(workload, verdict, old)
@@ -121,7 +135,6 @@ class Heads:
 
     def _with_terms(self, workload: Workload, verdict: Verdict, old: Reservation | None) -> Reservation:
         state, decision, options = self._state, verdict.decision, self._state.options
-        is_overdue = not options.queue or state.now >= self._overdue_at(workload)
         if decision.limited_by == workload.group or (decision.fits and verdict.tier is Tier.BACKFILL):
             awaits_min = decision.reason is Reason.OVER_MIN
             return Reservation(
@@ -129,20 +142,26 @@ class Heads:
                 Kind.HEAD,
                 Tier.WITHIN_RUNTIME,
                 leads_group=True,
-                is_overdue=is_overdue,
+                is_overdue=self._is_overdue(workload),
                 awaits_min=awaits_min,
             )
         tier = Tier.BACKFILL_PAST_ANCESTOR if verdict.tier.backfills else verdict.tier
-        # Without backfill, an ancestor that is full only drains: nothing starts in it beyond its group's runtime.
-        needs_others = options.backfill or not tier.backfills
-        since = NOT_RESERVING
-        if is_overdue and needs_others:
-            since = min(state.now, old.since if old else NOT_RESERVING)
-        head = Reservation(workload, Kind.HEAD, tier, since=since, leads_group=True, is_overdue=is_overdue)
+        head = self._against_others(workload, tier, old)
         has_quota = verdict.rank and not over_max(state.groups[workload.group], workload.charge)
         if options.queue and state.needs_room(workload) and has_quota:
             self._nodes.give(head, old)
         return head
+
+    def _against_others(self, workload: Workload, tier: Tier, old: Reservation | None) -> Reservation:
+        """For a head that has its own group's quota."""
+        is_overdue, since = self._is_overdue(workload), NOT_RESERVING
+        # Without backfill, an ancestor that is full only drains: nothing starts in it beyond its group's runtime.
+        if is_overdue and (self._state.options.backfill or not tier.backfills):
+            since = min(self._state.now, old.since if old else NOT_RESERVING)
+        return Reservation(workload, Kind.HEAD, tier, since=since, leads_group=True, is_overdue=is_overdue)
+
+    def _is_overdue(self, workload: Workload) -> bool:
+        return not self._state.options.queue or self._state.now >= self._overdue_at(workload)
 
     def _overdue_at(self, workload: Workload) -> float:
         return workload.order[1] + self._state.groups[workload.group].reserve_after
@@ -166,4 +185,5 @@ class Heads:
 
 
 def _terms(head: Reservation) -> tuple[object, ...]:
-    return head.workload, head.rank, head.node, head.rooms, head.is_overdue, head.awaits_min, head.progress
+    place = head.workload, head.rank, head.node, head.rooms
+    return *place, head.is_overdue, head.awaits_min, head.progress, head.starts_at

@@ -138,6 +138,7 @@ class WorkloadIndex:
             self._nodes.usable_by(workload),
             self._nodes.revision,
             workload.shape.has_unknown_node,
+            workload.shape.time_limit,
         )
         return {_key(workload): least}
 
@@ -190,6 +191,7 @@ def _merge(into: dict[object, LeastRequest], others: dict[object, LeastRequest])
             mine.nodes | other.nodes,
             min(mine.nodes_revision, other.nodes_revision),
             mine.has_unknown_node,
+            min(mine.least_time_limit, other.least_time_limit),
         )
 
 

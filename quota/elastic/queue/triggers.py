@@ -22,6 +22,9 @@ from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.reservation import Kind, Reservation
 from quota.steps import Steps, in_slices
 
+_MOST_HEADS = 32
+"""Of more heads that let short pods pass, a pod's end has only those on its node looked at."""
+
 
 class RoomWait(NamedTuple):
     rank: Rank
@@ -125,6 +128,10 @@ class Triggers:
             self._move_runtimes(can_rise=was is not None)
         if was_used and not (is_same_demand and is_used and was_on in ("", is_on)):
             self._free(was_on)
+            if info.pod.lifetime or state.pods.endings.with_limit:
+                self._wake_timed_heads(was_on)
+        elif is_used and info.pod.lifetime:
+            self._wake_timed_heads(is_on)
         if was_used or is_used:
             self._wake_ancestors(old_group or info.group)
         if is_on in state.reservations.on_node:
@@ -304,6 +311,14 @@ class Triggers:
         """Its use lowers every runtime, so what it may start depends on all of them, and on all that is reserved."""
         if DEFAULT in self._waiting.groups or DEFAULT in self._state.reservations.turns:
             self.groups[DEFAULT] = None
+
+    def _wake_timed_heads(self, node: str) -> None:
+        """A pod has ended, or has said when it will, so they may start at another time."""
+        table = self._state.reservations
+        there = table.on_node.get(node, {}).values() if self._state.pods.endings.with_limit else ()
+        self.groups |= {each.workload.group: None for each in there if each.kind is Kind.HEAD}
+        if len(table.timed_heads) <= _MOST_HEADS:
+            self.groups |= table.timed_heads
 
     def _wake_ancestors(self, name: str) -> None:
         """A parent's own pods share its runtime with its children's."""

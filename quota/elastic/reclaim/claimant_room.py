@@ -61,4 +61,5 @@ class ClaimantRoom:
         head, group = state.reservations.draining.get(node), state.groups.get(claimant.group)
         if head is None or group is None or head.workload.uid in self._projection.planned_claimants:
             return None
-        return head if Ahead(state, claimant, tier_of(state, claimant, group.fits)).blocks(head) else None
+        ahead = Ahead(state, claimant, tier_of(state, claimant, group.fits), is_claimant=True)
+        return head if ahead.blocks(head) else None

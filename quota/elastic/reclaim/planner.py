@@ -82,7 +82,7 @@ class Planner:
             return False
         change = projection.change_for(group, charge)
         if request.group in state.reservations.heads:
-            head = Ahead(state, request, Tier.WITHIN_RUNTIME).head
+            head = Ahead(state, request, Tier.WITHIN_RUNTIME, is_claimant=True).head
             if head and head.workload.uid not in projection.planned_claimants:
                 change.add(head.quota)
                 return not over_min(group, charge, change) and not self._lacks_own_quota(

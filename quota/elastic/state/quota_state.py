@@ -61,6 +61,8 @@ class QuotaState:
         self.options = options
         self.now = 0.0
         """The one clock, as the caller last gave it."""
+        self.evicts = False
+        """Whether reclaim's plans are carried out."""
         self.tree = QuotaTree(options)
         self.groups, self.flavors = self.tree.groups, self.tree.flavors
         self.membership = Membership(self.tree, options)

@@ -14,6 +14,7 @@ from quota.elastic.sharing.usage_delta import UsageDelta
 
 TIME_TO_BIND = 60.0
 """Seconds that a nomination lasts beyond its victims' grace period."""
+NOT_KNOWN = -math.inf
 
 
 class Kind(enum.Enum):
@@ -61,6 +62,10 @@ class Reservation:
     """Of a head: the least part of its request that its node, or with none its quota, has lacked; and since when."""
     rooms: Mapping[str, Footprint] | None = None
     """Of a gang that is a head: what it waits for on each of its nodes. `node` is the first of those."""
+    starts_at: float = NOT_KNOWN
+    """Of a head: it is not expected to start before this, and does not hold back a pod that is stopped by then."""
+    lent_until: float = NOT_KNOWN
+    """Of a head: the latest that `starts_at` has been."""
 
     awaited: tuple[str, ...] = ()
     """Of a nominee: the UIDs of the pods that leave to make its room. What they hold need not be kept twice."""

@@ -22,7 +22,7 @@ from quota.elastic.sharing.tree import QuotaTree
 from quota.elastic.sharing.usage_delta import UsageDelta
 from quota.elastic.state.deadlines import Deadlines
 from quota.elastic.state.pods import PodCache
-from quota.elastic.state.reservation import Kind, Reservation
+from quota.elastic.state.reservation import NOT_KNOWN, Kind, Reservation
 
 CLAIMS_HOLD_TIME = 660.0
 """kube-scheduler waits up to ten minutes for a pod's volumes and devices before it binds."""
@@ -55,6 +55,8 @@ class Reservations:
         self.heads: dict[str, Reservation] = {}
         self.turns: dict[str, dict[object, list[Reservation]]] = {}
         """All three by group. Turns that ask for the same resources, and rank by order alone, are in one list."""
+        self.timed_heads: dict[str, None] = {}
+        """The groups whose heads have a `starts_at`."""
         self.leading_turns: dict[str, dict[str, Reservation]] = {}
         """By group: the turns of those that were its head."""
         self.followed: dict[str, Reservation] = {}
@@ -250,6 +252,10 @@ class Reservations:
                 self.heads[group] = each
             else:
                 del self.heads[group]
+            if sign > 0 and each.starts_at != NOT_KNOWN:
+                self.timed_heads[group] = None
+            else:
+                self.timed_heads.pop(group, None)
         elif each.kind is Kind.TURN:
             self._index_turn(each, sign)
         elif each.kind is Kind.VACANCY and sign > 0:

@@ -54,6 +54,8 @@ def untidy(seed, on_nodes):
         each._replace(submit=each.submit // 3 // step * step, duration=rng.randrange(200_000) // step * step)
         for each in case.jobs
     ]
+    for at, each in enumerate(jobs) if seed % 3 else ():
+        jobs[at] = each._replace(time_limit=rng.choice([None, *[each.duration] * 6, 2 * each.duration]))
     specs = [replace(each, min_runtime=rng.choice([None, None, 45, 120])) for each in case.specs]
     return replace(case, specs=specs, jobs=sorted(jobs, key=lambda each: (each.submit, each.line)))
 

@@ -1,0 +1,197 @@
+"""How long a head has to wait in any case, so that pods which are stopped before then may use what is kept for it."""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Mapping
+from typing import TypeVar
+
+from quota.elastic.admission.node_choice import pool_lacks
+from quota.elastic.model.charge import Amounts, Footprint
+from quota.elastic.model.lifetime import OVERRUN
+from quota.elastic.model.order import Tier
+from quota.elastic.model.pod import PodInfo
+from quota.elastic.model.workload import GangWorkload, Workload
+from quota.elastic.nodes.room import Room
+from quota.elastic.sharing.account import Account
+from quota.elastic.sharing.limits import check_quota, over_capacity, over_max, over_runtime, within_min
+from quota.elastic.sharing.usage_delta import UsageDelta
+from quota.elastic.state.endings import Ending
+from quota.elastic.state.quota_state import QuotaState
+from quota.elastic.state.reservation import NOT_KNOWN, Reservation
+
+K = TypeVar("K")
+
+_FOR_QUOTA, _ELSEWHERE = 512, 64
+"""How many of the pods that end first are looked at: for the quota that a head lacks, and for other room."""
+_KINDS = 4
+
+
+class HeadStarts:
+    """Say an 8-GPU head waits for a node that has 4 free, and whose other pod is stopped in 3 hours.
+
+    A 4-GPU pod that is stopped within 3 hours may then run there. But if another node is expected to come free in
+    one hour, the head may start there, and needs its quota by then. So only pods of up to an hour pass it.
+    """
+
+    def __init__(self, state: QuotaState) -> None:
+        self._state, self._endings = state, state.pods.endings
+        self._drains: dict[str, tuple[int, Footprint, float]] = {}
+        """By node: when it has room for a footprint, as of its last change."""
+
+    def of(self, head: Reservation) -> float:
+        """`NOT_KNOWN` unless pods that have deadlines hold all that it waits for."""
+        state = self._state
+        if not (self._endings.with_limit and state.options.queue):
+            self._drains.clear()
+            return NOT_KNOWN
+        start = self._drained_at(head) if head.node else self._has_quota_at(head.workload)
+        if not state.now < start < math.inf or (
+            head.node and state.evicts and self._could_claim(head.workload)
+        ):
+            return NOT_KNOWN
+        return self._anywhere_at(head.workload.in_line, start)
+
+    def lacks_only_what_it_has_lent(self, head: Reservation) -> bool:
+        """Whether it has its quota back by the time for which it has let pods pass."""
+        state, workload = self._state, head.workload
+        if state.now >= head.lent_until + OVERRUN:
+            return False
+        group, gone = state.groups[workload.group], UsageDelta()
+        is_alone = group.parent is group.root and not group.is_parent and state.needs_room(workload)
+        for endings in self._in_reach(workload, is_alone):
+            for _, uid in endings[: bisect_right(endings, head.lent_until + OVERRUN, key=_time)]:
+                if _has_limit(info := state.pods.infos[uid]):
+                    gone.add(self._use(info), -1)
+        if head.tier.backfills:
+            return not over_max(group, workload.charge, gone)
+        return check_quota(group, workload.charge, state.options, gone).fits and (
+            head.tier is not Tier.WITHIN_MIN or within_min(group, workload.charge, state.options, gone)
+        )
+
+    def _drained_at(self, head: Reservation) -> float:
+        last = -math.inf
+        for node in head.nodes:
+            last = max(
+                last, self._has_room_at(node, head.rooms[node] if head.rooms else head.workload.footprint)
+            )
+            if last == math.inf:
+                break
+        return last
+
+    def _has_room_at(self, node: str, needs: Footprint) -> float:
+        nodes, ends, known = self._state.nodes, self._endings.at, self._drains.get(node)
+        if known is None or known[0] != nodes.changed_at(node) or known[1] is not needs:
+            if len(self._drains) > len(nodes.nodes):
+                self._drains.clear()
+            endings = sorted(
+                (ends[uid], uid) for info in nodes.pods_on(node) if (uid := info.pod.uid) in ends
+            )
+            time = self._freed_at(self._state.room.lack(node, needs), endings, _on_its_node)
+            known = self._drains[node] = nodes.changed_at(node), needs, time
+        return known[2]
+
+    def _has_quota_at(self, workload: Workload) -> float:
+        """By today's runtimes."""
+        state, group = self._state, self._state.groups[workload.group]
+        over = over_runtime(group, workload.charge, state.options, exact=True)
+        if not state.needs_room(workload):
+            over += [each for each in over_capacity(group, workload.charge) if each[0].capacity]
+        lack = {account: short.used + short.requested - short.limit for account, short in over}
+        is_alone = not group.is_parent and all(account.name == group.name for account in lack)
+        endings = sorted(each for some in self._in_reach(workload, is_alone) for each in some)
+        return self._freed_at(lack, endings, lambda info: self._use(info).used)
+
+    def _in_reach(self, workload: Workload, is_alone: bool) -> list[list[Ending]]:
+        """The first to end of its own group's pods and, unless only those matter, of the others."""
+        own, infos = self._endings.by_group.get(workload.group, [])[:_FOR_QUOTA], self._state.pods.infos
+        first = () if is_alone else self._endings.ordered[:_FOR_QUOTA]
+        return [own, [each for each in first if infos[each[1]].group != workload.group]]
+
+    def _freed_at(
+        self, lack: Mapping[K, int], endings: Iterable[Ending], frees: Callable[[PodInfo], Mapping[K, int]]
+    ) -> float:
+        """When these are expected to have freed enough. Infinite unless those with deadlines would by themselves."""
+        expected, enforced, time = dict(lack), dict(lack), -math.inf
+        for end, uid in endings if lack else ():
+            freed = frees(info := self._state.pods.infos[uid])
+            time = end if expected else time
+            expected = _less(expected, freed)
+            if _has_limit(info) and not (enforced := _less(enforced, freed)):
+                break
+        return math.inf if enforced else time
+
+    def _anywhere_at(self, workload: Workload, latest: float) -> float:
+        """The first end after which its maxes and some nodes may have room for it, whatever is reserved there."""
+        state, nodes, gone = self._state, self._state.nodes, UsageDelta()
+        group, room = state.groups[workload.group], Room(nodes)
+        kinds = workload.kinds[:_KINDS] if isinstance(workload, GangWorkload) else [[workload]]
+        unplaced = {alike[0]: self._unplaced(alike[0], len(alike)) for alike in kinds}
+        overrun = bisect_right(self._endings.ordered, state.now - OVERRUN, key=_time)
+        for end, uid in self._endings.ordered[overrun : overrun + _ELSEWHERE]:
+            if end >= latest:
+                break
+            node = (info := state.pods.infos[uid]).pod.node_name
+            gone.add(self._use(info), -1)
+            here = [each for each in unplaced if nodes.only(node) & nodes.usable_by(each)]
+            before = [room.count(node, each.footprint) for each in here]
+            room.take(node, info.footprint, -1)
+            for each, had in zip(here, before, strict=True):
+                unplaced[each] -= room.count(node, each.footprint) - had
+            lacks = (
+                max(unplaced.values()) > 0
+                if state.needs_room(workload)
+                else pool_lacks(state, workload, gone)
+            )
+            if not (lacks or over_max(group, workload.charge, gone)):
+                return end
+        return latest
+
+    def _unplaced(self, member: Workload, count: int) -> int:
+        """How many of so many alike pods have no room now."""
+        nodes, room = self._state.nodes, self._state.room
+        for node in nodes.names(room.nodes_for(member.footprint, nodes.usable_by(member))):
+            if (count := count - room.count(node, member.footprint)) <= 0:
+                break
+        return count
+
+    def _could_claim(self, workload: Workload) -> bool:
+        """Whether reclaim might start it sooner. A pod that took its quota or its room could prevent that."""
+        state, scales = self._state, self._state.options.scale_min
+        charges = state.groups[workload.group].charges(workload.charge)
+        by_guarantee = any(level.min_covers(n, scales) for account, n in charges for level in account.path)
+
+        def borrows(account: Account) -> bool:
+            if by_guarantee:
+                return account.used > account.effective_min(scales)
+            return not account.runtime_at_least(account.used)
+
+        return any(
+            (account := group.accounts.get(resource))
+            and account.used
+            and (not account.path or borrows(account))
+            for group in state.tree
+            if group.preemptible_priorities and group.shares and group.name != workload.group
+            for resource in workload.charge.amounts
+            if by_guarantee or resource in group.max
+        )
+
+    def _use(self, info: PodInfo) -> UsageDelta:
+        return UsageDelta.of(self._state.groups[info.group], info.charge)
+
+
+def _time(ending: Ending) -> float:
+    return ending[0]
+
+
+def _has_limit(info: PodInfo) -> bool:
+    return info.pod.lifetime is not None and info.pod.lifetime.limit < math.inf
+
+
+def _on_its_node(info: PodInfo) -> Amounts:
+    return {**info.footprint, **dict.fromkeys(info.ties.gives, 1)} if info.ties.gives else info.footprint
+
+
+def _less(lack: Mapping[K, int], freed: Mapping[K, int]) -> dict[K, int]:
+    return {key: left for key, amount in lack.items() if (left := amount - freed.get(key, 0)) > 0}

@@ -1,0 +1,205 @@
+"""A pod that is stopped before a head can start may use what is kept for the head, and does not delay it."""
+
+import math
+import random
+
+import pytest
+from msgspec.structs import replace
+
+from quota.elastic import Lifetime
+from quota.elastic.engine import no_budgets, wording
+from quota.elastic.explain.findings import Owner
+from quota.steps import finish
+from tests.support.gang_world import GangWorld, nodes
+from tests.support.reclaim_world import group
+
+HOUR = 3600
+
+
+def limit(hours):
+    return Lifetime(limit=hours * HOUR)
+
+
+def reserved(*specs, ends, **options):
+    """Each 8-GPU node runs a 4-GPU pod of `a`, and an 8-GPU pod of `a` is the head."""
+    world = GangWorld(*specs or [group("a")], nodes=nodes(len(ends)), reserve_after=0, **options)
+    for number, lifetime in enumerate(ends):
+        world.add("a", on=f"n{number}", gpu=4, lifetime=lifetime)
+    [world.head] = world.add("a", gpu=8)
+    world.wait(1)
+    return world
+
+
+def starts(world, quota="a", gpu=4, **fields):
+    [pod] = world.add(quota, gpu=gpu, **fields)
+    return pod.uid in world.follow_turns()
+
+
+def start_of(world, pod):
+    world.run_pass()
+    return finish(world.manager.expect_starts(None)).of(pod.uid).at
+
+
+@pytest.mark.parametrize("gates", [False, True])
+@pytest.mark.parametrize(
+    ("lifetime", "passes"),
+    [
+        (Lifetime(limit=3 * HOUR - 31), True),
+        (Lifetime(limit=3 * HOUR - 30), False),
+        (Lifetime(expected=60), False),
+        (Lifetime(limit=4 * HOUR, expected=60), False),
+        (None, False),
+    ],
+)
+def test_a_pod_passes_if_its_deadline_and_grace_period_end_before_the_head_can_start(lifetime, passes, gates):
+    world = reserved(ends=[limit(3)], gates=gates)
+    assert starts(world, lifetime=lifetime) == passes
+    assert start_of(world, world.head) == 3 * HOUR
+
+
+@pytest.mark.parametrize(
+    ("blocker", "passes"),
+    [
+        (None, False),
+        (Lifetime(expected=3 * HOUR), False),
+        (Lifetime(limit=3 * HOUR, expected=HOUR), False),
+        (Lifetime(limit=9 * HOUR, ends_by=3 * HOUR), True),
+    ],
+)
+def test_what_the_head_waits_for_needs_a_deadline_and_is_expected_as_early_as_it_says(blocker, passes):
+    assert starts(reserved(ends=[blocker]), lifetime=limit(2)) == passes
+
+
+@pytest.mark.parametrize("backfill", [False, True])
+def test_the_head_keeps_its_node_from_others_while_short_pods_have_its_quota(backfill):
+    world = reserved(group("a", 16), group("b"), ends=[limit(3), limit(9)], backfill=backfill)
+    assert [starts(world, lifetime=limit(1)) for _ in range(3)] == [True, True, False]
+    head = world.state.reservations.heads["a"]
+    assert (head.node, head.since) == ("n0", 1)
+    assert start_of(world, world.head) == 3 * HOUR
+
+
+def test_another_groups_short_pod_uses_the_node_and_its_long_one_does_not():
+    world = reserved(group("a", 16), group("b"), ends=[limit(3), limit(9)], backfill=True)
+    assert starts(world, "b")
+    assert [starts(world, "b"), starts(world, "b", lifetime=limit(2))] == [False, True]
+
+
+def test_a_head_that_could_start_sooner_on_another_node_lets_only_shorter_pods_pass():
+    world = reserved(group("a", 0, 16), ends=[limit(9), limit(1)])
+    assert world.state.reservations.heads["a"].node == "n0"
+    assert [starts(world, lifetime=limit(5)), starts(world, lifetime=limit(0.5))] == [False, True]
+    assert start_of(world, world.head) == HOUR
+
+
+def test_once_a_pod_has_ended_early_the_head_is_expected_sooner():
+    world = GangWorld(group("a"), group("b"), nodes=nodes(1), reserve_after=0)
+    [long], _ = (world.add("a", on="n0", gpu=2, lifetime=limit(hours)) for hours in (9, 1))
+    world.add("a", gpu=8)
+    world.wait(1)
+    world.delete(long)
+    assert [starts(world, lifetime=limit(5)), starts(world, lifetime=limit(0.5))] == [False, True]
+
+
+def test_a_waiting_pod_passes_once_the_last_pod_without_a_deadline_has_gone():
+    world = GangWorld(group("a", 8), group("b"), nodes=nodes(1), reserve_after=0, backfill=True)
+    [unknown], _ = (world.add("b", on="n0", gpu=2, lifetime=each) for each in (None, limit(3)))
+    world.add("a", gpu=8)
+    assert not starts(world, gpu=1, lifetime=limit(1))
+    world.delete(unknown)
+    assert len(world.follow_turns()) == 1
+
+
+def test_a_stream_of_short_pods_ends_before_the_head_is_due():
+    world = reserved(ends=[limit(3)])
+    passed = []
+    while starts(world, lifetime=limit(0.9)):
+        passed.append(world.now)
+        world.wait(0.9 * HOUR)
+        world.delete(world.running("a")[-1])
+    assert len(passed) == 3
+
+
+def test_a_gang_passes_only_if_every_member_is_short_and_a_gang_that_is_the_head_lets_pods_pass():
+    world = GangWorld(group("a"), nodes=nodes(2), reserve_after=0)
+    for name, hours in (("n0", 1), ("n1", 3)):
+        world.add("a", on=name, gpu=4, lifetime=limit(hours))
+    [head, _] = world.gang("a", "large", 2, gpu=8)
+    _, second = world.gang("a", "small", 2, gpu=4, lifetime=limit(2))
+    world.put(replace(second, lifetime=None))
+    assert world.follow_turns() == []
+    world.put(second)
+    assert world.start() == {"a": 2, "small": 2}
+    assert start_of(world, head) == 3 * HOUR
+
+
+def test_without_nodes_the_heads_quota_is_lent():
+    world = GangWorld(group("a", 0, 8), capacity={"gpu": 100}, reserve_after=0)
+    world.add("a", on="pool", gpu=4, lifetime=limit(3))
+    world.add("a", gpu=8)
+    world.wait(1)
+    assert [world.ask(world.add("a", gpu=4, lifetime=limit(n))[0]).fits for n in (4, 2)] == [False, True]
+
+
+@pytest.mark.parametrize("evicts", [False, True])
+def test_no_pod_passes_a_head_that_reclaim_may_start_sooner(evicts):
+    world = GangWorld(group("a", 8), group("b"), nodes=nodes(1), reserve_after=0, after=30)
+    world.state.evicts = evicts
+    world.add("b", on="n0", gpu=4, lifetime=limit(3))
+    world.add("a", gpu=8)
+    world.wait(1)
+    assert starts(world, lifetime=limit(1)) != evicts
+
+
+def test_a_short_pod_evicts_nobody_to_get_past_a_head():
+    world = GangWorld(group("a", 8, 8), group("b"), nodes=nodes(1), reserve_after=0)
+    for name in "ab":
+        world.add(name, on="n0", gpu=4, lifetime=limit(3))
+    world.add("a", gpu=8)
+    world.wait(1)
+    world.add("a", gpu=4, lifetime=limit(1))
+    assert world.reclaim() == []
+
+
+def test_explain_says_how_short_a_pod_has_to_be():
+    world = reserved(ends=[limit(3)])
+    [pod] = world.add("a", gpu=4)
+    explainer = world.manager.explainer(lambda each: Owner("Pod", each.key))
+    *_, kept = wording.details(finish(explainer.explain(pod, None, no_budgets, math.inf)), "off", False)
+    assert kept.endswith("if its activeDeadlineSeconds and grace period come to at most 2h59m59s.")
+
+
+def test_in_untidy_clusters_short_pods_never_delay_the_head():
+    """Against the same cluster in which they state nothing, and so wait behind the head."""
+
+    def play(seed, are_short):
+        rng = random.Random(seed)
+        specs = [group("p", 16, rng.choice([12, 100]), is_parent=True)]
+        specs += [
+            group("a", 12, rng.choice([8, 12, 100]) + 4, parent="p"),
+            group("b", parent="p"),
+            group("c"),
+        ]
+        world = GangWorld(*specs, nodes=nodes(rng.randint(2, 4)), reserve_after=0, backfill=seed % 2)
+        for name in world.nodes:
+            for gpu in rng.choice([[1], [2, 1], [4, 2], [4, 4], [1, 1, 1]]):
+                world.add(rng.choice("aabc"), on=name, gpu=gpu, lifetime=limit(rng.uniform(1, 9)))
+        head = (world.gang("a", "large", 2, gpu=6) if seed % 3 == 0 else world.add("a", gpu=8))[0]
+        world.wait(1)
+        for _ in range(8):
+            seconds, pod = rng.uniform(0.1, 6) * HOUR, world.add("a", gpu=rng.choice([1, 2, 4]))[0]
+            lifetime = Lifetime(limit=seconds if are_short else math.inf, expected=seconds)
+            world.put(replace(pod, lifetime=lifetime))
+        world.run_pass()
+        found = finish(world.manager.expect_starts(None))
+        start = found.of(head.uid).at
+        return start, sum(
+            found.of(pod.uid).at < start for pod in world.waiting() if start and found.of(pod.uid).at
+        )
+
+    gained = 0
+    for seed in range(60):
+        (start, before), (usual, usually_before) = play(seed, True), play(seed, False)
+        assert usual is None or start <= usual, seed
+        gained += before - usually_before
+    assert gained > 30
