@@ -110,6 +110,11 @@ class StateView:
         """For people: why a pod that is predicted to start may not."""
         return unknown_needs(self._state, pod, spec)
 
+    def only_flavor(self, uid: str) -> str:
+        """The one that the pod runs on, or the only one that it could. Empty if there are several, or none."""
+        flavors = self._state.pods.infos[uid].flavors
+        return flavors[0] if len(flavors) == 1 else ""
+
     def pods_in(self, namespace: str) -> Sequence[PodView]:
         return self._state.pods.in_namespace(namespace)
 

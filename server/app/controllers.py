@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Coroutine
 from typing import Any
 
+from server.cluster.cache import ClusterCache
 from server.controllers.events import Events
 from server.controllers.gang_warnings import GangWarnings
 from server.controllers.holds import expire_holds
@@ -38,16 +39,8 @@ def controllers(state: State) -> list[Coroutine[Any, Any, None]]:
     client, cache = state.cluster.client, state.cluster.cache
     events = Events(state, client)
     scope = Scope(state, cache)
-    nodes, pods = NodeFeed(state, cache), PodFeed(state, cache, scope)
-    devices = DeviceFeed(state, cache, nodes, pods.feed_again)
     running += [
-        QuotaFeed(state, cache).run(),
-        pods.volumes.run(),
-        pods.daemons.run(),
-        pods.gangs.run(),
-        pods.jobs.run(),
-        devices.run(),
-        devices.narrow(),
+        *feeds(state, cache, scope),
         events.run(),
         *_admitting(state, state.cluster, events, scope),
         control(state, SpecWarnings(state, events).round, shortest=0.5),
@@ -66,6 +59,21 @@ def controllers(state: State) -> list[Coroutine[Any, Any, None]]:
     if settings.evicts:
         running.append(control(state, evictor.round, shortest=0.25, longest_rest=5))
     return running
+
+
+def feeds(state: State, cache: ClusterCache, scope: Scope) -> list[Coroutine[Any, Any, None]]:
+    """They connect the cache to the engine, and write nothing to the cluster."""
+    nodes, pods = NodeFeed(state, cache), PodFeed(state, cache, scope)
+    devices = DeviceFeed(state, cache, nodes, pods.feed_again)
+    return [
+        QuotaFeed(state, cache).run(),
+        pods.volumes.run(),
+        pods.daemons.run(),
+        pods.gangs.run(),
+        pods.jobs.run(),
+        devices.run(),
+        devices.narrow(),
+    ]
 
 
 def _admitting(

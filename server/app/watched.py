@@ -24,6 +24,7 @@ from server.service.counted import resource_quota_kinds
 from server.service.settings import ReclaimMode, Settings
 
 REQUIRED_KINDS: tuple[Kind[Any], ...] = (FLAVORS, *GROUP_KINDS, NODES, PODS)
+UNFINISHED_PODS: dict[Kind[Any], str] = {PODS: "status.phase!=Succeeded,status.phase!=Failed"}
 
 
 def optional_kinds(settings: Settings) -> list[Kind[Any]]:
@@ -51,7 +52,7 @@ def optional_kinds(settings: Settings) -> list[Kind[Any]]:
 
 def cluster_cache(settings: Settings, client: ApiClient) -> ClusterCache:
     # Only `count/pods` counts finished pods, of which a batch cluster has many.
-    selectors = {} if settings.resource_quotas else {PODS: "status.phase!=Succeeded,status.phase!=Failed"}
+    selectors = {} if settings.resource_quotas else UNFINISHED_PODS
     return ClusterCache(
         client,
         REQUIRED_KINDS,

@@ -20,6 +20,7 @@ from server.cli import (
     serve,
     simulate,
     status,
+    trace,
     ungate,
     usage,
     what_if,
@@ -38,6 +39,7 @@ for command in (
     check.check,
     what_if.what_if,
     simulate.simulate,
+    trace.trace,
     lint.lint,
     ungate.ungate,
 ):

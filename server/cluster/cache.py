@@ -39,6 +39,7 @@ class ClusterCache:
     of its own objects is held, some other is not forbidden, and it is not installed or ElasticQuotas can be read.
     Flavors are passed over whenever they are forbidden and none is held, since a group that names one then waits.
     `stale_after` is in seconds, and at least 3 for a real API server, whose shortest watch is one second.
+    With a `namespace`, it has only the objects there, but for quotas and the kinds that have no namespaces.
     """
 
     def __init__(
@@ -50,12 +51,13 @@ class ClusterCache:
         field_selectors: Mapping[Kind[Any], str] | None = None,
         stale_after: float = 60.0,
         timings: Timings | None = None,
+        namespace: str = "",
     ) -> None:
         timings = timings or Timings()
         # One watch may die unnoticed, and the next still ends before the kind is stale.
         third = stale_after / 3
         self._timings = replace(timings, watch=min(timings.watch, third), poll=min(timings.poll, third))
-        self._client = client
+        self._client, self._namespace = client, namespace
         self._field_selectors = field_selectors or {}
         self._stale_after = stale_after
         self._pacer = Pacer()
@@ -234,9 +236,10 @@ class ClusterCache:
         return None
 
     def _reflector(self, kind: Kind[RecordT], may_be_absent: bool) -> Reflector[RecordT]:
+        namespace = self._namespace if kind.namespaced and kind not in GROUP_KINDS else ""
         return Reflector(
             kind,
-            Source(self._client, kind, self._field_selectors.get(kind, ""), self._timings),
+            Source(self._client, kind, self._field_selectors.get(kind, ""), self._timings, namespace),
             Mirror(kind, self._subscribers[kind], self._pacer),
             is_served=partial(is_served, self._client, kind) if may_be_absent else None,
             timings=self._timings,

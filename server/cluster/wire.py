@@ -73,11 +73,13 @@ def _read(source: bytes | msgspec.Raw, shape: type[T]) -> T:
 
 
 class Source:
-    """A kind's collection across all namespaces."""
+    """A kind's collection in one namespace, or across all."""
 
-    def __init__(self, client: ApiClient, kind: Kind[Any], field_selector: str, timings: Timings) -> None:
+    def __init__(
+        self, client: ApiClient, kind: Kind[Any], field_selector: str, timings: Timings, namespace: str = ""
+    ) -> None:
         self._client = client
-        self._path = path_of(kind)
+        self._path = path_of(kind, namespace)
         self._metadata_only = kind.record is Object
         self._params = {"fieldSelector": field_selector} if field_selector else {}
         self._timings = timings

@@ -1,0 +1,1 @@
+"""Records a cluster's jobs in the simulator's format."""
