@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import math
 import signal
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
@@ -53,7 +54,9 @@ async def reading(client: ApiClient, namespace: str, gang_kinds: frozenset[str])
 async def _wait_loaded(state: State, cache: ClusterCache, kinds: list[Kind[Any]], namespace: str) -> None:
     began = clock.now()
     while True:
-        silent = [each.resource for each in kinds if not (cache.served(each) or cache.why_withheld(each))]
+        silent = [
+            each.resource for each in kinds if cache.age(each) == math.inf and not cache.why_withheld(each)
+        ]
         if not (reason := state.unready() or (silent and f"{silent[0]} have not been listed")):
             return
         if forbidden := _forbidden(cache, namespace):
