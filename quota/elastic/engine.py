@@ -17,6 +17,8 @@ from quota.elastic.admission.trial import as_if_added
 from quota.elastic.explain import findings, wording
 from quota.elastic.explain.explainer import Explainer
 from quota.elastic.explain.holders import OwnerOf
+from quota.elastic.explain.privacy import seen_from_its_namespace
+from quota.elastic.explain.waiting_list import GANG
 from quota.elastic.gates.releases import Release, Releases
 from quota.elastic.gates.waits import Wait, why_gated
 from quota.elastic.manager import GroupQuotaManager
@@ -72,6 +74,7 @@ from quota.steps import Steps
 
 __all__ = [
     "BUILT_IN",
+    "GANG",
     "INVALID_ANNOTATION",
     "KEPT_DAYS",
     "MOST_CLAIMS",
@@ -139,6 +142,7 @@ __all__ = [
     "readers",
     "repeated_names",
     "resources_named",
+    "seen_from_its_namespace",
     "superseded",
     "unknown_flavors",
     "wording",

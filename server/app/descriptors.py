@@ -31,8 +31,12 @@ def webhook_connections() -> int:
     return _share(1024, 8)
 
 
+def api_connections() -> int:
+    return _share(512, 16)
+
+
 def web_connections() -> int:
-    """For each of the two. With the listeners above, that leaves an eighth of the limit for the API server."""
+    """For each of the two. With the listeners above, that leaves a sixteenth of the limit for the API server."""
     return _share(128, 8)
 
 

@@ -7,6 +7,7 @@ import ssl
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
+from typing import Any
 
 import grpc
 from aiohttp import web
@@ -52,6 +53,7 @@ class Listeners:
     metrics: Address | None = None
     """Probes and metrics, without the page."""
     webhook: Address | None = None
+    api: Address | None = None
 
 
 def grpc_server() -> grpc.aio.Server:
@@ -106,7 +108,11 @@ async def serving_verbs(
 
 @asynccontextmanager
 async def serving_http(
-    app: web.Application, address: Address, tls: ssl.SSLContext | None = None, most: int | None = None
+    app: web.Application,
+    address: Address,
+    tls: ssl.SSLContext | None = None,
+    most: int | None = None,
+    **parser_limits: Any,
 ) -> AsyncIterator[Address]:
     """`most` is the cap on connections, if not that of the page and the metrics."""
     logging.getLogger("aiohttp.server").addFilter(is_our_fault)
@@ -119,6 +125,7 @@ async def serving_http(
         keepalive_timeout=IDLE_TIME,
         # A Binding must not outlive the scheduler's wait for it.
         handler_cancellation=True,
+        **parser_limits,
     )
     await runner.setup()
     assert runner.server

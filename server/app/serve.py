@@ -11,13 +11,14 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from quota.elastic.engine import Engine
 from quota.objects.pod_sets.table import workload_kind
+from server.app.api import serving_api
 from server.app.controllers import controllers
 from server.app.listeners import Listeners, grpc_server, serving_grpc, serving_http, serving_verbs
 from server.app.process import in_background
 from server.app.tls import Certificates
 from server.app.unreadable import refusing_unreadable
 from server.app.watched import cluster_cache
-from server.app.webhook import serving_webhooks
+from server.app.webhook import keeping_certificate, serving_webhooks
 from server.cluster.client import ApiClient
 from server.extender.backends import LocalBackend
 from server.files.advice import advise
@@ -100,9 +101,12 @@ async def serving(
     backend, shadow = LocalBackend(Scheduling(state)), state.settings.shadow
     async with in_background(jobs), AsyncExitStack() as stack:
         enter = stack.enter_async_context
+        # It is first, so that no probe passes before it has said that it lacks a certificate.
+        keeper = await enter(keeping_certificate(state)) if listeners.webhook or listeners.api else None
         bound = Listeners(
-            # It is first, so that no probe passes before it has said that it lacks a certificate.
-            webhook=listeners.webhook and await enter(serving_webhooks(state, listeners.webhook)),
+            webhook=await enter(serving_webhooks(state, keeper, listeners.webhook))
+            if keeper and listeners.webhook
+            else None,
             http=listeners.http and await enter(serving_http(web_app(state, page=True), listeners.http)),
             metrics=listeners.metrics
             and await enter(serving_http(web_app(state, page=False), listeners.metrics)),
@@ -111,6 +115,8 @@ async def serving(
             and await enter(
                 serving_verbs(backend, shadow, listeners.extender, tls, state.settings.gang_reader)
             ),
+            # It is last, so that it is withdrawn before the others take their time to drain.
+            api=await enter(serving_api(state, keeper, listeners.api)) if keeper and listeners.api else None,
         )
         if state.cluster:
             state.cluster.cache.start()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from server.cli import flags
-from server.cli.connection import TIMEOUT, TlsDir, connect
+from server.cli.connection import TIMEOUT, Context, Kubeconfig, Server, TlsDir, connect, current_namespace
 from server.cli.outcome import REFUSED, UNCHECKED, CommandError
 from server.cli.output import as_data, console, print_json
 from server.files.errors import InputError
@@ -21,10 +21,17 @@ if TYPE_CHECKING:
 def check(
     files: flags.Files = None,
     namespace: Annotated[
-        str, flags.flag("--namespace -n", "For the objects that name none.", metavar="NAME")
-    ] = "default",
-    server: flags.Server = flags.DEFAULT_ADDRESS,
+        str,
+        flags.flag(
+            "--namespace -n",
+            "For the objects that name none. The default is the current one.",
+            metavar="NAME",
+        ),
+    ] = "",
+    server: Server = None,
     tls_dir: TlsDir = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = "",
     output: flags.Output = flags.Format.TABLE,
 ) -> None:
     """Say how many replicas would be accepted, how many would start now, and what stops the rest.
@@ -38,12 +45,13 @@ def check(
 
     if not files:
         raise CommandError("give the manifests to check: -f FILE")
-    documents = read_manifests(files, namespace)
-    if not documents:
-        raise InputError(f"{', '.join(files)}: no objects")
-    texts, withheld = zip(*(as_sent(each, namespace) for each in documents), strict=True)
-    request = CheckObjectsRequest(objects_json=texts, withheld=withheld)
-    with connect(server, tls_dir) as channel:
+    with connect(server, tls_dir, kubeconfig, context) as channel:
+        namespace = namespace or current_namespace(channel) or "default"
+        documents = read_manifests(files, namespace)
+        if not documents:
+            raise InputError(f"{', '.join(files)}: no objects")
+        texts, withheld = zip(*(as_sent(each, namespace) for each in documents), strict=True)
+        request = CheckObjectsRequest(objects_json=texts, withheld=withheld)
         response = ResourceQuotaServiceStub(channel).CheckObjects(request, timeout=TIMEOUT)
     if not all(each.change for each in response.objects):
         raise CommandError("the server is older than this command, and would not check updates: upgrade it")

@@ -1,15 +1,21 @@
-"""A command's connection to a running server."""
+"""A command's connection to a running server: straight to its gRPC port, or through the cluster's API server."""
 
 from __future__ import annotations
 
+import os
 import re
+import socket
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+import typer
+
 from server.app.address import Address
-from server.cli.flags import flag
+from server.cli import flags
+from server.cli.flags import address_flag, flag
 from server.cli.outcome import CommandError
 from server.cli.security import read_certificates
 
@@ -23,11 +29,66 @@ TlsDir = Annotated[
     Path | None,
     flag("--tls-dir", "A folder with tls.crt, tls.key and ca.crt, for mutual TLS.", metavar="DIR"),
 ]
+Server = Annotated[
+    Address | None,
+    address_flag(
+        "--server",
+        f"The gRPC address of `fairweir serve`. The default is {flags.DEFAULT_ADDRESS} if a server listens there, "
+        "and otherwise the cluster of your kubeconfig.",
+    ),
+]
+# With no variables: FAIRWEIR_KUBECONFIG is for `serve`, and must not turn these commands away from it.
+Kubeconfig = Annotated[
+    Path | None,
+    typer.Option("--kubeconfig", help="Ask through this file's cluster, as kubectl would.", metavar="FILE"),
+]
+Context = Annotated[
+    str, typer.Option("--context", help="Ask through this context of the kubeconfig.", metavar="NAME")
+]
+
+
+def is_kubectl_plugin() -> bool:
+    return Path(sys.argv[0]).name.startswith("kubectl-")
 
 
 @contextmanager
-def connect(server: Address, tls_dir: Path | None = None) -> Iterator[grpc.Channel]:
+def connect(
+    server: Address | None, tls_dir: Path | None = None, kubeconfig: Path | None = None, context: str = ""
+) -> Iterator[grpc.Channel]:
     """A channel. A call on it that fails, and is not caught, becomes a `CommandError`."""
+    listed = os.environ.get("KUBECONFIG") or "~/.kube/config"
+    if kubeconfig or context:
+        if server and not os.environ.get("FAIRWEIR_SERVER"):
+            raise CommandError("give either --server, or --kubeconfig and --context")
+    elif server or tls_dir or not (is_kubectl_plugin() or (_any_exists(listed) and not _has_local_server())):
+        with _direct(server or flags.DEFAULT_ADDRESS, tls_dir) as channel:
+            yield channel
+        return
+    from server.cli.cluster_channel import through_cluster
+
+    with through_cluster(kubeconfig or Path(listed), context) as channel:
+        yield channel
+
+
+def current_namespace(channel: grpc.Channel) -> str:
+    """That of the kubeconfig's context. It is empty for a server that is called directly."""
+    return getattr(channel, "namespace", "")
+
+
+def _any_exists(listed: str) -> bool:
+    return any(Path(each).expanduser().is_file() for each in listed.split(os.pathsep))
+
+
+def _has_local_server() -> bool:
+    try:
+        socket.create_connection((flags.DEFAULT_ADDRESS.host, flags.DEFAULT_ADDRESS.port), 1).close()
+    except OSError:
+        return False
+    return True
+
+
+@contextmanager
+def _direct(server: Address, tls_dir: Path | None) -> Iterator[grpc.Channel]:
     import grpc
 
     options = [("grpc.max_receive_message_length", -1), ("grpc.enable_http_proxy", 0)]

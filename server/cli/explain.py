@@ -1,40 +1,46 @@
 """`fairweir explain`."""
 
-from typing import Annotated
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.text import Text
 
 from server.cli import flags
-from server.cli.connection import TIMEOUT, TlsDir, connect
-from server.cli.outcome import REFUSED
+from server.cli.connection import TIMEOUT, Context, Kubeconfig, Server, TlsDir, connect, current_namespace
+from server.cli.outcome import REFUSED, CommandError
 from server.cli.output import as_data, console, print_json
 from server.files.errors import one_line
+
+if TYPE_CHECKING:
+    import grpc
+
+    from server.rpc.generated.insight_pb2 import ExplainResponse
 
 _LABEL_WIDTH = 9
 
 
 def explain(
-    pod: Annotated[str, typer.Argument(help="With no namespace, it is default.", metavar="NAMESPACE/POD")],
+    target: Annotated[
+        str,
+        typer.Argument(help="KIND/NAME, such as job/train; or POD, or NAMESPACE/POD.", metavar="WORKLOAD"),
+    ],
     namespace: Annotated[
-        str, flags.flag("--namespace -n", "For a POD that names none.", metavar="NAME")
+        str, flags.flag("--namespace -n", "The default is the current one.", metavar="NAME")
     ] = "",
-    server: flags.Server = flags.DEFAULT_ADDRESS,
+    server: Server = None,
     tls_dir: TlsDir = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = "",
     output: flags.Output = flags.Format.TABLE,
 ) -> None:
-    """Say why a pod waits, and what would let it run. Exits with 1 if quota refuses it."""
-    from server.rpc.generated.insight_pb2 import ExplainRequest
-    from server.rpc.generated.quota_pb2_grpc import QuotaServiceStub
-
-    named, _, name = pod.rpartition("/")
-    namespace = named or namespace
-    if not name or not (namespace + name).isprintable():
-        raise typer.BadParameter(f"{pod!r} is not NAMESPACE/POD")
-    with connect(server, tls_dir) as channel:
-        reply = QuotaServiceStub(channel).Explain(
-            ExplainRequest(namespace=namespace, name=name), timeout=TIMEOUT
-        )
+    """Say why a workload or a pod waits, and what would let it run. Exits with 1 if quota refuses it."""
+    prefix, _, name = target.rpartition("/")
+    if not name or not (namespace + target).isprintable():
+        raise typer.BadParameter(f"{target!r} is not NAMESPACE/POD or KIND/NAME")
+    with connect(server, tls_dir, kubeconfig, context) as channel:
+        reply = _ask(channel, prefix, name, namespace)
     if output is flags.Format.JSON:
         print_json(as_data(reply))
     else:
@@ -47,3 +53,32 @@ def explain(
                 label = ""
     if not reply.decision.fits:
         raise typer.Exit(REFUSED)
+
+
+def _ask(channel: grpc.Channel, prefix: str, name: str, given: str) -> ExplainResponse:
+    """`a/b` is pod b of namespace a, or workload b of kind a. Both are tried; the likelier one's error is told."""
+    import grpc
+
+    from quota.objects.kind_words import is_usual_kind
+    from server.rpc.generated.insight_pb2 import ExplainRequest
+    from server.rpc.generated.quota_pb2_grpc import QuotaServiceStub
+
+    current = current_namespace(channel)
+    as_pod = ExplainRequest(namespace=prefix or given or current, name=name)
+    as_workload = ExplainRequest(namespace=given or current, kind=prefix, name=name)
+    seems_a_kind = bool(prefix) and (is_usual_kind(prefix) or given not in ("", prefix))
+    # Scripts that call a server directly may have a namespace such as `jobs`, so there the pod is tried first.
+    readings = [as_workload, as_pod] if seems_a_kind and current else [as_pod, as_workload]
+    errors: dict[bool, grpc.RpcError] = {}
+    for request in readings if prefix else [as_pod]:
+        try:
+            reply = QuotaServiceStub(channel).Explain(request, timeout=TIMEOUT)
+        except grpc.RpcError as error:
+            if error.code() not in (grpc.StatusCode.NOT_FOUND, grpc.StatusCode.PERMISSION_DENIED):
+                raise
+            errors[bool(request.kind)] = error
+            continue
+        if request.kind and not reply.pod:
+            raise CommandError("the server is too old to know KIND/NAME: upgrade it, or give NAMESPACE/POD")
+        return reply
+    raise errors[seems_a_kind]

@@ -15,8 +15,10 @@ from server.cli import (
     demo,
     explain,
     extender,
+    guard_api,
     import_quotas,
     lint,
+    queue,
     serve,
     simulate,
     status,
@@ -24,6 +26,7 @@ from server.cli import (
     usage,
     what_if,
 )
+from server.cli.connection import is_kubectl_plugin
 from server.cli.outcome import FAILED, REFUSED, CommandError
 from server.files.errors import InputError, one_line
 
@@ -33,6 +36,7 @@ for command in (
     serve.serve,
     extender.extender,
     status.status,
+    queue.queue,
     usage.usage,
     explain.explain,
     check.check,
@@ -40,6 +44,7 @@ for command in (
     simulate.simulate,
     lint.lint,
     ungate.ungate,
+    guard_api.guard_api,
 ):
     app.command()(command)
 app.command("import")(import_quotas.import_quotas)
@@ -66,7 +71,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="fairweir")
+        app(prog_name="kubectl fairweir" if is_kubectl_plugin() else "fairweir")
     except (InputError, CommandError) as error:
         print(f"error: {one_line(str(error))}", file=sys.stderr)
         sys.exit(REFUSED if isinstance(error, InputError) else FAILED)

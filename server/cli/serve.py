@@ -20,6 +20,7 @@ from server.cli.outcome import CommandError
 from server.cli.selector import parse_selector
 from server.service.settings import (
     LONGEST_BIND_TIMEOUT,
+    ApiSettings,
     LeaseSettings,
     ReclaimMode,
     Settings,
@@ -32,6 +33,7 @@ _listener = partial(address_flag, rich_help_panel="Listeners")
 _cluster = partial(flag, rich_help_panel="In a cluster")
 _gates = partial(flag, rich_help_panel="Gate mode")
 _webhook = partial(flag, rich_help_panel="Webhooks")
+_api = partial(flag, rich_help_panel="Self-service")
 _rule = partial(flag, rich_help_panel="Rules")
 _time = partial(duration_flag, rich_help_panel="Rules")
 
@@ -218,6 +220,22 @@ def serve(
             metavar="NAME",
         ),
     ] = None,
+    api_listen: Annotated[
+        Address | None,
+        address_flag(
+            "--api-listen",
+            "The aggregated API, on an address at which the other replicas reach this one.",
+            rich_help_panel="Self-service",
+        ),
+    ] = None,
+    api_service: Annotated[
+        str | None,
+        _api("--api-service", "The Service whose port 443 leads to --api-listen.", metavar="NAMESPACE/NAME"),
+    ] = None,
+    api_owner: Annotated[
+        str | None,
+        _api("--api-owner", "A ClusterRole, whose deletion deletes the APIService.", metavar="NAME"),
+    ] = None,
 ) -> None:
     """Answer a scheduler's calls, from manifests or from a cluster."""
     from server.app.listeners import ListenError, Listeners
@@ -241,6 +259,8 @@ def serve(
         raise CommandError("--gate-namespaces and --elect need --gates")
     if webhook_listen and not in_cluster:
         raise CommandError("--webhook-listen needs --kubeconfig or --in-cluster")
+    if api_listen and not in_cluster:
+        raise CommandError("--api-listen needs --kubeconfig or --in-cluster")
     if usage_store is not None and not in_cluster:
         raise CommandError("--usage-store needs --kubeconfig or --in-cluster")
     if gang_kinds and not (in_cluster or queue):
@@ -255,6 +275,7 @@ def serve(
         raise CommandError("--start-timeout must be above 0")
     if not 1 <= bind_timeout <= LONGEST_BIND_TIMEOUT:
         raise CommandError(f"--bind-timeout must be from 1s to {LONGEST_BIND_TIMEOUT:g}s")
+    api = _self_service(api_listen, api_service, api_owner, webhook_secret)
     settings = Settings(
         options=Options(
             scale_min=scale_min,
@@ -281,7 +302,8 @@ def serve(
         node_selector=node_selector,
         gate_namespaces=gate_namespaces,
         lease=_lease(lease, lease_identity) or _own_lease(elect),
-        webhook=_webhooks(webhook_listen, webhook_secret, webhook_host, webhook_config),
+        webhook=_webhooks(webhook_listen, webhook_secret, webhook_host, webhook_config, api),
+        api=api,
         stale_after=stale_after,
         orphan_grace=orphan_grace,
         bind_timeout=bind_timeout,
@@ -300,6 +322,7 @@ def serve(
         http=http_listen,
         metrics=metrics_listen,
         webhook=webhook_listen,
+        api=api_listen,
     )
     tls = security.protect({"--listen": listen, "--extender-listen": extender_listen}, tls_dir, insecure)
     configure_logging(log_level)
@@ -333,6 +356,22 @@ def _own_lease(key: str | None) -> LeaseSettings | None:
     return LeaseSettings(*_object("--elect", key, "fairweir/fairweir"), identity, is_own=True)
 
 
+def _self_service(
+    listen: Address | None, service: str | None, owner: str | None, secret: str | None
+) -> ApiSettings | None:
+    if listen is None:
+        if service is not None or owner is not None:
+            raise CommandError("--api-service and --api-owner need --api-listen")
+        return None
+    if listen.path or listen.host in ("0.0.0.0", "::"):
+        raise CommandError("--api-listen must be this pod's own IP:PORT, since standbys pass calls on to it")
+    if service is None or secret is None:
+        raise CommandError("--api-listen needs --api-service and --webhook-secret")
+    if owner is not None and not _DNS_NAME.fullmatch(owner):
+        raise CommandError(f"--api-owner {owner!r} is not a ClusterRole's name, such as fairweir")
+    return ApiSettings(_object("--api-service", service, "fairweir/fairweir-api"), owner or "")
+
+
 def _usage_store(key: str) -> tuple[str, str]:
     namespace, name = _object("--usage-store", key, "fairweir/fairweir-usage")
     if not _DNS_NAME.fullmatch(f"{name}-00"):
@@ -341,22 +380,28 @@ def _usage_store(key: str) -> tuple[str, str]:
 
 
 def _webhooks(
-    listen: Address | None, secret: str | None, hosts: list[str] | None, config: str | None
+    listen: Address | None,
+    secret: str | None,
+    hosts: list[str] | None,
+    config: str | None,
+    api: ApiSettings | None,
 ) -> WebhookSettings | None:
     if listen is None:
-        if secret is not None or hosts or config is not None:
+        if (secret is not None and not api) or hosts or config is not None:
             raise CommandError("--webhook-secret, --webhook-host and --webhook-config need --webhook-listen")
-        return None
-    if listen.path:
+        if not api:
+            return None
+    elif listen.path:
         raise CommandError(
             "--webhook-listen must be HOST:PORT, since the API server cannot call a Unix socket"
         )
-    if secret is None or not hosts:
+    if secret is None or (listen and not hosts):
         raise CommandError("--webhook-listen needs --webhook-secret and --webhook-host")
     if config is not None and not _DNS_NAME.fullmatch(config):
         raise CommandError(f"--webhook-config {config!r} is not an object's name, such as fairweir")
     key = _object("--webhook-secret", secret, "fairweir/fairweir-webhook")
-    return WebhookSettings(key, frozenset(map(_host, _names(hosts) or ())), config or "")
+    names = [*map(_host, _names(hosts) or ()), *([api.host] if api else ())]
+    return WebhookSettings(key, frozenset(names), config or "")
 
 
 def _host(given: str) -> str:

@@ -13,7 +13,7 @@ from rich.live import Live
 from rich.text import Text
 
 from server.cli import flags
-from server.cli.connection import TIMEOUT, TlsDir, connect
+from server.cli.connection import TIMEOUT, Context, Kubeconfig, Server, TlsDir, connect
 from server.cli.output import as_data, console, print_json
 from server.cli.tree_table import gang_table, tree_table
 from server.cli.usage_table import usage_table
@@ -33,15 +33,17 @@ _USAGE_EVERY = 5
 
 
 def status(
-    server: flags.Server = flags.DEFAULT_ADDRESS,
+    server: Server = None,
     tls_dir: TlsDir = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = "",
     output: flags.Output = flags.Format.TABLE,
     watch: Annotated[
         bool, flags.flag("--watch -w", "Keep showing it as it changes. JSON comes a line a change.")
     ] = False,
 ) -> None:
     """Show the tree of groups: what each is promised, asks for, may use now, and uses; and ResourceQuotas."""
-    with connect(server, tls_dir) as channel:
+    with connect(server, tls_dir, kubeconfig, context) as channel:
         if not watch:
             data, view = _read(channel, _list_usage(channel))
             print_json(data) if output is flags.Format.JSON else console().print(view)

@@ -31,6 +31,15 @@ _COLOURS = {"over": "red", "borrows": "yellow", "lends": "green"}
 
 
 def tree_table(summaries: Sequence[QuotaInfoSummary]) -> Table:
+    return _table(summaries, _walk(summaries))
+
+
+def share_table(group: QuotaInfoSummary) -> Table:
+    """One group's rows of that table."""
+    return _table([group], iter([("", "", group)]))
+
+
+def _table(summaries: Sequence[QuotaInfoSummary], rows: Iterator[tuple[str, str, QuotaInfoSummary]]) -> Table:
     table = Table(box=None, pad_edge=False, header_style="bold")
     table.add_column("GROUP", no_wrap=True)
     table.add_column("RESOURCE", no_wrap=True)
@@ -41,9 +50,8 @@ def tree_table(summaries: Sequence[QuotaInfoSummary]) -> Table:
     counted = totals.counted | {
         name for group in summaries for name in (*group.used, *(group.max if group.name != ROOT else ()))
     }
-    for first, rest, group in _walk(summaries):
-        if group.name == ROOT:
-            cluster = group
+    cluster = next((group for group in summaries if group.name == ROOT), None)
+    for first, rest, group in rows:
         uncounted = totals.of(group.name)
         resources = sorted(
             {*group.max, *group.no_ceiling, *group.min, *group.request, *group.used, *uncounted},
@@ -150,7 +158,7 @@ def _plain(resource: str) -> str:
     return resource.rpartition("@")[0]
 
 
-def _balances(group: QuotaInfoSummary, resource: str, cluster: QuotaInfoSummary) -> list[Balance]:
+def _balances(group: QuotaInfoSummary, resource: str, cluster: QuotaInfoSummary | None) -> list[Balance]:
     # An older server sends no effective min.
     used, request, guarantee = (
         _amount(resource, each) or 0 for each in (group.used, group.request, group.effective_min or group.min)
@@ -161,14 +169,16 @@ def _balances(group: QuotaInfoSummary, resource: str, cluster: QuotaInfoSummary)
         request,
         None if group.name in SHOWN_AS or group.problem else guarantee,
         [(name, _amount(resource, amounts)) for name, amounts in limits.items()],
-        None if group.tree or resource in cluster.no_ceiling else _amount(resource, cluster.max) or 0,
+        None
+        if not cluster or group.tree or resource in cluster.no_ceiling
+        else _amount(resource, cluster.max) or 0,
     )
     if (plain := _plain(resource)) in group.runtime and group.name not in SHOWN_AS:
         return flavor_balances(notes, _balances(group, plain, cluster), guarantee)
     return notes
 
 
-def _note(group: QuotaInfoSummary, resource: str, uncounted: int, cluster: QuotaInfoSummary) -> Text:
+def _note(group: QuotaInfoSummary, resource: str, uncounted: int, cluster: QuotaInfoSummary | None) -> Text:
     notes = _balances(group, resource, cluster)
     parts = [Text(note.words(resource), _COLOURS[note.kind]) for note in notes[:1]]
     if (limit := _amount(resource, group.lending_limit)) is not None:

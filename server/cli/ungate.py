@@ -57,6 +57,11 @@ def ungate(
         return
     for pod, why in sorted(sweep.refused.items())[:_SHOWN]:
         print(one_line(f"{pod}: {why}"), file=sys.stderr)
+    if any(each.status in (403, 422) for each in sweep.refused.values()):
+        print(
+            "If the chart's policy refuses, first remove the label that enforces the namespace.",
+            file=sys.stderr,
+        )
     left = (
         f"Could not release {_pods(len(sweep.refused))}"
         if sweep.refused

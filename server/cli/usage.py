@@ -10,7 +10,7 @@ from typing import Annotated
 
 from quota.durations import parse_duration
 from server.cli import flags
-from server.cli.connection import TIMEOUT, TlsDir, connect
+from server.cli.connection import TIMEOUT, Context, Kubeconfig, Server, TlsDir, connect, current_namespace
 from server.cli.outcome import CommandError
 from server.cli.output import as_data, console, print_json
 from server.cli.usage_report import hours_table, write_csv
@@ -37,13 +37,25 @@ def usage(
     groups: Annotated[
         list[str] | None, flags.flag("--group", "Only this group. Repeatable.", metavar="NAME")
     ] = None,
-    server: flags.Server = flags.DEFAULT_ADDRESS,
+    namespace: Annotated[
+        str,
+        flags.flag(
+            "--namespace -n",
+            "Only this namespace's groups. The default is all that you may see.",
+            metavar="NAME",
+        ),
+    ] = "",
+    server: Server = None,
     tls_dir: TlsDir = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = "",
     output: Annotated[
         Format, flags.flag("--output -o", "For people, for programs, or for a spreadsheet.")
     ] = Format.TABLE,
 ) -> None:
     """Show the resource-hours that each group has used, within its guarantee and borrowed."""
+    import grpc
+
     from server.rpc.generated.quota_pb2_grpc import QuotaServiceStub
     from server.rpc.generated.usage_pb2 import ListGroupUsageRequest
 
@@ -51,10 +63,18 @@ def usage(
     if first > last:
         raise CommandError(f"--since is {first}, which is after --until, {last}")
     names = [one_line(name) for name in groups or ()]
-    request = ListGroupUsageRequest(since=str(first), until=str(last), daily=daily, groups=names)
-    with connect(server, tls_dir) as channel:
+    request = ListGroupUsageRequest(
+        since=str(first), until=str(last), daily=daily, groups=names, namespace=one_line(namespace)
+    )
+    with connect(server, tls_dir, kubeconfig, context) as channel:
         stub = QuotaServiceStub(channel)
-        whole = page = stub.ListGroupUsage(request, timeout=TIMEOUT)
+        try:
+            whole = page = stub.ListGroupUsage(request, timeout=TIMEOUT)
+        except grpc.RpcError as error:
+            if namespace or error.code() is not grpc.StatusCode.PERMISSION_DENIED:
+                raise
+            request.namespace = current_namespace(channel)
+            whole = page = stub.ListGroupUsage(request, timeout=TIMEOUT)
         while page.next_page_token:
             request.page_token = page.next_page_token
             page = stub.ListGroupUsage(request, timeout=TIMEOUT)

@@ -10,7 +10,7 @@ from rich.console import Group
 
 from quota.elastic.engine import Rule, Violation
 from server.cli import flags
-from server.cli.connection import TlsDir, connect
+from server.cli.connection import Context, Kubeconfig, Server, TlsDir, connect
 from server.cli.outcome import REFUSED, UNCHECKED, CommandError
 from server.cli.output import as_data, console, print_json
 from server.files.errors import InputError, one_line
@@ -39,8 +39,10 @@ def what_if(
     ] = False,
     capacity: flags.Capacity = None,
     limit: Annotated[int, flags.flag("--limit", "The most rows in each list.", min=1, max=1000)] = 20,
-    server: flags.Server = flags.DEFAULT_ADDRESS,
+    server: Server = None,
     tls_dir: TlsDir = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = "",
     output: flags.Output = flags.Format.TABLE,
 ) -> None:
     """Show what new quota objects would do to runtimes and pods, without applying them."""
@@ -68,7 +70,7 @@ def what_if(
         limit=limit,
         prune=prune,
     )
-    with connect(server, tls_dir) as channel:
+    with connect(server, tls_dir, kubeconfig, context) as channel:
         reply = QuotaServiceStub(channel).WhatIf(request, timeout=_TIMEOUT)
     if prune and not reply.HasField("pruned"):
         raise _refusal([InputError("the server is too old to know --prune: upgrade it")], output, UNCHECKED)

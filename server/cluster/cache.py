@@ -171,13 +171,17 @@ class ClusterCache:
 
     def top_owner(self, obj: Object) -> OwnerReference | None:
         """The last controller in the object's chain that the watched kinds lead to."""
-        owner = obj.metadata.controller
-        for _ in range(_LONGEST_OWNER_CHAIN):
-            record = None if owner is None else self._find(owner, obj.metadata.namespace)
-            if record is None or record.metadata.controller is None:
-                break
-            owner = record.metadata.controller
-        return owner
+        chain = self.owners(obj)
+        return chain[-1] if chain else None
+
+    def owners(self, obj: Object) -> list[OwnerReference]:
+        """Its controller, then that one's, as far as the watched kinds lead."""
+        chain: list[OwnerReference] = []
+        record: Object | None = obj
+        while record and (owner := record.metadata.controller) and len(chain) <= _LONGEST_OWNER_CHAIN:
+            chain.append(owner)
+            record = self._find(owner, obj.metadata.namespace)
+        return chain
 
     async def wait_synced(self) -> None:
         """Return once the cache is available."""

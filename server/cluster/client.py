@@ -97,11 +97,16 @@ class ApiClient:
         )
 
     @classmethod
-    async def connect(cls, kubeconfig: Path | None) -> ApiClient:
+    async def connect(cls, kubeconfig: Path | None, context: str = "") -> ApiClient:
         """Read the kubeconfig, or for None the pod's service account. The server need not be up yet."""
-        credentials = Credentials(kubeconfig)
+        credentials = Credentials(kubeconfig, context)
         await credentials.current()
         return cls(credentials)
+
+    @property
+    def namespace(self) -> str:
+        """The one that kubectl would use."""
+        return self._credentials.namespace or "default"
 
     async def close(self) -> None:
         await self._session.close()

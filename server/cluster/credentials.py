@@ -44,9 +44,11 @@ class Credentials:
     The first context and server are kept: `kubectl config use-context` must not move us to another cluster.
     """
 
-    def __init__(self, kubeconfig: Path | None) -> None:
+    def __init__(self, kubeconfig: Path | None, context: str = "") -> None:
         self._kubeconfig = kubeconfig
-        self._context = ""
+        self._context = context
+        self.namespace = ""
+        """The context's, once it has been read."""
         self._endpoint: Endpoint | None = None
         self._good_until = 0.0
         self._oidc = OidcTokens()
@@ -99,7 +101,7 @@ class Credentials:
         tls = await asyncio.to_thread(tls_context, authority, cluster.insecure_skip_tls_verify, *pair)
         expiry = proof.expiration_timestamp
         lifetime = 0.9 * (expiry.timestamp() - time.time()) if expiry else _REREAD_SECONDS
-        self._context = context.name
+        self._context, self.namespace = context.name, context.namespace
         return Endpoint(url, headers, tls, cluster.tls_server_name or None, proxy), lifetime
 
     async def _prove(self, cluster: Cluster, user: User, authority: bytes) -> Proof:

@@ -83,6 +83,7 @@ class Context(NamedTuple):
     user: User
     doubts: tuple[str, ...] = ()
     """What does not keep it from being used, though it may be a mistake."""
+    namespace: str = ""
 
 
 T = TypeVar("T", Cluster, User)
@@ -117,7 +118,13 @@ def read_context(path: Path, name: str = "") -> Context:
         *settle_cluster(cluster),
         *settle_user(user),
     ]
-    return Context(name, _convert(cluster, Cluster), _convert(user, User), tuple(doubts))
+    return Context(
+        name,
+        _convert(cluster, Cluster),
+        _convert(user, User),
+        tuple(doubts),
+        str(context.get("namespace", "")),
+    )
 
 
 def read_pem(field: str, path: str, data: str) -> bytes:

@@ -11,12 +11,13 @@ from quota.elastic.engine import Change, Violation, names_given_twice, readers, 
 from quota.objects import ObjectError
 from quota.objects.decode import decode_object
 from quota.objects.flavor import FlavorObject
+from quota.objects.kind_words import names_kind
 from quota.objects.quotas import GroupObject
 from server.rpc.convert import read_resources, read_text
 from server.rpc.errors import rpc
 from server.rpc.generated import insight_pb2 as pb
 from server.rpc.insight_replies import write_explanation, write_forecast, write_violations
-from server.service.explain import explain_named, reclaim_mode
+from server.service.explain import explain_named, explain_workload, reclaim_mode
 from server.service.slices import run_sliced, sliced
 from server.service.state import State
 from server.service.what_if import WhatIf, unchecked
@@ -25,29 +26,35 @@ DEFAULT_LIMIT, MAX_LIMIT = 100, 1000
 
 
 class InsightCalls:
-    def __init__(self, state: State) -> None:
-        self._state = state
+    def __init__(self, state: State, for_tenants: bool = False) -> None:
+        """`for_tenants`, an answer names no pod or workload outside the namespace that was asked about."""
+        self._state, self._for_tenants = state, for_tenants
         self._what_if = WhatIf(state)
         self._explaining = asyncio.Lock()
         """Each explanation in progress would add a slice to every turn of the loop."""
+
+    async def _wait_for_starts(self) -> None:
+        await self._state.starts.current()
 
     @rpc
     async def Explain(self, request: pb.ExplainRequest) -> pb.ExplainResponse:
         state = self._state
         state.require_ready()
         namespace = request.namespace and read_text("namespace", request.namespace)
-        await state.starts.current()
+        name, kind = read_text("name", request.name), request.kind and read_text("kind", request.kind)
+        await self._wait_for_starts()
         async with self._explaining:
-            explanation = await explain_named(state, namespace, read_text("name", request.name))
+            if kind and not names_kind(kind, "Pod"):
+                explanation = await explain_workload(state, namespace, kind, name, self._for_tenants)
+            else:
+                explanation = await explain_named(state, namespace, name, self._for_tenants)
         response = write_explanation(explanation, state.settings.shadow)
         response.reclaim_mode = reclaim_mode(state.settings).value
         return response
 
     @rpc
     async def WhatIf(self, request: pb.WhatIfRequest) -> pb.WhatIfResponse:
-        if request.limit < 0:
-            raise InvalidError("limit cannot be negative")
-        limit = min(request.limit or DEFAULT_LIMIT, MAX_LIMIT)
+        limit = read_limit(request.limit)
         deleted = frozenset([read_text("each of delete", name) async for name in sliced(request.delete)])
         capacity = read_resources("capacity", request.capacity) if request.capacity else None
         specs, flavors, errors, misread = await _read_specs(request.objects_json)
@@ -75,6 +82,12 @@ class InsightCalls:
             pruned = sorted(change.deleted - deleted)
             response.pruned.CopyFrom(pb.WhatIfResponse.Names(names=pruned[:limit], total=len(pruned)))
         return response
+
+
+def read_limit(limit: int) -> int:
+    if limit < 0:
+        raise InvalidError("limit cannot be negative")
+    return min(limit or DEFAULT_LIMIT, MAX_LIMIT)
 
 
 async def _read_specs(

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
+from quota.elastic import Decision
 from quota.elastic.engine import ChangeForecast, Rule, Violation, findings
 from quota.resources import amount_text
 from quota.steps import Steps
@@ -35,7 +36,13 @@ def write_explanation(explanation: Explanation, shadow: bool) -> ExplainResponse
         deadlock=_deadlock(found.deadlock) if found.deadlock else None,
         flavors=found.flavors,
         other_flavors=found.other_flavors,
+        pod=found.pod.key,
     )
+    if workload := explanation.workload:
+        owner = workload.owner
+        response.workload.CopyFrom(
+            ExplainResponse.Workload(kind=owner.kind, name=owner.key, pods=workload.pods)
+        )
     if found.expected_start and found.expected_start.at is not None:
         response.queue.expected_start_seconds = max(0.0, found.expected_start.at - found.now)
     for each in found.by_flavor:
@@ -43,8 +50,12 @@ def write_explanation(explanation: Explanation, shadow: bool) -> ExplainResponse
         write_decision(
             each.decision, response.by_flavor.add(flavors=each.flavors, standing=standing).decision
         )
-    write_decision(replace(found.decision, fits=True) if shadow else found.decision, response.decision)
+    write_decision(as_enforced(found.decision, shadow), response.decision)
     return response
+
+
+def as_enforced(decision: Decision, shadow: bool) -> Decision:
+    return replace(decision, fits=True) if shadow else decision
 
 
 def write_violations(errors: list[Violation]) -> WhatIfResponse:

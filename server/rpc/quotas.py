@@ -12,8 +12,9 @@ from server.rpc.errors import rpc
 from server.rpc.flavors import read_flavors, write_flavor
 from server.rpc.generated import quota_pb2 as pb
 from server.rpc.generated import usage_pb2
-from server.rpc.insight import InsightCalls
+from server.rpc.insight import InsightCalls, read_limit
 from server.rpc.paging import page
+from server.rpc.queues import read_queues
 from server.rpc.selectors import read_labels
 from server.rpc.usage import list_group_usage
 from server.service.slices import run_sliced, sliced
@@ -48,6 +49,14 @@ class QuotaServicer(InsightCalls):
             if name == ROOT or name in state.engine.view.groups:
                 response.quotas.append(self._summary(name, gangs))
         return response
+
+    @rpc
+    async def ListQueues(self, request: pb.ListQueuesRequest) -> pb.ListQueuesResponse:
+        self._state.require_ready()
+        namespace = request.namespace and read_text("namespace", request.namespace)
+        limit = read_limit(request.limit)
+        await self._wait_for_starts()
+        return await run_sliced(read_queues(self._state, namespace, limit))
 
     @rpc
     async def ListFlavors(self, _request: pb.ListFlavorsRequest) -> pb.ListFlavorsResponse:

@@ -13,6 +13,7 @@ from server.rpc.convert import read_text
 from server.rpc.generated import usage_pb2 as pb
 from server.rpc.paging import page
 from server.service import clock
+from server.service.queues import groups_of
 from server.service.slices import run_sliced, sliced
 from server.service.state import State
 
@@ -30,6 +31,11 @@ async def list_group_usage(state: State, request: pb.ListGroupUsageRequest) -> p
     await run_sliced(engine.count_usage(clock.now()))
     wanted = {read_text("each of groups", name) async for name in sliced(request.groups)}
     known = ledger.groups()
+    if request.namespace:
+        own = await run_sliced(groups_of(state, read_text("namespace", request.namespace)))
+        if others := wanted.difference(own):
+            raise NotFoundError(f"{min(others)!r} is not a group of namespace {request.namespace}")
+        known = sorted(own)
     if unknown := wanted.difference(known, engine.view.groups):
         raise NotFoundError(f"there is no group {min(unknown)!r}, and no usage is kept under that name")
     names, token = page(sorted(wanted) or known, request.page_size or _DEFAULT_PAGE, request.page_token)

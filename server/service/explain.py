@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass, replace
 
 from quota.elastic import NotFoundError, QuotaPod, pod_from_object
-from quota.elastic.engine import findings, lifetimes, wording
+from quota.elastic.engine import findings, lifetimes, seen_from_its_namespace, wording
 from quota.objects.kinds import PODS
 from quota.steps import Steps, in_slices
 from server.files.errors import one_line
@@ -14,9 +14,12 @@ from server.service.budgets import disruption_budgets
 from server.service.settings import ReclaimMode, Settings
 from server.service.slices import run_sliced
 from server.service.state import State
+from server.service.workloads import WorkloadPods, find_workload
 
 _BRIEF_SEARCH = 50
 """Steps in which to find victims, where many pods are explained at once."""
+_TENANT_SEARCH = 2000
+"""The same for a tenant, whom other tenants wait for."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +28,7 @@ class Explanation:
     headline: str
     lines: list[str]
     """Those under the headline, each as `Label: text`. They are plain text, with no control characters."""
+    workload: WorkloadPods | None = None
 
 
 async def explain(state: State, pod: QuotaPod) -> Explanation:
@@ -32,11 +36,23 @@ async def explain(state: State, pod: QuotaPod) -> Explanation:
     return await run_sliced(_explain(state, pod, _BRIEF_SEARCH))
 
 
-async def explain_named(state: State, namespace: str, name: str) -> Explanation:
-    """In full. With no namespace, a pod that has none or is in `default`."""
+async def explain_workload(
+    state: State, namespace: str, kind: str, name: str, for_tenant: bool = False
+) -> Explanation:
+    """By the pod of it that is first in line."""
+    workload = await run_sliced(find_workload(state, namespace or "default", kind, name))
+    explanation = await _in_full(state, workload.pod, for_tenant)
+    return replace(explanation, lines=[one_line(workload.line), *explanation.lines], workload=workload)
+
+
+async def explain_named(state: State, namespace: str, name: str, for_tenant: bool = False) -> Explanation:
+    """In full. With no namespace, a pod that has none or is in `default`.
+
+    One that is `for_tenant` names no pod or workload of another namespace.
+    """
     for each in (namespace,) if namespace else ("", "default"):
         if pod := await run_sliced(_find(state, each, name)):
-            return await run_sliced(_explain(state, pod, math.inf))
+            return await _in_full(state, pod, for_tenant)
     namespace = namespace or "default"
     if state.cluster and (why := state.cluster.cache.why_unreadable(PODS, namespace, name)):
         raise NotFoundError(f"pod {namespace}/{name} cannot be read, so it is refused and not counted: {why}")
@@ -48,6 +64,10 @@ def reclaim_mode(settings: Settings) -> ReclaimMode:
     if settings.reclaim is ReclaimMode.ON and not settings.evicts:
         return ReclaimMode.DRY_RUN
     return settings.reclaim
+
+
+async def _in_full(state: State, pod: QuotaPod, for_tenant: bool) -> Explanation:
+    return await run_sliced(_explain(state, pod, _TENANT_SEARCH if for_tenant else math.inf, for_tenant))
 
 
 def _find(state: State, namespace: str, name: str) -> Steps[QuotaPod | None]:
@@ -63,12 +83,14 @@ def _find(state: State, namespace: str, name: str) -> Steps[QuotaPod | None]:
     return pod_from_object(record) if record and record.finished else None
 
 
-def _explain(state: State, pod: QuotaPod, patience: float) -> Steps[Explanation]:
+def _explain(state: State, pod: QuotaPod, patience: float, for_tenant: bool = False) -> Steps[Explanation]:
     objects, explainer = yield from state.explainers.current()
     record, settings = objects.pod(pod.namespace, pod.name), state.settings
     found = yield from explainer.explain(pod, record, disruption_budgets(state), patience)
     if found.queue and found.queue.is_enforced and found.status is not findings.PodStatus.FITS:
         found = replace(found, expected_start=state.starts.latest().of(pod.uid))
+    if for_tenant:
+        found = seen_from_its_namespace(found)
     mode, paused_by = reclaim_mode(settings).value, state.engine.quota_objects.paused_by
     lines = list(wording.details(found, mode, settings.shadow, paused_by, settings.in_cluster))
     if problem := record and lifetimes.problem_of(record.metadata):

@@ -17,7 +17,7 @@ from server.cluster.cache import ClusterCache
 class PodObjects(Protocol):
     def pod(self, namespace: str, name: str) -> Pod | None: ...
 
-    def top_owner(self, obj: Object) -> OwnerReference | None: ...
+    def owners(self, obj: Object) -> list[OwnerReference]: ...
 
 
 class _InCluster:
@@ -27,8 +27,8 @@ class _InCluster:
     def pod(self, namespace: str, name: str) -> Pod | None:
         return self._cache.store(PODS).get(namespace, name) if self._cache.served(PODS) else None
 
-    def top_owner(self, obj: Object) -> OwnerReference | None:
-        return self._cache.top_owner(obj)
+    def owners(self, obj: Object) -> list[OwnerReference]:
+        return self._cache.owners(obj)
 
 
 class _InFiles:
@@ -41,13 +41,13 @@ class _InFiles:
         found = self.by_name.get((PODS.name, namespace, name))
         return found if isinstance(found, Pod) else None
 
-    def top_owner(self, obj: Object) -> OwnerReference | None:
+    def owners(self, obj: Object) -> list[OwnerReference]:
         chain: list[OwnerReference] = []
         record: Object | None = obj
         while record and (owner := record.metadata.controller) and owner not in chain:
             chain.append(owner)
             record = self.by_name.get((owner.kind, obj.metadata.namespace, owner.name))
-        return chain[-1] if chain else None
+        return chain
 
 
 def pod_objects(cluster: ClusterCache | None, in_files: Sequence[Object]) -> Steps[PodObjects]:
@@ -62,7 +62,7 @@ def pod_objects(cluster: ClusterCache | None, in_files: Sequence[Object]) -> Ste
 
 def owner_of(objects: PodObjects, pod: QuotaPod) -> findings.Owner:
     record = objects.pod(pod.namespace, pod.name)
-    owner = objects.top_owner(record) if record else None
+    owner = next(reversed(objects.owners(record)), None) if record else None
     # A static pod's owner is its node, which is no workload.
     if owner is None or owner.kind == "Node":
         return findings.Owner(PODS.name, pod.key)

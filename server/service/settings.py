@@ -39,6 +39,19 @@ class WebhookSettings:
     """Empty if `caBundle` is somebody else's to set."""
 
 
+@dataclass(frozen=True)
+class ApiSettings:
+    service: tuple[str, str]
+    """Its namespace and name."""
+    owner: str = ""
+    """A ClusterRole, whose deletion deletes the APIService."""
+
+    @property
+    def host(self) -> str:
+        """The name that the API server expects in the certificate."""
+        return f"{self.service[1]}.{self.service[0]}.svc"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     """Each field is the flag of the same name. Times are in seconds."""
@@ -55,6 +68,8 @@ class Settings:
     lease: LeaseSettings | None = None
     """From `--lease` or `--elect`."""
     webhook: WebhookSettings | None = None
+    """For the certificate, which the aggregated API uses too."""
+    api: ApiSettings | None = None
     stale_after: float = 60.0
     orphan_grace: float = 300.0
     bind_timeout: float = 4.0

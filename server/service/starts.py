@@ -6,6 +6,7 @@ import asyncio
 import logging
 import math
 import time
+from contextvars import Context
 from typing import TYPE_CHECKING
 
 from quota.elastic.engine import Budgets, ExpectedStarts, StartOutlook
@@ -46,7 +47,8 @@ class Starts:
         """With no wait. If they are out of date, the next are worked out meanwhile."""
         is_fresh = self._version == self._engine.view.version and time.monotonic() < self._fresh_until
         if self._engine.has_durations and not (is_fresh or self._refresh):
-            self._refresh = asyncio.create_task(self._after_resting())
+            # It is for all callers, so it must not take on the rests of a tenant's call.
+            self._refresh = asyncio.create_task(self._after_resting(), context=Context())
         return self._at_hand()
 
     def _at_hand(self) -> ExpectedStarts:

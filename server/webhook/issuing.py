@@ -18,6 +18,8 @@ AUTHORITY_LIFE = timedelta(days=1825)
 LEAF_LIFE = timedelta(days=365)
 _SKEW = timedelta(hours=1)
 """A certificate is valid from this long before it is made, for an API server whose clock is behind."""
+_USES = (ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH)
+"""A standby shows the leaf to the active replica too."""
 
 
 @dataclass(frozen=True)
@@ -43,13 +45,17 @@ class Pair:
         )
 
     def is_signed_by(self, authorities: Iterable[x509.Certificate]) -> bool:
-        for authority in authorities:
-            try:
-                self.certificate.verify_directly_issued_by(authority)
-            except (ValueError, TypeError, InvalidSignature):
-                continue
-            return True
-        return False
+        return is_signed_by(self.certificate, authorities)
+
+
+def is_signed_by(certificate: x509.Certificate, authorities: Iterable[x509.Certificate]) -> bool:
+    for authority in authorities:
+        try:
+            certificate.verify_directly_issued_by(authority)
+        except (ValueError, TypeError, InvalidSignature):
+            continue
+        return True
+    return False
 
 
 def new_authority(now: datetime) -> Pair:
@@ -80,7 +86,7 @@ def new_leaf(authority: Pair, hosts: Iterable[str], now: datetime) -> Pair:
     builder = (
         _builder(_name("fairweir webhook"), authority.certificate.subject, key, now, LEAF_LIFE)
         .add_extension(x509.SubjectAlternativeName(map(_host, sorted(hosts))), critical=False)
-        .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
+        .add_extension(x509.ExtendedKeyUsage(_USES), critical=False)
         .add_extension(signer, critical=False)
     )
     return Pair(builder.sign(authority.key, hashes.SHA256()), key)

@@ -63,7 +63,9 @@ class Keeper:
         self._state, self._client, self._settings = state, client, settings
         self.context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         """For the next connection. It has no certificate at first."""
-        self._served: Pair | None = None
+        self.served: Pair | None = None
+        self.bundle = b""
+        """The authorities to trust, as of the last round."""
         self._published: tuple[bytes, float] = b"", 0.0
         """The bundle that the configurations have, and since when."""
         state.webhook_loading = "the webhooks have no certificate yet"
@@ -102,12 +104,13 @@ class Keeper:
                 failure = error  # The other one, and the Secret, are still looked after.
         bundles = {hook.client_config.ca_bundle for each in configurations.values() for hook in each.webhooks}
         keyring = await self._stored(now, b"\n".join(sorted(bundles)))
+        self.bundle = keyring.bundle
         if not self._still_serves(now, bundles):
             self._serve(keyring.leaf)
         for path, configuration in configurations.items():
             await self._publish(path, configuration, keyring.bundle)
         if failure:
-            if self._served and self._served.is_signed_by(it.certificate for it in keyring.authorities):
+            if self.served and self.served.is_signed_by(it.certificate for it in keyring.authorities):
                 self._serve(keyring.leaf)
             raise failure
         if bundles - {keyring.bundle} or self._published[0] != keyring.bundle:
@@ -117,7 +120,7 @@ class Keeper:
 
     def _still_serves(self, now: datetime, bundles: set[bytes]) -> bool:
         """Whether the certificate in use works, so that a new one can wait until the API server trusts it."""
-        served = self._served
+        served = self.served
         return (
             served is not None
             and now < served.expires
@@ -164,13 +167,17 @@ class Keeper:
             raise
 
     def _serve(self, leaf: Pair) -> None:
-        if leaf != self._served:
+        if leaf != self.served:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            with _as_file(certificates_pem([leaf.certificate]) + key_pem(leaf)) as path:
-                context.load_cert_chain(path)
-            self.context, self._served = context, leaf
+            load_leaf(context, leaf)
+            self.context, self.served = context, leaf
             self._state.journal.certificate_expires = leaf.expires.timestamp()
             log.info("webhook certificate loaded", extra={"fields": {"expires": leaf.expires.isoformat()}})
+
+
+def load_leaf(context: ssl.SSLContext, leaf: Pair) -> None:
+    with _as_file(certificates_pem([leaf.certificate]) + key_pem(leaf)) as path:
+        context.load_cert_chain(path)
 
 
 @contextmanager

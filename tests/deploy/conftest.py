@@ -1,5 +1,7 @@
 """A real `helm install`, and the pod's containers as processes, since there is no kubelet."""
 
+import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -18,7 +20,7 @@ class Installed(Release):
     def __init__(self, cluster, cleanup, *flags, with_kubectl=False, **values):
         self._cluster, self._cleanup = cluster, cleanup
         self._where = [f"--kubeconfig={cluster.kubeconfig}", f"--namespace={cluster.namespace}"]
-        self.ports = {name: free_port() for name in ("grpc", "extender", "page", "metrics", "webhook")}
+        self.ports = {name: free_port() for name in ("grpc", "extender", "page", "metrics", "webhook", "api")}
         arguments, values = ["fairweir", CHART, *self._where, *flags], {"ports": self.ports, **values}
         if with_kubectl:
             self._manifest = helm("template", *arguments, "--no-hooks", values=values)
@@ -63,14 +65,22 @@ class Installed(Release):
         assert result.returncode == 0, result.stderr
         return result.stdout
 
-    def start_sidecar(self) -> Daemon:
+    def another_replica(self) -> dict:
+        """fairweir's container, on ports of its own."""
+        ports = {str(port): str(free_port()) for port in self.ports.values()}
+        text = json.dumps(self.container("fairweir"))
+        return json.loads(re.sub(rf"\b({'|'.join(ports)})\b", lambda match: ports[match[0]], text))
+
+    def start_sidecar(self, container=None) -> Daemon:
         """With its container's arguments and its ServiceAccount, once its readiness probe passes."""
-        container = self.container("fairweir")
+        container = container or self.container("fairweir")
         words = [
             word.replace("$(POD_IP)", "127.0.0.1").replace("--in-cluster", f"--kubeconfig={self.kubeconfig}")
             for word in container["args"]
         ]
-        log = self._cluster.control_plane.directory / f"installed-{self.ports['grpc']}.log"
+        log = (
+            self._cluster.control_plane.directory / f"installed-{container['ports'][0]['containerPort']}.log"
+        )
         sidecar = Daemon([*FAIRWEIR, *words], log)
         self._cleanup.callback(sidecar.kill)
         port = container["ports"][0]

@@ -82,6 +82,7 @@ def test_the_defaults_are_those_of_the_command_line():
 def test_every_flag_is_a_value_or_is_decided_by_the_chart():
     decided = {"in_cluster", "scheduler_name", "lease", "shadow", "queue", "usage_store"}
     decided |= {"gates", "gate_namespaces", "elect", "webhook_secret", "webhook_host", "webhook_config"}
+    decided |= {"api_listen", "api_service", "api_owner"}
     listeners = {"listen", "extender_listen", "http_listen", "metrics_listen", "webhook_listen"}
     unsuited = {"files", "kubeconfig", "lease_identity", "tls_dir", "insecure"}
     assert set(parsed(render())) - decided - listeners - unsuited == set(map(snake, DEFAULTS["serve"]))

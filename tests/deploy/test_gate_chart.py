@@ -54,6 +54,14 @@ def test_the_flags_name_the_objects_and_the_rights_name_no_others():
     assert not service["spec"]["selector"].items() <= job["spec"]["template"]["metadata"]["labels"].items()
 
 
+@pytest.mark.parametrize(
+    ("values", "is_required"),
+    [({}, True), ({"shadow": True}, False), ({"gates": {"requireGroup": False}}, False)],
+)
+def test_an_enforced_namespace_needs_a_group(values, is_required):
+    assert parsed(render(mode="gates", **values))["require_group"] == is_required
+
+
 def test_the_server_and_the_webhook_select_the_same_namespaces():
     terms = [
         {"key": "tier", "operator": "In", "values": ["a", "b"]},

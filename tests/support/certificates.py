@@ -19,13 +19,13 @@ class Authority:
         constraints = x509.BasicConstraints(ca=True, path_length=None)
         self.pem = self._sign(self._name, self._key, constraints)
 
-    def issue(self, directory: Path, *, trusting=None) -> Path:
+    def issue(self, directory: Path, *, trusting=None, name="leaf") -> Path:
         """Write a certificate for 127.0.0.1, good for both ends, over whatever the folder held."""
         key = ec.generate_private_key(ec.SECP256R1())
         loopback = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
         plain = serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
         directory.mkdir(exist_ok=True)
-        (directory / "tls.crt").write_bytes(self._sign(_name("leaf"), key, loopback))
+        (directory / "tls.crt").write_bytes(self._sign(_name(name), key, loopback))
         (directory / "ca.crt").write_bytes((trusting or self).pem)
         (directory / "tls.key").write_bytes(key.private_bytes(_PEM, *plain))
         return directory

@@ -41,7 +41,8 @@ class Release:
 
     @property
     def pod(self) -> dict:
-        (workload,) = self.all("Deployment") + self.all("DaemonSet")
+        workloads = self.all("Deployment") + self.all("DaemonSet")
+        (workload,) = (each for each in workloads if not each["metadata"]["name"].endswith("-api-guard"))
         return workload["spec"]["template"]
 
     def container(self, name) -> dict:

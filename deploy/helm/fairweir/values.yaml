@@ -15,11 +15,16 @@ gates:
   addWith: webhook
   # Turn on the admission policy below, whatever admissionPolicy.enabled says. Without it a tenant can remove the gate.
   admissionPolicy: true
+  # Turn on serve.requireGroup, except in shadow mode. Without it, a namespace with no group can use up every guarantee.
+  requireGroup: true
   # Run the scheduler too, with no extender, for pods that name it. It takes the place of scheduler.install.
   # true, false, or auto: only if `helm upgrade` finds that the release runs it already.
   keepScheduler: auto
 # Refuse quota edits that add a violation, with a webhook. In gate mode it is always on.
 reviewQuotas: false
+# Let whoever has the role view in a namespace see its queue, explanations and usage, through an aggregated API.
+# It adds a small Deployment, which withdraws that API while fairweir is down. See docs/self-service.md.
+selfService: false
 # Keep 64 days of each group's usage in ConfigMaps in the release's namespace. Without them a restart forgets it.
 keepUsage: true
 
@@ -87,13 +92,14 @@ extraArgs: []
 resources:
   requests: {cpu: 500m, memory: 256Mi}
 
-# All but metrics and webhook are on loopback.
+# All but metrics, webhook and api are on loopback.
 ports:
   grpc: 50051
   extender: 8888
   page: 8080
   metrics: 9090
   webhook: 9443
+  api: 9444
 
 scheduler:
   # False runs only the sidecar, beside the cluster's own scheduler: see deploy/own-scheduler.

@@ -19,10 +19,12 @@ from quota.elastic.explain.obstacles import obstacles, unsuited_nodes
 from quota.elastic.explain.prospects import reclaim_prospects
 from quota.elastic.explain.queue_place import queue_place
 from quota.elastic.explain.remedies import find_remedies
+from quota.elastic.explain.waiting_list import Place, WaitingList, place_of, waiting_list
 from quota.elastic.model.charge import Charge
 from quota.elastic.model.decision import Reason
 from quota.elastic.model.pod import PodInfo, PodState, QuotaPod
 from quota.elastic.model.spec import DEFAULT
+from quota.elastic.model.views import PodView
 from quota.elastic.model.workload import GangWorkload, Workload
 from quota.elastic.queue.filter import Filter
 from quota.elastic.reclaim.budgets import Budgets
@@ -52,9 +54,12 @@ class Explainer:
         self._usage: dict[str, GroupUsage] = {}
 
     def explain(
-        self, pod: QuotaPod, record: Pod | None, budgets: Budgets, patience: float
+        self, pod: QuotaPod, record: Pod | None, budgets: Budgets, patience: float, brief: bool = False
     ) -> Steps[Findings]:
-        """`record` tells what only the object does. Reclaim's search for victims gets `patience` steps."""
+        """`record` tells what only the object does. Reclaim's search for victims gets `patience` steps.
+
+        A `brief` one stops once it has what the headline needs.
+        """
         state = self._state
         if state.options.queue:
             yield from self._reclaimer.queue.run(rounds=2)
@@ -75,15 +80,23 @@ class Explainer:
             now=state.now,
             flavors=info.flavors if info.is_assigned else (),
         )
-        if found.status is PodStatus.BOUND:
+        if found.status is PodStatus.BOUND and not brief:
             usage = yield from self._usage_of(group)
             return replace(found, deadlock=(yield from deadlock_of(state, info, usage)))
-        if found.status in (PodStatus.FINISHED, PodStatus.TERMINATING, PodStatus.HELD):
+        if found.status in (PodStatus.BOUND, PodStatus.FINISHED, PodStatus.TERMINATING, PodStatus.HELD):
             return found
         if found.status is PodStatus.FITS and not info.membership_refusal:
-            return (yield from self._waiting(info, found, budgets, patience))
+            return (yield from self._waiting(info, found, budgets, patience, brief))
         status = PodStatus.REFUSED if found.status is PodStatus.FITS else found.status
         return replace(found, status=status, decision=self._filter.decide(info, exact=True).decision)
+
+    def waiting(self, group: str, namespace: str, most: int) -> Steps[WaitingList]:
+        """The group's first few waiting workloads: those of one namespace, or all if that is empty."""
+        yield from self._state.gang_review.catch_up()
+        return (yield from waiting_list(self._state, group, self._owner_of, namespace, most))
+
+    def place_of(self, info: PodView) -> Place:
+        return place_of(self._state, cast("PodInfo", info))
 
     def why_unaccepted(self, pod: QuotaPod) -> str:
         """What rules out the nodes for a pod, which need not exist."""
@@ -104,9 +117,11 @@ class Explainer:
             )
         return PodStatus.FITS
 
-    def _waiting(self, info: PodInfo, found: Findings, budgets: Budgets, patience: float) -> Steps[Findings]:
+    def _waiting(
+        self, info: PodInfo, found: Findings, budgets: Budgets, patience: float, brief: bool
+    ) -> Steps[Findings]:
         state = self._state
-        usage = yield from self._usage_of(state.groups[info.group])
+        usage = GroupUsage() if brief else (yield from self._usage_of(state.groups[info.group]))
         deadlock = yield from deadlock_of(state, info, usage)
         if info.group not in state.groups or info.is_assigned:
             return replace(found, status=PodStatus.HELD) if info.is_assigned else found
@@ -135,6 +150,8 @@ class Explainer:
             if not info.has_unknown_node and not state.nodes.any_large_enough(info.pod.requests):
                 return replace(found, status=PodStatus.LARGER_THAN_NODES)
         found = replace(found, status=(status := _standing(state, found, verdict)))
+        if brief:
+            return found
         decision = verdict.decision
         lacking = pool_lacks(state, workload) if status is PodStatus.NO_ROOM else decision.exceeded
         if status is PodStatus.NO_ROOM:

@@ -16,6 +16,10 @@ from quota.elastic.reclaim.plan import Protection
 from quota.elastic.state.reservation import Kind
 from quota.resources import ResourceList
 
+HIDDEN = "(hidden)"
+"""In place of a `namespace/name` that the reader may not see."""
+_ELSEWHERE = "another namespace's workload"
+
 
 class PodStatus(enum.Enum):
     """Where a pod is, or the first thing in its way."""
@@ -71,6 +75,10 @@ class Owner:
 
     kind: str
     key: str
+
+    @property
+    def name(self) -> str:
+        return _ELSEWHERE if self.key == HIDDEN else f"{self.kind} {self.key}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -182,6 +190,8 @@ class Reserved:
 
     @property
     def name(self) -> str:
+        if (self.gang or self.pod.key) == HIDDEN:
+            return _ELSEWHERE
         if self.vacant_for is not None:
             return f"a replacement in gang {self.gang}"
         return f"gang {self.gang}" if self.gang else self.pod.key

@@ -104,7 +104,7 @@ _BY_MARKS_ALONE = (
 )
 _NEVER_GATED = (
     "DaemonSet pods, static pods and those of a namespace that is not enforced are never evicted",
-    "make this {noun} or {owner} smaller, or enforce quota in the namespace of {owner}",
+    "make this {noun} or {owner} smaller; if the namespace of {owner} is not enforced, enforce it",
 )
 _BY_SEVERAL_BUDGETS = (
     "Kubernetes evicts no pod that several PodDisruptionBudgets select, as {budgets} do",
@@ -168,8 +168,8 @@ def _obstacle(obstacle: Obstacle, found: Findings) -> Iterator[str]:
     yield f"Room: {where} would {'still ' * bool(after)}lack {amounts_text(obstacle.lack)}{after}{kept}."
     for each in obstacle.blockers[:_BLOCKERS_NAMED]:
         pods = f" in {each.pods} pods" if each.pods > 1 else ""
-        why = _why_and_remedy(each, found)[0]
-        yield f"Stays: {_owner(each)} of group {each.group} has {amounts_text(each.holds, is_held=True)}{pods}: {why}."
+        why, holds = _why_and_remedy(each, found)[0], amounts_text(each.holds, is_held=True)
+        yield f"Stays: {each.owner.name} of group {each.group} has {holds}{pods}: {why}."
     if others := len(obstacle.blockers[_BLOCKERS_NAMED:]):
         yield f"Stays: {counted(others, 'more workload')} there."
 
@@ -183,16 +183,12 @@ def _why_and_remedy(blocker: Blocker, found: Findings) -> list[str]:
         templates = _BY_SEVERAL_BUDGETS
     elif found.in_gate_mode and blocker.protection is Protection.DAEMON:
         templates = _NEVER_GATED
-    names = {"group": blocker.group, "own": found.path[-1], "owner": _owner(blocker), "noun": found.noun}
+    names = {"group": blocker.group, "own": found.path[-1], "owner": blocker.owner.name, "noun": found.noun}
     names["preemptor"] = "reclaim" if found.noun == "gang" or found.in_gate_mode else "the scheduler"
     return [
         each.format(**names, budgets=listed(blocker.budgets), resources=listed(resources))
         for each in templates
     ]
-
-
-def _owner(blocker: Blocker) -> str:
-    return f"{blocker.owner.kind} {blocker.owner.key}"
 
 
 def amounts_text(amounts: Amounts, is_held: bool = False) -> str:

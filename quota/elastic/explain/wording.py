@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 from quota.elastic.explain.findings import (
+    HIDDEN,
     Action,
     Findings,
     Holder,
@@ -48,7 +49,8 @@ _HEADLINES = {
     PodStatus.FITS: "fits its quota. If it stays pending, see the scheduler's events for it",
 }
 _IN_GATE_MODE = _HEADLINES | {
-    PodStatus.HELD: "has been released, and holds its quota. If it stays pending, see the scheduler's events for it",
+    PodStatus.HELD: "has been released to scheduler {scheduler}, and holds its quota. "
+    "If it stays pending, see its events; if it has none, check that this scheduler runs",
     PodStatus.GATED: "waits for other scheduling gates, and joins the queue once only fairweir's is left",
     PodStatus.OTHER_SCHEDULER: "was not created with fairweir's gate, so it counts only once it is bound",
     PodStatus.FITS: "fits its quota",
@@ -215,8 +217,7 @@ def _holder(holder: Holder) -> str:
     text = partial(amount_text, holder.resource)
     over = f", {text(holder.over_runtime)} over its runtime" if holder.over_runtime else ""
     workloads = [
-        f"{each.owner.kind} {each.owner.key}: {text(each.used)}"
-        + (f" in {each.pods} pods" if each.pods > 1 else "")
+        f"{each.owner.name}: {text(each.used)}" + (f" in {each.pods} pods" if each.pods > 1 else "")
         for each in holder.workloads
     ]
     those = f" ({listed(workloads, holder.other_workloads)})" if workloads else ""
@@ -292,7 +293,7 @@ def _steps(action: Action, group: str, steps: Iterable[Step]) -> str:
     limits = listed([f"for {resource} to {amount}" for resource, amount in amounts])
     match action:
         case Action.FREE:
-            return f"free {sizes} in {group}"
+            return f"free {sizes} in {'the default group' if group == DEFAULT else group}"
         case Action.FREE_NON_PREEMPTIBLE:
             return f"free {sizes} of non-preemptible pods in {group}"
         case Action.ADD_CAPACITY:
@@ -352,6 +353,8 @@ def _reclaim(reclaim: Prospect, mode: str, noun: str) -> str:
     gangs = Counter(reclaim.broken_gangs.values())
     names = [f"all of gang {key} ({counted(pods, 'pod')})" for key, pods in gangs.items()]
     names += [pod.key for pod in reclaim.victims if pod.uid not in reclaim.broken_gangs]
+    if hidden := names.count(HIDDEN):
+        names = [f"{counted(hidden, 'pod')} of other namespaces", *(each for each in names if each != HIDDEN)]
     where, victims = _on(reclaim.nodes), _first_few(names)
     if any(reclaim.flavors):
         where += f" ({flavor_names(reclaim.flavors)})" if where else f" on {flavor_names(reclaim.flavors)}"

@@ -24,12 +24,19 @@ def why_gated(state: QuotaState, filter_: Filter, info: PodInfo) -> Wait | None:
         return None
     if own and own.kind.is_nomination:
         return Wait(decision, "the pods that are evicted to make room for it have yet to end")
-    if not decision.fits:
+    has_no_node = not (info.has_unknown_node or state.nodes.accepting(info.pod))
+    if not decision.fits and not (has_no_node and decision.shortfalls):
         return Wait(decision, decision.message)
     if info.backoff and info.backoff.until is not None:
         return Wait(decision, "its last release failed, or that of a pod like it, and it backs off")
-    if not info.is_demand:
+    if has_no_node:
         return Wait(decision, "no node accepts this pod; `fairweir explain` says why")
+    if not info.is_demand:
+        return Wait(decision, "pod affinity, or pods that are never evicted, keep this pod off every node")
+    if verdict.node is None and info.flavors[1:]:
+        return Wait(
+            decision, f"no node has room for this pod on a flavor that quota group {info.group} has quota of"
+        )
     if verdict.node is None:
         return Wait(decision, f"quota group {info.group} has quota for this pod, but no node has room for it")
     return None

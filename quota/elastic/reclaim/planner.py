@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -189,7 +190,9 @@ class Planner:
         holders = sorted(state.nodes.pods_on(node), key=partial(victim_order, state), reverse=True)
         for name in {info.group for info in holders if info.pod.non_preemptible} & state.groups.keys():
             yield from self._candidates.of_group(state.groups.get(name, state.groups[DEFAULT]))
-        if group and (lack := self._quota_lack(group, workload)):
+        with self._as_demand(workload):
+            lack = self._quota_lack(group, workload) if group else {}
+        if group and lack:
             top = min(lack, key=lambda account: len(account.path)).name
             borrowers = yield from self._candidates.borrowers(
                 state.groups.get(top, group.root), past_min=True
@@ -201,9 +204,9 @@ class Planner:
         if group is None or state.groups.get(group.name) is not group:
             return None
         on_node = {workload.members[0] if isinstance(workload, GangWorkload) else workload: node}
-        selection = Selection(
-            self._round, group, workload.as_one_pod(), node, self._lack(group, workload, on_node, now=False)
-        )
+        with self._as_demand(workload):
+            lacking = self._lack(group, workload, on_node, now=False)
+        selection = Selection(self._round, group, workload.as_one_pod(), node, lacking)
         finish(selection.take(holders))
         return Attempt(selection, list(dict.fromkeys(holders)))
 
@@ -211,6 +214,14 @@ class Planner:
         """End the round, freeing its indexes with pauses in between. Dropping the planner frees them at once."""
         yield from self._candidates.release()
         yield from self.projection.release()
+
+    @contextmanager
+    def _as_demand(self, workload: Workload) -> Iterator[None]:
+        """A pod that its affinity keeps off every node has no share, but would not lack one if it had a node."""
+        with Trial(self._state) as trial:
+            if self._state.pods.pending.get(workload.uid) is workload.info:
+                trial.count_as_demand(workload.info)
+            yield
 
     def _is_claimant(self, workload: Workload) -> bool:
         own, info = self._state.reservations.by_uid.get(workload.uid), workload.info

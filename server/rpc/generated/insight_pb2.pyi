@@ -28,18 +28,24 @@ class ExplainRequest(_message.Message):
 
     NAMESPACE_FIELD_NUMBER: _builtins.int
     NAME_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
     namespace: _builtins.str
     """Empty for a pod that has none, or else is in "default"."""
     name: _builtins.str
+    kind: _builtins.str
+    """If set, `name` is that of a workload of this kind, written as for kubectl, or of a "gang". Its pod that is first
+    in line is explained. An older server ignores this, and leaves `pod` empty.
+    """
     def __init__(
         self,
         *,
         namespace: _builtins.str = ...,
         name: _builtins.str = ...,
+        kind: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "namespace", b"namespace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "name", b"name", "namespace", b"namespace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -167,6 +173,8 @@ class ExplainResponse(_message.Message):
         """Evictions that are allowed would make the room."""
         STAGE_NO_VICTIMS: ExplainResponse._Stage.ValueType  # 4
         """The pod may claim room, but no evictions that are allowed would make it."""
+        STAGE_ENTITLED: ExplainResponse._Stage.ValueType  # 5
+        """The pod may claim room. The search for victims, which is kept short for a tenant, did not finish."""
 
     class Stage(_Stage, metaclass=_StageEnumTypeWrapper): ...
     STAGE_UNSPECIFIED: ExplainResponse.Stage.ValueType  # 0
@@ -178,6 +186,8 @@ class ExplainResponse(_message.Message):
     """Evictions that are allowed would make the room."""
     STAGE_NO_VICTIMS: ExplainResponse.Stage.ValueType  # 4
     """The pod may claim room, but no evictions that are allowed would make it."""
+    STAGE_ENTITLED: ExplainResponse.Stage.ValueType  # 5
+    """The pod may claim room. The search for victims, which is kept short for a tenant, did not finish."""
 
     class _ReservationKind:
         ValueType = _typing.NewType("ValueType", _builtins.int)
@@ -924,6 +934,8 @@ class ExplainResponse(_message.Message):
     FLAVORS_FIELD_NUMBER: _builtins.int
     BY_FLAVOR_FIELD_NUMBER: _builtins.int
     OTHER_FLAVORS_FIELD_NUMBER: _builtins.int
+    POD_FIELD_NUMBER: _builtins.int
+    WORKLOAD_FIELD_NUMBER: _builtins.int
     headline: _builtins.str
     """For people. The wording may change."""
     standing: Global___ExplainResponse.Standing.ValueType
@@ -932,6 +944,8 @@ class ExplainResponse(_message.Message):
     """"on", "dry-run" or "off". A standalone or shadow server never evicts, and so is never "on"."""
     pods_ahead: _builtins.int
     """How many of the group's waiting pods are ahead of it: of higher priority, or else older."""
+    pod: _builtins.str
+    """The pod that all this is about, as "namespace/name"."""
     @_builtins.property
     def lines(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -984,6 +998,10 @@ class ExplainResponse(_message.Message):
     def other_flavors(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Flavors that the pod does not accept, and on which it would start now."""
 
+    @_builtins.property
+    def workload(self) -> Global___ExplainResponse.Workload:
+        """Set where `kind` is that of a workload. `used` is empty."""
+
     def __init__(
         self,
         *,
@@ -1005,10 +1023,12 @@ class ExplainResponse(_message.Message):
         flavors: _abc.Iterable[_builtins.str] | None = ...,
         by_flavor: _abc.Iterable[Global___ExplainResponse.OnFlavor] | None = ...,
         other_flavors: _abc.Iterable[_builtins.str] | None = ...,
+        pod: _builtins.str = ...,
+        workload: Global___ExplainResponse.Workload | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["deadlock", b"deadlock", "decision", b"decision", "gang", b"gang", "queue", b"queue", "reclaim", b"reclaim"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["deadlock", b"deadlock", "decision", b"decision", "gang", b"gang", "queue", b"queue", "reclaim", b"reclaim", "workload", b"workload"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["by_flavor", b"by_flavor", "deadlock", b"deadlock", "decision", b"decision", "flavors", b"flavors", "gang", b"gang", "headline", b"headline", "holders", b"holders", "lines", b"lines", "other_flavors", b"other_flavors", "path", b"path", "pods_ahead", b"pods_ahead", "queue", b"queue", "reclaim", b"reclaim", "reclaim_mode", b"reclaim_mode", "remedies", b"remedies", "route", b"route", "shares", b"shares", "standing", b"standing"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["by_flavor", b"by_flavor", "deadlock", b"deadlock", "decision", b"decision", "flavors", b"flavors", "gang", b"gang", "headline", b"headline", "holders", b"holders", "lines", b"lines", "other_flavors", b"other_flavors", "path", b"path", "pod", b"pod", "pods_ahead", b"pods_ahead", "queue", b"queue", "reclaim", b"reclaim", "reclaim_mode", b"reclaim_mode", "remedies", b"remedies", "route", b"route", "shares", b"shares", "standing", b"standing", "workload", b"workload"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

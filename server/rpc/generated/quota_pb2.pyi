@@ -4,6 +4,7 @@ isort:skip_file
 Reading and editing the tree of groups. See scheduler.proto for resource lists and status codes."""
 
 from collections import abc as _abc
+from server.rpc.generated import insight_pb2 as _insight_pb2
 from server.rpc.generated import scheduler_pb2 as _scheduler_pb2
 from server.rpc.generated import spec_pb2 as _spec_pb2
 from google.protobuf import descriptor as _descriptor
@@ -665,6 +666,162 @@ class ListQuotasResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ListQuotasResponse: _TypeAlias = ListQuotasResponse  # noqa: Y015
+
+@_typing.final
+class ListQueuesRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAMESPACE_FIELD_NUMBER: _builtins.int
+    LIMIT_FIELD_NUMBER: _builtins.int
+    namespace: _builtins.str
+    """The queues of this namespace's group and of those that its pods are in, with only its own workloads.
+    Empty for every group that has waiting pods.
+    """
+    limit: _builtins.int
+    """The most workloads in the whole reply: 100 if unset; at most 1,000."""
+    def __init__(
+        self,
+        *,
+        namespace: _builtins.str = ...,
+        limit: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["limit", b"limit", "namespace", b"namespace"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListQueuesRequest: _TypeAlias = ListQueuesRequest  # noqa: Y015
+
+@_typing.final
+class ListQueuesResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class Workload(_message.Message):
+        """The waiting pods of one top owner, such as a Job; or of a gang or a pod that has none."""
+
+        DESCRIPTOR: _descriptor.Descriptor
+
+        @_typing.final
+        class RequestsEntry(_message.Message):
+            DESCRIPTOR: _descriptor.Descriptor
+
+            KEY_FIELD_NUMBER: _builtins.int
+            VALUE_FIELD_NUMBER: _builtins.int
+            key: _builtins.str
+            value: _builtins.str
+            def __init__(
+                self,
+                *,
+                key: _builtins.str = ...,
+                value: _builtins.str = ...,
+            ) -> None: ...
+            _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+            def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+            _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+            def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+            def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+        KIND_FIELD_NUMBER: _builtins.int
+        NAME_FIELD_NUMBER: _builtins.int
+        POSITION_FIELD_NUMBER: _builtins.int
+        PODS_FIELD_NUMBER: _builtins.int
+        REQUESTS_FIELD_NUMBER: _builtins.int
+        POD_FIELD_NUMBER: _builtins.int
+        STANDING_FIELD_NUMBER: _builtins.int
+        DECISION_FIELD_NUMBER: _builtins.int
+        BLOCKER_FIELD_NUMBER: _builtins.int
+        EXPECTED_START_SECONDS_FIELD_NUMBER: _builtins.int
+        EXPECTED_START_FIELD_NUMBER: _builtins.int
+        kind: _builtins.str
+        name: _builtins.str
+        """"namespace/name"."""
+        position: _builtins.int
+        """That of `pod` in the group's queue, from 1. It is 0 if the pod is not in line."""
+        pods: _builtins.int
+        """How many of its pods wait, and what they request in all."""
+        pod: _builtins.str
+        """The first of them, as "namespace/name". The fields below are as in its explanation."""
+        standing: _insight_pb2.ExplainResponse.Standing.ValueType
+        blocker: _builtins.str
+        """For people. The wording may change."""
+        expected_start_seconds: _builtins.float
+        """From now. Absent if it is unknown."""
+        expected_start: _builtins.str
+        """The same for people."""
+        @_builtins.property
+        def requests(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
+        @_builtins.property
+        def decision(self) -> _scheduler_pb2.Decision: ...
+        def __init__(
+            self,
+            *,
+            kind: _builtins.str = ...,
+            name: _builtins.str = ...,
+            position: _builtins.int = ...,
+            pods: _builtins.int = ...,
+            requests: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+            pod: _builtins.str = ...,
+            standing: _insight_pb2.ExplainResponse.Standing.ValueType = ...,
+            decision: _scheduler_pb2.Decision | None = ...,
+            blocker: _builtins.str = ...,
+            expected_start_seconds: _builtins.float | None = ...,
+            expected_start: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["_expected_start_seconds", b"_expected_start_seconds", "decision", b"decision", "expected_start_seconds", b"expected_start_seconds"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["_expected_start_seconds", b"_expected_start_seconds", "blocker", b"blocker", "decision", b"decision", "expected_start", b"expected_start", "expected_start_seconds", b"expected_start_seconds", "kind", b"kind", "name", b"name", "pod", b"pod", "pods", b"pods", "position", b"position", "requests", b"requests", "standing", b"standing"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        _WhichOneofReturnType__expected_start_seconds: _TypeAlias = _typing.Literal["expected_start_seconds"]  # noqa: Y015
+        _WhichOneofArgType__expected_start_seconds: _TypeAlias = _typing.Literal["_expected_start_seconds", b"_expected_start_seconds"]  # noqa: Y015
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__expected_start_seconds) -> _WhichOneofReturnType__expected_start_seconds | None: ...
+
+    @_typing.final
+    class Queue(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        QUOTA_FIELD_NUMBER: _builtins.int
+        LENGTH_FIELD_NUMBER: _builtins.int
+        WORKLOADS_FIELD_NUMBER: _builtins.int
+        WORKLOADS_TOTAL_FIELD_NUMBER: _builtins.int
+        length: _builtins.int
+        """How many lone pods and gangs are in line, from every namespace."""
+        workloads_total: _builtins.int
+        """How many there would be with no limit."""
+        @_builtins.property
+        def quota(self) -> Global___QuotaInfoSummary: ...
+        @_builtins.property
+        def workloads(self) -> _containers.RepeatedCompositeFieldContainer[Global___ListQueuesResponse.Workload]: ...
+        def __init__(
+            self,
+            *,
+            quota: Global___QuotaInfoSummary | None = ...,
+            length: _builtins.int = ...,
+            workloads: _abc.Iterable[Global___ListQueuesResponse.Workload] | None = ...,
+            workloads_total: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["quota", b"quota"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["length", b"length", "quota", b"quota", "workloads", b"workloads", "workloads_total", b"workloads_total"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    QUEUES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def queues(self) -> _containers.RepeatedCompositeFieldContainer[Global___ListQueuesResponse.Queue]: ...
+    def __init__(
+        self,
+        *,
+        queues: _abc.Iterable[Global___ListQueuesResponse.Queue] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["queues", b"queues"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListQueuesResponse: _TypeAlias = ListQueuesResponse  # noqa: Y015
 
 @_typing.final
 class ApplyQuotaRequest(_message.Message):

@@ -32,6 +32,11 @@ class QuotaServiceStub:
                 request_serializer=fairweir_dot_v1_dot_quota__pb2.ListFlavorsRequest.SerializeToString,
                 response_deserializer=fairweir_dot_v1_dot_quota__pb2.ListFlavorsResponse.FromString,
                 _registered_method=True)
+        self.ListQueues = channel.unary_unary(
+                '/fairweir.v1.QuotaService/ListQueues',
+                request_serializer=fairweir_dot_v1_dot_quota__pb2.ListQueuesRequest.SerializeToString,
+                response_deserializer=fairweir_dot_v1_dot_quota__pb2.ListQueuesResponse.FromString,
+                _registered_method=True)
         self.ListGroupUsage = channel.unary_unary(
                 '/fairweir.v1.QuotaService/ListGroupUsage',
                 request_serializer=fairweir_dot_v1_dot_usage__pb2.ListGroupUsageRequest.SerializeToString,
@@ -109,6 +114,13 @@ class QuotaServiceServicer:
 
     def ListFlavors(self, request, context):
         """The flavors that are in force, in the order in which they are tried.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListQueues(self, request, context):
+        """What waits, in order, and what blocks it. It changes nothing.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -211,6 +223,11 @@ def add_QuotaServiceServicer_to_server(servicer, server):
                     servicer.ListFlavors,
                     request_deserializer=fairweir_dot_v1_dot_quota__pb2.ListFlavorsRequest.FromString,
                     response_serializer=fairweir_dot_v1_dot_quota__pb2.ListFlavorsResponse.SerializeToString,
+            ),
+            'ListQueues': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListQueues,
+                    request_deserializer=fairweir_dot_v1_dot_quota__pb2.ListQueuesRequest.FromString,
+                    response_serializer=fairweir_dot_v1_dot_quota__pb2.ListQueuesResponse.SerializeToString,
             ),
             'ListGroupUsage': grpc.unary_unary_rpc_method_handler(
                     servicer.ListGroupUsage,
@@ -350,6 +367,33 @@ class QuotaService:
             '/fairweir.v1.QuotaService/ListFlavors',
             fairweir_dot_v1_dot_quota__pb2.ListFlavorsRequest.SerializeToString,
             fairweir_dot_v1_dot_quota__pb2.ListFlavorsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListQueues(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fairweir.v1.QuotaService/ListQueues',
+            fairweir_dot_v1_dot_quota__pb2.ListQueuesRequest.SerializeToString,
+            fairweir_dot_v1_dot_quota__pb2.ListQueuesResponse.FromString,
             options,
             channel_credentials,
             insecure,

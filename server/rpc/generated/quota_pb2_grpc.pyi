@@ -41,6 +41,8 @@ class QuotaServiceStub:
     """All groups by name, the built-in ones too. Each is read at its own moment."""
     ListFlavors: _grpc.UnaryUnaryMultiCallable[_quota_pb2.ListFlavorsRequest, _quota_pb2.ListFlavorsResponse]
     """The flavors that are in force, in the order in which they are tried."""
+    ListQueues: _grpc.UnaryUnaryMultiCallable[_quota_pb2.ListQueuesRequest, _quota_pb2.ListQueuesResponse]
+    """What waits, in order, and what blocks it. It changes nothing."""
     ListGroupUsage: _grpc.UnaryUnaryMultiCallable[_usage_pb2.ListGroupUsageRequest, _usage_pb2.ListGroupUsageResponse]
     """The resource-hours that groups have used, owned and borrowed. Deleted groups are among them."""
     Explain: _grpc.UnaryUnaryMultiCallable[_insight_pb2.ExplainRequest, _insight_pb2.ExplainResponse]
@@ -79,6 +81,8 @@ class QuotaServiceAsyncStub(QuotaServiceStub):
     """All groups by name, the built-in ones too. Each is read at its own moment."""
     ListFlavors: _aio.UnaryUnaryMultiCallable[_quota_pb2.ListFlavorsRequest, _quota_pb2.ListFlavorsResponse]  # type: ignore[assignment]
     """The flavors that are in force, in the order in which they are tried."""
+    ListQueues: _aio.UnaryUnaryMultiCallable[_quota_pb2.ListQueuesRequest, _quota_pb2.ListQueuesResponse]  # type: ignore[assignment]
+    """What waits, in order, and what blocks it. It changes nothing."""
     ListGroupUsage: _aio.UnaryUnaryMultiCallable[_usage_pb2.ListGroupUsageRequest, _usage_pb2.ListGroupUsageResponse]  # type: ignore[assignment]
     """The resource-hours that groups have used, owned and borrowed. Deleted groups are among them."""
     Explain: _aio.UnaryUnaryMultiCallable[_insight_pb2.ExplainRequest, _insight_pb2.ExplainResponse]  # type: ignore[assignment]
@@ -132,6 +136,14 @@ class QuotaServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_quota_pb2.ListFlavorsResponse, _abc.Awaitable[_quota_pb2.ListFlavorsResponse]]:
         """The flavors that are in force, in the order in which they are tried."""
+
+    @_abc_1.abstractmethod
+    def ListQueues(
+        self,
+        request: _quota_pb2.ListQueuesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_quota_pb2.ListQueuesResponse, _abc.Awaitable[_quota_pb2.ListQueuesResponse]]:
+        """What waits, in order, and what blocks it. It changes nothing."""
 
     @_abc_1.abstractmethod
     def ListGroupUsage(

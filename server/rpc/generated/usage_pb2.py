@@ -15,17 +15,17 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x66\x61irweir/v1/usage.proto\x12\x0b\x66\x61irweir.v1\"{\n\x15ListGroupUsageRequest\x12\r\n\x05since\x18\x01 \x01(\t\x12\r\n\x05until\x18\x02 \x01(\t\x12\r\n\x05\x64\x61ily\x18\x03 \x01(\x08\x12\x0e\n\x06groups\x18\x04 \x03(\t\x12\x11\n\tpage_size\x18\x05 \x01(\x05\x12\x12\n\npage_token\x18\x06 \x01(\t\"\x88\x01\n\x16ListGroupUsageResponse\x12%\n\x04rows\x18\x01 \x03(\x0b\x32\x17.fairweir.v1.GroupUsage\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\r\n\x05since\x18\x03 \x01(\t\x12\r\n\x05until\x18\x04 \x01(\t\x12\x10\n\x08problems\x18\x05 \x03(\t\"\x87\x01\n\nGroupUsage\x12\r\n\x05group\x18\x01 \x01(\t\x12\x0e\n\x06parent\x18\x02 \x01(\t\x12\x10\n\x08resource\x18\x03 \x01(\t\x12\x0e\n\x06\x66lavor\x18\x04 \x01(\t\x12\x0b\n\x03\x64\x61y\x18\x05 \x01(\t\x12\x13\n\x0bowned_hours\x18\x06 \x01(\x01\x12\x16\n\x0e\x62orrowed_hours\x18\x07 \x01(\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x66\x61irweir/v1/usage.proto\x12\x0b\x66\x61irweir.v1\"\x8e\x01\n\x15ListGroupUsageRequest\x12\r\n\x05since\x18\x01 \x01(\t\x12\r\n\x05until\x18\x02 \x01(\t\x12\r\n\x05\x64\x61ily\x18\x03 \x01(\x08\x12\x0e\n\x06groups\x18\x04 \x03(\t\x12\x11\n\tpage_size\x18\x05 \x01(\x05\x12\x12\n\npage_token\x18\x06 \x01(\t\x12\x11\n\tnamespace\x18\x07 \x01(\t\"\x88\x01\n\x16ListGroupUsageResponse\x12%\n\x04rows\x18\x01 \x03(\x0b\x32\x17.fairweir.v1.GroupUsage\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\r\n\x05since\x18\x03 \x01(\t\x12\r\n\x05until\x18\x04 \x01(\t\x12\x10\n\x08problems\x18\x05 \x03(\t\"\x87\x01\n\nGroupUsage\x12\r\n\x05group\x18\x01 \x01(\t\x12\x0e\n\x06parent\x18\x02 \x01(\t\x12\x10\n\x08resource\x18\x03 \x01(\t\x12\x0e\n\x06\x66lavor\x18\x04 \x01(\t\x12\x0b\n\x03\x64\x61y\x18\x05 \x01(\t\x12\x13\n\x0bowned_hours\x18\x06 \x01(\x01\x12\x16\n\x0e\x62orrowed_hours\x18\x07 \x01(\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'fairweir.v1.usage_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_LISTGROUPUSAGEREQUEST']._serialized_start=40
-  _globals['_LISTGROUPUSAGEREQUEST']._serialized_end=163
-  _globals['_LISTGROUPUSAGERESPONSE']._serialized_start=166
-  _globals['_LISTGROUPUSAGERESPONSE']._serialized_end=302
-  _globals['_GROUPUSAGE']._serialized_start=305
-  _globals['_GROUPUSAGE']._serialized_end=440
+  _globals['_LISTGROUPUSAGEREQUEST']._serialized_start=41
+  _globals['_LISTGROUPUSAGEREQUEST']._serialized_end=183
+  _globals['_LISTGROUPUSAGERESPONSE']._serialized_start=186
+  _globals['_LISTGROUPUSAGERESPONSE']._serialized_end=322
+  _globals['_GROUPUSAGE']._serialized_start=325
+  _globals['_GROUPUSAGE']._serialized_end=460
 # @@protoc_insertion_point(module_scope)

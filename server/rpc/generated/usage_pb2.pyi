@@ -30,6 +30,7 @@ class ListGroupUsageRequest(_message.Message):
     GROUPS_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    NAMESPACE_FIELD_NUMBER: _builtins.int
     since: _builtins.str
     """The first day; empty for the earliest that is kept."""
     until: _builtins.str
@@ -39,6 +40,8 @@ class ListGroupUsageRequest(_message.Message):
     page_size: _builtins.int
     """In groups. 100 if unset; at most 1,000."""
     page_token: _builtins.str
+    namespace: _builtins.str
+    """Only this namespace's group, and those that its pods are in. Any other in `groups` is then NOT_FOUND."""
     @_builtins.property
     def groups(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Only these groups; empty for all."""
@@ -52,10 +55,11 @@ class ListGroupUsageRequest(_message.Message):
         groups: _abc.Iterable[_builtins.str] | None = ...,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
+        namespace: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["daily", b"daily", "groups", b"groups", "page_size", b"page_size", "page_token", b"page_token", "since", b"since", "until", b"until"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["daily", b"daily", "groups", b"groups", "namespace", b"namespace", "page_size", b"page_size", "page_token", b"page_token", "since", b"since", "until", b"until"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

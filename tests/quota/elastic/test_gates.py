@@ -75,6 +75,13 @@ def test_a_namespace_whose_pods_no_scheduler_takes_up_delays_others_only_once():
     assert pod.uid in world.released
 
 
+def test_a_pod_is_told_that_it_is_too_large_for_the_nodes_before_that_it_is_past_its_max():
+    world = GateWorld(group("a", max_=16), nodes=nodes(2))
+    world.add("a", gpu=8, on="n0")
+    [pod] = world.add("a", gpu=9)
+    assert why(world, pod).startswith("no node accepts this pod")
+
+
 def test_a_release_that_is_refused_lets_the_next_pod_go():
     world = GateWorld(group("a", max_=1), nodes=nodes(1))
     first, second = world.add("a", 2, gpu=1)

@@ -212,6 +212,21 @@ def test_anti_affinity_is_told_from_the_side_that_has_it(repels, has):
     ]
 
 
+def test_a_pod_that_its_affinity_keeps_off_every_node_is_not_said_to_lack_quota():
+    engine = cluster(group("a"), nodes=[node("n", Labels(os="linux"), gpu=4)])
+    wanted = PodSelector(namespaces=None, labels=LabelSelector(match_labels=Labels(app="absent")))
+    add(engine, "unrelated", "a", 1, "n")
+    pod = add(
+        engine,
+        "waits",
+        "a",
+        1,
+        placement=Placement(affinity=(PodTerm(topology_key="os", selectors=(wanted,)),)),
+    )
+    [room] = said(engine, pod, "Room", "Stays")
+    assert ("affinity" in room, "gpu" in room) == (True, False)
+
+
 def test_a_resource_that_no_min_covers_is_named_as_the_cause_and_the_remedy_works():
     engine = cluster(group("a", 1), group("b", 3), nodes=[node("n", gpu=4, memory="128Gi")])
     engine.apply_pod(QuotaPod("hog", quota="a", requests=ResourceList(gpu=1, memory="127Gi"), node_name="n"))

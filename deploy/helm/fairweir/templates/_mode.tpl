@@ -1,6 +1,6 @@
 {{/*
 What the mode decides. A question's answer is "true" or empty.
-`helm upgrade --reuse-values` from an older chart leaves mode, gates, reviewQuotas and ports.webhook unset.
+`helm upgrade --reuse-values` from an older chart leaves mode, gates, reviewQuotas, selfService and two ports unset.
 */}}
 
 {{- define "fairweir.gates" -}}
@@ -46,6 +46,14 @@ Takes the chart's `root` too. `helm template` cannot tell.
 
 {{- define "fairweir.servesWebhooks" -}}
 {{ if or .Values.reviewQuotas (include "fairweir.gates" .) }}true{{ end }}
+{{- end }}
+
+{{- define "fairweir.keepsCertificate" -}}
+{{ if or .Values.selfService (include "fairweir.servesWebhooks" .) }}true{{ end }}
+{{- end }}
+
+{{- define "fairweir.apiPort" -}}
+{{ default 9444 .Values.ports.api }}
 {{- end }}
 
 {{- define "fairweir.webhookPort" -}}

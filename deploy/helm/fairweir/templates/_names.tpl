@@ -32,6 +32,11 @@ labels:
 {{ include "fairweir.name" . | trunc 55 | trimSuffix "-" }}-webhook
 {{- end }}
 
+{{/* Of the aggregated API's Service. */}}
+{{- define "fairweir.apiName" -}}
+{{ include "fairweir.name" . | trunc 59 | trimSuffix "-" }}-api
+{{- end }}
+
 {{- define "fairweir.leaseNamespace" -}}
 {{ include "fairweir.onControlPlane" . | empty | ternary .Release.Namespace "kube-system" }}
 {{- end }}

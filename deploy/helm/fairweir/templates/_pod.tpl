@@ -111,9 +111,16 @@ args:
   - --metrics-listen=[$(POD_IP)]:{{ .Values.ports.metrics }}
   {{- if include "fairweir.servesWebhooks" . }}
   - --webhook-listen=[$(POD_IP)]:{{ include "fairweir.webhookPort" . }}
-  - --webhook-secret={{ .Release.Namespace }}/{{ include "fairweir.webhookName" . }}
   - --webhook-host={{ include "fairweir.webhookName" . }}.{{ .Release.Namespace }}.svc
   - --webhook-config={{ include "fairweir.clusterName" . }}
+  {{- end }}
+  {{- if include "fairweir.keepsCertificate" . }}
+  - --webhook-secret={{ .Release.Namespace }}/{{ include "fairweir.webhookName" . }}
+  {{- end }}
+  {{- if .Values.selfService }}
+  - --api-listen=[$(POD_IP)]:{{ include "fairweir.apiPort" . }}
+  - --api-service={{ .Release.Namespace }}/{{ include "fairweir.apiName" . }}
+  - --api-owner={{ include "fairweir.clusterName" . }}.api
   {{- end }}
   {{- with include "fairweir.usageName" . }}
   - --usage-store={{ $.Release.Namespace }}/{{ . }}
@@ -121,7 +128,11 @@ args:
   {{- if .Values.shadow }}
   - --shadow
   {{- end }}
-  {{- range $name, $value := merge (dict "reclaim" (include "fairweir.reclaim" .)) (deepCopy .Values.serve) }}
+  {{- $implied := dict "reclaim" (include "fairweir.reclaim" .) }}
+  {{- if and (include "fairweir.gates" .) (not .Values.shadow) (ne (toString (.Values.gates).requireGroup) "false") }}
+  {{- $implied = set $implied "requireGroup" true }}
+  {{- end }}
+  {{- range $name, $value := merge $implied (deepCopy .Values.serve) }}
   {{- with include "fairweir.flag" (dict "name" (kebabcase $name) "value" $value) }}
   - {{ quote . }}
   {{- end }}
@@ -140,7 +151,10 @@ ports:
 {{- if include "fairweir.servesWebhooks" . }}
   - {name: webhook, containerPort: {{ include "fairweir.webhookPort" . }}}
 {{- end }}
-{{- if eq (include "fairweir.addsGateWith" .) "webhook" }}
+{{- if .Values.selfService }}
+  - {name: api, containerPort: {{ include "fairweir.apiPort" . }}}
+{{- end }}
+{{- if or .Values.selfService (eq (include "fairweir.addsGateWith" .) "webhook") }}
 # The API server goes on calling a replica for a moment after it has left the Service.
 lifecycle:
   preStop: {sleep: {seconds: 3}}

@@ -19,19 +19,4 @@ rules:
     verbs: {{ eq (include "fairweir.addsGateWith" .) "webhook" | ternary "[get, patch]" "[get]" }}
 ---
 {{ include "fairweir.binding" (dict "root" . "name" $name) }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: {{ $name }}
-  namespace: {{ quote .Release.Namespace }}
-  labels:
-    {{- include "fairweir.labels" . | nindent 4 }}
-rules:
-  - apiGroups: [""]
-    resources: [secrets]
-    resourceNames: [{{ include "fairweir.webhookName" . | quote }}]
-    verbs: [get, update]
----
-{{ include "fairweir.binding" (dict "root" . "name" $name "namespace" .Release.Namespace) }}
 {{- end }}

@@ -13,13 +13,6 @@ spec:
     # By name, so that during an upgrade no call goes to a replica that serves no webhook.
     - {name: webhook, port: {{ $service.port }}, targetPort: webhook}
 ---
-# fairweir fills it, renews it, and keeps each caBundle below in step with it.
-apiVersion: v1
-kind: Secret
-metadata:
-  {{- toYaml $metadata | nindent 2 }}
-type: Opaque
----
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:

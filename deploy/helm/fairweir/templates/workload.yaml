@@ -1,10 +1,13 @@
 {{- $replicated := include "fairweir.onControlPlane" . | empty }}
-{{- $ports := omit .Values.ports "webhook" | values | toStrings }}
+{{- $ports := omit .Values.ports "webhook" "api" | values | toStrings }}
 {{- if ne (uniq $ports | len) (len $ports) }}
 {{- fail "two of ports.grpc, ports.extender, ports.page and ports.metrics are the same" }}
 {{- end }}
 {{- if and (include "fairweir.servesWebhooks" .) (has (include "fairweir.webhookPort" .) $ports) }}
 {{- fail "ports.webhook and another of ports are the same" }}
+{{- end }}
+{{- if and .Values.selfService (has (include "fairweir.apiPort" .) (append $ports (include "fairweir.webhookPort" .))) }}
+{{- fail "ports.api and another of ports are the same" }}
 {{- end }}
 apiVersion: apps/v1
 kind: {{ ternary "Deployment" "DaemonSet" $replicated }}

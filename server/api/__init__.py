@@ -1,0 +1,1 @@
+"""The aggregated API, through which users ask with their own Kubernetes credentials."""

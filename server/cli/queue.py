@@ -1,0 +1,75 @@
+"""`fairweir queue`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from server.cli import flags
+from server.cli.connection import TIMEOUT, Context, Kubeconfig, Server, TlsDir, connect, current_namespace
+from server.cli.output import as_data, console, print_json
+from server.cli.tree_table import share_table
+from server.files.errors import one_line
+from server.rpc.queue_cells import WORKLOAD_COLUMNS, workload_cells, workload_name
+
+if TYPE_CHECKING:
+    from server.rpc.generated.quota_pb2 import ListQueuesResponse
+
+
+def queue(
+    namespace: Annotated[
+        str,
+        flags.flag("--namespace -n", "The default is the current one, or all with --server.", metavar="NAME"),
+    ] = "",
+    all_namespaces: Annotated[
+        bool, flags.flag("--all-namespaces -A", "Every group that has waiting pods.")
+    ] = False,
+    limit: Annotated[int, flags.flag("--limit", "The most workloads to list.", min=1, max=1000)] = 100,
+    server: Server = None,
+    tls_dir: TlsDir = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = "",
+    output: flags.Output = flags.Format.TABLE,
+) -> None:
+    """Show a group's share, and each waiting workload: its place, its needs, its expected start, and why it waits."""
+    from server.rpc.generated.quota_pb2 import ListQueuesRequest
+    from server.rpc.generated.quota_pb2_grpc import QuotaServiceStub
+
+    with connect(server, tls_dir, kubeconfig, context) as channel:
+        namespace = "" if all_namespaces else one_line(namespace) or current_namespace(channel)
+        request = ListQueuesRequest(namespace=namespace, limit=limit)
+        reply = QuotaServiceStub(channel).ListQueues(request, timeout=TIMEOUT)
+    if output is flags.Format.JSON:
+        print_json(as_data(reply))
+    else:
+        parts = [part for each in reply.queues for part in ("", *_queue(each, namespace))]
+        console().print(Group(*parts[1:]) if parts else "Nothing waits.")
+
+
+def _queue(queue: ListQueuesResponse.Queue, namespace: str) -> Iterator[RenderableType]:
+    yield share_table(queue.quota)
+    yield ""
+    if queue.workloads:
+        yield _workloads(queue, with_namespaces=not namespace)
+    if more := queue.workloads_total - len(queue.workloads):
+        yield f"Not listed: {more:,} more. Raise --limit to see them."
+    elif not queue.workloads:
+        yield Text(f"Nothing of namespace {namespace} waits." if namespace else "Nothing waits.")
+    if queue.length:
+        yield f"The group's queue is {queue.length:,} long, counting each lone pod and each gang."
+
+
+def _workloads(queue: ListQueuesResponse.Queue, with_namespaces: bool) -> Table:
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for heading in (*["Namespace"] * with_namespaces, "Workload", *WORKLOAD_COLUMNS):
+        table.add_column(
+            heading.upper(), justify="right" if heading in ("Place", "Pods") else "left", overflow="fold"
+        )
+    for each in queue.workloads:
+        cells = *workload_name(each, "/")[not with_namespaces :], *workload_cells(each)
+        table.add_row(*(Text(one_line(cell)) for cell in cells))
+    return table

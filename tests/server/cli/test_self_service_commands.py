@@ -1,0 +1,134 @@
+"""`queue` and `explain KIND/NAME` against a standalone server, and which way a command takes."""
+
+import json
+import socket
+from functools import partial
+
+import pytest
+import yaml
+
+from server.app.address import Address
+from server.cli import flags
+from tests.support.commands import run_main
+from tests.support.kubeconfig import write_kubeconfig
+from tests.support.sandbox_objects import SandboxObjects
+from tests.support.sidecar import Sidecar
+
+
+def pod(namespace, name, cpu, owner=None, **spec):
+    owners = (
+        [{"apiVersion": "apps/v1", "kind": owner[0], "name": owner[1], "controller": True}] if owner else []
+    )
+    containers = [{"name": "main", "resources": {"requests": {"cpu": cpu}}}]
+    metadata = {"namespace": namespace, "name": name, "ownerReferences": owners}
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": metadata,
+        "spec": {"containers": containers, **spec},
+    }
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    folder, make = tmp_path_factory.mktemp("queue"), SandboxObjects("t")
+    replica_set = pod("vision", "web-1", 1, ("Deployment", "web")) | {
+        "apiVersion": "apps/v1",
+        "kind": "ReplicaSet",
+    }
+    objects = [
+        make.group("vision", namespaces=["vision", "job"], min={"cpu": "2"}, max={"cpu": "4"}),
+        {**replica_set, "spec": {}},
+        pod("vision", "web-1-a", 4, ("ReplicaSet", "web-1"), nodeName="n"),
+        pod("job", "first", 1, priority=5),
+        *(pod("vision", f"train-{number}", 2, ("Job", "train")) for number in range(2)),
+        pod("vision", "tune-0", 1, ("HyperJob", "tune"), priority=-1),
+    ]
+    (folder / "objects.yaml").write_text(yaml.safe_dump_all(objects))
+    started = Sidecar(folder, "--queue", "--capacity=cpu=8", "-f", folder / "objects.yaml")
+    yield started.wait_ready()
+    started.close()
+
+
+@pytest.fixture
+def closed_port():
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
+
+
+@pytest.fixture
+def run(monkeypatch, capsys, tmp_path, closed_port):
+    """The default address and the kubeconfig's cluster are a port of the test's own, at which nothing listens."""
+    config = write_kubeconfig(tmp_path / "config", {"server": f"https://127.0.0.1:{closed_port}"}, {})
+    monkeypatch.setenv("KUBECONFIG", str(config))
+    monkeypatch.delenv("FAIRWEIR_SERVER", raising=False)
+    monkeypatch.setattr(flags, "DEFAULT_ADDRESS", Address("127.0.0.1", closed_port))
+    return partial(run_main, monkeypatch, capsys)
+
+
+def test_the_queue_has_the_share_and_each_of_the_namespaces_workloads(server):
+    rows = [" ".join(line.split()) for line in server.invoke("queue", "-n", "vision").stdout.splitlines()]
+    why = "refused: quota group vision would exceed its max for cpu (4)."
+    assert rows == [
+        "GROUP RESOURCE MIN MAX REQUEST RUNTIME USED NOTE",
+        "vision cpu 2 4 10 4 4 borrows 2",
+        "",
+        "WORKLOAD PLACE PODS NEEDS EXPECTED START WHY IT WAITS",
+        f"job/train 2 2 cpu=4 unknown {why}",
+        f"hyperjob/tune 4 1 cpu=1 unknown {why}",
+        "The group's queue is 4 long, counting each lone pod and each gang.",
+    ]
+
+
+def test_with_no_namespace_it_lists_all_up_to_the_limit(server):
+    (queue,) = json.loads(server.invoke("queue", "--limit=2", "-o", "json").stdout)["queues"]
+    assert [each["name"] for each in queue["workloads"]] == ["job/first", "vision/train"]
+    assert "Not listed: 1 more." in server.invoke("queue", "--limit=2").stdout
+    assert "Nothing of namespace idle waits." in server.invoke("queue", "-n", "idle").stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "explained"),
+    [
+        ("job/train -n vision", "vision/train-0"),
+        ("Jobs.batch/train -n vision", "vision/train-0"),
+        ("deploy/web -n vision", "vision/web-1-a"),
+        ("rs/web-1 -n vision", "vision/web-1-a"),
+        ("hyperjob/tune -n vision", "vision/tune-0"),
+        ("pod/train-1 -n vision", "vision/train-1"),
+        ("vision/train-1", "vision/train-1"),
+        ("vision/train-1 -n other", "vision/train-1"),
+        ("job/first", "job/first"),
+    ],
+)
+def test_explain_takes_a_workload_or_a_pod(server, arguments, explained):
+    assert json.loads(server.invoke("explain", *arguments.split(), "-o", "json").stdout)["pod"] == explained
+
+
+def test_a_workloads_explanation_says_which_pod_it_is_of_or_that_there_is_none(server, run):
+    found = run("fairweir", "explain", "job/train", "-n", "vision", "--server", server.address)
+    assert found.status == 1
+    assert "Job vision/train has 2 pods, of which 2 wait. This one is the first in line." in found.out
+    missing = run("fairweir", "explain", "job/nothing", "-n", "vision", "--server", server.address)
+    assert missing.status == 2
+    assert "no pod of job/nothing waits or runs in namespace vision" in missing.err
+
+
+def test_a_server_at_the_default_address_goes_before_the_kubeconfig(server, run, monkeypatch):
+    assert "cannot reach the cluster" in run("fairweir", "status").err
+    monkeypatch.setattr(flags, "DEFAULT_ADDRESS", Address.parse(server.address))
+    assert "vision" in run("fairweir", "status").out
+    assert "cannot reach the cluster" in run("kubectl-fairweir", "status").err
+    assert "cannot reach the cluster" in run("fairweir", "status", "--context=test").err
+    assert "vision" in run("kubectl-fairweir", "status", "--server", server.address).out
+
+
+def test_a_wrong_way_to_ask_is_named(run, monkeypatch, tmp_path, closed_port):
+    assert "it has no context 'other'" in run("fairweir", "queue", "--context=other").err
+    assert (
+        "give either --server, or" in run("fairweir", "queue", "--context=a", f"--server={closed_port}").err
+    )
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "absent"))
+    assert "no fairweir answers at" in run("fairweir", "queue").err
+    assert "cannot use the kubeconfig" in run("kubectl-fairweir", "queue").err
