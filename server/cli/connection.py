@@ -11,8 +11,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from server.app.address import Address
 from server.cli import flags
 from server.cli.flags import address_flag, flag
@@ -37,14 +35,11 @@ Server = Annotated[
         "and otherwise the cluster of your kubeconfig.",
     ),
 ]
-# With no variables: FAIRWEIR_KUBECONFIG is for `serve`, and must not turn these commands away from it.
 Kubeconfig = Annotated[
     Path | None,
-    typer.Option("--kubeconfig", help="Ask through this file's cluster, as kubectl would.", metavar="FILE"),
+    flag("--kubeconfig", "Ask through this file's cluster, as kubectl would.", metavar="FILE"),
 ]
-Context = Annotated[
-    str, typer.Option("--context", help="Ask through this context of the kubeconfig.", metavar="NAME")
-]
+Context = Annotated[str, flag("--context", "Ask through this context of the kubeconfig.", metavar="NAME")]
 
 
 def is_kubectl_plugin() -> bool:
@@ -57,6 +52,9 @@ def connect(
 ) -> Iterator[grpc.Channel]:
     """A channel. A call on it that fails, and is not caught, becomes a `CommandError`."""
     listed = os.environ.get("KUBECONFIG") or "~/.kube/config"
+    if kubeconfig and kubeconfig == Path(os.environ.get("FAIRWEIR_KUBECONFIG", "")):
+        # It may be set for a `serve` on this machine, and must not turn commands away from that.
+        listed, kubeconfig = str(kubeconfig), None
     if kubeconfig or context:
         if server and not os.environ.get("FAIRWEIR_SERVER"):
             raise CommandError("give either --server, or --kubeconfig and --context")

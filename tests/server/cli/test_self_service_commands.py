@@ -1,6 +1,7 @@
 """`queue` and `explain KIND/NAME` against a standalone server, and which way a command takes."""
 
 import json
+import os
 import socket
 from functools import partial
 
@@ -118,6 +119,7 @@ def test_a_workloads_explanation_says_which_pod_it_is_of_or_that_there_is_none(s
 def test_a_server_at_the_default_address_goes_before_the_kubeconfig(server, run, monkeypatch):
     assert "cannot reach the cluster" in run("fairweir", "status").err
     monkeypatch.setattr(flags, "DEFAULT_ADDRESS", Address.parse(server.address))
+    monkeypatch.setenv("FAIRWEIR_KUBECONFIG", os.environ["KUBECONFIG"])
     assert "vision" in run("fairweir", "status").out
     assert "cannot reach the cluster" in run("kubectl-fairweir", "status").err
     assert "cannot reach the cluster" in run("fairweir", "status", "--context=test").err
