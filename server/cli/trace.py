@@ -29,6 +29,9 @@ def trace(
         Path | None,
         typer.Option("--kubeconfig", help="The default is the one that kubectl uses.", metavar="FILE"),
     ] = None,
+    context: Annotated[
+        str, typer.Option("--context", help="A context of the kubeconfig.", metavar="NAME")
+    ] = "",
     in_cluster: Annotated[bool, flags.flag("--in-cluster", "The cluster that this pod is in.")] = False,
 ) -> None:
     """Record a cluster's jobs as a trace for `fairweir simulate`. It only reads, and needs no fairweir there."""
@@ -37,8 +40,8 @@ def trace(
     from server.service.state import UnavailableError
     from server.tracing.session import reading, record
 
-    if in_cluster and kubeconfig:
-        raise CommandError("give only one of --kubeconfig and --in-cluster")
+    if in_cluster and (kubeconfig or context):
+        raise CommandError("give either --in-cluster, or --kubeconfig and --context")
     if namespace is not None and not re.fullmatch("[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", namespace):
         raise CommandError(
             f"--namespace: {namespace!r} is no namespace's name; leave it out to record them all"
@@ -54,7 +57,7 @@ def trace(
         )
 
     async def run() -> None:
-        client = await ApiClient.connect(config)
+        client = await ApiClient.connect(config, context)
         try:
             async with reading(client, only, kinds) as state:
                 writer = TraceWriter(file)

@@ -9,6 +9,7 @@ from functools import partial
 
 from quota.durations import duration_text
 from quota.elastic.explain.findings import (
+    HIDDEN,
     Action,
     Findings,
     Holder,
@@ -217,8 +218,7 @@ def _holder(holder: Holder) -> str:
     text = partial(amount_text, holder.resource)
     over = f", {text(holder.over_runtime)} over its runtime" if holder.over_runtime else ""
     workloads = [
-        f"{each.owner.kind} {each.owner.key}: {text(each.used)}"
-        + (f" in {each.pods} pods" if each.pods > 1 else "")
+        f"{each.owner.name}: {text(each.used)}" + (f" in {each.pods} pods" if each.pods > 1 else "")
         for each in holder.workloads
     ]
     those = f" ({listed(workloads, holder.other_workloads)})" if workloads else ""
@@ -363,6 +363,8 @@ def _reclaim(reclaim: Prospect, mode: str, noun: str) -> str:
     gangs = Counter(reclaim.broken_gangs.values())
     names = [f"all of gang {key} ({counted(pods, 'pod')})" for key, pods in gangs.items()]
     names += [pod.key for pod in reclaim.victims if pod.uid not in reclaim.broken_gangs]
+    if hidden := names.count(HIDDEN):
+        names = [f"{counted(hidden, 'pod')} of other namespaces", *(each for each in names if each != HIDDEN)]
     where, victims = _on(reclaim.nodes), _first_few(names)
     if any(reclaim.flavors):
         where += f" ({flavor_names(reclaim.flavors)})" if where else f" on {flavor_names(reclaim.flavors)}"
