@@ -6,9 +6,13 @@ import subprocess
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
-from quota.objects.kinds import NODES, PODS
+from typer.testing import CliRunner
+
+from quota.objects.kinds import PODS
+from server.cli.main import app
 from server.files.trace import read_trace
 from server.rpc.generated.insight_pb2 import ExplainRequest
+from tests.support import simulated
 from tests.support.sidecar import FAIRWEIR, fairweir
 from tests.support.waiting import wait_until
 
@@ -98,6 +102,7 @@ def test_a_recorded_trace_replays_whether_the_recording_was_stopped_or_killed(cl
     assert rows(own) == {"train": (cluster.namespace, 4, None), "lone": (cluster.namespace, 0, 630_000)}
     for path in (whole, own):
         group["metadata"]["name"] = rows(path)["lone"][0]
-        files = json.dumps({"apiVersion": "v1", "kind": "List", "items": [group, *cluster.list(NODES)]})
-        replayed = fairweir("simulate", "-f", "-", "--trace", path, "--nodes", "-o", "json", input=files)
-        assert [each["finished"] for each in json.loads(replayed.stdout)["policies"]] == [len(rows(path))] * 3
+        files = simulated.manifest([group, simulated.node("node", {GPU: 8, "cpu": 100})])
+        arguments = ["simulate", "-f", "-", "--trace", str(path), "--nodes", "-o", "json"]
+        replayed = json.loads(CliRunner().invoke(app, arguments, files, catch_exceptions=False).stdout)
+        assert [each["finished"] for each in replayed["policies"]] == [len(rows(path))] * 3
