@@ -24,6 +24,7 @@ class QuotaGroupSpec(Record):
     weight: ResourceList = NO_RESOURCES
     lending_limit: ResourceList = NO_RESOURCES
     reserve_after: str | None = None
+    min_runtime: str | None = None
     budget: QuotaGroupBudget | None = None
 
 

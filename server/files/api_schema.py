@@ -168,6 +168,7 @@ QUOTA_GROUP = _map(
         ),
         budget=_map(period=_text, hours=_LIMITS),
         reserveAfter=_text_like(".*", 64, "a duration such as 10m, or never"),
+        minRuntime=_text_like(".*", 64, "a duration such as 15m"),
     ),
     status=_map(
         **dict.fromkeys(("used", "request", "runtime", "effectiveMin", "columns"), _anything),

@@ -41,6 +41,7 @@ def engine_for(
     engine = Engine(
         Options(backfill=policy.backfills, queue=True, reserve_after=reserve_after, half_life=half_life),
         reclaim_after,
+        evicts=policy is Policy.RECLAIM,
     )
     engine.set_flavors(flavors.by_name.values())
     engine.apply_quotas(specs)

@@ -16,6 +16,10 @@ from quota.elastic.reclaim.plan import Protection
 from quota.elastic.state.reservation import Kind
 from quota.resources import ResourceList
 
+HIDDEN = "(hidden)"
+"""In place of a `namespace/name` that the reader may not see."""
+_ELSEWHERE = "another namespace's workload"
+
 
 class PodStatus(enum.Enum):
     """Where a pod is, or the first thing in its way."""
@@ -85,6 +89,10 @@ class Owner:
 
     kind: str
     key: str
+
+    @property
+    def name(self) -> str:
+        return _ELSEWHERE if self.key == HIDDEN else f"{self.kind} {self.key}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -193,9 +201,13 @@ class Reserved:
     awaits_victims: bool
     vacant_for: float | None = None
     """Of the place of a gang's member that has gone: the most seconds that it is still kept. It shows as a turn."""
+    idle_for: float | None = None
+    """Of a head: seconds for which pods that have a deadline may use what is kept for it."""
 
     @property
     def name(self) -> str:
+        if (self.gang or self.pod.key) == HIDDEN:
+            return _ELSEWHERE
         if self.vacant_for is not None:
             return f"a replacement in gang {self.gang}"
         return f"gang {self.gang}" if self.gang else self.pod.key
@@ -249,6 +261,8 @@ class Blocker:
     holds: Amounts
     protection: Protection
     budgets: tuple[str, ...]
+    safe_for: float = 0.0
+    """With `MIN_RUNTIME`: seconds until all of them have had that."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

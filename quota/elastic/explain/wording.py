@@ -7,7 +7,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
+from quota.durations import duration_text
 from quota.elastic.explain.findings import (
+    HIDDEN,
     Action,
     Findings,
     Holder,
@@ -226,8 +228,7 @@ def _holder(holder: Holder) -> str:
     text = partial(amount_text, holder.resource)
     over = f", {text(holder.over_runtime)} over its runtime" if holder.over_runtime else ""
     workloads = [
-        f"{each.owner.kind} {each.owner.key}: {text(each.used)}"
-        + (f" in {each.pods} pods" if each.pods > 1 else "")
+        f"{each.owner.name}: {text(each.used)}" + (f" in {each.pods} pods" if each.pods > 1 else "")
         for each in holder.workloads
     ]
     those = f" ({listed(workloads, holder.other_workloads)})" if workloads else ""
@@ -331,7 +332,16 @@ def _queue(place: QueuePlace, group: str, noun: str) -> Iterator[str]:
         yield "Kept: nothing, as pods with restartPolicy Always leave too little for this one, and did not end."
     if place.own:
         yield f"Kept: {_reserved(place.own, f'this {noun}')}{_reach(place.own, place.overdue_in)}."
-    yield from (f"Kept: {_reserved(each, each.name)}." for each in place.against)
+    yield from (f"Kept: {_reserved(each, each.name)}{_idle_for(each)}." for each in place.against)
+
+
+def _idle_for(reserved: Reserved) -> str:
+    if reserved.idle_for is None:
+        return ""
+    most = duration_text(math.floor(reserved.idle_for))
+    return (
+        f". A pod may use it meanwhile if its activeDeadlineSeconds and grace period come to at most {most}"
+    )
 
 
 def _reserved(reserved: Reserved, name: str) -> str:
@@ -363,6 +373,8 @@ def _reclaim(reclaim: Prospect, mode: str, noun: str) -> str:
     gangs = Counter(reclaim.broken_gangs.values())
     names = [f"all of gang {key} ({counted(pods, 'pod')})" for key, pods in gangs.items()]
     names += [pod.key for pod in reclaim.victims if pod.uid not in reclaim.broken_gangs]
+    if hidden := names.count(HIDDEN):
+        names = [f"{counted(hidden, 'pod')} of other namespaces", *(each for each in names if each != HIDDEN)]
     where, victims = _on(reclaim.nodes), _first_few(names)
     if any(reclaim.flavors):
         where += f" ({flavor_names(reclaim.flavors)})" if where else f" on {flavor_names(reclaim.flavors)}"

@@ -55,7 +55,10 @@ def untidy(seed, on_nodes):
         each._replace(submit=each.submit // 3 // step * step, duration=rng.randrange(200_000) // step * step)
         for each in case.jobs
     ]
-    return replace(case, jobs=sorted(jobs, key=lambda each: (each.submit, each.line)))
+    for at, each in enumerate(jobs) if seed % 3 else ():
+        jobs[at] = each._replace(time_limit=rng.choice([None, *[each.duration] * 6, 2 * each.duration]))
+    specs = [replace(each, min_runtime=rng.choice([None, None, 45, 120])) for each in case.specs]
+    return replace(case, specs=specs, jobs=sorted(jobs, key=lambda each: (each.submit, each.line)))
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -73,6 +76,20 @@ def test_a_start_that_reclaim_brings_forward_is_expected(compare):
     case = scenario([group("a", 0, 4), group("b", 4, 4)], 4, jobs)
     assert compare(case, Policy.ELASTIC) == [(1_000_000, 1_000_000)]
     assert compare(case, Policy.RECLAIM) == [(40_000, 40_000)]
+
+
+def test_a_share_claim_waits_for_the_borrowers_min_runtime_and_is_expected_to(compare):
+    def quota_group(name, **spec):
+        return {
+            "apiVersion": "fairweir.io/v1alpha1",
+            "kind": "QuotaGroup",
+            "metadata": {"name": name},
+            "spec": {"max": {GPU: 4}, **spec},
+        }
+
+    jobs = [*[job("borrows", "a", 0, 5000, 2)] * 2, job("claims", "b", 10, 100, 2)]
+    case = scenario([quota_group("a", minRuntime="15m"), quota_group("b")], 4, jobs)
+    assert compare(case, Policy.RECLAIM) == [(900_000, 900_000)]
 
 
 def test_turns_under_a_half_life_and_a_budget_that_runs_out_are_expected(compare):
