@@ -7,7 +7,7 @@ import hashlib
 from importlib.resources import files
 from typing import NamedTuple
 
-_SCRIPTS = ("dom.js", "tree.js", "group.js", "activity.js", "address.js", "focus.js", "main.js")
+_SCRIPTS = ("dom.js", "tree.js", "group.js", "usage.js", "activity.js", "address.js", "focus.js", "main.js")
 """Joined into one module, in this order."""
 
 

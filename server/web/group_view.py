@@ -1,19 +1,70 @@
-"""The group that is open, as the data that the page draws."""
+"""The group that is open, with its queue and its usage, as the data that the page draws."""
 
 from __future__ import annotations
 
+import asyncio
+from contextlib import suppress
 from typing import Any
 
+from quota.elastic.engine import ExpectedStart, GroupView
+from server.files.errors import one_line
+from server.service import clock
+from server.service.balance import readable
+from server.service.queues import WaitingRow, waiting_in
+from server.service.state import State
 from server.web.outline import Outline
 from server.web.tree_view import group_row, shown_as
+from server.web.usage_view import usage_view
+
+_MOST_JOBS = 50
+_MOST_CHILDREN = 20
+_WAIT_FOR_STARTS = 0.2
+"""Seconds. Those that take longer to work out come with a later view."""
 
 
-async def group_view(outline: Outline, name: str) -> dict[str, Any]:
-    group = outline.view.groups.get(name)
+async def group_view(state: State, outline: Outline, name: str) -> dict[str, Any]:
+    """A deleted group has only its usage."""
+    group, shown = outline.view.groups.get(name), {"label": shown_as(name), "usage": usage_view(state, name)}
     if group is None:
-        return {"label": shown_as(name), "above": [], "row": None}
-    return {
-        "label": shown_as(name),
+        return shown | {"above": [], "row": None}
+    return shown | {
         "above": [[each.name, shown_as(each.name)] for each in group.lineage()][:0:-1],
         "row": group_row(outline, group),
+        "below": _waiting_below(outline, group),
+        "queue": await _queue(state, name),
+    }
+
+
+def _waiting_below(outline: Outline, group: GroupView) -> dict[str, Any]:
+    children = [each for each in outline.children.get(group, ()) if outline.waiting.get(each)]
+    first = [[each.name, outline.waiting[each]] for each in children[:_MOST_CHILDREN]]
+    return {"first": first, "more": len(children) - len(first)}
+
+
+async def _queue(state: State, name: str) -> dict[str, Any]:
+    queue = await waiting_in(state, name, _MOST_JOBS)
+    if not queue.rows:
+        return {"jobs": [], "more": 0, "notes": []}
+    with suppress(TimeoutError):
+        await asyncio.wait_for(state.starts.current(), _WAIT_FOR_STARTS)
+    starts, now = state.starts.latest(), clock.now()
+    expected = [starts.of(row.pod.uid) for row in queue.rows]
+    return {
+        "jobs": [_job(row, start, now) for row, start in zip(queue.rows, expected, strict=True)],
+        "more": queue.total - len(queue.rows),
+        "notes": list(dict.fromkeys(start.sentence(now) for start in expected if start.at is None)),
+    }
+
+
+def _job(row: WaitingRow, start: ExpectedStart, now: float) -> dict[str, Any]:
+    return {
+        "key": f"{row.owner.kind} {row.owner.key}",
+        "kind": one_line(row.owner.kind),
+        "name": one_line(row.owner.key),
+        "link": row.pod.key,
+        "place": row.position,
+        "pods": row.pods,
+        "needs": [[readable(name, amount), one_line(name)] for name, amount in sorted(row.requests.items())],
+        "blocker": row.blocker,
+        "start": start.brief(now),
     }

@@ -13,7 +13,7 @@ from server.service.balance import NO_LIMIT, SHOWN_AS, group_settings, readable,
 from server.service.uncounted import uncounted_words
 from server.web.outline import PAGE, Outline
 
-_MOST_RESOURCES = 12
+MOST_RESOURCES = 12
 """For a row. The default group counts whatever a pod names."""
 _OF_EVERY_NODE = ("cpu", "memory", "pods", "ephemeral-storage", "hugepages-")
 
@@ -39,7 +39,7 @@ def tree_view(outline: Outline, offset: int) -> Steps[dict[str, Any]]:
     return {
         "rows": rows,
         "resources": sorted(resources or {name for row in rows for name in row["bars"]}),
-        "choices": sorted(outline.uncounted.counted, key=_devices_first),
+        "choices": sorted(outline.uncounted.counted, key=devices_first),
         "offset": offset,
         "page": PAGE,
         "total": len(outline.rows),
@@ -48,7 +48,7 @@ def tree_view(outline: Outline, offset: int) -> Steps[dict[str, Any]]:
     }
 
 
-def _devices_first(resource: str) -> tuple[bool, str]:
+def devices_first(resource: str) -> tuple[bool, str]:
     return resource.startswith(_OF_EVERY_NODE), resource
 
 
@@ -62,7 +62,7 @@ def group_row(outline: Outline, group: GroupView) -> dict[str, Any]:
     bars: dict[str, dict[str, Any]] = {}
     flavors = sorted(name for name in names if outline.plain_of(name, figures))
     names = [name for name in names if not outline.plain_of(name, figures)]
-    for name in (*names[:_MOST_RESOURCES], *flavors):
+    for name in (*names[:MOST_RESOURCES], *flavors):
         plain = outline.plain_of(name, figures)
         bar = _bar(outline, group, figures[name], plain, uncounted.get(name, 0))
         if plain is None:
@@ -82,7 +82,7 @@ def group_row(outline: Outline, group: GroupView) -> dict[str, Any]:
         "problem": one_line(_problem(outline, group)),
         "settings": _settings(group),
         "bars": bars,
-        "omitted": len(names[_MOST_RESOURCES:]),
+        "omitted": len(names[MOST_RESOURCES:]),
     }
 
 

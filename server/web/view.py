@@ -62,7 +62,7 @@ async def view(state: State, query: Query) -> dict[str, Any]:
         "waiting": pods,
         "refusals": [_refusal(each, state.settings.shadow) for each in _latest(refusals, _refused_gang)],
         "evictions": [_eviction(each) for each in _latest(evictions, _evicted_gang)],
-        "group": await group_view(outline, query.group) if query.group else None,
+        "group": await group_view(state, outline, query.group) if query.group else None,
         "tree": await run_sliced(tree_view(outline, query.offset)),
     }
 

@@ -12,6 +12,7 @@ from quota.steps import Steps, in_slices
 from server.files.errors import one_line
 from server.service.balance import readable
 from server.service.explain import Explanation, explain
+from server.service.queues import blocker, standing
 from server.service.slices import run_sliced, sliced
 from server.service.state import State
 from server.web.query import MOST_PODS, Query
@@ -90,7 +91,9 @@ def _key(view: StateView, info: PodView) -> str:
 
 
 async def _row(state: State, info: PodView, is_open: bool) -> dict[str, Any]:
-    view, pod, explanation = state.engine.view, info.pod, await explain(state, info.pod)
+    view, pod = state.engine.view, info.pod
+    explanation = await explain(state, pod) if is_open else None
+    found = explanation.found if explanation else await run_sliced(standing(state, pod))
     gang = _gang(view, info)
     return {
         "key": _key(view, info),
@@ -98,16 +101,15 @@ async def _row(state: State, info: PodView, is_open: bool) -> dict[str, Any]:
         "link": pod.key,
         "members": len(gang.waiting) if gang else 0,
         "group": shown_as(info.group),
-        "headline": _headline(explanation),
-        "lines": _lines(explanation) if is_open else [],
+        "headline": _headline(found),
+        "lines": _lines(explanation) if explanation else [],
     }
 
 
-def _headline(explanation: Explanation) -> str:
-    found = explanation.found
+def _headline(found: findings.Findings) -> str:
     if found.gang and found.gang.needs and found.status is findings.PodStatus.NO_ROOM:
         return one_line(f"{found.gang.needs.sentence}.")
-    return explanation.headline.removeprefix(f"{one_line(found.pod.key)} ").removeprefix("is ")
+    return blocker(found)
 
 
 def _lines(explanation: Explanation) -> list[list[str]]:

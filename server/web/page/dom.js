@@ -16,6 +16,11 @@ function el(tag, attributes, ...children) {
   return element;
 }
 
+function table(kind, headings, rows) {
+  const head = el("tr", {}, headings.map((text) => el("th", { scope: "col" }, text)));
+  return el(`table.${kind}`, { "data-key": kind }, el("thead", {}, head), el("tbody", {}, rows));
+}
+
 function setAttribute(element, name, value) {
   // The Content-Security-Policy forbids the attribute, but not the object model.
   if (name === "style") element.style.cssText = value;
