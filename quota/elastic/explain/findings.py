@@ -9,11 +9,16 @@ from dataclasses import dataclass, field
 from quota.elastic.admission.gang_needs import GangNeeds
 from quota.elastic.model.charge import Amounts
 from quota.elastic.model.decision import Decision
+from quota.elastic.model.expected_start import ExpectedStart
 from quota.elastic.model.pod import Domain, QuotaPod
 from quota.elastic.model.views import GangPhase
 from quota.elastic.reclaim.plan import Protection
 from quota.elastic.state.reservation import Kind
 from quota.resources import ResourceList
+
+HIDDEN = "(hidden)"
+"""In place of a `namespace/name` that the reader may not see."""
+_ELSEWHERE = "another namespace's workload"
 
 
 class PodStatus(enum.Enum):
@@ -70,6 +75,10 @@ class Owner:
 
     kind: str
     key: str
+
+    @property
+    def name(self) -> str:
+        return _ELSEWHERE if self.key == HIDDEN else f"{self.kind} {self.key}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -181,6 +190,8 @@ class Reserved:
 
     @property
     def name(self) -> str:
+        if (self.gang or self.pod.key) == HIDDEN:
+            return _ELSEWHERE
         if self.vacant_for is not None:
             return f"a replacement in gang {self.gang}"
         return f"gang {self.gang}" if self.gang else self.pod.key
@@ -369,6 +380,9 @@ class Findings:
     """Alternatives."""
     reclaim: Prospect | None = None
     queue: QueuePlace | None = None
+    expected_start: ExpectedStart | None = None
+    """Of a pod in a queue that is enforced. It comes from a forecast of all pods, which the caller has to add."""
+    now: float = 0.0
     guaranteed_by: str = ""
     """Of a pod that cannot start: the nearest group on its path whose effective min covers it."""
     guaranteed_for: tuple[str, ...] = ()
