@@ -16,10 +16,9 @@ from server.service import clock
 from server.service.queues import groups_of
 from server.service.slices import run_sliced, sliced
 from server.service.state import State
+from server.service.usage_gaps import usage_gaps
 
 _DEFAULT_PAGE = 100
-_NO_STORE = "nothing is stored, as the server has no --usage-store: these totals are since it started"
-_SHADOW = "shadow mode stores nothing: what this server has counted ends with it"
 
 
 async def list_group_usage(state: State, request: pb.ListGroupUsageRequest) -> pb.ListGroupUsageResponse:
@@ -47,9 +46,7 @@ async def list_group_usage(state: State, request: pb.ListGroupUsageRequest) -> p
         response.rows.extend(_rows(engine, name, first, last, request.daily))
     if since and since < first:
         response.problems.append(f"the days before {first} are no longer kept")
-    if not state.settings.usage_store or state.settings.shadow:
-        response.problems.append(_SHADOW if state.settings.shadow else _NO_STORE)
-    response.problems.extend(state.usage_problems)
+    response.problems.extend(usage_gaps(state))
     return response
 
 

@@ -6,9 +6,8 @@ import asyncio
 from contextlib import suppress
 from typing import Any
 
-from quota.elastic.engine import ExpectedStart, GroupView
+from quota.elastic.engine import GroupView
 from server.files.errors import one_line
-from server.service import clock
 from server.service.balance import readable
 from server.service.queues import WaitingRow, waiting_in
 from server.service.state import State
@@ -42,21 +41,19 @@ def _waiting_below(outline: Outline, group: GroupView) -> dict[str, Any]:
 
 
 async def _queue(state: State, name: str) -> dict[str, Any]:
-    queue = await waiting_in(state, name, _MOST_JOBS)
-    if not queue.rows:
-        return {"jobs": [], "more": 0, "notes": []}
     with suppress(TimeoutError):
         await asyncio.wait_for(state.starts.current(), _WAIT_FOR_STARTS)
-    starts, now = state.starts.latest(), clock.now()
-    expected = [starts.of(row.pod.uid) for row in queue.rows]
+    queue = await waiting_in(state, name, _MOST_JOBS)
+    # Of one that is not in line, the blocker says why.
+    unknown = (it.start.sentence(it.found.now) for it in queue.rows if it.position and it.start.at is None)
     return {
-        "jobs": [_job(row, start, now) for row, start in zip(queue.rows, expected, strict=True)],
+        "jobs": [_job(row) for row in queue.rows],
         "more": queue.total - len(queue.rows),
-        "notes": list(dict.fromkeys(start.sentence(now) for start in expected if start.at is None)),
+        "notes": list(dict.fromkeys(unknown)),
     }
 
 
-def _job(row: WaitingRow, start: ExpectedStart, now: float) -> dict[str, Any]:
+def _job(row: WaitingRow) -> dict[str, Any]:
     return {
         "key": f"{row.owner.kind} {row.owner.key}",
         "kind": one_line(row.owner.kind),
@@ -66,5 +63,5 @@ def _job(row: WaitingRow, start: ExpectedStart, now: float) -> dict[str, Any]:
         "pods": row.pods,
         "needs": [[readable(name, amount), one_line(name)] for name, amount in sorted(row.requests.items())],
         "blocker": row.blocker,
-        "start": start.brief(now),
+        "start": row.start.brief(row.found.now),
     }

@@ -19,7 +19,7 @@ function sharePart(row) {
 }
 
 function queuePart({ jobs, more, notes }, below) {
-  const headings = ["Place", "Job", "Needs", "Why it waits", "Expected start"];
+  const headings = ["Place", "Workload", "Needs", "Why it waits", "Expected start"];
   const child = ([name, pods]) => [" ", linkTo("group", name, {}, name), ` (${counted(pods, "pod")})`];
   return el(
     "div.part",
@@ -27,7 +27,7 @@ function queuePart({ jobs, more, notes }, below) {
     el("h3", {}, "Queue"),
     jobs.length > 0 && table("queue", headings, jobs.map(jobRow)),
     jobs.length + below.first.length === 0 && el("p.remark", {}, "Nothing waits."),
-    more > 0 && el("p.remark", {}, `Not listed: ${counted(more, "more job")}.`),
+    more > 0 && el("p.remark", {}, `Not listed: ${counted(more, "more workload")}.`),
     notes.map((note) => el("p.remark", {}, `A start is ${note}.`)),
     below.first.length > 0 &&
       el(

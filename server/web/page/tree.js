@@ -54,16 +54,22 @@ function cell(resource, bar) {
     { "data-key": ` ${resource}` },
     el("div.figures", {}, amount(resource, bar), noteOn(bar)),
     track(bar),
-    el("div.limits", {}, limits(bar)),
-    bar.uncounted && el("div.note.uncounted", {}, bar.uncounted),
-    bar.flavors.map(([flavor, its]) =>
-      el(
-        "div.flavor",
-        { "data-key": ` ${flavor}` },
-        el("div.figures", {}, amount(flavor, its), " ", el("span.limits", {}, limits(its)), noteOn(its)),
-        track(its),
-      ),
+    el(
+      "div",
+      {},
+      el("div.limits", {}, limits(bar)),
+      bar.uncounted && el("div.note.uncounted", {}, bar.uncounted),
+      bar.flavors.map(([name, its]) => flavor(name, its)),
     ),
+  );
+}
+
+function flavor(name, bar) {
+  return el(
+    "div.flavor",
+    { "data-key": ` ${name}` },
+    el("div.figures", {}, amount(name, bar), " ", el("span.limits", {}, limits(bar)), noteOn(bar)),
+    track(bar),
   );
 }
 

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from quota.objects.kinds import PODS
 from server.rpc.generated import quota_pb2, scheduler_pb2, spec_pb2
-from tests.support.page import EXAMPLE, MARKUP, apply, pod, row
+from tests.support.page import EXAMPLE, MARKUP, apply, pod, poll, row
 from tests.support.sandbox_objects import SandboxObjects
 from tests.support.scripted_api import ScriptedApi
 from tests.support.scripted_faults import Refuse
@@ -33,6 +33,7 @@ def test_it_follows_the_server_and_keeps_the_readers_place(serve, page):
     page.evaluate("scrollTo(0, 100); getSelection().selectAllChildren(document.querySelector('.pod'))")
     apply(server, pod("api", "serving", 2, node_name="node"))
     server.scheduler.Reserve(scheduler_pb2.ReserveRequest(pod=pod("huge", "serving", 9)))
+    # Nothing prompts it here: it asks again by itself.
     expect(page.locator("#refusals")).to_contain_text(re.compile("serving/huge.*never fits.*exceed its max"))
     expect(row(page, "serving")).to_contain_text("2 nvidia.com/gpu")
     expect(summary).to_be_focused()
@@ -129,6 +130,7 @@ def test_a_lower_effective_min_is_shown_and_borrowing_starts_there(serve, page):
     expect(row(page, "vision")).to_contain_text(re.compile("can lend 2.*min 6 runtime"))
     expect(page.locator("#tree")).not_to_contain_text("effective")
     server.quotas.SetCapacity(quota_pb2.SetCapacityRequest(total={"cpu": "128", "nvidia.com/gpu": "8"}))
+    poll(page)
     expect(row(page, "vision")).to_contain_text(re.compile(r"borrows 1.*min 6 \(effective 3\)"))
     bar = row(page, "vision").locator(".bar").last
     whole, tick = bar.bounding_box(), bar.locator(".min").bounding_box()

@@ -45,7 +45,8 @@ def test_a_group_has_its_queue_and_a_plot_of_its_usage(serve, page, tmp_path, fl
         api.put(make.group("lab", min={GPU: "8"}))
         api.put(make.group("vision", parent="lab", namespaces=["ml"], min={GPU: "8"}, max={GPU: "8"}))
         duration = {"fairweir.io/expected-duration": "2h"}
-        api.put(make.pod("old", {GPU: "8"}, nodeName="ml-node", annotations=duration))
+        status = {"phase": "Running", "startTime": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"}
+        api.put(make.pod("old", {GPU: "8"}, nodeName="ml-node", annotations=duration) | {"status": status})
         for number in range(2):
             api.put(owned_by("train", make.pod(f"train-{number}", {GPU: "4"}, priority=1)))
         api.put(owned_by(MARKUP, make.pod("next", {GPU: "1"})))
@@ -69,7 +70,9 @@ def test_a_group_has_its_queue_and_a_plot_of_its_usage(serve, page, tmp_path, fl
 
         plot = page.locator(".plot", has_text=GPU)
         expect(plot.locator(".legend li")).to_have_text(["250 owned", "50 borrowed"])
-        heights = plot.locator(".day").evaluate_all("all => all.map(it => [...it.children].map(i => i.offsetHeight))")
+        heights = plot.locator(".day").evaluate_all(
+            "all => all.map(it => [...it.children].map(i => i.offsetHeight))"
+        )
         unit = plot.locator(".days").evaluate("it => it.clientHeight") / 200
         assert len(heights) == 30
         assert [each for each in heights if sum(each) > 1] == [
@@ -82,7 +85,9 @@ def test_a_group_has_its_queue_and_a_plot_of_its_usage(serve, page, tmp_path, fl
         expect(page.locator("#waiting details[open]")).to_contain_text(re.compile("ml/train-0.*Start"))
         expect(plot.get_by_role("table")).to_be_visible()
         page.set_viewport_size({"width": 340, "height": 700})
-        assert page.evaluate("[...document.querySelectorAll('html, section')].every(e => e.scrollWidth <= 340)")
+        assert page.evaluate(
+            "[...document.querySelectorAll('html, section')].every(e => e.scrollWidth <= 340)"
+        )
 
 
 async def test_a_deleted_group_keeps_its_usage_with_bytes_in_gib_and_says_what_is_missing(site):
