@@ -187,6 +187,8 @@ class Reserved:
     awaits_victims: bool
     vacant_for: float | None = None
     """Of the place of a gang's member that has gone: the most seconds that it is still kept. It shows as a turn."""
+    idle_for: float | None = None
+    """Of a head: seconds for which pods that have a deadline may use what is kept for it."""
 
     @property
     def name(self) -> str:
@@ -245,6 +247,8 @@ class Blocker:
     holds: Amounts
     protection: Protection
     budgets: tuple[str, ...]
+    safe_for: float = 0.0
+    """With `MIN_RUNTIME`: seconds until all of them have had that."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

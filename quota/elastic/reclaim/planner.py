@@ -64,6 +64,7 @@ class Planner:
         self._state, self.projection = state, projection
         self._candidates = Candidates(state, self.projection)
         self._round = Round(state, self.projection, self._candidates, budgets, Counter())
+        self.safe_until = self._round.safe_until
         self.hopeless: dict[Shape, int] = {}
         """The shapes for which no victims were found, and how many pods it took looking at to tell."""
 
@@ -81,7 +82,7 @@ class Planner:
             return False
         change = projection.change_for(group, charge)
         if request.group in state.reservations.heads:
-            head = Ahead(state, request, Tier.WITHIN_RUNTIME).head
+            head = Ahead(state, request, Tier.WITHIN_RUNTIME, is_claimant=True).head
             if head and head.workload.uid not in projection.planned_claimants:
                 change.add(head.quota)
                 return not over_min(group, charge, change) and not self._lacks_own_quota(
