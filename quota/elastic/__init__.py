@@ -1,10 +1,12 @@
 """Elastic, hierarchical quota: groups that lend what they do not use, and get it back."""
 
 from quota.elastic.manager import GroupQuotaManager
+from quota.elastic.model.budget import Budget
 from quota.elastic.model.decision import Decision, Reason, Shortfall
 from quota.elastic.model.errors import InUseError, InvalidError, NotFoundError, QuotaError, SpecError
 from quota.elastic.model.flavor import Flavor
 from quota.elastic.model.gang import Gang
+from quota.elastic.model.lifetime import Lifetime
 from quota.elastic.model.options import Options
 from quota.elastic.model.pod import QuotaPod
 from quota.elastic.model.spec import DEFAULT, ROOT, SYSTEM, QuotaSpec
@@ -15,12 +17,14 @@ __all__ = [
     "DEFAULT",
     "ROOT",
     "SYSTEM",
+    "Budget",
     "Decision",
     "Flavor",
     "Gang",
     "GroupQuotaManager",
     "InUseError",
     "InvalidError",
+    "Lifetime",
     "NotFoundError",
     "Options",
     "PodSummary",

@@ -6,7 +6,7 @@ It also offers every type that these calls take or return, so that the server im
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -17,10 +17,13 @@ from quota.elastic.admission.trial import as_if_added
 from quota.elastic.explain import findings, wording
 from quota.elastic.explain.explainer import Explainer
 from quota.elastic.explain.holders import OwnerOf
+from quota.elastic.explain.privacy import seen_from_its_namespace
+from quota.elastic.explain.waiting_list import GANG
 from quota.elastic.gates.releases import Release, Releases
 from quota.elastic.gates.waits import Wait, why_gated
 from quota.elastic.manager import GroupQuotaManager
 from quota.elastic.model.decision import Decision
+from quota.elastic.model.expected_start import ExpectedStart, ExpectedStarts, StartOutlook
 from quota.elastic.model.flavor import NO_FLAVOR, Flavors, flavored
 from quota.elastic.model.gang import MOST_MEMBERS, gang_uid
 from quota.elastic.model.node import NodeInfo
@@ -35,13 +38,14 @@ from quota.elastic.predict.batches import Replicas, Start
 from quota.elastic.predict.forecast import ChangeForecast, simulate_change
 from quota.elastic.predict.replicas import predict_starts
 from quota.elastic.predict.run import PodOutcome, start_in_order
+from quota.elastic.predict.starts import expect_starts, has_durations
 from quota.elastic.queue.queue import Queue
 from quota.elastic.reclaim.budgets import Budgets, allowed_evictions, no_budgets
 from quota.elastic.reclaim.plan import Cause, Plan, Victim
 from quota.elastic.reclaim.preemption import PreemptionReview, Veto, review_preemption
 from quota.elastic.reclaim.reclaimer import Reclaimer, ReclaimRound
 from quota.elastic.reclaim.take_back import plan_for_unbound, plan_take_back
-from quota.elastic.specs import placements, readers
+from quota.elastic.specs import lifetimes, placements, readers
 from quota.elastic.specs.change import Change, superseded
 from quota.elastic.specs.edits import EditReview, Edits
 from quota.elastic.specs.flavors import (
@@ -61,12 +65,18 @@ from quota.elastic.specs.review import Rule, Violation, names_given_twice, repea
 from quota.elastic.specs.versions import INVALID_ANNOTATION, Version
 from quota.elastic.state.figures import FigureReader, Figures
 from quota.elastic.state.reservation import Kind as ReservationKind
+from quota.elastic.usage.ledger import DailyUsage, day_number
+from quota.elastic.usage.ledger import Recent as UsageRecent
+from quota.elastic.usage.ledger import Totals as UsageTotals
+from quota.elastic.usage.series import KEPT_DAYS
 from quota.elastic.view import StateView
 from quota.steps import Steps
 
 __all__ = [
     "BUILT_IN",
+    "GANG",
     "INVALID_ANNOTATION",
+    "KEPT_DAYS",
     "MOST_CLAIMS",
     "MOST_FLAVORS",
     "MOST_MEMBERS",
@@ -77,9 +87,12 @@ __all__ = [
     "Cause",
     "Change",
     "ChangeForecast",
+    "DailyUsage",
     "Declaration",
     "EditReview",
     "Engine",
+    "ExpectedStart",
+    "ExpectedStarts",
     "Explainer",
     "FigureReader",
     "Figures",
@@ -103,17 +116,22 @@ __all__ = [
     "ReservationKind",
     "Rule",
     "Start",
+    "StartOutlook",
     "StateView",
     "UnknownGangError",
+    "UsageRecent",
+    "UsageTotals",
     "Version",
     "Veto",
     "Victim",
     "Violation",
     "allowed_evictions",
+    "day_number",
     "findings",
     "flavored",
     "future_gang",
     "gang_uid",
+    "lifetimes",
     "names_given_twice",
     "no_budgets",
     "no_such_flavor",
@@ -124,6 +142,7 @@ __all__ = [
     "readers",
     "repeated_names",
     "resources_named",
+    "seen_from_its_namespace",
     "superseded",
     "unknown_flavors",
     "wording",
@@ -146,14 +165,18 @@ class Engine(GroupQuotaManager):
         reclaim_after: float = 30.0,
         now: float = 0.0,
         orphan_grace: float = 300.0,
+        evicts: bool = False,
     ) -> None:
         super().__init__(options)
         self._state.now = now
         self.releases = Releases(self._state, self._queue, self._filter)
         self._reclaimer = Reclaimer(self._state, self._queue, reclaim_after, self.releases.held.slow_to_bind)
+        self._state.evicts = evicts
         self.quota_objects = QuotaObjects(self._state, orphan_grace)
         self.edits = Edits(self._state, self.quota_objects)
         self.view = StateView(self._state, self.quota_objects)
+        self.usage = self._state.over_time.ledger
+        self.restart_usage(now)
 
     def _make_queue(self) -> Queue:
         return Queue(self._state, runs_in_background=True)
@@ -211,6 +234,22 @@ class Engine(GroupQuotaManager):
                 self._reservations.drop(uid)
                 self.unreserve(uid)
             yield
+
+    # Usage
+
+    def count_usage(self, now: float) -> Steps[None]:
+        """The part of `advance` that a standby needs too. What has changed since the last call counts from then."""
+        return self._state.over_time.advance(now)
+
+    def restart_usage(self, now: float) -> None:
+        """Forget all usage, and count from now."""
+        self._state.over_time.start(now)
+
+    def add_unseen_usage(self, since: float, until: float) -> Steps[None]:
+        """For a time in which nobody counted: what the pods that are still running have used in it."""
+        bound = [info for info in self._pods.infos.values() if info.pod.node_name]
+        starts = ((info.started or info.pod.created, info.group, info.charge.amounts) for info in bound)
+        return self._state.over_time.meter.add_unseen(since, until, starts)
 
     # The scheduler
 
@@ -415,6 +454,17 @@ class Engine(GroupQuotaManager):
 
     def predict_starts(self, replicas: Sequence[Replicas]) -> Steps[list[Start]]:
         return predict_starts(self._state, self._filter, replicas)
+
+    @property
+    def has_durations(self) -> bool:
+        """Whether pods wait while some that run state for how long. If not, every start is unknown."""
+        return has_durations(self._state)
+
+    def expect_starts(
+        self, budgets: Budgets | None, is_spent: Callable[[], bool] = lambda: False
+    ) -> Steps[ExpectedStarts]:
+        """Of all waiting pods. It works on a copy. With no `budgets` there is no reclaim."""
+        return expect_starts(self._reclaimer, budgets, is_spent)
 
     def simulate_change(self, change: Change, budgets: Budgets | None, most: int) -> Steps[ChangeForecast]:
         return simulate_change(self._state, self._reclaimer.evicted, change, budgets, most)

@@ -15,14 +15,19 @@ from server.cli import (
     demo,
     explain,
     extender,
+    guard_api,
     import_quotas,
     lint,
+    queue,
     serve,
     simulate,
     status,
+    trace,
     ungate,
+    usage,
     what_if,
 )
+from server.cli.connection import is_kubectl_plugin
 from server.cli.outcome import FAILED, REFUSED, CommandError
 from server.files.errors import InputError, one_line
 
@@ -32,12 +37,16 @@ for command in (
     serve.serve,
     extender.extender,
     status.status,
+    queue.queue,
+    usage.usage,
     explain.explain,
     check.check,
     what_if.what_if,
     simulate.simulate,
+    trace.trace,
     lint.lint,
     ungate.ungate,
+    guard_api.guard_api,
 ):
     app.command()(command)
 app.command("import")(import_quotas.import_quotas)
@@ -64,7 +73,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="fairweir")
+        app(prog_name="kubectl fairweir" if is_kubectl_plugin() else "fairweir")
     except (InputError, CommandError) as error:
         print(f"error: {one_line(str(error))}", file=sys.stderr)
         sys.exit(REFUSED if isinstance(error, InputError) else FAILED)

@@ -16,8 +16,8 @@ from server.service.balance import (
     NO_LIMIT,
     SHOWN_AS,
     Balance,
-    balance,
-    flavor_balance,
+    balances,
+    flavor_balances,
     group_settings,
     readable,
     readable_min,
@@ -31,6 +31,15 @@ _COLOURS = {"over": "red", "borrows": "yellow", "lends": "green"}
 
 
 def tree_table(summaries: Sequence[QuotaInfoSummary]) -> Table:
+    return _table(summaries, _walk(summaries))
+
+
+def share_table(group: QuotaInfoSummary) -> Table:
+    """One group's rows of that table."""
+    return _table([group], iter([("", "", group)]))
+
+
+def _table(summaries: Sequence[QuotaInfoSummary], rows: Iterator[tuple[str, str, QuotaInfoSummary]]) -> Table:
     table = Table(box=None, pad_edge=False, header_style="bold")
     table.add_column("GROUP", no_wrap=True)
     table.add_column("RESOURCE", no_wrap=True)
@@ -41,7 +50,8 @@ def tree_table(summaries: Sequence[QuotaInfoSummary]) -> Table:
     counted = totals.counted | {
         name for group in summaries for name in (*group.used, *(group.max if group.name != ROOT else ()))
     }
-    for first, rest, group in _walk(summaries):
+    cluster = next((group for group in summaries if group.name == ROOT), None)
+    for first, rest, group in rows:
         uncounted = totals.of(group.name)
         resources = sorted(
             {*group.max, *group.no_ceiling, *group.min, *group.request, *group.used, *uncounted},
@@ -57,7 +67,7 @@ def tree_table(summaries: Sequence[QuotaInfoSummary]) -> Table:
             table.add_row(name, *[""] * 6, problem)
         for index, resource in enumerate(resources):
             more = uncounted.get(resource, 0)
-            note = problem if problem and not index else _note(group, resource, more)
+            note = problem if problem and not index else _note(group, resource, more, cluster)
             label = "  " * (_plain(resource) in resources) + one_line(resource)
             table.add_row(rest if index else name, label, *_figures(group, resource, more), note)
         for setting in _settings(group):
@@ -118,7 +128,9 @@ def _walk(summaries: Sequence[QuotaInfoSummary]) -> Iterator[tuple[str, str, Quo
 
 def _settings(group: QuotaInfoSummary) -> list[str]:
     selects = group.HasField("namespace_selector")
-    return group_settings(group.reserve_after, selector_of(group.namespace_selector) if selects else None)
+    return group_settings(
+        group.reserve_after, selector_of(group.namespace_selector) if selects else None, group.min_runtime
+    )
 
 
 def _amount(resource: str, amounts: Mapping[str, str]) -> int | None:
@@ -148,28 +160,33 @@ def _plain(resource: str) -> str:
     return resource.rpartition("@")[0]
 
 
-def _balance(group: QuotaInfoSummary, resource: str) -> Balance | None:
+def _balances(group: QuotaInfoSummary, resource: str, cluster: QuotaInfoSummary | None) -> list[Balance]:
     # An older server sends no effective min.
     used, request, guarantee = (
         _amount(resource, each) or 0 for each in (group.used, group.request, group.effective_min or group.min)
     )
     limits = {"capacity": group.max} if group.name == ROOT else {"max": group.max, "runtime": group.runtime}
-    note = balance(
+    notes = balances(
         used,
         request,
         None if group.name in SHOWN_AS or group.problem else guarantee,
         [(name, _amount(resource, amounts)) for name, amounts in limits.items()],
+        None
+        if not cluster or group.tree or resource in cluster.no_ceiling
+        else _amount(resource, cluster.max) or 0,
     )
     if (plain := _plain(resource)) in group.runtime and group.name not in SHOWN_AS:
-        return flavor_balance(note, _balance(group, plain), guarantee)
-    return note
+        return flavor_balances(notes, _balances(group, plain, cluster), guarantee)
+    return notes
 
 
-def _note(group: QuotaInfoSummary, resource: str, uncounted: int) -> Text:
-    note = _balance(group, resource)
-    parts = [Text(note.words(resource), _COLOURS[note.kind])] if note else []
+def _note(group: QuotaInfoSummary, resource: str, uncounted: int, cluster: QuotaInfoSummary | None) -> Text:
+    notes = _balances(group, resource, cluster)
+    parts = [Text(note.words(resource), _COLOURS[note.kind]) for note in notes[:1]]
     if (limit := _amount(resource, group.lending_limit)) is not None:
         parts.append(Text(f"lendingLimit {readable(resource, limit)}"))
+    if resource in group.budget.hours:
+        parts.append(Text(f"budget {group.budget.hours[resource]} hours a {group.budget.period.lower()}"))
     if uncounted:
         parts.append(Text(uncounted_words(resource, uncounted), "yellow"))
     return Text(", ").join(parts)

@@ -11,9 +11,12 @@ from server.rpc.convert import read_pod, read_resources, read_spec, read_text, w
 from server.rpc.errors import rpc
 from server.rpc.flavors import read_flavors, write_flavor
 from server.rpc.generated import quota_pb2 as pb
-from server.rpc.insight import InsightCalls
+from server.rpc.generated import usage_pb2
+from server.rpc.insight import InsightCalls, read_limit
 from server.rpc.paging import page
+from server.rpc.queues import read_queues
 from server.rpc.selectors import read_labels
+from server.rpc.usage import list_group_usage
 from server.service.slices import run_sliced, sliced
 
 DEFAULT_PAGE = 500
@@ -48,9 +51,23 @@ class QuotaServicer(InsightCalls):
         return response
 
     @rpc
+    async def ListQueues(self, request: pb.ListQueuesRequest) -> pb.ListQueuesResponse:
+        self._state.require_ready()
+        namespace = request.namespace and read_text("namespace", request.namespace)
+        limit = read_limit(request.limit)
+        await self._wait_for_starts()
+        return await run_sliced(read_queues(self._state, namespace, limit))
+
+    @rpc
     async def ListFlavors(self, _request: pb.ListFlavorsRequest) -> pb.ListFlavorsResponse:
         self._state.require_ready()
         return pb.ListFlavorsResponse(flavors=map(write_flavor, self._state.engine.list_flavors()))
+
+    @rpc
+    async def ListGroupUsage(
+        self, request: usage_pb2.ListGroupUsageRequest
+    ) -> usage_pb2.ListGroupUsageResponse:
+        return await list_group_usage(self._state, request)
 
     @rpc
     async def SetFlavors(self, request: pb.SetFlavorsRequest) -> pb.SetFlavorsResponse:

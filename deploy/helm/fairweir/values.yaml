@@ -22,6 +22,11 @@ gates:
   keepScheduler: auto
 # Refuse quota edits that add a violation, with a webhook. In gate mode it is always on.
 reviewQuotas: false
+# Let whoever has the role view in a namespace see its queue, explanations and usage, through an aggregated API.
+# It adds a small Deployment, which withdraws that API while fairweir is down. See docs/self-service.md.
+selfService: false
+# Keep 64 days of each group's usage in ConfigMaps in the release's namespace. Without them a restart forgets it.
+keepUsage: true
 
 # Pods ask for this scheduler in spec.schedulerName. Give each release its own.
 schedulerName: fairweir
@@ -50,6 +55,8 @@ serve:
   guaranteeUsage: false
   backfill: false
   reserveAfter: 10m
+  # Such as 7d: groups that have borrowed less lately get spare capacity first. Empty is off.
+  halfLife: ""
   # off, dry-run or on.
   reclaim: "off"
   reclaimAfter: 30s
@@ -87,13 +94,14 @@ extraArgs: []
 resources:
   requests: {cpu: 500m, memory: 256Mi}
 
-# All but metrics and webhook are on loopback.
+# All but metrics, webhook and api are on loopback.
 ports:
   grpc: 50051
   extender: 8888
   page: 8080
   metrics: 9090
   webhook: 9443
+  api: 9444
 
 scheduler:
   # False runs only the sidecar, beside the cluster's own scheduler: see deploy/own-scheduler.

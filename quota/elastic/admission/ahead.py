@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator
 
 from quota.elastic.model.charge import Amounts, Footprint
-from quota.elastic.model.order import NOT_RESERVING, Tier, rank
+from quota.elastic.model.order import NOT_RESERVING, Standing, Tier, rank
 from quota.elastic.model.spec import DEFAULT
 from quota.elastic.model.workload import Request
 from quota.elastic.sharing.account import Account
@@ -23,6 +24,7 @@ class Ahead:
     __slots__ = (
         "_enforced",
         "_exempt",
+        "_is_claimant",
         "_led_by",
         "_request",
         "_state",
@@ -34,11 +36,14 @@ class Ahead:
         "tier",
     )
 
-    def __init__(self, state: QuotaState, request: Request, tier: Tier) -> None:
+    def __init__(self, state: QuotaState, request: Request, tier: Tier, is_claimant: bool = False) -> None:
+        """A short pod may use what is kept for a head only while that is idle, and so not as a claimant."""
+        self._is_claimant = is_claimant
         self._table, self._request, self._enforced = state.reservations, request, state.options.queue
         self.own = self._table.by_uid.get(request.uid)
         self.tier, self._state = tier, state
-        self.rank = rank(tier, request.order, self.own.since if self.own else NOT_RESERVING)
+        standing = self._standing() if state.options.half_life and tier.backfills else ()
+        self.rank = rank(tier, request.order, self.own.since if self.own else NOT_RESERVING, standing)
         self.quota = self._table.quota.on_path(state.groups[request.group], request.charge)
         self._exempt: set[Reservation] = set()
         self.head: Reservation | None = None
@@ -63,10 +68,24 @@ class Ahead:
             elif not head.is_own_group_only:
                 self.exempt([head])
 
+    def _standing(self) -> Standing:
+        """A turn keeps the one that it was given with. Any other request counts its group's earlier turns."""
+        own, request, fairness = self.own, self._request, self._state.over_time.fairness
+        if fairness is None or (own and own.kind is Kind.TURN and own.tier.backfills):
+            return own.standing if own else ()
+        group = self._state.groups[request.group]
+        earlier = self._table.quota.on_path(group, request.charge)
+        for each in {own, *self._table.turns_from(request.group, request.order)}:
+            if each and not each.is_own_group_only:
+                earlier.add(each.quota, -1)
+        return fairness.standing(group, request.charge, earlier.used)
+
     def blocks(self, each: Reservation) -> bool:
         if each.kind is Kind.HEAD and not self._enforced:
             # Where no order is enforced, a head only keeps its share from being backfilled.
             return self.tier.backfills and each is not self.own and each.tier < self.tier
+        if each.starts_at > self._state.now and self._ends_before(each):
+            return False
         # Whoever is behind its group's head is behind the turns that came before that, whatever their tiers.
         led_by = self._led_by if each.kind is Kind.TURN and each is not self.own else None
         if led_by and each.workload.group == self._request.group and each.workload.order < led_by:
@@ -100,11 +119,9 @@ class Ahead:
 
     def behind(self) -> list[Reservation]:
         """Every reservation that may not block, and some that do."""
-        heads = (
-            ()
-            if self._enforced
-            else [each for each in self._table.heads.values() if not each.is_own_group_only]
-        )
+        table, is_short = self._table, self._request.time_limit < math.inf
+        groups = table.heads if not self._enforced else table.timed_heads if is_short else ()
+        heads = [table.heads[name] for name in groups if not table.heads[name].is_own_group_only]
         return [*self.behind_in_group(), *heads, *self._table.ranked_from(self.rank)]
 
     def needs_runtime(self, account: Account) -> bool:
@@ -172,3 +189,7 @@ class Ahead:
                 if mark in each.room.ties.gives and self._table.nodes_of(each) & domain
             )
         return kept
+
+    def _ends_before(self, head: Reservation) -> bool:
+        ends = round(self._state.now + self._request.time_limit, 3)
+        return ends <= head.starts_at and not self._is_claimant

@@ -19,10 +19,13 @@ from quota.elastic.explain.obstacles import obstacles, unsuited_nodes
 from quota.elastic.explain.prospects import reclaim_prospects
 from quota.elastic.explain.queue_place import queue_place
 from quota.elastic.explain.remedies import find_remedies
+from quota.elastic.explain.time_facts import spent_budgets
+from quota.elastic.explain.waiting_list import Place, WaitingList, place_of, waiting_list
 from quota.elastic.model.charge import Charge
 from quota.elastic.model.decision import Reason
 from quota.elastic.model.pod import PodInfo, PodState, QuotaPod
 from quota.elastic.model.spec import DEFAULT
+from quota.elastic.model.views import PodView
 from quota.elastic.model.workload import GangWorkload, Workload
 from quota.elastic.queue.filter import Filter
 from quota.elastic.reclaim.budgets import Budgets
@@ -40,6 +43,7 @@ from quota.steps import Steps
 _WORTH_KEEPING = 500
 """A pass over more pods than this is made once in an explainer's life."""
 _FLAVORS_WITH_REMEDIES = 4
+_OF_SHARES = (Reason.OVER_RUNTIME, Reason.QUEUED, Reason.KEPT_FOR_ANOTHER)
 _Options = dict[Workload, OnFlavor]
 
 
@@ -51,9 +55,12 @@ class Explainer:
         self._usage: dict[str, GroupUsage] = {}
 
     def explain(
-        self, pod: QuotaPod, record: Pod | None, budgets: Budgets, patience: float
+        self, pod: QuotaPod, record: Pod | None, budgets: Budgets, patience: float, brief: bool = False
     ) -> Steps[Findings]:
-        """`record` tells what only the object does. Reclaim's search for victims gets `patience` steps."""
+        """`record` tells what only the object does. Reclaim's search for victims gets `patience` steps.
+
+        A `brief` one stops once it has what the headline needs.
+        """
         state = self._state
         if state.options.queue:
             yield from self._reclaimer.queue.run(rounds=2)
@@ -71,17 +78,26 @@ class Explainer:
             scheduler=record.spec.scheduler_name if record else "",
             in_gate_mode=state.options.gates and bool(record),
             gang=gang,
+            now=state.now,
             flavors=info.flavors if info.is_assigned else (),
         )
-        if found.status is PodStatus.BOUND:
+        if found.status is PodStatus.BOUND and not brief:
             usage = yield from self._usage_of(group)
             return replace(found, deadlock=(yield from deadlock_of(state, info, usage)))
-        if found.status in (PodStatus.FINISHED, PodStatus.TERMINATING, PodStatus.HELD):
+        if found.status in (PodStatus.BOUND, PodStatus.FINISHED, PodStatus.TERMINATING, PodStatus.HELD):
             return found
         if found.status is PodStatus.FITS and not info.membership_refusal:
-            return (yield from self._waiting(info, found, budgets, patience))
+            return (yield from self._waiting(info, found, budgets, patience, brief))
         status = PodStatus.REFUSED if found.status is PodStatus.FITS else found.status
         return replace(found, status=status, decision=self._filter.decide(info, exact=True).decision)
+
+    def waiting(self, group: str, namespace: str, most: int) -> Steps[WaitingList]:
+        """The group's first few waiting workloads: those of one namespace, or all if that is empty."""
+        yield from self._state.gang_review.catch_up()
+        return (yield from waiting_list(self._state, group, self._owner_of, namespace, most))
+
+    def place_of(self, info: PodView) -> Place:
+        return place_of(self._state, cast("PodInfo", info))
 
     def why_unaccepted(self, pod: QuotaPod) -> str:
         """What rules out the nodes for a pod, which need not exist."""
@@ -102,14 +118,17 @@ class Explainer:
             )
         return PodStatus.FITS
 
-    def _waiting(self, info: PodInfo, found: Findings, budgets: Budgets, patience: float) -> Steps[Findings]:
+    def _waiting(
+        self, info: PodInfo, found: Findings, budgets: Budgets, patience: float, brief: bool
+    ) -> Steps[Findings]:
         state = self._state
-        usage = yield from self._usage_of(state.groups[info.group])
+        usage = GroupUsage() if brief else (yield from self._usage_of(state.groups[info.group]))
         deadlock = yield from deadlock_of(state, info, usage)
         if info.group not in state.groups or info.is_assigned:
             return replace(found, status=PodStatus.HELD) if info.is_assigned else found
         group, verdict = state.groups[info.group], self._filter.verdict(info, exact=True)
         found, workload = replace(found, decision=verdict.decision), state.workload_for(info)
+        found = replace(found, spent_budgets=spent_budgets(state, verdict.decision))
         gang = state.gangs.unless_whole(info.pod)
         if gang and (gang.refusal or workload.group != info.group):
             judged = state.gang_review.workloads.even_if_too_large(gang)
@@ -133,6 +152,8 @@ class Explainer:
             if not info.has_unknown_node and not state.nodes.any_large_enough(info.pod.requests):
                 return replace(found, status=PodStatus.LARGER_THAN_NODES)
         found = replace(found, status=(status := _standing(state, found, verdict)))
+        if brief:
+            return found
         decision = verdict.decision
         lacking = pool_lacks(state, workload) if status is PodStatus.NO_ROOM else decision.exceeded
         if status is PodStatus.NO_ROOM:
@@ -290,7 +311,10 @@ def _standing(state: QuotaState, found: Findings, verdict: Verdict) -> PodStatus
     if verdict.decision.reason is Reason.GANG_NO_ROOM:
         return PodStatus.NO_ROOM
     if not found.decision.fits:
-        return PodStatus.REFUSED
+        # A pod that no node accepts has no share and no turn to wait for.
+        info = state.pods.infos.get(found.pod.uid)
+        is_outside = found.unsuited and info and not info.is_demand and found.decision.reason in _OF_SHARES
+        return PodStatus.NO_NODE_ACCEPTS if is_outside else PodStatus.REFUSED
     if verdict.node is not None:
         return PodStatus.FITS
     is_accepted = not state.knows_nodes or state.nodes.accepting(found.pod)
@@ -343,7 +367,8 @@ def _share(state: QuotaState, account: Account, parent: Account) -> Share:
         min=account.min,
         guarantee=account.guaranteed or account.scaled_min(state.options.scale_min),
         max=None if account.max == UNLIMITED else account.max,
-        weight=account.weight,
+        weight=account.stated_weight,
+        stated_runtime=state.over_time.stated_shares.runtime(account) if state.options.half_life else 0,
         request=account.request,
         runtime=account.runtime(),
         used=account.used,

@@ -9,11 +9,16 @@ from dataclasses import dataclass, field
 from quota.elastic.admission.gang_needs import GangNeeds
 from quota.elastic.model.charge import Amounts
 from quota.elastic.model.decision import Decision
+from quota.elastic.model.expected_start import ExpectedStart
 from quota.elastic.model.pod import Domain, QuotaPod
 from quota.elastic.model.views import GangPhase
 from quota.elastic.reclaim.plan import Protection
 from quota.elastic.state.reservation import Kind
 from quota.resources import ResourceList
+
+HIDDEN = "(hidden)"
+"""In place of a `namespace/name` that the reader may not see."""
+_ELSEWHERE = "another namespace's workload"
 
 
 class PodStatus(enum.Enum):
@@ -62,6 +67,20 @@ class Share:
     request: int
     runtime: int
     used: int
+    stated_runtime: int = 0
+    """With a half-life: what the runtime would be without."""
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class SpentBudget:
+    """Of the group whose limit binds."""
+
+    resource: str
+    period: str
+    hours: float
+    used_hours: float
+    renews_in: float
+    """Seconds."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +89,10 @@ class Owner:
 
     kind: str
     key: str
+
+    @property
+    def name(self) -> str:
+        return _ELSEWHERE if self.key == HIDDEN else f"{self.kind} {self.key}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -178,9 +201,13 @@ class Reserved:
     awaits_victims: bool
     vacant_for: float | None = None
     """Of the place of a gang's member that has gone: the most seconds that it is still kept. It shows as a turn."""
+    idle_for: float | None = None
+    """Of a head: seconds for which pods that have a deadline may use what is kept for it."""
 
     @property
     def name(self) -> str:
+        if (self.gang or self.pod.key) == HIDDEN:
+            return _ELSEWHERE
         if self.vacant_for is not None:
             return f"a replacement in gang {self.gang}"
         return f"gang {self.gang}" if self.gang else self.pod.key
@@ -234,6 +261,8 @@ class Blocker:
     holds: Amounts
     protection: Protection
     budgets: tuple[str, ...]
+    safe_for: float = 0.0
+    """With `MIN_RUNTIME`: seconds until all of them have had that."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -369,6 +398,9 @@ class Findings:
     """Alternatives."""
     reclaim: Prospect | None = None
     queue: QueuePlace | None = None
+    expected_start: ExpectedStart | None = None
+    """Of a pod in a queue that is enforced. It comes from a forecast of all pods, which the caller has to add."""
+    now: float = 0.0
     guaranteed_by: str = ""
     """Of a pod that cannot start: the nearest group on its path whose effective min covers it."""
     guaranteed_for: tuple[str, ...] = ()
@@ -391,6 +423,7 @@ class Findings:
     """Those that it does not accept, and on which it would start now."""
     by_plain_min: tuple[str, ...] = ()
     """The exceeded flavored resources whose limit is no share, but all that other groups' mins leave."""
+    spent_budgets: tuple[SpentBudget, ...] = ()
 
     @property
     def noun(self) -> str:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator
 
+from quota.durations import duration_text
 from quota.elastic.explain.findings import Blocker, Findings, Obstacle, PodStatus, Rejection, Unsuited
 from quota.elastic.explain.phrases import counted, listed
 from quota.elastic.model.charge import Amounts
@@ -46,6 +48,10 @@ _PROTECTED = {
         "{group} is within its runtime, and {own}'s effective min does not cover this {noun}'s {resources}",
         "raise {own}'s min for {resources} until it covers this {noun}",
     ),
+    Protection.BY_HISTORY: (
+        "what --half-life takes off {group}'s share changes hands only as pods end",
+        "raise {own}'s min for {resources} until it covers this {noun}",
+    ),
     Protection.WOULD_RETURN: (
         "once enough had gone, {group} would be within its min and claim the room back",
         "raise {own}'s min for {resources} until it covers this {noun}",
@@ -53,6 +59,10 @@ _PROTECTED = {
     Protection.CLAIMANT_OVER_RUNTIME: (
         "this {noun} is beyond {own}'s runtime, and so may displace only pods of {own}",
         "raise {own}'s min for {resources} until it covers this {noun}",
+    ),
+    Protection.MIN_RUNTIME: (
+        "{group}'s minRuntime keeps it for another {safe_for}, as {own}'s effective min does not cover this {noun}",
+        "wait {safe_for}, or raise {own}'s min until it covers this {noun}",
     ),
     Protection.GUARANTEED_USAGE: (
         "with --guarantee-usage, a group keeps what it uses",
@@ -168,8 +178,8 @@ def _obstacle(obstacle: Obstacle, found: Findings) -> Iterator[str]:
     yield f"Room: {where} would {'still ' * bool(after)}lack {amounts_text(obstacle.lack)}{after}{kept}."
     for each in obstacle.blockers[:_BLOCKERS_NAMED]:
         pods = f" in {each.pods} pods" if each.pods > 1 else ""
-        why = _why_and_remedy(each, found)[0]
-        yield f"Stays: {_owner(each)} of group {each.group} has {amounts_text(each.holds, is_held=True)}{pods}: {why}."
+        why, holds = _why_and_remedy(each, found)[0], amounts_text(each.holds, is_held=True)
+        yield f"Stays: {each.owner.name} of group {each.group} has {holds}{pods}: {why}."
     if others := len(obstacle.blockers[_BLOCKERS_NAMED:]):
         yield f"Stays: {counted(others, 'more workload')} there."
 
@@ -183,16 +193,13 @@ def _why_and_remedy(blocker: Blocker, found: Findings) -> list[str]:
         templates = _BY_SEVERAL_BUDGETS
     elif found.in_gate_mode and blocker.protection is Protection.DAEMON:
         templates = _NEVER_GATED
-    names = {"group": blocker.group, "own": found.path[-1], "owner": _owner(blocker), "noun": found.noun}
+    names = {"group": blocker.group, "own": found.path[-1], "owner": blocker.owner.name, "noun": found.noun}
+    names["safe_for"] = duration_text(math.ceil(blocker.safe_for))
     names["preemptor"] = "reclaim" if found.noun == "gang" or found.in_gate_mode else "the scheduler"
     return [
         each.format(**names, budgets=listed(blocker.budgets), resources=listed(resources))
         for each in templates
     ]
-
-
-def _owner(blocker: Blocker) -> str:
-    return f"{blocker.owner.kind} {blocker.owner.key}"
 
 
 def amounts_text(amounts: Amounts, is_held: bool = False) -> str:

@@ -7,7 +7,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
+from quota.durations import duration_text
 from quota.elastic.explain.findings import (
+    HIDDEN,
     Action,
     Findings,
     Holder,
@@ -26,6 +28,7 @@ from quota.elastic.explain.flavor_wording import fitting_only, flavor_lines, fla
 from quota.elastic.explain.gang_wording import gang_lines, gang_remedies, still_lacks_room
 from quota.elastic.explain.node_wording import node_lines, node_remedies
 from quota.elastic.explain.phrases import counted, flavor_names, listed
+from quota.elastic.explain.time_facts import time_lines
 from quota.elastic.model.decision import Decision, Reason, Shortfall
 from quota.elastic.model.spec import DEFAULT, ROOT
 from quota.elastic.specs.objects import pause_text
@@ -74,6 +77,7 @@ _CHANGES = {
     Reason.LARGER_THAN_MAX: "make the {noun} smaller",
     Reason.LARGER_THAN_MIN: "make the {noun} smaller",
     Reason.KEPT_FOR_ANOTHER: "wait until the pod that the room was freed for has started, or has run out of time",
+    Reason.OVER_BUDGET: "wait for the next period, or raise the budget",
     Reason.QUEUED: "wait for the pods that are ahead; this one is tried again when its turn comes",
 }
 _OF_GANGS = (Reason.INCOMPLETE_GANG, Reason.GANG_BACKS_OFF, Reason.INVALID_GANG)
@@ -129,8 +133,13 @@ def details(
         yield "Quota: it is not the cause, and would admit the pod now."
     # One resource tells the story. The findings have them all.
     kinds = {each.resource: each.limit_kind for each in decision.shortfalls}
-    shared = [each.resource for each in found.shares if kinds[each.resource] != "min" and _is_short(each)]
+    shared = [
+        each.resource
+        for each in found.shares
+        if kinds[each.resource] not in ("min", "budget") and _is_short(each)
+    ]
     yield from (f"Runtime: {_share(each)}." for each in found.shares if each.resource in shared[:1])
+    yield from time_lines(found)
     for short in decision.shortfalls if decision.reason is Reason.OVER_RUNTIME else ():
         if short.resource in found.by_plain_min:
             left = f"{amount_text(short.resource, short.limit)} {short.resource}"
@@ -151,6 +160,8 @@ def details(
         yield f"{'Or' if number else 'Remedy'}: {remedy}."
     if found.queue:
         yield from _queue(found.queue, found.path[-1], noun)
+    if found.expected_start:
+        yield f"Start: {found.expected_start.sentence(found.now)}."
     if found.reclaim:
         yield f"Reclaim: {_reclaim(found.reclaim, 'paused' if is_paused else reclaim_mode, noun)}."
     if found.doubt and reclaim_mode != "off":
@@ -172,7 +183,10 @@ def _limit(decision: Decision, short: Shortfall, noun: str) -> str:
         return f"the {noun} alone asks for {asked} {resource}, and {group}'s {short.limit_kind} is {limit}"
     if decision.reason in (Reason.KEPT_FOR_ANOTHER, Reason.QUEUED):
         whose = "the cluster" if group == ROOT else group
-        taken = f"{whose}'s {short.limit_kind} is {limit} {resource}, use and reservations come to {used}"
+        kind = "effective min" if short.limit_kind == "budget" else short.limit_kind
+        taken = f"{whose}'s {kind} is {limit} {resource}, use and reservations come to {used}"
+    elif short.limit_kind == "budget":
+        taken = f"{group} uses {used} {resource} against an effective min of {limit}"
     elif short.limit_kind == "min":
         taken = f"{group}'s non-preemptible pods use {used} of its min of {limit} {resource}"
     else:
@@ -214,8 +228,7 @@ def _holder(holder: Holder) -> str:
     text = partial(amount_text, holder.resource)
     over = f", {text(holder.over_runtime)} over its runtime" if holder.over_runtime else ""
     workloads = [
-        f"{each.owner.kind} {each.owner.key}: {text(each.used)}"
-        + (f" in {each.pods} pods" if each.pods > 1 else "")
+        f"{each.owner.name}: {text(each.used)}" + (f" in {each.pods} pods" if each.pods > 1 else "")
         for each in holder.workloads
     ]
     those = f" ({listed(workloads, holder.other_workloads)})" if workloads else ""
@@ -319,7 +332,16 @@ def _queue(place: QueuePlace, group: str, noun: str) -> Iterator[str]:
         yield "Kept: nothing, as pods with restartPolicy Always leave too little for this one, and did not end."
     if place.own:
         yield f"Kept: {_reserved(place.own, f'this {noun}')}{_reach(place.own, place.overdue_in)}."
-    yield from (f"Kept: {_reserved(each, each.name)}." for each in place.against)
+    yield from (f"Kept: {_reserved(each, each.name)}{_idle_for(each)}." for each in place.against)
+
+
+def _idle_for(reserved: Reserved) -> str:
+    if reserved.idle_for is None:
+        return ""
+    most = duration_text(math.floor(reserved.idle_for))
+    return (
+        f". A pod may use it meanwhile if its activeDeadlineSeconds and grace period come to at most {most}"
+    )
 
 
 def _reserved(reserved: Reserved, name: str) -> str:
@@ -351,6 +373,8 @@ def _reclaim(reclaim: Prospect, mode: str, noun: str) -> str:
     gangs = Counter(reclaim.broken_gangs.values())
     names = [f"all of gang {key} ({counted(pods, 'pod')})" for key, pods in gangs.items()]
     names += [pod.key for pod in reclaim.victims if pod.uid not in reclaim.broken_gangs]
+    if hidden := names.count(HIDDEN):
+        names = [f"{counted(hidden, 'pod')} of other namespaces", *(each for each in names if each != HIDDEN)]
     where, victims = _on(reclaim.nodes), _first_few(names)
     if any(reclaim.flavors):
         where += f" ({flavor_names(reclaim.flavors)})" if where else f" on {flavor_names(reclaim.flavors)}"

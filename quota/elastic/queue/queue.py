@@ -13,7 +13,7 @@ from quota.elastic.model.workload import Workload
 from quota.elastic.nodes.amount_index import NodeSet
 from quota.elastic.queue.admission_pass import AdmissionPass
 from quota.elastic.queue.preemptors import Preemptors
-from quota.elastic.queue.triggers import Triggers
+from quota.elastic.queue.triggers import Sleep, Triggers
 from quota.elastic.queue.turns import Turns
 from quota.elastic.queue.vacancies import Vacancies
 from quota.elastic.queue.waiting import Waiting
@@ -116,19 +116,28 @@ class Queue:
         self.turns.restart_clocks()
         self._triggers.groups_changed(self.waiting.groups)
 
+    def sleep(self) -> Sleep | None:
+        """For a copy to `resume` from. None while the pass has work to do."""
+        return self._triggers.sleep() if self.is_settled else None
+
+    def resume(self, sleep: Sleep) -> Steps[None]:
+        yield from self._state.gang_review.catch_up()
+        yield from self._triggers.resume(sleep)
+
     def ready(self) -> Iterator[Reservation]:
         """The workloads that may start now, in order."""
         return (each for each in self._table.ranked if each.is_ready)
 
     def advance(self) -> Steps[list[QuotaPod]]:
         """Do what the clock has made due. Returns the pods that have missed their turn."""
+        yield from self._state.over_time.advance(self._state.now)
         for uid in self._triggers.alarms.take_due(self._state.now):
             if workload := self.waiting.by_uid.get(uid) or self.waiting.in_line.get(uid):
                 self._triggers.groups[workload.group] = None
         self._state.gang_review.clocks.advance()
         self._preemptors.advance()
         self.vacancies.advance()
-        return self.turns.advance()
+        return (yield from self.turns.advance())
 
     def next_deadline(self) -> float:
         """No later than when `advance` next has something to do."""
@@ -138,7 +147,13 @@ class Queue:
             self.vacancies.ends,
             self._state.gang_review.clocks.alarms,
         )
-        return min([self.turns.next_deadline(), *(each.earliest for each in timers if each.times)])
+        return min(
+            [
+                self.turns.next_deadline(),
+                self._state.over_time.next_deadline(),
+                *(each.earliest for each in timers if each.times),
+            ]
+        )
 
     def pod_changed(
         self, info: PodInfo, old_group: str, old: Charge | None, was: PodState | None, was_on: str

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from quota.elastic.model.pod import QuotaPod
 
@@ -24,10 +24,14 @@ class Protection(enum.Enum):
     """It is guaranteed some other resource, and the claimant is not guaranteed the one that it lacks."""
     WITHIN_RUNTIME = enum.auto()
     """It borrows, but within its group's runtime, and the claimant's guarantee does not reach it."""
+    BY_HISTORY = enum.auto()
+    """It is above its runtime, but the claim would rest on what the groups have borrowed lately."""
     WOULD_RETURN = enum.auto()
     """With the other victims gone, one of them would be within its min, and would claim its place back."""
     CLAIMANT_OVER_RUNTIME = enum.auto()
     """The claimant lacks quota in its own group, and so has no claim on another."""
+    MIN_RUNTIME = enum.auto()
+    """It, or a pod that would go with it, has yet to run for its group's `min_runtime`."""
     GUARANTEED_USAGE = enum.auto()
     NON_PREEMPTIBLE = enum.auto()
     OWN_GROUP = enum.auto()
@@ -94,3 +98,7 @@ class Plan:
     """Of a claimant gang: each member's node, by UID."""
     flavors: dict[str, str] = field(default_factory=dict)
     """By UID: the flavor of the claimant, or of each member, where that plays a part."""
+
+    def without_waiting(self) -> Plan:
+        """For victims that leave at once. A nominee that awaited a gang would be worked out anew as each pod went."""
+        return replace(self, awaited=()) if self.gang or any(each.gang for each in self.victims) else self

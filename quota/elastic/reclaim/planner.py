@@ -31,6 +31,7 @@ from quota.elastic.reclaim.terminating import Place, places, resource_of
 from quota.elastic.reclaim.victim_order import victim_order
 from quota.elastic.reclaim.victim_set import Round
 from quota.elastic.sharing.account import Account
+from quota.elastic.sharing.by_budget import over_budget
 from quota.elastic.sharing.limits import (
     excess_over_max,
     fits_alone,
@@ -64,6 +65,7 @@ class Planner:
         self._state, self.projection = state, projection
         self._candidates = Candidates(state, self.projection)
         self._round = Round(state, self.projection, self._candidates, budgets, Counter())
+        self.safe_until = self._round.safe_until
         self.hopeless: dict[Shape, int] = {}
         """The shapes for which no victims were found, and how many pods it took looking at to tell."""
 
@@ -80,8 +82,12 @@ class Planner:
         if isinstance(request, GangWorkload) and over_min(group, request.protected, projection.arriving):
             return False
         change = projection.change_for(group, charge)
+        # A spent budget evicts nothing: a group that is above its min cannot make room below it.
+        barred = over_budget(group, charge, state.options, change.used) if group.is_over_budget else ()
+        if any(short.used > short.limit for _, short in barred):
+            return False
         if request.group in state.reservations.heads:
-            head = Ahead(state, request, Tier.WITHIN_RUNTIME).head
+            head = Ahead(state, request, Tier.WITHIN_RUNTIME, is_claimant=True).head
             if head and head.workload.uid not in projection.planned_claimants:
                 change.add(head.quota)
                 return not over_min(group, charge, change) and not self._lacks_own_quota(

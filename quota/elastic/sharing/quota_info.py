@@ -24,6 +24,7 @@ class QuotaInfo:
         "fits",
         "flavored_mins",
         "has_flavors",
+        "is_over_budget",
         "last_runtime",
         "max",
         "min",
@@ -61,6 +62,8 @@ class QuotaInfo:
         self.min = spec.min
         """The spec's, with the plain mins that its flavored ones imply."""
         self.has_flavors = False
+        self.is_over_budget = False
+        """Whether it or an ancestor has spent a budget."""
         self.flavored_mins: dict[str, list[Account]] = {}
         """By plain resource: the accounts of its flavors that have a min."""
         self.accounts: dict[str, Account] = {}
@@ -135,6 +138,13 @@ class QuotaInfo:
         if self.spec.reserve_after is not None:
             return self.spec.reserve_after
         return self.parent.reserve_after if self.parent else self._options.reserve_after
+
+    @property
+    def min_runtime(self) -> float:
+        """Its own, else the nearest ancestor's."""
+        if self.spec.min_runtime is not None:
+            return self.spec.min_runtime
+        return self.parent.min_runtime if self.parent else 0.0
 
     def charges(self, charge: Charge) -> list[tuple[Account, int]]:
         """The part of a charge that counts here, by account."""

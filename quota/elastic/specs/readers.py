@@ -9,11 +9,13 @@ from datetime import datetime
 from difflib import get_close_matches
 
 from quota.durations import parse_duration
+from quota.elastic.model.budget import Budget
 from quota.elastic.model.errors import SpecError
 from quota.elastic.model.flavor import Flavor
 from quota.elastic.model.node import NodeInfo
 from quota.elastic.model.pod import QuotaPod
 from quota.elastic.model.spec import QuotaSpec
+from quota.elastic.specs import lifetimes
 from quota.elastic.specs.placements import placement_of
 from quota.elastic.specs.pod_limits import MOST_LABELS, MOST_RESOURCES, over_limit
 from quota.objects import Node, ObjectError, Pod, QuotaGroup, pod_requests
@@ -119,12 +121,14 @@ def read_spec(quota: GroupObject) -> Reading:
 
 def _read_quota_group(quota: QuotaGroup) -> Reading:
     meta, given, errors = quota.metadata, quota.spec, list[SpecError]()
-    reserve_after = None
-    try:
-        if given.reserve_after is not None:
-            reserve_after = parse_duration(given.reserve_after, may_be_never=True)
-    except ValueError as error:
-        errors.append(SpecError(meta.name, "reserveAfter", str(error)))
+
+    def duration(field: str, text: str | None, may_be_never: bool = False) -> float | None:
+        try:
+            return None if text is None else parse_duration(text, may_be_never)
+        except ValueError as error:
+            errors.append(SpecError(meta.name, field, str(error)))
+            return None
+
     spec = QuotaSpec(
         meta.name,
         parent=given.parent,
@@ -134,8 +138,10 @@ def _read_quota_group(quota: QuotaGroup) -> Reading:
         namespaces=given.namespaces,
         created=_seconds(meta.creation_timestamp) or 0.0,
         lending_limit=given.lending_limit,
-        reserve_after=reserve_after,
+        reserve_after=duration("reserveAfter", given.reserve_after, may_be_never=True),
+        min_runtime=duration("minRuntime", given.min_runtime),
         namespace_selector=given.namespace_selector,
+        budget=Budget(given.budget.period, given.budget.hours) if given.budget else None,
         is_quota_group=True,
     )
     return Reading(spec, errors, [])
@@ -181,6 +187,8 @@ def pod_from_object(pod: Pod, schedulers: Container[str] | None = None) -> Quota
         labels=meta.labels if len(meta.labels) <= MOST_LABELS else Labels(),
         owner=owner or next(iter(meta.owner_references), None),
         over_limit=excess,
+        started=_seconds(pod.status.start_time) if spec.node_name else None,
+        lifetime=lifetimes.of_pod(pod),
     )
 
 

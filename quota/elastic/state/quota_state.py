@@ -24,10 +24,13 @@ from quota.elastic.state.gang_review import GangReview
 from quota.elastic.state.gangs import GangInfo
 from quota.elastic.state.membership import Membership
 from quota.elastic.state.namespaces import as_stored
+from quota.elastic.state.over_time import OverTime
 from quota.elastic.state.pods import PodCache
 from quota.elastic.state.pools import follow_capacity
 from quota.elastic.state.reservations import Reservations
 from quota.resources import ResourceList
+
+_PENDING = PodState.PENDING
 
 
 class Observer(Protocol):
@@ -57,6 +60,8 @@ class QuotaState:
         self.options = options
         self.now = 0.0
         """The one clock, as the caller last gave it."""
+        self.evicts = False
+        """Whether reclaim's plans are carried out."""
         self.tree = QuotaTree(options)
         self.groups, self.flavors = self.tree.groups, self.tree.flavors
         self.membership = Membership(self.tree, options)
@@ -89,6 +94,8 @@ class QuotaState:
         """Whether a `Trial` has made edits that the observer has not been told of."""
         self.memo: dict[object, object] = {}
         """For what is dear to work out from the totals. Each change of a total empties it."""
+        self.over_time = OverTime(self)
+        self._unmetered, self._spending = self.over_time.meter.stale, self.over_time.spending
 
     @property
     def knows_nodes(self) -> bool:
@@ -132,6 +139,7 @@ class QuotaState:
         self._follow_nodes()
         self._regroup([group, *orphans], namespaces)
         self._follow_names(group.spec, None)
+        self.over_time.meter.note_removed(name)
 
     def set_flavors(self, given: Iterable[Flavor], coming: QuotaSpec | None = None) -> None:
         """Replace them all. Running pods are charged for whatever flavor their nodes have then."""
@@ -241,6 +249,7 @@ class QuotaState:
         """Tell of a change to these groups' specs or totals; with none, to the capacity."""
         self.version += 1
         self.memo.clear()
+        self._unmetered.update(names)
         if self.observer:
             self.observer.groups_changed(names)
 
@@ -254,6 +263,7 @@ class QuotaState:
             self._had_selectors = not self._had_selectors
             self.pods.regroup(["", DEFAULT], ())
         self.reservations.follow_groups(names)
+        self._spending.follow_specs(groups)
         self.spec_version += 1
         self.note_groups(names)
 
@@ -281,8 +291,14 @@ class QuotaState:
     ) -> None:
         self.version += 1
         reservations = self.reservations
+        if info.state is not _PENDING or (was is not None and was is not _PENDING):
+            self._unmetered.add(info.group)
+            if old_group and old_group is not info.group:
+                self._unmetered.add(old_group)
         if was is PodState.HELD and (info.state is not was or not info.is_demand):
             reservations.holds.times.pop(info.pod.uid, None)
+        if self._spending.spent and self._spending.follow_pod(info.group, old_group):
+            self.note_groups(())
         if self.memo:
             self.memo.clear()
         if self.observer:

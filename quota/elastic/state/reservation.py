@@ -8,12 +8,13 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from quota.elastic.model.charge import Footprint
-from quota.elastic.model.order import NOT_RESERVING, Rank, Tier, rank
+from quota.elastic.model.order import NOT_RESERVING, Rank, Standing, Tier, rank
 from quota.elastic.model.workload import Request, Workload
 from quota.elastic.sharing.usage_delta import UsageDelta
 
 TIME_TO_BIND = 60.0
 """Seconds that a nomination lasts beyond its victims' grace period."""
+NOT_KNOWN = -math.inf
 
 
 class Kind(enum.Enum):
@@ -48,6 +49,7 @@ class Reservation:
     """When it began to hold back other groups. A head for which that has not begun blocks only its own group."""
     gang: str = ""
     """Of a turn or a nomination that a member has together with the others: their gang's key."""
+    standing: Standing = ()
 
     leads_group: bool = False
     """It is its group's head, or was when it got its turn, and so holds back the pods behind it in that group."""
@@ -61,6 +63,10 @@ class Reservation:
     """Of a head: the least part of its request that its node, or with none its quota, has lacked; and since when."""
     rooms: Mapping[str, Footprint] | None = None
     """Of a gang that is a head: what it waits for on each of its nodes. `node` is the first of those."""
+    starts_at: float = NOT_KNOWN
+    """Of a head: it is not expected to start before this, and does not hold back a pod that is stopped by then."""
+    lent_until: float = NOT_KNOWN
+    """Of a head: the latest that `starts_at` has been."""
 
     awaited: tuple[str, ...] = ()
     """Of a nominee: the UIDs of the pods that leave to make its room. What they hold need not be kept twice."""
@@ -89,7 +95,7 @@ class Reservation:
     """`nodes`, as they were numbered at a revision."""
 
     def __post_init__(self) -> None:
-        self.rank = rank(self.tier, self.workload.order, self.since)
+        self.rank = rank(self.tier, self.workload.order, self.since, self.standing)
 
     @property
     def nodes(self) -> Collection[str]:

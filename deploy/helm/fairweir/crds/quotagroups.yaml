@@ -110,6 +110,21 @@ spec:
                 lendingLimit:
                   description: The most of its min that the group lends. It lends all of an omitted resource.
                   <<: *amounts
+                budget:
+                  description: >-
+                    Once the group and its descendants have used these resource-hours, it starts nothing above its
+                    effective min until the next period. Running pods stay.
+                  type: object
+                  required: [period, hours]
+                  properties:
+                    period:
+                      description: In UTC. A week starts on Monday.
+                      type: string
+                      enum: [Day, Week, Month]
+                    hours:
+                      description: Owned and borrowed together.
+                      <<: *amounts
+                      minProperties: 1
                 reserveAfter:
                   description: >-
                     The age at which a pod that does not fit stops letting smaller ones pass. `0s` gives strict order,
@@ -117,6 +132,13 @@ spec:
                   type: string
                   maxLength: 64
                   pattern: '^(never|(\d{1,9}(\.\d{1,9})?(ms|s|m|h|d))+)$'
+                minRuntime:
+                  description: >-
+                    How long a pod runs before it can be evicted for another group's share. A pod within its group's
+                    guarantee does not wait for that. The default is the parent's, or else none.
+                  type: string
+                  maxLength: 64
+                  pattern: '^(\d{1,9}(\.\d{1,9})?(ms|s|m|h|d))+$'
             status:
               description: Written by fairweir. Its figures take in the group's descendants.
               type: object

@@ -32,6 +32,11 @@ labels:
 {{ include "fairweir.name" . | trunc 55 | trimSuffix "-" }}-webhook
 {{- end }}
 
+{{/* Of the aggregated API's Service. */}}
+{{- define "fairweir.apiName" -}}
+{{ include "fairweir.name" . | trunc 59 | trimSuffix "-" }}-api
+{{- end }}
+
 {{- define "fairweir.leaseNamespace" -}}
 {{ include "fairweir.onControlPlane" . | empty | ternary .Release.Namespace "kube-system" }}
 {{- end }}
@@ -44,6 +49,11 @@ labels:
 {{/* fairweir's own, in gate mode. */}}
 {{- define "fairweir.gatesLeaseName" -}}
 {{ include "fairweir.name" . }}-gates
+{{- end }}
+
+{{/* What the names of the ConfigMaps with usage start with; empty if none is kept. Older values have no keepUsage. */}}
+{{- define "fairweir.usageName" -}}
+{{ if ne (toString .Values.keepUsage) "false" }}{{ include "fairweir.name" . }}-usage{{ end }}
 {{- end }}
 
 {{/* YAML reads a bare on or off as a boolean. */}}
