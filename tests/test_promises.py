@@ -2,10 +2,14 @@
 
 import importlib
 import inspect
+import tomllib
 from pathlib import Path
 
 import typer.main
 
+from server.api.names import API_VERSION, CALLS, OFFERED_CALLS
+from server.api.registration import ACTIVE
+from server.api.resources import RESOURCES
 from server.cli.main import app
 from server.rpc.generated import quota_pb2, resource_quota_pb2
 
@@ -56,7 +60,21 @@ def proto_names():
         )
 
 
+def api_names():
+    """People's roles and scripts have these."""
+    yield f"api annotation {ACTIVE}"
+    for name, resource in RESOURCES.items():
+        yield from (f"api {API_VERSION} {name} {resource.kind} {verb}" for verb in resource.verbs)
+    yield from (f"api {API_VERSION} {CALLS}/{name} {call.verb}" for name, call in OFFERED_CALLS.items())
+
+
+def scripts():
+    project = tomllib.loads((PROMISED.parents[1] / "pyproject.toml").read_text())["project"]
+    return (f"script {name}" for name in project["scripts"])
+
+
 def test_the_public_names_are_just_those_promised():
-    offered, promised = {*python_names(), *flags(), *proto_names()}, set(PROMISED.read_text().splitlines())
+    offered = {*python_names(), *flags(), *proto_names(), *api_names(), *scripts()}
+    promised = set(PROMISED.read_text().splitlines())
     assert sorted(promised - offered) == [], "programs rely on these"
     assert sorted(offered - promised) == [], f"make these private, or promise them in {PROMISED.name}"

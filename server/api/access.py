@@ -7,11 +7,10 @@ import msgspec
 from quota.objects import ObjectError
 from quota.objects.decode import decode
 from quota.objects.meta import Record
-from server.api.guard import CALL_TIME
 from server.api.names import GROUP, VERSION
 from server.api.refusals import RefusedError
 from server.api.trust import User
-from server.cluster.client import ApiClient, ApiError
+from server.cluster.client import QUICK_CALL, ApiClient, ApiError
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
 
@@ -42,7 +41,7 @@ class Access:
     async def _may(self, **attributes: str) -> bool:
         try:
             review = {"spec": msgspec.structs.asdict(self._user) | {"resourceAttributes": attributes}}
-            reply = await self._client.request("POST", _REVIEWS, review, timeout=CALL_TIME, on_standby=True)
+            reply = await self._client.request("POST", _REVIEWS, review, timeout=QUICK_CALL, on_standby=True)
             return decode(reply, _Review).status.allowed
         except UnicodeError:
             raise RefusedError(400, "a name in the call, or of its user, is not text") from None

@@ -2,28 +2,30 @@
 
 from __future__ import annotations
 
-from typing import Any, NoReturn, cast
+from typing import Any, NamedTuple, NoReturn, cast
 
 import grpc
 from google.protobuf.message import DecodeError, Message
 from google.protobuf.message_factory import GetMessageClass
 
-from server.api.access import Access
-from server.api.names import POSTED_CALLS, READ_CALLS, TENANT_CALLS
+from server.api.names import OFFERED_CALLS
 from server.api.refusals import RefusedError
 from server.rpc.generated import quota_pb2, resource_quota_pb2
 from server.rpc.quotas import QuotaServicer
 from server.rpc.resource_quotas import ResourceQuotaServicer
 from server.service.state import State
 
-_REQUESTS = {
-    method.name: GetMessageClass(method.input_type)
-    for file in (quota_pb2.DESCRIPTOR, resource_quota_pb2.DESCRIPTOR)
-    for service in file.services_by_name.values()
-    for method in service.methods
-    if method.name in READ_CALLS | POSTED_CALLS
-}
+_SERVICES = {**quota_pb2.DESCRIPTOR.services_by_name, **resource_quota_pb2.DESCRIPTOR.services_by_name}
 _STATUSES = {grpc.StatusCode.NOT_FOUND: 404, grpc.StatusCode.UNAVAILABLE: 503}
+
+
+class Scope(NamedTuple):
+    """What a user has been found to have the right to see."""
+
+    namespace: str
+    """Empty for the whole cluster."""
+    for_tenant: bool
+    """No pod or workload of another namespace may be named."""
 
 
 class CallFailedError(RefusedError):
@@ -37,29 +39,29 @@ class _Context:
         raise CallFailedError(code, details)
 
 
-class _InTurn(QuotaServicer):
-    async def _wait_for_starts(self) -> None:
-        """A call has waited for them before its turn, in which every other user would wait too."""
-
-
 def read_request(name: str, data: bytes) -> Message:
+    method = _SERVICES[OFFERED_CALLS[name].service].methods_by_name[name]
     try:
-        return _REQUESTS[name].FromString(data)
+        return GetMessageClass(method.input_type).FromString(data)
     except DecodeError:
         raise RefusedError(400, f"that is not a request for {name}") from None
 
 
 class Calls:
-    def __init__(self, state: State) -> None:
-        self._for_tenants, self._for_all = _InTurn(state, for_tenants=True), _InTurn(state)
-        self._resource_quotas = ResourceQuotaServicer(state)
+    """None of them waits for expected starts, since every other user would wait too."""
 
-    async def make(self, name: str, request: Message, access: Access, namespace: str) -> Any:
-        """`namespace` is the one that the user's right was checked for, whatever the request says."""
-        servicer: object = self._for_all if hasattr(self._for_all, name) else self._resource_quotas
-        if namespace:
-            assert name in TENANT_CALLS
-            cast("Any", request).namespace = namespace
-            if not (name == "Explain" and await access.sees_every_pod()):
-                servicer = self._for_tenants
-        return await getattr(servicer, name)(request, _Context())
+    def __init__(self, state: State) -> None:
+        self.state = state
+        self._servicers = {
+            ("QuotaService", True): QuotaServicer(state, for_tenants=True, waits_for_starts=False),
+            ("QuotaService", False): QuotaServicer(state, waits_for_starts=False),
+            ("ResourceQuotaService", False): ResourceQuotaServicer(state),
+        }
+
+    async def make(self, name: str, request: Message, scope: Scope) -> Any:
+        """Within the scope's namespace, whatever the request says."""
+        call = OFFERED_CALLS[name]
+        if scope.namespace:
+            assert call.is_for_tenants
+            cast("Any", request).namespace = scope.namespace
+        return await getattr(self._servicers[call.service, scope.for_tenant], name)(request, _Context())

@@ -9,11 +9,12 @@ from typing import Any
 
 from quota.objects import Object, ObjectError
 from quota.objects.decode import decode
-from server.api.guard import CALL_TIME, NAME, OBJECT, ApiService, Guard, read, withdraw
+from server.api.api_service import NAME, OBJECT, ApiService, read, withdraw
+from server.api.guard import Guard
 from server.api.names import GROUP, VERSION
 from server.api.trust import Trust
 from server.app.address import Address
-from server.cluster.client import ApiClient, ApiError
+from server.cluster.client import QUICK_CALL, ApiClient, ApiError
 from server.service.settings import ApiSettings
 from server.service.state import State
 
@@ -36,11 +37,14 @@ class Registration:
         self._is_on_trial = False
         """This replica has made the APIService, which has yet to be seen available."""
         self._pause, self._paused_until = _FIRST_PAUSE, 0.0
+        state.is_api_available = False
 
     async def round(self) -> None:
         found = await self._guard.round()
         service = found.spec.service if found else None
-        if service and (service.namespace, service.name) != self._settings.service:
+        is_own = bool(service and (service.namespace, service.name) == self._settings.service)
+        self._state.is_api_available = bool(found and is_own and found.problem is None)
+        if service and not is_own:
             raise ObjectError(
                 f"it leads to {service.namespace}/{service.name}, and only one release can serve it"
             )
@@ -67,6 +71,10 @@ class Registration:
         if found and found.problem is None:
             self._is_on_trial, self._pause = False, _FIRST_PAUSE
         elif found is None and self._is_on_trial:
+            port = self.address and self.address.port
+            remedy = f"let the API server reach port {port} of fairweir's pods"
+            fields = {"remedy": remedy, "next_try_seconds": self._pause}
+            log.warning("the APIService never became available", extra={"fields": fields})
             self._is_on_trial, self._paused_until = False, time.monotonic() + self._pause
             self._pause = min(2 * self._pause, _LONGEST_PAUSE)
 
@@ -75,7 +83,9 @@ class Registration:
         namespace, name = self._settings.service
         metadata: dict[str, Any] = {"name": NAME, "annotations": {ACTIVE: f"v1:{self.address}"}}
         if owner := self._settings.owner:
-            role = await self._client.request("GET", f"/apis/{_RBAC}/clusterroles/{owner}", timeout=CALL_TIME)
+            role = await self._client.request(
+                "GET", f"/apis/{_RBAC}/clusterroles/{owner}", timeout=QUICK_CALL
+            )
             uid = decode(role, Object).metadata.uid
             metadata["ownerReferences"] = [
                 {"apiVersion": _RBAC, "kind": "ClusterRole", "name": owner, "uid": uid}
@@ -99,7 +109,7 @@ class Registration:
             },
             params={"fieldManager": "fairweir", "force": "true"},
             content_type="application/apply-patch+yaml",
-            timeout=CALL_TIME,
+            timeout=QUICK_CALL,
         )
         log.info("APIService registered", extra={"fields": {"address": str(self.address)}})
 

@@ -2,27 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from google.protobuf.message import Message
-
-from server.cli.output import as_data
+from quota.elastic.engine import findings
+from server.api.calls import Calls, Scope
+from server.rpc.convert import write_summary
 from server.rpc.generated.insight_pb2 import ExplainRequest
-from server.rpc.generated.quota_pb2 import ListQueuesRequest, ListQueuesResponse
+from server.rpc.generated.quota_pb2 import ListQueuesResponse
 from server.rpc.insight import MAX_LIMIT
+from server.rpc.plain_data import as_data
 from server.rpc.queue_cells import WORKLOAD_COLUMNS, amounts, workload_cells, workload_name
-from server.service.slices import sliced
-
-Call = Callable[[str, Message], Awaitable[Any]]
+from server.rpc.queues import read_queues
+from server.service.queues import groups_with_queues, workload_counts
+from server.service.slices import run_sliced, sliced
 
 
 class Item(NamedTuple):
     namespace: str
     name: str
     status: dict[str, Any]
-    rows: Sequence[Sequence[str]]
+    rows: list[list[str]]
     """Its cells after the name. Most have one row."""
 
 
@@ -36,41 +37,66 @@ class Resource(NamedTuple):
     kind: str
     verbs: tuple[str, ...]
     columns: tuple[str, ...]
-    read: Callable[[Call, str, str], Awaitable[Items]]
-    """Takes a namespace and a name, of which either may be empty. It may return more than that one."""
+    read: Callable[[Calls, Scope, str], Awaitable[Items]]
+    """Takes a name, or an empty one for all."""
+    needs_starts: bool = True
 
 
-async def _queues(call: Call, namespace: str, _name: str) -> Items:
-    reply: ListQueuesResponse = await call("ListQueues", ListQueuesRequest(limit=1))
-    items = Items()
-    async for queue in sliced(reply.queues):
-        group = queue.quota
-        del queue.workloads[:]
-        status = as_data(queue)
-        del status["workloads"]
-        figures = map(amounts, (group.effective_min, group.runtime, group.used))
-        items.found.append(Item(namespace, group.name, status, [[*figures, str(queue.workloads_total)]]))
+async def _queues(calls: Calls, scope: Scope, name: str) -> Items:
+    """In the whole cluster, there is one for each namespace and group in which that namespace has waiting pods."""
+    state, items = calls.state, Items()
+    groups = await run_sliced(groups_with_queues(state, scope.namespace))
+    async for group in sliced([each for each in groups if name in ("", each)]):
+        counts, length = await run_sliced(workload_counts(state, group, scope.namespace))
+        if group not in state.engine.view.groups:
+            continue
+        namespaces = [scope.namespace] if scope.namespace else sorted(counts)
+        room = MAX_LIMIT - len(items.found)
+        items.left_out += len(namespaces[room:])
+        quota = write_summary(state.engine.get_quota(group))
+        figures = [amounts(each) for each in (quota.effective_min, quota.runtime, quota.used)]
+        async for namespace in sliced(namespaces[:room]):
+            status = as_data(
+                ListQueuesResponse.Queue(quota=quota, length=length, workloads_total=counts[namespace])
+            )
+            del status["workloads"]
+            items.found.append(Item(namespace, group, status, [[*figures, str(counts[namespace])]]))
     return items
 
 
-async def _workloads(call: Call, _namespace: str, _name: str) -> Items:
-    reply: ListQueuesResponse = await call("ListQueues", ListQueuesRequest(limit=MAX_LIMIT))
-    items = Items(left_out=sum(each.workloads_total - len(each.workloads) for each in reply.queues))
+async def _workloads(calls: Calls, scope: Scope, name: str) -> Items:
+    """A workload that has pods in several groups is one object, with a row for each."""
+
+    def is_wanted(owner: findings.Owner) -> bool:
+        return not name or workload_name(owner.kind, owner.key, ".")[1] == name
+
+    reply = await run_sliced(
+        read_queues(calls.state, scope.namespace, MAX_LIMIT, scope.for_tenant, is_wanted)
+    )
+    found: dict[tuple[str, str], Item] = {}
     async for group, each in sliced((it.quota.name, each) for it in reply.queues for each in it.workloads):
-        status = as_data(each) | {"quota": group}
-        items.found.append(Item(*workload_name(each, "."), status, [[group, *workload_cells(each)]]))
-    return items
+        key, status = workload_name(each.kind, each.name, "."), as_data(each) | {"quota": group}
+        if key in found:
+            found[key].status.setdefault("in_other_groups", []).append(status)
+        found.setdefault(key, Item(*key, status, [])).rows.append([group, *workload_cells(each)])
+    return Items(
+        list(found.values()), sum(each.workloads_total - len(each.workloads) for each in reply.queues)
+    )
 
 
-async def _explanation(call: Call, namespace: str, name: str) -> Items:
+async def _explanation(calls: Calls, scope: Scope, name: str) -> Items:
     kind, dot, rest = name.partition(".")
-    reply = await call("Explain", ExplainRequest(kind=kind, name=rest) if dot else ExplainRequest(name=name))
-    return Items([Item(namespace, name, as_data(reply), [[line] for line in (reply.headline, *reply.lines)])])
+    request = ExplainRequest(kind=kind, name=rest) if dot else ExplainRequest(name=name)
+    reply = await calls.make("Explain", request, scope)
+    rows = [[line] for line in (reply.headline, *reply.lines)]
+    return Items([Item(scope.namespace, name, as_data(reply), rows)])
 
 
 # The obvious names, `queues` and `workloads`, would take `kubectl get` away from Kueue and Volcano.
 RESOURCES = {
-    "quotaqueues": Resource("QuotaQueue", ("get", "list"), ("Min", "Runtime", "Used", "Waiting"), _queues),
+    "quotaqueues": Resource(
+        "QuotaQueue", ("get", "list"), ("Min", "Runtime", "Used", "Waiting"), _queues, needs_starts=False
+    ),
     "waitingworkloads": Resource(
         "WaitingWorkload", ("get", "list"), ("Group", *WORKLOAD_COLUMNS), _workloads
     ),

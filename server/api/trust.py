@@ -13,9 +13,8 @@ from cryptography.x509.oid import NameOID
 from quota.objects import ObjectError
 from quota.objects.decode import decode
 from quota.objects.meta import Record
-from server.api.guard import CALL_TIME
 from server.api.refusals import RefusedError
-from server.cluster.client import ApiClient
+from server.cluster.client import QUICK_CALL, ApiClient
 from server.webhook.issuing import Pair, is_signed_by
 from server.webhook.keeper import Keeper, load_leaf
 from server.webhook.keyring import certificates_pem, read_certificates
@@ -72,7 +71,7 @@ class Trust:
         self.proxy: FrontProxy | None = None
 
     async def refresh(self) -> None:
-        found = await self._client.request("GET", _CONFIG, timeout=CALL_TIME)
+        found = await self._client.request("GET", _CONFIG, timeout=QUICK_CALL)
         self.proxy = FrontProxy.of(decode(found, _ConfigMap).data or {})
 
     @property
@@ -87,11 +86,12 @@ class Trust:
         """Until all is known it has no certificate, and every handshake fails."""
         if not (self.proxy and self._keeper.served):
             return ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        return _context(ssl.PROTOCOL_TLS_SERVER, self._keeper.served, self.proxy.authorities + self.bundle)
+        callers = self.proxy.authorities + self._keeper.of_replicas
+        return _context(ssl.PROTOCOL_TLS_SERVER, self._keeper.served, callers)
 
     def for_client(self) -> ssl.SSLContext:
         assert self._keeper.served
-        return _context(ssl.PROTOCOL_TLS_CLIENT, self._keeper.served, self.bundle)
+        return _context(ssl.PROTOCOL_TLS_CLIENT, self._keeper.served, self._keeper.of_replicas)
 
     def identify(self, request: web.Request) -> tuple[User, bool]:
         """Also returns whether the call came by way of another replica. TLS has checked the caller's chain."""
@@ -99,7 +99,7 @@ class Trust:
         certificate = connection and connection.getpeercert(binary_form=True)
         if not (proxy and certificate):
             raise RefusedError(401, "the caller has no certificate")
-        name, is_replica = _caller(certificate, self.bundle)
+        name, is_replica = _caller(certificate, self._keeper.of_replicas)
         if proxy.names and not (is_replica or name in proxy.names):
             raise RefusedError(401, "the caller's certificate is not that of the API server's front proxy")
         headers, extra = request.headers, dict[str, list[str]]()
@@ -129,8 +129,9 @@ def _context(side: ssl._SSLMethod, leaf: Pair, authorities: bytes) -> ssl.SSLCon
 
 
 @lru_cache(maxsize=16)
-def _caller(certificate: bytes, bundle: bytes) -> tuple[str | bytes, bool]:
-    """Its common name, and whether fairweir's own authority signed it."""
+def _caller(certificate: bytes, of_replicas: bytes) -> tuple[str | bytes, bool]:
+    """Its common name, and whether it is one of those, or signed by one."""
     read = x509.load_der_x509_certificate(certificate)
     names = read.subject.get_attributes_for_oid(NameOID.COMMON_NAME)
-    return names[-1].value if names else "", is_signed_by(read, read_certificates(bundle))
+    own = read_certificates(of_replicas)
+    return names[-1].value if names else "", read in own or is_signed_by(read, own)

@@ -73,4 +73,4 @@ def as_table(resource: Resource, items: list[Item], with_objects: bool) -> dict[
 
 
 def _metadata(item: Item) -> dict[str, str]:
-    return {"name": item.name} | ({"namespace": item.namespace} if item.namespace else {})
+    return {"name": item.name, "namespace": item.namespace}

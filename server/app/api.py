@@ -11,6 +11,7 @@ from server.app.address import Address
 from server.app.listeners import serving_http
 from server.app.process import in_background
 from server.app.tls import following
+from server.service.retrying import keep_trying
 from server.service.state import State
 
 if TYPE_CHECKING:
@@ -24,7 +25,6 @@ _TRUST_POLL = 5.0
 @asynccontextmanager
 async def serving_api(state: State, keeper: Keeper, address: Address) -> AsyncIterator[Address]:
     # Only a server with this API pays for loading cryptography.
-    from server.api.guard import keep_trying
     from server.api.registration import Registration
     from server.api.relay import Relay
     from server.api.routes import Routes

@@ -12,6 +12,8 @@ from typing import Any
 
 import grpc
 
+from server.service.failure_log import FailureLog
+
 log = logging.getLogger(__name__)
 
 _FILES = ("tls.crt", "tls.key", "ca.crt")
@@ -49,17 +51,15 @@ class Certificates:
 
     async def rotations(self) -> AsyncIterator[None]:
         """Follow the folder for ever, and yield after each good change."""
-        complaint = ""
+        failures = FailureLog("keeping the old certificates")
         while True:
             await asyncio.sleep(_POLL)
             try:
                 loaded = await asyncio.to_thread(self._load, self._current)
             except TlsError as error:
-                if complaint != str(error):
-                    log.warning("keeping the old certificates", extra={"fields": {"error": str(error)}})
-                complaint = str(error)
+                failures.failed(error)
                 continue
-            complaint = ""
+            failures.succeeded()
             if loaded != self._current:
                 self._current = loaded
                 yield

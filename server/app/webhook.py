@@ -23,8 +23,8 @@ async def keeping_certificate(state: State) -> AsyncIterator[Keeper]:
     # Only a server that needs a certificate pays for loading cryptography.
     from server.webhook.keeper import Keeper
 
-    assert state.cluster and state.settings.webhook
-    keeper = Keeper(state, state.cluster.client, state.settings.webhook)
+    assert state.cluster and state.settings.certificate
+    keeper = Keeper(state, state.cluster.client, state.settings.certificate)
     async with in_background([keeper.run()]):
         yield keeper
 

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from server.cli import flags
-from server.cli.connection import TIMEOUT, Context, Kubeconfig, Server, TlsDir, connect, current_namespace
+from server.cli.connection import TIMEOUT, Context, Kubeconfig, Server, TlsDir, connect
 from server.cli.outcome import REFUSED, UNCHECKED, CommandError
-from server.cli.output import as_data, console, print_json
+from server.cli.output import console, print_json
 from server.files.errors import InputError
+from server.rpc.plain_data import as_data
 
 if TYPE_CHECKING:
     from server.files.documents import Document
@@ -19,12 +20,13 @@ if TYPE_CHECKING:
 
 
 def check(
+    invocation: typer.Context,
     files: flags.Files = None,
     namespace: Annotated[
         str,
         flags.flag(
             "--namespace -n",
-            "For the objects that name none. The default is the current one.",
+            "For objects that name none. The default is the context's, or `default` for a direct server.",
             metavar="NAME",
         ),
     ] = "",
@@ -45,8 +47,8 @@ def check(
 
     if not files:
         raise CommandError("give the manifests to check: -f FILE")
-    with connect(server, tls_dir, kubeconfig, context) as channel:
-        namespace = namespace or current_namespace(channel) or "default"
+    with connect(invocation, server, tls_dir, kubeconfig, context, falls_back=False) as (channel, current):
+        namespace = namespace or current or "default"
         documents = read_manifests(files, namespace)
         if not documents:
             raise InputError(f"{', '.join(files)}: no objects")

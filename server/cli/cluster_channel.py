@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import base64
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,7 +15,7 @@ from urllib.parse import quote
 import grpc
 import msgspec
 
-from server.api.names import CALLS, GROUP, MESSAGE, PATH, POSTED_CALLS, TENANT_CALLS
+from server.api.names import CALLS, GROUP, MESSAGE, OFFERED_CALLS, PATH
 from server.cli.outcome import CommandError
 from server.cluster.client import ApiClient, ApiError, ConfigError
 
@@ -35,14 +36,17 @@ class CallError(grpc.RpcError):
 
 
 @contextmanager
-def through_cluster(kubeconfig: Path, context: str) -> Iterator[grpc.Channel]:
+def through_cluster(kubeconfig: Path, context: str, why: str) -> Iterator[tuple[grpc.Channel, str]]:
+    """With the context's namespace. `why` is told to a user whose command line did not choose the cluster."""
     with asyncio.Runner() as runner:
         try:
             client = runner.run(ApiClient.connect(kubeconfig, context))
         except ConfigError as error:
-            raise CommandError(str(error)) from None
+            raise CommandError(f"{why}, and {error}" if why else str(error)) from None
+        if why:
+            print(f"note: {why}, so the context {client.context!r} is asked", file=sys.stderr)
         try:
-            yield cast("grpc.Channel", _Channel(runner, client))
+            yield cast("grpc.Channel", _Channel(runner, client)), client.namespace
         except CallError as error:
             raise CommandError(error.details()) from None
         finally:
@@ -51,7 +55,7 @@ def through_cluster(kubeconfig: Path, context: str) -> Iterator[grpc.Channel]:
 
 class _Channel:
     def __init__(self, runner: asyncio.Runner, client: ApiClient) -> None:
-        self._runner, self._client, self.namespace = runner, client, client.namespace
+        self._runner, self._client = runner, client
 
     def unary_unary(
         self, method: str, response_deserializer: Callable[[bytes], Any], **_: Any
@@ -63,12 +67,12 @@ class _Channel:
         return call
 
     async def _call(self, name: str, request: Any, timeout: float) -> bytes:
-        namespace = request.namespace if name in TENANT_CALLS else ""
+        namespace = request.namespace if OFFERED_CALLS[name].is_for_tenants else ""
         scope = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""
         path, message = f"{PATH}{scope}/{CALLS}/{name}", request.SerializeToString()
         options: dict[str, Any] = (
             {"method": "POST", "body": msgspec.Raw(message), "content_type": MESSAGE}
-            if name in POSTED_CALLS
+            if OFFERED_CALLS[name].verb == "create"
             else {"method": "GET", "params": {"request": base64.urlsafe_b64encode(message).decode()}}
         )
         until = time.monotonic() + _PATIENCE
@@ -87,14 +91,14 @@ def _as_call_error(error: ApiError, name: str, namespace: str) -> CallError:
     if error.reason in codes.__members__:
         return CallError(codes[error.reason], error.message)
     if error.status == 403:
-        role = "edit" if name in POSTED_CALLS else "view"
+        role = "edit" if OFFERED_CALLS[name].verb == "create" else "view"
         where = f"in namespace {namespace}" if namespace else "in the whole cluster"
         return CallError(codes.PERMISSION_DENIED, f"{error.message}. {_NEEDS}, and the role {role} {where}")
     if error.status == 404:
         return CallError(
             codes.UNIMPLEMENTED,
-            f"the cluster does not serve {GROUP} now. {_NEEDS}, and an active fairweir. "
-            "To call a server directly, give --server",
+            f"the cluster does not serve {GROUP} now. {_NEEDS}, and an active fairweir "
+            "that the API server can reach on ports.api. To call a server directly, give --server",
         )
     if error.status:
         return CallError(codes.UNKNOWN, f"fairweir did not answer through the API server: {error}")

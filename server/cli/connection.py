@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-import socket
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
+
+import typer
 
 from server.app.address import Address
 from server.cli import flags
@@ -31,8 +32,8 @@ Server = Annotated[
     Address | None,
     address_flag(
         "--server",
-        f"The gRPC address of `fairweir serve`. The default is {flags.DEFAULT_ADDRESS} if a server listens there, "
-        "and otherwise the cluster of your kubeconfig.",
+        f"The gRPC address of `fairweir serve`. The default is {flags.DEFAULT_ADDRESS}. If nothing listens there, "
+        "commands other than what-if and check ask the cluster of your kubeconfig, and say so.",
     ),
 ]
 Kubeconfig = Annotated[
@@ -46,47 +47,67 @@ def is_kubectl_plugin() -> bool:
     return Path(sys.argv[0]).name.startswith("kubectl-")
 
 
+class Connection(NamedTuple):
+    channel: grpc.Channel
+    """A call on it that fails, and is not caught, becomes a `CommandError`."""
+    namespace: str = ""
+    """That of the kubeconfig's context. It is empty for a server that is called directly."""
+
+
 @contextmanager
 def connect(
-    server: Address | None, tls_dir: Path | None = None, kubeconfig: Path | None = None, context: str = ""
-) -> Iterator[grpc.Channel]:
-    """A channel. A call on it that fails, and is not caught, becomes a `CommandError`."""
-    listed = os.environ.get("KUBECONFIG") or "~/.kube/config"
-    if kubeconfig and kubeconfig == Path(os.environ.get("FAIRWEIR_KUBECONFIG", "")):
-        # It may be set for a `serve` on this machine, and must not turn commands away from that.
-        listed, kubeconfig = str(kubeconfig), None
-    if kubeconfig or context:
-        if server and not os.environ.get("FAIRWEIR_SERVER"):
-            raise CommandError("give either --server, or --kubeconfig and --context")
-    elif server or tls_dir or not (is_kubectl_plugin() or (_any_exists(listed) and not _has_local_server())):
-        with _direct(server or flags.DEFAULT_ADDRESS, tls_dir) as channel:
-            yield channel
-        return
+    invocation: typer.Context,
+    server: Address | None,
+    tls_dir: Path | None,
+    kubeconfig: Path | None,
+    context: str,
+    falls_back: bool = True,
+) -> Iterator[Connection]:
+    """A flag beats a variable. Unless it `falls_back`, a command goes to a cluster only when it is told to."""
+    by_flags = _has_flag(invocation, "kubeconfig", "context")
+    if by_flags and _has_flag(invocation, "server", "tls_dir"):
+        raise CommandError("give either --server and --tls-dir, or --kubeconfig and --context")
+    config = kubeconfig or Path(os.environ.get("KUBECONFIG") or "~/.kube/config")
+    is_direct, why = not by_flags and bool(server or tls_dir), ""
+    # FAIRWEIR_KUBECONFIG chooses nothing, since it may be set for a `serve` on this machine.
+    if is_direct or not (by_flags or context or is_kubectl_plugin()):
+        with direct(server or flags.DEFAULT_ADDRESS, tls_dir) as channel:
+            if is_direct or not (falls_back and _any_exists(config) and _is_refused(channel)):
+                yield Connection(channel)
+                return
+        why = f"no fairweir answers at {flags.DEFAULT_ADDRESS}"
+    elif context and not _has_flag(invocation, "context"):
+        why = "FAIRWEIR_CONTEXT is set"
     from server.cli.cluster_channel import through_cluster
 
-    with through_cluster(kubeconfig or Path(listed), context) as channel:
-        yield channel
+    with through_cluster(config, context, why) as (channel, namespace):
+        yield Connection(channel, namespace)
 
 
-def current_namespace(channel: grpc.Channel) -> str:
-    """That of the kubeconfig's context. It is empty for a server that is called directly."""
-    return getattr(channel, "namespace", "")
+def _has_flag(invocation: typer.Context, *names: str) -> bool:
+    """Whether one of them has a value from the command line, rather than from its variable."""
+    sources = (invocation.get_parameter_source(name) for name in names if invocation.params[name])
+    return any(source and source.name == "COMMANDLINE" for source in sources)
 
 
-def _any_exists(listed: str) -> bool:
-    return any(Path(each).expanduser().is_file() for each in listed.split(os.pathsep))
+def _any_exists(listed: Path) -> bool:
+    return any(Path(each).expanduser().is_file() for each in str(listed).split(os.pathsep))
 
 
-def _has_local_server() -> bool:
+def _is_refused(channel: grpc.Channel) -> bool:
+    """It asks on the connection that the command goes on to use. One that is only opened can end a port-forward."""
+    import grpc
+
+    check: grpc.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary("/grpc.health.v1.Health/Check")
     try:
-        socket.create_connection((flags.DEFAULT_ADDRESS.host, flags.DEFAULT_ADDRESS.port), 1).close()
-    except OSError:
-        return False
-    return True
+        check(b"", timeout=5)
+    except grpc.RpcError as error:
+        return "connection refused" in (error.details() or "").lower()
+    return False
 
 
 @contextmanager
-def _direct(server: Address, tls_dir: Path | None) -> Iterator[grpc.Channel]:
+def direct(server: Address, tls_dir: Path | None = None) -> Iterator[grpc.Channel]:
     import grpc
 
     options = [("grpc.max_receive_message_length", -1), ("grpc.enable_http_proxy", 0)]

@@ -13,7 +13,7 @@ from server.app import event_loop
 from server.app.address import Address
 from server.app.listeners import Listeners
 from server.app.serve import serving, standalone_state
-from server.cli.connection import connect
+from server.cli.connection import direct
 from server.cli.output import console
 from server.cli.status import list_quotas
 from server.cli.tree_table import tree_table
@@ -38,7 +38,7 @@ def run() -> None:
 
 
 def _tell(address: Address) -> None:
-    with connect(address) as channel:
+    with direct(address) as channel:
         story = _Story(channel)
         story.say(
             f"fairweir is serving on {address}: 16 GPUs. vision and speech are each promised 6, and may have 12."

@@ -8,26 +8,31 @@ import typer
 from rich.text import Text
 
 from server.cli import flags
-from server.cli.connection import TIMEOUT, Context, Kubeconfig, Server, TlsDir, connect, current_namespace
+from server.cli.connection import TIMEOUT, Connection, Context, Kubeconfig, Server, TlsDir, connect
 from server.cli.outcome import REFUSED, CommandError
-from server.cli.output import as_data, console, print_json
+from server.cli.output import console, print_json
 from server.files.errors import one_line
+from server.rpc.plain_data import as_data
 
 if TYPE_CHECKING:
-    import grpc
-
     from server.rpc.generated.insight_pb2 import ExplainResponse
 
 _LABEL_WIDTH = 9
 
 
 def explain(
+    invocation: typer.Context,
     target: Annotated[
         str,
         typer.Argument(help="KIND/NAME, such as job/train; or POD, or NAMESPACE/POD.", metavar="WORKLOAD"),
     ],
     namespace: Annotated[
-        str, flags.flag("--namespace -n", "The default is the current one.", metavar="NAME")
+        str,
+        flags.flag(
+            "--namespace -n",
+            "The default is the context's, or `default` for a server that is called directly.",
+            metavar="NAME",
+        ),
     ] = "",
     server: Server = None,
     tls_dir: TlsDir = None,
@@ -39,8 +44,8 @@ def explain(
     prefix, _, name = target.rpartition("/")
     if not name or not (namespace + target).isprintable():
         raise typer.BadParameter(f"{target!r} is not NAMESPACE/POD or KIND/NAME")
-    with connect(server, tls_dir, kubeconfig, context) as channel:
-        reply = _ask(channel, prefix, name, namespace)
+    with connect(invocation, server, tls_dir, kubeconfig, context) as connection:
+        reply = _ask(connection, prefix, name, namespace)
     if output is flags.Format.JSON:
         print_json(as_data(reply))
     else:
@@ -55,7 +60,7 @@ def explain(
         raise typer.Exit(REFUSED)
 
 
-def _ask(channel: grpc.Channel, prefix: str, name: str, given: str) -> ExplainResponse:
+def _ask(connection: Connection, prefix: str, name: str, given: str) -> ExplainResponse:
     """`a/b` is pod b of namespace a, or workload b of kind a. Both are tried; the likelier one's error is told."""
     import grpc
 
@@ -63,7 +68,7 @@ def _ask(channel: grpc.Channel, prefix: str, name: str, given: str) -> ExplainRe
     from server.rpc.generated.insight_pb2 import ExplainRequest
     from server.rpc.generated.quota_pb2_grpc import QuotaServiceStub
 
-    current = current_namespace(channel)
+    channel, current = connection
     as_pod = ExplainRequest(namespace=prefix or given or current, name=name)
     as_workload = ExplainRequest(namespace=given or current, kind=prefix, name=name)
     seems_a_kind = bool(prefix) and (is_usual_kind(prefix) or given not in ("", prefix))

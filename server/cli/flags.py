@@ -10,6 +10,8 @@ from typing import Annotated, Any
 import typer
 
 from quota import ResourceList, durations
+from quota.objects import selector_text
+from quota.objects.meta import LabelSelector
 from quota.objects.pod_sets.table import GANG_KINDS
 from quota.resources import parse_pairs
 from server.app.address import Address
@@ -46,6 +48,13 @@ def parse_half_life(text: str) -> float:
 def parse_resources(text: str) -> ResourceList:
     try:
         return parse_pairs(text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+def parse_selector(text: str) -> LabelSelector:
+    try:
+        return selector_text.parse_selector(text)
     except ValueError as error:
         raise typer.BadParameter(str(error)) from None
 

@@ -4,12 +4,8 @@ from __future__ import annotations
 
 import json
 import sys
-from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
-
-if TYPE_CHECKING:
-    from google.protobuf.message import Message
 
 _PIPE_WIDTH = 10_000
 
@@ -19,13 +15,6 @@ def console() -> Console:
     return Console(
         markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else _PIPE_WIDTH
     )
-
-
-def as_data(message: Message) -> dict[str, Any]:
-    """A message under its proto field names, with defaults written out."""
-    from google.protobuf.json_format import MessageToDict
-
-    return MessageToDict(message, always_print_fields_with_no_presence=True, preserving_proto_field_name=True)
 
 
 def print_json(data: object) -> None:

@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
+import typer
 from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from server.cli import flags
-from server.cli.connection import TIMEOUT, Context, Kubeconfig, Server, TlsDir, connect, current_namespace
-from server.cli.output import as_data, console, print_json
+from server.cli.connection import TIMEOUT, Context, Kubeconfig, Server, TlsDir, connect
+from server.cli.output import console, print_json
 from server.cli.tree_table import share_table
 from server.files.errors import one_line
+from server.rpc.plain_data import as_data
 from server.rpc.queue_cells import WORKLOAD_COLUMNS, workload_cells, workload_name
 
 if TYPE_CHECKING:
@@ -21,9 +23,14 @@ if TYPE_CHECKING:
 
 
 def queue(
+    invocation: typer.Context,
     namespace: Annotated[
         str,
-        flags.flag("--namespace -n", "The default is the current one, or all with --server.", metavar="NAME"),
+        flags.flag(
+            "--namespace -n",
+            "The default is the context's, or all for a server that is called directly.",
+            metavar="NAME",
+        ),
     ] = "",
     all_namespaces: Annotated[
         bool, flags.flag("--all-namespaces -A", "Every group that has waiting pods.")
@@ -39,8 +46,8 @@ def queue(
     from server.rpc.generated.quota_pb2 import ListQueuesRequest
     from server.rpc.generated.quota_pb2_grpc import QuotaServiceStub
 
-    with connect(server, tls_dir, kubeconfig, context) as channel:
-        namespace = "" if all_namespaces else one_line(namespace) or current_namespace(channel)
+    with connect(invocation, server, tls_dir, kubeconfig, context) as (channel, current):
+        namespace = "" if all_namespaces else one_line(namespace) or current
         request = ListQueuesRequest(namespace=namespace, limit=limit)
         reply = QuotaServiceStub(channel).ListQueues(request, timeout=TIMEOUT)
     if output is flags.Format.JSON:
@@ -70,6 +77,6 @@ def _workloads(queue: ListQueuesResponse.Queue, with_namespaces: bool) -> Table:
             heading.upper(), justify="right" if heading in ("Place", "Pods") else "left", overflow="fold"
         )
     for each in queue.workloads:
-        cells = *workload_name(each, "/")[not with_namespaces :], *workload_cells(each)
+        cells = *workload_name(each.kind, each.name, "/")[not with_namespaces :], *workload_cells(each)
         table.add_row(*(Text(one_line(cell)) for cell in cells))
     return table

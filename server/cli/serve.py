@@ -15,16 +15,15 @@ from quota.elastic import Options
 from quota.objects.meta import LabelSelector
 from server.app.address import Address
 from server.cli import flags, security
-from server.cli.flags import address_flag, duration_flag, flag, resources_flag
+from server.cli.flags import address_flag, duration_flag, flag, parse_selector, resources_flag
 from server.cli.outcome import CommandError
-from server.cli.selector import parse_selector
 from server.service.settings import (
     LONGEST_BIND_TIMEOUT,
     ApiSettings,
+    CertificateSettings,
     LeaseSettings,
     ReclaimMode,
     Settings,
-    WebhookSettings,
 )
 
 _DNS_NAME = re.compile(r"(?=.{1,253}$)[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*")
@@ -202,7 +201,9 @@ def serve(
     webhook_secret: Annotated[
         str | None,
         _webhook(
-            "--webhook-secret", "Keep the webhooks' certificate in this Secret.", metavar="NAMESPACE/NAME"
+            "--webhook-secret",
+            "Keep the certificate of the webhooks, and of --api-listen, in this Secret.",
+            metavar="NAMESPACE/NAME",
         ),
     ] = None,
     webhook_host: Annotated[
@@ -262,6 +263,8 @@ def serve(
         raise CommandError("--webhook-listen needs --kubeconfig or --in-cluster")
     if api_listen and not in_cluster:
         raise CommandError("--api-listen needs --kubeconfig or --in-cluster")
+    if api_listen and shadow:
+        raise CommandError("--shadow changes nothing, so it cannot register the API of --api-listen")
     if usage_store is not None and not in_cluster:
         raise CommandError("--usage-store needs --kubeconfig or --in-cluster")
     if gang_kinds and not (in_cluster or queue):
@@ -304,7 +307,7 @@ def serve(
         node_selector=node_selector,
         gate_namespaces=gate_namespaces,
         lease=_lease(lease, lease_identity) or _own_lease(elect),
-        webhook=_webhooks(webhook_listen, webhook_secret, webhook_host, webhook_config, api),
+        certificate=_certificate(webhook_listen, webhook_secret, webhook_host, webhook_config, api),
         api=api,
         stale_after=stale_after,
         orphan_grace=orphan_grace,
@@ -381,13 +384,13 @@ def _usage_store(key: str) -> tuple[str, str]:
     return namespace, name
 
 
-def _webhooks(
+def _certificate(
     listen: Address | None,
     secret: str | None,
     hosts: list[str] | None,
     config: str | None,
     api: ApiSettings | None,
-) -> WebhookSettings | None:
+) -> CertificateSettings | None:
     if listen is None:
         if (secret is not None and not api) or hosts or config is not None:
             raise CommandError("--webhook-secret, --webhook-host and --webhook-config need --webhook-listen")
@@ -403,7 +406,7 @@ def _webhooks(
         raise CommandError(f"--webhook-config {config!r} is not an object's name, such as fairweir")
     key = _object("--webhook-secret", secret, "fairweir/fairweir-webhook")
     names = [*map(_host, _names(hosts) or ()), *([api.host] if api else ())]
-    return WebhookSettings(key, frozenset(names), config or "")
+    return CertificateSettings(key, frozenset(names), config or "")
 
 
 def _host(given: str) -> str:

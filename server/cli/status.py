@@ -8,16 +8,18 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any
 
+import typer
 from rich.console import Group, RenderableType
 from rich.live import Live
 from rich.text import Text
 
 from server.cli import flags
 from server.cli.connection import TIMEOUT, Context, Kubeconfig, Server, TlsDir, connect
-from server.cli.output import as_data, console, print_json
+from server.cli.output import console, print_json
 from server.cli.tree_table import gang_table, tree_table
 from server.cli.usage_table import usage_table
 from server.files.errors import one_line
+from server.rpc.plain_data import as_data
 
 if TYPE_CHECKING:
     import grpc
@@ -33,6 +35,7 @@ _USAGE_EVERY = 5
 
 
 def status(
+    invocation: typer.Context,
     server: Server = None,
     tls_dir: TlsDir = None,
     kubeconfig: Kubeconfig = None,
@@ -43,7 +46,7 @@ def status(
     ] = False,
 ) -> None:
     """Show the tree of groups: what each is promised, asks for, may use now, and uses; and ResourceQuotas."""
-    with connect(server, tls_dir, kubeconfig, context) as channel:
+    with connect(invocation, server, tls_dir, kubeconfig, context) as (channel, _):
         if not watch:
             data, view = _read(channel, _list_usage(channel))
             print_json(data) if output is flags.Format.JSON else console().print(view)

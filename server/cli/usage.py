@@ -8,13 +8,16 @@ from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from typing import Annotated
 
+import typer
+
 from quota.durations import parse_duration
 from server.cli import flags
-from server.cli.connection import TIMEOUT, Context, Kubeconfig, Server, TlsDir, connect, current_namespace
+from server.cli.connection import TIMEOUT, Context, Kubeconfig, Server, TlsDir, connect
 from server.cli.outcome import CommandError
-from server.cli.output import as_data, console, print_json
+from server.cli.output import console, print_json
 from server.cli.usage_report import hours_table, write_csv
 from server.files.errors import one_line
+from server.rpc.plain_data import as_data
 
 
 class Format(enum.StrEnum):
@@ -24,6 +27,7 @@ class Format(enum.StrEnum):
 
 
 def usage(
+    invocation: typer.Context,
     since: Annotated[
         str,
         flags.flag(
@@ -66,14 +70,14 @@ def usage(
     request = ListGroupUsageRequest(
         since=str(first), until=str(last), daily=daily, groups=names, namespace=one_line(namespace)
     )
-    with connect(server, tls_dir, kubeconfig, context) as channel:
+    with connect(invocation, server, tls_dir, kubeconfig, context) as (channel, current):
         stub = QuotaServiceStub(channel)
         try:
             whole = page = stub.ListGroupUsage(request, timeout=TIMEOUT)
         except grpc.RpcError as error:
             if namespace or error.code() is not grpc.StatusCode.PERMISSION_DENIED:
                 raise
-            request.namespace = current_namespace(channel)
+            request.namespace = current
             whole = page = stub.ListGroupUsage(request, timeout=TIMEOUT)
         while page.next_page_token:
             request.page_token = page.next_page_token

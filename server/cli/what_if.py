@@ -12,8 +12,9 @@ from quota.elastic.engine import Rule, Violation
 from server.cli import flags
 from server.cli.connection import Context, Kubeconfig, Server, TlsDir, connect
 from server.cli.outcome import REFUSED, UNCHECKED, CommandError
-from server.cli.output import as_data, console, print_json
+from server.cli.output import console, print_json
 from server.files.errors import InputError, one_line
+from server.rpc.plain_data import as_data
 
 if TYPE_CHECKING:
     from server.files.state import Specs
@@ -24,6 +25,7 @@ _TIMEOUT = 600.0
 
 
 def what_if(
+    invocation: typer.Context,
     files: flags.Files = None,
     delete: Annotated[
         list[str] | None, flags.flag("--delete", "A group to delete. Repeatable.", metavar="NAME")
@@ -70,7 +72,7 @@ def what_if(
         limit=limit,
         prune=prune,
     )
-    with connect(server, tls_dir, kubeconfig, context) as channel:
+    with connect(invocation, server, tls_dir, kubeconfig, context, falls_back=False) as (channel, _):
         reply = QuotaServiceStub(channel).WhatIf(request, timeout=_TIMEOUT)
     if prune and not reply.HasField("pruned"):
         raise _refusal([InputError("the server is too old to know --prune: upgrade it")], output, UNCHECKED)

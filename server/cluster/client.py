@@ -23,6 +23,8 @@ JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
+QUICK_CALL = 5.0
+"""Seconds for a small call that something waits for, or that is soon made again."""
 _SHORTEST_WRITE = 0.01
 """Seconds. The server takes a timeout of zero for none."""
 
@@ -102,6 +104,11 @@ class ApiClient:
         credentials = Credentials(kubeconfig, context)
         await credentials.current()
         return cls(credentials)
+
+    @property
+    def context(self) -> str:
+        """The name of the kubeconfig's context that is in use."""
+        return self._credentials.context
 
     @property
     def namespace(self) -> str:

@@ -46,7 +46,7 @@ class Credentials:
 
     def __init__(self, kubeconfig: Path | None, context: str = "") -> None:
         self._kubeconfig = kubeconfig
-        self._context = context
+        self.context = context
         self.namespace = ""
         """The context's, once it has been read."""
         self._endpoint: Endpoint | None = None
@@ -80,7 +80,7 @@ class Credentials:
     async def _load(self) -> tuple[Endpoint, float]:
         """Also returns for how many seconds they are good."""
         path = self._kubeconfig
-        context = await asyncio.to_thread(read_context, path, self._context) if path else _in_cluster()
+        context = await asyncio.to_thread(read_context, path, self.context) if path else _in_cluster()
         cluster, user, url = context.cluster, context.user, context.cluster.server.rstrip("/")
         if not url.startswith(("https://", "http://")):
             raise ConfigError("its cluster needs a server that starts with https://")
@@ -101,7 +101,7 @@ class Credentials:
         tls = await asyncio.to_thread(tls_context, authority, cluster.insecure_skip_tls_verify, *pair)
         expiry = proof.expiration_timestamp
         lifetime = 0.9 * (expiry.timestamp() - time.time()) if expiry else _REREAD_SECONDS
-        self._context, self.namespace = context.name, context.namespace
+        self.context, self.namespace = context.name, context.namespace
         return Endpoint(url, headers, tls, cluster.tls_server_name or None, proxy), lifetime
 
     async def _prove(self, cluster: Cluster, user: User, authority: bytes) -> Proof:

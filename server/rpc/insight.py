@@ -26,15 +26,16 @@ DEFAULT_LIMIT, MAX_LIMIT = 100, 1000
 
 
 class InsightCalls:
-    def __init__(self, state: State, for_tenants: bool = False) -> None:
+    def __init__(self, state: State, for_tenants: bool = False, waits_for_starts: bool = True) -> None:
         """`for_tenants`, an answer names no pod or workload outside the namespace that was asked about."""
-        self._state, self._for_tenants = state, for_tenants
+        self._state, self._for_tenants, self._waits_for_starts = state, for_tenants, waits_for_starts
         self._what_if = WhatIf(state)
         self._explaining = asyncio.Lock()
         """Each explanation in progress would add a slice to every turn of the loop."""
 
     async def _wait_for_starts(self) -> None:
-        await self._state.starts.current()
+        if self._waits_for_starts:
+            await self._state.starts.current()
 
     @rpc
     async def Explain(self, request: pb.ExplainRequest) -> pb.ExplainResponse:

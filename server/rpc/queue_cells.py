@@ -16,13 +16,19 @@ WORKLOAD_COLUMNS = ("Place", "Pods", "Needs", "Expected start", "Why it waits")
 
 def workload_cells(workload: ListQueuesResponse.Workload) -> list[str]:
     place = str(workload.position or "-")
-    return [place, str(workload.pods), amounts(workload.requests), workload.expected_start, workload.blocker]
+    return [
+        place,
+        str(workload.pods),
+        amounts(workload.requests),
+        workload.expected_start_text,
+        workload.headline,
+    ]
 
 
-def workload_name(workload: ListQueuesResponse.Workload, separator: str) -> tuple[str, str]:
+def workload_name(kind: str, key: str, separator: str) -> tuple[str, str]:
     """Its namespace, and such as `job/train`."""
-    namespace, slash, name = workload.name.partition("/")
-    return namespace if slash else "", f"{workload.kind.lower()}{separator}{name if slash else namespace}"
+    namespace, slash, name = key.partition("/")
+    return namespace if slash else "", f"{kind.lower()}{separator}{name if slash else namespace}"
 
 
 def amounts(quantities: Mapping[str, str]) -> str:

@@ -8,19 +8,16 @@ from server.rpc.convert import write_decision, write_summary
 from server.rpc.generated.insight_pb2 import ExplainResponse
 from server.rpc.generated.quota_pb2 import ListQueuesResponse
 from server.rpc.insight_replies import as_enforced
-from server.service.queues import groups_of, queue_of
+from server.service.queues import IsWanted, groups_with_queues, queue_of
 from server.service.state import State
-from server.service.waiting_counts import count_by_group
 
 
-def read_queues(state: State, namespace: str, limit: int) -> Steps[ListQueuesResponse]:
+def read_queues(
+    state: State, namespace: str, limit: int, for_tenant: bool, is_wanted: IsWanted | None = None
+) -> Steps[ListQueuesResponse]:
     view, response = state.engine.view, ListQueuesResponse()
-    if namespace:
-        groups = yield from groups_of(state, namespace)
-    else:
-        groups = sorted((yield from count_by_group(list(view.pending.values()))))
-    for group in groups:
-        waiting = yield from queue_of(state, group, limit, namespace)
+    for group in (yield from groups_with_queues(state, namespace)):
+        waiting = yield from queue_of(state, group, limit, namespace, for_tenant, is_wanted)
         if group not in view.groups:
             continue
         limit -= len(waiting.rows)
@@ -36,9 +33,9 @@ def read_queues(state: State, namespace: str, limit: int) -> Steps[ListQueuesRes
                 requests=ResourceList.from_amounts(row.requests).to_strings(),
                 pod=row.pod.key,
                 standing=ExplainResponse.Standing.Value(f"STANDING_{row.found.status.name}"),
-                blocker=row.blocker,
+                headline=row.headline,
                 expected_start_seconds=None if start.at is None else max(0.0, start.at - now),
-                expected_start=start.brief(now),
+                expected_start_text=start.brief(now),
             )
             write_decision(as_enforced(row.found.decision, state.settings.shadow), workload.decision)
             yield

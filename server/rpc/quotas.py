@@ -56,7 +56,7 @@ class QuotaServicer(InsightCalls):
         namespace = request.namespace and read_text("namespace", request.namespace)
         limit = read_limit(request.limit)
         await self._wait_for_starts()
-        return await run_sliced(read_queues(self._state, namespace, limit))
+        return await run_sliced(read_queues(self._state, namespace, limit, self._for_tenants))
 
     @rpc
     async def ListFlavors(self, _request: pb.ListFlavorsRequest) -> pb.ListFlavorsResponse:

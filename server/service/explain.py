@@ -88,7 +88,7 @@ def _explain(state: State, pod: QuotaPod, patience: float, for_tenant: bool = Fa
     record, settings = objects.pod(pod.namespace, pod.name), state.settings
     found = yield from explainer.explain(pod, record, disruption_budgets(state), patience)
     if found.queue and found.queue.is_enforced and found.status is not findings.PodStatus.FITS:
-        found = replace(found, expected_start=state.starts.latest().of(pod.uid))
+        found = replace(found, expected_start=state.starts.of(pod.uid))
     if for_tenant:
         found = seen_from_its_namespace(found)
     mode, paused_by = reclaim_mode(settings).value, state.engine.quota_objects.paused_by

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import sys
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from quota.elastic import QuotaPod
-from quota.elastic.engine import ExpectedStart, findings, seen_from_its_namespace, wording
+from quota.elastic.engine import ExpectedStart, StartOutlook, findings, seen_from_its_namespace, wording
 from quota.steps import Steps, in_slices
 from server.files.errors import one_line
 from server.service.budgets import disruption_budgets
 from server.service.slices import run_sliced
 from server.service.state import State
+from server.service.waiting_counts import count_by_group
+
+IsWanted = Callable[[findings.Owner], bool]
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,8 +33,8 @@ class WaitingRow:
     start: ExpectedStart
 
     @property
-    def blocker(self) -> str:
-        return blocker(self.found)
+    def headline(self) -> str:
+        return short_headline(self.found)
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,20 +51,45 @@ async def waiting_in(state: State, group: str, most: int = 100) -> GroupQueue:
     return await run_sliced(queue_of(state, group, most))
 
 
-def queue_of(state: State, group: str, most: int, namespace: str = "") -> Steps[GroupQueue]:
-    """With a namespace, it has only that one's workloads, and names no others."""
+def queue_of(
+    state: State,
+    group: str,
+    most: int,
+    namespace: str = "",
+    for_tenant: bool = False,
+    is_wanted: IsWanted | None = None,
+) -> Steps[GroupQueue]:
+    """With a namespace, it has only that one's workloads. One that is `for_tenant` names no others either."""
     _, explainer = yield from state.explainers.current()
-    listed, rows = (yield from explainer.waiting(group, namespace, most)), []
+    listed, rows = (yield from explainer.waiting(group, namespace, most, is_wanted)), []
     for each in listed.first:
         found = yield from standing(state, each.pod)
-        found = seen_from_its_namespace(found) if namespace else found
-        is_due = found.status is findings.PodStatus.FITS
-        start = ExpectedStart(found.now) if is_due else state.starts.latest().of(each.pod.uid)
+        found = seen_from_its_namespace(found) if for_tenant else found
+        start = _start(state, found)
         rows.append(
             WaitingRow(each.owner, each.pod, each.position, each.pods, dict(+each.requests), found, start)
         )
         yield
     return GroupQueue(rows, listed.total, listed.length)
+
+
+def _start(state: State, found: findings.Findings) -> ExpectedStart:
+    if found.status is findings.PodStatus.FITS:
+        return ExpectedStart(found.now)
+    start = state.starts.of(found.pod.uid)
+    if found.decision.reason.never and start.why is StartOutlook.NO_DURATION:
+        return ExpectedStart(None, StartOutlook.NOT_BY_WAITING)
+    return start
+
+
+def workload_counts(state: State, group: str, namespace: str) -> Steps[tuple[Counter[str], int]]:
+    """How many workloads wait, by namespace, and the length of the group's whole queue. None is explained."""
+    _, explainer = yield from state.explainers.current()
+    listed, counts = (yield from explainer.waiting(group, namespace, sys.maxsize)), Counter[str]()
+    for some in in_slices(listed.first):
+        counts.update(each.pod.namespace for each in some)
+        yield
+    return counts, listed.length
 
 
 def standing(state: State, pod: QuotaPod) -> Steps[findings.Findings]:
@@ -68,9 +99,16 @@ def standing(state: State, pod: QuotaPod) -> Steps[findings.Findings]:
     return (yield from explainer.explain(pod, record, disruption_budgets(state), 0, brief=True))
 
 
-def blocker(found: findings.Findings) -> str:
+def short_headline(found: findings.Findings) -> str:
     """The headline, without the pod's name."""
     return one_line(wording.headline(found).removeprefix(f"{found.pod.key} ").removeprefix("is "))
+
+
+def groups_with_queues(state: State, namespace: str) -> Steps[list[str]]:
+    """The namespace's or, with none, all that have waiting pods."""
+    if namespace:
+        return (yield from groups_of(state, namespace))
+    return sorted((yield from count_by_group(list(state.engine.view.pending.values()))))
 
 
 def groups_of(state: State, namespace: str) -> Steps[list[str]]:

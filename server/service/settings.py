@@ -31,7 +31,9 @@ class LeaseSettings:
 
 
 @dataclass(frozen=True)
-class WebhookSettings:
+class CertificateSettings:
+    """Of the one that the webhooks and the aggregated API are served with."""
+
     secret: tuple[str, str]
     """Its namespace and name."""
     hosts: frozenset[str]
@@ -67,8 +69,8 @@ class Settings:
     gate_namespaces: LabelSelector | None = None
     lease: LeaseSettings | None = None
     """From `--lease` or `--elect`."""
-    webhook: WebhookSettings | None = None
-    """For the certificate, which the aggregated API uses too."""
+    certificate: CertificateSettings | None = None
+    """From the `--webhook-` flags."""
     api: ApiSettings | None = None
     stale_after: float = 60.0
     orphan_grace: float = 300.0

@@ -9,7 +9,7 @@ import time
 from contextvars import Context
 from typing import TYPE_CHECKING
 
-from quota.elastic.engine import Budgets, ExpectedStarts, StartOutlook
+from quota.elastic.engine import Budgets, ExpectedStart, ExpectedStarts, StartOutlook
 from quota.objects.kinds import DISRUPTION_BUDGETS
 from quota.steps import Steps
 from server.service.budgets import disruption_budgets
@@ -50,6 +50,13 @@ class Starts:
             # It is for all callers, so it must not take on the rests of a tenant's call.
             self._refresh = asyncio.create_task(self._after_resting(), context=Context())
         return self._at_hand()
+
+    def of(self, uid: str) -> ExpectedStart:
+        """By the latest. A pod that is not in line has nothing in its way that could end."""
+        start, info = self.latest().of(uid), self._engine.view.pods.get(uid)
+        if info and not info.is_demand and start.why not in (StartOutlook.KNOWN, StartOutlook.DEADLINE_FIRST):
+            return ExpectedStart(None, StartOutlook.NOT_IN_LINE)
+        return start
 
     def _at_hand(self) -> ExpectedStarts:
         if self._engine.has_durations:

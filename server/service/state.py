@@ -68,8 +68,10 @@ class State:
         """The same for usage, which is loaded last."""
         self.usage_problems: list[str] = []
         """What is wrong with the store of usage."""
-        self.webhook_loading: str | None = None
-        """Why the webhooks cannot be called yet. It fails the readiness probe, and stops nothing else."""
+        self.certificate_loading: str | None = None
+        """Why there is no serving certificate yet. It fails the readiness probe, and stops nothing else."""
+        self.is_api_available: bool | None = None
+        """Whether the API server can reach the aggregated API. None if that is off."""
         self._standby: str | None = None
         self._term_ends = math.inf
 

@@ -33,7 +33,7 @@ def web_app(state: State, *, page: bool) -> web.Application:
         return web.Response(text="ok\n")
 
     def readiness(unready: str | None) -> web.Response:
-        reason = "shutting down" if state.draining else unready or state.webhook_loading
+        reason = "shutting down" if state.draining else unready or state.certificate_loading
         return web.Response(text=f"{reason or 'ok'}\n", status=503 if reason else 200)
 
     async def readyz(_: web.Request) -> web.Response:

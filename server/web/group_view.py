@@ -62,6 +62,6 @@ def _job(row: WaitingRow) -> dict[str, Any]:
         "place": row.position,
         "pods": row.pods,
         "needs": [[readable(name, amount), one_line(name)] for name, amount in sorted(row.requests.items())],
-        "blocker": row.blocker,
+        "blocker": row.headline,
         "start": row.start.brief(row.found.now),
     }

@@ -77,6 +77,12 @@ class Metrics(Collector):
         )
         yield _latency(state.journal)
         yield from _webhooks(state.journal)
+        available = GaugeMetricFamily(
+            "fairweir_api_available", "1 while the API server reaches the aggregated API."
+        )
+        if state.is_api_available is not None:
+            available.add_metric([], state.is_api_available)
+        yield available
 
 
 def _webhooks(journal: Journal) -> Iterator[Metric]:

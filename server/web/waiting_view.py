@@ -12,7 +12,7 @@ from quota.steps import Steps, in_slices
 from server.files.errors import one_line
 from server.service.balance import readable
 from server.service.explain import Explanation, explain
-from server.service.queues import blocker, standing
+from server.service.queues import short_headline, standing
 from server.service.slices import run_sliced, sliced
 from server.service.state import State
 from server.web.query import MOST_PODS, Query
@@ -109,7 +109,7 @@ async def _row(state: State, info: PodView, is_open: bool) -> dict[str, Any]:
 def _headline(found: findings.Findings) -> str:
     if found.gang and found.gang.needs and found.status is findings.PodStatus.NO_ROOM:
         return one_line(f"{found.gang.needs.sentence}.")
-    return blocker(found)
+    return short_headline(found)
 
 
 def _lines(explanation: Explanation) -> list[list[str]]:

@@ -5,7 +5,6 @@ Every replica does the same, with no leader: each write names the version that w
 
 from __future__ import annotations
 
-import asyncio
 import logging
 import os
 import ssl
@@ -16,12 +15,15 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
-from quota.objects import Object, ObjectError
+from cryptography import x509
+
+from quota.objects import Object
 from quota.objects.decode import decode
 from quota.objects.kinds import Kind
 from quota.objects.meta import Record
 from server.cluster.client import STRATEGIC_PATCH, ApiClient, ApiError, path_of
-from server.service.settings import WebhookSettings
+from server.service.retrying import ROUND_ERRORS, keep_trying
+from server.service.settings import CertificateSettings
 from server.service.state import State
 from server.webhook.issuing import Pair
 from server.webhook.keyring import Keyring, certificates_pem, key_pem, mended, read_certificates
@@ -58,7 +60,7 @@ class _Secret(Record):
 
 
 class Keeper:
-    def __init__(self, state: State, client: ApiClient, settings: WebhookSettings) -> None:
+    def __init__(self, state: State, client: ApiClient, settings: CertificateSettings) -> None:
         """`client` must be one that a standby may write with."""
         self._state, self._client, self._settings = state, client, settings
         self.context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -68,29 +70,31 @@ class Keeper:
         """The authorities to trust, as of the last round."""
         self._published: tuple[bytes, float] = b"", 0.0
         """The bundle that the configurations have, and since when."""
-        state.webhook_loading = "the webhooks have no certificate yet"
+        self._own: tuple[x509.Certificate, ...] = ()
+        state.certificate_loading = "there is no serving certificate yet"
+
+    @property
+    def of_replicas(self) -> bytes:
+        """What proves a peer to be a replica. `bundle` does not: it may have taken in somebody else's authority."""
+        return certificates_pem(
+            dict.fromkeys([*self._own, *([self.served.certificate] if self.served else ())])
+        )
 
     async def run(self) -> None:
-        complaint, conflicts = "", 0
-        while True:
+        await keep_trying(self._round_despite_conflicts, "cannot keep the webhook certificate", POLL)
+
+    async def _round_despite_conflicts(self) -> None:
+        for tries_left in reversed(range(5)):
             try:
                 await self.round(datetime.now(UTC))
-                complaint, conflicts, self._state.webhook_loading = "", 0, None
-            except (ApiError, ObjectError, OSError) as error:
-                if (
-                    isinstance(error, ApiError)
-                    and error.status == _CONFLICT
-                    and (conflicts := conflicts + 1) < 5
-                ):
+            except ROUND_ERRORS as error:
+                if isinstance(error, ApiError) and error.status == _CONFLICT and tries_left:
                     continue
-                if self._state.webhook_loading:
-                    self._state.webhook_loading = f"the webhooks' certificate cannot be set up: {error}"
-                if complaint != str(error):
-                    log.warning(
-                        "cannot keep the webhook certificate", extra={"fields": {"error": str(error)}}
-                    )
-                complaint = str(error)
-            await asyncio.sleep(POLL)
+                if self._state.certificate_loading:
+                    self._state.certificate_loading = f"the serving certificate cannot be set up: {error}"
+                raise
+            self._state.certificate_loading = None
+            return
 
     async def round(self, now: datetime) -> None:
         """The configurations are read before the Secret, so that an outdated bundle can never replace a later one."""
@@ -105,6 +109,7 @@ class Keeper:
         bundles = {hook.client_config.ca_bundle for each in configurations.values() for hook in each.webhooks}
         keyring = await self._stored(now, b"\n".join(sorted(bundles)))
         self.bundle = keyring.bundle
+        self._own = tuple(each.certificate for each in (*keyring.authorities, keyring.leaf))
         if not self._still_serves(now, bundles):
             self._serve(keyring.leaf)
         for path, configuration in configurations.items():

@@ -15,6 +15,7 @@ import pytest
 from quota.objects import Object, ObjectError
 from quota.objects.kinds import NAMESPACES, PODS, Kind
 from server.api import guard, registration
+from server.api.api_service import OBJECT
 from server.api.names import PATH
 from server.app.address import Address
 from server.cli import flags
@@ -86,7 +87,7 @@ def put_behind_services(cluster, release, network, container):
 
 
 def api_service(cluster):
-    return cluster.request("GET", guard.OBJECT, ignore=[404])
+    return cluster.request("GET", OBJECT, ignore=[404])
 
 
 def wait_until_served(cluster):
@@ -153,6 +154,10 @@ def test_a_viewer_of_one_namespace_sees_their_own_queue_no_other_and_can_change_
     request.addfinalizer(user.close)
     wait_until_served(cluster)
     wait_until(lambda: "job/train 1 2 cpu=4 unknown" in " ".join(as_user("queue").out.split()))
+
+    assert user.kubectl("get", "quotaqueues,waitingworkloads", "-l", "app=x", "-o", "name") == ""
+    assert "job.train" in user.kubectl("get", "waitingworkloads", "--field-selector=metadata.name=job.train")
+    wait_until(lambda: "\nfairweir_api_available 1" in sidecar.get("/metrics"))
 
     explanation = as_user("explain", "job/train")
     assert "speech uses 8 cpu, 4 over its runtime." in explanation.out
@@ -295,7 +300,7 @@ def test_a_standby_gives_the_active_replicas_answer_and_a_crash_holds_up_no_name
 
 
 async def test_an_api_that_never_becomes_available_is_tried_ever_less_often_and_goes_with_its_owner(
-    cluster, monkeypatch
+    cluster, monkeypatch, caplog
 ):
     """Its Service does not exist, so the API server calls nothing."""
     clock = SimpleNamespace(now=0.0)
@@ -317,6 +322,8 @@ async def test_an_api_that_never_becomes_available_is_tried_ever_less_often_and_
                 wait_until(lambda: api_service(cluster)["status"])
             clock.now += 5
         assert [later - earlier for earlier, later in pairwise(made_at.values())] == [35, 45, 65, 105]
+        assert state.is_api_available is False
+        assert any("reach port 1 " in str(getattr(each, "fields", "")) for each in caplog.records)
         with pytest.raises(ObjectError, match="only one release can serve it"):
             await rival.round()
     finally:
@@ -328,6 +335,9 @@ async def test_an_api_that_never_becomes_available_is_tried_ever_less_often_and_
 @pytest.mark.parametrize("mode", ["extender", "gates"])
 def test_it_is_off_by_default_and_the_chart_never_holds_the_api_service(mode):
     assert "visibility" not in json.dumps(render(mode=mode).objects)
+    in_shadow = json.dumps(render(mode=mode, selfService=True, shadow=True).objects)
+    assert "visibility" not in in_shadow
+    assert "--api-listen" not in in_shadow
     release = render(mode=mode, selfService=True)
     assert (release.all("APIService"), len(release.all("Secret"))) == ([], 1)
     own, guards = sorted(release.all("Deployment"), key=lambda each: each["metadata"]["name"])

@@ -10,7 +10,7 @@ from quota.objects.kinds import NAMESPACES, PODS
 from server.app.controllers import controllers
 from server.app.process import in_background
 from server.app.serve import cluster_state
-from server.cli.selector import parse_selector
+from server.cli.flags import parse_selector
 from server.cluster.client import ApiError
 from server.gates.marks import GATE, MARK
 from server.service.settings import Settings

@@ -24,6 +24,7 @@ gates:
 reviewQuotas: false
 # Let whoever has the role view in a namespace see its queue, explanations and usage, through an aggregated API.
 # It adds a small Deployment, which withdraws that API while fairweir is down. See docs/self-service.md.
+# It is off in shadow mode.
 selfService: false
 # Keep 64 days of each group's usage in ConfigMaps in the release's namespace. Without them a restart forgets it.
 keepUsage: true

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import cast
 
@@ -9,7 +10,7 @@ from quota.elastic.admission.admit import Verdict
 from quota.elastic.admission.node_choice import pool_lacks
 from quota.elastic.admission.trial import Trial
 from quota.elastic.explain.deadlock import deadlock_of
-from quota.elastic.explain.findings import Findings, Holder, OnFlavor, PodStatus, Route, Share, Stage
+from quota.elastic.explain.findings import Findings, Holder, OnFlavor, Owner, PodStatus, Route, Share, Stage
 from quota.elastic.explain.flavor_facts import flavors_that_would_do, on_each_flavor
 from quota.elastic.explain.gang_facts import gang_facts
 from quota.elastic.explain.holders import GroupUsage, OwnerOf, holder, measure_usage, rivals
@@ -91,10 +92,12 @@ class Explainer:
         status = PodStatus.REFUSED if found.status is PodStatus.FITS else found.status
         return replace(found, status=status, decision=self._filter.decide(info, exact=True).decision)
 
-    def waiting(self, group: str, namespace: str, most: int) -> Steps[WaitingList]:
+    def waiting(
+        self, group: str, namespace: str, most: int, is_wanted: Callable[[Owner], bool] | None = None
+    ) -> Steps[WaitingList]:
         """The group's first few waiting workloads: those of one namespace, or all if that is empty."""
         yield from self._state.gang_review.catch_up()
-        return (yield from waiting_list(self._state, group, self._owner_of, namespace, most))
+        return (yield from waiting_list(self._state, group, self._owner_of, namespace, most, is_wanted))
 
     def place_of(self, info: PodView) -> Place:
         return place_of(self._state, cast("PodInfo", info))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import accumulate
 
@@ -46,7 +47,12 @@ def place_of(state: QuotaState, info: PodInfo) -> Place:
 
 
 def waiting_list(
-    state: QuotaState, group: str, owner_of: OwnerOf, namespace: str, most: int
+    state: QuotaState,
+    group: str,
+    owner_of: OwnerOf,
+    namespace: str,
+    most: int,
+    is_wanted: Callable[[Owner], bool] | None,
 ) -> Steps[WaitingList]:
     """Of one namespace's workloads, or of all if that is empty."""
     found, in_line = dict[Owner, Waiting](), dict[str, Order]()
@@ -58,6 +64,8 @@ def waiting_list(
                 in_line[place[2][2]] = place[2]
             if pod.terminates_at is None and namespace in ("", pod.namespace):
                 owner = _workload(pod, owner_of(pod))
+                if is_wanted and not is_wanted(owner):
+                    continue
                 row = found.get(owner) or found.setdefault(owner, Waiting(owner, pod, place))
                 if place < row.place:
                     row.pod, row.place = pod, place

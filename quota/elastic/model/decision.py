@@ -145,7 +145,10 @@ class Decision(msgspec.Struct, frozen=True, gc=False):
             return text.format(group=group, detail=self.detail, exceeded=exceeded, gang=self.gang)
         whose = "its" if self.limited_by == self.quota else f"{self.limited_by}'s"
         binding = self.outgrown or self.shortfalls
-        limits = " and ".join([f"{whose} {_limit(shortfall)}" for shortfall in binding])
+        by_kind: dict[str, list[Shortfall]] = {}
+        for shortfall in binding:
+            by_kind.setdefault(shortfall.limit_kind, []).append(shortfall)
+        limits = " and ".join([f"{whose} {_limit(kind, alike)}" for kind, alike in by_kind.items()])
         if self.reason in _BY_MIN:
             limits += (
                 f", and {self.detail}" if self.detail else ", which non-preemptible pods must stay within"
@@ -158,10 +161,16 @@ class Decision(msgspec.Struct, frozen=True, gc=False):
         return f"{group} can never fit {what}: it would exceed {limits}"
 
 
-def _limit(shortfall: Shortfall) -> str:
-    if shortfall.limit_kind == "runtime":
-        return f"runtime (current share) for {shortfall.resource}"
-    if shortfall.limit_kind == "budget":
-        return f"effective min for {shortfall.resource}, the budget for which is spent"
-    amount = amount_text(shortfall.resource, shortfall.limit)
-    return f"{shortfall.limit_kind} for {shortfall.resource} ({amount})"
+def _limit(kind: str, shortfalls: list[Shortfall]) -> str:
+    """Such as `max for cpu (4) and memory (8Gi)`."""
+    is_live = kind in ("runtime", "budget")
+    *others, last = [
+        each.resource if is_live else f"{each.resource} ({amount_text(each.resource, each.limit)})"
+        for each in shortfalls
+    ]
+    resources = f"{', '.join(others)} and {last}" if others else last
+    if kind == "runtime":
+        return f"runtime (current share) for {resources}"
+    if kind == "budget":
+        return f"effective min for {resources}, the budget for which is spent"
+    return f"{kind} for {resources}"

@@ -24,6 +24,7 @@ class StartOutlook(enum.Enum):
     NOT_BY_WAITING = enum.auto()
     NOT_YET = enum.auto()
     """No forecast has had the pod yet."""
+    NOT_IN_LINE = enum.auto()
 
 
 _WHY_UNKNOWN = {
@@ -33,6 +34,7 @@ _WHY_UNKNOWN = {
     StartOutlook.DEADLINE_FIRST: "its Job's activeDeadlineSeconds is expected to run out first",
     StartOutlook.NOT_BY_WAITING: "it would still wait once the other pods had ended",
     StartOutlook.NOT_YET: "it has not been worked out yet; ask again shortly",
+    StartOutlook.NOT_IN_LINE: "it is not in line",
 }
 
 

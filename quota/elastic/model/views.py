@@ -26,6 +26,9 @@ class PodView(Protocol):
     def is_assigned(self) -> bool: ...
 
     @property
+    def is_demand(self) -> bool: ...
+
+    @property
     def started(self) -> float | None: ...
 
 

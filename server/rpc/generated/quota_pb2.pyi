@@ -741,9 +741,9 @@ class ListQueuesResponse(_message.Message):
         POD_FIELD_NUMBER: _builtins.int
         STANDING_FIELD_NUMBER: _builtins.int
         DECISION_FIELD_NUMBER: _builtins.int
-        BLOCKER_FIELD_NUMBER: _builtins.int
+        HEADLINE_FIELD_NUMBER: _builtins.int
         EXPECTED_START_SECONDS_FIELD_NUMBER: _builtins.int
-        EXPECTED_START_FIELD_NUMBER: _builtins.int
+        EXPECTED_START_TEXT_FIELD_NUMBER: _builtins.int
         kind: _builtins.str
         name: _builtins.str
         """"namespace/name"."""
@@ -754,11 +754,11 @@ class ListQueuesResponse(_message.Message):
         pod: _builtins.str
         """The first of them, as "namespace/name". The fields below are as in its explanation."""
         standing: _insight_pb2.ExplainResponse.Standing.ValueType
-        blocker: _builtins.str
-        """For people. The wording may change."""
+        headline: _builtins.str
+        """Without the pod's name. It is for people, and the wording may change."""
         expected_start_seconds: _builtins.float
         """From now. Absent if it is unknown."""
-        expected_start: _builtins.str
+        expected_start_text: _builtins.str
         """The same for people."""
         @_builtins.property
         def requests(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
@@ -775,13 +775,13 @@ class ListQueuesResponse(_message.Message):
             pod: _builtins.str = ...,
             standing: _insight_pb2.ExplainResponse.Standing.ValueType = ...,
             decision: _scheduler_pb2.Decision | None = ...,
-            blocker: _builtins.str = ...,
+            headline: _builtins.str = ...,
             expected_start_seconds: _builtins.float | None = ...,
-            expected_start: _builtins.str = ...,
+            expected_start_text: _builtins.str = ...,
         ) -> None: ...
         _HasFieldArgType: _TypeAlias = _typing.Literal["_expected_start_seconds", b"_expected_start_seconds", "decision", b"decision", "expected_start_seconds", b"expected_start_seconds"]  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["_expected_start_seconds", b"_expected_start_seconds", "blocker", b"blocker", "decision", b"decision", "expected_start", b"expected_start", "expected_start_seconds", b"expected_start_seconds", "kind", b"kind", "name", b"name", "pod", b"pod", "pods", b"pods", "position", b"position", "requests", b"requests", "standing", b"standing"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["_expected_start_seconds", b"_expected_start_seconds", "decision", b"decision", "expected_start_seconds", b"expected_start_seconds", "expected_start_text", b"expected_start_text", "headline", b"headline", "kind", b"kind", "name", b"name", "pod", b"pod", "pods", b"pods", "position", b"position", "requests", b"requests", "standing", b"standing"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         _WhichOneofReturnType__expected_start_seconds: _TypeAlias = _typing.Literal["expected_start_seconds"]  # noqa: Y015
         _WhichOneofArgType__expected_start_seconds: _TypeAlias = _typing.Literal["_expected_start_seconds", b"_expected_start_seconds"]  # noqa: Y015

@@ -4,6 +4,7 @@ import pytest
 
 from quota import ResourceList as R
 from quota.elastic import DEFAULT, SYSTEM, QuotaPod, QuotaSpec, Reason
+from quota.elastic.model.decision import Decision, Shortfall
 from tests.support.reclaim_world import World, group, node
 
 NEVER = "quota group a can never fit this pod: it would exceed "
@@ -116,3 +117,14 @@ def test_the_default_groups_max_is_enforced():
         Reason.OVER_MAX,
         Reason.LARGER_THAN_MAX,
     ]
+
+
+def test_a_limit_is_named_once_for_all_the_resources_that_it_binds():
+    def message(*limits):
+        shortfalls = tuple(Shortfall(resource, 2, 0, 1, kind) for resource, kind in limits)
+        return Decision(False, Reason.OVER_RUNTIME, "a", "a", shortfalls).message.split("exceed ")[1]
+
+    three = [(name, "runtime") for name in ("cpu", "gpu", "memory")]
+    assert message(*three) == "its runtime (current share) for cpu, gpu and memory"
+    assert message(("gpu", "max"), ("tpu", "max")) == "its max for gpu (1) and tpu (1)"
+    assert message(three[0], ("gpu", "max")) == "its runtime (current share) for cpu and its max for gpu (1)"

@@ -47,6 +47,7 @@ ANY_PORT = Address("127.0.0.1", 0)
         ("serve --kubeconfig config --api-listen :1", "--api-listen must be this pod's own IP:PORT"),
         ("serve --kubeconfig config --api-listen 1", "--api-listen needs --api-service and --webhook-secret"),
         ("serve --kubeconfig config --api-owner a", "--api-service and --api-owner need --api-listen"),
+        ("serve --kubeconfig config --api-listen 1 --shadow", "cannot register the API"),
         ("guard-api", "give one of --kubeconfig and --in-cluster"),
         ("serve --hold-time 0", "--hold-time must be above 0"),
         ("serve --bind-timeout 1m", "--bind-timeout must be from 1s to 30s"),

@@ -3,9 +3,8 @@ import typer
 import typer.main
 
 from quota import ResourceList
-from server.cli.flags import parse_duration, parse_resources
+from server.cli.flags import parse_duration, parse_resources, parse_selector
 from server.cli.main import app
-from server.cli.selector import parse_selector
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,8 @@
 import json
 import os
 import socket
+import threading
+from contextlib import suppress
 from functools import partial
 
 import pytest
@@ -129,8 +131,73 @@ def test_a_server_at_the_default_address_goes_before_the_kubeconfig(server, run,
 def test_a_wrong_way_to_ask_is_named(run, monkeypatch, tmp_path, closed_port):
     assert "it has no context 'other'" in run("fairweir", "queue", "--context=other").err
     assert (
-        "give either --server, or" in run("fairweir", "queue", "--context=a", f"--server={closed_port}").err
+        "give either --server and" in run("fairweir", "queue", "--context=a", f"--server={closed_port}").err
     )
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "absent"))
     assert "no fairweir answers at" in run("fairweir", "queue").err
     assert "cannot use the kubeconfig" in run("kubectl-fairweir", "queue").err
+
+
+@pytest.mark.parametrize("command", ["status", "explain a/b", "queue", "usage"])
+def test_a_command_that_turns_to_the_cluster_says_which_context_it_asks(run, closed_port, command):
+    ended = run("fairweir", *command.split())
+    assert (ended.status, ended.out) == (2, "")
+    assert f"no fairweir answers at 127.0.0.1:{closed_port}, so the context 'test' is asked" in ended.err
+
+
+@pytest.mark.parametrize("command", ["what-if --delete=a", "check -f {}"])
+def test_what_if_and_check_ask_a_cluster_only_when_told_to(run, monkeypatch, tmp_path, command):
+    (file := tmp_path / "pod.json").write_text(json.dumps(pod("a", "b", 1)))
+    words, config = command.format(file).split(), os.environ["KUBECONFIG"]
+    monkeypatch.setenv("FAIRWEIR_KUBECONFIG", config)
+    alone = run("fairweir", *words)
+    assert (alone.status, alone.err.startswith("error: no fairweir answers at")) == (2, True)
+    for program, *told in (
+        ["kubectl-fairweir"],
+        ["fairweir", "--context=test"],
+        ["fairweir", "--kubeconfig", config],
+    ):
+        assert run(program, *words, *told).err.startswith("error: cannot reach the cluster")
+
+
+@pytest.mark.parametrize(
+    ("variables", "arguments", "told"),
+    [
+        ("KUBECONFIG={config}", "--kubeconfig={config}", "error: cannot reach the cluster"),
+        ("SERVER={server}", "--context=test", "error: cannot reach the cluster"),
+        ("SERVER={server}", "--server={server} --context=test", "error: give either"),
+        ("", "--tls-dir=certificates --context=test", "error: give either"),
+        ("CONTEXT=test", "--server={server}", "GROUP"),
+        ("CONTEXT=test SERVER={server}", "", "GROUP"),
+        ("CONTEXT=test", "", "note: FAIRWEIR_CONTEXT is set, so the context 'test' is asked"),
+    ],
+)
+def test_a_flag_beats_a_variable_and_only_flags_conflict(
+    server, run, monkeypatch, variables, arguments, told
+):
+    values = {"config": os.environ["KUBECONFIG"], "server": server.address}
+    monkeypatch.setattr(flags, "DEFAULT_ADDRESS", Address.parse(server.address))
+    for each in variables.format(**values).split():
+        monkeypatch.setenv(*f"FAIRWEIR_{each}".split("=", 1))
+    ended = run("fairweir", "status", *arguments.format(**values).split())
+    assert (ended.err + ended.out).startswith(told)
+
+
+def test_a_port_forward_at_the_default_address_gets_just_one_connection(server, run, monkeypatch):
+    def pipe(source, sink):
+        with suppress(OSError), source:
+            while data := source.recv(65536):
+                sink.sendall(data)
+            sink.shutdown(socket.SHUT_WR)
+
+    def forward_once():
+        with listener:
+            near, _ = listener.accept()
+        far = socket.create_connection((behind.host, behind.port), 30)
+        threading.Thread(target=pipe, args=(far, near), daemon=True).start()
+        pipe(near, far)
+
+    listener, behind = socket.create_server(("127.0.0.1", 0)), Address.parse(server.address)
+    monkeypatch.setattr(flags, "DEFAULT_ADDRESS", Address(*listener.getsockname()))
+    threading.Thread(target=forward_once, daemon=True).start()
+    assert "vision" in run("fairweir", "status").out

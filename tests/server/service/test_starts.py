@@ -13,6 +13,7 @@ from server.files.manifests import read_manifests
 from server.rpc.generated.insight_pb2 import ExplainRequest
 from server.service import starts
 from server.service.explain import explain_named
+from server.service.queues import waiting_in
 from server.service.settings import Settings
 from tests.support.local_server import local_server, state_with
 from tests.support.simulated import group, manifest
@@ -51,6 +52,26 @@ async def test_explain_gives_the_start_or_says_that_it_is_unknown(state):
     assert first.queue.expected_start_seconds == pytest.approx(7200, abs=30)
     assert "Start: unknown, as it is not known when the pods in its way end." in second.lines
     assert not second.queue.HasField("expected_start_seconds")
+
+
+@pytest.mark.parametrize("has_durations", [True, False])
+async def test_a_pod_that_is_not_in_line_or_can_never_fit_is_not_said_to_wait_for_others_to_end(
+    state, has_durations
+):
+    add(state, "unlimited", "n")
+    state.engine.apply_pod(
+        QuotaPod("huge", namespace="ns", name="huge", quota="a", requests=ResourceList(cpu=5))
+    )
+    state.engine.apply_pod(QuotaPod("gated", quota="a", requests=ResourceList(cpu=1), schedulable=False))
+    if not has_durations:
+        state.engine.delete_pod("runs")
+    await state.starts.current()
+    rows = (await waiting_in(state, "a")).rows
+    assert [(row.position, row.start.why) for row in rows[1:]] == [
+        (2, StartOutlook.NO_DURATION),
+        (3, StartOutlook.NOT_BY_WAITING),
+        (0, StartOutlook.NOT_IN_LINE),
+    ]
 
 
 async def test_many_who_ask_share_one_forecast_until_something_changes(state):

@@ -23,6 +23,7 @@ tests:
       - {series: 'fairweir_shadow{job="trial", instance="c"}', values: 1x70}
       - {series: 'fairweir_shadow{job="trial", instance="d"}', values: 1x70}
       - {series: 'fairweir_cache_age_seconds{instance="a", kind="pods"}', values: 20x70}
+      - {series: 'fairweir_api_available{instance="a"}', values: 1x60 0x3 1x6}
       - {series: 'fairweir_tree_pool{instance="a", resource="cpu"}', values: 10x70}
       - {series: 'fairweir_tree_pool{instance="b", resource="cpu"}', values: 10x70}
       - {series: 'fairweir_group_info{instance="a", group="top", role="parent"}', values: 1x70}
@@ -77,6 +78,8 @@ tests:
       - {series: 'fairweir_evictions_total{outcome="failed"}', values: 0+1x70}
       - {series: 'fairweir_group_invalid{instance="a", group="bad"}', values: 1x70}
       - {series: fairweir_evictions_paused, values: 1x70}
+      - {series: 'fairweir_api_available{instance="a"}', values: 0x70}
+      - {series: 'fairweir_api_available{instance="b"}', values: 0x70}
       - {series: 'fairweir_group_invalid{instance="b", group="bad"}', values: 1x70}
       - {series: 'fairweir_tree_pool{instance="a", resource="cpu"}', values: 8x70}
       - {series: 'fairweir_tree_pool{instance="b", resource="cpu"}', values: 8x70}
@@ -92,6 +95,7 @@ tests:
         exp_samples:
           - {labels: '{alertname="FairweirSeveralActiveReplicas"}', value: 1}
           - {labels: '{alertname="FairweirCacheStale", instance="a", kind="jobs.batch"}', value: 1}
+          - {labels: '{alertname="FairweirApiUnavailable"}', value: 1}
           - {labels: '{alertname="FairweirSlowDecisions"}', value: 1}
           - {labels: '{alertname="FairweirHoldsExpiring"}', value: 1}
           - {labels: '{alertname="FairweirWritesFailing", what="wake"}', value: 1}

@@ -39,6 +39,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has an old view of {{ $labels.kind }}."
 
+      - alert: FairweirApiUnavailable
+        expr: max by (namespace, job) (fairweir_api_available) == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Self-service does not work, and each new try holds up the deletion of namespaces.
+
       - alert: FairweirSlowDecisions
         expr: |
           histogram_quantile(0.99,

@@ -49,7 +49,7 @@ Takes the chart's `root` too. `helm template` cannot tell.
 {{- end }}
 
 {{- define "fairweir.keepsCertificate" -}}
-{{ if or .Values.selfService (include "fairweir.servesWebhooks" .) }}true{{ end }}
+{{ if or (include "fairweir.selfService" .) (include "fairweir.servesWebhooks" .) }}true{{ end }}
 {{- end }}
 
 {{- define "fairweir.apiPort" -}}
@@ -63,4 +63,9 @@ Takes the chart's `root` too. `helm template` cannot tell.
 {{/* An upgrade from gate mode, whose gated pods nothing would release. */}}
 {{- define "fairweir.leavesGates" -}}
 {{ if not (include "fairweir.gates" .) }}{{ include "fairweir.ranWith" (dict "root" . "word" "--gates") }}{{ end }}
+{{- end }}
+
+{{/* A shadow release could take the cluster's one APIService from a real one, and answer tenants in its place. */}}
+{{- define "fairweir.selfService" -}}
+{{ if and .Values.selfService (not .Values.shadow) }}true{{ end }}
 {{- end }}

@@ -117,7 +117,7 @@ args:
   {{- if include "fairweir.keepsCertificate" . }}
   - --webhook-secret={{ .Release.Namespace }}/{{ include "fairweir.webhookName" . }}
   {{- end }}
-  {{- if .Values.selfService }}
+  {{- if include "fairweir.selfService" . }}
   - --api-listen=[$(POD_IP)]:{{ include "fairweir.apiPort" . }}
   - --api-service={{ .Release.Namespace }}/{{ include "fairweir.apiName" . }}
   - --api-owner={{ include "fairweir.clusterName" . }}.api
@@ -151,10 +151,10 @@ ports:
 {{- if include "fairweir.servesWebhooks" . }}
   - {name: webhook, containerPort: {{ include "fairweir.webhookPort" . }}}
 {{- end }}
-{{- if .Values.selfService }}
+{{- if include "fairweir.selfService" . }}
   - {name: api, containerPort: {{ include "fairweir.apiPort" . }}}
 {{- end }}
-{{- if or .Values.selfService (eq (include "fairweir.addsGateWith" .) "webhook") }}
+{{- if or (include "fairweir.selfService" .) (eq (include "fairweir.addsGateWith" .) "webhook") }}
 # The API server goes on calling a replica for a moment after it has left the Service.
 lifecycle:
   preStop: {sleep: {seconds: 3}}

@@ -1,4 +1,4 @@
-{{- if .Values.selfService }}
+{{- if include "fairweir.selfService" . }}
 {{- $name := print (include "fairweir.name" .) "-api-guard" }}
 {{- $role := print (include "fairweir.clusterName" .) ".api-guard" }}
 {{- /* Another name, so that no selector of fairweir's own pods matches this one. */}}

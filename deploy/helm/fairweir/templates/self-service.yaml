@@ -1,4 +1,4 @@
-{{- if .Values.selfService }}
+{{- if include "fairweir.selfService" . }}
 {{- $name := print (include "fairweir.clusterName" .) ".api" }}
 {{- $group := "visibility.fairweir.io" }}
 # The APIService is not here. The active replica makes it, so that it exists only while something answers for it.

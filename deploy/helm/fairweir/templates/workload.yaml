@@ -6,7 +6,7 @@
 {{- if and (include "fairweir.servesWebhooks" .) (has (include "fairweir.webhookPort" .) $ports) }}
 {{- fail "ports.webhook and another of ports are the same" }}
 {{- end }}
-{{- if and .Values.selfService (has (include "fairweir.apiPort" .) (append $ports (include "fairweir.webhookPort" .))) }}
+{{- if and (include "fairweir.selfService" .) (has (include "fairweir.apiPort" .) (append $ports (include "fairweir.webhookPort" .))) }}
 {{- fail "ports.api and another of ports are the same" }}
 {{- end }}
 apiVersion: apps/v1

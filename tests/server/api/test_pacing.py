@@ -1,24 +1,26 @@
-"""Users' calls take turns, and leave most of the loop to scheduling."""
+"""Users' calls are answered one at a time, and leave most of the loop to scheduling."""
 
 import asyncio
 import time
 
 import pytest
 
-from server.api import turns
+from server.api import pacing
 from server.api.refusals import RefusedError
 from server.service.slices import run_sliced
 
 
 async def test_a_namespace_waits_for_only_one_call_of_a_busy_one_whose_excess_is_refused(monkeypatch):
-    monkeypatch.setattr(turns, "REST", 0)
-    line, served = turns.Turns(), []
+    monkeypatch.setattr(pacing, "REST", 0)
+    pacer, served = pacing.Pacer(), []
+
+    async def serve(namespace):
+        served.append(namespace)
 
     async def ask(namespace):
-        async with line.take(namespace):
-            served.append(namespace)
+        await pacer.run(namespace, lambda: asyncio.sleep(0, namespace), serve)
 
-    calls = [*["busy"] * (turns.MOST_OF_A_NAMESPACE + 3), "quiet"]
+    calls = [*["busy"] * (pacing.MOST_OF_A_NAMESPACE + 3), "quiet"]
     outcomes = await asyncio.gather(*map(ask, calls), return_exceptions=True)
     assert served.index("quiet") == 1
     assert [(each.status, each.will_pass) for each in outcomes if each] == [(429, True)] * 3
@@ -26,7 +28,7 @@ async def test_a_namespace_waits_for_only_one_call_of_a_busy_one_whose_excess_is
 
 @pytest.mark.parametrize(("calls", "steps"), [(10, 1), (2, 40)])
 async def test_calls_that_never_let_up_get_a_small_part_of_the_time(calls, steps):
-    line = turns.Turns()
+    pacer = pacing.Pacer()
 
     def work():
         for _ in range(steps):
@@ -36,24 +38,28 @@ async def test_calls_that_never_let_up_get_a_small_part_of_the_time(calls, steps
             yield
 
     async def ask(number):
-        async with line.take(f"tenant-{number}"):
-            await run_sliced(work())
+        await pacer.run(f"tenant-{number}", lambda: asyncio.sleep(0), lambda _: run_sliced(work()))
 
     began = time.monotonic()
     await asyncio.gather(*map(ask, range(calls)))
     assert calls * steps * 0.001 / (time.monotonic() - began) < 0.25
 
 
-async def test_a_call_that_is_given_up_or_takes_too_long_frees_the_turn(monkeypatch):
-    monkeypatch.setattr(turns, "LONGEST_TURN", 0.01)
-    line = turns.Turns()
+async def test_a_call_that_is_given_up_or_takes_too_long_lets_the_next_go(monkeypatch):
+    monkeypatch.setattr(pacing, "TIME_LIMIT", 0.01)
+    pacer = pacing.Pacer()
 
     async def hang():
-        async with line.take("a"):
-            await asyncio.Event().wait()
+        await pacer.run("a", lambda: asyncio.sleep(0), lambda _: asyncio.Event().wait())
 
     first, second = asyncio.create_task(hang()), asyncio.create_task(hang())
     await asyncio.sleep(0)
     first.cancel()
     with pytest.raises(RefusedError, match="too busy"):
         await second
+
+
+async def test_the_wait_has_a_limit_too(monkeypatch):
+    monkeypatch.setattr(pacing, "TIME_LIMIT", 0.01)
+    with pytest.raises(RefusedError, match="too busy"):
+        await pacing.Pacer().run("a", asyncio.Event().wait, asyncio.sleep)

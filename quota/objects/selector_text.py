@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import re
 
-import typer
-
 from quota.objects.meta import LabelSelector, Requirement
 
 _TERM = re.compile(
@@ -20,9 +18,7 @@ def parse_selector(text: str) -> LabelSelector:
     for term in re.split(r",(?![^(]*\))", text):
         match = _TERM.fullmatch(term)
         if match is None:
-            raise typer.BadParameter(
-                f"{term!r} is not a selector: write such as pool=gpu,zone in (a,b),!spot"
-            )
+            raise ValueError(f"{term!r} is not a selector: write such as pool=gpu,zone in (a,b),!spot")
         if match["absent"]:
             requirements.append(Requirement(key=match["absent"], operator="DoesNotExist"))
         elif match["sign"] or match["set"]:
