@@ -147,6 +147,7 @@ class UsageKeeper:
                     await run_sliced(ledger.merge_recent(stored.recent, stored.at, is_earlier=False))
             if not self._may_write():
                 return
+            await run_sliced(self._engine.count_usage(clock.now()))
             at, totals = ledger.now, await run_sliced(ledger.totals_on(number))
             half_life = ledger.half_life if day == ledger.today else None
             recent = await run_sliced(ledger.recent()) if half_life else {}

@@ -15,6 +15,7 @@ from quota.elastic.engine import Engine, no_budgets
 from quota.elastic.nodes import capacity, table
 from quota.elastic.reclaim import cycles
 from quota.elastic.state import moves, terms
+from quota.elastic.usage import ledger
 from quota.objects import decode_object
 from quota.objects.kinds import PODS
 from quota.steps import finish
@@ -40,6 +41,7 @@ def short_memories(monkeypatch):
     """The tables that keep the latest so many entries, or seconds, are full after a wave or two."""
     for module, bound in (
         (cycles, "_LONGEST_LAP"),
+        (ledger, "_MOST_LEFT_OVER"),
         (manager, "_MOST_LAPSED"),
         (table, "_REMEMBERED"),
         (moves, "_KEPT"),

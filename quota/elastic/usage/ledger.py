@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import date, timedelta
 from typing import NamedTuple
 
 from quota.elastic.usage.series import DAY, KEPT_DAYS, Series, day_of, decayed
 from quota.resources import counts_millis
-from quota.steps import Steps, in_slices
+from quota.steps import Steps, in_slices, sort_in_steps
 
 _EPOCH = date(1970, 1, 1)
 _GROUPS_IN_A_STEP = 64
+_MOST_LEFT_OVER = 10_000
+"""Series of groups or resources that have gone. Without a limit, made-up groups could fill a store."""
 
 Totals = Mapping[str, Mapping[str, tuple[float, float]]]
 """Of one day, by group and resource: owned and borrowed, in the engine's amounts times seconds."""
@@ -156,6 +158,29 @@ class Ledger:
                         del self.by_group[name][resource]
                 if not self.by_group.get(name):
                     self.by_group.pop(name, None)
+            yield
+
+    def limit_left_over(self, is_current: Callable[[str, str], bool]) -> Steps[None]:
+        """Those that were used last are kept. `is_current` takes a group and a resource."""
+        if sum(map(len, self.by_group.values())) <= _MOST_LEFT_OVER:
+            return
+        left: list[tuple[float, str, str]] = []
+        for names in in_slices(list(self.by_group), _GROUPS_IN_A_STEP):
+            for name in names:
+                left += [
+                    (each.last_used, name, resource)
+                    for resource, each in self.by_group.get(name, {}).items()
+                    if not (each.owned or each.borrowed or is_current(name, resource))
+                ]
+            yield
+        left = yield from sort_in_steps(left, lambda each: each, reverse=True)
+        for some in in_slices(left[_MOST_LEFT_OVER:]):
+            for _, name, resource in some:
+                series = self.by_group.get(name, {}).get(resource)
+                if series and not (series.owned or series.borrowed):
+                    del self.by_group[name][resource]
+                    if not self.by_group[name]:
+                        del self.by_group[name]
             yield
 
     def _settled(self, group: str) -> Iterator[tuple[str, Series]]:

@@ -40,6 +40,7 @@ class Meter:
         """By ancestor: the sum of that."""
         self._basis: object = None
         self._next_pass = 0.0
+        self._revision = 0
 
     def start(self, now: float) -> None:
         """Forget all usage, and count from now."""
@@ -55,7 +56,7 @@ class Meter:
     def advance(self, now: float, basis: object) -> Steps[set[str]]:
         """`basis` differs whenever an unmarked group's effective min may have moved. Returns the groups read."""
         ledger = self.ledger
-        if basis != self._basis and now >= self._next_pass:
+        if is_full_pass := basis != self._basis and now >= self._next_pass:
             self.stale |= self._in_use
             self._basis, self._next_pass = basis, now + _REST_FOR_A_GROUP * len(self._in_use)
         marked, names = list(self.stale), set[str]()
@@ -72,6 +73,9 @@ class Meter:
         ledger.now = max(ledger.now, now)
         if is_new_day:
             yield from ledger.forget_old()
+        if is_full_pass or self._revision != ledger.revision:
+            self._revision = ledger.revision
+            yield from ledger.limit_left_over(self._is_current)
         return names
 
     def add_unseen(self, since: float, until: float, starts: Iterable[Start]) -> Steps[None]:
@@ -91,6 +95,12 @@ class Meter:
                     self._add_span(group, start, end, used)
                 yield
         self.ledger.revision += 1
+
+    def _is_current(self, name: str, resource: str) -> bool:
+        group = self._tree.groups.get(name)
+        return group is not None and (
+            resource in group.max or self._is_offered(self._tree.flavors.plain(resource))
+        )
 
     def _add_span(self, group: QuotaInfo, start: float, end: float, used: Amounts) -> None:
         ledger = self.ledger

@@ -32,7 +32,7 @@ class Series:
     Totals are the engine's amounts times seconds. They are floats, since a day of bytes does not fit in 64 bits.
     """
 
-    __slots__ = ("_days", "_first_day", "borrowed", "counted", "owned", "recent", "since")
+    __slots__ = ("_days", "_first_day", "borrowed", "counted", "last_used", "owned", "recent", "since")
 
     def __init__(self, now: float) -> None:
         self.owned = self.borrowed = 0.0
@@ -43,6 +43,8 @@ class Series:
         """Owned and borrowed, as far as this process has seen them itself. They never fall."""
         self.recent = 0.0
         """What was borrowed, with each second counting for half as much after every half-life."""
+        self.last_used = 0.0
+        """Of what another process has counted, only the day is known."""
         self._days = array("d")
         """Owned and borrowed, for each day from the first."""
         self._first_day = 0
@@ -71,6 +73,7 @@ class Series:
         for day in range(max(day_of(start), last - KEPT_DAYS + 1), last + 1):
             if (seconds := min(end, (day + 1) * DAY) - max(start, day * DAY)) > 0:
                 self.add(day, owned * seconds, borrowed * seconds)
+        self.last_used = max(self.last_used, end)
 
     def add(self, day: int, owned: float, borrowed: float) -> None:
         days, at = self._days, 2 * (day - self._first_day)
@@ -83,6 +86,7 @@ class Series:
             days.extend([0] * (at + 2 - len(days)))
         days[at] += owned
         days[at + 1] += borrowed
+        self.last_used = max(self.last_used, day * DAY)
 
     def on(self, day: int) -> tuple[float, float]:
         at = 2 * (day - self._first_day)

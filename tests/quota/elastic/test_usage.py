@@ -142,3 +142,17 @@ def test_a_time_that_nobody_saw_is_counted_for_the_pods_that_still_run():
     finish(engine.add_unseen_usage(MARCH - 2 * HOUR, MARCH))
     assert engine.usage.daily("a") == engine.usage.daily("p") == [(date(2026, 2, 28), GPU, 3 + 4, 1)]
     assert engine.usage.counted("a") == {GPU: (0, 0)}
+
+
+def test_only_the_latest_deleted_groups_are_kept_even_if_a_store_has_more(monkeypatch):
+    monkeypatch.setattr("quota.elastic.usage.ledger._MOST_LEFT_OVER", 2)
+    engine = engine_with(*map(team, "abcd"))
+    for hour, name in enumerate("abcd", 1):
+        run(engine, "pod", name)
+        until(engine, hour)
+    engine.delete_pod("pod")
+    for name in "bcd":
+        engine.delete_quota(name)
+    finish(engine.usage.merge(MARCH // DAY, {"z": {GPU: (1, 1)}}, is_earlier=False))
+    until(engine, 5)
+    assert engine.usage.groups() == ["a", "c", "d"]
