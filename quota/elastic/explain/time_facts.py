@@ -32,7 +32,7 @@ def spent_budgets(state: QuotaState, decision: Decision) -> tuple[SpentBudget, .
 def time_lines(found: Findings) -> Iterator[str]:
     for each in found.spent_budgets:
         unit = 1000 if counts_millis(each.resource) else 2**30 if counts_bytes(each.resource) else 1
-        used, hours = (f"{it / unit:,.2f}".rstrip("0").rstrip(".") for it in (each.used_hours, each.hours))
+        used, hours = _number(each.used_hours / unit), _number(each.hours / unit)
         yield (
             f"Budget: {found.decision.limited_by} has used {used} of the {hours} "
             f"{'GiB-' * counts_bytes(each.resource)}hours of {each.resource} that it has for each "
@@ -45,3 +45,7 @@ def time_lines(found: Findings) -> Iterator[str]:
             f"History: {share.group} has borrowed more {share.resource} lately than the groups beside it, "
             f"so it gets {gets}. Without --half-life it would get {stated}."
         )
+
+
+def _number(hours: float) -> str:
+    return f"{hours:,.{2 if hours >= 1 else 4}f}".rstrip("0").rstrip(".")
