@@ -25,10 +25,6 @@ _DIFFERENCES = {
     "spec.resourceGroups[*].coveredResources": "each is counted as pods request it, since the resource "
     "transformations and deviceClassMappings of Kueue's Configuration are not read",
 }
-_UNLENT = (
-    "while a borrower is above its share, others may start on what is not lent, where Kueue makes them wait; "
-    "--reclaim on gets it back"
-)
 
 
 @dataclass(eq=False)
@@ -89,8 +85,6 @@ def import_kueue(draft: Draft) -> None:
                 draft.note(queue, field, text)
     for field, text in _DIFFERENCES.items() if queues else ():
         draft.note("every ClusterQueue", field, text)
-    if any(each.amounts.lending_limit() for each in members):
-        draft.note("every ClusterQueue", "lendingLimit", _UNLENT)
 
 
 def _member(

@@ -143,6 +143,38 @@ class Facts:
             if used[name, each] + workload.requests[each] > limit(name, each)
         }
 
+    def idle_below(self, name, resource, used):
+        """The mins that are neither lent nor used, below a group or, for the empty name, in the pool."""
+        return sum(
+            max(
+                self.idle_below(each.name, resource, used),
+                min(each.unlent(resource), self.min(each.name, resource)) - used[each.name, resource],
+            )
+            for each in self.groups.values()
+            if each.parent == name and resource in each.max
+        )
+
+    def on_unlent(self, workload, pods):
+        """The groups, with the empty name for the pool, and resources at which one more pod takes what is not lent."""
+        before, found, path = self.use(pods), set(), self.path(workload.group)
+        after = before + Counter({(name, each): n for name in path for each, n in workload.requests.items()})
+        for each in self.counted(workload):
+            tops = [it.name for it in self.groups.values() if not it.parent and each in it.max]
+            for name in (*path, ""):
+                was, idle = (self.idle_below(name, each, used) for used in (before, after))
+                taken = after[name, each] if name else sum(after[top, each] for top in tops)
+                limit = self.max(name, each) if name else self.pool[each]
+                if idle and was - idle < workload.requests[each] and taken + idle > limit:
+                    found.add((name, each))
+        return found
+
+    def use_with_unlent(self, pods, resources):
+        """Of these resources, a parent counts as using what the groups below it keep idle."""
+        used = self.use(pods)
+        return used + Counter(
+            {(it, r): self.idle_below(it, r, used) for it in self.groups for r in resources}
+        )
+
     def is_past_its_min(self, workload, pods):
         """Whether it is non-preemptible, and would take such use past its group's min."""
         if not (workload.non_preemptible and workload.group):

@@ -173,7 +173,7 @@ class FlavoredChecker(Checker):
             return
         if facts.node_lack(of, node, staying) - {GPU} or facts.clashing(of, node, staying):
             return
-        if facts.over(of, staying, facts.runtime) and not is_flavored:
+        if facts.on_unlent(of, staying) or (facts.over(of, staying, facts.runtime) and not is_flavored):
             return
         for victim in sorted(staying, key=lambda it: (it.of.requests.get(GPU, 0), it.uid)):
             its = victim.of

@@ -78,7 +78,10 @@ class Enforcing:
 
     def __init__(self, text, capacity=None):
         documents = list(parse_manifests(text.encode(), "manifests"))
-        self.engine, self._uids = load(documents, Options(), capacity and ResourceList(capacity)), count()
+        self.engine, self._uids = (
+            load(documents, Options(queue=True), capacity and ResourceList(capacity)),
+            count(),
+        )
 
     def pod(self, where, requests, **fields):
         return QuotaPod(f"pod-{next(self._uids)}", namespace=where, requests=ResourceList(requests), **fields)
@@ -94,10 +97,6 @@ class Enforcing:
     def most(self, where, resource="cpu", **fields):
         """How many pods of one unit start, of 100."""
         return next((n for n in range(100) if not self.admit(where, {resource: 1}, **fields).fits), 100)
-
-    def has_group_above_its_runtime(self):
-        groups = (self.engine.get_quota(name) for name in self.engine.view.groups)
-        return any(each.used.exceeded(each.runtime) for each in groups)
 
     def compete(self, *namespaces, resource="cpu"):
         """How many pods of one unit start in each, when each has 50 waiting."""

@@ -51,27 +51,12 @@ class Checker:
         self._claimants.pop(pod.uid, None)
 
     def _judge_lending(self, facts, pod, node):
-        """A pod that is past a runtime leaves in the pool what the groups beside its path neither lend nor use."""
-        of, own = pod.of, facts.path(pod.of.group)
-        if not of.group or of.gang_size or self._is_real or not facts.over(of, facts.bound, facts.runtime):
-            return
-        # What an owner's nominee is about to get from its victims is not kept for it a second time.
-        used = facts.use(facts.staying)
-
-        def idle(group, each):
-            below = sum(idle(child, each) for child in facts.groups.values() if child.parent == group.name)
-            kept = 0 if group.name in own else min(group.unlent(each), facts.min(group.name, each))
-            return max(below, kept - used[group.name, each])
-
-        for each in facts.counted(of):
-            tops = [group for group in facts.groups.values() if not group.parent and each in group.max]
-            if kept := sum(idle(group, each) for group in tops):
-                left = facts.pool[each] - sum(used[group.name, each] for group in tops) - of.requests[each]
-                self._require(
-                    "Lending",
-                    left >= kept,
-                    f"{pod} on {node} leaves {left} {each} of {kept} that are not lent",
-                )
+        """A pod leaves, in the pool and in each max above it, what other groups neither lend nor use."""
+        if pod.of.group and not self._is_real:
+            # What an owner's nominee is about to get from its victims is not kept for it a second time.
+            taken = facts.on_unlent(pod.of, facts.staying)
+            if any(facts.idle_below("", each, facts.use(facts.staying)) for each in facts.counted(pod.of)):
+                self._require("Lending", not taken, f"{pod} on {node} takes what is not lent at {taken}")
 
     def evicted(self, victim, claimant, pods, by_reclaim=True, with_owner=False):
         facts, of = self.facts_class(self.cluster, pods), victim.of
@@ -93,7 +78,8 @@ class Checker:
 
     def _is_safe_to_take(self, facts, victim, claimant):
         of = victim.of
-        used = facts.use(facts.staying)
+        wanted = facts.unit(claimant).of
+        used = facts.use_with_unlent(facts.staying, self._kept_from(facts, wanted))
         side = [name for name in facts.path(of.group) if name not in facts.path(claimant.of.group)]
         borrows = any(
             all(used[name, each] > facts.min(name, each) for name in side)
@@ -104,6 +90,12 @@ class Checker:
             facts.min(name, each) for each in uncounted for name in facts.path(claimant.of.group)
         )
         return borrows or is_claimed
+
+    def _kept_from(self, facts, workload):
+        """The resources of which it lacks what is not lent, were all others that wait to start before it."""
+        return {each for _, each in facts.on_unlent(workload, [*facts.bound, *facts.waiting])} | {
+            each for _, each in facts.on_unlent(workload, facts.bound)
+        }
 
     def at_rest(self, pods):
         """It changes nothing if it raises, so that it can be asked until a real cluster has settled."""
@@ -219,7 +211,7 @@ class Checker:
 def _tier(facts, pod, others, at_best=False):
     """On what right the pod could start beside the others: the lower the better, and infinite for none."""
     of = pod.of
-    if facts.is_past_its_min(of, others) or facts.over(of, others, facts.max):
+    if facts.is_past_its_min(of, others) or facts.over(of, others, facts.max) or facts.on_unlent(of, others):
         return math.inf
     if not (over := facts.over(of, others, facts.runtime)):
         return 0 if facts.is_within_min(of, others) else 1
@@ -294,8 +286,9 @@ def _may_take(facts, victim, claimant, lacking, freed, staying):
         or _budget(facts, of, staying) <= 0
     ):
         return False
+    unlent = {each for _, each in facts.on_unlent(claimant.of, facts.bound)}
     used, side = (
-        facts.use(pod for pod in staying if facts.nodes[pod.node].is_ready),
+        facts.use_with_unlent([pod for pod in staying if facts.nodes[pod.node].is_ready], unlent),
         [n for n in theirs if n not in own],
     )
     borrowed = {
@@ -384,7 +377,7 @@ def _with_its_gang(facts, victim, staying):
 def _victims_for(facts, pod, wants):
     """Some pods that may be evicted, in some order, and without which the pod or gang could run on these nodes."""
     of, start = pod.of, facts.bound
-    over = over_at_first = facts.over(of, start, facts.runtime)
+    over = over_at_first = facts.over(of, start, facts.runtime) | facts.on_unlent(of, start)
     short_at_first = {node: facts.node_lack(each, node, start) for node, each in wants.items()}
     lacking = {each for _, each in over}.union(*short_at_first.values())
     has_room = all(facts.has_room(each, node, start) for node, each in wants.items())
@@ -393,7 +386,7 @@ def _victims_for(facts, pod, wants):
     seen, todo = {start}, [start]
     while todo and (len(seen) < _MOST_SETS or not of.member):
         staying = todo.pop()
-        over = facts.over(of, staying, facts.runtime)
+        over = facts.over(of, staying, facts.runtime) | facts.on_unlent(of, staying)
         clashing = {each for node in wants for each in facts.clashing(of, node, staying)}
         short = {node: facts.node_lack(each, node, staying) for node, each in wants.items()}
         if not (over or clashing or any(short.values())):
@@ -402,7 +395,7 @@ def _victims_for(facts, pod, wants):
         for victim in sorted(staying, key=lambda each: each.uid):
             its = victim.of.requests
             helps = (victim.node in wants and (victim in clashing or short[victim.node] & its.keys())) or any(
-                name in facts.path(victim.of.group) and each in its for name, each in over
+                name in (*facts.path(victim.of.group), "") and each in its for name, each in over
             )
             owned = {each for each in staying if each.owner == victim.uid and facts.nodes[each.node].is_ready}
             if not helps or (alike := (victim.of, victim.node, bool(owned))) in tried:
@@ -414,7 +407,7 @@ def _victims_for(facts, pod, wants):
             ):
                 continue
             fewer = staying - {victim} - owned - members
-            freed = {each for name, each in over_at_first if name in facts.path(victim.of.group)}
+            freed = {each for name, each in over_at_first if name in (*facts.path(victim.of.group), "")}
             freed |= set(of.requests) if victim in clashing else short_at_first.get(victim.node, set())
             if (
                 fewer not in seen

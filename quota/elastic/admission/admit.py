@@ -12,6 +12,8 @@ from quota.elastic.admission.backfill import is_idle, may_backfill
 from quota.elastic.admission.gang_room import place_gang
 from quota.elastic.admission.node_choice import find_node, lacks_room, pool_binds
 from quota.elastic.admission.trial import Trial
+from quota.elastic.admission.unlent import beside_reserved, check_unlent, nearest, over_unlent
+from quota.elastic.model.charge import Charge
 from quota.elastic.model.decision import Decision, Reason, Shortfall
 from quota.elastic.model.order import Rank, Tier
 from quota.elastic.model.pod import SYSTEM_CRITICAL_PRIORITY, PodInfo
@@ -65,10 +67,10 @@ def admit(
     3. A node, outside `avoid`, has room for it beside those reservations. A `cleared` node is taken to have.
        A gang needs one for each member.
 
-    A workload that accepts several flavors is tried on each. `plain` is `check_quota`'s answer, if the caller has it.
+    A workload that accepts several flavors is tried on each. `plain` is `check_limits`' answer, if the caller has it.
     """
     group, charge = state.groups[request.group], request.charge
-    plain = plain or check_quota(group, charge, state.options, exact=exact)
+    plain = plain or check_limits(state, group, charge, exact)
     is_refused = not plain.fits and not (
         backfill and (may_backfill(state, charge, plain) or _keeps_its_claim(state, request, plain))
     )
@@ -116,7 +118,8 @@ def _keeps_its_claim(state: QuotaState, request: Request, refusal: Decision) -> 
     """
     own = state.reservations.by_uid.get(request.uid) if state.groups[request.group].has_flavors else None
     is_due = own is not None and own.kind is Kind.RECLAIM and own.victims_gone
-    return is_due and refusal.reason is Reason.OVER_RUNTIME and not request.charge.non_preemptible
+    is_over = is_due and refusal.reason is Reason.OVER_RUNTIME
+    return is_over and not (request.charge.non_preemptible or refusal.is_for_unlent)
 
 
 def best_of(
@@ -163,9 +166,15 @@ def check_alone(state: QuotaState, info: PodInfo, exact: bool = False) -> Decisi
 def _check_demand(state: QuotaState, info: PodInfo, exact: bool) -> Decision:
     group = state.groups[info.group]
     if not info.charge.is_open:
-        return check_quota(group, info.charge, state.options, None, exact)
+        return check_limits(state, group, info.charge, exact)
     charges = (each.charge for each in choices(state, Workload.of(info)))
-    return min((check_quota(group, each, state.options, None, exact) for each in charges), key=_how_final)
+    return min((check_limits(state, group, each, exact) for each in charges), key=_how_final)
+
+
+def check_limits(state: QuotaState, group: QuotaInfo, charge: Charge, exact: bool = False) -> Decision:
+    """`check_quota`, and then the mins that are not lent."""
+    decision = check_quota(group, charge, state.options, None, exact)
+    return check_unlent(state, group, charge) if state.tree.non_lending and decision.fits else decision
 
 
 def tier_of(state: QuotaState, request: Request, plain: Decision) -> Tier:
@@ -224,6 +233,9 @@ def check_reservations(
             is_nominated = any(each in table.nominated.used for each, _ in lowered)
             reason = Reason.KEPT_FOR_ANOTHER if is_nominated else Reason.QUEUED
             return Decision(False, reason, group.name, limited_by, tuple(each for _, each in lowered))
+        if not short and state.tree.non_lending:
+            over = over_unlent(group, charge, state.options, beside_reserved(state, ahead))
+            limited_by, short = nearest(over) if over else (limited_by, short)
         if not short:
             return plain
     limit = state.groups.get(limited_by, group.root)

@@ -107,6 +107,15 @@ class Ahead:
         )
         return [*self.behind_in_group(), *heads, *self._table.ranked_from(self.rank)]
 
+    def less_than_all(self) -> UsageDelta:
+        """How what they keep differs from the table's total, off the request's path too."""
+        change = UsageDelta()
+        for each in self._exempt:
+            change.add(each.quota, -1)
+        if self.head and self.head.is_own_group_only:
+            change.add(self.head.quota)
+        return change
+
     def needs_runtime(self, account: Account) -> bool:
         """Whether one of those ahead could not start if this account's runtime were used up."""
         count = self._table.needing_runtime.get(account, 0)

@@ -20,7 +20,9 @@ _NAMED = 3
 
 def idle_shares(state: QuotaState, group: QuotaInfo, refusal: Decision) -> Steps[Sequence[IdleShare]]:
     """The other groups that have the most runtime which they do not use, of the first resource that the pod lacks."""
-    short = next((each for each in refusal.shortfalls if each.limit_kind == "runtime"), None)
+    short = next(
+        (each for each in refusal.shortfalls if each.limit_kind == "runtime" or refusal.is_for_unlent), None
+    )
     own, found = {each.name for each in group.lineage()}, list[IdleShare]()
     for groups in in_slices(list(state.tree), 64) if short else ():
         for other in groups:
@@ -28,7 +30,11 @@ def idle_shares(state: QuotaState, group: QuotaInfo, refusal: Decision) -> Steps
             if not (account and account.path and other.root is group.root and account.request > account.used):
                 continue
             is_kept = account.child_request < account.unlent
-            if (is_kept or not other.is_parent) and (idle := account.runtime() - account.used) > 0:
+            idle = account.runtime() - account.used
+            if refusal.is_for_unlent:
+                is_kept = any(each.name == refusal.limited_by for each in (account.root, *account.path))
+                idle = (account.scaled_unlent(state.options.scale_min) - account.used) * is_kept
+            if (is_kept or not other.is_parent) and idle > 0:
                 is_limited = is_kept and other.spec.allow_lent_resource and not state.options.guarantee_usage
                 limit = account.min - account.unlent if is_limited else None
                 found.append(IdleShare(other.name, account.resource, idle, not is_kept, limit))

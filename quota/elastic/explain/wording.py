@@ -172,6 +172,9 @@ def _limit(decision: Decision, short: Shortfall, noun: str) -> str:
     if decision.reason in (Reason.KEPT_FOR_ANOTHER, Reason.QUEUED):
         whose = "the cluster" if group == ROOT else group
         taken = f"{whose}'s {short.limit_kind} is {limit} {resource}, use and reservations come to {used}"
+    elif decision.is_for_unlent:
+        whose = "the cluster" if group == ROOT else group
+        taken = f"{whose}'s {short.limit_kind} is {limit} {resource}, {used} are in use or not lent"
     elif short.limit_kind == "min":
         taken = f"{group}'s non-preemptible pods use {used} of its min of {limit} {resource}"
     else:

@@ -95,6 +95,8 @@ _MESSAGES = {
     Reason.QUEUED: "{group} must wait its turn: the free {exceeded} is due to a pod that is ahead in the queue",
 }
 """For the reasons that name no limit."""
+NOT_LENT = "other groups do not lend"
+"""The detail of a refusal by a max or the capacity, where the idle mins that are not lent count as used."""
 _BY_MIN = frozenset((Reason.OVER_MIN, Reason.LARGER_THAN_MIN))
 
 
@@ -121,7 +123,7 @@ class Decision(msgspec.Struct, frozen=True, gc=False):
     shortfalls: tuple[Shortfall, ...] = ()
     """Sorted by resource."""
     detail: str = ""
-    """What is wrong with an invalid group or the pod, or why a group cannot go past its min."""
+    """What is wrong with an invalid group or the pod, why a group cannot go past its min, or `NOT_LENT`."""
     outgrown: tuple[Shortfall, ...] = ()
     """The limits of `limited_by` that the pod exceeds on its own. `shortfalls` are of the first rule that fails."""
     gang: str = ""
@@ -134,12 +136,19 @@ class Decision(msgspec.Struct, frozen=True, gc=False):
         return [shortfall.resource for shortfall in self.shortfalls]
 
     @property
+    def is_for_unlent(self) -> bool:
+        """Whether the pod is within its runtimes, and what is free is another group's min that is not lent."""
+        return self.detail == NOT_LENT
+
+    @property
     def message(self) -> str:
         """One line with no live figures, because a message that changes puts kube-scheduler in a hot loop."""
         group = f"quota group {self.quota}"
         if (text := _MESSAGES.get(self.reason)) is not None:
             exceeded = ", ".join(self.exceeded) or "room on nodes"
             return text.format(group=group, detail=self.detail, exceeded=exceeded, gang=self.gang)
+        if self.is_for_unlent:
+            return f"{group} must wait: the free {', '.join(self.exceeded)} is kept for groups that do not lend it"
         whose = "its" if self.limited_by == self.quota else f"{self.limited_by}'s"
         binding = self.outgrown or self.shortfalls
         limits = " and ".join([f"{whose} {_limit(shortfall)}" for shortfall in binding])

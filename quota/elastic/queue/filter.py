@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
-from quota.elastic.admission.admit import Verdict, admit, best_of, check_alone, tier_of
+from quota.elastic.admission.admit import Verdict, admit, best_of, check_alone, check_limits, tier_of
 from quota.elastic.admission.ahead import Ahead
 from quota.elastic.admission.backfill import may_backfill
 from quota.elastic.admission.node_choice import find_node, kept_nodes
@@ -20,7 +20,6 @@ from quota.elastic.model.workload import Workload
 from quota.elastic.nodes.amount_index import NodeSet
 from quota.elastic.queue.gang_filter import by_its_gangs_turn, for_member
 from quota.elastic.queue.queue import Queue
-from quota.elastic.sharing.limits import check_quota
 from quota.elastic.state.flavor_choices import choices
 from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.reservation import Kind, Reservation
@@ -49,7 +48,7 @@ class Filter:
             self.catch_up(info.group)
         if info.charge.is_open and not info.membership_refusal:
             if info.is_demand and self._queue is None:
-                plain = check_quota(state.groups[info.group], info.charge, state.options, None, exact)
+                plain = check_limits(state, state.groups[info.group], info.charge, exact)
                 if not plain.fits:
                     return Verdict(plain)
                 return admit(state, Workload.of(info, state.now), exact=exact, plain=plain)
@@ -226,7 +225,7 @@ class Filter:
         own = self._table.by_uid.get(info.pod.uid)
         if not (own and own.kind is Kind.TURN and own.workload.info is info):
             return None
-        decision = check_quota(state.groups[info.group], own.workload.charge, state.options)
+        decision = check_limits(state, state.groups[info.group], own.workload.charge)
         choice = own.workload if own.workload.open_form else None
         return (
             Verdict(decision, own.rank, own.node, choice=choice) if decision.reason is Reason.FITS else None

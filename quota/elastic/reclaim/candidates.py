@@ -70,7 +70,9 @@ class Candidates:
     def _borrows(self, group: QuotaInfo) -> bool:
         return bool(group.pods) and any(
             account.path
-            and ((used := self._projection.used(account)) > account.max or not account.runtime_at_least(used))
+            and (
+                (used := self._projection.taken(account)) > account.max or not account.runtime_at_least(used)
+            )
             for account in group.accounts.values()
         )
 

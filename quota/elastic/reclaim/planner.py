@@ -12,6 +12,7 @@ from typing import NamedTuple
 from quota.elastic.admission.ahead import Ahead
 from quota.elastic.admission.node_choice import pool_binds
 from quota.elastic.admission.trial import Trial
+from quota.elastic.admission.unlent import over_unlent
 from quota.elastic.model.order import Tier
 from quota.elastic.model.pod import PodInfo
 from quota.elastic.model.spec import DEFAULT
@@ -274,6 +275,10 @@ class Planner:
         for pool, short in over_capacity(group, charge, change, lost):
             if pool_binds(state, workload, pool, projection.nominated):
                 lack[pool] = short.used + short.requested - short.limit
+        if state.tree.non_lending:
+            idle_in = partial(projection.idle_mins, now=now)
+            for level, short in over_unlent(group, charge, state.options, idle_in, lost=lost):
+                lack[level] = max(lack.get(level, 0), short.used + short.requested - short.limit)
         return lack
 
     def _free_places(self, workload: Workload, room: ClaimantRoom, now: bool = False) -> Places | None:

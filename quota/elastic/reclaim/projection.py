@@ -20,6 +20,7 @@ from quota.elastic.reclaim.terminating import Place, TerminatingPods, places
 from quota.elastic.reclaim.victim_order import job_of
 from quota.elastic.sharing.account import Account
 from quota.elastic.sharing.quota_info import QuotaInfo
+from quota.elastic.sharing.unlent import IdleMins, UnlentMins
 from quota.elastic.sharing.usage_delta import UsageDelta
 from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.reservation import Kind
@@ -95,6 +96,7 @@ class ProjectedUsage:
         self._planned_victims: set[str] = set()
         self._counted: dict[str, _Counted] = {}
         self._unseen: list[str] = []
+        self._idle: dict[tuple[UnlentMins, bool], tuple[int, IdleMins]] = {}
         self._position, self._spec_version = -1, state.spec_version
 
     @cached_property
@@ -130,6 +132,20 @@ class ProjectedUsage:
     def used(self, account: Account) -> int:
         """What the pods that are staying use."""
         return account.used - self.freed.used.get(account, 0)
+
+    def idle_mins(self, pool: Account, mins: UnlentMins, now: bool = False) -> IdleMins:
+        """Beside the arriving pods: once the leaving ones have gone, or `now`."""
+        in_use, known = mins.idle(self._state.options.scale_min), self._idle.get((mins, now))
+        if known is None or known[0] != mins.revision:
+            idle = in_use.after(self.arriving.used, pool)
+            gone = {} if now else {account: -amount for account, amount in self.freed.used.items()}
+            known = self._idle[mins, now] = mins.revision, idle.after(gone, pool)
+        return known[1]
+
+    def taken(self, account: Account) -> int:
+        """What the pods that are staying use, and what the groups below keep idle and do not lend."""
+        mins = account.root.unlent_mins if account.children else None
+        return self.used(account) + (self.idle_mins(account.root, mins).below(account) if mins else 0)
 
     def change_for(self, group: QuotaInfo, charge: Charge) -> UsageDelta:
         """How the use on a charge's path will have changed."""
@@ -215,6 +231,7 @@ class ProjectedUsage:
     def _apply(self, counted: _Counted, sign: int) -> None:
         (_, _, pod, node, state, ties, charge, capacity, leftover_at), use, its_places = counted
         size = footprint(pod.requests, ties)
+        self._idle.clear()
         if state is not PodState.BOUND:
             add_amounts(self.needed, dict.fromkeys(ties.needs, 1), sign)
             if node:

@@ -193,7 +193,7 @@ class Search:
             self._borrows[info.group] = group is not None and self._claim.may_concern(
                 group,
                 {*self._pod.requests, *self._claimant.charge.amounts},
-                projection.used,
+                projection.taken,
                 self._by_guarantee,
             )
         return self._borrows[info.group]

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
 from quota.elastic.model.charge import Amounts
 from quota.elastic.model.pod import PodInfo, goes_with, workload_of
-from quota.elastic.reclaim.terminating import Place
 from quota.elastic.reclaim.victim_order import victim_order
 from quota.elastic.reclaim.victims import VictimRules
 from quota.steps import Steps
@@ -94,10 +92,8 @@ class Selection(VictimRules):
         for count, info in enumerate(ordered, 1):
             goes_along = not uids.isdisjoint(goes_with(info.pod)) or self.goes_with_its_gang(info)
             if info in self._taken and (info in leaders or not goes_along):
-                together, gives = self._brought_by(info), Counter[Place]()
-                for each in together:
-                    gives.update(self._taken[each].gives)
-                if all(self.short[place] + n <= 0 for place, n in gives.items() if place in self.short):
+                together = self._brought_by(info)
+                if self._can_do_without(together):
                     self._drop(together)
                     uids.difference_update(each.pod.uid for each in together)
             if not count % _BETWEEN_PAUSES:

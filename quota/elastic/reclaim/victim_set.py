@@ -16,6 +16,7 @@ from quota.elastic.reclaim.candidates import Candidates
 from quota.elastic.reclaim.claims import Claim, Right
 from quota.elastic.reclaim.projection import ProjectedUsage
 from quota.elastic.reclaim.terminating import Place, places, resource_of
+from quota.elastic.reclaim.unlent_lack import UnlentLack
 from quota.elastic.reclaim.victim_order import Harm, harm_of
 from quota.elastic.sharing.account import Account
 from quota.elastic.sharing.quota_info import QuotaInfo
@@ -87,6 +88,10 @@ class VictimSet:
         self._broken: dict[GangInfo, PodInfo] = {}
         """The gangs that go whole, and the member that brought each along."""
         self._kinds: dict[object, dict[PodInfo, None]] = {}
+        self._lack, self._unlent = lack, None
+        if claimant and self._state.tree.non_lending:
+            unlent = UnlentLack(self._state.options, round_.projection, group, claimant.charge)
+            self._unlent = unlent if unlent.at_first else None
 
     @property
     def victims(self) -> list[PodInfo]:
@@ -139,7 +144,21 @@ class VictimSet:
     def _used(self, is_working: bool, account: Account) -> int:
         """A working pod is not evicted on the strength of its group's pods that do no work, or are about to go."""
         doubtful = self._doubtful.used.get(account, 0) if is_working else 0
-        return self._round.projection.used(account) - self._given[account] - doubtful
+        idle = self._unlent.idle_below(account) if self._unlent else 0
+        return self._round.projection.used(account) + idle - self._given[account] - doubtful
+
+    def _can_do_without(self, infos: list[PodInfo]) -> bool:
+        gives = Counter[Place]()
+        for each in infos:
+            gives.update(self._taken[each].gives)
+        if not self._unlent:
+            return all(self.short[place] + n <= 0 for place, n in gives.items() if place in self.short)
+        for each in infos:
+            self._count(each, self._taken[each], -1)
+        is_enough = all(self.short.get(place, 0) <= 0 for place in gives)
+        for each in infos:
+            self._count(each, self._taken[each], 1)
+        return is_enough
 
     def _drop(self, infos: list[PodInfo]) -> None:
         for info in infos:
@@ -161,6 +180,11 @@ class VictimSet:
             self._spent[name] += sign
         for name, amount in taken.capacity.items():
             self._lost[name] += sign * amount
+        if self._unlent:
+            self._unlent.count(taken.gives, sign)
+            left = self._unlent.lack(self._lost)
+            for level in self._unlent.at_first.keys() & self._lack.keys():
+                self.short[level] = left.get(level) or self._lack[level] - self._given[level]
 
 
 def _note(index: dict[K, dict[PodInfo, None]], key: K, info: PodInfo, sign: int) -> None:

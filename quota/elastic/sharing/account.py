@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from quota.elastic.model.options import Options, schedules
 from quota.elastic.sharing.calculator import RuntimeQuotaCalculator
+from quota.elastic.sharing.unlent import UnlentMins
 
 UNLIMITED = 1 << 1024
 """Above any sum of quantities."""
@@ -41,6 +42,7 @@ class Account:
         "plain",
         "resource",
         "root",
+        "unlent_mins",
         "unshared_used",
         "used",
         "weight",
@@ -82,6 +84,8 @@ class Account:
         """Of a flavor's root: its capacity is that of its nodes, so a pod that has room is within it."""
         self.unshared_used = 0
         """Of a root: the use of the groups outside the sharing, which comes off the pool."""
+        self.unlent_mins: UnlentMins | None = None
+        """Of a root, while some group does not lend all of its min."""
 
     @property
     def request(self) -> int:
@@ -153,14 +157,8 @@ class Account:
         return total if self.path else 0
 
     def scaled_unlent(self, scale: bool) -> int:
-        """What is left of `unlent` where the pool cannot cover the mins.
-
-        The scaled min would not do alone: it shrinks whenever a parent asks for less than its children's mins.
-        """
-        unlent = self._least_request
-        if not unlent or unlent <= (effective := self.effective_min(scale)):
-            return unlent
-        return min(unlent, max(effective, self.scaled_min(scale)))
+        """What is left of `unlent` where the pool cannot cover the mins."""
+        return min(self._least_request, self.effective_min(scale))
 
     def min_covers(self, more: int, scale: bool) -> bool:
         """Whether this much more use is *guaranteed*: within the effective min."""
@@ -207,6 +205,8 @@ class Account:
             account = account.parent
         if self._guarantee_usage:
             self._add_allocated(amount)
+        if self.root.unlent_mins and self.path:
+            self.root.unlent_mins.changed.add(self)
 
     def add_non_preemptible(self, request: int, used: int) -> None:
         for account in self.lineage():
@@ -234,6 +234,7 @@ class Account:
             if not hasattr(parent, "calculator"):
                 parent.calculator = RuntimeQuotaCalculator(self._scale_min, self._keeps_mins)
             parent.calculator.add(self)
+            self._note_unlent(is_linked=True)
         self._pass_up(parent, 1)
 
     def unlink(self) -> None:
@@ -243,9 +244,18 @@ class Account:
         self.parent.children -= 1
         if self.path:
             self.parent.calculator.remove(self)
+            self._note_unlent(is_linked=False)
         self.parent, self.root, self.path, self.plain = None, self, (), None
         self.min = self.weight = self._least_request = self.capped_request = self.guaranteed = 0
         self.max = UNLIMITED
+
+    def _note_unlent(self, is_linked: bool) -> None:
+        root = self.root
+        if self._least_request or root.unlent_mins:
+            mins = root.unlent_mins or UnlentMins(root)
+            (mins.keepers.add if is_linked and self._least_request else mins.keepers.discard)(self)
+            mins.forget()
+            root.unlent_mins = mins if mins.keepers else None
 
     def _pass_up(self, parent: Account, sign: int) -> None:
         parent.add_demand(sign * self.capped_request)

@@ -321,6 +321,9 @@ class Reservations:
         else:
             del self.ranked[bisect_left(self.ranked, each.rank, key=_by_rank)]
         self.quota.add(each.quota, sign)
+        for account in each.quota.used if self._tree.non_lending else ():
+            if mins := account.root.unlent_mins:
+                mins.changed.add(account)
         if each.kind.is_nomination:
             self.nominated.add(each.quota, sign)
         elif each.kind is Kind.HEAD:

@@ -88,6 +88,11 @@ def test_the_checker_fails_if_backfill_takes_what_is_not_lent(monkeypatch):
     assert is_found("Lending")
 
 
+def test_the_checker_fails_if_a_pod_within_its_runtime_takes_what_is_not_lent(monkeypatch):
+    monkeypatch.setattr("quota.elastic.admission.unlent.schedules", lambda _: False)
+    assert is_found("Lending")
+
+
 def test_the_checker_fails_if_members_are_judged_one_by_one(monkeypatch):
     monkeypatch.setattr("tests.support.played_cluster.Gang", lambda *_: None)
     assert is_found("Whole", gangs=True)

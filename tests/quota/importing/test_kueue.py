@@ -1,6 +1,5 @@
 """Imported ClusterQueues admit the pods that Kueue's rules admit."""
 
-import copy
 import random
 
 import pytest
@@ -80,17 +79,9 @@ def random_tree(rng, resource, flavors):
     return objects, members
 
 
-def is_on_unlent_quota(members, queue, flavor, amount):
-    """Whether Kueue would admit the pod if there were no lending limit."""
-    lending = copy.deepcopy(members)
-    for each in lending.values():
-        each.quota.pop("lendingLimit", None)
-    return (queue, flavor) in lending and lending[queue, flavor].admit(amount)
-
-
 @pytest.mark.parametrize("seed", range(25))
 @pytest.mark.parametrize(("resource", "flavors"), [("cpu", ["any"]), (GPU, ["a100", "h100"])])
-def test_pods_that_come_one_by_one_get_kueues_verdicts_but_for_the_one_warned_of(seed, resource, flavors):
+def test_pods_that_come_one_by_one_get_kueues_verdicts(seed, resource, flavors):
     rng = random.Random(seed)
     objects, members = random_tree(rng, resource, flavors)
     imported = Imported(ANY, MODELS * (resource == GPU), *objects)
@@ -99,10 +90,6 @@ def test_pods_that_come_one_by_one_get_kueues_verdicts_but_for_the_one_warned_of
         queue, flavor, amount = rng.choice(["alone", *"abcd"]), rng.choice(flavors), rng.randint(1, 3)
         expected = (queue, flavor) in members and members[queue, flavor].admit(amount)
         decision = cluster.admit(queue, {resource: amount}, flavor="" if flavor == "any" else flavor)
-        if decision.fits and not expected and is_on_unlent_quota(members, queue, flavor, amount):
-            assert imported.warns("lendingLimit", "others may start on what is not lent")
-            assert cluster.has_group_above_its_runtime()
-            return
         assert decision.fits == expected, (queue, flavor, amount, decision.message)
 
 
