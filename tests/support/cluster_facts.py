@@ -141,7 +141,16 @@ class Facts:
             for name in self.path(workload.group)
             for each in self.counted(workload)
             if used[name, each] + workload.requests[each] > limit(name, each)
+            and not (limit == self.runtime and self._is_kept_below(name, each, workload, used))
         }
+
+    def _is_kept_below(self, name, resource, workload, used):
+        """An ancestor's runtime does not hold back what is within its max, and within a min that is not lent."""
+        path, amount = self.path(workload.group), workload.requests[resource]
+        return used[name, resource] + amount <= self.max(name, resource) and any(
+            used[it, resource] + amount <= min(self.groups[it].unlent(resource), self.min(it, resource))
+            for it in path[: path.index(name)]
+        )
 
     def idle_below(self, name, resource, used):
         """The mins that are neither lent nor used, below a group or, for the empty name, in the pool."""

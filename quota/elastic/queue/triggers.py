@@ -112,6 +112,8 @@ class Triggers:
         group = state.groups.get(info.group)
         if takes_its_flavor and group and _is_waited_for(group, info.charge):
             self._turns_doubtful = True
+        if state.tree.non_lending and group and is_used and not was_used:
+            self.freed |= _takes_the_last_unlent(group, info.charge, state.options.scale_min)
         use_moves_shares = state.options.guarantee_usage or not (group and group.shares)
         if not is_same_demand or (was_used != is_used and use_moves_shares):
             self._move_runtimes(can_rise=was is not None)
@@ -319,6 +321,16 @@ def _is_waited_for(group: QuotaInfo, charge: Charge) -> bool:
     """Whether other pods wait for just this flavor. Shares of it then bind, and one more pod on it may lower them."""
     flavored = [account for account, _ in group.charges(charge) if account.plain]
     return any(level.child_request > level.used for account in flavored for level in account.lineage())
+
+
+def _takes_the_last_unlent(group: QuotaInfo, charge: Charge, scale: bool) -> bool:
+    """Whether a pod that has just started leaves no idle min in the pool, which then holds back nobody."""
+    return any(
+        (mins := account.root.unlent_mins)
+        and any(level.used - amount < level.unlent for level in account.path)
+        and not mins.idle(scale).below(account.root)
+        for account, amount in group.charges(charge)
+    )
 
 
 def _has_flavor_of(own: Reservation, info: PodInfo) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from quota.elastic.model.options import Options, schedules
 from quota.elastic.sharing.calculator import RuntimeQuotaCalculator
@@ -159,6 +159,18 @@ class Account:
     def scaled_unlent(self, scale: bool) -> int:
         """What is left of `unlent` where the pool cannot cover the mins."""
         return min(self._least_request, self.effective_min(scale))
+
+    def is_kept_below(self, ancestor: Account, amount: int, more: Mapping[Account, int]) -> bool:
+        """Whether this much more use fits an ancestor's max, and is within a min below that which is not lent.
+
+        The ancestor's runtime does not hold it back then: what has used that up was borrowed.
+        """
+        if not self._keeps_mins or ancestor.used + more.get(ancestor, 0) + amount > ancestor.max:
+            return False
+        return any(
+            level.used + more.get(level, 0) + amount <= level.scaled_unlent(True)
+            for level in self.path[len(ancestor.path) :]
+        )
 
     def min_covers(self, more: int, scale: bool) -> bool:
         """Whether this much more use is *guaranteed*: within the effective min."""

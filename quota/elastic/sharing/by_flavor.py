@@ -106,6 +106,8 @@ def _over_share(
         above, total, used = level, min(total, level.max), level.used + more.get(level, 0)
         if used + amount <= total or not (options.check_parent or level is account):
             continue
+        if account.root.unlent_mins and account.is_kept_below(level, amount, more):
+            continue
         if used + amount <= level.max:
             yield level, Shortfall(level.resource, amount, used, total, "runtime")
         elif level.has_own_max:

@@ -73,6 +73,8 @@ def over_runtime(
             if used + amount > level.max and high <= level.max:
                 over.append((level, Shortfall(resource, amount, used, level.max, "max")))
                 continue
+            if account.root.unlent_mins and account.is_kept_below(level, amount, extra.used if extra else {}):
+                continue
             if low != high and (exact or used + amount <= high):
                 low = high = level.runtime(less)
             if used + amount > high:

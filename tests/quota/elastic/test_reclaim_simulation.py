@@ -43,12 +43,52 @@ class JudgedWorld(World):
         used = self.use([*others, replace(pod, node_name=place)])
         groups = self.path(pod.quota)[: None if self.options.check_parent else 1]
         limits = {(name, each): self.runtime(name, each) for name in groups for each in pod.requests}
+        for name, each in limits if self.nodes or self.options.queue else ():
+            keepers = [it for it in groups[: groups.index(name)] if not self.specs[it].allow_lent_resource]
+            if any(
+                used[it, each] <= self.state.groups[it].accounts[each].effective_min(True) for it in keepers
+            ):
+                limits[name, each] = self.specs[name].max.amounts[each]
         limits |= {(place, each): self.size(place)[each] for each in pod.requests}
         if whole_pool:
             limits |= {
                 (ROOT, each): self.state.tree.roots[""].accounts[each].capacity for each in pod.requests
             }
-        return {key for key, limit in limits.items() if used[key] > limit}
+        return {key for key, limit in limits.items() if used[key] > limit} | self.on_unlent(pod, others)
+
+    def idle_below(self, name, resource, used):
+        """The mins that are neither lent nor used."""
+        return sum(
+            max(
+                self.idle_below(it.name, resource, used),
+                0
+                if it.allow_lent_resource
+                else self.effective_min(it.name, resource) - used[it.name, resource],
+            )
+            for it in self.specs.values()
+            if it.parent == name
+        )
+
+    def on_unlent(self, pod, others):
+        """Where the pod would take what another group does not lend."""
+        path, found = self.path(pod.quota), set()
+        before, after = self.use(others), self.use([*others, pod])
+        for each, amount in (
+            pod.requests.amounts.items() if path and (self.nodes or self.options.queue) else ()
+        ):
+            keepers = [
+                self.state.groups[n].accounts[each]
+                for n, it in self.specs.items()
+                if not it.allow_lent_resource
+            ]
+            if not self.options.scale_min and any(it.effective_min(True) < it.min for it in keepers):
+                continue
+            limits = {name: self.specs[name].max.amounts[each] for name in path if self.options.check_parent}
+            for name, limit in {**limits, ROOT: self.state.tree.roots[""].accounts[each].capacity}.items():
+                was, idle = (self.idle_below(name, each, used) for used in (before, after))
+                if idle and was - idle < amount and after[name, each] + idle > limit:
+                    found.add((name, each))
+        return found
 
     def effective_min(self, name, resource):
         return self.state.groups[name].accounts[resource].effective_min(self.options.scale_min)
@@ -60,6 +100,10 @@ class JudgedWorld(World):
         freed = {each for where, each in lack if where in (*theirs, victim.node_name, ROOT)}
         if not (victim.evictable and apart):
             return False
+        unlent = {each for _, each in self.on_unlent(claimant, before)}
+        used += Counter(
+            {(name, each): self.idle_below(name, each, used) for name in apart for each in unlent}
+        )
         borrowed = {
             resource
             for resource in victim.requests
