@@ -82,12 +82,15 @@ class NaiveModel:
         for resource, amount in asked.items():
             own = shares[resource]
             for level in own.path() if self.options.check_parent else [own]:
-                if level.used + amount > level.runtime:
+                below = own.path()[: own.path().index(level)] if self.options.in_cluster else ()
+                is_kept = any(each.used + amount <= each.kept for each in below)
+                if level.used + amount > (level.max if is_kept else level.runtime):
                     over.setdefault(level.name, []).append(resource)
             if resource in promised and own.non_preemptible_used + amount > own.min:
                 over.setdefault(None, []).append(resource)
         if not over:
-            return Verdict(True)
+            taken = self._on_unlent(name, shares, asked)
+            return Verdict(False, taken, False) if taken else Verdict(True)
         rules = [name, None, *(spec.name for spec in self.chain(name) or ())]
         cannot_backfill = pod.non_preemptible or not self.options.backfill
         never = any(
@@ -98,6 +101,22 @@ class NaiveModel:
             for level in shares[resource].path()
         )
         return Verdict(False, tuple(sorted(next(over[rule] for rule in rules if rule in over))), never)
+
+    def _on_unlent(self, name, shares, asked):
+        """The resources of which the pod would take what is not lent, at the lowest limit where there are any."""
+        options, found = self.options, {}
+        if not options.in_cluster or options.guarantee_usage or not self.chain(name):
+            return ()
+        for resource, amount in asked.items():
+            path = shares[resource].path()
+            root, more = path[-1].parent, dict.fromkeys(path, amount)
+            if options.scale_min or all(it.effective_min == it.min for it in root.descendants() if it.unlent):
+                for level in (*(path if options.check_parent else path[:1]), root):
+                    was, idle = level.idle_below({}), level.idle_below(more)
+                    if idle and was - idle < amount and level.used + idle + amount > level.max:
+                        found.setdefault(level.name, []).append(resource)
+        names = (*(spec.name for spec in self.chain(name)), ROOT)
+        return next((tuple(sorted(found[each])) for each in names if each in found), ())
 
     def chain(self, name):
         """The group's spec and its ancestors', nearest first; None if it cannot be placed."""

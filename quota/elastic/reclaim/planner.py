@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -28,9 +28,7 @@ from quota.elastic.reclaim.plan import Cause, Plan, Victim
 from quota.elastic.reclaim.projection import ProjectedUsage, grace_of
 from quota.elastic.reclaim.search import Search
 from quota.elastic.reclaim.selection import Selection
-from quota.elastic.reclaim.take_back import taking_back
 from quota.elastic.reclaim.terminating import Place, places, resource_of
-from quota.elastic.reclaim.unbound import unbound_in_the_way
 from quota.elastic.reclaim.victim_order import victim_order
 from quota.elastic.reclaim.victim_set import Round
 from quota.elastic.sharing.account import Account
@@ -65,8 +63,6 @@ class Planner:
 
     def __init__(self, state: QuotaState, projection: ProjectedUsage, budgets: Budgets) -> None:
         self._state, self.projection = state, projection
-        self.unbound: Mapping[PodInfo, bool] = {}
-        """The released pods that are slow to bind, and whether each is being evicted already."""
         self._candidates = Candidates(state, self.projection)
         self._round = Round(state, self.projection, self._candidates, budgets, Counter())
         self.hopeless: dict[Shape, int] = {}
@@ -102,9 +98,7 @@ class Planner:
         )
 
     def outranks_any(self, request: Request) -> bool:
-        unbound = [info.pod.priority for info in self.unbound if info.group == request.group]
-        bound = self._state.groups[request.group].preemptible_priorities
-        return request.priority > min((*bound, *unbound), default=math.inf)
+        return request.priority > self.projection.least_priority(self._state.groups[request.group])
 
     def for_workload(
         self, workload: Workload, may_evict: Callable[[], bool] = lambda: True
@@ -134,13 +128,7 @@ class Planner:
         for each, free in places.items():
             if free and not lacks[each]:
                 return (yield from self._confirm(each, free, []))
-        if not may_evict():
-            return None
-        for each, room in rooms.items() if self.unbound else ():
-            needed = None if places[each] else room
-            if found := list(unbound_in_the_way(self._round, each, lacks[each], needed, self.unbound)):
-                return self._for_unbound(found)
-        if workload.shape in self.hopeless:
+        if not may_evict() or workload.shape in self.hopeless:
             return None
         effort = 0
         # A flavor on which it could only displace its own group's pods comes last.
@@ -158,13 +146,6 @@ class Planner:
             return (yield from self._confirm(each, chosen, selection.victims, selection.preempts))
         self.hopeless[workload.shape] = effort
         return None
-
-    def _for_unbound(self, in_the_way: list[PodInfo]) -> Plan | None:
-        """They go one by one, and at once. No running pod goes until it is seen what that has freed."""
-        if any(self.unbound[each] for each in in_the_way):
-            return None
-        self.unbound = {**self.unbound, in_the_way[0]: True}
-        return taking_back(self._state, in_the_way[:1], Cause.NOT_BOUND)
 
     def _search(
         self,
@@ -210,7 +191,9 @@ class Planner:
         holders = sorted(state.nodes.pods_on(node), key=partial(victim_order, state), reverse=True)
         for name in {info.group for info in holders if info.pod.non_preemptible} & state.groups.keys():
             yield from self._candidates.of_group(state.groups.get(name, state.groups[DEFAULT]))
-        if group and (lack := self._quota_lack(group, workload)):
+        with self._as_demand(workload):
+            lack = self._quota_lack(group, workload) if group else {}
+        if group and lack:
             top = min(lack, key=lambda account: len(account.path)).name
             borrowers = yield from self._candidates.borrowers(
                 state.groups.get(top, group.root), past_min=True
@@ -222,9 +205,9 @@ class Planner:
         if group is None or state.groups.get(group.name) is not group:
             return None
         on_node = {workload.members[0] if isinstance(workload, GangWorkload) else workload: node}
-        selection = Selection(
-            self._round, group, workload.as_one_pod(), node, self._lack(group, workload, on_node, now=False)
-        )
+        with self._as_demand(workload):
+            lacking = self._lack(group, workload, on_node, now=False)
+        selection = Selection(self._round, group, workload.as_one_pod(), node, lacking)
         finish(selection.take(holders))
         return Attempt(selection, list(dict.fromkeys(holders)))
 
@@ -232,6 +215,14 @@ class Planner:
         """End the round, freeing its indexes with pauses in between. Dropping the planner frees them at once."""
         yield from self._candidates.release()
         yield from self.projection.release()
+
+    @contextmanager
+    def _as_demand(self, workload: Workload) -> Iterator[None]:
+        """A pod that its affinity keeps off every node has no share, but would not lack one if it had a node."""
+        with Trial(self._state) as trial:
+            if self._state.pods.pending.get(workload.uid) is workload.info:
+                trial.count_as_demand(workload.info)
+            yield
 
     def _is_claimant(self, workload: Workload) -> bool:
         own, info = self._state.reservations.by_uid.get(workload.uid), workload.info

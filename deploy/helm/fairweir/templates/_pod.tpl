@@ -118,7 +118,11 @@ args:
   {{- if .Values.shadow }}
   - --shadow
   {{- end }}
-  {{- range $name, $value := merge (dict "reclaim" (include "fairweir.reclaim" .)) (deepCopy .Values.serve) }}
+  {{- $implied := dict "reclaim" (include "fairweir.reclaim" .) }}
+  {{- if and (include "fairweir.gates" .) (not .Values.shadow) (ne (toString (.Values.gates).requireGroup) "false") }}
+  {{- $implied = set $implied "requireGroup" true }}
+  {{- end }}
+  {{- range $name, $value := merge $implied (deepCopy .Values.serve) }}
   {{- with include "fairweir.flag" (dict "name" (kebabcase $name) "value" $value) }}
   - {{ quote . }}
   {{- end }}
@@ -144,7 +148,7 @@ lifecycle:
 {{- end }}
 {{ include "fairweir.restartProbes" (dict "get" "{path: /healthz, port: metrics}" "failures" 3) }}
 readinessProbe:
-  httpGet: {path: /readyz, port: metrics}
+  httpGet: {path: /readyz{{ if eq (include "fairweir.addsGateWith" .) "webhook" }}/webhook{{ end }}, port: metrics}
   periodSeconds: 5
   timeoutSeconds: 5
 resources: {{ toJson .Values.resources }}
