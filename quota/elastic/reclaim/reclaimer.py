@@ -139,6 +139,8 @@ class Reclaimer:
         """End the nominations whose pods did not bind in time. Each such pod waits twice as long as before."""
         table, now, expired = self.state.reservations, self.state.now, []
         extensions: dict[str, float | None] = {}
+        if self.state.tree.non_lending:
+            self._drop_outrun()
         for each in table.all_nominees():
             if each.expires > now:
                 continue
@@ -194,6 +196,26 @@ class Reclaimer:
                 if plan.gang:
                     nomination.stands_for = tuple(there) if workload is there[0] else ()
                 state.reservations.put(nomination)
+
+    def _drop_outrun(self) -> None:
+        """The default group may take what was freed, and leave only what is not lent. The nominee then claims anew."""
+        state, table = self.state, self.state.reservations
+        nominees: dict[str, list[Reservation]] = {}
+        for each in table.all_nominees():
+            nominees.setdefault(each.gang or each.workload.uid, []).append(each)
+        for together in nominees.values():
+            if (
+                all(
+                    it.kind is Kind.RECLAIM
+                    and it.victims_gone
+                    and not (it.is_held or it.can_start)
+                    and (it.leftover_at <= state.now or not (state.pods.terminating or self.evicted))
+                    for it in together
+                )
+                and admit(state, state.workload_for(together[0].workload.info)).decision.is_for_unlent
+            ):
+                for each in together:
+                    table.drop(each.workload.uid)
 
     def _extension(self, nomination: Reservation) -> float | None:
         """A terminating pod and its replacement are both demand, which can lower a nominee's runtime for a while."""

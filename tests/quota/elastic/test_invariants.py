@@ -25,6 +25,10 @@ def test_no_invariant_is_breached(first):
     )
 
 
+def test_nor_where_the_default_group_leaves_a_nominee_only_what_is_not_lent():
+    assert play(478).checker.checked["Lending"]
+
+
 @pytest.mark.parametrize("first", range(0, CLUSTERS * 3 // 4, BATCH))
 def test_no_invariant_is_breached_where_most_workloads_are_gangs(first):
     checked = sum((play(seed, gangs=True).checker.checked for seed in range(first, first + BATCH)), Counter())
