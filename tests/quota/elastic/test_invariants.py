@@ -25,6 +25,10 @@ def test_no_invariant_is_breached(first):
     )
 
 
+def test_nor_where_the_default_group_leaves_a_nominee_only_what_is_not_lent():
+    assert play(478).checker.checked["Lending"]
+
+
 @pytest.mark.parametrize("first", range(0, CLUSTERS * 3 // 4, BATCH))
 def test_no_invariant_is_breached_where_most_workloads_are_gangs(first):
     checked = sum((play(seed, gangs=True).checker.checked for seed in range(first, first + BATCH)), Counter())
@@ -85,6 +89,11 @@ def test_the_checker_fails_without_backfill(monkeypatch):
 
 def test_the_checker_fails_if_backfill_takes_what_is_not_lent(monkeypatch):
     monkeypatch.setattr("quota.elastic.sharing.account.Account.scaled_unlent", lambda *_: 0)
+    assert is_found("Lending")
+
+
+def test_the_checker_fails_if_a_pod_within_its_runtime_takes_what_is_not_lent(monkeypatch):
+    monkeypatch.setattr("quota.elastic.admission.unlent.schedules", lambda _: False)
     assert is_found("Lending")
 
 
