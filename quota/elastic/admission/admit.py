@@ -14,7 +14,7 @@ from quota.elastic.admission.node_choice import find_node, lacks_room, pool_bind
 from quota.elastic.admission.trial import Trial
 from quota.elastic.admission.unlent import beside_reserved, check_unlent, nearest, over_unlent
 from quota.elastic.model.charge import Charge
-from quota.elastic.model.decision import Decision, Reason, Shortfall
+from quota.elastic.model.decision import Decision, Reason, Shortfall, is_for_unlent
 from quota.elastic.model.order import Rank, Tier
 from quota.elastic.model.pod import SYSTEM_CRITICAL_PRIORITY, PodInfo
 from quota.elastic.model.spec import SYSTEM
@@ -119,7 +119,7 @@ def _keeps_its_claim(state: QuotaState, request: Request, refusal: Decision) -> 
     own = state.reservations.by_uid.get(request.uid) if state.groups[request.group].has_flavors else None
     is_due = own is not None and own.kind is Kind.RECLAIM and own.victims_gone
     is_over = is_due and refusal.reason is Reason.OVER_RUNTIME
-    return is_over and not (request.charge.non_preemptible or refusal.is_for_unlent)
+    return is_over and not (request.charge.non_preemptible or is_for_unlent(refusal))
 
 
 def best_of(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from quota.elastic.admission.ahead import Ahead
 from quota.elastic.admission.unlent import beside_reserved, over_unlent
 from quota.elastic.model.charge import Charge
-from quota.elastic.model.decision import Decision, Reason
+from quota.elastic.model.decision import Decision, Reason, is_for_unlent
 from quota.elastic.sharing.limits import over_capacity, over_max, over_runtime
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.sharing.usage_delta import UsageDelta
@@ -14,7 +14,7 @@ from quota.elastic.state.quota_state import QuotaState
 
 def may_backfill(state: QuotaState, charge: Charge, refusal: Decision) -> bool:
     is_over = state.options.backfill and refusal.reason is Reason.OVER_RUNTIME
-    return is_over and not (charge.non_preemptible or refusal.is_for_unlent)
+    return is_over and not (charge.non_preemptible or is_for_unlent(refusal))
 
 
 def is_idle(state: QuotaState, group: QuotaInfo, charge: Charge, ahead: Ahead) -> bool:

@@ -9,7 +9,7 @@ from quota.elastic.admission.admit import admit
 from quota.elastic.admission.backfill import may_backfill
 from quota.elastic.admission.trial import Trial
 from quota.elastic.explain.findings import IdleShare
-from quota.elastic.model.decision import Decision
+from quota.elastic.model.decision import Decision, is_for_unlent
 from quota.elastic.model.workload import Workload
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.state.quota_state import QuotaState
@@ -21,7 +21,7 @@ _NAMED = 3
 def idle_shares(state: QuotaState, group: QuotaInfo, refusal: Decision) -> Steps[Sequence[IdleShare]]:
     """The other groups that have the most runtime which they do not use, of the first resource that the pod lacks."""
     short = next(
-        (each for each in refusal.shortfalls if each.limit_kind == "runtime" or refusal.is_for_unlent), None
+        (each for each in refusal.shortfalls if each.limit_kind == "runtime" or is_for_unlent(refusal)), None
     )
     own, found = {each.name for each in group.lineage()}, list[IdleShare]()
     for groups in in_slices(list(state.tree), 64) if short else ():
@@ -31,7 +31,7 @@ def idle_shares(state: QuotaState, group: QuotaInfo, refusal: Decision) -> Steps
                 continue
             is_kept = account.child_request < account.unlent
             idle = account.runtime() - account.used
-            if refusal.is_for_unlent:
+            if is_for_unlent(refusal):
                 is_kept = any(each.name == refusal.limited_by for each in (account.root, *account.path))
                 idle = (account.scaled_unlent(state.options.scale_min) - account.used) * is_kept
             if (is_kept or not other.is_parent) and idle > 0:

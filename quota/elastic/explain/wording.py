@@ -26,7 +26,7 @@ from quota.elastic.explain.flavor_wording import fitting_only, flavor_lines, fla
 from quota.elastic.explain.gang_wording import gang_lines, gang_remedies, still_lacks_room
 from quota.elastic.explain.node_wording import node_lines, node_remedies
 from quota.elastic.explain.phrases import counted, flavor_names, listed
-from quota.elastic.model.decision import Decision, Reason, Shortfall
+from quota.elastic.model.decision import Decision, Reason, Shortfall, is_for_unlent
 from quota.elastic.model.spec import DEFAULT, ROOT
 from quota.elastic.specs.objects import pause_text
 from quota.elastic.specs.readers import GROUP_LABEL, OWN_GROUP_LABEL
@@ -173,7 +173,7 @@ def _limit(decision: Decision, short: Shortfall, noun: str) -> str:
     if decision.reason in (Reason.KEPT_FOR_ANOTHER, Reason.QUEUED):
         whose = "the cluster" if group == ROOT else group
         taken = f"{whose}'s {short.limit_kind} is {limit} {resource}, use and reservations come to {used}"
-    elif decision.is_for_unlent:
+    elif is_for_unlent(decision):
         whose = "the cluster" if group == ROOT else group
         taken = f"{whose}'s {short.limit_kind} is {limit} {resource}, {used} are in use or not lent"
     elif short.limit_kind == "min":

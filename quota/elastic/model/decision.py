@@ -136,18 +136,13 @@ class Decision(msgspec.Struct, frozen=True, gc=False):
         return [shortfall.resource for shortfall in self.shortfalls]
 
     @property
-    def is_for_unlent(self) -> bool:
-        """Whether the pod is within its runtimes, and what is free is another group's min that is not lent."""
-        return self.detail == NOT_LENT
-
-    @property
     def message(self) -> str:
         """One line with no live figures, because a message that changes puts kube-scheduler in a hot loop."""
         group = f"quota group {self.quota}"
         if (text := _MESSAGES.get(self.reason)) is not None:
             exceeded = ", ".join(self.exceeded) or "room on nodes"
             return text.format(group=group, detail=self.detail, exceeded=exceeded, gang=self.gang)
-        if self.is_for_unlent:
+        if is_for_unlent(self):
             return f"{group} must wait: the free {', '.join(self.exceeded)} is kept for groups that do not lend it"
         whose = "its" if self.limited_by == self.quota else f"{self.limited_by}'s"
         binding = self.outgrown or self.shortfalls
@@ -162,6 +157,11 @@ class Decision(msgspec.Struct, frozen=True, gc=False):
             limits += f"; it also lacks {', '.join(others)} for now"
         what = f"gang {self.gang}" if self.gang else "this pod"
         return f"{group} can never fit {what}: it would exceed {limits}"
+
+
+def is_for_unlent(refusal: Decision) -> bool:
+    """Whether the pod is within its runtimes, and what is free is another group's min that is not lent."""
+    return refusal.detail == NOT_LENT
 
 
 def _limit(shortfall: Shortfall) -> str:

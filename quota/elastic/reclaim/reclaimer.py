@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from quota.elastic.admission.admit import admit
-from quota.elastic.model.decision import Reason
+from quota.elastic.model.decision import Reason, is_for_unlent
 from quota.elastic.model.order import Tier
 from quota.elastic.model.pod import PodInfo, QuotaPod
 from quota.elastic.model.workload import Request, Shape, Workload
@@ -204,16 +204,13 @@ class Reclaimer:
         for each in table.all_nominees():
             nominees.setdefault(each.gang or each.workload.uid, []).append(each)
         for together in nominees.values():
-            if (
-                all(
-                    it.kind is Kind.RECLAIM
-                    and it.victims_gone
-                    and not (it.is_held or it.can_start)
-                    and (it.leftover_at <= state.now or not (state.pods.terminating or self.evicted))
-                    for it in together
-                )
-                and admit(state, state.workload_for(together[0].workload.info)).decision.is_for_unlent
-            ):
+            if all(
+                it.kind is Kind.RECLAIM
+                and it.victims_gone
+                and not (it.is_held or it.can_start)
+                and (it.leftover_at <= state.now or not (state.pods.terminating or self.evicted))
+                for it in together
+            ) and is_for_unlent(admit(state, state.workload_for(together[0].workload.info)).decision):
                 for each in together:
                     table.drop(each.workload.uid)
 
