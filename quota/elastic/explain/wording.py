@@ -29,7 +29,7 @@ from quota.elastic.explain.gang_wording import gang_lines, gang_remedies, still_
 from quota.elastic.explain.node_wording import node_lines, node_remedies
 from quota.elastic.explain.phrases import counted, flavor_names, listed
 from quota.elastic.explain.time_facts import time_lines
-from quota.elastic.model.decision import Decision, Reason, Shortfall
+from quota.elastic.model.decision import Decision, Reason, Shortfall, is_for_unlent
 from quota.elastic.model.spec import DEFAULT, ROOT
 from quota.elastic.specs.objects import pause_text
 from quota.elastic.specs.readers import GROUP_LABEL, OWN_GROUP_LABEL
@@ -187,7 +187,7 @@ def _limit(decision: Decision, short: Shortfall, noun: str) -> str:
         taken = f"{whose}'s {kind} is {limit} {resource}, use and reservations come to {used}"
     elif short.limit_kind == "budget":
         taken = f"{group} uses {used} {resource} against an effective min of {limit}"
-    elif decision.is_for_unlent:
+    elif is_for_unlent(decision):
         whose = "the cluster" if group == ROOT else group
         taken = f"{whose}'s {short.limit_kind} is {limit} {resource}, {used} are in use or not lent"
     elif short.limit_kind == "min":
