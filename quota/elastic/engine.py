@@ -241,6 +241,10 @@ class Engine(GroupQuotaManager):
         """The part of `advance` that a standby needs too. What has changed since the last call counts from then."""
         return self._state.over_time.advance(now)
 
+    def counted_usage(self, group: str) -> dict[str, tuple[float, float]]:
+        """By resource: owned and borrowed since this process began to count, in cores, bytes or units times seconds."""
+        return self._state.over_time.meter.counted(group)
+
     def restart_usage(self, now: float) -> None:
         """Forget all usage, and count from now."""
         self._state.over_time.start(now)

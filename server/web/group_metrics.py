@@ -100,7 +100,7 @@ def usage_metric(engine: Engine) -> Steps[list[str]]:
     for each in list(view.groups):
         yield
         if group := view.groups.get(each):
-            counted = dict.fromkeys(group.max, (0.0, 0.0)) | engine.usage.counted(each)
+            counted = dict.fromkeys(group.max, (0.0, 0.0)) | engine.counted_usage(each)
             for resource, (owned, borrowed) in counted.items():
                 if owned or borrowed or view.plain(resource) == resource:
                     start = f"{name}{{group={quoted(each)},resource={quoted(resource)},kind="

@@ -96,6 +96,11 @@ class Meter:
                 yield
         self.ledger.revision += 1
 
+    def counted(self, name: str) -> dict[str, tuple[float, float]]:
+        """`Ledger.counted`, without the resources that have gone."""
+        counted, in_use = self.ledger.counted(name), self._tree.groups[name].accounts
+        return {key: it for key, it in counted.items() if key in in_use or self._is_current(name, key)}
+
     def _is_current(self, name: str, resource: str) -> bool:
         group = self._tree.groups.get(name)
         return group is not None and (

@@ -156,3 +156,13 @@ def test_only_the_latest_deleted_groups_are_kept_even_if_a_store_has_more(monkey
     finish(engine.usage.merge(MARCH // DAY, {"z": {GPU: (1, 1)}}, is_earlier=False))
     until(engine, 5)
     assert engine.usage.groups() == ["a", "c", "d"]
+
+
+def test_a_resource_that_has_gone_leaves_the_counter_and_stays_in_the_days():
+    engine = engine_with(team("a"))
+    run(engine, "train", "a", cpu=2)
+    until(engine, 1)
+    engine.delete_pod("train")
+    assert engine.counted_usage("a").keys() == {GPU, "cpu"}
+    engine.set_capacity(ResourceList({GPU: 16}))
+    assert (engine.counted_usage("a").keys(), hours(engine, "a", "cpu")) == ({GPU}, (0, 2))
