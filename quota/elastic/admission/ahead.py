@@ -71,7 +71,7 @@ class Ahead:
         if each.kind is Kind.HEAD and not self._enforced:
             # Where no order is enforced, a head only keeps its share from being backfilled.
             return self.tier.backfills and each is not self.own and each.tier < self.tier
-        if each.starts_at > self._state.now and self._ends_before(each):
+        if each.starts_at > self._state.now and self._end() <= each.starts_at:
             return False
         # Whoever is behind its group's head is behind the turns that came before that, whatever their tiers.
         led_by = self._led_by if each.kind is Kind.TURN and each is not self.own else None
@@ -106,9 +106,12 @@ class Ahead:
 
     def behind(self) -> list[Reservation]:
         """Every reservation that may not block, and some that do."""
-        table, is_short = self._table, self._request.time_limit < math.inf
-        groups = table.heads if not self._enforced else table.timed_heads if is_short else ()
-        heads = [table.heads[name] for name in groups if not table.heads[name].is_own_group_only]
+        table, heads = self._table, list[Reservation]()
+        if not self._enforced:
+            heads = [each for each in table.heads.values() if not each.is_own_group_only]
+        elif table.timed_heads and (end := self._end()) < math.inf:
+            timed = map(table.heads.__getitem__, table.timed_heads)
+            heads = [each for each in timed if end <= each.starts_at and not each.is_own_group_only]
         return [*self.behind_in_group(), *heads, *self._table.ranked_from(self.rank)]
 
     def needs_runtime(self, account: Account) -> bool:
@@ -177,6 +180,6 @@ class Ahead:
             )
         return kept
 
-    def _ends_before(self, head: Reservation) -> bool:
-        ends = round(self._state.now + self._request.time_limit, 3)
-        return ends <= head.starts_at and not self._is_claimant
+    def _end(self) -> float:
+        """By when the request has gone again if it starts now."""
+        return math.inf if self._is_claimant else round(self._state.now + self._request.time_limit, 3)

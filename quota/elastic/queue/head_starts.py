@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from quota.elastic.admission.node_choice import pool_lacks
 from quota.elastic.model.charge import Amounts, Footprint
@@ -51,7 +51,7 @@ class HeadStarts:
             head.node and state.evicts and self._could_claim(head.workload)
         ):
             return NOT_KNOWN
-        return self._anywhere_at(head.workload.in_line, start)
+        return min(start, self._anywhere_at(head.workload.in_line))
 
     def lacks_only_what_it_has_lent(self, head: Reservation) -> bool:
         """Whether it has its quota back by the time for which it has let pods pass."""
@@ -122,39 +122,54 @@ class HeadStarts:
                 break
         return math.inf if enforced else time
 
-    def _anywhere_at(self, workload: Workload, latest: float) -> float:
+    def _anywhere_at(self, workload: Workload) -> float:
         """The first end after which its maxes and some nodes may have room for it, whatever is reserved there."""
-        state, nodes, gone = self._state, self._state.nodes, UsageDelta()
-        group, room = state.groups[workload.group], Room(nodes)
+        state, ordered = self._state, self._endings.ordered
+        overrun = bisect_right(ordered, state.now - OVERRUN, key=_time)
+        if not (endings := ordered[overrun : overrun + _ELSEWHERE]):
+            return math.inf
         kinds = workload.kinds[:_KINDS] if isinstance(workload, GangWorkload) else [[workload]]
-        unplaced = {alike[0]: self._unplaced(alike[0], len(alike)) for alike in kinds}
-        overrun = bisect_right(self._endings.ordered, state.now - OVERRUN, key=_time)
-        for end, uid in self._endings.ordered[overrun : overrun + _ELSEWHERE]:
-            if end >= latest:
-                break
-            node = (info := state.pods.infos[uid]).pod.node_name
-            gone.add(self._use(info), -1)
-            here = [each for each in unplaced if nodes.only(node) & nodes.usable_by(each)]
-            before = [room.count(node, each.footprint) for each in here]
-            room.take(node, info.footprint, -1)
-            for each, had in zip(here, before, strict=True):
-                unplaced[each] -= room.count(node, each.footprint) - had
-            lacks = (
-                max(unplaced.values()) > 0
-                if state.needs_room(workload)
-                else pool_lacks(state, workload, gone)
+        time = endings[0][0]
+        for alike in kinds if state.needs_room(workload) else ():
+            member = alike[0]
+            key = (
+                HeadStarts,
+                member.pod.requests,
+                member.footprint.ties,
+                state.nodes.usable_by(member),
+                len(alike),
             )
-            if not (lacks or over_max(group, workload.charge, gone)):
-                return end
-        return latest
+            if key not in state.memo:
+                state.memo[key] = self._placed_at(member, len(alike), endings)
+            time = max(time, cast("float", state.memo[key]))
+        return time if time == math.inf else max(time, self._within_limits_at(workload, endings))
 
-    def _unplaced(self, member: Workload, count: int) -> int:
-        """How many of so many alike pods have no room now."""
-        nodes, room = self._state.nodes, self._state.room
-        for node in nodes.names(room.nodes_for(member.footprint, nodes.usable_by(member))):
-            if (count := count - room.count(node, member.footprint)) <= 0:
-                break
-        return count
+    def _placed_at(self, member: Workload, count: int, endings: list[Ending]) -> float:
+        """When the nodes have places for so many alike pods."""
+        nodes, size, usable = self._state.nodes, member.footprint, self._state.nodes.usable_by(member)
+        room = Room(nodes)
+        for node in nodes.names(self._state.room.nodes_for(size, usable)):
+            if (count := count - room.count(node, size)) <= 0:
+                return -math.inf
+        for end, uid in endings:
+            info = self._state.pods.infos[uid]
+            if nodes.only(node := info.pod.node_name) & usable:
+                had = room.count(node, size)
+                room.take(node, info.footprint, -1)
+                if (count := count - room.count(node, size) + had) <= 0:
+                    return end
+        return math.inf
+
+    def _within_limits_at(self, workload: Workload, endings: list[Ending]) -> float:
+        """Its maxes, and the pool where it needs no node."""
+        state, gone, time = self._state, UsageDelta(), -math.inf
+        group, is_pooled, ends = state.groups[workload.group], not state.needs_room(workload), iter(endings)
+        while over_max(group, workload.charge, gone) or (is_pooled and pool_lacks(state, workload, gone)):
+            if (ending := next(ends, None)) is None:
+                return math.inf
+            time = ending[0]
+            gone.add(self._use(state.pods.infos[ending[1]]), -1)
+        return time
 
     def _could_claim(self, workload: Workload) -> bool:
         """Whether reclaim might start it sooner. A pod that took its quota or its room could prevent that."""

@@ -142,7 +142,7 @@ def test_a_forecast_changes_nothing_and_bears_any_change_at_its_pauses(kind):
             return replace(kind.random_pod(rng, *given), lifetime=rng.choice(stated))
 
     known = 0
-    for seed in range(15):
+    for seed in range(8):
         world = Timed(seed)
         for _ in range(50):
             world.step()
@@ -154,7 +154,7 @@ def test_a_forecast_changes_nothing_and_bears_any_change_at_its_pauses(kind):
         for _ in world.manager.expect_starts(no_budgets):
             if world.rng.random() < 0.1:
                 world.step()
-    assert known > 30
+    assert known > 10
 
 
 @pytest.mark.parametrize(

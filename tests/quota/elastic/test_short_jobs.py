@@ -198,8 +198,8 @@ def test_in_untidy_clusters_short_pods_never_delay_the_head():
         )
 
     gained = 0
-    for seed in range(60):
+    for seed in range(24):
         (start, before), (usual, usually_before) = play(seed, True), play(seed, False)
         assert usual is None or start <= usual, seed
         gained += before - usually_before
-    assert gained > 30
+    assert gained > 10

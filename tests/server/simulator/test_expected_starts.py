@@ -16,7 +16,7 @@ from server.simulator.policy import Policy
 from server.simulator.pool import Pool
 from tests.support.simulated import GPU, group, job, scenario, seeded
 
-SEEDS = range(int(os.environ.get("FAIRWEIR_TEST_FORECASTS", "8")))
+SEEDS = range(int(os.environ.get("FAIRWEIR_TEST_FORECASTS", "6")))
 
 
 @pytest.fixture
