@@ -44,6 +44,7 @@ TEXTS: dict[type, dict[str, Text]] = {
     Shortfall: _texts("resource limit_kind"),
     GangNeeds: _texts("requests free topology domain flavors"),
     f.Share: _texts("group resource parent"),
+    f.SpentBudget: _texts("resource period"),
     f.Holder: _texts("group resource", workloads=Text.SAMPLE),
     f.Step: _texts("group resource"),
     f.Remedy: _texts("flavors"),

@@ -378,6 +378,7 @@ class QuotaInfoSummary(_message.Message):
     RESERVE_AFTER_FIELD_NUMBER: _builtins.int
     NAMESPACE_SELECTOR_FIELD_NUMBER: _builtins.int
     MIN_RUNTIME_FIELD_NUMBER: _builtins.int
+    BUDGET_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     parent_name: _builtins.str
     is_parent: _builtins.bool
@@ -469,6 +470,10 @@ class QuotaInfoSummary(_message.Message):
 
     @_builtins.property
     def namespace_selector(self) -> _spec_pb2.LabelSelector: ...
+    @_builtins.property
+    def budget(self) -> _spec_pb2.Budget:
+        """As in the group's own QuotaSpec."""
+
     def __init__(
         self,
         *,
@@ -502,10 +507,11 @@ class QuotaInfoSummary(_message.Message):
         reserve_after: _builtins.str = ...,
         namespace_selector: _spec_pb2.LabelSelector | None = ...,
         min_runtime: _builtins.str = ...,
+        budget: _spec_pb2.Budget | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["gangs", b"gangs", "namespace_selector", b"namespace_selector"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["budget", b"budget", "gangs", b"gangs", "namespace_selector", b"namespace_selector"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocated", b"allocated", "allow_lent_resource", b"allow_lent_resource", "auto_scale_min", b"auto_scale_min", "child_request", b"child_request", "effective_min", b"effective_min", "gangs", b"gangs", "guaranteed", b"guaranteed", "is_parent", b"is_parent", "lending_limit", b"lending_limit", "max", b"max", "min", b"min", "min_runtime", b"min_runtime", "name", b"name", "namespace_selector", b"namespace_selector", "namespaces", b"namespaces", "no_ceiling", b"no_ceiling", "non_preemptible_request", b"non_preemptible_request", "non_preemptible_used", b"non_preemptible_used", "parent_name", b"parent_name", "pod_cache", b"pod_cache", "problem", b"problem", "request", b"request", "reserve_after", b"reserve_after", "runtime", b"runtime", "runtime_version", b"runtime_version", "shared_weight", b"shared_weight", "tree", b"tree", "uncounted_used", b"uncounted_used", "used", b"used", "warning", b"warning"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocated", b"allocated", "allow_lent_resource", b"allow_lent_resource", "auto_scale_min", b"auto_scale_min", "budget", b"budget", "child_request", b"child_request", "effective_min", b"effective_min", "gangs", b"gangs", "guaranteed", b"guaranteed", "is_parent", b"is_parent", "lending_limit", b"lending_limit", "max", b"max", "min", b"min", "min_runtime", b"min_runtime", "name", b"name", "namespace_selector", b"namespace_selector", "namespaces", b"namespaces", "no_ceiling", b"no_ceiling", "non_preemptible_request", b"non_preemptible_request", "non_preemptible_used", b"non_preemptible_used", "parent_name", b"parent_name", "pod_cache", b"pod_cache", "problem", b"problem", "request", b"request", "reserve_after", b"reserve_after", "runtime", b"runtime", "runtime_version", b"runtime_version", "shared_weight", b"shared_weight", "tree", b"tree", "uncounted_used", b"uncounted_used", "used", b"used", "warning", b"warning"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

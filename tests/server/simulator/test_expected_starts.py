@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import pytest
 
+from quota.elastic import Budget
 from quota.elastic.engine import no_budgets
 from quota.steps import finish
 from server.simulator import replay as replaying
@@ -23,7 +24,7 @@ SEEDS = range(int(os.environ.get("FAIRWEIR_TEST_FORECASTS", "6")))
 def compare(monkeypatch):
     """Replays a case, with a forecast at some moments after the last arrival. Returns (expected, real) starts."""
 
-    def run(case, policy, reclaim_after=30, reserve_after=600, moments=(0,)):
+    def run(case, policy, reclaim_after=30, reserve_after=600, moments=(0,), half_life=None):
         expected, real, settled = [], {}, iter(range(10**9))
         advance, schedule = replaying._Replay._advance, Pool.schedule
 
@@ -40,7 +41,7 @@ def compare(monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(replaying._Replay, "_advance", forecasting)
             patch.setattr(Pool, "schedule", noting)
-            replaying.replay(case, policy, reclaim_after, reserve_after=reserve_after)
+            replaying.replay(case, policy, reclaim_after, reserve_after=reserve_after, half_life=half_life)
         return [(at and round(at * 1000), real.get(uid)) for uid, at in expected]
 
     return run
@@ -89,3 +90,11 @@ def test_a_share_claim_waits_for_the_borrowers_min_runtime_and_is_expected_to(co
     jobs = [*[job("borrows", "a", 0, 5000, 2)] * 2, job("claims", "b", 10, 100, 2)]
     case = scenario([quota_group("a", minRuntime="15m"), quota_group("b")], 4, jobs)
     assert compare(case, Policy.RECLAIM) == [(900_000, 900_000)]
+
+
+def test_turns_under_a_half_life_and_a_budget_that_runs_out_are_expected(compare):
+    jobs = [job(f"{name}{n}", name, 0, 3600, 8) for name in "ab" for n in range(3)]
+    case = scenario([group(name, 4, 8) for name in "ab"], 8, jobs)
+    case = replace(case, specs=[replace(case.specs[0], budget=Budget("Day", {GPU: 12})), case.specs[1]])
+    pairs = compare(case, Policy.RECLAIM, half_life=86400)
+    assert pairs == [(hours * 3_600_000,) * 2 for hours in (2, 24, 1, 3, 4)]
