@@ -7,7 +7,7 @@ import math
 import msgspec
 
 OVERRUN = 60.0
-"""Seconds past its end and its grace period, after which a pod that still runs is no longer expected to end."""
+"""Seconds by which a pod may outlast its end and still be expected to go."""
 
 
 class Lifetime(msgspec.Struct, frozen=True, kw_only=True, gc=False):

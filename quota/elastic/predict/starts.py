@@ -70,6 +70,8 @@ def _copy(live: Reclaimer, budgets: Budgets | None) -> Steps[_Future]:
         for each in workloads:
             each.joined = joined.get(each.uid, each).joined
         yield
+    if state.over_time.fairness and live.state.over_time.fairness:
+        yield from state.over_time.fairness.go_on_from(live.state.over_time.fairness)
     if sleep:
         yield from queue.resume(sleep)
     return _Future(reclaimer, budgets)
@@ -100,8 +102,10 @@ class _Future:
             end = self._kubelets.next_end()
             if not self._waiting or min(due, end) > last:
                 return not self._waiting or end == math.inf
-            is_together = math.isfinite(due + end) and round(due * 1000) == round(end * 1000)
-            state.now = max(state.now, max(due, end) if is_together else min(due, end))
+            # What falls in one millisecond happens together.
+            tick = round(max(state.now, min(due, end)) * 1000)
+            times = [each for each in (due, end) if math.isfinite(each) and round(each * 1000) == tick]
+            state.now = max(state.now, tick / 1000, *times)
             yield
 
     def note_waiting(self, is_complete: bool) -> Steps[None]:

@@ -10,6 +10,7 @@ from quota.elastic.model.charge import Footprint
 from quota.elastic.model.workload import GangWorkload, Workload
 from quota.elastic.nodes.amount_index import NodeSet
 from quota.elastic.nodes.packing import DrainedPacker, rooms_of
+from quota.elastic.queue.head_starts import HeadStarts
 from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.reservation import Kind, Reservation
 
@@ -20,12 +21,15 @@ _NODES_COMPARED = 16
 
 
 class HeadNodes:
-    def __init__(self, state: QuotaState) -> None:
-        self._state, self._table = state, state.reservations
+    def __init__(self, state: QuotaState, starts: HeadStarts) -> None:
+        self._state, self._table, self._starts = state, state.reservations, starts
 
     def give(self, head: Reservation, old: Reservation | None) -> None:
-        """It stays with its nodes while they drain. If nothing ends there, it tries others for twice as long."""
-        now = self._state.now
+        """It stays with its nodes while they drain. If nothing ends there, it tries others for twice as long.
+
+        It does not go to nodes that deadlines show to drain no sooner than its own.
+        """
+        now, own_drain = self._state.now, math.inf
         if old and self._may_keep(head, old):
             head.node, head.rooms, head.node_set = old.node, old.rooms, old.node_set
             head.nodes_tried, head.progress = old.nodes_tried, old.progress
@@ -35,10 +39,13 @@ class HeadNodes:
             if now < self.moves_at(head):
                 return
             head.nodes_tried += (tuple([node for node, lack in lacks.items() if lack] or lacks),)
+            own_drain = self._starts.drained_at(head)
         if isinstance(head.workload, GangWorkload):
             self._choose_several(head, head.workload)
         else:
             self._choose_one(head)
+        if old and now < own_drain < math.inf and own_drain <= self._starts.drained_at(head) < math.inf:
+            head.node, head.rooms = old.node, old.rooms
         head.node_set = (-1, 0)
         if head.node:
             head.progress = sum([self._lack(node, _awaited_on(head, node)) for node in head.nodes]), now

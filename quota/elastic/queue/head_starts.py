@@ -46,7 +46,7 @@ class HeadStarts:
         if not (self._endings.with_limit and state.options.queue):
             self._drains.clear()
             return NOT_KNOWN
-        start = self._drained_at(head) if head.node else self._has_quota_at(head.workload)
+        start = self.drained_at(head) if head.node else self._has_quota_at(head.workload)
         if not state.now < start < math.inf or (
             head.node and state.evicts and self._could_claim(head.workload)
         ):
@@ -70,8 +70,9 @@ class HeadStarts:
             head.tier is not Tier.WITHIN_MIN or within_min(group, workload.charge, state.options, gone)
         )
 
-    def _drained_at(self, head: Reservation) -> float:
-        last = -math.inf
+    def drained_at(self, head: Reservation) -> float:
+        """When its nodes are expected to have room for it. Infinite unless deadlines see to that."""
+        last = -math.inf if self._endings.with_limit else math.inf
         for node in head.nodes:
             last = max(
                 last, self._has_room_at(node, head.rooms[node] if head.rooms else head.workload.footprint)

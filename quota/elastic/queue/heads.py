@@ -35,7 +35,8 @@ class Heads:
 
     def __init__(self, state: QuotaState, alarms: Deadlines) -> None:
         self._state, self._table, self._alarms = state, state.reservations, alarms
-        self._nodes, self._starts = HeadNodes(state), HeadStarts(state)
+        self._starts = HeadStarts(state)
+        self._nodes = HeadNodes(state, self._starts)
 
     def may_reserve(self, request: Request) -> bool:
         """Whether it would fit if the pods that are in its way ended."""

@@ -40,7 +40,7 @@ class Sleep(NamedTuple):
 
     room: dict[str, RoomWait]
     runtimes: dict[str, list[tuple[Account, int, int]]]
-    alarms: dict[str, float]
+    alarms: Deadlines
 
 
 class Triggers:
@@ -208,14 +208,13 @@ class Triggers:
         self.freed = self._runtimes_moved = self._turns_doubtful = self._nodes_changed = False
 
     def sleep(self) -> Sleep:
-        return Sleep(dict(self.waits_for_room), dict(self._runtimes), dict(self.alarms.times))
+        return Sleep(dict(self.waits_for_room), dict(self._runtimes), self.alarms.copy())
 
     def resume(self, sleep: Sleep) -> Steps[None]:
         """For an exact copy of a state. One more look at a group could move a head that the original leaves."""
         self.clear()
         self.waits_for_room, self._capacity_seen = sleep.room, self._state.nodes.capacity.revision
-        for uid, time in sleep.alarms.items():
-            self.alarms.set(uid, time)
+        self.alarms.times, self.alarms.earliest = sleep.alarms.times, sleep.alarms.earliest
         groups = self._state.groups
         for name, ranges in sleep.runtimes.items():
             self._runtimes[name] = [

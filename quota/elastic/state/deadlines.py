@@ -19,6 +19,11 @@ class Deadlines:
         if time < self.earliest:
             self.earliest = time
 
+    def copy(self) -> Deadlines:
+        other = Deadlines()
+        other.times, other.earliest = dict(self.times), self.earliest
+        return other
+
     def due(self, now: float) -> list[str]:
         if now < self.earliest:
             return []

@@ -41,6 +41,18 @@ class Fairness:
         self.weighed_at = self.changed_at = -math.inf
         self._revision = 0
 
+    def go_on_from(self, other: Fairness) -> Steps[None]:
+        """For a copy that is played forward: it has the other's weights, until that would weigh anew."""
+        self.weighed_at, self.changed_at = other.weighed_at, other.changed_at
+        for group in list(self._tree):
+            original = other._tree.groups.get(group.name, group)
+            for resource, account in group.accounts.items():
+                if account.path and (theirs := original.accounts.get(resource)):
+                    account.due, account.history = theirs.due, theirs.history
+                    if account.set_favour(theirs.favour):
+                        self._on_change(())
+            yield
+
     def standing(self, group: QuotaInfo, charge: Charge, earlier: More) -> Standing:
         """Its place among those that backfill: the longest history in what it asks for, of each group from the top.
 

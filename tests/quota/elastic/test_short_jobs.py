@@ -1,6 +1,7 @@
 """A pod that is stopped before a head can start may use what is kept for the head, and does not delay it."""
 
 import math
+import os
 import random
 
 import pytest
@@ -9,11 +10,13 @@ from msgspec.structs import replace
 from quota.elastic import Lifetime
 from quota.elastic.engine import no_budgets, wording
 from quota.elastic.explain.findings import Owner
+from quota.elastic.model.order import Tier
 from quota.steps import finish
 from tests.support.gang_world import GangWorld, nodes
 from tests.support.reclaim_world import group
 
 HOUR = 3600
+SEEDS = range(int(os.environ.get("FAIRWEIR_TEST_FORECASTS", "24")))
 
 
 def limit(hours):
@@ -169,37 +172,51 @@ def test_explain_says_how_short_a_pod_has_to_be():
     assert kept.endswith("if its activeDeadlineSeconds and grace period come to at most 2h59m59s.")
 
 
-def test_in_untidy_clusters_short_pods_never_delay_the_head():
-    """Against the same cluster in which they state nothing, and so wait behind the head."""
+def untidy(seed):
+    """All that runs has a deadline, and a large pod or a gang of `a` is the head."""
+    rng = random.Random(seed)
+    specs = [group("p", 16, rng.choice([16, 100]), is_parent=True), group("b", parent="p"), group("c")]
+    specs.append(group("a", 12, rng.choice([12, 16, 100]), parent="p"))
+    world = GangWorld(*specs, nodes=nodes(rng.randint(2, 4)), reserve_after=0, backfill=seed % 2, seed=seed)
+    for name in world.nodes:
+        for gpu in rng.choice([[1], [2, 1], [4, 2], [4, 4], [1, 1, 1]]):
+            world.add(rng.choice("aabc"), on=name, gpu=gpu, lifetime=limit(rng.uniform(1, 9)))
+    world.head = (world.gang("a", "large", 2, gpu=6) if seed % 3 == 0 else world.add("a", gpu=8))[0]
+    world.wait(1)
+    return world
 
-    def play(seed, are_short):
-        rng = random.Random(seed)
-        specs = [group("p", 16, rng.choice([12, 100]), is_parent=True)]
-        specs += [
-            group("a", 12, rng.choice([8, 12, 100]) + 4, parent="p"),
-            group("b", parent="p"),
-            group("c"),
-        ]
-        world = GangWorld(*specs, nodes=nodes(rng.randint(2, 4)), reserve_after=0, backfill=seed % 2)
-        for name in world.nodes:
-            for gpu in rng.choice([[1], [2, 1], [4, 2], [4, 4], [1, 1, 1]]):
-                world.add(rng.choice("aabc"), on=name, gpu=gpu, lifetime=limit(rng.uniform(1, 9)))
-        head = (world.gang("a", "large", 2, gpu=6) if seed % 3 == 0 else world.add("a", gpu=8))[0]
-        world.wait(1)
-        for _ in range(8):
-            seconds, pod = rng.uniform(0.1, 6) * HOUR, world.add("a", gpu=rng.choice([1, 2, 4]))[0]
-            lifetime = Lifetime(limit=seconds if are_short else math.inf, expected=seconds)
-            world.put(replace(pod, lifetime=lifetime))
-        world.run_pass()
-        found = finish(world.manager.expect_starts(None))
-        start = found.of(head.uid).at
-        return start, sum(
-            found.of(pod.uid).at < start for pod in world.waiting() if start and found.of(pod.uid).at
-        )
 
-    gained = 0
-    for seed in range(24):
-        (start, before), (usual, usually_before) = play(seed, True), play(seed, False)
-        assert usual is None or start <= usual, seed
-        gained += before - usually_before
-    assert gained > 10
+def test_in_untidy_clusters_no_pod_that_passes_a_head_delays_it():
+    passed = 0
+    for seed in SEEDS:
+        world = untidy(seed)
+        rng, expected = world.rng, start_of(world, world.head)
+        for _ in range(8 * bool(expected and expected > world.now)):
+            [pod] = world.add("a", gpu=rng.choice([1, 2, 4]))
+            if world.ask(pod).fits:
+                world.delete(pod)
+                continue
+            world.put(replace(pod, lifetime=limit(rng.uniform(0.1, 5))))
+            passed += bool(world.follow_turns())
+            if not world.pods[pod.uid].node_name:
+                world.delete(pod)
+        assert start_of(world, world.head) == expected, seed
+    assert passed > len(SEEDS)
+
+
+def test_whatever_else_waits_a_head_starts_by_the_time_that_its_first_nodes_drain():
+    checked = 0
+    for seed in SEEDS:
+        world = untidy(seed)
+        rng, head = world.rng, world.state.reservations.heads.get("a")
+        if head and head.node and head.tier is Tier.WITHIN_MIN:
+            drained = max(
+                world.state.pods.endings.at[it.uid]
+                for it in world.pods.values()
+                if it.node_name in head.nodes
+            )
+            for _ in range(12):
+                world.add(rng.choice("aabc"), gpu=rng.choice([1, 2, 4]), lifetime=limit(rng.uniform(0.1, 9)))
+            assert start_of(world, world.head) <= drained, seed
+            checked += 1
+    assert checked > len(SEEDS) // 8

@@ -71,6 +71,13 @@ def test_each_expected_start_is_the_real_one(compare, seed, on_nodes):
     assert len(pairs) > 10
 
 
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 3])
+def test_and_so_it_is_with_a_half_life(compare, seed):
+    pairs = compare(untidy(seed, seed % 4 > 1), list(Policy)[1 + seed % 2], moments=(0, 9), half_life=600)
+    assert [pair for pair in pairs if pair[0] != pair[1]] == []
+    assert pairs
+
+
 def test_a_start_that_reclaim_brings_forward_is_expected(compare):
     jobs = [job("borrows", "a", 0, 1000, 4), job("claims", "b", 10, 100, 4)]
     case = scenario([group("a", 0, 4), group("b", 4, 4)], 4, jobs)
