@@ -5,7 +5,7 @@ from __future__ import annotations
 from quota.elastic.admission.ahead import Ahead
 from quota.elastic.admission.unlent import beside_reserved, over_unlent
 from quota.elastic.model.charge import Charge
-from quota.elastic.model.decision import Decision, Reason
+from quota.elastic.model.decision import Decision, Reason, is_for_unlent
 from quota.elastic.sharing.by_budget import over_budget
 from quota.elastic.sharing.limits import over_capacity, over_max, over_runtime
 from quota.elastic.sharing.quota_info import QuotaInfo
@@ -15,14 +15,14 @@ from quota.elastic.state.quota_state import QuotaState
 
 def may_backfill(state: QuotaState, charge: Charge, refusal: Decision) -> bool:
     is_over = state.options.backfill and refusal.reason is Reason.OVER_RUNTIME
-    return is_over and not (charge.non_preemptible or refusal.is_for_unlent)
+    return is_over and not (charge.non_preemptible or is_for_unlent(refusal))
 
 
 def is_idle(state: QuotaState, group: QuotaInfo, charge: Charge, ahead: Ahead) -> bool:
     """Whether the charge is within every max and the capacity, beside all that is reserved or is not lent."""
-    taken, followed = ahead.quota, None
-    if group.is_over_budget and over_budget(group, charge, state.options, taken.used):
+    if group.is_over_budget and over_budget(group, charge, state.options, ahead.quota.used):
         return False
+    taken, followed = ahead.quota, None
     if state.reservations.followed:
         taken, followed = UsageDelta(), _followed_heads(state, group, charge)
         for each in (ahead.quota, followed):
