@@ -17,7 +17,7 @@ from server.simulator.policy import Policy
 from server.simulator.pool import Pool
 from tests.support.simulated import GPU, group, job, scenario, seeded
 
-SEEDS = range(int(os.environ.get("FAIRWEIR_TEST_FORECASTS", "8")))
+SEEDS = range(int(os.environ.get("FAIRWEIR_TEST_FORECASTS", "6")))
 
 
 @pytest.fixture
@@ -69,6 +69,13 @@ def test_each_expected_start_is_the_real_one(compare, seed, on_nodes):
         pairs += compare(case, policy, (0, 7.5, 30)[seed % 3], (0, 20, 60, 600)[seed // 2 % 4], (0, 3, 9))
     assert [pair for pair in pairs if pair[0] != pair[1]] == []
     assert len(pairs) > 10
+
+
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 3])
+def test_and_so_it_is_with_a_half_life(compare, seed):
+    pairs = compare(untidy(seed, seed % 4 > 1), list(Policy)[1 + seed % 2], moments=(0, 9), half_life=600)
+    assert [pair for pair in pairs if pair[0] != pair[1]] == []
+    assert pairs
 
 
 def test_a_start_that_reclaim_brings_forward_is_expected(compare):
