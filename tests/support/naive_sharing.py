@@ -72,6 +72,24 @@ class Share:
     def limited(self):
         return min(self.request, self.max)
 
+    @property
+    def effective_min(self):
+        if not self.parent:
+            return self.runtime
+        mins = sum(each.min for each in self.parent.children)
+        return self.min * min(self.parent.effective_min, mins) // (mins or 1)
+
+    @property
+    def kept(self):
+        return min(self.unlent, self.effective_min)
+
+    def descendants(self):
+        return [each for child in self.children for each in (child, *child.descendants())]
+
+    def idle_below(self, more):
+        """The mins that are neither lent nor used, with `more` use by share."""
+        return sum(max(it.idle_below(more), it.kept - it.used - more.get(it, 0)) for it in self.children)
+
     def path(self):
         """Itself, then each ancestor below the root."""
         return [self, *self.parent.path()] if self.parent else []

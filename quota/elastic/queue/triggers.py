@@ -40,7 +40,7 @@ class Sleep(NamedTuple):
 
     room: dict[str, RoomWait]
     runtimes: dict[str, list[tuple[Account, int, int]]]
-    alarms: dict[str, float]
+    alarms: Deadlines
 
 
 class Triggers:
@@ -123,6 +123,8 @@ class Triggers:
         group = state.groups.get(info.group)
         if takes_its_flavor and group and _is_waited_for(group, info.charge):
             self._turns_doubtful = True
+        if state.tree.non_lending and group and is_used and not was_used:
+            self.freed |= _takes_the_last_unlent(group, info.charge, state.options.scale_min)
         use_moves_shares = state.options.guarantee_usage or not (group and group.shares)
         if not is_same_demand or (was_used != is_used and use_moves_shares):
             self._move_runtimes(can_rise=was is not None)
@@ -208,14 +210,13 @@ class Triggers:
         self.freed = self._runtimes_moved = self._turns_doubtful = self._nodes_changed = False
 
     def sleep(self) -> Sleep:
-        return Sleep(dict(self.waits_for_room), dict(self._runtimes), dict(self.alarms.times))
+        return Sleep(dict(self.waits_for_room), dict(self._runtimes), self.alarms.copy())
 
     def resume(self, sleep: Sleep) -> Steps[None]:
         """For an exact copy of a state. One more look at a group could move a head that the original leaves."""
         self.clear()
         self.waits_for_room, self._capacity_seen = sleep.room, self._state.nodes.capacity.revision
-        for uid, time in sleep.alarms.items():
-            self.alarms.set(uid, time)
+        self.alarms.times, self.alarms.earliest = sleep.alarms.times, sleep.alarms.earliest
         groups = self._state.groups
         for name, ranges in sleep.runtimes.items():
             self._runtimes[name] = [
@@ -360,6 +361,16 @@ def _is_waited_for(group: QuotaInfo, charge: Charge) -> bool:
     """Whether other pods wait for just this flavor. Shares of it then bind, and one more pod on it may lower them."""
     flavored = [account for account, _ in group.charges(charge) if account.plain]
     return any(level.child_request > level.used for account in flavored for level in account.lineage())
+
+
+def _takes_the_last_unlent(group: QuotaInfo, charge: Charge, scale: bool) -> bool:
+    """Whether a pod that has just started leaves no idle min in the pool, which then holds back nobody."""
+    return any(
+        (mins := account.root.unlent_mins)
+        and any(level.used - amount < level.unlent for level in account.path)
+        and not mins.idle(scale).below(account.root)
+        for account, amount in group.charges(charge)
+    )
 
 
 def _has_flavor_of(own: Reservation, info: PodInfo) -> bool:
