@@ -33,6 +33,7 @@ from tests.support.daemon import Daemon
 from tests.support.kube_scheduler import Scheduler
 from tests.support.local_server import state_with
 from tests.support.sidecar import FAIRWEIR
+from tests.support.sidecar import http as http_get
 from tests.support.tools import require
 from tests.support.waiting import wait_until
 
@@ -157,7 +158,8 @@ def test_a_viewer_of_one_namespace_sees_their_own_queue_no_other_and_can_change_
 
     assert user.kubectl("get", "quotaqueues,waitingworkloads", "-l", "app=x", "-o", "name") == ""
     assert "job.train" in user.kubectl("get", "waitingworkloads", "--field-selector=metadata.name=job.train")
-    wait_until(lambda: "\nfairweir_api_available 1" in sidecar.get("/metrics"))
+    metrics = f"http://127.0.0.1:{release.ports['metrics']}/metrics"
+    wait_until(lambda: "\nfairweir_api_available 1" in http_get(metrics)[1])
 
     explanation = as_user("explain", "job/train")
     assert "speech uses 8 cpu, 4 over its runtime." in explanation.out

@@ -66,12 +66,12 @@ async def test_a_pod_that_is_not_in_line_or_can_never_fit_is_not_said_to_wait_fo
     if not has_durations:
         state.engine.delete_pod("runs")
     await state.starts.current()
-    rows = (await waiting_in(state, "a")).rows
-    assert [(row.position, row.start.why) for row in rows[1:]] == [
-        (2, StartOutlook.NO_DURATION),
-        (3, StartOutlook.NOT_BY_WAITING),
-        (0, StartOutlook.NOT_IN_LINE),
-    ]
+    why = {row.pod.uid: row.start.why for row in (await waiting_in(state, "a")).rows}
+    assert (why["second"], why["huge"], why["gated"]) == (
+        StartOutlook.NO_DURATION,
+        StartOutlook.NOT_BY_WAITING,
+        StartOutlook.NOT_IN_LINE,
+    )
 
 
 async def test_many_who_ask_share_one_forecast_until_something_changes(state):
