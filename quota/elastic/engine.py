@@ -22,6 +22,7 @@ from quota.elastic.explain.waiting_list import GANG
 from quota.elastic.gates.releases import Release, Releases
 from quota.elastic.gates.waits import Wait, why_gated
 from quota.elastic.manager import GroupQuotaManager
+from quota.elastic.model.days import KEPT_DAYS, date_of, day_number, end_of
 from quota.elastic.model.decision import Decision
 from quota.elastic.model.expected_start import ExpectedStart, ExpectedStarts, StartOutlook
 from quota.elastic.model.flavor import NO_FLAVOR, Flavors, flavored
@@ -65,10 +66,10 @@ from quota.elastic.specs.review import Rule, Violation, names_given_twice, repea
 from quota.elastic.specs.versions import INVALID_ANNOTATION, Version
 from quota.elastic.state.figures import FigureReader, Figures
 from quota.elastic.state.reservation import Kind as ReservationKind
-from quota.elastic.usage.ledger import DailyUsage, day_number
+from quota.elastic.usage.agreement import StoredDay, agree
+from quota.elastic.usage.ledger import DailyUsage
 from quota.elastic.usage.ledger import Recent as UsageRecent
 from quota.elastic.usage.ledger import Totals as UsageTotals
-from quota.elastic.usage.series import KEPT_DAYS
 from quota.elastic.view import StateView
 from quota.steps import Steps
 
@@ -118,6 +119,7 @@ __all__ = [
     "Start",
     "StartOutlook",
     "StateView",
+    "StoredDay",
     "UnknownGangError",
     "UsageRecent",
     "UsageTotals",
@@ -126,7 +128,9 @@ __all__ = [
     "Victim",
     "Violation",
     "allowed_evictions",
+    "date_of",
     "day_number",
+    "end_of",
     "findings",
     "flavored",
     "future_gang",
@@ -244,6 +248,19 @@ class Engine(GroupQuotaManager):
     def counted_usage(self, group: str) -> dict[str, tuple[float, float]]:
         """By resource: owned and borrowed since this process began to count, in cores, bytes or units times seconds."""
         return self._state.over_time.meter.counted(group)
+
+    @property
+    def goes_by_usage(self) -> bool:
+        """Whether any verdict depends on it: there is a half-life or a budget."""
+        return self._state.over_time.has_rules
+
+    def is_current_usage(self, group: str, resource: str) -> bool:
+        """Whether neither the group nor the resource has gone."""
+        return self._state.over_time.meter.is_current(group, resource)
+
+    def agree_on_usage(self, stored: StoredDay, may_lower: bool = True) -> Steps[None]:
+        """With what another process has counted of the same pods."""
+        return agree(self.usage, stored, may_lower)
 
     def restart_usage(self, now: float) -> None:
         """Forget all usage, and count from now."""

@@ -17,7 +17,18 @@ from server.service.balance import SHOWN_AS
 if TYPE_CHECKING:
     from server.rpc.generated.usage_pb2 import ListGroupUsageResponse
 
-_COLUMNS = ("since", "until", "group", "parent", "resource", "flavor", "owned_hours", "borrowed_hours")
+_PARENTS = "A parent's hours include its children's, except under DIRECT."
+_COLUMNS = (
+    "since",
+    "until",
+    "group",
+    "parent",
+    "resource",
+    "flavor",
+    "owned_hours",
+    "borrowed_hours",
+    "direct_hours",
+)
 
 
 def hours_table(usage: ListGroupUsageResponse, daily: bool) -> RenderableType:
@@ -27,15 +38,15 @@ def hours_table(usage: ListGroupUsageResponse, daily: bool) -> RenderableType:
     table = Table(box=None, pad_edge=False, header_style="bold")
     for heading in ("GROUP", "PARENT", "RESOURCE", *["DAY"] * daily):
         table.add_column(heading, overflow="fold")
-    for heading in ("OWNED", "BORROWED", "TOTAL"):
+    for heading in ("OWNED", "BORROWED", "TOTAL", "DIRECT"):
         table.add_column(heading, justify="right", no_wrap=True)
     for row in usage.rows:
         unit, suffix = (2**30, " (GiB)") if counts_bytes(row.resource) else (1, "")
         resource = "@".join(filter(None, (row.resource, row.flavor))) + suffix
         names = (SHOWN_AS.get(row.group, row.group), row.parent, resource, *[row.day] * daily)
-        hours = (row.owned_hours, row.borrowed_hours, row.owned_hours + row.borrowed_hours)
+        hours = (row.owned_hours, row.borrowed_hours, row.owned_hours + row.borrowed_hours, row.direct_hours)
         table.add_row(*(Text(one_line(name)) for name in names), *(_hours(each / unit) for each in hours))
-    return Group(Text(f"Resource-hours {days}. A parent's take in its children's."), "", table)
+    return Group(Text(f"Resource-hours {days}."), Text(_PARENTS), "", table)
 
 
 def write_csv(usage: ListGroupUsageResponse, file: TextIO) -> None:
@@ -43,7 +54,7 @@ def write_csv(usage: ListGroupUsageResponse, file: TextIO) -> None:
     writer.writerow(_COLUMNS)
     for row in usage.rows:
         names = (as_text(one_line(each)) for each in (row.group, row.parent, row.resource, row.flavor))
-        hours = (f"{each:.6f}" for each in (row.owned_hours, row.borrowed_hours))
+        hours = (f"{each:.6f}" for each in (row.owned_hours, row.borrowed_hours, row.direct_hours))
         writer.writerow((row.day or usage.since, row.day or usage.until, *names, *hours))
 
 

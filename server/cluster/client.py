@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from email.utils import mktime_tz, parsedate_tz
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -90,6 +91,8 @@ class ApiClient:
         self._credentials = credentials
         self.writes_end_at = math.inf
         """On the monotonic clock. No write starts later, and the server is told to give up on one by then."""
+        self._date = "", 0.0
+        """The last reply's Date header, and when that came on the monotonic clock."""
         self._session = aiohttp.ClientSession(
             # Each watch keeps a connection, so a limit could leave none for other calls.
             connector=aiohttp.TCPConnector(limit=0),
@@ -114,6 +117,11 @@ class ApiClient:
     def namespace(self) -> str:
         """The one that kubectl would use."""
         return self._credentials.namespace or "default"
+
+    def server_time(self) -> float | None:
+        """In seconds since 1970, to within a second or two. None if the last reply did not tell."""
+        told = parsedate_tz(self._date[0])
+        return mktime_tz(told) + time.monotonic() - self._date[1] if told else None
 
     async def close(self) -> None:
         await self._session.close()
@@ -167,6 +175,7 @@ class ApiClient:
                     allow_redirects=False,
                     **options,
                 ) as response:
+                    self._date = response.headers.get("Date", ""), time.monotonic()
                     if response.status < 300:
                         yield response
                         return

@@ -27,6 +27,7 @@ async def list_group_usage(state: State, request: pb.ListGroupUsageRequest) -> p
     if since and until and since > until:
         raise InvalidError(f"since ({since}) is after until ({until})")
     engine, ledger = state.engine, state.engine.usage
+    await state.usage_read.wait()
     await run_sliced(engine.count_usage(clock.now()))
     wanted = {read_text("each of groups", name) async for name in sliced(request.groups)}
     known = ledger.groups()
@@ -46,7 +47,7 @@ async def list_group_usage(state: State, request: pb.ListGroupUsageRequest) -> p
         response.rows.extend(_rows(engine, name, first, last, request.daily))
     if since and since < first:
         response.problems.append(f"the days before {first} are no longer kept")
-    response.problems.extend(usage_gaps(state))
+    response.problems.extend(usage_gaps(state, first, last))
     return response
 
 
@@ -64,6 +65,7 @@ def _rows(engine: Engine, name: str, first: date, last: date, daily: bool) -> It
             day=day,
             owned_hours=sum(each.owned for each in parts),
             borrowed_hours=sum(each.borrowed for each in parts),
+            direct_hours=sum(each.direct for each in parts),
         )
 
 

@@ -65,7 +65,10 @@ class State:
         self.devices_loading: str | None = None
         """The same for devices, which are waited for only if a quota names one."""
         self.usage_loading: str | None = None
-        """The same for usage, which is loaded last."""
+        """The same for usage, which is loaded last, and waited for only with a half-life or a budget."""
+        self.usage_read = asyncio.Event()
+        """It is clear until the first attempt to read the store is over."""
+        self.usage_read.set()
         self.usage_problems: list[str] = []
         """What is wrong with the store of usage."""
         self.certificate_loading: str | None = None
@@ -98,12 +101,14 @@ class State:
 
     def unready(self) -> str | None:
         """Why the state should not be read. A standby is ready."""
+        return self.lacks_objects() or self.usage_loading
+
+    def lacks_objects(self) -> str | None:
+        """Why the engine may not have all of the cluster's objects."""
         reason = self.cluster.cache.unavailable() or self.loading if self.cluster else None
-        return (
-            self.devices_loading
-            if self.devices_loading and not reason and self.devices.named.resources()
-            else reason or self.usage_loading
-        )
+        if self.devices_loading and not reason and self.devices.named.resources():
+            return self.devices_loading
+        return reason
 
     def inactive(self) -> str | None:
         """Why this replica should not decide on pods or write to the cluster."""

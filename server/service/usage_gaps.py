@@ -2,13 +2,34 @@
 
 from __future__ import annotations
 
+from datetime import date
+
+from quota.elastic.engine import date_of
 from server.service.state import State
 
 _NO_STORE = "nothing is stored, as the server has no --usage-store: these totals are since it started"
 _SHADOW = "shadow mode stores nothing: what this server has counted ends with it"
+_READING = "stored usage is still being read"
+_WORTH_TELLING = 300
+"""Seconds in a day with nobody counting. Any restart leaves a few."""
 
 
-def usage_gaps(state: State) -> list[str]:
-    if state.settings.usage_store and not state.settings.shadow:
-        return list(state.usage_problems)
-    return [_SHADOW if state.settings.shadow else _NO_STORE, *state.usage_problems]
+def usage_gaps(state: State, first: date, last: date) -> list[str]:
+    """Of the days between these two, both included."""
+    settings, ledger = state.settings, state.engine.usage
+    gaps = [_SHADOW] if settings.shadow else [] if settings.usage_store else [_NO_STORE]
+    if not state.usage_read.is_set():
+        gaps.append(_READING)
+    unseen = [
+        f"{seconds / 60:,.0f} minutes on {date_of(day)}"
+        for day, seconds in sorted(ledger.unseen.items())
+        if seconds >= _WORTH_TELLING and first <= date_of(day) <= last
+    ]
+    if unseen:
+        gaps.append(f"no replica counted for {', '.join(unseen)}: pods that ended meanwhile lack that time")
+    if trimmed := [str(day) for day in map(date_of, sorted(ledger.trimmed)) if first <= day <= last]:
+        gaps.append(
+            f"some totals of {', '.join(trimmed)} were dropped for lack of room, "
+            "first those of groups and resources that have gone"
+        )
+    return [*gaps, *state.usage_problems]

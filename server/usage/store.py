@@ -10,6 +10,7 @@ from quota.elastic.engine import KEPT_DAYS, day_number
 from quota.objects import ObjectError
 from quota.objects.decode import decode
 from server.cluster.client import MERGE_PATCH, ApiClient, ApiError, path_of
+from server.service import clock
 from server.usage.record import CONFIG_MAPS, ConfigMap, DayRecord, UnreadableError, contents_of, read_record
 
 _APPLY = "application/apply-patch+yaml"
@@ -35,13 +36,21 @@ class Store:
         return f"{self._namespace}/{self._name(day)}"
 
     async def read(self, day: date) -> Slot:
+        return await unpack(await self.fetch(day), day)
+
+    async def fetch(self, day: date) -> bytes:
+        """Still packed, and so a tenth of the size. Empty if there is no such ConfigMap."""
         try:
-            reply = await self._client.request("GET", self._path(day), timeout=_TIMEOUT)
+            return await self._client.request("GET", self._path(day), timeout=_TIMEOUT)
         except ApiError as error:
             if error.status != 404:
                 raise
-            return Slot(None, "")
-        return await asyncio.to_thread(_slot, reply, day)
+            return b""
+
+    def clock_error(self) -> float:
+        """By how many seconds this process is ahead of the API server, as far as its last reply tells."""
+        theirs = self._client.server_time()
+        return 0.0 if theirs is None else clock.now() - theirs
 
     async def write(self, record: DayRecord, version: str) -> None:
         """Only over the version that was read. It also raises `TooLargeError`."""
@@ -69,6 +78,10 @@ class Store:
 
     def _path(self, day: date) -> str:
         return path_of(CONFIG_MAPS, self._namespace, self._name(day))
+
+
+async def unpack(reply: bytes, day: date) -> Slot:
+    return await asyncio.to_thread(_slot, reply, day) if reply else Slot(None, "")
 
 
 def _slot(reply: bytes, day: date) -> Slot:

@@ -31,5 +31,5 @@ def usage_view(state: State, group: str) -> dict[str, Any]:
         "days": days,
         "plots": plots,
         "omitted": len(used) - len(plots),
-        "gaps": list(map(one_line, usage_gaps(state))),
+        "gaps": list(map(one_line, usage_gaps(state, days[0], days[-1]))),
     }

@@ -23,7 +23,8 @@ from quota.elastic.nodes.amount_index import NodeSet
 from quota.elastic.nodes.packing import Places
 from quota.elastic.sharing.account import Account
 from quota.elastic.sharing.by_flavor import Exceeded
-from quota.elastic.sharing.limits import check_quota, over_capacity, over_min, within_min
+from quota.elastic.sharing.guarantee import is_served_first, is_served_next
+from quota.elastic.sharing.limits import check_quota, over_capacity, over_min
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.state.flavor_choices import as_on_node, choices
 from quota.elastic.state.quota_state import QuotaState
@@ -197,8 +198,8 @@ def tier_of(state: QuotaState, request: Request, plain: Decision) -> Tier:
     if own and has_turn and own.tier is Tier.WITHIN_MIN:
         # It stays so even if the scheduler brings a later pod of its group first, and that uses up the min.
         return Tier.WITHIN_MIN
-    if not within_min(group, request.charge, state.options):
-        return Tier.WITHIN_RUNTIME
+    if not is_served_first(group, request.charge, state.options):
+        return _tier_past_min(state, group, request.charge)
     head = table.heads.get(group.name)
     if not (table.quota.used or head):
         return Tier.WITHIN_MIN
@@ -210,8 +211,14 @@ def tier_of(state: QuotaState, request: Request, plain: Decision) -> Tier:
     if head and head.is_own_group_only and head.holds_back(request):
         earlier.add(head.quota)
     return (
-        Tier.WITHIN_MIN if within_min(group, request.charge, state.options, earlier) else Tier.WITHIN_RUNTIME
+        Tier.WITHIN_MIN
+        if is_served_first(group, request.charge, state.options, earlier.used)
+        else _tier_past_min(state, group, request.charge)
     )
+
+
+def _tier_past_min(state: QuotaState, group: QuotaInfo, charge: Charge) -> Tier:
+    return Tier.WITHIN_ANCESTORS_MIN if is_served_next(group, charge, state.options) else Tier.WITHIN_RUNTIME
 
 
 def check_reservations(

@@ -10,6 +10,7 @@ from quota.elastic.model.order import NOT_RESERVING, Standing, Tier, rank
 from quota.elastic.model.spec import DEFAULT
 from quota.elastic.model.workload import Request
 from quota.elastic.sharing.account import Account
+from quota.elastic.sharing.guarantee import within_guarantee
 from quota.elastic.sharing.usage_delta import UsageDelta
 from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.reservation import Kind, Reservation
@@ -78,6 +79,8 @@ class Ahead:
         for each in {own, *self._table.turns_from(request.group, request.order)}:
             if each and not each.is_own_group_only:
                 earlier.add(each.quota, -1)
+        if within_guarantee(group, request.charge, self._state.options, earlier.used):
+            return ()
         return fairness.standing(group, request.charge, earlier.used)
 
     def blocks(self, each: Reservation) -> bool:

@@ -11,7 +11,7 @@ from quota.elastic.model.pod import Domain
 from quota.elastic.model.workload import GangWorkload, Workload
 from quota.elastic.nodes.amount_index import NodeSet, positive
 from quota.elastic.nodes.packing import DrainedPacker, Packer, Places
-from quota.elastic.sharing.limits import ALWAYS_REQUESTED
+from quota.elastic.sharing.guarantee import ALWAYS_REQUESTED
 from quota.elastic.state.figures import capacity_of
 from quota.elastic.state.flavor_choices import choices
 from quota.elastic.state.quota_state import QuotaState

@@ -371,7 +371,7 @@ def _share(state: QuotaState, account: Account, parent: Account) -> Share:
         guarantee=account.guaranteed or account.scaled_min(state.options.scale_min),
         max=None if account.max == UNLIMITED else account.max,
         weight=account.stated_weight,
-        stated_runtime=state.over_time.stated_shares.runtime(account) if state.options.half_life else 0,
+        stated_runtime=account.stated_runtimes({})[-1] if state.options.half_life and account.path else 0,
         request=account.request,
         runtime=account.runtime(),
         used=account.used,

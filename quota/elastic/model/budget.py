@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from calendar import monthrange
 from dataclasses import dataclass
-from datetime import date, timedelta
 
+from quota.elastic.model.days import date_of
 from quota.resources import ResourceList, counts_millis
 
 LONGEST_DAYS = {"Day": 1, "Week": 7, "Month": 31}
 """By period."""
-_EPOCH = date(1970, 1, 1)
 _CALENDAR_DAYS = 146097
 """The calendar repeats after these 400 years, so that no time is too late for it."""
 
@@ -34,7 +33,7 @@ def allowance(budget: Budget, resource: str) -> float:
 
 def period_around(budget: Budget, day: int) -> range:
     """Its days, which like this one are counted from 1970."""
-    today = _EPOCH + timedelta(day % _CALENDAR_DAYS)
+    today = date_of(day % _CALENDAR_DAYS)
     if budget.period == "Month":
         first, length = day - today.day + 1, monthrange(today.year, today.month)[1]
     else:

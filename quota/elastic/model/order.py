@@ -27,6 +27,8 @@ class Tier(enum.IntEnum):
     REPLACEMENT = enum.auto()
     """It completes a gang of which other members run, and it is within its runtime."""
     WITHIN_MIN = enum.auto()
+    WITHIN_ANCESTORS_MIN = enum.auto()
+    """It is within the guarantee of an ancestor that history or a budget has set back."""
     WITHIN_RUNTIME = enum.auto()
     BACKFILL_PAST_ANCESTOR = enum.auto()
     """It is within its own group's runtime, but not within an ancestor's."""

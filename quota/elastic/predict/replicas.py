@@ -30,7 +30,7 @@ from quota.elastic.predict.departures import Departures
 from quota.elastic.predict.preemptors import possible_preemptors
 from quota.elastic.predict.spill import choose
 from quota.elastic.queue.filter import Filter
-from quota.elastic.sharing.limits import within_min
+from quota.elastic.sharing.guarantee import within_min
 from quota.elastic.state.flavor_choices import choices
 from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.unmet import passes_flavored_max

@@ -15,7 +15,8 @@ from quota.elastic.model.pod import PodInfo
 from quota.elastic.model.workload import GangWorkload, Workload
 from quota.elastic.nodes.room import Room
 from quota.elastic.sharing.account import Account
-from quota.elastic.sharing.limits import check_quota, over_capacity, over_max, over_runtime, within_min
+from quota.elastic.sharing.guarantee import is_served_first
+from quota.elastic.sharing.limits import check_quota, over_capacity, over_max, over_runtime
 from quota.elastic.sharing.usage_delta import UsageDelta
 from quota.elastic.state.endings import Ending
 from quota.elastic.state.quota_state import QuotaState
@@ -67,7 +68,8 @@ class HeadStarts:
         if head.tier.backfills:
             return not over_max(group, workload.charge, gone)
         return check_quota(group, workload.charge, state.options, gone).fits and (
-            head.tier is not Tier.WITHIN_MIN or within_min(group, workload.charge, state.options, gone)
+            head.tier is not Tier.WITHIN_MIN
+            or is_served_first(group, workload.charge, state.options, gone.used)
         )
 
     def drained_at(self, head: Reservation) -> float:

@@ -15,6 +15,7 @@ from quota.elastic.model.ties import NO_TIES, Ties
 from quota.elastic.nodes.amount_index import NodeSet
 from quota.elastic.queue.waiting import Waiting
 from quota.elastic.sharing.account import UNLIMITED, Account
+from quota.elastic.sharing.guarantee import guaranteed_runtimes, set_back_on
 from quota.elastic.sharing.limits import over_runtime
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.state.deadlines import Deadlines
@@ -40,6 +41,7 @@ class Sleep(NamedTuple):
 
     room: dict[str, RoomWait]
     runtimes: dict[str, list[tuple[Account, int, int]]]
+    guarantees: dict[str, list[tuple[Charge, list[int]]]]
     alarms: Deadlines
 
 
@@ -65,6 +67,8 @@ class Triggers:
         self.freed = False
         self._runtimes: dict[str, list[tuple[Account, int, int]]] = {}
         """By group: the range that each runtime is in, from the least to just past the most."""
+        self._guarantees: dict[str, list[tuple[Charge, list[int]]]] = {}
+        """By group: what waits, and its `_guaranteed_runtimes`, which can move while the runtimes stay."""
         self._runtimes_moved = self._turns_doubtful = self._nodes_changed = False
         self._capacity_seen = 0
 
@@ -86,7 +90,7 @@ class Triggers:
     @property
     def breadth(self) -> int:
         """About how many groups the next round has to consider."""
-        asleep = len(self._runtimes) if self._runtimes_moved else 0
+        asleep = len(self._runtimes) + len(self._guarantees) if self._runtimes_moved else 0
         return len(self.groups) + max(asleep, len(self.waits_for_room) if self.freed else 0)
 
     def pod_changed(
@@ -198,7 +202,7 @@ class Triggers:
             if name in self._state.groups:
                 self.groups[name] = None
             else:
-                for table in (self.groups, self._runtimes, self.waits_for_room):
+                for table in (self.groups, self._runtimes, self._guarantees, self.waits_for_room):
                     table.pop(name, None)
         self._move_runtimes(can_rise=True)
         self._turns_doubtful = True
@@ -210,14 +214,16 @@ class Triggers:
         self.freed = self._runtimes_moved = self._turns_doubtful = self._nodes_changed = False
 
     def sleep(self) -> Sleep:
-        return Sleep(dict(self.waits_for_room), dict(self._runtimes), self.alarms.copy())
+        return Sleep(
+            dict(self.waits_for_room), dict(self._runtimes), dict(self._guarantees), self.alarms.copy()
+        )
 
     def resume(self, sleep: Sleep) -> Steps[None]:
         """For an exact copy of a state. One more look at a group could move a head that the original leaves."""
         self.clear()
         self.waits_for_room, self._capacity_seen = sleep.room, self._state.nodes.capacity.revision
         self.alarms.times, self.alarms.earliest = sleep.alarms.times, sleep.alarms.earliest
-        groups = self._state.groups
+        groups, self._guarantees = self._state.groups, sleep.guarantees
         for name, ranges in sleep.runtimes.items():
             self._runtimes[name] = [
                 (own, least, past)
@@ -255,11 +261,18 @@ class Triggers:
                         self.groups[name] = None
                         break
             yield
+        for names in in_slices(list(self._guarantees) if moved else [], 8):
+            for group in filter(None, map(self._state.groups.get, names)):
+                seen = self._guarantees.get(group.name, ())
+                if any(self._guaranteed_runtimes(group, charge) != runtimes for charge, runtimes in seen):
+                    self.groups[group.name] = None
+            yield
 
     def put_to_sleep(self, name: str) -> None:
         """Note what the group waits for, now that nothing in it can start."""
         state, table = self._state, self._state.reservations
         self._runtimes.pop(name, None)
+        self._guarantees.pop(name, None)
         self.waits_for_room.pop(name, None)
         group, index, head = state.groups.get(name), self._waiting.groups.get(name), table.heads.get(name)
         if group is None:
@@ -287,6 +300,11 @@ class Triggers:
             ]
         if ranges:
             self._runtimes[name] = ranges
+        if (state.options.half_life or group.is_over_budget) and any(each.min for each in group.lineage()):
+            waiting = [each.charge for each in index.least()] if index else []
+            waiting += [alike[-1].workload.charge for alike in table.turns.get(name, {}).values()]
+            if waiting:
+                self._guarantees[name] = [(each, self._guaranteed_runtimes(group, each)) for each in waiting]
         ranks = [each.rank for each in nominees if not (each.can_start or each.is_held)]
         has_nominee = bool(ranks)
         if index and tiers:
@@ -295,6 +313,11 @@ class Triggers:
                 ranks.append(rank(min(tiers), head.workload.order, head.since))
         if ranks:
             self.waits_for_room[name] = RoomWait(min(ranks), has_quota, has_nominee)
+
+    def _guaranteed_runtimes(self, group: QuotaInfo, charge: Charge) -> list[int]:
+        options = self._state.options
+        resources = set_back_on(group, charge, options)
+        return [*guaranteed_runtimes(group, charge, options, {}, resources=resources).values()]
 
     def _move_runtimes(self, can_rise: bool) -> None:
         state = self._state

@@ -11,7 +11,8 @@ from collections.abc import Callable, Collection
 from quota.elastic.model.charge import Charge
 from quota.elastic.model.pod import PodInfo
 from quota.elastic.model.ties import Mark
-from quota.elastic.sharing.account import Account
+from quota.elastic.sharing.account import UNLIMITED, Account
+from quota.elastic.sharing.guarantee import guaranteed_path
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.sharing.usage_delta import UsageDelta
 from quota.elastic.state.quota_state import QuotaState
@@ -60,6 +61,14 @@ class Claim:
             )
         self._charged = charge.amounts
         self._group, self._change = group, change
+        self._guarantors = {
+            account.resource: path[-1]
+            for account, _ in (
+                group.charges(charge) if state.options.half_life or group.is_over_budget else ()
+            )
+            if (path := guaranteed_path(group, account, charge, state.options, change.used))
+        }
+        """By resource: the nearest account whose guarantee keeps history and budgets off the claimant."""
 
     def right_to(
         self,
@@ -87,6 +96,8 @@ class Claim:
             is_above = side and not any(level.runtime_at_least(used(level)) for level in side)
             if is_above and not (self._state.options.half_life and self._rests_on_history(side, used)):
                 return Right.SHARE
+            if side and self._is_above_stated_share(account, side, used):
+                return Right.SHARE
         mine = self.guaranteed_against(group)
         # Guaranteed use never makes way for borrowed use, or two pods could take a node from each other for ever.
         if any(resource in lacking and resource not in mine for resource in kept):
@@ -101,15 +112,32 @@ class Claim:
 
         History shifts by itself. If it could evict, two teams would take one GPU from each other for ever.
         """
-        stated, resource = self._state.over_time.stated_shares, side[0].resource
-        if any(used(level) <= stated.runtime(level) for level in side):
+        resource = side[0].resource
+        if any(used(level) <= level.stated_runtimes({})[-1] for level in side):
             return True
-        own, amount = self._group.accounts.get(resource), self._charged.get(resource, 0)
+        wanted = self._wanted(resource)
         return any(
-            level.used + self._change.used.get(level, 0) + amount > stated.runtime(level, if_asked=True)
-            for level in (own.path if own else ())
+            amount > level.stated_runtimes(dict.fromkeys(wanted, UNLIMITED))[-1]
+            for level, amount in wanted.items()
             if level not in side[0].path
         )
+
+    def _is_above_stated_share(self, account: Account, side: tuple[Account, ...], used: Used) -> bool:
+        """Whether a guaranteed claimant would have a share claim, were it not for history and its spent budgets."""
+        guarantor = self._guarantors.get(account.resource)
+        if guarantor is None or guarantor in account.path:
+            return False
+        asks = self._wanted(account.resource) | dict.fromkeys(account.path, UNLIMITED)
+        runtimes = dict(zip(account.path, account.stated_runtimes(asks), strict=True))
+        return all(used(level) > runtimes[level] for level in side)
+
+    def _wanted(self, resource: str) -> dict[Account, int]:
+        """The use on the claimant's path once it has started."""
+        own, amount = self._group.accounts.get(resource), self._charged.get(resource, 0)
+        return {
+            level: level.used + self._change.used.get(level, 0) + amount
+            for level in (own.path if own else ())
+        }
 
     def plain(self, resources: Collection[str]) -> Collection[str]:
         flavors = self._state.flavors
@@ -145,7 +173,7 @@ class Claim:
             (account.path and not account.runtime_at_least(used(account)))
             or (
                 by_guarantee
-                and account.resource in self.guaranteed
+                and (account.resource in self.guaranteed or account.resource in self._guarantors)
                 and account.used
                 and self.is_above_min(account, used)
             )

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from quota.elastic.model.options import Options, schedules
-from quota.elastic.sharing.calculator import RuntimeQuotaCalculator
+from quota.elastic.sharing.calculator import Child, RuntimeQuotaCalculator
+from quota.elastic.sharing.stated_shares import CalculatorWithHistory
 from quota.elastic.sharing.unlent import UnlentMins
 
 UNLIMITED = 1 << 1024
@@ -24,6 +25,7 @@ class Account:
     __slots__ = (
         "_cap",
         "_guarantee_usage",
+        "_has_history",
         "_keeps_mins",
         "_least_request",
         "_most_request",
@@ -34,7 +36,7 @@ class Account:
         "capped_request",
         "child_request",
         "children",
-        "due",
+        "fair_part",
         "favour",
         "guaranteed",
         "history",
@@ -65,7 +67,7 @@ class Account:
         self._guarantee_usage = options.guarantee_usage
         # Guaranteed usage is never below the unscaled min, so scaling would change nothing.
         self._scale_min = options.scale_min and not options.guarantee_usage
-        self._keeps_mins = schedules(options)
+        self._keeps_mins, self._has_history = schedules(options), bool(options.half_life)
         self.parent: Account | None = None
         self.plain: Account | None = None
         """Of a flavored resource that takes part in sharing: the same group's account for the plain one."""
@@ -77,9 +79,9 @@ class Account:
         self.min = self.weight = self._least_request = 0
         self.max = self._cap = self._most_request = UNLIMITED
         self.stated_weight, self.favour = 0, FULL_FAVOUR if options.half_life else 1
-        """`weight` is their product."""
-        self.history = self.due = 0.0
-        """With a half-life: see `Fairness`. `due` is the part of the pool that its weight stands for."""
+        """`weight` is their product. The favour falls from `FULL_FAVOUR` as the group's history grows."""
+        self.history = self.fair_part = 0.0
+        """With a half-life: see `Fairness`. `fair_part` is the part of the pool that its weight stands for."""
         self.is_spent = False
         """Whether the group's budget for the resource is."""
         self.child_request = 0
@@ -133,6 +135,17 @@ class Account:
         for account in self.path:
             total, above = above.calculator.runtime(account, total), account
         return total
+
+    def stated_runtimes(self, asks: Mapping[Account, int], less: int = 0) -> list[int]:
+        """Of each account on the path: its runtime with no history, if some accounts asked for at least so much."""
+        above, total, runtimes = self.root, self.root.runtime(less), []
+        for account in self.path:
+            here: dict[Child, int] = {
+                each: min(least, each.max, total) for each, least in asks.items() if each.parent is above
+            }
+            total, above = above.calculator.stated_share(account, total, here), account
+            runtimes.append(min(total, account.max))
+        return runtimes
 
     def runtime_at_least(self, amount: int, less: int = 0) -> bool:
         """Whether `amount <= runtime(less)`, which bounds can mostly tell at less cost."""
@@ -283,7 +296,8 @@ class Account:
             self.stated_weight, self.weight, self.path = weight, weight * self.favour, (*parent.path, self)
             self.guaranteed = max(self.allocated, min_) if self._guarantee_usage else 0
             if not hasattr(parent, "calculator"):
-                parent.calculator = RuntimeQuotaCalculator(self._scale_min, self._keeps_mins)
+                kind = CalculatorWithHistory if self._has_history else RuntimeQuotaCalculator
+                parent.calculator = kind(self._scale_min, self._keeps_mins)
             parent.calculator.add(self)
             self._note_unlent(is_linked=True)
         self._pass_up(parent, 1)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Protocol
 
 from quota.elastic.sharing.borrowers import Borrower, Borrowers
@@ -20,6 +20,7 @@ class Child(Protocol):
     name: str
     min: int
     weight: int
+    stated_weight: int
     capped_request: int
     guaranteed: int
 
@@ -101,9 +102,6 @@ class RuntimeQuotaCalculator:
     def children(self) -> Collection[Child]:
         return self._shares
 
-    def empty_copy(self) -> RuntimeQuotaCalculator:
-        return RuntimeQuotaCalculator(self._scale_min, self._keeps_mins)
-
     def runtime(self, child: Child, total: int) -> int:
         """The child's exact share of `total`."""
         if not child.weight and self._covers_all(total):
@@ -134,6 +132,18 @@ class RuntimeQuotaCalculator:
         share = self.runtime(child, total)
         child.capped_request = asked
         self.changed.add(child)
+        return share
+
+    def stated_share(self, child: Child, total: int, asks: Mapping[Child, int]) -> int:
+        """The child's share by the weights as they are written, if some children asked for at least so much."""
+        asked = {each: each.capped_request for each, least in asks.items() if least > each.capped_request}
+        for each in asked:
+            each.capped_request = asks[each]
+        self.changed.update(asked)
+        share = self.runtime(child, total)
+        for each, request in asked.items():
+            each.capped_request = request
+        self.changed.update(asked)
         return share
 
     def unclaimed(self, child: Child, total: int) -> int:

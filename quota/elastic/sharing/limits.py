@@ -10,11 +10,10 @@ from quota.elastic.model.decision import Decision, Reason, Shortfall
 from quota.elastic.model.options import Options
 from quota.elastic.sharing.account import Account
 from quota.elastic.sharing.by_budget import over_budget
-from quota.elastic.sharing.by_flavor import Exceeded, split, within_flavored_min
+from quota.elastic.sharing.by_flavor import Exceeded, split
+from quota.elastic.sharing.guarantee import beyond_guarantee, guaranteed_runtimes
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.sharing.usage_delta import UsageDelta
-
-ALWAYS_REQUESTED = ("cpu", "memory")
 
 
 def check_quota(
@@ -80,6 +79,8 @@ def over_runtime(
                 low = high = level.runtime(less)
             if used + amount > high:
                 over.append((level, Shortfall(resource, amount, used, high, "runtime", low != high)))
+    if over and (options.half_life or group.is_over_budget):
+        over = beyond_guarantee(over, group, charge, options, extra.used if extra else {}, lost)
     if group.is_over_budget:
         over += over_budget(group, charge, options, extra.used if extra else {})
     return over
@@ -91,10 +92,13 @@ def quota_lack(
     """How much must be freed in each account on the path, for the charge to be within its runtime."""
     by_flavor = dict(split(group, charge, options, extra.used, lost, True)[1]) if group.has_flavors else {}
     lack: dict[Account, int] = {}
+    guaranteed = guaranteed_runtimes(group, charge, options, extra.used, lost)
     for level, short in over_runtime(group, charge, options, extra, lost=lost, evicts=True):
         is_exact = level in by_flavor or short.limit_kind == "budget"
         limit = short.limit if is_exact else level.runtime(lost.get(level.resource, 0))
-        lack[level] = max(lack.get(level, 0), short.used + short.requested - limit)
+        lack[level] = max(
+            lack.get(level, 0), short.used + short.requested - max(limit, guaranteed.get(level, 0))
+        )
     return lack
 
 
@@ -153,25 +157,6 @@ def over_capacity(
     return over
 
 
-def within_min(group: QuotaInfo, charge: Charge, options: Options, extra: UsageDelta | None = None) -> bool:
-    """Whether the group's effective min covers the charge, on the resources that its min names.
-
-    A min of zero for cpu or memory is as good as none, or no pod at all would be covered. Of a resource with flavors,
-    either the plain min or the flavored one will do.
-    """
-    more, named = extra.used if extra else {}, group.min
-    covered = False
-    for account, amount in group.charges(charge):
-        is_named = account.resource in named and (account.min or account.resource not in ALWAYS_REQUESTED)
-        if is_named and account.plain is None:
-            if not account.min_covers(more.get(account, 0) + amount, options.scale_min) and not (
-                group.flavored_mins and within_flavored_min(group, account, charge, options, more)
-            ):
-                return False
-            covered = True
-    return covered
-
-
 def fits_alone(
     group: QuotaInfo, charge: Charge, options: Options, own_only: bool = False, services_stay: bool = False
 ) -> bool:
@@ -179,10 +164,12 @@ def fits_alone(
 
     Its group's DaemonSet and static pods never do, nor its services with `services_stay`.
     """
-    if group.is_over_budget:
+    guaranteed: dict[Account, int] = {}
+    if group.is_over_budget or options.half_life:
         ended = {level: -level.used for account in group.accounts.values() for level in account.path}
         if over_budget(group, charge, options, ended):
             return False
+        guaranteed = guaranteed_runtimes(group, charge, options, ended)
     if lasting := group.service_use if services_stay else group.daemon_use:
         amounts = {
             resource: amount and amount + lasting.get(resource, 0)
@@ -195,12 +182,13 @@ def fits_alone(
         ended = {level: -level.used for account, _ in group.charges(charge) for level in account.path}
         ordinary, over = split(group, charge, options, ended, None)
         if _outgrown(group, charge, options) or any(
-            level.name == group.name or not own_only for level, _ in over
+            (level.name == group.name or not own_only) and short.requested > guaranteed.get(level, 0)
+            for level, short in over
         ):
             return False
         charge = Charge(ordinary, charge.non_preemptible)
     return not _outgrown(group, charge, options) and all(
-        level.runtime_at_least(amount)
+        level.runtime_at_least(amount) or amount <= guaranteed.get(level, 0)
         for account, amount in group.charges(charge)
         for level in account.path[0 if options.check_parent and not own_only else -1 :]
     )

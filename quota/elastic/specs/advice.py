@@ -7,10 +7,11 @@ from typing import cast
 
 from quota.elastic.admission.admit import check_alone
 from quota.elastic.model.budget import LONGEST_DAYS, allowance
+from quota.elastic.model.days import DAY
 from quota.elastic.model.pod import PodInfo
 from quota.elastic.model.spec import resources_named
 from quota.elastic.sharing.account import UNLIMITED
-from quota.elastic.sharing.limits import ALWAYS_REQUESTED
+from quota.elastic.sharing.guarantee import ALWAYS_REQUESTED, names_in_min
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.state.figures import capacity_of
 from quota.elastic.state.quota_state import QuotaState
@@ -55,6 +56,7 @@ def about_group(state: QuotaState, group: QuotaInfo) -> Iterator[str]:
         ):
             yield f"spec.lendingLimit.{resource}: it has no effect, as the min is {to_quantity(resource, guarantee)}"
     yield from _about_budget(group)
+    yield from _about_escaping_budgets(group)
     yield from _about_selected(state, group)
     if spec.tree and not any(top.tree == spec.tree for top in state.tree.tree_tops.values()):
         yield f"tree {spec.tree} has no group with is-root and total-resource, so it has no capacity"
@@ -63,7 +65,7 @@ def about_group(state: QuotaState, group: QuotaInfo) -> Iterator[str]:
 def _about_budget(group: QuotaInfo) -> Iterator[str]:
     if not (group.shares and (budget := group.spec.budget)):
         return
-    seconds = 86400 * LONGEST_DAYS.get(budget.period, 0)
+    seconds = DAY * LONGEST_DAYS.get(budget.period, 0)
     for resource in budget.hours:
         if account := group.accounts.get(resource):
             field, ceiling = f"spec.budget.hours.{resource}", account.max
@@ -71,6 +73,19 @@ def _about_budget(group: QuotaInfo) -> Iterator[str]:
                 yield f"{field}: it has no effect, as a budget stops nothing within the min, and the max is no higher"
             elif ceiling < UNLIMITED and 0 < ceiling * seconds < allowance(budget, resource):
                 yield f"{field}: it is out of reach, as the max cannot use that much in a {budget.period.lower()}"
+
+
+def _about_escaping_budgets(group: QuotaInfo) -> Iterator[str]:
+    """That cpu and memory go with a guarantee of devices is as expected. The reverse is not."""
+    guaranteed = [name for name in ALWAYS_REQUESTED if group.min.amounts.get(name)]
+    for owner in group.lineage() if group.shares and guaranteed else ():
+        for resource in owner.spec.budget.hours if owner.spec.budget else ():
+            account = group.accounts.get(resource.partition("@")[0])
+            if account and "/" in resource and not names_in_min(group, account):
+                yield (
+                    f"spec.min: {owner.name}'s budget for {resource} stops no pod within this min of "
+                    f"{' and '.join(guaranteed)}; name {account.resource} in it too, if only with 0"
+                )
 
 
 def _about_selected(state: QuotaState, group: QuotaInfo) -> Iterator[str]:

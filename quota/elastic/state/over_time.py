@@ -9,7 +9,6 @@ from quota.elastic.state.spending import Spending
 from quota.elastic.usage.fairness import Fairness
 from quota.elastic.usage.ledger import Ledger
 from quota.elastic.usage.meter import Meter
-from quota.elastic.usage.stated_shares import StatedShares
 from quota.steps import Steps
 
 if TYPE_CHECKING:
@@ -17,13 +16,14 @@ if TYPE_CHECKING:
 
 
 class OverTime:
+    """It counts usage as the clock moves, and then lets the budgets and the weights follow."""
+
     def __init__(self, state: QuotaState) -> None:
         self._state, tree, half_life = state, state.tree, state.options.half_life
         self.meter = Meter(tree, state.options, self._is_offered)
         self.ledger = self.meter.ledger
         self.spending = Spending(tree, state.options, self.ledger, state.note_groups)
         self.fairness = Fairness(tree, self.ledger, half_life, state.note_groups) if half_life else None
-        self.stated_shares = StatedShares(state.memo)
         self.is_counting = False
 
     @property
@@ -60,8 +60,8 @@ class OverTime:
         changed = yield from self.meter.advance(now, (state.spec_version, scaled, offered))
         if self.spending.budgeted:
             yield from self.spending.advance(changed, scaled)
-        if self.fairness and (yield from self.fairness.advance(bool(changed))):
-            self.stated_shares.families.clear()
+        if self.fairness:
+            yield from self.fairness.advance(bool(changed))
 
     def next_deadline(self) -> float:
         """It matters only to pods that wait, since `advance` makes up for any time that has passed."""

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Iterable
-from typing import cast
 
 from quota.elastic.model.budget import allowance, period_around
+from quota.elastic.model.days import DAY, day_of
 from quota.elastic.model.options import Options
 from quota.elastic.sharing.account import UNLIMITED, Account
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.sharing.tree import QuotaTree
 from quota.elastic.state.deadlines import Deadlines
 from quota.elastic.usage.ledger import Ledger
-from quota.elastic.usage.series import DAY, day_of
-from quota.steps import Steps, in_slices
+from quota.steps import Steps
 
 _NEARLY = 0.001
 """Seconds. A budget that would last no longer is spent, or rounding could put that off for ever."""
@@ -36,6 +35,9 @@ class Spending:
         self.alarms = Deadlines()
         """By group: when a budget will run out at today's use, or a spent one's period ends."""
         self._seen: tuple[int, object] = (0, None)
+        self._unreviewed: set[str] = set()
+        self._waiting: dict[Account, set[Account]] = {}
+        """At and below a spent budget: the children that wait within their min, or have such children."""
 
     def used(self, group: QuotaInfo, resource: str) -> float:
         """In the period that is under way, in the engine's amounts times seconds."""
@@ -58,24 +60,28 @@ class Spending:
                 self.budgeted.remove(group.name)
             else:
                 group.is_over_budget = bool(group.parent and group.parent.is_over_budget)
+                self._note_waiting_above(group)
                 continue
             if self._review(group):
                 self._on_change([each.name for each in self._mark(group)])
             group.is_over_budget = any(each.name in self.spent for each in group.lineage())
+            self._note_waiting_above(group)
         self._cap_all()
 
     def advance(self, changed: set[str], scaled_pools: object) -> Steps[None]:
         """`changed` are the groups whose use has. `scaled_pools` differs whenever effective mins may have moved."""
         ledger = self._ledger
         (revision, pools), self._seen = self._seen, (ledger.revision, scaled_pools)
-        due = self.budgeted if revision != ledger.revision else changed & self.budgeted
-        for names in in_slices([*due, *self.alarms.take_due(ledger.now)], 64):
-            for group in filter(None, map(self._tree.groups.get, names)):
-                if self._review(group):
-                    self._on_change([each.name for each in self._mark(group)])
-            yield
+        self._unreviewed |= self.budgeted if revision != ledger.revision else changed & self.budgeted
+        self._unreviewed.update(self.alarms.take_due(ledger.now))
         if pools != scaled_pools and self._cap_all():
             self._on_change(list(self.spent))
+        while self._unreviewed:
+            group = self._tree.groups.get(self._unreviewed.pop())
+            if group and self._review(group):
+                self._on_change([each.name for each in self._mark(group)])
+            if not len(self._unreviewed) % 64:
+                yield
 
     def follow_pod(self, *names: str) -> bool:
         """The groups are those that it is and was in. Returns whether a cap has changed."""
@@ -88,6 +94,7 @@ class Spending:
         for each in group.lineage():
             if each.name in self.spent:
                 changed |= self._cap_own(each)
+            self._note_waiting(each)
         return changed
 
     def _review(self, group: QuotaInfo) -> bool:
@@ -122,7 +129,28 @@ class Spending:
         groups = [group, *self._tree.descendants(group.name)]
         for each in groups:
             each.is_over_budget = any(level.name in self.spent for level in each.lineage())
+        for each in reversed(groups):
+            self._note_waiting(each)
+        self.cap(group)
         return groups
+
+    def _note_waiting_above(self, group: QuotaInfo) -> None:
+        for each in group.lineage() if self._waiting or group.is_over_budget else ():
+            self._note_waiting(each)
+
+    def _note_waiting(self, group: QuotaInfo) -> None:
+        if not self.spent:
+            self._waiting.clear()
+        for account in group.accounts.values() if group.parent and group.parent.is_over_budget else ():
+            if len(account.path) < 2:
+                continue
+            parent = account.path[-2]
+            if account.min and (account.used < min(account.min, account.request) or account in self._waiting):
+                self._waiting.setdefault(parent, set()).add(account)
+            elif account in self._waiting.get(parent, ()):
+                self._waiting[parent].remove(account)
+                if not self._waiting[parent]:
+                    del self._waiting[parent]
 
     def _cap_all(self) -> bool:
         return bool(sum(self.cap(group) for group in map(self._tree.groups.get, self.spent) if group))
@@ -139,7 +167,10 @@ class Spending:
     def _needed(self, account: Account) -> int:
         """What it uses, and what it and its descendants wait for within their mins."""
         needed = account.used
-        for child in cast("Iterable[Account]", account.calculator.children if account.is_divided else ()):
-            if child.min and child.capped_request > child.used:
+        for child in list(self._waiting.get(account, ())):
+            if child.parent is not account:
+                self._waiting[account].remove(child)
+                self._waiting.pop(child, None)
+            elif child.capped_request > child.used:
                 needed += self._needed(child) - child.used
         return max(needed, min(account.request, account.effective_min(self._options.scale_min)))

@@ -9,7 +9,8 @@ from quota.elastic.model.charge import Charge, Footprint
 from quota.elastic.model.placement import Placement
 from quota.elastic.model.pod import PodInfo
 from quota.elastic.model.workload import GangWorkload, Workload
-from quota.elastic.sharing.limits import check_quota, over_min, within_min
+from quota.elastic.sharing.guarantee import within_min
+from quota.elastic.sharing.limits import check_quota, over_min
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.state.flavor_choices import choices
 from quota.elastic.state.quota_state import QuotaState

@@ -36,8 +36,8 @@ class Fairness:
         self, tree: QuotaTree, ledger: Ledger, half_life: float, on_change: Callable[[Collection[str]], None]
     ) -> None:
         self._tree, self._ledger, self._half_life, self._on_change = tree, ledger, half_life, on_change
-        self._moment = min(half_life / 8, 3600.0)
-        """Histories that are shorter than this count for less in proportion, so that old and small ones fade."""
+        self._short_history = min(half_life / 8, 3600.0)
+        """Seconds. Shorter histories count for less in proportion, so that old and small ones fade."""
         self.weighed_at = self.changed_at = -math.inf
         self._revision = 0
 
@@ -48,7 +48,7 @@ class Fairness:
             original = other._tree.groups.get(group.name, group)
             for resource, account in group.accounts.items():
                 if account.path and (theirs := original.accounts.get(resource)):
-                    account.due, account.history = theirs.due, theirs.history
+                    account.fair_part, account.history = theirs.fair_part, theirs.history
                     if account.set_favour(theirs.favour):
                         self._on_change(())
             yield
@@ -62,9 +62,9 @@ class Fairness:
         for account, _ in group.charges(charge):
             for depth, level in enumerate(account.path if account.plain is None else ()):
                 history = level.history
-                if level is account and level.due:
+                if level is account and level.fair_part:
                     borrowed = level.used + earlier.get(level, 0) - level.min
-                    history += self._moment * max(0, borrowed) / level.due
+                    history += self._short_history * max(0, borrowed) / level.fair_part
                 longest[depth : depth + 1] = [max([history, *longest[depth : depth + 1]])]
         return tuple(longest)
 
@@ -73,15 +73,14 @@ class Fairness:
         quiet = self.weighed_at - self.changed_at
         if self.changed_at == -math.inf or quiet > _SETTLED_AFTER * self._half_life:
             return math.inf
-        return max(self.weighed_at, self.changed_at) + max(self._interval, self._moment / 8, quiet / 8)
+        return max(self.weighed_at, self.changed_at) + max(self._interval, self._short_history / 8, quiet / 8)
 
-    def advance(self, has_use_changed: bool) -> Steps[bool]:
-        """Returns whether it weighed the groups anew."""
+    def advance(self, has_use_changed: bool) -> Steps[None]:
         ledger = self._ledger
         if has_use_changed:
             self.changed_at = ledger.now
         if ledger.now < self.weighed_at + self._interval and self._revision == ledger.revision:
-            return False
+            return
         self.weighed_at, self._revision = ledger.now, ledger.revision
         families: dict[Account, dict[Account, float]] = {}
         for groups in in_slices(list(self._tree), 64):
@@ -92,7 +91,6 @@ class Fairness:
             yield
         for parent, recent in families.items():
             yield from self._weigh(parent, recent)
-        return True
 
     @property
     def _interval(self) -> float:
@@ -101,11 +99,13 @@ class Fairness:
 
     def _weigh(self, parent: Account, recent: dict[Account, float]) -> Steps[None]:
         pool, weights = min(parent.max, parent.root.runtime()), sum(each.stated_weight for each in recent)
-        longest, weighed = self._moment, list[Account]()
+        longest, weighed = self._short_history, list[Account]()
         for accounts in in_slices(list(recent), 512):
             for each in accounts:
-                each.due = pool * (each.stated_weight or 1) / (weights or 1) if pool < UNLIMITED // 2 else 0
-                each.history = recent[each] / each.due if each.due else 0.0
+                each.fair_part = (
+                    pool * (each.stated_weight or 1) / (weights or 1) if pool < UNLIMITED // 2 else 0
+                )
+                each.history = recent[each] / each.fair_part if each.fair_part else 0.0
                 if self._is_weighed(each):
                     longest = max(longest, each.history)
                     weighed.append(each)
@@ -118,7 +118,7 @@ class Fairness:
             yield
 
     def _is_weighed(self, account: Account) -> bool:
-        """A min of devices is of no use without the cpu and memory beside them, so no sibling comes first there."""
+        """The cpu and memory beside a min of devices count as borrowed. That must not set back a group's other work."""
         group = self._tree.groups.get(account.name)
         if group is None or not account.stated_weight:
             return False

@@ -6,17 +6,17 @@ from collections.abc import Callable, Iterator, Mapping
 from datetime import date, timedelta
 from typing import NamedTuple
 
-from quota.elastic.usage.series import DAY, KEPT_DAYS, Series, day_of, decayed
+from quota.elastic.model.days import DAY, KEPT_DAYS, date_of, day_number, day_of
+from quota.elastic.usage.series import Parts, Series, decayed, is_alike, parts_of
 from quota.resources import counts_millis
 from quota.steps import Steps, in_slices, sort_in_steps
 
-_EPOCH = date(1970, 1, 1)
 _GROUPS_IN_A_STEP = 64
 _MOST_LEFT_OVER = 10_000
 """Series of groups or resources that have gone. Without a limit, made-up groups could fill a store."""
 
-Totals = Mapping[str, Mapping[str, tuple[float, float]]]
-"""Of one day, by group and resource: owned and borrowed, in the engine's amounts times seconds."""
+Totals = Mapping[str, Mapping[str, tuple[float, ...]]]
+"""Of one day, by group and resource: the `Parts`, in the engine's amounts times seconds."""
 Recent = Mapping[str, Mapping[str, float]]
 """By group and resource: `Series.recent`."""
 
@@ -28,22 +28,20 @@ class DailyUsage(NamedTuple):
     resource: str
     owned: float
     borrowed: float
-
-
-def date_of(day: int) -> date:
-    return _EPOCH + timedelta(day)
-
-
-def day_number(day: date) -> int:
-    return (day - _EPOCH).days
+    direct: float
+    """Of the two together, the part of the group's own pods: all but that of its descendants."""
 
 
 class Ledger:
-    """A group's figures take in its descendants, and those of `gpu` take in `gpu@h100`."""
+    """A group's figures include its descendants', and those of `gpu` include `gpu@h100`."""
 
     def __init__(self, now: float, half_life: float | None) -> None:
         self.now, self.half_life = now, half_life
         self.by_group: dict[str, dict[str, Series]] = {}
+        self.unseen: dict[int, float] = {}
+        """By day: the seconds in which no process counted."""
+        self.trimmed: set[int] = set()
+        """The days of which some totals were dropped for lack of room."""
         self.revision = 0
         """Goes up when totals change other than by the passing of time."""
 
@@ -68,9 +66,16 @@ class Ledger:
         for resource, series in sorted(self._settled(group)):
             hour = 3600 * _unit(resource)
             for day in range(first, last + 1):
-                owned, borrowed = series.on(day)
+                owned, borrowed, below = series.on(day)
                 if owned or borrowed:
-                    rows.append(DailyUsage(date_of(day), resource, owned / hour, borrowed / hour))
+                    direct = (
+                        0.0
+                        if below and is_alike(owned + borrowed, below)
+                        else max(0.0, owned + borrowed - below)
+                    )
+                    rows.append(
+                        DailyUsage(date_of(day), resource, owned / hour, borrowed / hour, direct / hour)
+                    )
         return rows
 
     def counted(self, group: str) -> dict[str, tuple[float, float]]:
@@ -92,10 +97,10 @@ class Ledger:
         )
 
     def totals_on(self, day: int) -> Steps[Totals]:
-        totals: dict[str, dict[str, tuple[float, float]]] = {}
+        totals: dict[str, dict[str, Parts]] = {}
         for names in in_slices(self.groups(), _GROUPS_IN_A_STEP):
             for name in names:
-                if used := {key: pair for key, each in self._settled(name) if any(pair := each.on(day))}:
+                if used := {key: parts for key, each in self._settled(name) if any(parts := each.on(day))}:
                     totals[name] = used
             yield
         return totals
@@ -109,37 +114,30 @@ class Ledger:
             yield
         return recent
 
-    def merge(self, day: int, totals: Totals, is_earlier: bool) -> Steps[None]:
-        """Take in another process's totals. They are added if it `is_earlier`: it stopped before this one began.
-
-        Otherwise both have watched the same pods, and whichever has more has missed less. So merging twice is harmless.
-        """
+    def add_day(self, day: int, totals: Totals) -> Steps[None]:
+        """Add what another process had counted before this one began."""
         for names in in_slices(list(totals), _GROUPS_IN_A_STEP):
             for name in names:
-                for resource, (owned, borrowed) in totals[name].items():
-                    series = self.open(name, resource)
-                    mine = (0.0, 0.0) if is_earlier else series.on(day)
-                    if owned + borrowed > sum(mine):
-                        series.add(day, owned - mine[0], borrowed - mine[1])
-                        self.revision += 1
+                for resource, amounts in totals[name].items():
+                    self.open(name, resource).add(day, parts_of(amounts))
+            self.revision += 1
             yield
 
-    def merge_recent(self, recent: Recent, at: float, is_earlier: bool) -> Steps[None]:
+    def add_recent(self, recent: Recent, at: float) -> Steps[None]:
         """The same for `recent`, as it was at that time."""
         if not (half_life := self.half_life):
             return
         for names in in_slices(list(recent), _GROUPS_IN_A_STEP):
             for name in names:
                 for resource, amount in recent[name].items():
-                    series, left = self.open(name, resource), decayed(amount, self.now - at, half_life)
-                    series.recent = series.recent + left if is_earlier else max(series.recent, left)
+                    self.open(name, resource).recent += decayed(amount, self.now - at, half_life)
             self.revision += 1
             yield
 
     def estimate_recent(self, day: int, totals: Totals, at: float) -> Steps[None]:
         """For an earlier process that had another half-life, or none: as if it had all been borrowed at midday."""
         borrowed = {name: {key: pair[1] for key, pair in used.items()} for name, used in totals.items()}
-        return self.merge_recent(borrowed, (day * DAY + min(at, (day + 1) * DAY)) / 2, is_earlier=True)
+        return self.add_recent(borrowed, (day * DAY + at) / 2)
 
     def copy_from(self, other: Ledger) -> Steps[None]:
         for names in in_slices(list(other.by_group), _GROUPS_IN_A_STEP):
@@ -150,6 +148,8 @@ class Ledger:
 
     def forget_old(self) -> Steps[None]:
         first = day_of(self.now) - KEPT_DAYS + 1
+        self.unseen = {day: seconds for day, seconds in self.unseen.items() if day >= first}
+        self.trimmed = {day for day in self.trimmed if day >= first}
         for names in in_slices(list(self.by_group), _GROUPS_IN_A_STEP):
             for name in names:
                 for resource, series in list(self._settled(name)):
@@ -178,6 +178,7 @@ class Ledger:
             for _, name, resource in some:
                 series = self.by_group.get(name, {}).get(resource)
                 if series and not (series.owned or series.borrowed):
+                    self.trimmed.update(day for day in series.days if any(series.on(day)))
                     del self.by_group[name][resource]
                     if not self.by_group[name]:
                         del self.by_group[name]

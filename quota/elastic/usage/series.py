@@ -6,14 +6,11 @@ import copy
 import math
 from array import array
 
-DAY = 86400
-KEPT_DAYS = 64
-"""Today is one of them, so the whole of last month is always there."""
+from quota.elastic.model.days import DAY, KEPT_DAYS, seconds_by_day
 
-
-def day_of(time: float) -> int:
-    """Days since 1970, in UTC."""
-    return int(time // DAY)
+Parts = tuple[float, float, float]
+"""Owned, borrowed, and how much of the two together is the use of descendants."""
+NOTHING: Parts = (0.0, 0.0, 0.0)
 
 
 def decayed(amount: float, seconds: float, half_life: float) -> float:
@@ -32,11 +29,25 @@ class Series:
     Totals are the engine's amounts times seconds. They are floats, since a day of bytes does not fit in 64 bits.
     """
 
-    __slots__ = ("_days", "_first_day", "borrowed", "counted", "last_used", "owned", "recent", "since")
+    __slots__ = (
+        "_days",
+        "_first_day",
+        "below",
+        "borrowed",
+        "counted",
+        "last_used",
+        "owned",
+        "peak",
+        "peak_since",
+        "recent",
+        "since",
+    )
 
     def __init__(self, now: float) -> None:
-        self.owned = self.borrowed = 0.0
-        """The levels now."""
+        self.owned = self.borrowed = self.below = 0.0
+        """The levels now: see `Parts`."""
+        self.peak, self.peak_since = 0.0, -math.inf
+        """The most that was in use at once, since that time."""
         self.since = now
         """The totals hold up to this time."""
         self.counted = (0.0, 0.0)
@@ -46,13 +57,22 @@ class Series:
         self.last_used = 0.0
         """Of what another process has counted, only the day is known."""
         self._days = array("d")
-        """Owned and borrowed, for each day from the first."""
+        """The `Parts` of each day from the first."""
         self._first_day = 0
 
     def copy(self) -> Series:
         other = copy.copy(self)
         other._days = self._days[:]
         return other
+
+    @property
+    def levels(self) -> Parts:
+        return self.owned, self.borrowed, self.below
+
+    def set_levels(self, levels: Parts) -> None:
+        """It must be settled."""
+        self.owned, self.borrowed, self.below = levels
+        self.peak = max(self.peak, self.owned + self.borrowed)
 
     def settle(self, now: float, half_life: float | None) -> None:
         if (seconds := now - self.since) <= 0:
@@ -64,42 +84,54 @@ class Series:
             )
         if owned or borrowed:
             self.counted = self.counted[0] + owned * seconds, self.counted[1] + borrowed * seconds
-            self.add_span(self.since, now, owned, borrowed)
+            self.add_span(self.since, now, self.levels)
         self.since = now
 
-    def add_span(self, start: float, end: float, owned: float, borrowed: float) -> None:
+    def add_span(self, start: float, end: float, levels: Parts) -> None:
         """Add to the daily totals that these levels were held for this time."""
-        last = day_of(end)
-        for day in range(max(day_of(start), last - KEPT_DAYS + 1), last + 1):
-            if (seconds := min(end, (day + 1) * DAY) - max(start, day * DAY)) > 0:
-                self.add(day, owned * seconds, borrowed * seconds)
+        for day, seconds in seconds_by_day(start, end):
+            self.add(day, (levels[0] * seconds, levels[1] * seconds, levels[2] * seconds))
         self.last_used = max(self.last_used, end)
 
-    def add(self, day: int, owned: float, borrowed: float) -> None:
-        days, at = self._days, 2 * (day - self._first_day)
+    def add(self, day: int, parts: Parts) -> None:
+        before = self.on(day)
+        self.put(day, (before[0] + parts[0], before[1] + parts[1], before[2] + parts[2]))
+
+    def put(self, day: int, parts: Parts) -> None:
+        days, at = self._days, 3 * (day - self._first_day)
         if not 0 <= at < len(days):
             self.forget_before(day - KEPT_DAYS + 1)
             first = min(day, self._first_day) if days else day
             if days:
-                days[:0] = array("d", [0, 0]) * (self._first_day - first)
-            self._first_day, at = first, 2 * (day - first)
-            days.extend([0] * (at + 2 - len(days)))
-        days[at] += owned
-        days[at + 1] += borrowed
+                days[:0] = array("d", NOTHING) * (self._first_day - first)
+            self._first_day, at = first, 3 * (day - first)
+            days.extend([0] * (at + 3 - len(days)))
+        days[at], days[at + 1], days[at + 2] = parts
         self.last_used = max(self.last_used, day * DAY)
 
-    def on(self, day: int) -> tuple[float, float]:
-        at = 2 * (day - self._first_day)
-        return (self._days[at], self._days[at + 1]) if 0 <= at < len(self._days) else (0.0, 0.0)
+    def on(self, day: int) -> Parts:
+        days, at = self._days, 3 * (day - self._first_day)
+        return (days[at], days[at + 1], days[at + 2]) if 0 <= at < len(days) else NOTHING
 
     def total_from(self, day: int) -> float:
-        return sum(self._days[max(0, 2 * (day - self._first_day)) :])
+        at = max(0, 3 * (day - self._first_day))
+        return sum(self._days[at::3]) + sum(self._days[at + 1 :: 3])
 
     @property
     def days(self) -> range:
-        return range(self._first_day, self._first_day + len(self._days) // 2)
+        return range(self._first_day, self._first_day + len(self._days) // 3)
 
     def forget_before(self, day: int) -> None:
         if day > self._first_day:
-            del self._days[: 2 * (day - self._first_day)]
+            del self._days[: 3 * (day - self._first_day)]
             self._first_day = day
+
+
+def parts_of(amounts: tuple[float, ...]) -> Parts:
+    """The last may be left out where it is zero."""
+    return amounts[0], amounts[1], amounts[2] if amounts[2:] else 0.0
+
+
+def is_alike(one: float, other: float) -> bool:
+    """Of two totals, but for the rounding of floats and of a store."""
+    return math.isclose(one, other, rel_tol=1e-11, abs_tol=0.005)

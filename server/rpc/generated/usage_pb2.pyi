@@ -106,7 +106,7 @@ Global___ListGroupUsageResponse: _TypeAlias = ListGroupUsageResponse  # noqa: Y0
 
 @_typing.final
 class GroupUsage(_message.Message):
-    """The integral of a group's `used`, in cores, bytes or units, times hours. It takes in descendants."""
+    """The integral of a group's `used`, in cores, bytes or units, times hours. Owned and borrowed include its descendants' use."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -117,6 +117,7 @@ class GroupUsage(_message.Message):
     DAY_FIELD_NUMBER: _builtins.int
     OWNED_HOURS_FIELD_NUMBER: _builtins.int
     BORROWED_HOURS_FIELD_NUMBER: _builtins.int
+    DIRECT_HOURS_FIELD_NUMBER: _builtins.int
     group: _builtins.str
     parent: _builtins.str
     """Its parent now. Empty for a top-level group, and for one that has been deleted."""
@@ -129,6 +130,10 @@ class GroupUsage(_message.Message):
     """Within the group's effective min."""
     borrowed_hours: _builtins.float
     """Above it."""
+    direct_hours: _builtins.float
+    """Of the two together, the part of the pods that were in this group itself, and not in a descendant.
+    It can be added up over any groups, however they have been moved or deleted.
+    """
     def __init__(
         self,
         *,
@@ -139,10 +144,11 @@ class GroupUsage(_message.Message):
         day: _builtins.str = ...,
         owned_hours: _builtins.float = ...,
         borrowed_hours: _builtins.float = ...,
+        direct_hours: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["borrowed_hours", b"borrowed_hours", "day", b"day", "flavor", b"flavor", "group", b"group", "owned_hours", b"owned_hours", "parent", b"parent", "resource", b"resource"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["borrowed_hours", b"borrowed_hours", "day", b"day", "direct_hours", b"direct_hours", "flavor", b"flavor", "group", b"group", "owned_hours", b"owned_hours", "parent", b"parent", "resource", b"resource"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

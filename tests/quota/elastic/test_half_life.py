@@ -137,10 +137,7 @@ def test_neither_history_nor_a_budget_touches_a_guarantee(seed):
     plain, timed = Engine(Options(queue=True)), Engine(Options(queue=True, half_life=DAY))
     plain.apply_quotas(specs)
     timed.apply_quotas([replace(each, budget=chance.choice(budgets)) for each in specs])
-    leaves, stated = (
-        [each.name for each in specs if not each.is_parent],
-        state_of(timed).over_time.stated_shares,
-    )
+    leaves = [each.name for each in specs if not each.is_parent]
     for step in range(60):
         pod = QuotaPod(
             str(chance.randrange(16)),
@@ -157,7 +154,7 @@ def test_neither_history_nor_a_budget_touches_a_guarantee(seed):
             account, without = (state_of(each).groups[name].accounts["gpu"] for each in (timed, plain))
             guaranteed = min(account.request, account.effective_min(scale=True), without.runtime())
             assert account.runtime() >= guaranteed
-            assert seed % 2 or stated.runtime(account) == without.runtime()
+            assert seed % 2 or account.stated_runtimes({})[-1] == without.runtime()
             probe = QuotaPod("probe", quota=name, requests=ResourceList(gpu=1))
             if account.min_covers(1, scale=True):
                 assert timed.check_alone(probe).reason.value != "over_budget"

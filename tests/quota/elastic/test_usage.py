@@ -2,13 +2,15 @@
 
 import random
 from collections import Counter
+from contextlib import suppress
 from datetime import date
+from itertools import islice
 
 import pytest
 
 from quota import ResourceList
-from quota.elastic import DEFAULT, Flavor, Options, QuotaPod, QuotaSpec
-from quota.elastic.engine import Engine, NodeInfo
+from quota.elastic import DEFAULT, Flavor, Options, QuotaError, QuotaPod, QuotaSpec
+from quota.elastic.engine import Engine, NodeInfo, StoredDay
 from quota.steps import finish
 
 GPU, HOUR, DAY = "nvidia.com/gpu", 3600, 86400
@@ -49,8 +51,8 @@ def test_use_is_owned_up_to_the_min_and_each_day_has_its_part():
     until(engine, 25)
     engine.delete_pod("train")
     until(engine, 100)
-    assert engine.usage.daily("a") == [(date(2026, 3, 1), GPU, 8, 4), (date(2026, 3, 2), GPU, 4, 2)]
-    assert engine.usage.daily("a", since=date(2026, 3, 2)) == [(date(2026, 3, 2), GPU, 4, 2)]
+    assert engine.usage.daily("a") == [(date(2026, 3, 1), GPU, 8, 4, 12), (date(2026, 3, 2), GPU, 4, 2, 6)]
+    assert engine.usage.daily("a", since=date(2026, 3, 2)) == [(date(2026, 3, 2), GPU, 4, 2, 6)]
     assert engine.usage.counted("a") == {GPU: (12 * HOUR, 6 * HOUR)}
 
 
@@ -140,7 +142,9 @@ def test_a_time_that_nobody_saw_is_counted_for_the_pods_that_still_run():
     run(engine, "new", "a", 2, started=MARCH - HOUR)
     run(engine, "waits", "a", 16, node="", started=MARCH - 9 * HOUR)
     finish(engine.add_unseen_usage(MARCH - 2 * HOUR, MARCH))
-    assert engine.usage.daily("a") == engine.usage.daily("p") == [(date(2026, 2, 28), GPU, 3 + 4, 1)]
+    assert engine.usage.daily("a") == [(date(2026, 2, 28), GPU, 3 + 4, 1, 8)]
+    assert engine.usage.daily("p") == [(date(2026, 2, 28), GPU, 3 + 4, 1, 0)]
+    assert engine.usage.unseen == {MARCH // DAY - 1: 2 * HOUR}
     assert engine.usage.counted("a") == {GPU: (0, 0)}
 
 
@@ -153,9 +157,10 @@ def test_only_the_latest_deleted_groups_are_kept_even_if_a_store_has_more(monkey
     engine.delete_pod("pod")
     for name in "bcd":
         engine.delete_quota(name)
-    finish(engine.usage.merge(MARCH // DAY, {"z": {GPU: (1, 1)}}, is_earlier=False))
+    finish(engine.usage.add_day(MARCH // DAY, {"z": {GPU: (1, 1)}}))
     until(engine, 5)
     assert engine.usage.groups() == ["a", "c", "d"]
+    assert engine.usage.trimmed == {MARCH // DAY}
 
 
 def test_a_resource_that_has_gone_leaves_the_counter_and_stays_in_the_days():
@@ -166,3 +171,77 @@ def test_a_resource_that_has_gone_leaves_the_counter_and_stays_in_the_days():
     assert engine.counted_usage("a").keys() == {GPU, "cpu"}
     engine.set_capacity(ResourceList({GPU: 16}))
     assert (engine.counted_usage("a").keys(), hours(engine, "a", "cpu")) == ({GPU}, (0, 2))
+
+
+def test_a_made_up_resource_is_not_counted_though_a_max_names_it():
+    engine = engine_with(QuotaSpec("a", max={GPU: 1, "made.up/x": 1}))
+    run(engine, "train", "a", **{"made.up/x": 1})
+    until(engine, 1)
+    assert [each.resource for each in engine.usage.daily("a")] == [GPU]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_direct_hours_add_up_to_the_clusters_however_groups_move_or_go(seed):
+    chance, engine, total, running = random.Random(seed), engine_with(), 0, {}
+    for hour in range(1, 80):
+        name = chance.choice("abcde")
+        if chance.random() < 0.5:
+            parent = (
+                {"parent": chance.choice("abcd"[: "abcde".index(name)])} if name > "a" and hour % 3 else {}
+            )
+            with suppress(QuotaError):
+                engine.apply_quota(team(name, is_parent=True, is_quota_group=True, **parent))
+        elif chance.random() < 0.3:
+            with suppress(QuotaError):
+                engine.delete_quota(name)
+        else:
+            uid, gpus = str(chance.randrange(6)), chance.randint(1, 4)
+            running[uid] = gpus
+            run(engine, uid, name, gpus, cpu=gpus)
+        until(engine, hour)
+        total += sum(running.values())
+    rows = [row for name in engine.usage.groups() for row in engine.usage.daily(name)]
+    assert sum(row.owned + row.borrowed for row in rows) > 2 * total
+    for resource in (GPU, "cpu"):
+        assert sum(row.direct for row in rows if row.resource == resource) == pytest.approx(total)
+
+
+@pytest.mark.parametrize("pauses", [1, 4, 6])
+def test_a_count_that_is_given_up_loses_no_change(pauses):
+    names = [f"team-{number}" for number in range(100)]
+    engine = engine_with(*map(team, names))
+    for name in names:
+        run(engine, name, name)
+    until(engine, 1)
+    for name in names:
+        engine.delete_pod(name)
+    steps = engine.count_usage(MARCH + HOUR)
+    assert len(list(islice(steps, pauses))) == pauses
+    until(engine, 10)
+    steps.close()
+    assert all(hours(engine, name) == (0, 1) for name in names)
+
+
+@pytest.mark.parametrize(
+    ("at", "stored", "more", "expected"),
+    [
+        (10, 8, {}, 8),
+        (9, 8, {}, 8 + 8),
+        (9, 72, {}, 80),
+        (10, 99, {}, 99),
+        (10, None, {}, 0),
+        (10, None, {"is_trimmed": True}, 80),
+    ],
+)
+def test_what_is_stored_is_true_up_to_its_time(at, stored, more, expected):
+    """This replica has seen 8 GPUs in use for ten hours."""
+    engine = engine_with(team("a"), half_life=1000 * DAY)
+    run(engine, "train", "a", 8)
+    until(engine, 10)
+    totals, recent = (
+        {"a": {GPU: it}} if stored else {} for it in ((0, (stored or 0) * HOUR), (stored or 0) * HOUR)
+    )
+    for _ in range(2):
+        finish(engine.agree_on_usage(StoredDay(MARCH // DAY, MARCH + at * HOUR, totals, recent, **more)))
+        assert hours(engine, "a") == (0, expected)
+        assert engine.usage.find("a", GPU).recent == pytest.approx(expected * HOUR, rel=0.001)

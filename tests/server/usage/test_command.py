@@ -33,7 +33,7 @@ async def server():
     ledger = state.engine.usage
     used = {GPU: (7200, 3600), f"{GPU}@h100": (3600, 0), "memory": (2**30 * 3600, 0), "cpu": (0, 1_800_000)}
     for back in (2, 3, 30):
-        finish(ledger.merge(day_number(ledger.today) - back, {"0012": used, "=gone": {GPU: (0, 36)}}, True))
+        finish(ledger.add_day(day_number(ledger.today) - back, {"0012": used, "=gone": {GPU: (0, 36)}}))
     async with local_server(state) as started:
         started.ago = lambda days, today=ledger.today: str(today - timedelta(days))
         yield started
@@ -46,13 +46,13 @@ async def usage(server, *flags):
 
 async def test_the_table_has_the_hours_of_the_last_week(server):
     result = await usage(server, "--since=7d")
-    assert [line.split() for line in result.stdout.splitlines()[2:]] == [
-        ["GROUP", "PARENT", "RESOURCE", "OWNED", "BORROWED", "TOTAL"],
-        ["0012", "lab", "cpu", "0.00", "1.00", "1.00"],
-        ["0012", "lab", "memory", "(GiB)", "2.00", "0.00", "2.00"],
-        ["0012", "lab", GPU, "4.00", "2.00", "6.00"],
-        ["0012", "lab", f"{GPU}@h100", "2.00", "0.00", "2.00"],
-        ["=gone", GPU, "0.00", "0.02", "0.02"],
+    assert [line.split() for line in result.stdout.splitlines()[3:]] == [
+        ["GROUP", "PARENT", "RESOURCE", "OWNED", "BORROWED", "TOTAL", "DIRECT"],
+        ["0012", "lab", "cpu", "0.00", "1.00", "1.00", "1.00"],
+        ["0012", "lab", "memory", "(GiB)", "2.00", "0.00", "2.00", "2.00"],
+        ["0012", "lab", GPU, "4.00", "2.00", "6.00", "6.00"],
+        ["0012", "lab", f"{GPU}@h100", "2.00", "0.00", "2.00", "2.00"],
+        ["=gone", GPU, "0.00", "0.02", "0.02", "0.02"],
     ]
     assert "has no --usage-store" in result.stderr
     assert "Nothing was used" in (await usage(server, "--group=lab")).stdout
@@ -63,17 +63,31 @@ async def test_json_has_the_days_between_two_dates(server):
     result = await usage(server, f"--since={since}", f"--until={until}", "--daily", "--group==gone", "-ojson")
     data = json.loads(result.stdout)
     row = {"group": "=gone", "parent": "", "resource": GPU, "flavor": "", "owned_hours": 0}
-    assert data["rows"] == [row | {"day": server.ago(back), "borrowed_hours": 0.01} for back in (30, 3)]
+    assert data["rows"] == [
+        row | {"day": server.ago(back), "borrowed_hours": 0.01, "direct_hours": 0.01} for back in (30, 3)
+    ]
     assert (data["since"], data["until"]) == (server.ago(63), until)
     assert "no longer kept" in data["problems"][0]
 
 
+async def test_time_that_nobody_counted_and_dropped_totals_are_told_for_the_days_asked_for(server):
+    ledger = server.state.engine.usage
+    today = day_number(ledger.today)
+    ledger.unseen, ledger.trimmed = (
+        {today - 1: 7200, today - 2: 20, today - 30: 7200},
+        {today - 3, today - 30},
+    )
+    said = (await usage(server)).stderr
+    assert f"no replica counted for 120 minutes on {server.ago(1)}: " in said
+    assert f"some totals of {server.ago(3)} were dropped" in said
+
+
 async def test_csv_keeps_names_text_and_has_every_page(server):
     ledger = server.state.engine.usage
-    finish(ledger.merge(day_number(ledger.today), {f"team-{n}": {GPU: (1, 0)} for n in range(250)}, True))
+    finish(ledger.add_day(day_number(ledger.today), {f"team-{n}": {GPU: (1, 0)} for n in range(250)}))
     rows = list(csv.DictReader((await usage(server, "-ocsv")).stdout.splitlines()))
     assert [row["group"] for row in rows[3:6]] == ["'0012", "'=gone", "team-0"]
-    assert list(rows[3].values())[3:] == ["lab", GPU, "h100", "2.000000", "0.000000"]
+    assert list(rows[3].values())[3:] == ["lab", GPU, "h100", "2.000000", "0.000000", "2.000000"]
     assert len(rows) == 5 + 250
 
 

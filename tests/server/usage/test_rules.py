@@ -88,6 +88,8 @@ async def test_a_budget_goes_through_grpc():
         ("budget: {period: Day, hours: {cpu: 0.5}}", "write it in quotes"),
         ("max: {cpu: 4}, budget: {period: Day, hours: {cpu: 97}}", "the max cannot use that much in a day"),
         ("min: {cpu: 4}, max: {cpu: 4}, budget: {period: Day, hours: {cpu: 9}}", "it has no effect"),
+        ("min: {cpu: 4}, budget: {period: Day, hours: {a.io/gpu: 9}}", "stops no pod within this min of cpu"),
+        ("min: {cpu: 4, a.io/gpu: 0}, budget: {period: Day, hours: {a.io/gpu: 9}}", "ok: 1 group"),
     ],
 )
 def test_lint_checks_a_budget(spec, said):

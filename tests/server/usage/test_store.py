@@ -12,8 +12,9 @@ from quota import ResourceList
 from quota.elastic import Options, QuotaPod, Reason
 from quota.elastic.engine import day_number
 from server.app.serve import cluster_state
+from server.service import clock
 from server.service.settings import Settings
-from server.usage import keeper
+from server.usage import keeper, sync
 from server.usage.record import CONFIG_MAPS, KEY
 from tests.support.local_server import local_server
 from tests.support.waiting import eventually
@@ -21,7 +22,7 @@ from tests.support.waiting import eventually
 
 @pytest.fixture(autouse=True)
 def _busy_group(cluster, monkeypatch):
-    monkeypatch.setattr(keeper, "WRITE_EVERY", 0.05)
+    monkeypatch.setattr(sync, "WRITE_EVERY", 0.05)
     cluster.create(cluster.quota("team", max={"cpu": "9"}, namespaces=[cluster.namespace]))
     cluster.create(cluster.pod("pod", nodeName=cluster.add_node()))
 
@@ -60,6 +61,7 @@ async def running(cluster, kubeconfig=None, half_life=None, **more):
     )
     async with cluster_state(settings) as state, local_server(state):
         await eventually(state.unready, equals=None)
+        await state.usage_read.wait()
         yield state
 
 
@@ -84,6 +86,26 @@ async def test_a_day_takes_the_place_of_the_one_64_days_before(cluster):
         assert not state.usage_problems
 
 
+async def test_the_days_of_an_outage_are_all_written_before_today(cluster, monkeypatch):
+    monkeypatch.setattr(sync, "WRITE_EVERY", 60)
+    put(cluster, 5)
+    async with running(cluster) as state:
+        await eventually(lambda: stored_hours(cluster, 0) > 0)
+        assert all(cluster.refresh(slot(cluster, back)) for back in range(1, 5))
+    async with running(cluster) as state:
+        assert state.engine.usage.unseen[day_number(ago(3))] == 86400
+
+
+async def test_a_replica_whose_clock_is_wrong_makes_up_for_nothing_and_writes_nothing(cluster, monkeypatch):
+    monkeypatch.setattr(clock, "_OFFSET", clock._OFFSET + 86400)
+    before = put(cluster, 0)
+    async with running(cluster) as state:
+        assert "minutes ahead of the API server's" in state.usage_problems[0]
+        assert sum(each.borrowed for each in state.engine.usage.daily("team")) < 1.1
+    assert cluster.list(CONFIG_MAPS, labelSelector="fairweir.io/usage") == []
+    assert cluster.refresh(before) == before
+
+
 async def test_shadow_mode_reads_and_writes_nothing_back(cluster):
     before = put(cluster, 0)
     async with running(cluster, shadow=True) as state:
@@ -100,6 +122,7 @@ async def test_a_store_that_is_forbidden_stops_no_scheduling_and_is_added_once_i
     rule = {"apiGroups": ["*"], "resources": ["*"], "verbs": ["list", "watch"]}
     async with running(cluster, cluster.add_account("reader", [rule]), write_status=False) as state:
         assert "stored usage cannot be read: 403" in state.usage_problems[0]
+        assert not state.journal.failed_writes["usage"]
         role = {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole"}
         cluster.patch(
             role | {"metadata": {"name": cluster.unique("reader")}}, {"rules": [rule | {"verbs": ["*"]}]}

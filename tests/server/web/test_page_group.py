@@ -92,7 +92,7 @@ def test_a_group_has_its_queue_and_a_plot_of_its_usage(serve, page, tmp_path, fl
 
 async def test_a_deleted_group_keeps_its_usage_with_bytes_in_gib_and_says_what_is_missing(site):
     ledger = site.manager.usage
-    finish(ledger.merge(day_number(ledger.today), {"gone": {"memory": (2**30 * 7200, 0)}}, is_earlier=True))
+    finish(ledger.add_day(day_number(ledger.today), {"gone": {"memory": (2**30 * 7200, 0)}}))
     group = (await site.view(group="gone"))["group"]
     [plot] = group["usage"]["plots"]
     assert (group["row"], plot["unit"], plot["hours"][-1]) == (None, "GiB-hours", [2, 0])
