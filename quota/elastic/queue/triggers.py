@@ -69,6 +69,8 @@ class Triggers:
         """By group: the range that each runtime is in, from the least to just past the most."""
         self._guarantees: dict[str, list[tuple[Charge, list[int]]]] = {}
         """By group: what waits, and its `_guaranteed_runtimes`, which can move while the runtimes stay."""
+        self._fuller: set[Account] = set()
+        """With a half-life or a budget: the parents' accounts whose use has risen."""
         self._runtimes_moved = self._turns_doubtful = self._nodes_changed = False
         self._capacity_seen = 0
 
@@ -81,6 +83,7 @@ class Triggers:
         is_room_wanted = self.waits_for_room and (self.freed or self.nodes)
         return bool(
             self.groups
+            or self._fuller
             or self._runtimes_moved
             or self._turns_doubtful
             or self._nodes_changed
@@ -129,6 +132,8 @@ class Triggers:
             self._turns_doubtful = True
         if state.tree.non_lending and group and is_used and not was_used:
             self.freed |= _takes_the_last_unlent(group, info.charge, state.options.scale_min)
+        if table.heads and group and is_used and not was_used and state.over_time.has_rules:
+            self._fuller.update(it for own, _ in group.charges(info.charge) for it in own.path if it.children)
         use_moves_shares = state.options.guarantee_usage or not (group and group.shares)
         if not is_same_demand or (was_used != is_used and use_moves_shares):
             self._move_runtimes(can_rise=was is not None)
@@ -210,6 +215,7 @@ class Triggers:
     def clear(self) -> None:
         self.groups.clear()
         self.nodes.clear()
+        self._fuller.clear()
         self.fresh_nodes = 0
         self.freed = self._runtimes_moved = self._turns_doubtful = self._nodes_changed = False
 
@@ -250,6 +256,9 @@ class Triggers:
             self.groups |= dict.fromkeys([*table.turns, *table.nominees])
         if self._nodes_changed:
             self.groups |= dict.fromkeys(self.waits_for_room)
+        if self._fuller:
+            self.groups |= {name: None for name, head in table.heads.items() if self._is_crowded_out(head)}
+            self._fuller.clear()
         moved = self._runtimes_moved
         self._runtimes_moved = self._turns_doubtful = self._nodes_changed = False
         for some in in_slices(list(self._runtimes.items()) if moved else [], 32):
@@ -313,6 +322,14 @@ class Triggers:
                 ranks.append(rank(min(tiers), head.workload.order, head.since))
         if ranks:
             self.waits_for_room[name] = RoomWait(min(ranks), has_quota, has_nominee)
+
+    def _is_crowded_out(self, head: Reservation) -> bool:
+        """Whether the pods that have started under an ancestor may have cost the head its tier."""
+        return not (head.is_own_group_only or head.tier.backfills) and any(
+            head.tier is Tier.WITHIN_ANCESTORS_MIN or not level.runtime_at_least(level.used + amount)
+            for level, amount in head.quota.used.items()
+            if level in self._fuller
+        )
 
     def _guaranteed_runtimes(self, group: QuotaInfo, charge: Charge) -> list[int]:
         options = self._state.options
