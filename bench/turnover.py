@@ -13,7 +13,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from quota.elastic import QuotaPod, pod_from_object
-from quota.elastic.engine import Engine, no_budgets, readers
+from quota.elastic.engine import Engine, no_disruption_budgets, readers
 from quota.elastic.specs.readers import PREFIX
 from quota.objects import ElasticQuota, Node, Pod
 from quota.objects.decode import decode
@@ -118,7 +118,7 @@ class Turnover:
         strays = self._put_pods(wave.strays)
         for pod in strays:
             unknown = replace(pod, uid=f"{pod.uid}-unknown")
-            finish(engine.plan_for(unknown, no_budgets))
+            finish(engine.plan_for(unknown, no_disruption_budgets))
             self._ask(unknown)
             engine.note_unschedulable(pod.uid, at_first_sight=False)
         self._wait(20, 20, 40)

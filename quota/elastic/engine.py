@@ -41,7 +41,11 @@ from quota.elastic.predict.replicas import predict_starts
 from quota.elastic.predict.run import PodOutcome, start_in_order
 from quota.elastic.predict.starts import expect_starts, has_durations
 from quota.elastic.queue.queue import Queue
-from quota.elastic.reclaim.budgets import Budgets, allowed_evictions, no_budgets
+from quota.elastic.reclaim.disruption_budgets import (
+    DisruptionBudgets,
+    allowed_evictions,
+    no_disruption_budgets,
+)
 from quota.elastic.reclaim.plan import Cause, Plan, Victim
 from quota.elastic.reclaim.preemption import PreemptionReview, Veto, review_preemption
 from quota.elastic.reclaim.reclaimer import Reclaimer, ReclaimRound
@@ -84,12 +88,12 @@ __all__ = [
     "NO_FLAVOR",
     "PAUSE_ANNOTATION",
     "UNSEEN",
-    "Budgets",
     "Cause",
     "Change",
     "ChangeForecast",
     "DailyUsage",
     "Declaration",
+    "DisruptionBudgets",
     "EditReview",
     "Engine",
     "ExpectedStart",
@@ -137,7 +141,7 @@ __all__ = [
     "gang_uid",
     "lifetimes",
     "names_given_twice",
-    "no_budgets",
+    "no_disruption_budgets",
     "no_such_flavor",
     "order_of",
     "pause_text",
@@ -326,7 +330,10 @@ class Engine(GroupQuotaManager):
         return self.planned_node(uid)
 
     def review_preemption(
-        self, pod: QuotaPod, victims_by_node: Mapping[str, Iterable[str]], budgets: Budgets = no_budgets
+        self,
+        pod: QuotaPod,
+        victims_by_node: Mapping[str, Iterable[str]],
+        budgets: DisruptionBudgets = no_disruption_budgets,
     ) -> PreemptionReview:
         """Of the nodes on which the scheduler would preempt, those where it may."""
         return review_preemption(self._reclaimer, self._filter, pod, victims_by_node, budgets)
@@ -412,10 +419,12 @@ class Engine(GroupQuotaManager):
 
     # Reclaim
 
-    def reclaim_round(self, budgets: Budgets = no_budgets, allowance: float = math.inf) -> ReclaimRound:
+    def reclaim_round(
+        self, budgets: DisruptionBudgets = no_disruption_budgets, allowance: float = math.inf
+    ) -> ReclaimRound:
         return self._reclaimer.round(budgets, allowance)
 
-    def plan_take_back(self, budgets: Budgets = no_budgets) -> Plan | None:
+    def plan_take_back(self, budgets: DisruptionBudgets = no_disruption_budgets) -> Plan | None:
         """For a gang or a released pod that has not started in `start_timeout`. Commit it before asking again."""
         state = self._state
         return plan_take_back(state, budgets) or plan_for_unbound(
@@ -449,7 +458,7 @@ class Engine(GroupQuotaManager):
     def abandon(self, plan: Plan, spared: list[QuotaPod]) -> None:
         self._reclaimer.abandon(plan, spared)
 
-    def plan_for(self, pod: QuotaPod, budgets: Budgets) -> Steps[Plan | None]:
+    def plan_for(self, pod: QuotaPod, budgets: DisruptionBudgets) -> Steps[Plan | None]:
         """The evictions that would let a pod run, known or not. Nothing is committed."""
         self._require_flavor(pod)
         yield from self.quota_objects.review()
@@ -482,10 +491,12 @@ class Engine(GroupQuotaManager):
         return has_durations(self._state)
 
     def expect_starts(
-        self, budgets: Budgets | None, is_spent: Callable[[], bool] = lambda: False
+        self, budgets: DisruptionBudgets | None, is_spent: Callable[[], bool] = lambda: False
     ) -> Steps[ExpectedStarts]:
         """Of all waiting pods. It works on a copy. With no `budgets` there is no reclaim."""
         return expect_starts(self._reclaimer, budgets, is_spent)
 
-    def simulate_change(self, change: Change, budgets: Budgets | None, most: int) -> Steps[ChangeForecast]:
+    def simulate_change(
+        self, change: Change, budgets: DisruptionBudgets | None, most: int
+    ) -> Steps[ChangeForecast]:
         return simulate_change(self._state, self._reclaimer.evicted, change, budgets, most)

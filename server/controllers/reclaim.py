@@ -13,7 +13,7 @@ from server.cluster.client import ApiError, path_of
 from server.controllers.events import Events
 from server.controllers.loop import RateLimit
 from server.service import clock
-from server.service.budgets import disruption_budgets
+from server.service.disruption_budgets import disruption_budgets
 from server.service.slices import run_sliced
 from server.service.state import Cluster, State
 

@@ -10,7 +10,7 @@ from quota.elastic.engine import findings, lifetimes, seen_from_its_namespace, w
 from quota.objects.kinds import PODS
 from quota.steps import Steps, in_slices
 from server.files.errors import one_line
-from server.service.budgets import disruption_budgets
+from server.service.disruption_budgets import disruption_budgets
 from server.service.settings import ReclaimMode, Settings
 from server.service.slices import run_sliced
 from server.service.state import State

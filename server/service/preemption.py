@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from quota.elastic import QuotaPod
 from server.cluster.client import ApiError
 from server.service import clock
-from server.service.budgets import disruption_budgets
+from server.service.disruption_budgets import disruption_budgets
 from server.service.slices import run_sliced
 from server.service.state import State, UnavailableError
 

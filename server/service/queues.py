@@ -11,7 +11,7 @@ from quota.elastic import QuotaPod
 from quota.elastic.engine import ExpectedStart, StartOutlook, findings, seen_from_its_namespace, wording
 from quota.steps import Steps, in_slices
 from server.files.errors import one_line
-from server.service.budgets import disruption_budgets
+from server.service.disruption_budgets import disruption_budgets
 from server.service.slices import run_sliced
 from server.service.state import State
 from server.service.waiting_counts import count_by_group

@@ -12,7 +12,7 @@ from quota.elastic.engine import UNSEEN, Plan
 from quota.objects.kinds import PODS
 from server.cluster.client import ApiError, path_of
 from server.service import clock
-from server.service.budgets import disruption_budgets
+from server.service.disruption_budgets import disruption_budgets
 from server.service.preemption import check_preemption
 from server.service.slices import run_sliced
 from server.service.state import State, UnavailableError, WrongModeError

@@ -9,10 +9,10 @@ import time
 from contextvars import Context
 from typing import TYPE_CHECKING
 
-from quota.elastic.engine import Budgets, ExpectedStart, ExpectedStarts, StartOutlook
+from quota.elastic.engine import DisruptionBudgets, ExpectedStart, ExpectedStarts, StartOutlook
 from quota.objects.kinds import DISRUPTION_BUDGETS
 from quota.steps import Steps
-from server.service.budgets import disruption_budgets
+from server.service.disruption_budgets import disruption_budgets
 from server.service.slices import run_sliced
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ class Starts:
         finally:
             self._rests_until = time.monotonic() + max(_SHORTEST_REST, _REST_FACTOR * meter.seconds)
 
-    def _budgets(self) -> Budgets | None:
+    def _budgets(self) -> DisruptionBudgets | None:
         """None where nothing is evicted."""
         state = self._state
         is_able = state.cluster and state.cluster.cache.served(DISRUPTION_BUDGETS)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
-from quota.elastic.engine import Budgets, Change, ChangeForecast, Violation
+from quota.elastic.engine import Change, ChangeForecast, DisruptionBudgets, Violation
 from quota.objects.kinds import DISRUPTION_BUDGETS, NAMESPACES
-from server.service.budgets import disruption_budgets
+from server.service.disruption_budgets import disruption_budgets
 from server.service.settings import ReclaimMode
 from server.service.slices import run_sliced
 from server.service.state import State
@@ -58,7 +58,7 @@ class WhatIf:
             return violations[:most]
         return await run_sliced(engine.simulate_change(change, self._budgets(), most))
 
-    def _budgets(self) -> Budgets | None:
+    def _budgets(self) -> DisruptionBudgets | None:
         """None where nothing is reclaimed."""
         is_off = self._state.settings.reclaim is ReclaimMode.OFF
         return None if is_off or self._is_blind else disruption_budgets(self._state)

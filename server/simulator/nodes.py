@@ -14,7 +14,15 @@ from msgspec.structs import replace
 from quota import ResourceList
 from quota.devices.inventory import Inventory
 from quota.elastic import Gang, Options, QuotaPod
-from quota.elastic.engine import Engine, Flavors, NodeInfo, Placement, findings, no_budgets, readers
+from quota.elastic.engine import (
+    Engine,
+    Flavors,
+    NodeInfo,
+    Placement,
+    findings,
+    no_disruption_budgets,
+    readers,
+)
 from quota.objects import Node
 from quota.objects.pod import Toleration
 from quota.steps import finish
@@ -145,7 +153,7 @@ def _refusals(
     refusals = {}
     for each in requests:
         pod = QuotaPod("job", requests=each, placement=placement_for(each))
-        if unsuited := finish(explainer.explain(pod, None, no_budgets, 0)).unsuited:
+        if unsuited := finish(explainer.explain(pod, None, no_disruption_budgets, 0)).unsuited:
             refusals[each] = f"no node{which} accepts it: {'; '.join(map(_cause, unsuited))}"
     return refusals
 

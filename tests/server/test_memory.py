@@ -11,7 +11,7 @@ from bench.manifests import pod_object
 from bench.turnover import Turnover, lasting, wave
 from quota import ResourceList, caches
 from quota.elastic import DEFAULT, Options, QuotaPod, QuotaSpec, manager, pod_from_object
-from quota.elastic.engine import Engine, no_budgets
+from quota.elastic.engine import Engine, no_disruption_budgets
 from quota.elastic.nodes import capacity, table
 from quota.elastic.reclaim import cycles
 from quota.elastic.state import moves, terms
@@ -131,7 +131,7 @@ def test_accounts_close_with_their_last_pod_and_post_filter_opens_none(group):
         return len(tree.groups[group].accounts), len(tree.roots[""].accounts)
 
     at_first = accounts()
-    finish(engine.plan_for(many_resources(0, quota=group), no_budgets))
+    finish(engine.plan_for(many_resources(0, quota=group), no_disruption_budgets))
     assert accounts() == at_first
     first = many_resources(1, quota=group, node_name="n")
     for pod in (first, QuotaPod("twin", quota=group, requests=first.requests)):

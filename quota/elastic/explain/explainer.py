@@ -29,7 +29,7 @@ from quota.elastic.model.spec import DEFAULT
 from quota.elastic.model.views import PodView
 from quota.elastic.model.workload import GangWorkload, Workload
 from quota.elastic.queue.filter import Filter
-from quota.elastic.reclaim.budgets import Budgets
+from quota.elastic.reclaim.disruption_budgets import DisruptionBudgets
 from quota.elastic.reclaim.reclaimer import Reclaimer
 from quota.elastic.sharing.account import UNLIMITED, Account
 from quota.elastic.sharing.quota_info import QuotaInfo
@@ -56,7 +56,12 @@ class Explainer:
         self._usage: dict[str, GroupUsage] = {}
 
     def explain(
-        self, pod: QuotaPod, record: Pod | None, budgets: Budgets, patience: float, brief: bool = False
+        self,
+        pod: QuotaPod,
+        record: Pod | None,
+        budgets: DisruptionBudgets,
+        patience: float,
+        brief: bool = False,
     ) -> Steps[Findings]:
         """`record` tells what only the object does. Reclaim's search for victims gets `patience` steps.
 
@@ -122,7 +127,7 @@ class Explainer:
         return PodStatus.FITS
 
     def _waiting(
-        self, info: PodInfo, found: Findings, budgets: Budgets, patience: float, brief: bool
+        self, info: PodInfo, found: Findings, budgets: DisruptionBudgets, patience: float, brief: bool
     ) -> Steps[Findings]:
         state = self._state
         usage = GroupUsage() if brief else (yield from self._usage_of(state.groups[info.group]))
@@ -237,7 +242,12 @@ class Explainer:
         return (yield from self._with_remedies_elsewhere(found, gang, options)) if gang else found
 
     def _ways_out(
-        self, in_line: Workload, workload: Workload, found: Findings, budgets: Budgets, patience: float
+        self,
+        in_line: Workload,
+        workload: Workload,
+        found: Findings,
+        budgets: DisruptionBudgets,
+        patience: float,
     ) -> Steps[Findings]:
         """What reclaim or backfill would do for work that waits for quota or room, or why they cannot.
 

@@ -15,7 +15,7 @@ from quota.elastic.model.decision import Reason
 from quota.elastic.model.gang import Minimum
 from quota.elastic.model.pod import PodInfo, PodState
 from quota.elastic.model.views import GangPhase, phase_of
-from quota.elastic.reclaim.budgets import Budgets
+from quota.elastic.reclaim.disruption_budgets import DisruptionBudgets
 from quota.elastic.reclaim.take_back import budgets_against, is_spared, to_take_back
 from quota.elastic.state.gangs import role_of
 from quota.elastic.state.later_pods import later_requests
@@ -25,7 +25,7 @@ from quota.steps import Steps, in_slices
 _NAMED = 3
 
 
-def gang_facts(state: QuotaState, info: PodInfo, budgets: Budgets) -> Steps[GangFacts | None]:
+def gang_facts(state: QuotaState, info: PodInfo, budgets: DisruptionBudgets) -> Steps[GangFacts | None]:
     """None for a pod that is in no gang, or no longer."""
     gang, uid = state.gangs.of(info.pod), info.pod.uid
     if gang is None or not (uid in gang.started or uid in gang.waiting):

@@ -15,7 +15,7 @@ from quota.elastic.model.placement import ANYWHERE_UNTAINTED, Placement
 from quota.elastic.model.pod import PodInfo
 from quota.elastic.model.workload import GangWorkload, Workload
 from quota.elastic.nodes.amount_index import NodeSet
-from quota.elastic.reclaim.budgets import Budgets
+from quota.elastic.reclaim.disruption_budgets import DisruptionBudgets
 from quota.elastic.reclaim.plan import Protection
 from quota.elastic.reclaim.reclaimer import Reclaimer
 from quota.elastic.reclaim.selection import Selection
@@ -58,7 +58,7 @@ def obstacles(
     reclaimer: Reclaimer,
     workload: Workload,
     needs: GangNeeds | None,
-    budgets: Budgets,
+    budgets: DisruptionBudgets,
     owner_of: OwnerOf,
     among: NodeSet = -1,
 ) -> Steps[tuple[Obstacle, ...]]:
@@ -101,7 +101,7 @@ def _obstacle(
     workload: Workload,
     selection: Selection,
     holders: list[PodInfo],
-    budgets: Budgets,
+    budgets: DisruptionBudgets,
     owner_of: OwnerOf,
 ) -> Obstacle | None:
     """A gang's own members are not in its way. None for a node that they would leave too full, whoever else went."""

@@ -7,7 +7,7 @@ import itertools
 from quota.elastic.explain.findings import Prospect, Stage
 from quota.elastic.explain.reserved import nodes_of, with_its_gang
 from quota.elastic.model.workload import Workload
-from quota.elastic.reclaim.budgets import Budgets
+from quota.elastic.reclaim.disruption_budgets import DisruptionBudgets
 from quota.elastic.reclaim.plan import Plan
 from quota.elastic.reclaim.reclaimer import Reclaimer
 from quota.elastic.state.reservation import Kind
@@ -15,7 +15,7 @@ from quota.steps import Steps
 
 
 def reclaim_prospects(
-    reclaimer: Reclaimer, workload: Workload, budgets: Budgets, patience: float
+    reclaimer: Reclaimer, workload: Workload, budgets: DisruptionBudgets, patience: float
 ) -> Steps[Prospect | None]:
     """None if the pod has no claim. The search for victims is given up after `patience` steps."""
     state, infos = reclaimer.state, reclaimer.state.pods.infos

@@ -15,7 +15,7 @@ from quota.elastic.predict.left_out import LeftOut, LostNamespace, homes, left_o
 from quota.elastic.predict.run import PodOutcome, RunOutcome, run_until_stable
 from quota.elastic.predict.snapshot import Snapshot, dismantle, take_snapshot
 from quota.elastic.queue.queue import Queue
-from quota.elastic.reclaim.budgets import Budgets, no_budgets
+from quota.elastic.reclaim.disruption_budgets import DisruptionBudgets, no_disruption_budgets
 from quota.elastic.sharing.account import UNLIMITED
 from quota.elastic.specs.change import Change
 from quota.elastic.state.figures import capacity_of, is_shown
@@ -96,7 +96,7 @@ class ChangeForecast:
 
 
 def simulate_change(
-    state: QuotaState, evicted: Collection[str], change: Change, budgets: Budgets | None, most: int
+    state: QuotaState, evicted: Collection[str], change: Change, budgets: DisruptionBudgets | None, most: int
 ) -> Steps[ChangeForecast]:
     """For a change that has passed review. It works on copies, which exist one at a time.
 
@@ -111,7 +111,7 @@ def simulate_change(
     if with_.outcome.met_a_budget:
         # A budget recovers as pods become ready, so it only puts an eviction off.
         for each in (snapshot, changed):
-            futures.append((yield from _play(each, no_budgets, homes))[0])
+            futures.append((yield from _play(each, no_disruption_budgets, homes))[0])
         anyway = {uid: it for future in futures[:-1] for uid, it in future.outcome.evicted.items()}
         forecast = replace(
             forecast, shielded=(yield from _only_in(futures[-1].outcome.evicted, anyway, most))
@@ -123,7 +123,7 @@ def simulate_change(
 
 
 def _play(
-    snapshot: Snapshot, budgets: Budgets | None, read: Callable[[QuotaState], Steps[T]]
+    snapshot: Snapshot, budgets: DisruptionBudgets | None, read: Callable[[QuotaState], Steps[T]]
 ) -> Steps[tuple[Future, T]]:
     """Also returns what `read` finds in the copy, before any pod starts or is evicted."""
     state = QuotaState(snapshot.options)

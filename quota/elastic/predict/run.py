@@ -14,7 +14,7 @@ from quota.elastic.model.pod import QuotaPod, is_to_be_placed
 from quota.elastic.predict.preemptors import possible_preemptors
 from quota.elastic.queue.gang_filter import for_member
 from quota.elastic.queue.queue import Queue
-from quota.elastic.reclaim.budgets import Budgets
+from quota.elastic.reclaim.disruption_budgets import DisruptionBudgets
 from quota.elastic.reclaim.plan import Plan
 from quota.elastic.reclaim.reclaimer import Reclaimer
 from quota.elastic.reclaim.take_back import plan_take_back
@@ -67,7 +67,7 @@ def start_in_order(state: QuotaState, queue: Queue) -> Steps[list[PodOutcome]]:
 
 
 def run_until_stable(
-    state: QuotaState, queue: Queue, leaving: Collection[str], budgets: Budgets | None
+    state: QuotaState, queue: Queue, leaving: Collection[str], budgets: DisruptionBudgets | None
 ) -> Steps[RunOutcome]:
     """No pod finishes, and none is created. With no `budgets` there is no reclaim; one that is spent stays spent.
 
@@ -110,7 +110,7 @@ def run_until_stable(
     return outcome
 
 
-def _take_back(state: QuotaState, budgets: Budgets) -> Steps[Plan | None]:
+def _take_back(state: QuotaState, budgets: DisruptionBudgets) -> Steps[Plan | None]:
     yield from state.gang_review.catch_up()
     for gang in state.gang_review.clocks.partial.values():
         gang.take_back_at = state.now

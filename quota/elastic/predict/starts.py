@@ -11,7 +11,7 @@ from quota.elastic.predict.kubelets import Kubelets
 from quota.elastic.predict.run import SOME_NODE, start_in_order
 from quota.elastic.predict.snapshot import dismantle, take_snapshot
 from quota.elastic.queue.queue import Queue
-from quota.elastic.reclaim.budgets import Budgets, no_budgets
+from quota.elastic.reclaim.disruption_budgets import DisruptionBudgets, no_disruption_budgets
 from quota.elastic.reclaim.plan import Plan, Victim
 from quota.elastic.reclaim.reclaimer import Reclaimer
 from quota.elastic.reclaim.take_back import plan_take_back
@@ -29,7 +29,7 @@ def has_durations(state: QuotaState) -> bool:
 
 
 def expect_starts(
-    live: Reclaimer, budgets: Budgets | None, is_spent: Callable[[], bool]
+    live: Reclaimer, budgets: DisruptionBudgets | None, is_spent: Callable[[], bool]
 ) -> Steps[ExpectedStarts]:
     """No pod arrives, but for the replacements of evicted ones. With no `budgets` there is no reclaim.
 
@@ -56,7 +56,7 @@ def expect_starts(
     return ExpectedStarts(future.found)
 
 
-def _copy(live: Reclaimer, budgets: Budgets | None) -> Steps[_Future]:
+def _copy(live: Reclaimer, budgets: DisruptionBudgets | None) -> Steps[_Future]:
     before = live.state.version, live.state.reservations.revision
     snapshot = yield from take_snapshot(live.state, ())
     sleep = live.queue.sleep() if before == (live.state.version, live.state.reservations.revision) else None
@@ -78,7 +78,7 @@ def _copy(live: Reclaimer, budgets: Budgets | None) -> Steps[_Future]:
 
 
 class _Future:
-    def __init__(self, reclaimer: Reclaimer, budgets: Budgets | None) -> None:
+    def __init__(self, reclaimer: Reclaimer, budgets: DisruptionBudgets | None) -> None:
         self.state, self.queue, self._reclaimer = reclaimer.state, reclaimer.queue, reclaimer
         self._budgets, self._kubelets = budgets, Kubelets(reclaimer.state)
         self._waiting = set(self.state.pods.pending)
@@ -149,7 +149,7 @@ class _Future:
                 victims += self._commit(plan)
                 yield
         if not victims and state.options.in_cluster:
-            plan = plan_take_back(state, self._budgets or no_budgets)
+            plan = plan_take_back(state, self._budgets or no_disruption_budgets)
             victims += self._commit(plan) if plan else ()
         yield from self._kubelets.evict([each.pod.uid for each in victims])
         return bool(victims)

@@ -19,10 +19,10 @@ from quota.elastic.model.spec import DEFAULT
 from quota.elastic.model.ties import Mark
 from quota.elastic.model.workload import GangWorkload, Request, Shape, Workload
 from quota.elastic.nodes.packing import Places, rooms_of
-from quota.elastic.reclaim.budgets import Budgets
 from quota.elastic.reclaim.candidates import Candidates
 from quota.elastic.reclaim.claimant_room import ClaimantRoom
 from quota.elastic.reclaim.claims import Right
+from quota.elastic.reclaim.disruption_budgets import DisruptionBudgets
 from quota.elastic.reclaim.gang_search import GangSearch, free_places
 from quota.elastic.reclaim.plan import Cause, Plan, Victim
 from quota.elastic.reclaim.projection import ProjectedUsage, grace_of
@@ -62,7 +62,7 @@ class Attempt(NamedTuple):
 class Planner:
     """One round of plans. Each counts on the earlier ones, so that together they free no room twice."""
 
-    def __init__(self, state: QuotaState, projection: ProjectedUsage, budgets: Budgets) -> None:
+    def __init__(self, state: QuotaState, projection: ProjectedUsage, budgets: DisruptionBudgets) -> None:
         self._state, self.projection = state, projection
         self._candidates = Candidates(state, self.projection)
         self._round = Round(state, self.projection, self._candidates, budgets, Counter())

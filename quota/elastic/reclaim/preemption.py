@@ -14,8 +14,8 @@ from quota.elastic.model.decision import Reason
 from quota.elastic.model.pod import SYSTEM_CRITICAL_PRIORITY, PodInfo, QuotaPod
 from quota.elastic.model.workload import Workload
 from quota.elastic.queue.filter import Filter
-from quota.elastic.reclaim.budgets import Budgets
 from quota.elastic.reclaim.claims import Claim
+from quota.elastic.reclaim.disruption_budgets import DisruptionBudgets
 from quota.elastic.reclaim.min_runtime import safe_until
 from quota.elastic.reclaim.projection import ProjectedUsage
 from quota.elastic.reclaim.reclaimer import Reclaimer
@@ -67,7 +67,7 @@ def review_preemption(
     filter_: Filter,
     pod: QuotaPod,
     victims_by_node: Mapping[str, Iterable[str]],
-    budgets: Budgets,
+    budgets: DisruptionBudgets,
 ) -> PreemptionReview:
     """A node is accepted if its victims may go, and their going would let the pod pass quota."""
     state, infos = reclaimer.state, reclaimer.state.pods.infos

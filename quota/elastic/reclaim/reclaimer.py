@@ -16,8 +16,8 @@ from quota.elastic.nodes.packing import by_node
 from quota.elastic.queue.queue import Queue
 from quota.elastic.queue.walk import Walk
 from quota.elastic.reclaim.approvals import Approvals
-from quota.elastic.reclaim.budgets import Budgets, no_budgets
 from quota.elastic.reclaim.cycles import Cycles
+from quota.elastic.reclaim.disruption_budgets import DisruptionBudgets, no_disruption_budgets
 from quota.elastic.reclaim.plan import Plan
 from quota.elastic.reclaim.planner import Planner
 from quota.elastic.reclaim.projection import ProjectedUsage, is_staying
@@ -69,7 +69,9 @@ class Reclaimer:
         other.evicted, other.cycles = set(self.evicted), self.cycles.copy_for(state)
         return other
 
-    def round(self, budgets: Budgets = no_budgets, allowance: float = math.inf) -> ReclaimRound:
+    def round(
+        self, budgets: DisruptionBudgets = no_disruption_budgets, allowance: float = math.inf
+    ) -> ReclaimRound:
         """No new plan of the round evicts once `allowance` pods have been chosen."""
         infos, now = self.state.pods.infos, self.state.now
         if now >= self.next_unsafe:
@@ -84,7 +86,7 @@ class Reclaimer:
         }
         return ReclaimRound(self, self.planner(budgets), allowance)
 
-    def planner(self, budgets: Budgets) -> Planner:
+    def planner(self, budgets: DisruptionBudgets) -> Planner:
         return Planner(self.state, self.projection(), budgets)
 
     def projection(self) -> ProjectedUsage:

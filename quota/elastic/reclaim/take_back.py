@@ -9,14 +9,14 @@ from collections import Counter
 from collections.abc import Iterable
 
 from quota.elastic.model.pod import PodInfo, PodState
-from quota.elastic.reclaim.budgets import Budgets
+from quota.elastic.reclaim.disruption_budgets import DisruptionBudgets
 from quota.elastic.reclaim.plan import Cause, Plan, Victim
 from quota.elastic.reclaim.projection import grace_of
 from quota.elastic.state.gangs import GangInfo
 from quota.elastic.state.quota_state import QuotaState
 
 
-def plan_take_back(state: QuotaState, budgets: Budgets) -> Plan | None:
+def plan_take_back(state: QuotaState, budgets: DisruptionBudgets) -> Plan | None:
     """For the gang that is the longest overdue, of those whose disruption budgets let all their members go."""
     due = [
         it
@@ -29,7 +29,9 @@ def plan_take_back(state: QuotaState, budgets: Budgets) -> Plan | None:
     return None
 
 
-def plan_for_unbound(state: QuotaState, overdue: Iterable[PodInfo], budgets: Budgets) -> Plan | None:
+def plan_for_unbound(
+    state: QuotaState, overdue: Iterable[PodInfo], budgets: DisruptionBudgets
+) -> Plan | None:
     """For the first of these released pods that a controller will replace, or that its gang cannot do without."""
     for info in overdue:
         gang, owner = state.gangs.of(info.pod), info.pod.owner
@@ -47,7 +49,7 @@ def _is_short_without_unbound(gang: GangInfo) -> bool:
     return len(unbound) < len(gang.started) and not gang.can_spare(unbound)
 
 
-def _for_gang(state: QuotaState, gang: GangInfo, budgets: Budgets) -> Plan | None:
+def _for_gang(state: QuotaState, gang: GangInfo, budgets: DisruptionBudgets) -> Plan | None:
     bound = to_take_back(gang)
     if gang.key in state.gangs.stale or not bound or budgets_against(bound, budgets):
         return None
@@ -70,7 +72,7 @@ def to_take_back(gang: GangInfo) -> list[PodInfo]:
     return [each for each in gang.started.values() if each.state is PodState.BOUND and each.pod.evictable]
 
 
-def budgets_against(members: list[PodInfo], budgets: Budgets) -> list[str]:
+def budgets_against(members: list[PodInfo], budgets: DisruptionBudgets) -> list[str]:
     """The disruption budgets that do not let all of these go."""
     drawn = Counter(pair for info in members for pair in budgets(info.pod).items())
     return sorted({name for (name, most), count in drawn.items() if count > most})

@@ -11,9 +11,9 @@ from typing import NamedTuple, TypeVar
 
 from quota.elastic.model.charge import Amounts
 from quota.elastic.model.pod import PodInfo
-from quota.elastic.reclaim.budgets import Budgets
 from quota.elastic.reclaim.candidates import Candidates
 from quota.elastic.reclaim.claims import Claim, Right
+from quota.elastic.reclaim.disruption_budgets import DisruptionBudgets
 from quota.elastic.reclaim.projection import ProjectedUsage
 from quota.elastic.reclaim.terminating import Place, places, resource_of
 from quota.elastic.reclaim.unlent_lack import UnlentLack
@@ -33,7 +33,7 @@ class Round:
     state: QuotaState
     projection: ProjectedUsage
     candidates: Candidates
-    budgets: Budgets
+    budgets: DisruptionBudgets
     spent: Counter[str]
     safe_until: set[float] = field(default_factory=set)
     """When the pods that only their `min_runtime` has saved will have had it."""

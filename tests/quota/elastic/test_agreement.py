@@ -23,7 +23,7 @@ from quota.elastic.engine import (
     Replicas,
     ReservationKind,
     findings,
-    no_budgets,
+    no_disruption_budgets,
     wording,
 )
 from quota.elastic.model.placement import Placement
@@ -90,7 +90,7 @@ def test_the_filter_the_waker_and_explain_agree(seeds, kind):
             starting = {pod.uid for pod in queued if scheduler_would_start(world, pod)}
             explainer = engine.explainer(lambda pod: findings.Owner("Pod", pod.key))
             for pod in queued:
-                found = finish(explainer.explain(pod, None, no_budgets, 0))
+                found = finish(explainer.explain(pod, None, no_disruption_budgets, 0))
                 assert (found.status is findings.PodStatus.FITS) == (pod.uid in starting)
                 assert found.decision.reason is engine.pre_filter(pod).reason
                 assert wording.headline(found) and list(wording.details(found, "on", shadow=False))
@@ -206,7 +206,7 @@ def test_a_pod_starts_on_the_other_flavor_or_after_the_raise_that_explain_offers
             explainer = world.manager.explainer(lambda pod: findings.Owner("Pod", pod.key))
             pods = [pod for pod in pending(world) if pod.quota in world.specs and "gpu" in pod.requests]
             for pod in pods:
-                found = finish(explainer.explain(pod, None, no_budgets, 0))
+                found = finish(explainer.explain(pod, None, no_disruption_budgets, 0))
                 raises = [
                     each
                     for each in found.remedies
@@ -348,7 +348,7 @@ def test_the_filter_the_waker_and_explain_agree_on_gangs(seeds, kind):
             starting &= {uid for uid, info in world.state.pods.infos.items() if info.is_demand}
             explainer, places = engine.explainer(lambda pod: findings.Owner("Pod", pod.key)), {}
             for pod in waiting:
-                found = finish(explainer.explain(pod, None, no_budgets, 0))
+                found = finish(explainer.explain(pod, None, no_disruption_budgets, 0))
                 assert wording.headline(found) and list(wording.details(found, "on", shadow=False))
                 assert found.decision.reason is engine.pre_filter(pod).reason
                 if gang := world.state.gangs.unless_whole(pod):
@@ -379,7 +379,7 @@ def test_a_gang_may_change_at_any_pause_of_its_explanation(seeds, kind):
             world = gang_world(seed, kind)
             explainer = world.manager.explainer(lambda pod: findings.Owner("Pod", pod.key))
             for pod in [each for each in world.pods.values() if each.gang][:6]:
-                for _ in explainer.explain(pod, None, no_budgets, 50):
+                for _ in explainer.explain(pod, None, no_disruption_budgets, 50):
                     pauses += 1
                     if (
                         roll := world.rng.random()
@@ -402,7 +402,7 @@ def test_each_raised_limit_that_explain_offers_admits_the_whole_gang(seeds, kind
                 (pod, remedy)
                 for pod in pending(world)
                 if world.state.gangs.unless_whole(pod) and pod.quota in world.specs
-                for remedy in finish(explainer.explain(pod, None, no_budgets, 0)).remedies
+                for remedy in finish(explainer.explain(pod, None, no_disruption_budgets, 0)).remedies
                 if remedy.sufficient and all(step.action.name.startswith("RAISE") for step in remedy.steps)
             ]
             for pod, remedy in raised[:1]:

@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from quota.elastic import InvalidError, Lifetime, pod_from_object
-from quota.elastic.engine import ExpectedStart, StartOutlook, lifetimes, no_budgets
+from quota.elastic.engine import ExpectedStart, StartOutlook, lifetimes, no_disruption_budgets
 from quota.objects import decode_object
 from quota.objects.meta import OwnerReference
 from quota.steps import finish
@@ -94,7 +94,7 @@ def test_reclaim_is_expected_only_where_it_is_on_and_takes_its_grace_period():
     world.add("a", on="n0", gpu=4, lifetime=takes(9), grace_period=45.0)
     [claims] = world.add("b", gpu=4)
     assert expected(world, claims) == [9 * HOUR]
-    assert expected(world, claims, budgets=no_budgets) == [75]
+    assert expected(world, claims, budgets=no_disruption_budgets) == [75]
     assert expected(world, claims, budgets=lambda _: {"pdb": 0}) == [9 * HOUR]
 
 
@@ -130,7 +130,7 @@ def test_a_forecast_is_bounded_in_work_in_time_and_in_pods(world, monkeypatch):
 def test_with_no_durations_nothing_is_copied(world):
     world.add("a", on="n0", gpu=4)
     world.add("a", 2, gpu=4, lifetime=takes(1))
-    assert list(world.manager.expect_starts(no_budgets)) == []
+    assert list(world.manager.expect_starts(no_disruption_budgets)) == []
 
 
 @pytest.mark.parametrize("kind", [UntidyWorld, FlavoredWorld])
@@ -148,10 +148,10 @@ def test_a_forecast_changes_nothing_and_bears_any_change_at_its_pauses(kind):
             world.step()
         world.run_pass()
         before = everything(SimpleNamespace(engine=world.manager))
-        found = finish(world.manager.expect_starts(no_budgets)).by_uid.values()
+        found = finish(world.manager.expect_starts(no_disruption_budgets)).by_uid.values()
         known += sum(not isinstance(each, StartOutlook) for each in found)
         assert everything(SimpleNamespace(engine=world.manager)) == before
-        for _ in world.manager.expect_starts(no_budgets):
+        for _ in world.manager.expect_starts(no_disruption_budgets):
             if world.rng.random() < 0.1:
                 world.step()
     assert known > 10

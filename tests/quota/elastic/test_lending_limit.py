@@ -4,7 +4,7 @@ import pytest
 
 from quota import ResourceList
 from quota.elastic import DEFAULT, SYSTEM, Flavor, GroupQuotaManager, QuotaPod, QuotaSpec, SpecError
-from quota.elastic.engine import Replicas, findings, no_budgets, wording
+from quota.elastic.engine import Replicas, findings, no_disruption_budgets, wording
 from quota.elastic.sharing.unlent import IdleMins
 from quota.steps import finish
 from tests.support.gang_world import GangWorld, nodes
@@ -232,7 +232,7 @@ def test_check_counts_no_replica_on_what_is_not_lent_and_explain_says_why():
     assert finish(world.manager.predict_starts([Replicas(new, 4)]))[0].count == 1
     [pod] = world.add("owner", gpu=4)
     explainer = world.manager.explainer(lambda pod: findings.Owner("Pod", pod.key))
-    found = finish(explainer.explain(pod, None, no_budgets, 1000))
+    found = finish(explainer.explain(pod, None, no_disruption_budgets, 1000))
     assert "the free gpu is kept for groups that do not lend it" in wording.headline(found)
     lines = list(wording.details(found, "off", shadow=False))
     assert (

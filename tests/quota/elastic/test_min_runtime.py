@@ -5,7 +5,7 @@ import math
 import pytest
 
 from quota.elastic import Gang, SpecError
-from quota.elastic.engine import Veto, no_budgets, wording
+from quota.elastic.engine import Veto, no_disruption_budgets, wording
 from quota.elastic.explain.findings import Owner
 from quota.steps import finish
 from tests.support.gang_world import GangWorld, nodes
@@ -97,7 +97,9 @@ def test_explain_names_it_and_says_how_long_it_lasts():
     world = cluster(group("a", min_runtime=900), group("b"))
     [pod] = world.add("b", gpu=4)
     explainer = world.manager.explainer(lambda _: Owner("Job", "train"))
-    lines = list(wording.details(finish(explainer.explain(pod, None, no_budgets, math.inf)), "on", False))
+    lines = list(
+        wording.details(finish(explainer.explain(pod, None, no_disruption_budgets, math.inf)), "on", False)
+    )
     why = "a's minRuntime keeps it for another 13m20s, as b's effective min does not cover this pod"
     assert f"Stays: Job train of group a has 4 gpu: {why}." in lines
     assert "Remedy: wait 13m20s, or raise b's min until it covers this pod." in lines

@@ -8,7 +8,14 @@ import pytest
 
 from quota import ResourceList
 from quota.elastic import DEFAULT, Options, QuotaPod, Reason
-from quota.elastic.engine import INVALID_ANNOTATION, PAUSE_ANNOTATION, Change, Engine, Veto, no_budgets
+from quota.elastic.engine import (
+    INVALID_ANNOTATION,
+    PAUSE_ANNOTATION,
+    Change,
+    Engine,
+    Veto,
+    no_disruption_budgets,
+)
 from quota.elastic.specs.readers import read_spec
 from quota.objects import decode_object
 from quota.objects.kinds import ELASTIC_QUOTAS
@@ -254,13 +261,13 @@ def test_post_filter_plans_no_eviction_that_reclaim_would_not_make(stop):
     cluster = Cluster(quota("a", 24), quota("b", 24))
     cluster.add(48, quota="a")
     waiting = cluster.add(1, node_name="", quota="b")
-    assert len(finish(cluster.engine.plan_for(waiting, no_budgets)).victims) == 1
+    assert len(finish(cluster.engine.plan_for(waiting, no_disruption_budgets)).victims) == 1
     edit = quota("a", 24) if stop == "pause" else quota("a", 24, 4)
     edit["metadata"]["uid"] = "another"
     edit["metadata"]["annotations"][PAUSE_ANNOTATION] = str(stop == "pause").lower()
     cluster.engine.quota_objects.drop("a")
     cluster.engine.quota_objects.put(ELASTIC_QUOTAS, decode_object(edit))
-    assert finish(cluster.engine.plan_for(waiting, no_budgets)) is None
+    assert finish(cluster.engine.plan_for(waiting, no_disruption_budgets)) is None
 
 
 @pytest.mark.parametrize("loss", ["deleted", "unclaimed"])
@@ -300,7 +307,7 @@ def test_a_forecast_shows_the_evictions_that_a_repair_would_set_off():
 
     def evicted(*objects):
         change = Change(tuple(read_spec(decode_object(each)).spec for each in objects))
-        return finish(cluster.engine.simulate_change(change, no_budgets, 100)).evicted.total
+        return finish(cluster.engine.simulate_change(change, no_disruption_budgets, 100)).evicted.total
 
     assert evicted(quota("unrelated")) == 0
     assert evicted(quota("team", 4, 4)) == 6

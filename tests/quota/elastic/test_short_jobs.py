@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from quota.elastic import Lifetime
-from quota.elastic.engine import no_budgets, wording
+from quota.elastic.engine import no_disruption_budgets, wording
 from quota.elastic.explain.findings import Owner
 from quota.elastic.model.order import Tier
 from quota.steps import finish
@@ -168,7 +168,9 @@ def test_explain_says_how_short_a_pod_has_to_be():
     world = reserved(ends=[limit(3)])
     [pod] = world.add("a", gpu=4)
     explainer = world.manager.explainer(lambda each: Owner("Pod", each.key))
-    *_, kept = wording.details(finish(explainer.explain(pod, None, no_budgets, math.inf)), "off", False)
+    *_, kept = wording.details(
+        finish(explainer.explain(pod, None, no_disruption_budgets, math.inf)), "off", False
+    )
     assert kept.endswith("if its activeDeadlineSeconds and grace period come to at most 2h59m59s.")
 
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from quota import ResourceList
 from quota.elastic import Gang, Options, QuotaPod
-from quota.elastic.engine import Engine, findings, no_budgets, seen_from_its_namespace, wording
+from quota.elastic.engine import Engine, findings, no_disruption_budgets, seen_from_its_namespace, wording
 from quota.elastic.explain.findings import Findings, Owner
 from quota.elastic.explain.privacy import TEXTS
 from quota.objects.meta import OwnerReference
@@ -27,7 +27,7 @@ def owner_of(pod):
     return Owner("Job", f"{pod.namespace}/{pod.owner.uid}") if pod.owner else Owner("Pod", pod.key)
 
 
-def explained(engine, pod, budgets=no_budgets, **options):
+def explained(engine, pod, budgets=no_disruption_budgets, **options):
     return finish(engine.explainer(owner_of).explain(pod, None, budgets, math.inf, **options))
 
 

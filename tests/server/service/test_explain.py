@@ -11,7 +11,7 @@ from msgspec import structs
 
 from quota import ResourceList
 from quota.elastic import DEFAULT, ROOT, NotFoundError, Options, QuotaPod, QuotaSpec
-from quota.elastic.engine import no_budgets
+from quota.elastic.engine import no_disruption_budgets
 from quota.elastic.explain.findings import Action, Owner, PodStatus, Stage
 from quota.elastic.model.node import NodeInfo
 from quota.elastic.model.placement import Placement
@@ -230,7 +230,9 @@ def test_the_state_may_change_at_any_pause_and_no_trial_is_left_behind():
         state, twin, pauses = generated_state(seed), generated_state(seed), itertools.count(seed * 1000)
         explainer = state.engine.explainer(lambda pod: Owner("Pod", pod.key))
         for info in list(state_of(state.engine).pods.pending.values())[:3]:
-            for _, pause in zip(explainer.explain(info.pod, None, no_budgets, 50), pauses, strict=False):
+            for _, pause in zip(
+                explainer.explain(info.pod, None, no_disruption_budgets, 50), pauses, strict=False
+            ):
                 disturb(state, pause)
                 disturb(twin, pause)
         assert everything(state) == everything(twin), seed

@@ -4,7 +4,7 @@ import pytest
 
 from quota import ResourceList
 from quota.elastic import Flavor, Gang, QuotaPod
-from quota.elastic.engine import Change, Engine, Replicas, no_budgets
+from quota.elastic.engine import Change, Engine, Replicas, no_disruption_budgets
 from quota.elastic.model.placement import Placement
 from quota.objects.meta import Requirement
 from quota.objects.pod import NodeSelector, NodeSelectorTerm
@@ -188,7 +188,7 @@ def test_the_alike_pods_of_a_checked_gang_get_one_flavor(size, count, per_gang, 
 
 
 def forecast(world, **change):
-    return finish(world.manager.simulate_change(Change(**change), no_budgets, 100))
+    return finish(world.manager.simulate_change(Change(**change), no_disruption_budgets, 100))
 
 
 def test_what_if_follows_a_flavored_max_and_leaves_out_flavors_that_play_no_part():

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from quota import ResourceList
 from quota.elastic import Gang, Reason
-from quota.elastic.engine import findings, no_budgets, wording
+from quota.elastic.engine import findings, no_disruption_budgets, wording
 from quota.elastic.model.placement import Placement
 from quota.objects.meta import Labels, OwnerReference
 from quota.steps import finish
@@ -20,18 +20,18 @@ from tests.support.inside import plans_of, turns
 from tests.support.reclaim_world import group, node
 
 
-def explained(engine, pod, budgets=no_budgets):
+def explained(engine, pod, budgets=no_disruption_budgets):
     explainer = engine.explainer(lambda each: findings.Owner("Job", each.uid.partition("-")[0]))
     return finish(explainer.explain(pod, None, budgets, math.inf))
 
 
-def said(engine, pod, *labels, budgets=no_budgets, reclaim="on", shadow=False, **server):
+def said(engine, pod, *labels, budgets=no_disruption_budgets, reclaim="on", shadow=False, **server):
     found = explained(engine, pod, budgets)
     lines = wording.details(found, reclaim, shadow, **server)
     return [wording.headline(found)] * ("" in labels) + [it for it in lines if it.partition(":")[0] in labels]
 
 
-def reply(engine, pod, budgets=no_budgets):
+def reply(engine, pod, budgets=no_disruption_budgets):
     return write_explanation(Explanation(explained(engine, pod, budgets), "", []), shadow=False)
 
 

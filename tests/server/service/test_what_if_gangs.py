@@ -4,14 +4,14 @@ from msgspec.structs import replace
 
 from quota import ResourceList
 from quota.elastic import Gang
-from quota.elastic.engine import Change, no_budgets
+from quota.elastic.engine import Change, no_disruption_budgets
 from quota.steps import finish
 from tests.support.gang_cases import RACKS, add, cluster, gang
 from tests.support.inside import turns
 from tests.support.reclaim_world import group
 
 
-def forecast(engine, *specs, budgets=no_budgets):
+def forecast(engine, *specs, budgets=no_disruption_budgets):
     return finish(engine.simulate_change(Change(specs), budgets, 10))
 
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 import pytest
 
 from quota.elastic import Budget
-from quota.elastic.engine import no_budgets
+from quota.elastic.engine import no_disruption_budgets
 from quota.steps import finish
 from server.simulator import replay as replaying
 from server.simulator.policy import Policy
@@ -30,7 +30,9 @@ def compare(monkeypatch):
 
         def forecasting(self):
             if not self._coming and next(settled) in moments and self._engine.has_durations:
-                starts = finish(self._engine.expect_starts(no_budgets if policy is Policy.RECLAIM else None))
+                starts = finish(
+                    self._engine.expect_starts(no_disruption_budgets if policy is Policy.RECLAIM else None)
+                )
                 expected.extend((uid, starts.of(uid).at) for uid in self._pool.waiting)
             return advance(self)
 

@@ -1,6 +1,6 @@
 import pytest
 
-from quota.elastic.reclaim.budgets import allowed_evictions
+from quota.elastic.reclaim.disruption_budgets import allowed_evictions
 from quota.objects import decode_object
 
 

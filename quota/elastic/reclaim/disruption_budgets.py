@@ -8,11 +8,11 @@ from quota.elastic.model.pod import QuotaPod
 from quota.objects import Pod
 from quota.objects.workloads import PodDisruptionBudget
 
-Budgets = Callable[[QuotaPod], Mapping[str, int]]
+DisruptionBudgets = Callable[[QuotaPod], Mapping[str, int]]
 """The disruption budgets that evicting a pod draws on, by name, with the evictions that each allows now."""
 
 
-def no_budgets(_: QuotaPod) -> dict[str, int]:
+def no_disruption_budgets(_: QuotaPod) -> dict[str, int]:
     return {}
 
 
