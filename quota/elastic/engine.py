@@ -270,9 +270,11 @@ class Engine(GroupQuotaManager):
         """Forget all usage, and count from now."""
         self._state.over_time.start(now)
 
-    def add_unseen_usage(self, since: float, until: float) -> Steps[None]:
-        """For a time in which nobody counted: what the pods that are still running have used in it."""
-        bound = [info for info in self._pods.infos.values() if info.pod.node_name]
+    def bound_pods(self) -> list[PodInfo]:
+        return [info for info in self._pods.infos.values() if info.pod.node_name]
+
+    def add_unseen_usage(self, since: float, until: float, bound: list[PodInfo]) -> Steps[None]:
+        """For a time in which nobody counted: what the pods that were `bound` at its end had used in it."""
         starts = ((info.started or info.pod.created, info.group, info.charge.amounts) for info in bound)
         return self._state.over_time.meter.add_unseen(since, until, starts)
 

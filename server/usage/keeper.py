@@ -9,6 +9,8 @@ from __future__ import annotations
 import asyncio
 import math
 from contextlib import suppress
+from datetime import date
+from functools import partial
 
 from server.service import clock
 from server.service.slices import run_sliced
@@ -57,11 +59,7 @@ class UsageKeeper:
             return
         store = Store(state.cluster.client, *where)
         problems = Problems(state, store)
-        while (open_day := await restore(self._engine, store, problems, self._began)) is None:
-            self._stop_waiting()
-            await asyncio.sleep(_RETRY_AFTER)
-        self._stop_waiting()
-        self._sync = Sync(state, store, problems, self._began, open_day)
+        self._sync = Sync(state, store, problems, self._began, await self._restore(store, problems))
         await self._sync.run()
 
     async def write_last(self) -> None:
@@ -69,6 +67,17 @@ class UsageKeeper:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_LAST_WRITE):
                     await self._sync.latest_days()
+
+    async def _restore(self, store: Store, problems: Problems) -> date:
+        add_unseen = partial(
+            self._engine.add_unseen_usage, until=self._began, bound=self._engine.bound_pods()
+        )
+        while True:
+            open_day = await restore(self._engine, store, problems, self._began, add_unseen)
+            self._stop_waiting()
+            if open_day:
+                return open_day
+            await asyncio.sleep(_RETRY_AFTER)
 
     def _stop_waiting(self) -> None:
         """Budgets need the store, but scheduling and reports wait only for the first attempt to read it."""

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Callable
 from datetime import date, timedelta
 
 from quota.elastic.engine import KEPT_DAYS, Engine, day_number
+from quota.steps import Steps
 from server.cluster.client import ApiError
 from server.service import clock
 from server.service.slices import run_sliced
@@ -16,10 +18,13 @@ from server.usage.store import Store, unpack
 _AT_ONCE = 8
 
 
-async def restore(engine: Engine, store: Store, problems: Problems, began: float) -> date | None:
+async def restore(
+    engine: Engine, store: Store, problems: Problems, began: float, add_unseen: Callable[[float], Steps[None]]
+) -> date | None:
     """Returns the first day that the store may not have whole, or None if the store cannot be read.
 
-    It is all or nothing, since what an earlier process counted must be added exactly once.
+    It is all or nothing, since what an earlier process counted must be added exactly once. `add_unseen` makes up for
+    the time from the last write until this process `began`.
     """
     today = engine.usage.today
     if (replies := await _fetch_all(store, problems, today)) is None:
@@ -36,7 +41,7 @@ async def restore(engine: Engine, store: Store, problems: Problems, began: float
             latest = latest or record
             await _take_in(engine, record, began, latest)
     if problems.is_clock_right() and latest and latest.at < began:
-        await run_sliced(engine.add_unseen_usage(latest.at, began))
+        await run_sliced(add_unseen(latest.at))
     await run_sliced(engine.count_usage(clock.now()))
     return latest.day if latest else today
 

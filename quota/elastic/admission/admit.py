@@ -7,7 +7,7 @@ from functools import partial
 
 import msgspec
 
-from quota.elastic.admission.ahead import Ahead
+from quota.elastic.admission.ahead import Ahead, reserved_earlier
 from quota.elastic.admission.backfill import is_idle, may_backfill
 from quota.elastic.admission.gang_room import place_gang
 from quota.elastic.admission.node_choice import find_node, lacks_room, pool_binds
@@ -23,7 +23,12 @@ from quota.elastic.nodes.amount_index import NodeSet
 from quota.elastic.nodes.packing import Places
 from quota.elastic.sharing.account import Account
 from quota.elastic.sharing.by_flavor import Exceeded
-from quota.elastic.sharing.guarantee import is_served_first, is_served_next
+from quota.elastic.sharing.guarantee import (
+    is_served_first,
+    is_served_next,
+    rests_on_history,
+    within_guarantee,
+)
 from quota.elastic.sharing.limits import check_quota, over_capacity, over_min
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.state.flavor_choices import as_on_node, choices
@@ -194,6 +199,12 @@ def tier_of(state: QuotaState, request: Request, plain: Decision) -> Tier:
         return Tier.NOMINATED
     if request.is_replacement:
         return Tier.REPLACEMENT
+    if (
+        state.options.half_life
+        and within_guarantee(group, request.charge, state.options)
+        and rests_on_history(group, request.charge, state.options, reserved_earlier(state, request).used)
+    ):
+        return Tier.WITHIN_RUNTIME
     has_turn = own is not None and own.kind is Kind.TURN
     if own and has_turn and own.tier is Tier.WITHIN_MIN:
         # It stays so even if the scheduler brings a later pod of its group first, and that uses up the min.

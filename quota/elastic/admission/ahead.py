@@ -74,11 +74,7 @@ class Ahead:
         own, request, fairness = self.own, self._request, self._state.over_time.fairness
         if fairness is None or (own and own.kind is Kind.TURN and own.tier.backfills):
             return own.standing if own else ()
-        group = self._state.groups[request.group]
-        earlier = self._table.quota.on_path(group, request.charge)
-        for each in {own, *self._table.turns_from(request.group, request.order)}:
-            if each and not each.is_own_group_only:
-                earlier.add(each.quota, -1)
+        group, earlier = self._state.groups[request.group], reserved_earlier(self._state, request)
         if within_guarantee(group, request.charge, self._state.options, earlier.used):
             return ()
         return fairness.standing(group, request.charge, earlier.used)
@@ -208,3 +204,13 @@ class Ahead:
     def _end(self) -> float:
         """By when the request has gone again if it starts now."""
         return math.inf if self._is_claimant else round(self._state.now + self._request.time_limit, 3)
+
+
+def reserved_earlier(state: QuotaState, request: Request) -> UsageDelta:
+    """What is reserved on the request's path, but for itself and for its group's later turns."""
+    table = state.reservations
+    earlier = table.quota.on_path(state.groups[request.group], request.charge)
+    for each in {table.by_uid.get(request.uid), *table.turns_from(request.group, request.order)}:
+        if each and not each.is_own_group_only:
+            earlier.add(each.quota, -1)
+    return earlier

@@ -332,8 +332,9 @@ class Triggers:
         )
 
     def _guaranteed_runtimes(self, group: QuotaInfo, charge: Charge) -> list[int]:
-        options = self._state.options
-        resources = set_back_on(group, charge, options)
+        """A turn's tier goes by them too, even where its group has not been set back."""
+        options, has_turns = self._state.options, group.name in self._state.reservations.turns
+        resources = None if has_turns else set_back_on(group, charge, options)
         return [*guaranteed_runtimes(group, charge, options, {}, resources=resources).values()]
 
     def _move_runtimes(self, can_rise: bool) -> None:

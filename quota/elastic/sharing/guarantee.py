@@ -60,6 +60,19 @@ def is_served_next(group: QuotaInfo, charge: Charge, options: Options) -> bool:
     )
 
 
+def rests_on_history(group: QuotaInfo, charge: Charge, options: Options, more: More) -> bool:
+    """Whether it asks for more than the written weights give its group.
+
+    It must not be served first then, or other groups' history would lose their guaranteed pods the room.
+    """
+    return any(
+        account.used + wanted > account.stated_runtimes(dict.fromkeys(account.path, UNLIMITED))[-1]
+        for account, amount in group.charges(charge)
+        if account.path and account.plain is None
+        if not account.min_covers(wanted := more.get(account, 0) + amount, options.scale_min)
+    )
+
+
 def set_back_on(group: QuotaInfo, charge: Charge, options: Options) -> list[str]:
     """The charge's resources of which history or a budget may have lowered the group's runtime."""
     return [

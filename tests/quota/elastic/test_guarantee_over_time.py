@@ -9,6 +9,7 @@ from quota import ResourceList
 from quota.elastic import Budget, Options, QuotaPod, QuotaSpec
 from quota.elastic.engine import Engine
 from quota.steps import finish
+from tests.support.inside import turns
 from tests.support.reclaim_world import World, node
 
 DAY, GPU = 86400, "nvidia.com/gpu"
@@ -66,6 +67,17 @@ def test_a_guarantee_has_what_goes_with_it(least, requests, rival, cause, is_tak
     add(world, "a", 8, requests)
     world.settle(until=DAY + 600)
     assert (len(world.running("a")), len(world.evicted)) == (8, 8 * is_taken)
+
+
+def test_what_history_gives_to_another_groups_guaranteed_pods_comes_second():
+    requests = {"cpu": 5, "memory": 50}
+    world = after_a_day_of(requests, {"cpu": 40}, "history")
+    world.manager.apply_quota(QuotaSpec("b", min={"cpu": 50}, max=POOL))
+    add(world, "b", 9, {"cpu": 5, "memory": 100})
+    assert len(turns(world.manager)) == 9
+    add(world, "a", 8, requests)
+    world.settle(until=DAY + 600)
+    assert ([len(world.running(name)) for name in "ab"], world.evicted) == ([8, 6], [])
 
 
 @pytest.mark.parametrize("backfill", [False, True])

@@ -141,7 +141,9 @@ def test_a_time_that_nobody_saw_is_counted_for_the_pods_that_still_run():
     run(engine, "old", "a", 3, started=MARCH - 9 * HOUR)
     run(engine, "new", "a", 2, started=MARCH - HOUR)
     run(engine, "waits", "a", 16, node="", started=MARCH - 9 * HOUR)
-    finish(engine.add_unseen_usage(MARCH - 2 * HOUR, MARCH))
+    bound = engine.bound_pods()
+    run(engine, "later", "a", started=MARCH - 1)
+    finish(engine.add_unseen_usage(MARCH - 2 * HOUR, MARCH, bound))
     assert engine.usage.daily("a") == [(date(2026, 2, 28), GPU, 3 + 4, 1, 8)]
     assert engine.usage.daily("p") == [(date(2026, 2, 28), GPU, 3 + 4, 1, 0)]
     assert engine.usage.unseen == {MARCH // DAY - 1: 2 * HOUR}
