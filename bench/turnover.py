@@ -95,7 +95,7 @@ class Turnover:
     """Plays the watch, the scheduler and the controllers, on a clock of its own."""
 
     def __init__(self, engine: Engine) -> None:
-        self.engine, self.journal = engine, Journal(shadow=False)
+        self.engine, self.journal = engine, Journal(shadow=False, groups=engine.view.groups)
         self.seen = Counter[str]()
         self._now = 0.0
         node, quota, *pods = lasting()

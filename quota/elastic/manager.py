@@ -345,9 +345,9 @@ def _require_valid_pod(pod: QuotaPod) -> None:
             raise InvalidError("a gang needs a name, and its size cannot be negative")
         _require_valid("a gang's later requests", pod.gang.later_requests)
     if (lifetime := pod.lifetime) and not (
-        lifetime.limit >= 0 and lifetime.expected >= 0 and lifetime.ends_by > -math.inf
+        lifetime.active_deadline >= 0 and lifetime.expected_duration >= 0 and lifetime.deadline_at > -math.inf
     ):
-        raise InvalidError("a pod's lifetime is in seconds, and its limit and expected cannot be negative")
+        raise InvalidError("a pod's lifetime is in seconds, and its durations cannot be negative")
     _require_valid("a pod's requests", pod.requests)
 
 

@@ -37,6 +37,10 @@ class StateView:
         return self._state.version
 
     @property
+    def now(self) -> float:
+        return self._state.now
+
+    @property
     def spec_version(self) -> int:
         return self._state.spec_version
 

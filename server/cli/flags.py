@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Any
@@ -67,6 +68,11 @@ def parse_source(text: str) -> str:
     except (OSError, ValueError) as error:
         raise typer.BadParameter(f"{text}: {getattr(error, 'strerror', None) or error}") from None
     return text
+
+
+def kubeconfig_or_default(given: Path | None) -> Path:
+    """The default is kubectl's, which may be a list of files."""
+    return given or Path(os.environ.get("KUBECONFIG") or "~/.kube/config")
 
 
 def address_flag(names: str, help: str, **more: Any) -> Any:

@@ -22,7 +22,7 @@ def simulate(
         flags.flag(
             "--trace",
             "The jobs: name, quota, submit and duration in seconds, optional priority, gang_size, flavor and "
-            "time_limit, and a column a resource.",
+            "active_deadline_seconds, and a column a resource.",
             parser=flags.parse_source,
             metavar="CSV",
         ),

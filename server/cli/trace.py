@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import math
-import os
 import re
 import sys
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Annotated
 import typer
 
 from server.cli import flags
+from server.cli.connection import Context, Kubeconfig
 from server.cli.outcome import CommandError
 from server.files.errors import one_line
 
@@ -22,16 +22,11 @@ def trace(
         float | None, flags.duration_flag("--for", "How long to record. The default is until Ctrl-C.")
     ] = None,
     namespace: Annotated[
-        str | None, typer.Option("--namespace", "-n", help="Only this namespace's pods.", metavar="NAME")
+        str | None, flags.flag("--namespace -n", "Only this namespace's pods.", metavar="NAME")
     ] = None,
     gang_kinds: flags.GangKinds = None,
-    kubeconfig: Annotated[
-        Path | None,
-        typer.Option("--kubeconfig", help="The default is the one that kubectl uses.", metavar="FILE"),
-    ] = None,
-    context: Annotated[
-        str, typer.Option("--context", help="A context of the kubeconfig.", metavar="NAME")
-    ] = "",
+    kubeconfig: Kubeconfig = None,
+    context: Context = "",
     in_cluster: Annotated[bool, flags.flag("--in-cluster", "The cluster that this pod is in.")] = False,
 ) -> None:
     """Record a cluster's jobs as a trace for `fairweir simulate`. It only reads, and needs no fairweir there."""
@@ -47,7 +42,7 @@ def trace(
             f"--namespace: {namespace!r} is no namespace's name; leave it out to record them all"
         )
     kinds, only = flags.parse_gang_kinds(gang_kinds), namespace or ""
-    config = None if in_cluster else kubeconfig or Path(os.environ.get("KUBECONFIG") or "~/.kube/config")
+    config = None if in_cluster else flags.kubeconfig_or_default(kubeconfig)
 
     def on_start() -> None:
         logging.disable(logging.NOTSET)

@@ -6,7 +6,7 @@ import asyncio
 import time
 from collections.abc import Callable
 
-from quota.elastic import Lifetime, QuotaPod
+from quota.elastic import QuotaPod
 from quota.elastic.engine import lifetimes
 from quota.objects import Pod
 from quota.objects.kinds import JOBS, PODS
@@ -23,16 +23,13 @@ class JobFeed:
 
     def __init__(self, cache: ClusterCache, feed_again: Callable[[Pod], None]) -> None:
         self._cache, self._feed_again = cache, feed_again
-        self._lifetimes: dict[tuple[str, str], Lifetime] = {}
-        """By the Job's namespace and UID."""
+        self._lifetimes = lifetimes.JobLifetimes()
         self._changed: dict[str, set[str]] = {}
-        """By namespace: the UIDs of the Jobs whose pods have yet to follow."""
+        """By namespace: the names of the Jobs whose pods have yet to follow."""
         cache.subscribe(JOBS, self._on_job)
 
     def applied_to(self, pod: QuotaPod) -> QuotaPod:
-        if not (self._lifetimes and pod.owner and pod.owner.controller):
-            return pod
-        return lifetimes.within(pod, self._lifetimes.get((pod.namespace, pod.owner.uid)))
+        return self._lifetimes.applied_to(pod)
 
     async def run(self) -> None:
         while True:
@@ -40,16 +37,11 @@ class JobFeed:
             for namespace, jobs in changed.items():
                 pods = self._cache.held(PODS)
                 async for pod in sliced(pods.in_namespace(namespace)):
-                    is_its = (owner := pod.metadata.controller) and owner.uid in jobs
+                    is_its = (owner := pod.metadata.controller) and owner.name in jobs
                     if is_its and pods.get(namespace, pod.metadata.name) is pod:
                         self._feed_again(pod)
             await asyncio.sleep(max(_TICK, REST_FACTOR * (time.thread_time() - start)))
 
     def _on_job(self, old: Job | None, new: Job | None) -> None:
-        lifetime = lifetimes.of_job(new) if new else None
-        if (job := new or old) and (lifetime or self._lifetimes):
-            namespace, uid = key = job.metadata.namespace, job.metadata.uid
-            if self._lifetimes.pop(key, None) != lifetime:
-                self._changed.setdefault(namespace, set()).add(uid)
-            if lifetime:
-                self._lifetimes[key] = lifetime
+        if (job := new or old) and self._lifetimes.put(job, exists=new is not None):
+            self._changed.setdefault(job.metadata.namespace, set()).add(job.metadata.name)

@@ -56,7 +56,7 @@ def resource_of(heading: str) -> str:
         name = heading
     elif size := re.fullmatch(r"hugepages-([0-9]+[kmg])i", name):
         name = f"hugepages-{size[1].upper()}i"
-    if (own := "_".join(name.split())) in ("gang_size", "time_limit"):
+    if (own := "_".join(name.split())) in ("gang_size", "active_deadline_seconds"):
         raise ValueError(f"the heading {heading!r} is unknown; did you mean {own}?")
     if not _RESOURCE.fullmatch(name):
         raise ValueError(

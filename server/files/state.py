@@ -157,7 +157,7 @@ def load_with_devices(
     priorities = {each.metadata.name: each.value for each in objects if isinstance(each, PriorityClass)}
     gangs, lookup = gangs or GangReader(), FileObjects(documents).find
     devices = Inventory.of(engine, objects)
-    jobs = {(it.metadata.namespace, it.metadata.name): it for it in objects if isinstance(it, Job)}
+    jobs = lifetimes.JobLifetimes(it for it in objects if isinstance(it, Job))
     for each in objects:
         if find_kind(each.api_version, each.kind) is NAMESPACES:
             engine.apply_namespace(each.metadata.name, each.metadata.labels)
@@ -168,8 +168,7 @@ def load_with_devices(
             pod = pod_from_object(each)
             if each.spec.priority is None:
                 pod = replace(pod, priority=priorities.get(each.spec.priority_class_name, 0))
-            if pod.owner and pod.owner.kind == "Job" and (job := jobs.get((pod.namespace, pod.owner.name))):
-                pod = lifetimes.within(pod, lifetimes.of_job(job))
+            pod = jobs.applied_to(pod)
             if options.queue and (gang := gangs.gang_of(each, lookup)):
                 pod = replace(pod, gang=gang)
             engine.apply_pod(devices.applied_to(pod, each))

@@ -24,7 +24,8 @@ MAX_SECONDS = 10**11
 """Far above a Unix time in seconds, and below one in milliseconds."""
 
 _REQUIRED = ("name", "quota", "submit", "duration")
-OWN_COLUMNS = (*_REQUIRED, "priority", "gang_size", "flavor", "time_limit")
+_DEADLINE = "active_deadline_seconds"
+OWN_COLUMNS = (*_REQUIRED, "priority", "gang_size", "flavor", _DEADLINE)
 _NUMBER = re.compile(r"[-+]?([0-9]{1,40}(\.[0-9]{0,40})?|\.[0-9]{1,40})([eE][-+]?[0-9]{1,3})?")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
@@ -43,7 +44,7 @@ class TraceJob(NamedTuple):
     gang_size: int = 1
     flavor: str = ""
     """The only one that it accepts. Empty for any."""
-    time_limit: int | None = None
+    active_deadline: int | None = None
     """Milliseconds after which it is stopped, so `duration` is no longer."""
 
     def total(self, resource: str) -> int:
@@ -76,20 +77,22 @@ def read_trace(source: str, notes: list[str] | None = None) -> list[TraceJob]:
     if guess := marks.first_guess():
         raise table.error(*guess)
     if notes is not None:
-        notes += _notes(table, columns.skipped, reader.rounded)
+        notes += _notes(table, columns.skipped, reader.rounded, reader.cut)
     jobs = reader.jobs
     for position, number in enumerate(reader.amounts_of_job):
         jobs[position] = jobs[position]._replace(requests=requests[number])
     return jobs
 
 
-def _notes(table: Table, skipped: list[str], rounded: int) -> Iterator[str]:
+def _notes(table: Table, skipped: list[str], rounded: int, cut: int) -> Iterator[str]:
     if table.title_lines:
         yield f"Lines above the trace's header, which are skipped: {table.title_lines:,}."
     if skipped:
         yield f"Columns that hold no amounts, and are skipped: {', '.join(map(repr, skipped))}."
     if rounded:
         yield f"Times in the trace that are rounded to the millisecond: {rounded:,}."
+    if cut:
+        yield f"Durations in the trace that are cut to their {_DEADLINE}: {cut:,}."
 
 
 class _RowReader:
@@ -108,7 +111,7 @@ class _RowReader:
         self.amounts: dict[tuple[str, ...], tuple[int, int]] = {}
         """Each distinct row of cells under the other headings, with its number and its first line."""
         self.amounts_of_job: list[int] = []
-        self.rounded = 0
+        self.rounded = self.cut = 0
         self._requests: dict[tuple[str, ...], ResourceList] = {}
 
     def add(self, cells: list[str], line: int) -> None:
@@ -118,8 +121,9 @@ class _RowReader:
         self.amounts_of_job.append(self.amounts.setdefault(amounts, (len(self.amounts), line))[0])
         name, quota = (from_text(self._text(cells, column)) for column in ("name", "quota"))
         submit, duration = (self._milliseconds(cells, column, line) for column in ("submit", "duration"))
-        has_limit = "time_limit" in self._columns and cells[self._columns["time_limit"]]
-        limit = self._milliseconds(cells, "time_limit", line) if has_limit else None
+        has_limit = _DEADLINE in self._columns and cells[self._columns[_DEADLINE]]
+        limit = self._milliseconds(cells, _DEADLINE, line) if has_limit else None
+        self.cut += limit is not None and limit < duration
         job = TraceJob(
             name,
             sys.intern(quota),

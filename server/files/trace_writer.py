@@ -62,7 +62,7 @@ class TraceWriter:
             job.priority,
             job.gang_size,
             job.flavor and as_text(job.flavor),
-            "" if job.time_limit is None else _seconds(job.time_limit),
+            "" if job.active_deadline is None else _seconds(job.active_deadline),
             *(amounts.get(name, "") for name in self._resources),
         ]
 

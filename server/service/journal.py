@@ -6,7 +6,7 @@ import logging
 import time
 from bisect import bisect_left
 from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -48,7 +48,9 @@ class Latency:
 
 
 class Journal:
-    def __init__(self, shadow: bool) -> None:
+    def __init__(self, shadow: bool, groups: Container[str]) -> None:
+        """`groups` is a live view of those that exist."""
+        self._groups = groups
         self._refusal_event = "would refuse" if shadow else "refused"
         self.decisions: Counter[tuple[str, Reason]] = Counter()
         """By call, `pre_filter` or `reserve`, and reason."""
@@ -62,7 +64,7 @@ class Journal:
         self.evictions: Counter[tuple[str, str]] = Counter()
         """By cause and outcome."""
         self.evictions_by_group: defaultdict[str, Counter[tuple[str, str]]] = defaultdict(Counter)
-        """The same, by the victim's group."""
+        """The same, by the victim's group. Those that have gone are dropped whenever another is added."""
         self.preemptions: Counter[str] = Counter()
         """The scheduler's: `allowed`, or the commonest reason for which all its nodes were vetoed."""
         self.failed_writes: Counter[str] = Counter()
@@ -112,6 +114,9 @@ class Journal:
 
     def evicted(self, victim: Victim, plan: Plan, outcome: str, error: str = "") -> None:
         self.evictions[victim.cause.value, outcome] += 1
+        if victim.group not in self.evictions_by_group:
+            for name in [name for name in self.evictions_by_group if name not in self._groups]:
+                del self.evictions_by_group[name]
         self.evictions_by_group[victim.group][victim.cause.value, outcome] += 1
         self.recent_evictions.append(Eviction(time.time(), victim, plan, outcome))
         fields = {

@@ -7,6 +7,7 @@ import logging
 import math
 import time
 from contextvars import Context
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from quota.elastic.engine import Budgets, ExpectedStarts, StartOutlook
@@ -27,12 +28,14 @@ _SHORTEST_REST = 0.25
 _LONGEST_WAIT = 3.0
 _FRESH_FOR = 30.0
 """Seconds, while nothing changes. A pod may outrun what it has stated meanwhile."""
+_GREATEST_AGE = 300.0
+"""Seconds after which a forecast is not given out, even if there is no newer one."""
 
 
 class Starts:
     def __init__(self, state: State) -> None:
         self._state, self._engine = state, state.engine
-        self._known = ExpectedStarts()
+        self._known, self._made_at = ExpectedStarts(), -math.inf
         self._version, self._fresh_until, self._rests_until = -1, -math.inf, -math.inf
         self._refresh: asyncio.Task[None] | None = None
 
@@ -52,10 +55,12 @@ class Starts:
         return self._at_hand()
 
     def _at_hand(self) -> ExpectedStarts:
-        if self._engine.has_durations:
-            return self._known
-        self._known = ExpectedStarts()
-        return ExpectedStarts(of_others=StartOutlook.NO_DURATION)
+        now, has_durations = self._engine.view.now, self._engine.has_durations
+        if not has_durations or now > self._made_at + _GREATEST_AGE:
+            self._known, self._fresh_until = ExpectedStarts(), -math.inf
+        if not has_durations:
+            return ExpectedStarts(of_others=StartOutlook.NOTHING_STATED)
+        return replace(self._known, void_before=now - _FRESH_FOR)
 
     async def _after_resting(self) -> None:
         try:
@@ -67,10 +72,10 @@ class Starts:
             self._refresh = None
 
     async def _work_out(self) -> None:
-        meter, version = _Meter(), self._engine.view.version
+        meter, version, now = _Meter(), self._engine.view.version, self._engine.view.now
         try:
             steps = self._engine.expect_starts(self._budgets(), meter.is_spent)
-            self._known = await run_sliced(meter.timing(steps))
+            self._known, self._made_at = await run_sliced(meter.timing(steps)), now
             self._version, self._fresh_until = version, time.monotonic() + _FRESH_FOR
         finally:
             self._rests_until = time.monotonic() + max(_SHORTEST_REST, _REST_FACTOR * meter.seconds)

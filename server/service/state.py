@@ -54,7 +54,7 @@ class State:
         self.devices = devices or Inventory(engine, is_live=cluster is not None)
         self.explainers = Explainers(engine, cluster.cache if cluster else None, objects)
         self.copies, self.starts = Copies(), Starts(self)
-        self.journal = Journal(settings.shadow)
+        self.journal = Journal(settings.shadow, engine.view.groups)
         self.changed = asyncio.Event()
         """Set when a waiting pod may have to be woken, so that this need not wait for the next tick."""
         self.left_out: set[str] = set()

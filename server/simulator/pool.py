@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import heapq
 import itertools
-import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -93,10 +92,7 @@ class Pool:
             grace_period=0,
             placement=placement_for(job.requests) if self._scenario.nodes else None,
             flavor=job.flavor,
-            lifetime=Lifetime(
-                limit=math.inf if job.time_limit is None else job.time_limit / 1000,
-                expected=job.duration / 1000,
-            ),
+            lifetime=_lifetime(job),
         )
         as_one = replace(pod, requests=job.requests * job.gang_size) if job.gang_size > 1 else pod
         if reason := self._scenario.why_no_room(job):
@@ -173,6 +169,11 @@ class Pool:
                 self._meter.note_gone(self._engine.view.pods[uid].pod)
             self._engine.delete_pod(uid)
         return run
+
+
+def _lifetime(job: TraceJob) -> Lifetime | None:
+    """As in a cluster, the queue knows a job's deadline but not its duration."""
+    return None if job.active_deadline is None else Lifetime(active_deadline=job.active_deadline / 1000)
 
 
 def _uids(first: str, job: TraceJob) -> list[str]:

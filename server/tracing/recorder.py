@@ -24,6 +24,8 @@ class _Stay:
     gang: tuple[object, ...] | None = None
     running: int = 0
     most: int = 0
+    deadline: float = 0.0
+    """The most seconds that any member had left. The row of a stay that outlasts it has none."""
 
 
 @dataclass(slots=True)
@@ -51,11 +53,12 @@ class Recorder:
         waiting = [each for each in pods if not each.pod.node_name]
         for each in pods:
             if each.pod.node_name:
-                self.follow(each.pod.uid, now - (len(waiting) + 1) / 1000)
+                start = now - (len(waiting) + 1) / 1000
+                self.follow(each.pod.uid, start, 0 if each.started is None else max(0, start - each.started))
         for number, each in enumerate(waiting):
             self.follow(each.pod.uid, now - (len(waiting) - number) / 1000)
 
-    def follow(self, uid: str, now: float) -> None:
+    def follow(self, uid: str, now: float, has_run_for: float = 0.0) -> None:
         """Call it once the engine has been told of a change to the pod."""
         view, seen = self._view.pods.get(uid), self._pods.get(uid)
         if view is None:
@@ -70,6 +73,7 @@ class Recorder:
             seen.stay = stay = self._stay_for(seen, now)
             stay.running += 1
             stay.most = max(stay.most, stay.running)
+            stay.deadline = max(stay.deadline, _deadline_of(view.pod) - has_run_for)
 
     def stop(self, now: float) -> None:
         """The pods that still run are taken to end now."""
@@ -120,11 +124,10 @@ def _row(stay: _Stay, end: float) -> Iterator[TraceJob]:
             0,
             stay.most,
             stay.flavor,
-            _time_limit(pod, duration),
+            round(stay.deadline * 1000) if duration / 1000 <= stay.deadline <= MAX_SECONDS else None,
         )
 
 
-def _time_limit(pod: QuotaPod, duration: int) -> int | None:
-    """With its grace period, which the simulator does not have. A stay that outlasted it had none that counts."""
-    seconds = pod.lifetime.limit + pod.grace_period if pod.lifetime else math.inf
-    return round(seconds * 1000) if duration / 1000 <= seconds <= MAX_SECONDS else None
+def _deadline_of(pod: QuotaPod) -> float:
+    """With its grace period, which the simulator does not have."""
+    return pod.lifetime.active_deadline + pod.grace_period if pod.lifetime else math.inf

@@ -19,14 +19,10 @@ def eviction_metrics(state: State) -> Steps[list[str]]:
     usual = Cause.BORROWED.value, "evicted" if settings.evicts else "dry_run"
     zero = {} if settings.reclaim is ReclaimMode.OFF else {usual: 0}
     lines = [f"# HELP {_NAME} Evictions of the group's own pods.\n# TYPE {_NAME} counter\n"]
-    for name in counts.keys() - groups.keys():
-        del counts[name]
     for names in in_slices(list(groups if zero else counts), 256):
-        for name in names:
+        for name in filter(groups.__contains__, names):
             its = counts.get(name, Counter())
-            for (cause, outcome), count in (
-                {**zero, **its} if name in groups and groups[name].shares else its
-            ).items():
+            for (cause, outcome), count in ({**zero, **its} if groups[name].shares else its).items():
                 lines.append(f'{_NAME}{{group={quoted(name)},cause="{cause}",outcome="{outcome}"}} {count}\n')
         yield
     return lines

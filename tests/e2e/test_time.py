@@ -25,7 +25,7 @@ def test_a_jobs_deadline_gives_an_expected_start_and_a_short_pod_uses_the_reserv
         cluster.group(cluster.name, max={GPU: "8"}, namespaces=[cluster.namespace], reserveAfter="0s")
     )
     job = cluster.create(cluster.job("train", 1, {GPU: "4"}))
-    running = cluster.pod("train-0", {GPU: "4"}, nodeName=node)
+    running = cluster.pod("train-0", {GPU: "4"}, nodeName=node, activeDeadlineSeconds=36000)
     owner = {"apiVersion": "batch/v1", "kind": "Job", "name": "train", "uid": job["metadata"]["uid"]}
     running["metadata"]["ownerReferences"] = [owner | {"controller": True}]
     running = cluster.create(running)
@@ -96,7 +96,7 @@ def test_a_recorded_trace_replays_whether_the_recording_was_stopped_or_killed(cl
 
     def rows(path):
         jobs = read_trace(str(path))
-        return {it.name.partition("/")[2]: (it.quota, it.total(GPU), it.time_limit) for it in jobs}
+        return {it.name.partition("/")[2]: (it.quota, it.total(GPU), it.active_deadline) for it in jobs}
 
     assert rows(whole) == {"train": (name, 4, None), "lone": (name, 0, 630_000), "stays": (name, 1, None)}
     assert rows(own) == {"train": (cluster.namespace, 4, None), "lone": (cluster.namespace, 0, 630_000)}

@@ -17,6 +17,7 @@ class StartOutlook(enum.Enum):
     KNOWN = enum.auto()
     NO_DURATION = enum.auto()
     """It waits for pods that do not state how long they run, or have outrun that."""
+    NOTHING_STATED = enum.auto()
     TOO_FAR = enum.auto()
     """The forecast was stopped before it came to the pod."""
     TOO_LARGE = enum.auto()
@@ -28,6 +29,7 @@ class StartOutlook(enum.Enum):
 
 _WHY_UNKNOWN = {
     StartOutlook.NO_DURATION: "it is not known when the pods in its way end",
+    StartOutlook.NOTHING_STATED: "no running pod states how long it runs",
     StartOutlook.TOO_FAR: "it is further ahead than fairweir looks",
     StartOutlook.TOO_LARGE: "the cluster has too many pods for a forecast",
     StartOutlook.DEADLINE_FIRST: "its Job's activeDeadlineSeconds is expected to run out first",
@@ -62,7 +64,13 @@ class ExpectedStart(NamedTuple):
 class ExpectedStarts:
     by_uid: Mapping[str, float | StartOutlook] = field(default_factory=dict)
     of_others: StartOutlook = StartOutlook.NOT_YET
+    void_before: float = -math.inf
+    """A start that was expected before this time has not come true."""
 
     def of(self, uid: str) -> ExpectedStart:
         found = self.by_uid.get(uid, self.of_others)
-        return ExpectedStart(None, found) if isinstance(found, StartOutlook) else ExpectedStart(found)
+        if isinstance(found, StartOutlook):
+            return ExpectedStart(None, found)
+        return (
+            ExpectedStart(found) if found >= self.void_before else ExpectedStart(None, StartOutlook.NOT_YET)
+        )

@@ -53,7 +53,7 @@ class Shape(NamedTuple):
             reserves_from,
             pod.gang and (info.domain, *info.charge.amounts.items()),
             info.flavors and (info.flavors, *info.charge.amounts, info.charge.is_open and pod.gang),
-            pod.lifetime.limit + pod.grace_period if pod.lifetime else math.inf,
+            pod.lifetime.active_deadline + pod.grace_period if pod.lifetime else math.inf,
         )
 
 

@@ -28,14 +28,12 @@ class Kubelets:
         """Call it for each pod at the beginning, and again when one starts."""
         state, pod = self._state, info.pod
         if not info.is_assigned:
-            end = pod.lifetime.ends_by if pod.lifetime else math.inf
+            end = pod.lifetime.deadline_at if pod.lifetime else math.inf
+            end = end if state.now <= end + OVERRUN else math.inf
         elif not state.nodes.is_ready(pod.node_name):
             end = math.inf if pod.terminates_at is None else pod.terminates_at
         else:
-            end = state.pods.endings.at.get(pod.uid, math.inf)
-            end = math.inf if end + pod.grace_period + OVERRUN < state.now else end
-            if pod.terminates_at is not None and state.now <= pod.terminates_at + OVERRUN:
-                end = min(end, pod.terminates_at)
+            end = state.pods.endings.next_of(pod, state.now)
         if end < math.inf:
             heapq.heappush(self._ends, (end, pod.uid))
 

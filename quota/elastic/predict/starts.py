@@ -10,6 +10,7 @@ from quota.elastic.model.pod import PodState
 from quota.elastic.predict.kubelets import Kubelets
 from quota.elastic.predict.run import SOME_NODE, start_in_order
 from quota.elastic.predict.snapshot import dismantle, take_snapshot
+from quota.elastic.predict.still_waiting import why_still_waiting
 from quota.elastic.queue.queue import Queue
 from quota.elastic.reclaim.budgets import Budgets, no_budgets
 from quota.elastic.reclaim.plan import Plan, Victim
@@ -25,7 +26,7 @@ MOST_PODS = 30_000
 
 def has_durations(state: QuotaState) -> bool:
     """Whether a forecast has anything to go by."""
-    return state.options.queue and bool(state.pods.endings.at and state.pods.pending)
+    return state.options.queue and bool(state.pods.endings.with_lifetime and state.pods.pending)
 
 
 def expect_starts(
@@ -39,7 +40,7 @@ def expect_starts(
     `is_spent` is asked at each step once the copy is made. What has not started by then is unknown.
     """
     if not has_durations(live.state):
-        return ExpectedStarts(of_others=StartOutlook.NO_DURATION)
+        return ExpectedStarts(of_others=StartOutlook.NOTHING_STATED)
     if len(live.state.pods.infos) > MOST_PODS:
         return ExpectedStarts(of_others=StartOutlook.TOO_LARGE)
     future = yield from _copy(live, budgets)
@@ -59,7 +60,8 @@ def expect_starts(
 def _copy(live: Reclaimer, budgets: Budgets | None) -> Steps[_Future]:
     before = live.state.version, live.state.reservations.revision
     snapshot = yield from take_snapshot(live.state, ())
-    sleep = live.queue.sleep() if before == (live.state.version, live.state.reservations.revision) else None
+    is_exact = before == (live.state.version, live.state.reservations.revision)
+    waits = live.queue.wait_conditions() if is_exact else None
     state = QuotaState(snapshot.options)
     queue, state.evicts = Queue(state), live.state.evicts
     reclaimer = live.copy_for(state, queue)
@@ -72,8 +74,8 @@ def _copy(live: Reclaimer, budgets: Budgets | None) -> Steps[_Future]:
         yield
     if state.over_time.fairness and live.state.over_time.fairness:
         yield from state.over_time.fairness.go_on_from(live.state.over_time.fairness)
-    if sleep:
-        yield from queue.resume(sleep)
+    if waits:
+        yield from queue.resume(waits)
     return _Future(reclaimer, budgets)
 
 
@@ -109,15 +111,12 @@ class _Future:
             yield
 
     def note_waiting(self, is_complete: bool) -> Steps[None]:
-        why = StartOutlook.NOT_BY_WAITING if is_complete else StartOutlook.TOO_FAR
-        for infos in in_slices(list(self.state.pods.infos.values()) if is_complete else []):
-            if any(info.is_assigned and info.pod.evictable for info in infos):
-                why = StartOutlook.NO_DURATION
-                break
-            yield
-        for uids in in_slices(list(self._waiting)):
-            self.found |= dict.fromkeys(uids, why)
-            yield
+        if is_complete:
+            self.found |= yield from why_still_waiting(self.state, self._waiting)
+        else:
+            for uids in in_slices(list(self._waiting)):
+                self.found |= dict.fromkeys(uids, StartOutlook.TOO_FAR)
+                yield
 
     def _begin(self) -> Steps[None]:
         """What is under way is completed: held pods bind, and the victims that have been chosen are evicted."""

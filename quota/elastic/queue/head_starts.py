@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from itertools import islice
 from typing import TypeVar, cast
 
 from quota.elastic.admission.node_choice import pool_lacks
@@ -17,15 +19,21 @@ from quota.elastic.nodes.room import Room
 from quota.elastic.sharing.account import Account
 from quota.elastic.sharing.limits import check_quota, over_capacity, over_max, over_runtime, within_min
 from quota.elastic.sharing.usage_delta import UsageDelta
-from quota.elastic.state.endings import Ending
+from quota.elastic.state.endings import Ending, has_deadline
 from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.reservation import NOT_KNOWN, Reservation
 
 K = TypeVar("K")
+T = TypeVar("T")
 
-_FOR_QUOTA, _ELSEWHERE = 512, 64
-"""How many of the pods that end first are looked at: for the quota that a head lacks, and for other room."""
-_KINDS = 4
+_MOST_HEADS = 32
+"""That let short pods pass at one time, since the start of each is checked whenever a pod ends."""
+_ENDINGS_FOR_QUOTA = 512
+"""How many of the pods that end first are looked at for the quota that a head lacks."""
+_ENDINGS_FOR_ROOM = 256
+"""The same for room on any node. If they leave it none, the very next end might, so it is expected by the last."""
+_MEMBER_KINDS = 4
+"""How many kinds of a gang's members are placed. Leaving some out can only make the start earlier."""
 
 
 class HeadStarts:
@@ -42,9 +50,11 @@ class HeadStarts:
 
     def of(self, head: Reservation) -> float:
         """`NOT_KNOWN` unless pods that have deadlines hold all that it waits for."""
-        state = self._state
-        if not (self._endings.with_limit and state.options.queue):
+        state, timed = self._state, self._state.reservations.timed_heads
+        if not (self._endings.with_deadline and state.options.queue):
             self._drains.clear()
+            return NOT_KNOWN
+        if len(timed) >= _MOST_HEADS and head.workload.group not in timed:
             return NOT_KNOWN
         start = self.drained_at(head) if head.node else self._has_quota_at(head.workload)
         if not state.now < start < math.inf or (
@@ -53,16 +63,16 @@ class HeadStarts:
             return NOT_KNOWN
         return min(start, self._anywhere_at(head.workload.in_line))
 
-    def lacks_only_what_it_has_lent(self, head: Reservation) -> bool:
+    def lacks_only_what_short_pods_use(self, head: Reservation) -> bool:
         """Whether it has its quota back by the time for which it has let pods pass."""
         state, workload = self._state, head.workload
-        if state.now >= head.lent_until + OVERRUN:
+        if state.now >= head.latest_start + OVERRUN:
             return False
         group, gone = state.groups[workload.group], UsageDelta()
         is_alone = group.parent is group.root and not group.is_parent and state.needs_room(workload)
         for endings in self._in_reach(workload, is_alone):
-            for _, uid in endings[: bisect_right(endings, head.lent_until + OVERRUN, key=_time)]:
-                if _has_limit(info := state.pods.infos[uid]):
+            for _, uid in endings[: bisect_right(endings, head.latest_start + OVERRUN, key=_time)]:
+                if has_deadline((info := state.pods.infos[uid]).pod):
                     gone.add(self._use(info), -1)
         if head.tier.backfills:
             return not over_max(group, workload.charge, gone)
@@ -72,7 +82,7 @@ class HeadStarts:
 
     def drained_at(self, head: Reservation) -> float:
         """When its nodes are expected to have room for it. Infinite unless deadlines see to that."""
-        last = -math.inf if self._endings.with_limit else math.inf
+        last = -math.inf if self._endings.with_deadline else math.inf
         for node in head.nodes:
             last = max(
                 last, self._has_room_at(node, head.rooms[node] if head.rooms else head.workload.footprint)
@@ -106,8 +116,11 @@ class HeadStarts:
 
     def _in_reach(self, workload: Workload, is_alone: bool) -> list[list[Ending]]:
         """The first to end of its own group's pods and, unless only those matter, of the others."""
-        own, infos = self._endings.by_group.get(workload.group, [])[:_FOR_QUOTA], self._state.pods.infos
-        first = () if is_alone else self._endings.ordered[:_FOR_QUOTA]
+        own, infos = (
+            self._endings.by_group.get(workload.group, [])[:_ENDINGS_FOR_QUOTA],
+            self._state.pods.infos,
+        )
+        first = () if is_alone else self._endings.ordered[:_ENDINGS_FOR_QUOTA]
         return [own, [each for each in first if infos[each[1]].group != workload.group]]
 
     def _freed_at(
@@ -119,45 +132,41 @@ class HeadStarts:
             freed = frees(info := self._state.pods.infos[uid])
             time = end if expected else time
             expected = _less(expected, freed)
-            if _has_limit(info) and not (enforced := _less(enforced, freed)):
+            if has_deadline(info.pod) and not (enforced := _less(enforced, freed)):
                 break
         return math.inf if enforced else time
 
     def _anywhere_at(self, workload: Workload) -> float:
         """The first end after which its maxes and some nodes may have room for it, whatever is reserved there."""
-        state, ordered = self._state, self._endings.ordered
-        overrun = bisect_right(ordered, state.now - OVERRUN, key=_time)
-        if not (endings := ordered[overrun : overrun + _ELSEWHERE]):
+        state = self._state
+        endings = self._memoised(
+            (state.now,), lambda: list(islice(self._endings.coming(state.now), _ENDINGS_FOR_ROOM))
+        )
+        if not endings:
             return math.inf
-        kinds = workload.kinds[:_KINDS] if isinstance(workload, GangWorkload) else [[workload]]
+        kinds = workload.kinds[:_MEMBER_KINDS] if isinstance(workload, GangWorkload) else [[workload]]
         time = endings[0][0]
         for alike in kinds if state.needs_room(workload) else ():
-            member = alike[0]
-            key = (
-                HeadStarts,
-                member.pod.requests,
-                member.footprint.ties,
-                state.nodes.usable_by(member),
-                len(alike),
-            )
-            if key not in state.memo:
-                state.memo[key] = self._placed_at(member, len(alike), endings)
-            time = max(time, cast("float", state.memo[key]))
-        return time if time == math.inf else max(time, self._within_limits_at(workload, endings))
+            member, count = alike[0], len(alike)
+            key = state.now, member.pod.requests, member.footprint.ties, state.nodes.usable_by(member), count
+            time = max(time, self._memoised(key, partial(self._placed_at, member, count, endings)))
+        time = time if time == math.inf else max(time, self._within_limits_at(workload, endings))
+        return min(time, endings[-1][0]) if len(endings) == _ENDINGS_FOR_ROOM else time
 
     def _placed_at(self, member: Workload, count: int, endings: list[Ending]) -> float:
         """When the nodes have places for so many alike pods."""
         nodes, size, usable = self._state.nodes, member.footprint, self._state.nodes.usable_by(member)
-        room = Room(nodes)
+        room, places = Room(nodes), dict[str, int]()
         for node in nodes.names(self._state.room.nodes_for(size, usable)):
-            if (count := count - room.count(node, size)) <= 0:
+            places[node] = room.count(node, size)
+            if (count := count - places[node]) <= 0:
                 return -math.inf
         for end, uid in endings:
             info = self._state.pods.infos[uid]
             if nodes.only(node := info.pod.node_name) & usable:
-                had = room.count(node, size)
                 room.take(node, info.footprint, -1)
-                if (count := count - room.count(node, size) + had) <= 0:
+                had, places[node] = places.get(node, 0), room.count(node, size)
+                if (count := count - places[node] + had) <= 0:
                     return end
         return math.inf
 
@@ -177,21 +186,37 @@ class HeadStarts:
         state, scales = self._state, self._state.options.scale_min
         charges = state.groups[workload.group].charges(workload.charge)
         by_guarantee = any(level.min_covers(n, scales) for account, n in charges for level in account.path)
+        return any(
+            name != workload.group
+            for resource in workload.charge.amounts
+            for name in self._memoised(
+                (resource, by_guarantee), partial(self._two_borrowers, resource, by_guarantee)
+            )
+        )
+
+    def _two_borrowers(self, resource: str, by_guarantee: bool) -> list[str]:
+        """Groups that a claim could take from. Of two, one is not the claimant's own."""
 
         def borrows(account: Account) -> bool:
             if by_guarantee:
-                return account.used > account.effective_min(scales)
+                return account.used > account.effective_min(self._state.options.scale_min)
             return not account.runtime_at_least(account.used)
 
-        return any(
-            (account := group.accounts.get(resource))
-            and account.used
-            and (not account.path or borrows(account))
-            for group in state.tree
-            if group.preemptible_priorities and group.shares and group.name != workload.group
-            for resource in workload.charge.amounts
-            if by_guarantee or resource in group.max
+        names = (
+            group.name
+            for group in self._state.tree
+            if group.preemptible_priorities and group.shares and (by_guarantee or resource in group.max)
+            if (account := group.accounts.get(resource)) and account.used
+            if not account.path or borrows(account)
         )
+        return list(islice(names, 2))
+
+    def _memoised(self, key: tuple[object, ...], work_out: Callable[[], T]) -> T:
+        """For all heads, until a total changes."""
+        memo, key = self._state.memo, (HeadStarts, *key)
+        if key not in memo:
+            memo[key] = work_out()
+        return cast("T", memo[key])
 
     def _use(self, info: PodInfo) -> UsageDelta:
         return UsageDelta.of(self._state.groups[info.group], info.charge)
@@ -199,10 +224,6 @@ class HeadStarts:
 
 def _time(ending: Ending) -> float:
     return ending[0]
-
-
-def _has_limit(info: PodInfo) -> bool:
-    return info.pod.lifetime is not None and info.pod.lifetime.limit < math.inf
 
 
 def _on_its_node(info: PodInfo) -> Amounts:

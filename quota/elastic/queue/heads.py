@@ -80,11 +80,13 @@ class Heads:
         is_same = old is not None and old.workload.in_line is workload
         head = self.reservation_for(workload, verdict, old if is_same else None)
         head.starts_at = self._starts.of(head)
-        head.lent_until = max(head.starts_at, old.lent_until) if old and is_same else head.starts_at
+        head.latest_start = max(head.starts_at, old.latest_start) if old and is_same else head.starts_at
         overdue_at = math.inf if head.is_overdue else self._overdue_at(workload)
         moves_at = self._nodes.moves_at(head) if head.node and head.is_overdue else math.inf
-        loan_ends = head.lent_until + OVERRUN if head.lent_until + OVERRUN > self._state.now else math.inf
-        self._alarms.set(workload.uid, min(overdue_at, moves_at, loan_ends, self._gives_way_at(head)))
+        short_pods_gone_at = at if (at := head.latest_start + OVERRUN) > self._state.now else math.inf
+        self._alarms.set(
+            workload.uid, min(overdue_at, moves_at, short_pods_gone_at, self._gives_way_at(head))
+        )
         if old and _terms(old) == _terms(head):
             return False
         if old and not is_same:
@@ -100,7 +102,7 @@ class Heads:
         """The quota that it has let short pods use does not cost it its nodes, or its rank."""
         head = self._as_things_are(workload, verdict, old)
         is_worse = old and old.node and (head.node != old.node or head.tier > old.tier)
-        if old and is_worse and self._starts.lacks_only_what_it_has_lent(old):
+        if old and is_worse and self._starts.lacks_only_what_short_pods_use(old):
             head = self._against_others(old.workload, old.tier, old)
             self._nodes.give(head, old)
         return head
@@ -171,11 +173,7 @@ class Heads:
         state = self._state
         if request.charge.is_open and isinstance(request, Workload):
             return any(self._can_drain(each, services_stay) for each in choices(state, request))
-        if state.needs_room(request) and not (
-            state.gang_review.workloads.could_drain(request, services_stay)
-            if isinstance(request, GangWorkload)
-            else state.nodes.clearable_for(request, services_stay)
-        ):
+        if not has_nodes_once_drained(state, request, services_stay):
             return False
         return fits_alone(state.groups[request.group], request.charge, state.options, False, services_stay)
 
@@ -183,6 +181,15 @@ class Heads:
         if self._can_drain(head.workload, services_stay=True):
             return math.inf
         return head.progress[1] + max(LEAST_PATIENCE, self._state.options.reserve_after)
+
+
+def has_nodes_once_drained(state: QuotaState, request: Request, services_stay: bool) -> bool:
+    """True too for a request that needs no node."""
+    if not state.needs_room(request):
+        return True
+    if isinstance(request, GangWorkload):
+        return state.gang_review.workloads.could_drain(request, services_stay)
+    return bool(state.nodes.clearable_for(request, services_stay))
 
 
 def _terms(head: Reservation) -> tuple[object, ...]:

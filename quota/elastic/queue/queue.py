@@ -13,7 +13,7 @@ from quota.elastic.model.workload import Workload
 from quota.elastic.nodes.amount_index import NodeSet
 from quota.elastic.queue.admission_pass import AdmissionPass
 from quota.elastic.queue.preemptors import Preemptors
-from quota.elastic.queue.triggers import Sleep, Triggers
+from quota.elastic.queue.triggers import Triggers, WaitConditions
 from quota.elastic.queue.turns import Turns
 from quota.elastic.queue.vacancies import Vacancies
 from quota.elastic.queue.waiting import Waiting
@@ -116,13 +116,13 @@ class Queue:
         self.turns.restart_clocks()
         self._triggers.groups_changed(self.waiting.groups)
 
-    def sleep(self) -> Sleep | None:
+    def wait_conditions(self) -> WaitConditions | None:
         """For a copy to `resume` from. None while the pass has work to do."""
-        return self._triggers.sleep() if self.is_settled else None
+        return self._triggers.wait_conditions() if self.is_settled else None
 
-    def resume(self, sleep: Sleep) -> Steps[None]:
+    def resume(self, waits: WaitConditions) -> Steps[None]:
         yield from self._state.gang_review.catch_up()
-        yield from self._triggers.resume(sleep)
+        yield from self._triggers.resume(waits)
 
     def ready(self) -> Iterator[Reservation]:
         """The workloads that may start now, in order."""

@@ -13,6 +13,7 @@ from quota.elastic.model.pod import PodInfo, PodState
 from quota.elastic.model.spec import DEFAULT
 from quota.elastic.model.ties import NO_TIES, Ties
 from quota.elastic.nodes.amount_index import NodeSet
+from quota.elastic.queue.head_starts import HeadStarts
 from quota.elastic.queue.waiting import Waiting
 from quota.elastic.sharing.account import UNLIMITED, Account
 from quota.elastic.sharing.limits import over_runtime
@@ -21,9 +22,6 @@ from quota.elastic.state.deadlines import Deadlines
 from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.reservation import Kind, Reservation
 from quota.steps import Steps, in_slices
-
-_MOST_HEADS = 32
-"""Of more heads that let short pods pass, a pod's end has only those on its node looked at."""
 
 
 class RoomWait(NamedTuple):
@@ -35,7 +33,7 @@ class RoomWait(NamedTuple):
     """Whether a nominee of the group cannot start yet. It is then looked at whenever anything is freed."""
 
 
-class Sleep(NamedTuple):
+class WaitConditions(NamedTuple):
     """What the groups of a settled queue wait for."""
 
     room: dict[str, RoomWait]
@@ -66,6 +64,7 @@ class Triggers:
         self._runtimes: dict[str, list[tuple[Account, int, int]]] = {}
         """By group: the range that each runtime is in, from the least to just past the most."""
         self._runtimes_moved = self._turns_doubtful = self._nodes_changed = False
+        self._starts, self._starts_doubtful = HeadStarts(state), False
         self._capacity_seen = 0
 
     @property
@@ -80,6 +79,7 @@ class Triggers:
             or self._runtimes_moved
             or self._turns_doubtful
             or self._nodes_changed
+            or self._starts_doubtful
             or is_room_wanted
         )
 
@@ -130,10 +130,10 @@ class Triggers:
             self._move_runtimes(can_rise=was is not None)
         if was_used and not (is_same_demand and is_used and was_on in ("", is_on)):
             self._free(was_on)
-            if info.pod.lifetime or state.pods.endings.with_limit:
-                self._wake_timed_heads(was_on)
-        elif is_used and info.pod.lifetime:
-            self._wake_timed_heads(is_on)
+            if info.pod.lifetime or state.pods.endings.with_deadline:
+                self._note_ending(was_on)
+        elif is_used and (info.pod.lifetime or info.pod.terminates_at is not None):
+            self._note_ending(is_on)
         if was_used or is_used:
             self._wake_ancestors(old_group or info.group)
         if is_on in state.reservations.on_node:
@@ -208,17 +208,18 @@ class Triggers:
         self.nodes.clear()
         self.fresh_nodes = 0
         self.freed = self._runtimes_moved = self._turns_doubtful = self._nodes_changed = False
+        self._starts_doubtful = False
 
-    def sleep(self) -> Sleep:
-        return Sleep(dict(self.waits_for_room), dict(self._runtimes), self.alarms.copy())
+    def wait_conditions(self) -> WaitConditions:
+        return WaitConditions(dict(self.waits_for_room), dict(self._runtimes), self.alarms.copy())
 
-    def resume(self, sleep: Sleep) -> Steps[None]:
+    def resume(self, waits: WaitConditions) -> Steps[None]:
         """For an exact copy of a state. One more look at a group could move a head that the original leaves."""
         self.clear()
-        self.waits_for_room, self._capacity_seen = sleep.room, self._state.nodes.capacity.revision
-        self.alarms.times, self.alarms.earliest = sleep.alarms.times, sleep.alarms.earliest
+        self.waits_for_room, self._capacity_seen = waits.room, self._state.nodes.capacity.revision
+        self.alarms.times, self.alarms.earliest = waits.alarms.times, waits.alarms.earliest
         groups = self._state.groups
-        for name, ranges in sleep.runtimes.items():
+        for name, ranges in waits.runtimes.items():
             self._runtimes[name] = [
                 (own, least, past)
                 for account, least, past in ranges
@@ -244,8 +245,13 @@ class Triggers:
             self.groups |= dict.fromkeys([*table.turns, *table.nominees])
         if self._nodes_changed:
             self.groups |= dict.fromkeys(self.waits_for_room)
-        moved = self._runtimes_moved
-        self._runtimes_moved = self._turns_doubtful = self._nodes_changed = False
+        moved, timed = self._runtimes_moved, list(table.timed_heads) if self._starts_doubtful else ()
+        self._runtimes_moved = self._turns_doubtful = self._nodes_changed = self._starts_doubtful = False
+        for name in timed:
+            head = table.heads.get(name)
+            if head and name not in self.groups and self._starts.of(head) != head.starts_at:
+                self.groups[name] = None
+            yield
         for some in in_slices(list(self._runtimes.items()) if moved else [], 32):
             for name, ranges in some:
                 for account, least, past in ranges:
@@ -313,13 +319,12 @@ class Triggers:
         if DEFAULT in self._waiting.groups or DEFAULT in self._state.reservations.turns:
             self.groups[DEFAULT] = None
 
-    def _wake_timed_heads(self, node: str) -> None:
-        """A pod has ended, or has said when it will, so they may start at another time."""
+    def _note_ending(self, node: str) -> None:
+        """A pod has ended, or has said when it will, so heads may start at another time."""
         table = self._state.reservations
-        there = table.on_node.get(node, {}).values() if self._state.pods.endings.with_limit else ()
+        there = table.on_node.get(node, {}).values() if self._state.pods.endings.with_deadline else ()
         self.groups |= {each.workload.group: None for each in there if each.kind is Kind.HEAD}
-        if len(table.timed_heads) <= _MOST_HEADS:
-            self.groups |= table.timed_heads
+        self._starts_doubtful |= bool(table.timed_heads)
 
     def _wake_ancestors(self, name: str) -> None:
         """A parent's own pods share its runtime with its children's."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -27,17 +28,44 @@ def of_pod(pod: Pod) -> Lifetime | None:
 
 
 def of_job(job: Job) -> Lifetime | None:
-    """Its deadline counts from its own start, so it is also the longest that any of its pods can run."""
-    if (limit := _limit(job.spec.active_deadline_seconds)) == math.inf:
+    """Only an estimate. Its owner can raise or remove the deadline, and any pod can name any Job as its controller."""
+    if (seconds := _limit(job.spec.active_deadline_seconds)) == math.inf:
         return None
-    began = job.status and job.status.start_time
-    return Lifetime(limit=limit, ends_by=began.timestamp() + limit if began else math.inf)
+    began = job.status.start_time if job.status and not job.spec.suspend else None
+    return Lifetime(expected_duration=seconds, deadline_at=began.timestamp() + seconds if began else math.inf)
 
 
 def within(pod: QuotaPod, of_its_job: Lifetime | None) -> QuotaPod:
     if of_its_job is None:
         return pod
-    return replace(pod, lifetime=pod.lifetime.within(of_its_job) if pod.lifetime else of_its_job)
+    own = pod.lifetime or Lifetime()
+    expected = min(own.expected_duration, of_its_job.expected_duration)
+    return replace(pod, lifetime=replace(own, expected_duration=expected, deadline_at=of_its_job.deadline_at))
+
+
+class JobLifetimes:
+    """What the Jobs that have a deadline say of their pods."""
+
+    def __init__(self, jobs: Iterable[Job] = ()) -> None:
+        self._by_name: dict[tuple[str, str], tuple[str, Lifetime]] = {}
+        """By namespace and name: the Job's UID too."""
+        for job in jobs:
+            self.put(job)
+
+    def put(self, job: Job, exists: bool = True) -> bool:
+        """Returns whether anything has changed for its pods."""
+        key = job.metadata.namespace, job.metadata.name
+        old = self._by_name.pop(key, None)
+        if exists and (lifetime := of_job(job)):
+            self._by_name[key] = job.metadata.uid, lifetime
+        return old != self._by_name.get(key)
+
+    def applied_to(self, pod: QuotaPod) -> QuotaPod:
+        """Files may have no UIDs."""
+        if not (self._by_name and (owner := pod.owner) and owner.controller and owner.kind == "Job"):
+            return pod
+        uid, lifetime = self._by_name.get((pod.namespace, owner.name), ("", None))
+        return pod if uid and owner.uid and uid != owner.uid else within(pod, lifetime)
 
 
 def problem_of(meta: ObjectMeta) -> str:
@@ -54,7 +82,7 @@ def _stated(limit: int | None, text: str) -> Lifetime | None:
     expected = math.inf
     with suppress(ValueError):
         expected = _expected(text)
-    lifetime = Lifetime(limit=_limit(limit), expected=expected)
+    lifetime = Lifetime(active_deadline=_limit(limit), expected_duration=expected)
     return None if lifetime == Lifetime() else lifetime
 
 

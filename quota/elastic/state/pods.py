@@ -300,11 +300,11 @@ class PodCache:
             self._count_bound(info, 1)
             if self._nodes.add_pod(info):
                 self._on_capacity_change(info.footprint)
-        if pod.lifetime and info.state is not _PENDING:
+        if (pod.lifetime or pod.terminates_at is not None) and info.state is not _PENDING:
             self.endings.add(info, self._clock())
 
     def _unindex(self, info: PodInfo) -> None:
-        if info.pod.lifetime and info.state is not _PENDING:
+        if (info.pod.lifetime or info.pod.terminates_at is not None) and info.state is not _PENDING:
             self.endings.remove(info)
         if info.pod.gang:
             self.gangs.count(info, -1)

@@ -65,7 +65,7 @@ class Reservation:
     """Of a gang that is a head: what it waits for on each of its nodes. `node` is the first of those."""
     starts_at: float = NOT_KNOWN
     """Of a head: it is not expected to start before this, and does not hold back a pod that is stopped by then."""
-    lent_until: float = NOT_KNOWN
+    latest_start: float = NOT_KNOWN
     """Of a head: the latest that `starts_at` has been."""
 
     awaited: tuple[str, ...] = ()

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 from msgspec.structs import replace
 
-from quota.elastic import InvalidError, Lifetime, pod_from_object
+from quota.elastic import InvalidError, Lifetime, QuotaPod, pod_from_object
 from quota.elastic.engine import ExpectedStart, StartOutlook, lifetimes, no_budgets
 from quota.objects import decode_object
 from quota.objects.meta import OwnerReference
@@ -21,7 +21,7 @@ HOUR = 3600
 
 
 def takes(hours):
-    return Lifetime(expected=hours * HOUR)
+    return Lifetime(expected_duration=hours * HOUR)
 
 
 def expected(world, *pods, budgets=None, **more):
@@ -37,7 +37,7 @@ def world(request):
 
 def test_each_pod_is_expected_once_those_before_it_have_ended(world):
     world.add("a", on="n0", gpu=4, lifetime=takes(1))
-    world.add("a", on="n1", gpu=4, lifetime=Lifetime(limit=5 * HOUR))
+    world.add("a", on="n1", gpu=4, lifetime=Lifetime(active_deadline=5 * HOUR))
     assert expected(world, *world.add("a", 4, gpu=4, lifetime=takes(3))) == [n * HOUR for n in (1, 4, 5, 7)]
 
 
@@ -63,6 +63,15 @@ def test_a_pod_that_has_outrun_its_time_is_not_expected_to_end(world):
     assert expected(world, waits) == [StartOutlook.NO_DURATION]
 
 
+@pytest.mark.parametrize("first", [{"expected_duration": HOUR}, {"deadline_at": HOUR}])
+def test_a_pod_that_has_outrun_an_estimate_ends_at_its_deadline(world, first):
+    world.add("a", on="n0", gpu=4, lifetime=Lifetime(active_deadline=2 * HOUR, **first))
+    world.add("a", on="n1", gpu=4, lifetime=takes(100))
+    [waits] = world.add("a", gpu=4, lifetime=Lifetime(**first))
+    world.wait(1.5 * HOUR)
+    assert expected(world, waits) == [2 * HOUR]
+
+
 def test_a_duration_counts_from_the_binding_or_from_a_stated_start(world):
     [first] = world.add("a", gpu=4, lifetime=takes(1))
     world.advance(50)
@@ -75,8 +84,8 @@ def test_a_duration_counts_from_the_binding_or_from_a_stated_start(world):
 
 def test_a_jobs_deadline_ends_its_pods_whether_they_run_or_wait(world):
     for name in ("n0", "n1"):
-        world.add("a", on=name, gpu=4, lifetime=Lifetime(limit=9 * HOUR, ends_by=2 * HOUR))
-    doomed, other = (world.add("a", gpu=4, lifetime=Lifetime(ends_by=n * HOUR))[0] for n in (1, 3))
+        world.add("a", on=name, gpu=4, lifetime=Lifetime(active_deadline=9 * HOUR, deadline_at=2 * HOUR))
+    doomed, other = (world.add("a", gpu=4, lifetime=Lifetime(deadline_at=n * HOUR))[0] for n in (1, 3))
     assert expected(world, doomed, other) == [StartOutlook.DEADLINE_FIRST, 2 * HOUR]
 
 
@@ -110,6 +119,26 @@ def test_what_no_end_would_start_is_told_apart(world):
     assert expected(world, *world.add("a", gpu=5)) == [StartOutlook.NOT_BY_WAITING]
 
 
+@pytest.mark.parametrize(
+    "place", [{"nodes": nodes(2, gpu=4)}, {"capacity": {"gpu": 8}}], ids=["nodes", "pool"]
+)
+def test_a_pod_that_states_nothing_is_blamed_only_by_those_that_it_keeps_waiting(place):
+    world = GangWorld(group("a"), group("b"), **place)
+    world.add("a", on="n0", gpu=4, lifetime=takes(1))
+    world.add("a", on="n1", gpu=4)
+    huge, gang = world.add("b", gpu=64), world.gang("b", "huge", 3, gpu=4)
+    assert set(expected(world, *huge, *gang)) == {StartOutlook.NOT_BY_WAITING}
+    assert expected(world, *world.gang("a", "fits", 2, gpu=4)) == [StartOutlook.NO_DURATION] * 2
+
+
+def test_a_pod_that_holds_only_other_resources_is_not_blamed():
+    keeps = group("b", 4, allow_lent_resource=False)
+    world = GangWorld(group("a"), keeps, nodes=[node("n", gpu=8, cpu=8)])
+    world.add("a", on="n", gpu=4, lifetime=takes(1))
+    world.add("a", on="n", cpu=1)
+    assert expected(world, *world.add("a", gpu=8, cpu=1)) == [StartOutlook.NOT_BY_WAITING]
+
+
 def test_a_pod_on_a_dead_node_is_not_expected_to_end():
     world = GangWorld(group("a", 4, 4), nodes=[node("up", gpu=4), node("down", ready=False, gpu=4)])
     world.add("a", on="down", gpu=4, lifetime=takes(1))
@@ -129,8 +158,10 @@ def test_a_forecast_is_bounded_in_work_in_time_and_in_pods(world, monkeypatch):
 
 def test_with_no_durations_nothing_is_copied(world):
     world.add("a", on="n0", gpu=4)
-    world.add("a", 2, gpu=4, lifetime=takes(1))
+    world.add("a", on="n1", gpu=4, terminates_at=30.0)
+    pods = world.add("a", 2, gpu=4, lifetime=takes(1))
     assert list(world.manager.expect_starts(no_budgets)) == []
+    assert expected(world, *pods) == [StartOutlook.NOTHING_STATED] * 2
 
 
 @pytest.mark.parametrize("kind", [UntidyWorld, FlavoredWorld])
@@ -138,7 +169,11 @@ def test_a_forecast_changes_nothing_and_bears_any_change_at_its_pauses(kind):
     class Timed(kind):
         @staticmethod
         def random_pod(rng, *given):
-            stated = [None, Lifetime(limit=rng.choice([20, 900])), Lifetime(expected=rng.randrange(900))]
+            stated = [
+                None,
+                Lifetime(active_deadline=rng.choice([20, 900])),
+                Lifetime(expected_duration=rng.randrange(900)),
+            ]
             return replace(kind.random_pod(rng, *given), lifetime=rng.choice(stated))
 
     known = 0
@@ -161,8 +196,8 @@ def test_a_forecast_changes_nothing_and_bears_any_change_at_its_pauses(kind):
     ("limit", "text", "lifetime"),
     [
         (None, None, None),
-        (60, None, Lifetime(limit=60)),
-        (60, "1h30m", Lifetime(limit=60, expected=5400)),
+        (60, None, Lifetime(active_deadline=60)),
+        (60, "1h30m", Lifetime(active_deadline=60, expected_duration=5400)),
         *[(None, bad, None) for bad in ("", "6", "six hours", "-1h", "never", "1s" * 40)],
         (10**400, "soon", None),
     ],
@@ -178,7 +213,7 @@ def test_what_a_pod_states_is_read(limit, text, lifetime):
     assert bool(lifetimes.problem_of(record.metadata)) == (text not in (None, "1h30m"))
 
 
-@pytest.mark.parametrize("field", ["limit", "expected", "ends_by"])
+@pytest.mark.parametrize("field", ["active_deadline", "expected_duration", "deadline_at"])
 def test_a_lifetime_that_is_no_number_is_refused(world, field):
     with pytest.raises(InvalidError, match="lifetime"):
         world.add("a", gpu=1, lifetime=Lifetime(**{field: float("nan")}))
@@ -189,3 +224,24 @@ def test_a_lifetime_that_is_no_number_is_refused(world, field):
 )
 def test_a_start_in_brief(at, text):
     assert ExpectedStart(at).brief(100) == text
+
+
+@pytest.mark.parametrize(
+    ("owner", "suspend", "lifetime"),
+    [
+        ({"uid": "1"}, False, Lifetime(expected_duration=60, deadline_at=160)),
+        ({"uid": ""}, True, Lifetime(expected_duration=60)),
+        ({"uid": "of an earlier Job"}, False, None),
+        ({"kind": "ReplicaSet"}, False, None),
+        ({"controller": False}, False, None),
+    ],
+)
+def test_a_jobs_deadline_is_only_an_estimate_and_only_for_its_own_pods(owner, suspend, lifetime):
+    job = {
+        "metadata": {"name": "train", "namespace": "ns", "uid": "1"},
+        "spec": {"activeDeadlineSeconds": 60, "suspend": suspend},
+        "status": {"startTime": "1970-01-01T00:01:40Z"},
+    }
+    jobs = lifetimes.JobLifetimes([decode_object({"apiVersion": "batch/v1", "kind": "Job", **job})])
+    reference = OwnerReference(**{"kind": "Job", "name": "train", "controller": True, **owner})
+    assert jobs.applied_to(QuotaPod("p", namespace="ns", owner=reference)).lifetime == lifetime

@@ -11,16 +11,17 @@ from quota.elastic import Lifetime
 from quota.elastic.engine import no_budgets, wording
 from quota.elastic.explain.findings import Owner
 from quota.elastic.model.order import Tier
+from quota.elastic.queue import head_starts, heads
 from quota.steps import finish
 from tests.support.gang_world import GangWorld, nodes
-from tests.support.reclaim_world import group
+from tests.support.reclaim_world import group, node
 
 HOUR = 3600
 SEEDS = range(int(os.environ.get("FAIRWEIR_TEST_FORECASTS", "24")))
 
 
 def limit(hours):
-    return Lifetime(limit=hours * HOUR)
+    return Lifetime(active_deadline=hours * HOUR)
 
 
 def reserved(*specs, ends, **options):
@@ -47,10 +48,11 @@ def start_of(world, pod):
 @pytest.mark.parametrize(
     ("lifetime", "passes"),
     [
-        (Lifetime(limit=3 * HOUR - 31), True),
-        (Lifetime(limit=3 * HOUR - 30), False),
-        (Lifetime(expected=60), False),
-        (Lifetime(limit=4 * HOUR, expected=60), False),
+        (Lifetime(active_deadline=3 * HOUR - 31), True),
+        (Lifetime(active_deadline=3 * HOUR - 30), False),
+        (Lifetime(expected_duration=60), False),
+        (Lifetime(expected_duration=60, deadline_at=4 * HOUR), False),
+        (Lifetime(active_deadline=4 * HOUR, expected_duration=60), False),
         (None, False),
     ],
 )
@@ -64,9 +66,9 @@ def test_a_pod_passes_if_its_deadline_and_grace_period_end_before_the_head_can_s
     ("blocker", "passes"),
     [
         (None, False),
-        (Lifetime(expected=3 * HOUR), False),
-        (Lifetime(limit=3 * HOUR, expected=HOUR), False),
-        (Lifetime(limit=9 * HOUR, ends_by=3 * HOUR), True),
+        (Lifetime(expected_duration=3 * HOUR), False),
+        (Lifetime(active_deadline=3 * HOUR, expected_duration=HOUR), False),
+        (Lifetime(active_deadline=9 * HOUR, deadline_at=3 * HOUR), True),
     ],
 )
 def test_what_the_head_waits_for_needs_a_deadline_and_is_expected_as_early_as_it_says(blocker, passes):
@@ -93,6 +95,76 @@ def test_a_head_that_could_start_sooner_on_another_node_lets_only_shorter_pods_p
     assert world.state.reservations.heads["a"].node == "n0"
     assert [starts(world, lifetime=limit(5)), starts(world, lifetime=limit(0.5))] == [False, True]
     assert start_of(world, world.head) == HOUR
+
+
+@pytest.mark.parametrize(("others", "passes"), [(64, True), (300, False)])
+def test_however_many_pods_end_first_no_pod_passes_for_longer_than_another_node_may_take(others, passes):
+    world = GangWorld(group("a", 0, 16), group("b"), nodes=[*nodes(2), node("c", cpu=1000)], reserve_after=0)
+    for name, hours in (("n0", 9), ("n1", 1)):
+        world.add("a", on=name, gpu=4, lifetime=limit(hours))
+    world.add("b", others, on="c", cpu=1, lifetime=Lifetime(expected_duration=600))
+    [head] = world.add("a", gpu=8)
+    world.wait(1)
+    assert [starts(world, lifetime=limit(5)), starts(world, lifetime=limit(0.5))] == [False, passes]
+    assert start_of(world, head) == HOUR
+
+
+def test_a_pod_on_another_node_that_has_outrun_its_estimate_still_ends_by_its_deadline():
+    world = GangWorld(group("a", 0, 16), nodes=nodes(2), reserve_after=0)
+    world.add("a", on="n0", gpu=4, lifetime=limit(9))
+    late = Lifetime(expected_duration=60, active_deadline=2 * HOUR)
+    world.add("a", on="n1", gpu=4, lifetime=late, started=-HOUR)
+    world.add("a", gpu=8)
+    world.wait(1)
+    assert [starts(world, lifetime=limit(5)), starts(world, lifetime=limit(0.5))] == [False, True]
+
+
+@pytest.mark.parametrize(("on", "lifetime"), [("n0", limit(9)), ("n1", limit(9)), ("n1", None)])
+def test_no_pod_passes_for_longer_than_a_pod_that_is_being_deleted_takes_to_go(on, lifetime):
+    world = GangWorld(group("a", 8, 8), group("b"), nodes=nodes(2), reserve_after=0)
+    pods = {
+        name: world.add("b", on=name, gpu=4, lifetime=lifetime if name == on else limit(9))[0]
+        for name in world.nodes
+    }
+    [head] = world.add("a", gpu=8)
+    world.wait(1)
+    assert world.state.reservations.heads["a"].starts_at == 9 * HOUR
+    world.terminate(pods[on])
+    world.run_pass()
+    assert world.state.reservations.heads["a"].starts_at == 31
+    assert not starts(world, lifetime=limit(8))
+    assert start_of(world, head) == 31
+
+
+def heads_on_nodes(count):
+    """Each group's head waits for a node of its own, and `other` has two pods on one more."""
+    names = [f"g{number}" for number in range(count)]
+    specs = [*(group(name, 8, 8) for name in names), group("other")]
+    world = GangWorld(*specs, nodes=nodes(count + 1), reserve_after=0)
+    for number in range(count):
+        world.add("other", on=f"n{number}", gpu=4, lifetime=limit(3))
+    world.last = world.add("other", 2, on=f"n{count}", gpu=4, lifetime=limit(9))
+    for name in names:
+        world.add(name, gpu=8)
+    world.wait(1)
+    return world
+
+
+def test_heads_are_not_chosen_again_when_a_pod_ends_that_leaves_their_starts_alone(monkeypatch):
+    world, looked_at, reserve = heads_on_nodes(4), [], heads.Heads.reserve
+    monkeypatch.setattr(heads.Heads, "reserve", lambda *it: looked_at.append(it[1].group) or reserve(*it))
+    world.delete(world.last[0])
+    world.run_pass()
+    assert looked_at == []
+    world.put(replace(world.last[1], lifetime=limit(1)))
+    world.run_pass()
+    assert [each.starts_at for each in world.state.reservations.heads.values()] == [HOUR] * 4
+
+
+def test_heads_past_the_most_let_no_pod_pass(monkeypatch):
+    monkeypatch.setattr(head_starts, "_MOST_HEADS", 2)
+    starts_at = [each.starts_at for each in heads_on_nodes(3).state.reservations.heads.values()]
+    assert sorted(starts_at) == [-math.inf, 3 * HOUR, 3 * HOUR]
 
 
 def test_once_a_pod_has_ended_early_the_head_is_expected_sooner():
@@ -136,7 +208,7 @@ def test_a_gang_passes_only_if_every_member_is_short_and_a_gang_that_is_the_head
     assert start_of(world, head) == 3 * HOUR
 
 
-def test_without_nodes_the_heads_quota_is_lent():
+def test_without_nodes_a_short_pod_uses_the_heads_quota():
     world = GangWorld(group("a", 0, 8), capacity={"gpu": 100}, reserve_after=0)
     world.add("a", on="pool", gpu=4, lifetime=limit(3))
     world.add("a", gpu=8)

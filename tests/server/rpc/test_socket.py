@@ -92,7 +92,7 @@ async def test_a_standalone_server_with_a_queue_keeps_the_order_and_explains_it(
         assert list(small.lines)[-3:] == [
             "Queue: it is number 2 of 2 in team's queue, behind ns/large.",
             "Kept: cpu=4 for ns/large, which is the head of team's queue.",
-            "Start: unknown, as it is not known when the pods in its way end.",
+            "Start: unknown, as no running pod states how long it runs.",
         ]
 
         await server.quotas.DeletePod(DeletePodRequest(uid="running"))

@@ -7,6 +7,7 @@ import pytest
 from quota import ResourceList
 from quota.elastic import Lifetime, Options, QuotaPod, QuotaSpec
 from quota.elastic.engine import StartOutlook
+from quota.steps import finish
 from server.app.serve import standalone_state
 from server.files.advice import advise
 from server.files.manifests import read_manifests
@@ -31,7 +32,7 @@ def add(state, name, node="", lifetime=None):
 def state(monkeypatch):
     """One pod has two hours to go, and two wait. `forecasts` counts those that are made."""
     state = state_with(QuotaSpec("a", max=ResourceList(cpu=4)), options=Options(queue=True))
-    add(state, "runs", "n", Lifetime(expected=7200))
+    add(state, "runs", "n", Lifetime(expected_duration=7200))
     add(state, "first")
     add(state, "second")
     state.forecasts, expect = [], state.engine.expect_starts
@@ -73,6 +74,20 @@ async def test_while_it_rests_the_last_forecast_is_given_at_once(state, monkeypa
     assert found.of("later-0").why is StartOutlook.NOT_YET
 
 
+@pytest.mark.parametrize(
+    ("duration", "age", "is_given"), [(7200, 290, True), (7200, 310, False), (60, 100, False)]
+)
+async def test_an_old_forecast_or_a_start_that_has_passed_is_not_given(
+    state, monkeypatch, duration, age, is_given
+):
+    monkeypatch.setattr(starts, "_REST_FACTOR", 10**7)
+    add(state, "runs", "n", Lifetime(expected_duration=duration))
+    assert (await state.starts.current()).of("first").at is not None
+    finish(state.engine.advance(state.engine.view.now + age))
+    found = (await state.starts.current()).of("first")
+    assert found.why is (StartOutlook.KNOWN if is_given else StartOutlook.NOT_YET)
+
+
 async def test_a_forecast_stops_when_its_time_is_spent(state, monkeypatch):
     monkeypatch.setattr(starts, "_MOST_PLAYED", 0)
     assert (await state.starts.current()).of("first").why is StartOutlook.TOO_FAR
@@ -80,7 +95,7 @@ async def test_a_forecast_stops_when_its_time_is_spent(state, monkeypatch):
 
 async def test_none_is_made_where_no_running_pod_states_a_duration(state):
     add(state, "runs", "n")
-    assert (await state.starts.current()).of("first").why is StartOutlook.NO_DURATION
+    assert (await state.starts.current()).of("first").why is StartOutlook.NOTHING_STATED
     assert state.forecasts == []
 
 

@@ -3,21 +3,28 @@
 FAIRWEIR_TEST_FORECASTS=500 tries more clusters.
 """
 
+import math
 import os
 import random
 from dataclasses import replace
 
 import pytest
 
-from quota.elastic import Budget
+from quota.elastic import Budget, Lifetime
 from quota.elastic.engine import no_budgets
 from quota.steps import finish
+from server.simulator import pool
 from server.simulator import replay as replaying
 from server.simulator.policy import Policy
 from server.simulator.pool import Pool
 from tests.support.simulated import GPU, group, job, scenario, seeded
 
 SEEDS = range(int(os.environ.get("FAIRWEIR_TEST_FORECASTS", "6")))
+
+
+def exact_lifetime(job):
+    deadline = math.inf if job.active_deadline is None else job.active_deadline / 1000
+    return Lifetime(active_deadline=deadline, expected_duration=job.duration / 1000)
 
 
 @pytest.fixture
@@ -41,6 +48,7 @@ def compare(monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(replaying._Replay, "_advance", forecasting)
             patch.setattr(Pool, "schedule", noting)
+            patch.setattr(pool, "_lifetime", exact_lifetime)
             replaying.replay(case, policy, reclaim_after, reserve_after=reserve_after, half_life=half_life)
         return [(at and round(at * 1000), real.get(uid)) for uid, at in expected]
 
@@ -56,7 +64,7 @@ def untidy(seed, on_nodes):
         for each in case.jobs
     ]
     for at, each in enumerate(jobs) if seed % 3 else ():
-        jobs[at] = each._replace(time_limit=rng.choice([None, *[each.duration] * 6, 2 * each.duration]))
+        jobs[at] = each._replace(active_deadline=rng.choice([None, *[each.duration] * 6, 2 * each.duration]))
     specs = [replace(each, min_runtime=rng.choice([None, None, 45, 120])) for each in case.specs]
     return replace(case, specs=specs, jobs=sorted(jobs, key=lambda each: (each.submit, each.line)))
 
@@ -105,3 +113,13 @@ def test_turns_under_a_half_life_and_a_budget_that_runs_out_are_expected(compare
     case = replace(case, specs=[replace(case.specs[0], budget=Budget("Day", {GPU: 12})), case.specs[1]])
     pairs = compare(case, Policy.RECLAIM, half_life=86400)
     assert pairs == [(hours * 3_600_000,) * 2 for hours in (2, 24, 1, 3, 4)]
+
+
+def test_a_replay_knows_only_deadlines_so_a_blocker_that_ends_early_leaves_the_head_behind_a_short_job():
+    jobs = [
+        job("blocker", "a", 0, 3600, 4)._replace(active_deadline=36_000_000),
+        job("head", "a", 1, 60, 8),
+        job("short", "a", 700, 18_000, 4)._replace(active_deadline=18_000_000),
+    ]
+    runs = replaying.replay(scenario([group("a", 8, 8)], 8, jobs), Policy.ELASTIC, 30).runs
+    assert {each.job.name: each.start / 1000 for each in runs} == {"blocker": 0, "short": 700, "head": 18_700}

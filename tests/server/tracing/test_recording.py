@@ -45,7 +45,7 @@ def world():
 
 def test_a_row_has_the_arrival_and_the_time_from_the_binding_to_the_end(world):
     world.begin()
-    [pod] = world.add("a", gpu=2, priority=7, lifetime=Lifetime(limit=60))
+    [pod] = world.add("a", gpu=2, priority=7, lifetime=Lifetime(active_deadline=60))
     world.advance(130)
     world.bind(pod, "n0")
     world.advance(180.5)
@@ -64,6 +64,16 @@ def test_what_was_there_comes_in_its_order_and_what_still_runs_ends_with_the_rec
     world.recorder.stop(200)
     assert sorted(world.rows()) == [("a-0", 99.998, 50, 1), ("a-1", 99.997, 100.003, 1)]
     assert world.recorder.never_started == 1
+
+
+def test_a_row_has_what_was_left_of_the_deadline_and_a_gang_has_one_only_if_every_member_does(world):
+    lifetime = Lifetime(active_deadline=600)
+    world.add("a", gpu=1, on="n0", lifetime=lifetime, started=-100.0)
+    for each in (lifetime, None):
+        world.add("a", gpu=1, on="n0", lifetime=each, gang=Gang("train", 2))
+    world.begin()
+    world.recorder.stop(200)
+    assert {it.name: it.active_deadline for it in world.recorder.take()} == {"a-0": 430_001, "train": None}
 
 
 def test_a_gang_is_one_row_despite_a_replacement_and_its_surplus_is_another(world):
@@ -100,7 +110,9 @@ def test_the_file_reads_back_after_each_row_and_gains_a_column_for_a_new_resourc
     writer, written = TraceWriter(path := tmp_path / "week.csv"), []
     for each in (
         job(),
-        job(**{"nvidia.com/gpu": 8, "memory": "1Gi"})._replace(gang_size=4, flavor="h100", time_limit=90_000),
+        job(**{"nvidia.com/gpu": 8, "memory": "1Gi"})._replace(
+            gang_size=4, flavor="h100", active_deadline=90_000
+        ),
         job('ns/a "gang", so named', **{"hugepages-2Mi": "4Mi"})._replace(
             duration=0, submit=1_798_000_000_000
         ),
@@ -147,8 +159,19 @@ def test_an_earlier_recording_is_not_overwritten(tmp_path):
     assert read(path) == [job()]
 
 
-def test_a_job_ends_at_its_time_limit(tmp_path):
+def test_a_job_ends_at_its_deadline_and_a_note_says_so(tmp_path):
     (path := tmp_path / "t.csv").write_text(
-        "name,quota,submit,duration,time_limit,cpu\nx,a,0,90,60,1\ny,a,0,90,,1\n"
+        "name,quota,submit,duration,active_deadline_seconds,cpu\nx,a,0,90,60,1\ny,a,0,90,,1\nz,a,0,90,90,1\n"
     )
-    assert [(each.duration, each.time_limit) for each in read(path)] == [(60_000, 60_000), (90_000, None)]
+    jobs = read_trace(str(path), notes := [])
+    assert [each.duration for each in jobs] == [60_000, 90_000, 90_000]
+    assert [each.active_deadline for each in jobs] == [60_000, None, 90_000]
+    assert notes == ["Durations in the trace that are cut to their active_deadline_seconds: 1."]
+
+
+@pytest.mark.parametrize(("cell", "more"), [("02:00:00", {}), ("120", {"time_limit": 120})])
+def test_another_schedulers_time_limit_is_a_column_like_any_other(tmp_path, cell, more):
+    (path := tmp_path / "t.csv").write_text(
+        f"name,quota,submit,duration,time_limit,cpu\nx,a,0,3600,{cell},1\n"
+    )
+    assert read(path) == [TraceJob("x", "a", 0, 3_600_000, 0, ResourceList(more, cpu=1), 0)]

@@ -134,8 +134,8 @@ spec:
                   pattern: '^(never|(\d{1,9}(\.\d{1,9})?(ms|s|m|h|d))+)$'
                 minRuntime:
                   description: >-
-                    How long a pod runs before it can be evicted for another group's share. A pod within its group's
-                    guarantee does not wait for that. The default is the parent's, or else none.
+                    How long a pod runs before it can be evicted for another group's share. It can still be
+                    evicted sooner for another group's guarantee. The default is the parent's, or else none.
                   type: string
                   maxLength: 64
                   pattern: '^(\d{1,9}(\.\d{1,9})?(ms|s|m|h|d))+$'
