@@ -77,7 +77,7 @@ def _start(state: State, found: findings.Findings) -> ExpectedStart:
     if found.status is findings.PodStatus.FITS:
         return ExpectedStart(found.now)
     start = state.starts.of(found.pod.uid)
-    if found.decision.reason.never and start.why is StartOutlook.NO_DURATION:
+    if found.decision.reason.never and start.why in (StartOutlook.NO_DURATION, StartOutlook.NOTHING_STATED):
         return ExpectedStart(None, StartOutlook.NOT_BY_WAITING)
     return start
 

@@ -172,13 +172,22 @@ class HeadStarts:
 
     def _within_limits_at(self, workload: Workload, endings: list[Ending]) -> float:
         """Its maxes, and the pool where it needs no node."""
-        state, gone, time = self._state, UsageDelta(), -math.inf
-        group, is_pooled, ends = state.groups[workload.group], not state.needs_room(workload), iter(endings)
-        while over_max(group, workload.charge, gone) or (is_pooled and pool_lacks(state, workload, gone)):
+        state, group = self._state, self._state.groups[workload.group]
+        lack = {
+            level: short
+            for account, amount in group.charges(workload.charge)
+            for level in account.lineage()
+            if (short := level.used + amount - level.max) > 0
+        }
+        is_pooled, gone, time = not state.needs_room(workload), UsageDelta(), -math.inf
+        is_alone = not (is_pooled or group.is_parent) and all(level.name == group.name for level in lack)
+        ends = (each for each in endings if not is_alone or each[1] in group.pods)
+        while lack or (is_pooled and pool_lacks(state, workload, gone)):
             if (ending := next(ends, None)) is None:
                 return math.inf
-            time = ending[0]
-            gone.add(self._use(state.pods.infos[ending[1]]), -1)
+            time, use = ending[0], self._use(state.pods.infos[ending[1]])
+            lack = _less(lack, use.used)
+            gone.add(use, -1)
         return time
 
     def _could_claim(self, workload: Workload) -> bool:
