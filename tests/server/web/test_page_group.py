@@ -65,7 +65,7 @@ def test_a_group_has_its_queue_and_a_plot_of_its_usage(serve, page, tmp_path, fl
         )
         expect(jobs.locator(".place")).to_have_text(["1", "3", "\N{EN DASH}"])
         expect(jobs.nth(1)).to_contain_text(re.compile(f"{re.escape(MARKUP)}.*unknown"))
-        expect(page.locator("#group")).to_contain_text("A start is unknown, as no running pod states")
+        expect(page.locator("#group")).to_contain_text("A start is unknown, as it is not known when")
         assert not page.locator("img").count()
 
         plot = page.locator(".plot", has_text=GPU)
