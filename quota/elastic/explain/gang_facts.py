@@ -80,7 +80,7 @@ def gang_facts(state: QuotaState, info: PodInfo, budgets: Budgets) -> Steps[Gang
 
 
 def _unable(state: QuotaState, info: PodInfo) -> Unable:
-    until, decision = info.backoff.until if info.backoff else None, check_alone(state, info)
+    until, decision = info.tries.backoff.until if info.tries.backoff else None, check_alone(state, info)
     is_accepted = not state.knows_nodes or state.nodes.accepting(info.pod)
     return Unable(
         pod=info.pod,

@@ -31,7 +31,7 @@ def queue_place(
     ahead = [each for each in waiting if each < order]
     own = table.by_uid.get(workload.uid) or table.by_uid.get(info.pod.uid)
     is_early = own is not None and own.kind is Kind.HEAD and not own.is_overdue
-    until = info.backoff.until if info.backoff else None
+    until = info.tries.backoff.until if info.tries.backoff else None
     return QueuePlace(
         is_enforced=state.options.queue,
         waiting=max(len(waiting), len(ahead) + 1),
@@ -42,7 +42,7 @@ def queue_place(
         overdue_in=max(0.0, order[1] + state.groups[workload.group].reserve_after - state.now)
         if is_early
         else None,
-        yields_to_services=info.yields_to_services and own is None,
+        yields_to_services=info.tries.yields_to_services and own is None,
         backs_off_for=None if until is None else max(0.0, until - state.now),
     )
 

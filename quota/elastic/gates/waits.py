@@ -27,7 +27,7 @@ def why_gated(state: QuotaState, filter_: Filter, info: PodInfo) -> Wait | None:
     has_no_node = not (info.has_unknown_node or state.nodes.accepting(info.pod))
     if not decision.fits and not (has_no_node and decision.shortfalls):
         return Wait(decision, decision.message)
-    if info.backoff and info.backoff.until is not None:
+    if info.tries.backoff and info.tries.backoff.until is not None:
         return Wait(decision, "its last release failed, or that of a pod like it, and it backs off")
     if has_no_node:
         return Wait(decision, "no node accepts this pod; `fairweir explain` says why")

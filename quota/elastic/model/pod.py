@@ -100,6 +100,21 @@ class Backoff(msgspec.Struct, frozen=True, gc=False):
         return msgspec.structs.replace(self, until=None)
 
 
+class Tries(msgspec.Struct, frozen=True, gc=False):
+    """What earlier tries to start a pod have left behind. Most pods have none, and share one record."""
+
+    backoff: Backoff | None = None
+    yields_to_services: bool = False
+    """It has waited in vain as a head, and does not reserve again while services leave too little for it."""
+    nomination_seen: str = ""
+    """The scheduler's last nominated node that quota was kept for. That runs out, but the status may stay."""
+    held_on: tuple[str, ...] = ()
+    """The flavor of its last hold, in case it binds after that has ended."""
+
+
+_UNTRIED = Tries()
+
+
 class PodInfo(msgspec.Struct, eq=False, gc=False):
     """It names its group rather than point to it, so that the garbage collector can skip every pod."""
 
@@ -114,11 +129,7 @@ class PodInfo(msgspec.Struct, eq=False, gc=False):
     is_demand: bool = False
     has_unknown_node: bool = False
     """Whether the scheduler has found a node for it, although none seems to accept it."""
-    backoff: Backoff | None = None
-    yields_to_services: bool = False
-    """It has waited in vain as a head, and does not reserve again while services leave too little for it."""
-    nomination_seen: str = ""
-    """The scheduler's last nominated node that quota was kept for. That runs out, but the status may stay."""
+    tries: Tries = _UNTRIED
     ties: Ties = NO_TIES
     is_lost: bool = False
     """It is past its deletion grace on a node that is not ready, and counts for nothing."""
@@ -129,10 +140,12 @@ class PodInfo(msgspec.Struct, eq=False, gc=False):
 
     `NO_FLAVOR` stands for the nodes that have none. It is empty where flavors play no part, or no node accepts the pod.
     """
-    held_on: tuple[str, ...] = ()
-    """The flavor of its last hold, in case it binds after that has ended."""
     started: float | None = None
     """None until it is bound."""
+
+    def note_try(self, **changes: object) -> None:
+        tries = msgspec.structs.replace(self.tries, **changes)
+        self.tries = _UNTRIED if tries == _UNTRIED else tries
 
     @property
     def gang_kind(self) -> tuple[str, ResourceList]:

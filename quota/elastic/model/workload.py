@@ -40,7 +40,7 @@ class Shape(NamedTuple):
 
     @classmethod
     def of(cls, info: PodInfo) -> Shape:
-        pod, reserves_from = info.pod, info.backoff.reserves_from if info.backoff else -math.inf
+        pod, reserves_from = info.pod, info.tries.backoff.reserves_from if info.tries.backoff else -math.inf
         return cls(
             info.group,
             pod.requests,

@@ -152,7 +152,7 @@ class Snapshot:
 
     def _is_new_nominee(self, info: PodInfo) -> bool:
         pod = info.pod
-        if pod.nominated_node in ("", info.nomination_seen) or info.is_assigned:
+        if pod.nominated_node in ("", info.tries.nomination_seen) or info.is_assigned:
             return False
         return not pod.gang or bool((gang := self.gangs.get(pod.gang.key(pod.namespace))) and gang.is_whole)
 

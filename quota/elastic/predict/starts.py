@@ -127,7 +127,7 @@ class _Future:
                     own = state.reservations.by_uid.get(info.pod.uid)
                     self.found[info.pod.uid] = state.now
                     state.bind(info, (own and own.node) or SOME_NODE)
-                elif info.backoff:
+                elif info.tries.backoff:
                     self.queue.turns.resume_backoff(info)
                 self._kubelets.follow(info)
             yield

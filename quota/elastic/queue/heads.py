@@ -47,13 +47,15 @@ class Heads:
             over = over_runtime(group, request.charge, state.options)
             if not state.options.backfill or any(level.name == group.name for level, _ in over):
                 return False
-        return self._can_drain(request, isinstance(request, Workload) and request.info.yields_to_services)
+        return self._can_drain(
+            request, isinstance(request, Workload) and request.info.tries.yields_to_services
+        )
 
     def could_move_on(self, group: str, first: Workload) -> bool:
         """Whether the group's head could have a node now or, if it has no head, its first workload could be one."""
         head, nodes = self._table.heads.get(group), self._state.nodes
         if head is None:
-            return first.info.yields_to_services and self.may_reserve(first)
+            return first.info.tries.yields_to_services and self.may_reserve(first)
         return not head.node and bool(nodes.clearable_for(head.workload) & ~self._table.draining_nodes())
 
     def give_way(self, group: str, verdict_on: Callable[[Workload], Verdict]) -> None:
@@ -63,7 +65,7 @@ class Heads:
             # It may have come nearer since it was last looked at.
             present = self.reservation_for(head.workload, verdict_on(head.workload), head)
             if self._state.now >= self._gives_way_at(present):
-                head.workload.info.yields_to_services = True
+                head.workload.info.note_try(yields_to_services=True)
                 self._table.drop(head.workload.uid)
 
     def clear(self, group: str, before: Workload | None) -> bool:

@@ -24,11 +24,12 @@ class Preemptors:
         own = self._table.by_uid.get(uid)
         if own and own.kind is Kind.PREEMPTION and not node:
             self._table.drop(uid)
-        elif node and workload.info.nomination_seen != node and not (own and own.kind is Kind.RECLAIM):
+        elif node and workload.info.tries.nomination_seen != node and not (own and own.kind is Kind.RECLAIM):
             confined = as_on_node(self._state, workload, node)
             since = self._table.time_of_nomination(self._state.now)
             self._put(Reservation(confined, Kind.PREEMPTION, Tier.NOMINATED, node, since))
-        workload.info.nomination_seen = node
+        if workload.info.tries.nomination_seen != node:
+            workload.info.note_try(nomination_seen=node)
 
     def note_terminating(self, node: str) -> None:
         """The scheduler's victims may be seen to terminate only after the nomination is."""

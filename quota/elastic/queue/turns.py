@@ -123,7 +123,7 @@ class Turns:
         if attempts := self._attempts.get(uid):
             attempts.reached_filter = True
             self._wake_ups.unpark(uid)
-        if info.backoff and info.backoff.ends_at_filter:
+        if info.tries.backoff and info.tries.backoff.ends_at_filter:
             self._backoffs.times.pop(uid, None)
             self._count_miss(uid, None)
             self._set_backoff(info, None)
@@ -184,7 +184,7 @@ class Turns:
             return None
         has_passed = uid in self._attempts and self._attempts[uid].was_held
         node = own.node if own and own.is_ready and (has_passed or info.pod.nominated_node) else ""
-        info.nomination_seen = node
+        info.note_try(nomination_seen=node)
         return None if node == info.pod.nominated_node else node
 
     def ask_again(self, uid: str) -> None:
@@ -214,7 +214,7 @@ class Turns:
             if uid not in state.pods.pending:
                 self.forget(uid)
         for uid in self._backoffs.take_due(state.now):
-            if (info := state.pods.infos.get(uid)) and (backoff := info.backoff):
+            if (info := state.pods.infos.get(uid)) and (backoff := info.tries.backoff):
                 if backoff.ends_at_filter and self._is_suspect(uid) and self._suspects.has_room(info):
                     self.back_off(info)
                     self._wake_ups.try_once(uid)
@@ -244,7 +244,7 @@ class Turns:
         state, uid = self._state, info.pod.uid
         self._count_miss(uid, Shape.of(info)._replace(reserves_from=0))
         attempts = self._attempts.get(uid)
-        backoff = self._after(info.backoff, not (attempts and attempts.was_held), missed_by_others)
+        backoff = self._after(info.tries.backoff, not (attempts and attempts.was_held), missed_by_others)
         if state.options.in_cluster and not state.options.gates:
             self._attempts[uid] = _Attempts()
             self._wake_ups.park(uid)
@@ -258,8 +258,8 @@ class Turns:
 
     def resume_backoff(self, info: PodInfo) -> None:
         """For a pod that has been copied from another state while it backed off."""
-        if info.backoff and info.backoff.until is not None:
-            self._backoffs.set(info.pod.uid, info.backoff.until)
+        if info.tries.backoff and info.tries.backoff.until is not None:
+            self._backoffs.set(info.pod.uid, info.tries.backoff.until)
 
     def back_off_gang(self, key: str) -> None:
         """Whichever of its members fails, the gang stays out twice as long as the last time."""
@@ -338,5 +338,5 @@ class Turns:
             self._ends.set(uid, self._state.now + (UNTRIED_TURN_TIME if is_untried else TURN_TIME))
 
     def _set_backoff(self, info: PodInfo, backoff: Backoff | None) -> None:
-        info.backoff = backoff
+        info.note_try(backoff=backoff)
         self._state.pods.refresh(info)

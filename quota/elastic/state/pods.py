@@ -102,8 +102,8 @@ class PodCache:
         flavors = info.flavors
         if flavors or self.flavor_options.flavors.by_name:
             if info.state is not _PENDING:
-                info.held_on = flavors
-            flavors = self.flavor_options.of(pod, state, info.held_on if flavor is None else (flavor,))
+                info.note_try(held_on=flavors)
+            flavors = self.flavor_options.of(pod, state, info.tries.held_on if flavor is None else (flavor,))
         if is_edited or (
             (info.is_lost or pod.terminates_at is not None) and info.is_lost != self._is_lost(pod)
         ):
@@ -350,7 +350,7 @@ class PodCache:
         is_demand = info.state is not _PENDING or (
             info.membership_refusal is None
             and is_to_be_placed(pod)
-            and (info.backoff is None or info.backoff.until is None)
+            and (info.tries.backoff is None or info.tries.backoff.until is None)
             and not (self._options.in_cluster and self._hopeless(info, group))
         )
         if pod.gang and info.state is _PENDING:
