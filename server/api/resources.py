@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from quota.elastic.engine import findings
-from server.api.calls import Calls, Scope
+from server.api.calls import CallFailedError, Calls, Scope
 from server.rpc.convert import write_summary
 from server.rpc.generated.insight_pb2 import ExplainRequest
 from server.rpc.generated.quota_pb2 import ListQueuesResponse
@@ -87,7 +88,11 @@ async def _workloads(calls: Calls, scope: Scope, name: str) -> Items:
 async def _explanation(calls: Calls, scope: Scope, name: str) -> Items:
     kind, dot, rest = name.partition(".")
     request = ExplainRequest(kind=kind, name=rest) if dot else ExplainRequest(name=name)
-    reply = await calls.make("Explain", request, scope)
+    try:
+        reply = await calls.make("Explain", request, scope)
+    except CallFailedError as error:
+        # An object's name cannot have a slash.
+        raise CallFailedError(error.code, re.sub(r"(did you mean \w+)/", r"\1.", str(error))) from None
     rows = [[line] for line in (reply.headline, *reply.lines)]
     return Items([Item(scope.namespace, name, as_data(reply), rows)])
 

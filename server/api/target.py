@@ -51,6 +51,8 @@ def read_target(request: web.Request) -> Target:
     else:
         raise RefusedError(404, "fairweir serves nothing at this path")
     verb = {"GET": "get" if name else "list", "POST": "create"}.get(request.method, "")
+    if verb == "list" and verb not in verbs:
+        raise RefusedError(405, f"{resource} cannot be listed: name a workload or pod, such as job.train")
     if verb not in verbs or request.query.get("watch", "false") not in ("false", "0"):
         raise RefusedError(405, f"{resource} are read-only, and allow only {' and '.join(verbs)}")
     if request.method == "GET" and request.body_exists:

@@ -41,6 +41,9 @@ def explain(
     output: flags.Output = flags.Format.TABLE,
 ) -> None:
     """Say why a workload or a pod waits, and what would let it run. Exits with 1 if quota refuses it."""
+    if invocation.args:
+        hint = f"; did you mean {target}/{invocation.args[0]}?" * ("/" not in target + invocation.args[0])
+        raise CommandError(one_line(f"give one workload or pod{hint}"))
     prefix, _, name = target.rpartition("/")
     if not name or not (namespace + target).isprintable():
         raise typer.BadParameter(f"{target!r} is not NAMESPACE/POD or KIND/NAME")

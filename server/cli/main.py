@@ -48,7 +48,8 @@ for command in (
     ungate.ungate,
     guard_api.guard_api,
 ):
-    app.command()(command)
+    # `explain job train` is told how to write that.
+    app.command(context_settings={"allow_extra_args": command is explain.explain})(command)
 app.command("import")(import_quotas.import_quotas)
 
 

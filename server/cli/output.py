@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import sys
 
-from rich.console import Console
+from rich.console import Console, RenderableType
 
 _PIPE_WIDTH = 10_000
 
@@ -15,6 +15,13 @@ def console() -> Console:
     return Console(
         markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else _PIPE_WIDTH
     )
+
+
+def print_unpadded(shown: RenderableType) -> None:
+    """A table pads its last column too, so one long cell would make every row wrap in a pager."""
+    with (out := console()).capture() as captured:
+        out.print(shown)
+    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
 
 
 def print_json(data: object) -> None:

@@ -12,11 +12,12 @@ from rich.text import Text
 
 from server.cli import flags
 from server.cli.connection import TIMEOUT, Context, Kubeconfig, Server, TlsDir, connect
-from server.cli.output import console, print_json
+from server.cli.output import print_json, print_unpadded
 from server.cli.tree_table import share_table
 from server.files.errors import one_line
 from server.rpc.plain_data import as_data
 from server.rpc.queue_cells import WORKLOAD_COLUMNS, workload_cells, workload_name
+from server.service.balance import SHOWN_AS
 
 if TYPE_CHECKING:
     from server.rpc.generated.quota_pb2 import ListQueuesResponse
@@ -54,11 +55,14 @@ def queue(
         print_json(as_data(reply))
     else:
         parts = [part for each in reply.queues for part in ("", *_queue(each, namespace))]
-        console().print(Group(*parts[1:]) if parts else "Nothing waits.")
+        print_unpadded(Group(*parts[1:]) if parts else "Nothing waits.")
 
 
 def _queue(queue: ListQueuesResponse.Queue, namespace: str) -> Iterator[RenderableType]:
-    yield share_table(queue.quota)
+    if (share := share_table(queue.quota)).row_count:
+        yield share
+    else:
+        yield Text(f"Group {SHOWN_AS[queue.quota.name]} has no limits, and uses nothing.")
     yield ""
     if queue.workloads:
         yield _workloads(queue, with_namespaces=not namespace)
@@ -67,7 +71,7 @@ def _queue(queue: ListQueuesResponse.Queue, namespace: str) -> Iterator[Renderab
     elif not queue.workloads:
         yield Text(f"Nothing of namespace {namespace} waits." if namespace else "Nothing waits.")
     if queue.length:
-        yield f"The group's queue is {queue.length:,} long, counting each lone pod and each gang."
+        yield f"The group's queue is {queue.length:,} long. A gang takes one place, and so does each other pod."
 
 
 def _workloads(queue: ListQueuesResponse.Queue, with_namespaces: bool) -> Table:

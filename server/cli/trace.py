@@ -38,7 +38,7 @@ def trace(
     from server.cluster.client import ApiClient, ConfigError
     from server.files.trace_writer import TraceWriter
     from server.service.state import UnavailableError
-    from server.tracing.session import reading, record
+    from server.tracing.session import knows_flavors, reading, record
 
     if in_cluster and (kubeconfig or context):
         raise CommandError("give either --in-cluster, or --kubeconfig and --context")
@@ -67,6 +67,8 @@ def trace(
         finally:
             await client.close()
         print(one_line(f"Jobs recorded in {file}: {writer.jobs:,}."))
+        if not knows_flavors(state):
+            print("Flavors are not recorded, as you may not read the cluster's flavors and nodes.")
         if recorder.never_started:
             print(f"Pods that never started, and are left out: {recorder.never_started:,}.")
         if writer.left_out:

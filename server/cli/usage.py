@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import enum
 import sys
-from contextlib import suppress
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Annotated
 
 import typer
 
-from quota.durations import parse_duration
 from server.cli import flags
 from server.cli.connection import TIMEOUT, Context, Kubeconfig, Server, TlsDir, connect
-from server.cli.outcome import CommandError
+from server.cli.days import read_days
 from server.cli.output import console, print_json
-from server.cli.usage_report import hours_table, write_csv
+from server.cli.usage_report import hours_table, nothing_used, write_csv
 from server.files.errors import one_line
 from server.rpc.plain_data import as_data
 
@@ -32,11 +30,14 @@ def usage(
         str,
         flags.flag(
             "--since",
-            "The first day, in UTC: a date such as 2026-03-01, or the day that it was this long ago.",
+            "The first day, in UTC: a date such as 2026-03-01, a month such as 2026-03, or a time ago such as "
+            "36h, 7d or 2w. The default is 7 days before the last.",
             metavar="WHEN",
         ),
-    ] = "7d",
-    until: Annotated[str, flags.flag("--until", "The last day, in the same way.", metavar="WHEN")] = "0s",
+    ] = "",
+    until: Annotated[
+        str, flags.flag("--until", "The last day, in the same way. The default is today.", metavar="WHEN")
+    ] = "",
     daily: Annotated[bool, flags.flag("--daily", "Give each day rows of its own.")] = False,
     groups: Annotated[
         list[str] | None, flags.flag("--group", "Only this group. Repeatable.", metavar="NAME")
@@ -49,6 +50,9 @@ def usage(
             metavar="NAME",
         ),
     ] = "",
+    all_namespaces: Annotated[
+        bool, flags.flag("--all-namespaces -A", "Every group, or an error if you may not see them all.")
+    ] = False,
     server: Server = None,
     tls_dir: TlsDir = None,
     kubeconfig: Kubeconfig = None,
@@ -63,9 +67,8 @@ def usage(
     from server.rpc.generated.quota_pb2_grpc import QuotaServiceStub
     from server.rpc.generated.usage_pb2 import ListGroupUsageRequest
 
-    first, last = _day("--since", since), _day("--until", until)
-    if first > last:
-        raise CommandError(f"--since is {first}, which is after --until, {last}")
+    first, last = read_days(since, until, datetime.now(UTC))
+    namespace = "" if all_namespaces else namespace
     names = [one_line(name) for name in groups or ()]
     request = ListGroupUsageRequest(
         since=str(first), until=str(last), daily=daily, groups=names, namespace=one_line(namespace)
@@ -75,7 +78,7 @@ def usage(
         try:
             whole = page = stub.ListGroupUsage(request, timeout=TIMEOUT)
         except grpc.RpcError as error:
-            if namespace or error.code() is not grpc.StatusCode.PERMISSION_DENIED:
+            if namespace or all_namespaces or error.code() is not grpc.StatusCode.PERMISSION_DENIED:
                 raise
             request.namespace = current
             whole = page = stub.ListGroupUsage(request, timeout=TIMEOUT)
@@ -89,13 +92,7 @@ def usage(
         write_csv(whole, sys.stdout)
     else:
         console().print(hours_table(whole, daily))
+    if output is not Format.TABLE and not whole.rows:
+        print(f"warning: {nothing_used(whole)}", file=sys.stderr)
     for problem in whole.problems:
         print(f"warning: {one_line(problem)}", file=sys.stderr)
-
-
-def _day(flag: str, text: str) -> date:
-    with suppress(ValueError):
-        return date.fromisoformat(text)
-    with suppress(ValueError, OverflowError):
-        return (datetime.now(UTC) - timedelta(seconds=parse_duration(text))).date()
-    raise CommandError(f"{flag} {text!r} is neither a date, such as 2026-03-01, nor a time ago, such as 7d")

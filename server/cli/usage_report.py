@@ -23,7 +23,7 @@ _COLUMNS = ("since", "until", "group", "parent", "resource", "flavor", "owned_ho
 def hours_table(usage: ListGroupUsageResponse, daily: bool) -> RenderableType:
     days = f"from {usage.since} to {usage.until}, in UTC"
     if not usage.rows:
-        return Text(f"Nothing was used {days}.")
+        return Text(nothing_used(usage))
     table = Table(box=None, pad_edge=False, header_style="bold")
     for heading in ("GROUP", "PARENT", "RESOURCE", *["DAY"] * daily):
         table.add_column(heading, overflow="fold")
@@ -36,6 +36,10 @@ def hours_table(usage: ListGroupUsageResponse, daily: bool) -> RenderableType:
         hours = (row.owned_hours, row.borrowed_hours, row.owned_hours + row.borrowed_hours)
         table.add_row(*(Text(one_line(name)) for name in names), *(_hours(each / unit) for each in hours))
     return Group(Text(f"Resource-hours {days}. A parent's take in its children's."), "", table)
+
+
+def nothing_used(usage: ListGroupUsageResponse) -> str:
+    return f"Nothing was used from {usage.since} to {usage.until}, in UTC, or fairweir was not counting then."
 
 
 def write_csv(usage: ListGroupUsageResponse, file: TextIO) -> None:

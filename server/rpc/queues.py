@@ -35,7 +35,7 @@ def read_queues(
                 standing=ExplainResponse.Standing.Value(f"STANDING_{row.found.status.name}"),
                 headline=row.headline,
                 expected_start_seconds=None if start.at is None else max(0.0, start.at - now),
-                expected_start_text=start.brief(now),
+                expected_start_text=row.start_text,
             )
             write_decision(as_enforced(row.found.decision, state.settings.shadow), workload.decision)
             yield

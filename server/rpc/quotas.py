@@ -17,6 +17,7 @@ from server.rpc.paging import page
 from server.rpc.queues import read_queues
 from server.rpc.selectors import read_labels
 from server.rpc.usage import list_group_usage
+from server.service.namespaces import require_namespace
 from server.service.slices import run_sliced, sliced
 
 DEFAULT_PAGE = 500
@@ -54,6 +55,7 @@ class QuotaServicer(InsightCalls):
     async def ListQueues(self, request: pb.ListQueuesRequest) -> pb.ListQueuesResponse:
         self._state.require_ready()
         namespace = request.namespace and read_text("namespace", request.namespace)
+        require_namespace(self._state, namespace)
         limit = read_limit(request.limit)
         await self._wait_for_starts()
         return await run_sliced(read_queues(self._state, namespace, limit, self._for_tenants))

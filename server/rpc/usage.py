@@ -13,6 +13,7 @@ from server.rpc.convert import read_text
 from server.rpc.generated import usage_pb2 as pb
 from server.rpc.paging import page
 from server.service import clock
+from server.service.namespaces import require_namespace
 from server.service.queues import groups_of
 from server.service.slices import run_sliced, sliced
 from server.service.state import State
@@ -31,7 +32,8 @@ async def list_group_usage(state: State, request: pb.ListGroupUsageRequest) -> p
     wanted = {read_text("each of groups", name) async for name in sliced(request.groups)}
     known = ledger.groups()
     if request.namespace:
-        own = await run_sliced(groups_of(state, read_text("namespace", request.namespace)))
+        require_namespace(state, read_text("namespace", request.namespace))
+        own = await run_sliced(groups_of(state, request.namespace))
         if others := wanted.difference(own):
             raise NotFoundError(f"{min(others)!r} is not a group of namespace {request.namespace}")
         known = sorted(own)

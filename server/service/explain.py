@@ -14,7 +14,7 @@ from server.service.budgets import disruption_budgets
 from server.service.settings import ReclaimMode, Settings
 from server.service.slices import run_sliced
 from server.service.state import State
-from server.service.workloads import WorkloadPods, find_workload
+from server.service.workloads import WorkloadPods, find_workload, likely_slip
 
 _BRIEF_SEARCH = 50
 """Steps in which to find victims, where many pods are explained at once."""
@@ -56,7 +56,8 @@ async def explain_named(state: State, namespace: str, name: str, for_tenant: boo
     namespace = namespace or "default"
     if state.cluster and (why := state.cluster.cache.why_unreadable(PODS, namespace, name)):
         raise NotFoundError(f"pod {namespace}/{name} cannot be read, so it is refused and not counted: {why}")
-    raise NotFoundError(f"there is no pod {namespace}/{name}")
+    hint = await run_sliced(likely_slip(state, namespace, name))
+    raise NotFoundError(f"there is no pod {namespace}/{name}{hint}")
 
 
 def reclaim_mode(settings: Settings) -> ReclaimMode:

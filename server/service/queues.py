@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from quota.elastic import QuotaPod
+from quota.elastic import QuotaPod, Reason
 from quota.elastic.engine import ExpectedStart, StartOutlook, findings, seen_from_its_namespace, wording
 from quota.steps import Steps, in_slices
 from server.files.errors import one_line
@@ -31,10 +31,16 @@ class WaitingRow:
     found: findings.Findings
     """Only as much as the headline needs."""
     start: ExpectedStart
+    is_hopeless: bool
+    """Waiting cannot help: the pod, a quota or the nodes have to change."""
 
     @property
     def headline(self) -> str:
         return short_headline(self.found)
+
+    @property
+    def start_text(self) -> str:
+        return "never" if self.is_hopeless else self.start.brief(self.found.now)
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,8 +72,9 @@ def queue_of(
         found = yield from standing(state, each.pod)
         found = seen_from_its_namespace(found) if for_tenant else found
         start = _start(state, found)
+        requests, is_hopeless = dict(+each.requests), start.at is None and _is_hopeless(state, found)
         rows.append(
-            WaitingRow(each.owner, each.pod, each.position, each.pods, dict(+each.requests), found, start)
+            WaitingRow(each.owner, each.pod, each.position, each.pods, requests, found, start, is_hopeless)
         )
         yield
     return GroupQueue(rows, listed.total, listed.length)
@@ -80,6 +87,14 @@ def _start(state: State, found: findings.Findings) -> ExpectedStart:
     if found.decision.reason.never and start.why is StartOutlook.NO_DURATION:
         return ExpectedStart(None, StartOutlook.NOT_BY_WAITING)
     return start
+
+
+def _is_hopeless(state: State, found: findings.Findings) -> bool:
+    reason = found.decision.reason
+    if found.status is findings.PodStatus.LARGER_THAN_NODES:
+        return True
+    is_judged = found.status in (findings.PodStatus.REFUSED, findings.PodStatus.NO_ROOM)
+    return is_judged and not state.settings.shadow and (reason.never or reason is Reason.GANG_TOO_LARGE)
 
 
 def workload_counts(state: State, group: str, namespace: str) -> Steps[tuple[Counter[str], int]]:
@@ -100,7 +115,9 @@ def standing(state: State, pod: QuotaPod) -> Steps[findings.Findings]:
 
 
 def short_headline(found: findings.Findings) -> str:
-    """The headline, without the pod's name."""
+    """The headline, without the pod's name. Only a refusal that waiting cannot end is called one."""
+    if found.status is findings.PodStatus.REFUSED and not found.decision.reason.never:
+        return one_line(f"waits: {found.decision.message}.")
     return one_line(wording.headline(found).removeprefix(f"{found.pod.key} ").removeprefix("is "))
 
 

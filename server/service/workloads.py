@@ -9,6 +9,7 @@ from quota.elastic import NotFoundError, QuotaPod
 from quota.elastic.engine import GANG, findings
 from quota.objects.kind_words import names_kind
 from quota.steps import Steps, in_slices
+from server.service.namespaces import is_absent
 from server.service.owners import PodObjects
 from server.service.state import State
 
@@ -46,11 +47,29 @@ def find_workload(state: State, namespace: str, kind: str, name: str) -> Steps[W
                     break
         yield
     if best is None:
+        missing = f"no pod of {kind}/{name} waits or runs in namespace {namespace}"
+        if hint := (yield from likely_slip(state, namespace, name)):
+            raise NotFoundError(missing + hint)
         raise NotFoundError(
-            f"no pod of {kind}/{name} waits or runs in namespace {namespace}. If it exists, it has finished, "
-            "is suspended, or cannot create its pods: see `kubectl describe`"
+            f"{missing}. If it exists, it has finished, is suspended, or cannot create its pods: "
+            "see `kubectl describe`"
         )
     return WorkloadPods(findings.Owner(best[1], f"{namespace}/{name}"), best[2], pods, waiting)
+
+
+def likely_slip(state: State, namespace: str, name: str) -> Steps[str]:
+    """The end of the error for a name that was not found: such as `train` or `job.train`, for `job/train`."""
+    if is_absent(state, namespace):
+        return f", as there is no namespace {namespace!r}"
+    objects, _ = yield from state.explainers.current()
+    word, _, rest = name.partition(".")
+    for infos in in_slices(state.engine.view.pods_in(namespace), 128):
+        for info in infos:
+            for kind, its_name in (*_belongs_to(objects, info.pod), ("Pod", info.pod.name)):
+                if its_name == name or (its_name == rest and names_kind(word, kind)):
+                    return f"; did you mean {kind.lower()}/{its_name}?"
+        yield
+    return ""
 
 
 def _belongs_to(objects: PodObjects, pod: QuotaPod) -> Iterator[tuple[str, str]]:

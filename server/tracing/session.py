@@ -13,7 +13,7 @@ from typing import Any
 from quota.elastic import DEFAULT, Options
 from quota.elastic.engine import Engine, PodView
 from quota.objects import Pod
-from quota.objects.kinds import GROUP_KINDS, NODES, PODS, Kind
+from quota.objects.kinds import FLAVORS, GROUP_KINDS, NODES, PODS, Kind
 from server.app.controllers import feeds
 from server.app.process import in_background
 from server.app.watched import REQUIRED_KINDS, UNFINISHED_PODS, optional_kinds
@@ -104,6 +104,10 @@ async def record(
     recorder.stop(clock.now())
     writer.add(recorder.take())
     return recorder
+
+
+def knows_flavors(state: State) -> bool:
+    return not (state.cluster and any(map(state.cluster.cache.is_forbidden, (FLAVORS, NODES))))
 
 
 def _group_of(state: State, namespace: str, view: PodView) -> str:

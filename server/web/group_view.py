@@ -44,13 +44,22 @@ async def _queue(state: State, name: str) -> dict[str, Any]:
     with suppress(TimeoutError):
         await asyncio.wait_for(state.starts.current(), _WAIT_FOR_STARTS)
     queue = await waiting_in(state, name, _MOST_JOBS)
-    # Of one that is not in line, the blocker says why.
-    unknown = (it.start.sentence(it.found.now) for it in queue.rows if it.position and it.start.at is None)
     return {
         "jobs": [_job(row) for row in queue.rows],
         "more": queue.total - len(queue.rows),
-        "notes": list(dict.fromkeys(unknown)),
+        "notes": _why_unknown(queue.rows),
     }
+
+
+def _why_unknown(rows: list[WaitingRow]) -> list[str]:
+    """Each reason, with the workloads that it is true of. Of one that is not in line, the blocker says why."""
+    names: dict[str, list[str]] = {}
+    for row in rows:
+        if row.position and row.start.at is None and not row.is_hopeless:
+            names.setdefault(row.start.sentence(row.found.now), []).append(one_line(row.owner.key))
+    if list(map(len, names.values())) == [sum(row.start_text == "unknown" for row in rows)]:
+        return list(names)
+    return [f"{why}. That is so for {', '.join(those)}" for why, those in names.items()]
 
 
 def _job(row: WaitingRow) -> dict[str, Any]:
@@ -63,5 +72,5 @@ def _job(row: WaitingRow) -> dict[str, Any]:
         "pods": row.pods,
         "needs": [[readable(name, amount), one_line(name)] for name, amount in sorted(row.requests.items())],
         "blocker": row.headline,
-        "start": row.start.brief(row.found.now),
+        "start": row.start_text,
     }

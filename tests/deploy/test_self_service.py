@@ -191,6 +191,7 @@ def test_a_viewer_of_one_namespace_sees_their_own_queue_no_other_and_can_change_
         f"usage -n {speech}",
         f"queue -n {speech}",
         "queue -A",
+        "usage -A",
         f"explain {speech}/secret-0",
         f"explain pod/secret-0 -n {speech}",
         "status",
@@ -200,6 +201,13 @@ def test_a_viewer_of_one_namespace_sees_their_own_queue_no_other_and_can_change_
         assert (refused.status, refused.out) == (2, ""), arguments
         assert "is forbidden" in refused.err
     assert "Forbidden" in user.kubectl("get", "waitingworkloads", "-n", speech, check=False)
+
+    for command in ("queue", "usage", "explain job/train"):
+        mistyped = as_admin(*command.split(), "-n", "visoin")
+        assert (mistyped.status, "there is no namespace 'visoin'" in mistyped.err) == (2, True)
+    assert as_admin("queue", "-n", "kube-public").status == 0
+    assert "such as job.train" in user.kubectl("get", "explanations", check=False)
+    assert "did you mean job.train?" in user.kubectl("get", "explanation", "train", check=False)
 
     review = {"spec": {"namespace": vision}}
     rules = user.request("POST", "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews", review)["status"]

@@ -261,6 +261,10 @@ class Blocker:
     holds: Amounts
     protection: Protection
     budgets: tuple[str, ...]
+    covered_by: str = ""
+    """Where the protection is a min or a runtime: whose. It is `group`, or an ancestor."""
+    is_same_workload: bool = False
+    """They have the waiting pod's owner."""
     safe_for: float = 0.0
     """With `MIN_RUNTIME`: seconds until all of them have had that."""
 

@@ -37,15 +37,15 @@ _REJECTED = {
 }
 _PROTECTED = {
     Protection.WITHIN_MIN: (
-        "{group} has no more than its effective min",
-        "keep {group}'s pods off the nodes that {own} needs, or lower {group}'s min",
+        "{covered} has no more than its effective min",
+        "keep {group}'s pods off the nodes that {own} needs, or lower {covered_by}'s min",
     ),
     Protection.WITHIN_ANOTHER_MIN: (
         "{own}'s effective min does not cover this {noun}'s {resources}, so this {noun} has no claim to it",
         "count {resources} in {own}'s quota, with a min that covers this {noun}",
     ),
     Protection.WITHIN_RUNTIME: (
-        "{group} is within its runtime, and {own}'s effective min does not cover this {noun}'s {resources}",
+        "{covered} is within its runtime, and {own}'s effective min does not cover this {noun}'s {resources}",
         "raise {own}'s min for {resources} until it covers this {noun}",
     ),
     Protection.BY_HISTORY: (
@@ -53,7 +53,7 @@ _PROTECTED = {
         "raise {own}'s min for {resources} until it covers this {noun}",
     ),
     Protection.WOULD_RETURN: (
-        "once enough had gone, {group} would be within its min and claim the room back",
+        "once enough had gone, {group} or a group above it would be within its min and claim the room back",
         "raise {own}'s min for {resources} until it covers this {noun}",
     ),
     Protection.CLAIMANT_OVER_RUNTIME: (
@@ -112,6 +112,10 @@ _BY_MARKS_ALONE = (
     "{group} borrows nothing there that this {noun} is guaranteed",
     "move {owner} to another node",
 )
+_SAME_WORKLOAD = (
+    "it is this {noun}'s own workload",
+    "wait for the running pods of {owner} to end, or run fewer of them at once",
+)
 _NEVER_GATED = (
     "DaemonSet pods, static pods and those of a namespace that is not enforced are never evicted",
     "make this {noun} or {owner} smaller; if the namespace of {owner} is not enforced, enforce it",
@@ -146,13 +150,15 @@ def node_remedies(found: Findings) -> Iterator[str]:
         for each in reversed(found.unsuited)
         if _is_down(each) or (has_none and found.status is PodStatus.NO_NODE_ACCEPTS)
     ]
+    last_resorts: list[str] = []
     for obstacle in found.obstacles:
         if UNMET_AFFINITY in obstacle.lack:
             remedies.append("start a pod that this one's required pod affinity selects")
         for each in obstacle.blockers:
             text = _why_and_remedy(each, found)[1]
-            remedies.append(f"{text}; --require-group refuses such pods" if each.group == DEFAULT else text)
-    yield from list(dict.fromkeys(remedies))[:_REMEDIES]
+            text += "; --require-group refuses such pods" * (each.group == DEFAULT)
+            (last_resorts if each.is_same_workload else remedies).append(text)
+    yield from list(dict.fromkeys(remedies + last_resorts))[:_REMEDIES]
     lacks_one_node = found.noun == "pod" and any(each.node for each in found.obstacles)
     if found.status is PodStatus.NO_NODE_ACCEPTS or lacks_one_node:
         yield "add a node that the pod can use"
@@ -189,11 +195,16 @@ def _why_and_remedy(blocker: Blocker, found: Findings) -> list[str]:
     templates = _PROTECTED[blocker.protection]
     if not resources and "{resources}" in templates[1]:
         templates = _BY_MARKS_ALONE
+    elif blocker.is_same_workload and blocker.protection is Protection.OWN_GROUP:
+        templates = _SAME_WORKLOAD
     elif len(blocker.budgets) > 1:
         templates = _BY_SEVERAL_BUDGETS
     elif found.in_gate_mode and blocker.protection is Protection.DAEMON:
         templates = _NEVER_GATED
     names = {"group": blocker.group, "own": found.path[-1], "owner": blocker.owner.name, "noun": found.noun}
+    names["covered_by"] = names["covered"] = blocker.covered_by
+    if blocker.covered_by != blocker.group:
+        names["covered"] = f"{blocker.covered_by}, which {blocker.group} is under,"
     names["safe_for"] = duration_text(math.ceil(blocker.safe_for))
     names["preemptor"] = "reclaim" if found.noun == "gang" or found.in_gate_mode else "the scheduler"
     return [

@@ -108,6 +108,7 @@ def _obstacle(
     unmet, taken, running = selection.unmet(), set(selection.victims), _running(workload)
     alike: dict[tuple[Owner, str, Protection, tuple[str, ...]], Counter[str]] = {}
     safe_for: dict[Owner, float] = {}
+    examples: dict[tuple[Owner, str, Protection], PodInfo] = {}
     of_own, of_others = Counter[str](), Counter[str]()
     for info in holders:
         gives = selection.gives(info) if info not in taken and info.group in state.groups else {}
@@ -122,6 +123,7 @@ def _obstacle(
             if protection is Protection.MIN_RUNTIME:
                 owner = owner_of(info.pod)
                 safe_for[owner] = max(safe_for.get(owner, 0.0), selection.safe_for(info))
+            examples[owner_of(info.pod), info.group, protection] = info
             names = tuple(budgets(info.pod)) if protection is Protection.BUDGET else ()
             alike.setdefault((owner_of(info.pod), info.group, protection, names), Counter()).update(
                 {**held, "": 1}
@@ -132,6 +134,8 @@ def _obstacle(
             group=group,
             protection=protection,
             budgets=names,
+            covered_by=selection.covered_by(examples[owner, group, protection], protection),
+            is_same_workload=owner == owner_of(workload.info.pod),
             safe_for=safe_for.get(owner, 0.0),
             pods=held.pop(""),
             holds=dict(held),

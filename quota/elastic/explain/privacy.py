@@ -53,7 +53,7 @@ TEXTS: dict[type, dict[str, Text]] = {
     f.Reserved: _texts("group requests nodes", gang=Text.KEY),
     f.QueuePlace: _texts(first_ahead=Text.SAMPLE),
     f.Unsuited: _texts("first"),
-    f.Blocker: _texts("group holds", budgets=Text.KEY),
+    f.Blocker: _texts("group covered_by holds", budgets=Text.KEY),
     f.Obstacle: _texts("node full_group lack", kept_for=Text.KEY),
     f.IdleShare: _texts("group resource"),
     f.Statement: _texts(value=Text.OF_MEMBERS, first_pod=Text.KEY),

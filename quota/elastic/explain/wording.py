@@ -30,6 +30,7 @@ from quota.elastic.explain.node_wording import node_lines, node_remedies
 from quota.elastic.explain.phrases import counted, flavor_names, listed
 from quota.elastic.explain.time_facts import time_lines
 from quota.elastic.model.decision import Decision, Reason, Shortfall, is_for_unlent
+from quota.elastic.model.pod import QuotaPod
 from quota.elastic.model.spec import DEFAULT, ROOT
 from quota.elastic.specs.objects import pause_text
 from quota.elastic.specs.readers import GROUP_LABEL, OWN_GROUP_LABEL
@@ -77,7 +78,6 @@ _CHANGES = {
     Reason.LARGER_THAN_MAX: "make the {noun} smaller",
     Reason.LARGER_THAN_MIN: "make the {noun} smaller",
     Reason.KEPT_FOR_ANOTHER: "wait until the pod that the room was freed for has started, or has run out of time",
-    Reason.OVER_BUDGET: "wait for the next period, or raise the budget",
     Reason.QUEUED: "wait for the pods that are ahead; this one is tried again when its turn comes",
 }
 _OF_GANGS = (Reason.INCOMPLETE_GANG, Reason.GANG_BACKS_OFF, Reason.INVALID_GANG)
@@ -270,8 +270,14 @@ def _remedies(found: Findings) -> Iterator[str]:
         yield "wait until the pods that make way for it have gone"
         return
     reason = found.decision.reason
+    start = found.expected_start
+    is_foreseen = start is not None and start.at is not None
+    if reason is Reason.OVER_BUDGET:
+        yield "wait for the next period, or raise the budget"
+    elif start and is_foreseen and reason not in _CHANGES:
+        yield f"wait, as it is expected to start {start.brief(found.now)}"
     for each in found.queue.against if found.queue and reason is Reason.QUEUED else ():
-        if each.kind is Kind.HEAD and each.group == found.path[-1]:
+        if each.kind is Kind.HEAD and each.group == found.path[-1] and not _are_siblings(each.pod, found.pod):
             yield (
                 f"delete {each.name}, which holds this {found.noun} back, "
                 "or submit this one at a higher priority than that"
@@ -281,13 +287,26 @@ def _remedies(found: Findings) -> Iterator[str]:
         label = OWN_GROUP_LABEL if found.pod.labels.get(OWN_GROUP_LABEL) else GROUP_LABEL
         change = _CHANGES[reason].format(group=found.decision.quota, noun=found.noun, label=label)
         yield f"{change}; waiting cannot help" if reason.never else change
-    elif not found.remedies and any(each.limit_kind == "max" for each in found.decision.shortfalls):
-        yield (
+    elif not (found.remedies or is_foreseen or reason is Reason.OVER_BUDGET):
+        yield _last_resort(found)
+
+
+def _are_siblings(one: QuotaPod, other: QuotaPod) -> bool:
+    return one.owner is not None and (one.namespace, one.owner) == (other.namespace, other.owner)
+
+
+def _last_resort(found: Findings) -> str:
+    if any(each.limit_kind == "max" for each in found.decision.shortfalls):
+        return (
             f"wait for pods of {found.decision.limited_by} to end, or raise its max; "
             "`fairweir what-if` shows what a higher one would start"
         )
-    elif not found.remedies:
-        yield "none was found; see the weights on the group's path, and try a change with `fairweir what-if`"
+    if found.queue and found.queue.is_enforced and found.queue.ahead:
+        return _CHANGES[Reason.QUEUED]
+    return (
+        "wait for other pods to end, or ask an administrator to look at the weights on the group's path "
+        "and try a change with `fairweir what-if`"
+    )
 
 
 def _remedy(found: Findings, remedy: Remedy) -> str:

@@ -51,6 +51,26 @@ class VictimRules(VictimSet):
         until = None if isinstance(found, Protection) else safe_until(self._state, found)
         return 0.0 if until is None else until - self._state.now
 
+    def covered_by(self, info: PodInfo, protection: Protection) -> str:
+        """Whose min or runtime protects the pod. Its own group may be far above both, where an ancestor is not."""
+        claim, used = self._claim, partial(self._used, info.pod.terminates_at is None)
+        if claim is None or protection not in (Protection.WITHIN_MIN, Protection.WITHIN_RUNTIME):
+            return info.group
+        lacking = claim.plain(self._resources)
+        covering = {
+            level.name
+            for account, _ in self._state.groups[info.group].charges(info.charge)
+            if (account.plain or account).resource in lacking
+            for level in claim.side(account)
+            if (
+                claim.is_within_min(level, used)
+                if protection is Protection.WITHIN_MIN
+                else level.runtime_at_least(used(level))
+            )
+        }
+        lineage = self._state.groups[info.group].lineage()
+        return next((each.name for each in lineage if each.name in covering), info.group)
+
     def _judge(self, info: PodInfo) -> Protection | dict[PodInfo, Taken]:
         """The pod and those that would end with it, if they may all go. Young pods go only for a guarantee."""
         found = self._judge_by(info, by_share=True)

@@ -72,7 +72,7 @@ def run(monkeypatch, capsys, tmp_path, closed_port):
 
 def test_the_queue_has_the_share_and_each_of_the_namespaces_workloads(server):
     rows = [" ".join(line.split()) for line in server.invoke("queue", "-n", "vision").stdout.splitlines()]
-    why = "refused: quota group vision would exceed its max for cpu (4)."
+    why = "waits: quota group vision would exceed its max for cpu (4)."
     assert rows == [
         "GROUP RESOURCE MIN MAX REQUEST RUNTIME USED NOTE",
         "vision cpu 2 4 10 4 4 borrows 2",
@@ -80,7 +80,7 @@ def test_the_queue_has_the_share_and_each_of_the_namespaces_workloads(server):
         "WORKLOAD PLACE PODS NEEDS EXPECTED START WHY IT WAITS",
         f"job/train 2 2 cpu=4 unknown {why}",
         f"hyperjob/tune 4 1 cpu=1 unknown {why}",
-        "The group's queue is 4 long, counting each lone pod and each gang.",
+        "The group's queue is 4 long. A gang takes one place, and so does each other pod.",
     ]
 
 
@@ -116,6 +116,17 @@ def test_a_workloads_explanation_says_which_pod_it_is_of_or_that_there_is_none(s
     missing = run("fairweir", "explain", "job/nothing", "-n", "vision", "--server", server.address)
     assert missing.status == 2
     assert "no pod of job/nothing waits or runs in namespace vision" in missing.err
+
+
+@pytest.mark.parametrize("slip", ["train", "job.train", "job train", "deploy/train", "vision/train"])
+def test_a_workload_that_is_named_in_another_way_is_suggested(server, run, slip):
+    ended = run("fairweir", "explain", *slip.split(), "-n", "vision", "--server", server.address)
+    assert (ended.status, ended.err.endswith("; did you mean job/train?\n")) == (2, True)
+
+
+def test_the_queue_has_no_empty_table_and_no_padding(server):
+    assert server.invoke("queue", "-n", "idle").stdout.startswith("Group (default) has no limits")
+    assert " \n" not in server.invoke("queue").stdout
 
 
 def test_a_server_at_the_default_address_goes_before_the_kubeconfig(server, run, monkeypatch):

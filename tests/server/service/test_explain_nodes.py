@@ -101,6 +101,19 @@ def test_a_pod_beyond_its_runtime_is_told_that_this_is_why_other_groups_stay():
     ]
 
 
+def test_the_ancestor_whose_min_keeps_a_pod_is_named_and_the_pods_own_job_is_not_to_be_ended():
+    engine = cluster(group("p", 3, is_parent=True), group("a", 1, parent="p"), group("b", 4))
+    add(engine, "web", "a", 3, "n")
+    add(engine, "train-0", "b", 1, "n")
+    assert said(engine, add(engine, "train-1", "b", 1), "Stays", "Remedy", "Or") == [
+        "Stays: Job web of group a has 3 gpu: p, which a is under, has no more than its effective min.",
+        "Stays: Job train of group b has 1 gpu: it is this pod's own workload.",
+        "Remedy: keep a's pods off the nodes that b needs, or lower p's min.",
+        "Or: wait for the running pods of Job train to end, or run fewer of them at once.",
+        "Or: add a node that the pod can use.",
+    ]
+
+
 def test_two_budgets_on_one_pod_are_told_as_such():
     engine = cluster(group("a"), group("b", 4))
     add(engine, "web", "a", 4, "n")

@@ -40,6 +40,20 @@ def state(monkeypatch):
     return state
 
 
+async def test_waiting_is_the_first_remedy_where_it_will_do_and_the_queue_says_where_it_will_not(state):
+    huge = QuotaPod("huge", namespace="ns", name="huge", quota="a", requests=ResourceList(cpu=5))
+    state.engine.apply_pod(huge)
+    await state.starts.current()
+    lines = (await explain_named(state, "ns", "first")).lines
+    assert "Remedy: wait, as it is expected to start in 2h." in lines
+    rows = (await waiting_in(state, "a")).rows
+    assert {row.pod.uid: (row.start_text, row.headline.partition(":")[0]) for row in rows} == {
+        "first": ("in 2h", "waits"),
+        "second": ("unknown", "waits"),
+        "huge": ("never", "refused"),
+    }
+
+
 async def test_explain_gives_the_start_or_says_that_it_is_unknown(state):
     async with local_server(state) as server:
         first, second = [

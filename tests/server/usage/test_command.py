@@ -3,7 +3,7 @@
 import asyncio
 import csv
 import json
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import grpc
 import pytest
@@ -14,6 +14,7 @@ from quota import ResourceList
 from quota.elastic import QuotaPod, QuotaSpec
 from quota.elastic.engine import day_number
 from quota.steps import finish
+from server.cli.days import read_days
 from server.cli.main import app
 from server.cli.outcome import CommandError
 from server.files.spreadsheet import as_text
@@ -86,6 +87,9 @@ def test_only_names_that_a_spreadsheet_would_change_get_an_apostrophe():
 @pytest.mark.parametrize(
     ("flags", "error"),
     [
+        (["--since=1m"], "could be minutes or months"),
+        (["--until=2026-13"], "neither a date"),
+        (["--until=0001-01"], "kept only for the days from"),
         (["--since=soon"], "neither a date"),
         (["--since=999999999d"], "neither a date"),
         (["--since=1d", "--until=3d"], "is after --until"),
@@ -96,6 +100,24 @@ def test_only_names_that_a_spreadsheet_would_change_get_an_apostrophe():
 async def test_a_wrong_call_is_told_why(server, flags, error):
     with pytest.raises(CommandError, match=error):
         await usage(server, *flags)
+
+
+@pytest.mark.parametrize(
+    ("since", "until", "days"),
+    [
+        ("", "", "03-03 03-10"),
+        ("", "2028-02-20", "02-13 02-20"),
+        ("2028-02", "2028-02", "02-01 02-29"),
+        ("2w", "36h", "02-25 03-08"),
+    ],
+)
+def test_days_are_dates_months_or_times_ago(since, until, days):
+    found = read_days(since, until, datetime(2028, 3, 10, 6, tzinfo=UTC))
+    assert " ".join(f"{each:%m-%d}" for each in found) == days
+
+
+async def test_an_empty_export_is_warned_of(server):
+    assert "or fairweir was not counting then" in (await usage(server, "-A", "--until=40d", "-ocsv")).stderr
 
 
 async def test_the_call_refuses_a_day_that_does_not_exist(server):

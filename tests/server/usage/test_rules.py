@@ -42,9 +42,9 @@ async def test_explain_names_a_spent_budget_and_what_would_help():
     for part in (
         "Limit: a uses 2 cpu against an effective min of 2, and the pod asks for 1.",
         "Budget: a has used 80 of the 60.5 hours of cpu that it has for each day. The next begins in 14h.",
-        "Remedy: free 1 cpu in a.",
+        "Remedy: wait for the next period, or raise the budget.",
+        "Or: free 1 cpu in a.",
         "raise a's min for cpu to 3",
-        "Or: wait for the next period, or raise the budget.",
     ):
         assert part in said
     assert "Runtime:" not in said

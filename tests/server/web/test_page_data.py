@@ -127,7 +127,7 @@ async def test_the_most_important_pods_are_listed_and_the_open_one_stays(site):
         ("work/urgent-6", False),
         ("work/api", True),
     ]
-    assert waiting["pods"][0]["headline"].startswith("refused: quota group vision would exceed")
+    assert waiting["pods"][0]["headline"].startswith("waits: quota group vision would exceed")
     for search, total in (("research", 8), ("work/api", 1), ("nothing", 0)):
         assert (await site.view(search=search))["waiting"]["total"] == total
 

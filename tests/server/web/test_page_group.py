@@ -67,6 +67,7 @@ def test_a_group_has_its_queue_and_a_plot_of_its_usage(serve, page, tmp_path, fl
         expect(jobs.nth(1)).to_contain_text(re.compile(f"{re.escape(MARKUP)}.*unknown"))
         expect(page.locator("#group")).to_contain_text("A start is unknown, as it is not known when")
         assert not page.locator("img").count()
+        expect(page.locator("#group")).to_contain_text(f"That is so for ml/{MARKUP}.")
 
         plot = page.locator(".plot", has_text=GPU)
         expect(plot.locator(".legend li")).to_have_text(["250 owned", "50 borrowed"])

@@ -40,8 +40,9 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
     {{- include "fairweir.labels" . | nindent 4 }}
 rules:
-  - {apiGroups: [{{ $group }}], resources: [quotaqueues, waitingworkloads], verbs: [get, list]}
-  - {apiGroups: [{{ $group }}], resources: [explanations, calls], verbs: [get]}
+  # Explanations cannot be listed. With the right, a user who tries is told what to ask instead.
+  - {apiGroups: [{{ $group }}], resources: [quotaqueues, waitingworkloads, explanations], verbs: [get, list]}
+  - {apiGroups: [{{ $group }}], resources: [calls], verbs: [get]}
 ---
 # For what-if and check, which change nothing. It counts only where it is bound for the whole cluster.
 apiVersion: rbac.authorization.k8s.io/v1
