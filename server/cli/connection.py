@@ -67,7 +67,7 @@ def connect(
     by_flags = _has_flag(invocation, "kubeconfig", "context")
     if by_flags and _has_flag(invocation, "server", "tls_dir"):
         raise CommandError("give either --server and --tls-dir, or --kubeconfig and --context")
-    config = kubeconfig or Path(os.environ.get("KUBECONFIG") or "~/.kube/config")
+    config = flags.kubeconfig_or_default(kubeconfig)
     is_direct, why = not by_flags and bool(server or tls_dir), ""
     # FAIRWEIR_KUBECONFIG chooses nothing, since it may be set for a `serve` on this machine.
     if is_direct or not (by_flags or context or is_kubectl_plugin()):
