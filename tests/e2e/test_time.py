@@ -93,6 +93,9 @@ def test_a_recorded_trace_replays_whether_the_recording_was_stopped_or_killed(cl
         out, errors = stopped.communicate(timeout=60)
     assert (stopped.returncode, errors) == (0, "")
     assert "never started, and are left out: 1." in out
+    assert "Flavors are not recorded" not in out
+    brief = fairweir("trace", tmp_path / "brief.csv", "--for=1ms", tenant, "-n", cluster.namespace)
+    assert "Flavors are not recorded" in brief.stdout
 
     def rows(path):
         jobs = read_trace(str(path))
