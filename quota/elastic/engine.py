@@ -31,7 +31,7 @@ from quota.elastic.model.node import NodeInfo
 from quota.elastic.model.options import Options
 from quota.elastic.model.order import order_of
 from quota.elastic.model.placement import Placement
-from quota.elastic.model.pod import QuotaPod
+from quota.elastic.model.pod import PodInfo, QuotaPod
 from quota.elastic.model.spec import BUILT_IN, resources_named
 from quota.elastic.model.views import GangPhase, GangView, GroupView, PodView
 from quota.elastic.model.workload import Workload

@@ -40,7 +40,7 @@ class Shape(NamedTuple):
 
     @classmethod
     def of(cls, info: PodInfo) -> Shape:
-        pod, reserves_from = info.pod, info.backoff.reserves_from if info.backoff else -math.inf
+        pod, reserves_from = info.pod, info.tries.backoff.reserves_from if info.tries.backoff else -math.inf
         return cls(
             info.group,
             pod.requests,
@@ -53,7 +53,7 @@ class Shape(NamedTuple):
             reserves_from,
             pod.gang and (info.domain, *info.charge.amounts.items()),
             info.flavors and (info.flavors, *info.charge.amounts, info.charge.is_open and pod.gang),
-            pod.lifetime.limit + pod.grace_period if pod.lifetime else math.inf,
+            pod.lifetime.active_deadline + pod.grace_period if pod.lifetime else math.inf,
         )
 
 
