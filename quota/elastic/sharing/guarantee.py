@@ -61,7 +61,7 @@ def is_served_next(group: QuotaInfo, charge: Charge, options: Options) -> bool:
 
 
 def rests_on_history(group: QuotaInfo, charge: Charge, options: Options, more: More) -> bool:
-    """Whether it asks for more than the written weights give its group.
+    """Whether it fits a runtime only because history gives its group more than the written weights do.
 
     It must not be served first then, or other groups' history would lose their guaranteed pods the room.
     """
@@ -70,6 +70,7 @@ def rests_on_history(group: QuotaInfo, charge: Charge, options: Options, more: M
         for account, amount in group.charges(charge)
         if account.path and account.plain is None
         if not account.min_covers(wanted := more.get(account, 0) + amount, options.scale_min)
+        if account.runtime_at_least(account.used + wanted)
     )
 
 
