@@ -38,7 +38,7 @@ from quota.elastic.predict.batches import Replicas, Start
 from quota.elastic.predict.forecast import ChangeForecast, simulate_change
 from quota.elastic.predict.replicas import predict_starts
 from quota.elastic.predict.run import PodOutcome, start_in_order
-from quota.elastic.predict.starts import expect_starts, has_durations
+from quota.elastic.predict.starts import expect_starts, has_known_times
 from quota.elastic.queue.queue import Queue
 from quota.elastic.reclaim.budgets import Budgets, allowed_evictions, no_budgets
 from quota.elastic.reclaim.plan import Cause, Plan, Victim
@@ -460,9 +460,9 @@ class Engine(GroupQuotaManager):
         return predict_starts(self._state, self._filter, replicas)
 
     @property
-    def has_durations(self) -> bool:
-        """Whether pods wait while some that run state for how long. If not, every start is unknown."""
-        return has_durations(self._state)
+    def has_known_times(self) -> bool:
+        """Whether pods wait, and a duration, a spent budget or a `min_runtime` could tell for how long."""
+        return has_known_times(self._state)
 
     def expect_starts(
         self, budgets: Budgets | None, is_spent: Callable[[], bool] = lambda: False

@@ -49,7 +49,7 @@ class Starts:
     def latest(self) -> ExpectedStarts:
         """With no wait. If they are out of date, the next are worked out meanwhile."""
         is_fresh = self._version == self._engine.view.version and time.monotonic() < self._fresh_until
-        if self._engine.has_durations and not (is_fresh or self._refresh):
+        if self._engine.has_known_times and not (is_fresh or self._refresh):
             # It is for all callers, so it must not take on the rests of a tenant's call.
             self._refresh = asyncio.create_task(self._after_resting(), context=Context())
         return self._at_hand()
@@ -62,10 +62,10 @@ class Starts:
         return start
 
     def _at_hand(self) -> ExpectedStarts:
-        now, has_durations = self._engine.view.now, self._engine.has_durations
-        if not has_durations or now > self._made_at + _GREATEST_AGE:
+        now, has_known_times = self._engine.view.now, self._engine.has_known_times
+        if not has_known_times or now > self._made_at + _GREATEST_AGE:
             self._known, self._fresh_until = ExpectedStarts(), -math.inf
-        if not has_durations:
+        if not has_known_times:
             return ExpectedStarts(of_others=StartOutlook.NOTHING_STATED)
         return replace(self._known, void_before=now - _FRESH_FOR)
 

@@ -24,9 +24,10 @@ MOST_PODS = 30_000
 """Any tenant can ask for a forecast, and the copy takes memory and time for each pod."""
 
 
-def has_durations(state: QuotaState) -> bool:
+def has_known_times(state: QuotaState) -> bool:
     """Whether a forecast has anything to go by."""
-    return state.options.queue and bool(state.pods.endings.with_lifetime and state.pods.pending)
+    times = state.pods.endings.with_lifetime or state.over_time.spending.spent or state.tree.with_min_runtime
+    return state.options.queue and bool(times and state.pods.pending)
 
 
 def expect_starts(
@@ -39,7 +40,7 @@ def expect_starts(
 
     `is_spent` is asked at each step once the copy is made. What has not started by then is unknown.
     """
-    if not has_durations(live.state):
+    if not has_known_times(live.state):
         return ExpectedStarts(of_others=StartOutlook.NOTHING_STATED)
     if len(live.state.pods.infos) > MOST_PODS:
         return ExpectedStarts(of_others=StartOutlook.TOO_LARGE)

@@ -105,14 +105,33 @@ class HeadStarts:
 
     def _has_quota_at(self, workload: Workload) -> float:
         """By today's runtimes."""
-        state, group = self._state, self._state.groups[workload.group]
-        over = over_runtime(group, workload.charge, state.options, exact=True)
-        if not state.needs_room(workload):
-            over += [each for each in over_capacity(group, workload.charge) if each[0].capacity]
-        lack = {account: short.used + short.requested - short.limit for account, short in over}
+        group, lack = self._state.groups[workload.group], self._quota_lack(workload)
         is_alone = not group.is_parent and all(account.name == group.name for account in lack)
         endings = sorted(each for some in self._in_reach(workload, is_alone) for each in some)
         return self._freed_at(lack, endings, lambda info: self._use(info).used)
+
+    def _quota_lack(self, workload: Workload) -> dict[Account, int]:
+        """A max that is passed hides any lower runtime, so it asks again as if the maxes were just met."""
+        state, group = self._state, self._state.groups[workload.group]
+        over = over_runtime(group, workload.charge, state.options, exact=True)
+        if past_max := self._past_max(workload):
+            met = UsageDelta()
+            met.used.update({level: -excess for level, excess in past_max.items()})
+            over += over_runtime(group, workload.charge, state.options, met, exact=True)
+        if not state.needs_room(workload):
+            over += [each for each in over_capacity(group, workload.charge) if each[0].capacity]
+        lack: dict[Account, int] = {}
+        for account, short in over:
+            lack[account] = max(lack.get(account, 0), account.used + short.requested - short.limit)
+        return lack
+
+    def _past_max(self, workload: Workload) -> dict[Account, int]:
+        return {
+            level: excess
+            for account, amount in self._state.groups[workload.group].charges(workload.charge)
+            for level in account.lineage()
+            if (excess := level.used + amount - level.max) > 0
+        }
 
     def _in_reach(self, workload: Workload, is_alone: bool) -> list[list[Ending]]:
         """The first to end of its own group's pods and, unless only those matter, of the others."""
@@ -173,12 +192,7 @@ class HeadStarts:
     def _within_limits_at(self, workload: Workload, endings: list[Ending]) -> float:
         """Its maxes, and the pool where it needs no node."""
         state, group = self._state, self._state.groups[workload.group]
-        lack = {
-            level: short
-            for account, amount in group.charges(workload.charge)
-            for level in account.lineage()
-            if (short := level.used + amount - level.max) > 0
-        }
+        lack = self._past_max(workload)
         is_pooled, gone, time = not state.needs_room(workload), UsageDelta(), -math.inf
         is_alone = not (is_pooled or group.is_parent) and all(level.name == group.name for level in lack)
         ends = (each for each in endings if not is_alone or each[1] in group.pods)

@@ -53,6 +53,8 @@ class QuotaTree:
         """The specs that give a tree its capacity, by name."""
         self.non_lending: dict[str, QuotaInfo] = {}
         """The groups that keep their min, or a part of it, for themselves."""
+        self.with_min_runtime: set[str] = set()
+        """The groups that state one above zero."""
         self._children: dict[str, dict[str, QuotaInfo]] = {}
         """By the parent that they name, whether it exists or not."""
         self._capacity: dict[str, int] = {}
@@ -91,6 +93,9 @@ class QuotaTree:
         self.non_lending.pop(spec.name, None)
         if self._options.guarantee_usage or not spec.allow_lent_resource or spec.lending_limit:
             self.non_lending[spec.name] = group
+        self.with_min_runtime.discard(spec.name)
+        if spec.min_runtime:
+            self.with_min_runtime.add(spec.name)
         self._note_tree_top(spec.name, None if spec_error else spec)
         return moved
 
@@ -99,6 +104,7 @@ class QuotaTree:
         orphans = self.descendants(name)
         group = self.groups.pop(name)
         self.non_lending.pop(name, None)
+        self.with_min_runtime.discard(name)
         for each in (*reversed(orphans), group):
             each.leave()
         self._forget_parent(group)

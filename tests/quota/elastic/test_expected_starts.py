@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 from msgspec.structs import replace
 
-from quota.elastic import InvalidError, Lifetime, QuotaPod, pod_from_object
+from quota.elastic import Budget, InvalidError, Lifetime, QuotaPod, pod_from_object
 from quota.elastic.engine import ExpectedStart, StartOutlook, lifetimes, no_budgets
 from quota.objects import decode_object
 from quota.objects.meta import OwnerReference
@@ -162,6 +162,26 @@ def test_with_no_durations_nothing_is_copied(world):
     pods = world.add("a", 2, gpu=4, lifetime=takes(1))
     assert list(world.manager.expect_starts(no_budgets)) == []
     assert expected(world, *pods) == [StartOutlook.NOTHING_STATED] * 2
+
+
+@pytest.mark.parametrize("unrelated", [None, takes(1)])
+@pytest.mark.parametrize(
+    ("rule", "waits_in", "start"),
+    [
+        ({"budget": Budget("Day", {"gpu": 1})}, "a", 24 * HOUR),
+        ({"min_runtime": 2 * HOUR}, "b", 2 * HOUR + 30),
+    ],
+    ids=["budget", "min_runtime"],
+)
+def test_a_start_that_only_the_clock_holds_up_needs_no_duration(rule, waits_in, start, unrelated):
+    world = GangWorld(group("a", **rule), group("b"), nodes=[node("n", gpu=8, cpu=8)])
+    world.add("b", on="n", cpu=1, lifetime=unrelated)
+    world.add("a", 2 if waits_in == "b" else 1, on="n", gpu=4)
+    world.wait(0)
+    world.wait(HOUR / 2)
+    assert expected(world, *world.add(waits_in, gpu=4), budgets=no_budgets) == [start]
+    world.manager.apply_quota(group("a"))
+    assert world.manager.has_known_times == bool(unrelated)
 
 
 @pytest.mark.parametrize("kind", [UntidyWorld, FlavoredWorld])

@@ -7,7 +7,8 @@ import random
 import pytest
 from msgspec.structs import replace
 
-from quota.elastic import Lifetime
+from quota import ResourceList
+from quota.elastic import Flavor, Lifetime, QuotaSpec
 from quota.elastic.engine import no_budgets, wording
 from quota.elastic.explain.findings import Owner
 from quota.elastic.model.order import Tier
@@ -22,6 +23,13 @@ SEEDS = range(int(os.environ.get("FAIRWEIR_TEST_FORECASTS", "24")))
 
 def limit(hours):
     return Lifetime(active_deadline=hours * HOUR)
+
+
+def flavored(*specs, **options):
+    """Nodes have the label `model`. GPUs are counted by flavor, since a group names one."""
+    names_one = QuotaSpec("idle", max=ResourceList({"gpu": 100, "gpu@h": 1}))
+    flavors = [Flavor(each, node_labels={"model": each}) for each in "hx"]
+    return GangWorld(*specs, names_one, flavors=flavors, **options)
 
 
 def reserved(*specs, ends, **options):
@@ -195,6 +203,32 @@ def test_a_stream_of_short_pods_ends_before_the_head_is_due():
     assert len(passed) == 3
 
 
+@pytest.mark.parametrize("gates", [False, True])
+def test_a_short_pod_that_takes_the_head_past_its_max_does_not_shut_out_the_next(gates):
+    """The first one's end cures the max, but the head still lacks its flavor then."""
+    specs = group("p", 10, 14, is_parent=True), group("a", 8, 14, parent="p"), group("b", 2, 14, parent="p")
+    machines = [*nodes(1, prefix="h", model="h"), *nodes(1, 6, prefix="x", model="x")]
+    world = flavored(*specs, nodes=machines, reserve_after=0, gates=gates)
+    world.state.evicts = True
+    world.add("b", on="x0", gpu=2)
+    world.add("a", on="h0", gpu=4, lifetime=limit(3))
+    [head] = world.add("a", gpu=8)
+    world.wait(1)
+    assert starts(world, gpu=3, lifetime=limit(1))
+    assert [starts(world, gpu=1, lifetime=limit(hours)) for hours in (4, 2)] == [False, True]
+    assert start_of(world, head) == 3 * HOUR
+
+
+def test_nor_does_it_where_the_max_hides_a_lower_runtime():
+    world = GangWorld(group("a", 0, 10), group("b", 8), nodes=nodes(2), reserve_after=0)
+    world.add("b", on="n1", gpu=8)
+    world.add("a", on="n0", gpu=2, lifetime=limit(3))
+    [head] = world.add("a", gpu=8)
+    world.wait(1)
+    assert [starts(world, gpu=2, lifetime=limit(hours)) for hours in (1, 4, 2)] == [True, False, True]
+    assert start_of(world, head) == 3 * HOUR
+
+
 def test_a_gang_passes_only_if_every_member_is_short_and_a_gang_that_is_the_head_lets_pods_pass():
     world = GangWorld(group("a"), nodes=nodes(2), reserve_after=0)
     for name, hours in (("n0", 1), ("n1", 3)):
@@ -244,12 +278,14 @@ def test_explain_says_how_short_a_pod_has_to_be():
     assert kept.endswith("if its activeDeadlineSeconds and grace period come to at most 2h59m59s.")
 
 
-def untidy(seed):
+def untidy(seed, has_flavors=False):
     """All that runs has a deadline, and a large pod or a gang of `a` is the head."""
     rng = random.Random(seed)
     specs = [group("p", 16, rng.choice([16, 100]), is_parent=True), group("b", parent="p"), group("c")]
     specs.append(group("a", 12, rng.choice([12, 16, 100]), parent="p"))
-    world = GangWorld(*specs, nodes=nodes(rng.randint(2, 4)), reserve_after=0, backfill=seed % 2, seed=seed)
+    machines = [*nodes(1, prefix="h", model="h"), *nodes(rng.randint(2, 4) - 1, prefix="x", model="x")]
+    make = flavored if has_flavors else GangWorld
+    world = make(*specs, nodes=machines, reserve_after=0, backfill=seed % 2, seed=seed)
     for name in world.nodes:
         for gpu in rng.choice([[1], [2, 1], [4, 2], [4, 4], [1, 1, 1]]):
             world.add(rng.choice("aabc"), on=name, gpu=gpu, lifetime=limit(rng.uniform(1, 9)))
@@ -258,10 +294,11 @@ def untidy(seed):
     return world
 
 
-def test_in_untidy_clusters_no_pod_that_passes_a_head_delays_it():
+@pytest.mark.parametrize("has_flavors", [False, True])
+def test_in_untidy_clusters_no_pod_that_passes_a_head_delays_it(has_flavors):
     passed = 0
     for seed in SEEDS:
-        world = untidy(seed)
+        world = untidy(seed, has_flavors)
         rng, expected = world.rng, start_of(world, world.head)
         for _ in range(8 * bool(expected and expected > world.now)):
             [pod] = world.add("a", gpu=rng.choice([1, 2, 4]))

@@ -36,7 +36,7 @@ def compare(monkeypatch):
         advance, schedule = replaying._Replay._advance, Pool.schedule
 
         def forecasting(self):
-            if not self._coming and next(settled) in moments and self._engine.has_durations:
+            if not self._coming and next(settled) in moments and self._engine.has_known_times:
                 starts = finish(self._engine.expect_starts(no_budgets if policy is Policy.RECLAIM else None))
                 expected.extend((uid, starts.of(uid).at) for uid in self._pool.waiting)
             return advance(self)
