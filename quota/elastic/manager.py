@@ -125,7 +125,8 @@ class GroupQuotaManager:
         group = state.tree.roots[""] if name in (ROOT, "root") else state.groups.get(name)
         if group is None:
             raise NotFoundError(f"there is no group {name!r}")
-        return summarise(group, state.options, include_pods, state.warnings.get(name, ""), state.flavors)
+        warning, used_hours = state.warnings.get(name, ""), state.over_time.spending.used_hours(group)
+        return summarise(group, state.options, include_pods, warning, state.flavors, used_hours)
 
     def apply_pod(self, pod: QuotaPod) -> None:
         """Add or update a pod. One with a node counts as used, even past its limit, and stays bound."""

@@ -162,8 +162,11 @@ class StateView:
         counts[Kind.HOLD] = len(table.holds.times)
         return counts
 
+    def budget_used_hours(self, name: str) -> dict[str, float]:
+        return self._state.over_time.spending.used_hours(self._state.groups[name])
+
     def advice_on_group(self, name: str) -> Iterator[str]:
-        return advice.about_group(self._state, self._state.groups[name])
+        return advice.about_group(self._state, self._state.groups[name], advice.on_offer(self._state))
 
     def advice_on_pod(self, uid: str) -> Iterator[str]:
         return advice.about_pod(self._state, self._state.pods.infos[uid])

@@ -10,6 +10,7 @@ from rich.text import Text
 
 from quota import ResourceList
 from quota.elastic import DEFAULT, ROOT, SYSTEM
+from quota.elastic.engine import budget_words
 from server.files.errors import one_line
 from server.rpc.selectors import selector_of
 from server.service.balance import (
@@ -54,7 +55,15 @@ def _table(summaries: Sequence[QuotaInfoSummary], rows: Iterator[tuple[str, str,
     for first, rest, group in rows:
         uncounted = totals.of(group.name)
         resources = sorted(
-            {*group.max, *group.no_ceiling, *group.min, *group.request, *group.used, *uncounted},
+            {
+                *group.max,
+                *group.no_ceiling,
+                *group.min,
+                *group.request,
+                *group.used,
+                *uncounted,
+                *group.budget.hours,
+            },
             key=lambda name: name.partition("@"),
         )
         if group.name == ROOT and counted:
@@ -186,7 +195,10 @@ def _note(group: QuotaInfoSummary, resource: str, uncounted: int, cluster: Quota
     if (limit := _amount(resource, group.lending_limit)) is not None:
         parts.append(Text(f"lendingLimit {readable(resource, limit)}"))
     if resource in group.budget.hours:
-        parts.append(Text(f"budget {group.budget.hours[resource]} hours a {group.budget.period.lower()}"))
+        hours = ResourceList(dict(group.budget.hours))[resource].milli_value / 1000
+        used = group.budget_used_hours.get(resource, 0)
+        words = budget_words(resource, group.budget.period, hours, used)
+        parts.append(Text(words, "yellow" if used >= hours else ""))
     if uncounted:
         parts.append(Text(uncounted_words(resource, uncounted), "yellow"))
     return Text(", ").join(parts)

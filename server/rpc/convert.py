@@ -219,6 +219,7 @@ def write_summary(summary: QuotaInfoSummary) -> quota_pb2.QuotaInfoSummary:
         problem=summary.problem,
         warning=summary.warning,
         no_ceiling=summary.no_ceiling,
+        budget_used_hours=summary.budget_used_hours,
         reserve_after="" if summary.reserve_after is None else duration_text(summary.reserve_after),
         min_runtime="" if summary.min_runtime is None else duration_text(summary.min_runtime),
         **{field: getattr(summary, field).to_strings() for field in _SUMMARY_LISTS},

@@ -6,7 +6,7 @@ import asyncio
 from contextlib import suppress
 from typing import Any
 
-from quota.elastic.engine import GroupView
+from quota.elastic.engine import GroupView, budget_words
 from server.files.errors import one_line
 from server.service.balance import readable
 from server.service.queues import WaitingRow, waiting_in
@@ -29,9 +29,19 @@ async def group_view(state: State, outline: Outline, name: str) -> dict[str, Any
     return shown | {
         "above": [[each.name, shown_as(each.name)] for each in group.lineage()][:0:-1],
         "row": group_row(outline, group),
+        "budgets": _budgets(outline, group),
         "below": _waiting_below(outline, group),
         "queue": await _queue(state, name),
     }
+
+
+def _budgets(outline: Outline, group: GroupView) -> list[list[str]]:
+    if (budget := group.spec.budget) is None:
+        return []
+    return [
+        [one_line(name), budget_words(name, budget.period, budget.hours[name].milli_value / 1000, used)]
+        for name, used in sorted(outline.view.budget_used_hours(group.name).items())
+    ]
 
 
 def _waiting_below(outline: Outline, group: GroupView) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from quota.durations import duration_text
 from quota.elastic.explain.findings import Findings, SpentBudget
-from quota.elastic.model.budget import allowance
+from quota.elastic.model.budget import allowance, hours_text
 from quota.elastic.model.decision import Decision, Reason
 from quota.elastic.state.quota_state import QuotaState
 from quota.resources import amount_text, counts_bytes, counts_millis
@@ -31,21 +31,17 @@ def spent_budgets(state: QuotaState, decision: Decision) -> tuple[SpentBudget, .
 
 def time_lines(found: Findings) -> Iterator[str]:
     for each in found.spent_budgets:
-        unit = 1000 if counts_millis(each.resource) else 2**30 if counts_bytes(each.resource) else 1
-        used, hours = _number(each.used_hours / unit), _number(each.hours / unit)
+        unit = 1000 if counts_millis(each.resource) else 1
+        used, hours = (hours_text(each.resource, it / unit) for it in (each.used_hours, each.hours))
         yield (
             f"Budget: {found.decision.limited_by} has used {used} of the {hours} "
             f"{'GiB-' * counts_bytes(each.resource)}hours of {each.resource} that it has for each "
             f"{each.period.lower()}. The next begins in {duration_text(-(-each.renews_in // 60) * 60)}."
         )
     lowered = [each for each in found.shares if each.runtime < each.stated_runtime]
-    for share in lowered[:1] if found.decision.reason is Reason.OVER_RUNTIME else ():
+    for share in lowered[:1] if found.decision.reason in (Reason.OVER_RUNTIME, Reason.OVER_MAX) else ():
         gets, stated = (amount_text(share.resource, it) for it in (share.runtime, share.stated_runtime))
         yield (
             f"History: {share.group} has borrowed more {share.resource} lately than the groups beside it, "
             f"so it gets {gets}. Without --half-life it would get {stated}."
         )
-
-
-def _number(hours: float) -> str:
-    return f"{hours:,.{2 if hours >= 1 else 4}f}".rstrip("0").rstrip(".")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from difflib import get_close_matches
 from typing import cast
 
 from quota.elastic.admission.admit import check_alone
@@ -20,16 +21,40 @@ from quota.resources import counts_bytes, to_quantity
 _NEVER_REQUESTED = ("requests.", "limits.", "count/")
 
 
-def about_group(state: QuotaState, group: QuotaInfo) -> Iterator[str]:
+def on_offer(state: QuotaState) -> list[str]:
+    """The plain resources that the cluster has some of."""
+    pools = state.tree.roots[""].accounts.items()
+    return sorted(name for name, pool in pools if capacity_of(pool) and state.flavors.plain(name) == name)
+
+
+def _why_unaskable(plain: str) -> str:
+    if plain == "pods" or plain.startswith(_NEVER_REQUESTED):
+        return "no pod asks for this; name resources as a container's requests do"
+    if "/" not in plain and plain != "cpu" and not counts_bytes(plain):
+        return "no pod can ask for this; a device has a vendor, as in nvidia.com/gpu"
+    return ""
+
+
+def _about_name(plain: str, offered: list[str]) -> str:
+    """A resource that is like none on offer may be that of nodes to come. Device classes have advice of their own."""
+    if (why := _why_unaskable(plain)) or plain in offered or "resource.kubernetes.io/" in plain:
+        return why
+    near = get_close_matches(plain, offered, 1, 0.9) if "/" in plain else ()
+    return f"no node has {plain}; did you mean {near[0]}?" if near else ""
+
+
+def about_group(state: QuotaState, group: QuotaInfo, offered: list[str]) -> Iterator[str]:
     spec = group.spec
+    for field, resources in (("min", spec.min), ("budget.hours", spec.budget.hours if spec.budget else ())):
+        for resource in resources:
+            if resource not in spec.max and (slip := _about_name(state.flavors.plain(resource), offered)):
+                yield f"spec.{field}.{resource}: {slip}"
     if not group.max:
         yield "spec.max names no resource, so nothing limits the group"
     for resource in spec.max:
         plain = state.flavors.plain(resource)
-        if plain == "pods" or plain.startswith(_NEVER_REQUESTED):
-            yield f"spec.max.{resource}: no pod asks for this; name resources as a container's requests do"
-        elif "/" not in plain and plain != "cpu" and not counts_bytes(plain):
-            yield f"spec.max.{resource}: no pod can ask for this; a device has a vendor, as in nvidia.com/gpu"
+        if slip := _about_name(plain, offered):
+            yield f"spec.max.{resource}: {slip}"
         elif counts_bytes(resource) and 0 < spec.max.amounts[resource] < 2**20:
             yield f"spec.max.{resource}: {spec.max[resource]} is in bytes; for more, add a suffix such as Gi"
         elif group.shares and spec.max.amounts[resource] > group.max.get(plain, UNLIMITED):
@@ -73,6 +98,8 @@ def _about_budget(group: QuotaInfo) -> Iterator[str]:
                 yield f"{field}: it has no effect, as a budget stops nothing within the min, and the max is no higher"
             elif ceiling < UNLIMITED and 0 < ceiling * seconds < allowance(budget, resource):
                 yield f"{field}: it is out of reach, as the max cannot use that much in a {budget.period.lower()}"
+            elif 0 < (millis := budget.hours[resource].milli_value) < 100:
+                yield f"{field}: it is only {millis / 1000} hours; the suffix m is for thousandths, not minutes"
 
 
 def _about_escaping_budgets(group: QuotaInfo) -> Iterator[str]:
@@ -133,6 +160,7 @@ def _about_borrowed(group: QuotaInfo) -> Iterator[str]:
         resource
         for resource, ceiling in sorted(group.max.items())
         if ceiling
+        and not _why_unaskable(resource)
         and not (group.accounts[resource].min or group.accounts[resource].plain)
         and (resource in ALWAYS_REQUESTED or resource not in group.min)
     ]

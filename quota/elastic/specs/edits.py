@@ -135,7 +135,7 @@ class Edits:
                     scratch.put_quota(each)
                     yield
         group = scratch.groups[spec.name]
-        return list(advice.about_group(scratch, group)) if group.shares else []
+        return list(advice.about_group(scratch, group, advice.on_offer(live))) if group.shares else []
 
 
 def _is_same_object(one: Version, other: Version) -> bool:

@@ -13,6 +13,7 @@ from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.sharing.tree import QuotaTree
 from quota.elastic.state.deadlines import Deadlines
 from quota.elastic.usage.ledger import Ledger
+from quota.resources import counts_millis
 from quota.steps import Steps
 
 _NEARLY = 0.001
@@ -45,6 +46,13 @@ class Spending:
         return (
             series.total_from(period_around(budget, day_of(self._ledger.now))[0]) if series and budget else 0
         )
+
+    def used_hours(self, group: QuotaInfo) -> dict[str, float]:
+        """The same of each resource that its budget names, in the units that the budget is written in."""
+        return {
+            resource: self.used(group, resource) / 3600 / (1000 if counts_millis(resource) else 1)
+            for resource in (group.spec.budget.hours if group.spec.budget else ())
+        }
 
     def renews_at(self, group: QuotaInfo) -> float:
         budget = group.spec.budget

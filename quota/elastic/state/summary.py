@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from quota.elastic.model.budget import Budget
 from quota.elastic.model.flavor import Flavors
@@ -70,6 +70,8 @@ class QuotaInfoSummary:
     min_runtime: float | None = None
     """Seconds, where the group's own spec sets it."""
     budget: Budget | None = None
+    budget_used_hours: Mapping[str, float] = field(default_factory=dict)
+    """Of each resource that the budget names, in the period that is under way."""
 
 
 def summarise(
@@ -78,6 +80,7 @@ def summarise(
     include_pods: bool = False,
     warning: str = "",
     flavors: Flavors | None = None,
+    budget_used_hours: Mapping[str, float] | None = None,
 ) -> QuotaInfoSummary:
     spec, is_root = group.spec, group.parent is None
     counted = [account for account in group.accounts.values() if is_root or account.parent]
@@ -100,8 +103,8 @@ def summarise(
     def each(accounts: Iterable[Account], amount: Callable[[Account], int]) -> ResourceList:
         return ResourceList.from_amounts({account.resource: amount(account) for account in accounts})
 
-    def total(field: str) -> ResourceList:
-        amounts = {account.resource: amount for account in counted if (amount := getattr(account, field))}
+    def total(name: str) -> ResourceList:
+        amounts = {account.resource: amount for account in counted if (amount := getattr(account, name))}
         return ResourceList.from_amounts(amounts)
 
     named_after = () if spec.name in spec.namespaces else own_namespace(spec)
@@ -141,4 +144,5 @@ def summarise(
         min_runtime=spec.min_runtime,
         namespace_selector=spec.namespace_selector,
         budget=spec.budget,
+        budget_used_hours=budget_used_hours or {},
     )

@@ -348,6 +348,26 @@ class QuotaInfoSummary(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class BudgetUsedHoursEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     NAME_FIELD_NUMBER: _builtins.int
     PARENT_NAME_FIELD_NUMBER: _builtins.int
     IS_PARENT_FIELD_NUMBER: _builtins.int
@@ -379,6 +399,7 @@ class QuotaInfoSummary(_message.Message):
     NAMESPACE_SELECTOR_FIELD_NUMBER: _builtins.int
     MIN_RUNTIME_FIELD_NUMBER: _builtins.int
     BUDGET_FIELD_NUMBER: _builtins.int
+    BUDGET_USED_HOURS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     parent_name: _builtins.str
     is_parent: _builtins.bool
@@ -474,6 +495,10 @@ class QuotaInfoSummary(_message.Message):
     def budget(self) -> _spec_pb2.Budget:
         """As in the group's own QuotaSpec."""
 
+    @_builtins.property
+    def budget_used_hours(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
+        """Of each resource that the budget names, in the period that is under way: core-hours, byte-hours or unit-hours."""
+
     def __init__(
         self,
         *,
@@ -508,10 +533,11 @@ class QuotaInfoSummary(_message.Message):
         namespace_selector: _spec_pb2.LabelSelector | None = ...,
         min_runtime: _builtins.str = ...,
         budget: _spec_pb2.Budget | None = ...,
+        budget_used_hours: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["budget", b"budget", "gangs", b"gangs", "namespace_selector", b"namespace_selector"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocated", b"allocated", "allow_lent_resource", b"allow_lent_resource", "auto_scale_min", b"auto_scale_min", "budget", b"budget", "child_request", b"child_request", "effective_min", b"effective_min", "gangs", b"gangs", "guaranteed", b"guaranteed", "is_parent", b"is_parent", "lending_limit", b"lending_limit", "max", b"max", "min", b"min", "min_runtime", b"min_runtime", "name", b"name", "namespace_selector", b"namespace_selector", "namespaces", b"namespaces", "no_ceiling", b"no_ceiling", "non_preemptible_request", b"non_preemptible_request", "non_preemptible_used", b"non_preemptible_used", "parent_name", b"parent_name", "pod_cache", b"pod_cache", "problem", b"problem", "request", b"request", "reserve_after", b"reserve_after", "runtime", b"runtime", "runtime_version", b"runtime_version", "shared_weight", b"shared_weight", "tree", b"tree", "uncounted_used", b"uncounted_used", "used", b"used", "warning", b"warning"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocated", b"allocated", "allow_lent_resource", b"allow_lent_resource", "auto_scale_min", b"auto_scale_min", "budget", b"budget", "budget_used_hours", b"budget_used_hours", "child_request", b"child_request", "effective_min", b"effective_min", "gangs", b"gangs", "guaranteed", b"guaranteed", "is_parent", b"is_parent", "lending_limit", b"lending_limit", "max", b"max", "min", b"min", "min_runtime", b"min_runtime", "name", b"name", "namespace_selector", b"namespace_selector", "namespaces", b"namespaces", "no_ceiling", b"no_ceiling", "non_preemptible_request", b"non_preemptible_request", "non_preemptible_used", b"non_preemptible_used", "parent_name", b"parent_name", "pod_cache", b"pod_cache", "problem", b"problem", "request", b"request", "reserve_after", b"reserve_after", "runtime", b"runtime", "runtime_version", b"runtime_version", "shared_weight", b"shared_weight", "tree", b"tree", "uncounted_used", b"uncounted_used", "used", b"used", "warning", b"warning"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -7,15 +7,16 @@ function drawGroup(group) {
   const above = group.above.flatMap(([name, label]) => [linkTo("group", name, {}, label), new Text(" › ")]);
   patch(byId("group-title"), [...above, new Text(group.label)]);
   patch(byId("group-body"), [
-    group.row ? sharePart(group.row) : el("p.empty", {}, "There is no such group."),
+    group.row ? sharePart(group.row, group.budgets) : el("p.empty", {}, "There is no such group."),
     group.row && queuePart(group.queue, group.below),
     (group.row || group.usage.plots.length > 0) && usagePart(group.usage),
   ]);
 }
 
-function sharePart(row) {
+function sharePart(row, budgets) {
   const bars = rowBars(row, Object.keys(row.bars).sort());
-  return el("div.part", { "data-key": "share" }, el("div.facts", {}, facts(row)), bars);
+  const budget = ([resource, words]) => el("p.remark", { "data-key": ` ${resource}` }, el("b", {}, resource), ` ${words}.`);
+  return el("div.part", { "data-key": "share" }, el("div.facts", {}, facts(row)), bars, budgets.map(budget));
 }
 
 function queuePart({ jobs, more, notes }, below) {

@@ -57,6 +57,10 @@ async def test_explain_names_history_only_where_it_is_the_cause():
     assert "History: a has borrowed more cpu lately than the groups beside it, so it gets 123m. " in said
     assert "Without --half-life it would get 4." in said
     assert "History" not in await explained(specs, waiting, "b2")
+    past_max = [("a0", 5, "node"), *waiting]
+    said = await explained(specs, past_max, "a1", half_life=86400)
+    assert "against a max of 8" in said
+    assert "History: a has borrowed more cpu" in said
     running = [("a1", 4, "node"), ("b1", 4, "node"), ("b2", 3, "")]
     assert "changes hands only as pods end" in await explained(specs, running, "b2", half_life=86400)
 
@@ -68,7 +72,7 @@ async def test_a_budget_goes_through_grpc():
         budget = (await server.quotas.GetQuota(quota_pb2.GetQuotaRequest(name="a"))).quota.budget
         assert (budget.period, dict(budget.hours)) == ("Week", {"cpu": "0"})
         shown = await asyncio.to_thread(CliRunner().invoke, app, ["status", f"--server={server.address}"])
-        assert "budget 0 hours a week" in shown.stdout
+        assert "budget 0 hours a week: 0 used, none left" in " ".join(shown.stdout.split())
         pod = {"uid": "pod", "quota": "a", "requests": {"cpu": "1"}}
         decision = (await server.scheduler.PreFilter(scheduler_pb2.PreFilterRequest(pod=pod))).decision
         assert (decision.reason, decision.shortfalls[0].limit_kind) == (
@@ -89,6 +93,10 @@ async def test_a_budget_goes_through_grpc():
         ("max: {cpu: 4}, budget: {period: Day, hours: {cpu: 97}}", "the max cannot use that much in a day"),
         ("min: {cpu: 4}, max: {cpu: 4}, budget: {period: Day, hours: {cpu: 9}}", "it has no effect"),
         ("min: {cpu: 4}, budget: {period: Day, hours: {a.io/gpu: 9}}", "stops no pod within this min of cpu"),
+        ("budget: {period: Day, hours: {gpu: 1}}", "spec.budget.hours.gpu: no pod can ask for this"),
+        ("min: {gpu: 1}", "spec.min.gpu: no pod can ask for this"),
+        ("budget: {period: Day, hours: {a.io/gpu: 30m}}", "it is only 0.03 hours"),
+        ('budget: {period: Day, hours: {a.io/gpu: "0.5"}}', "ok: 1 group"),
         ("min: {cpu: 4, a.io/gpu: 0}, budget: {period: Day, hours: {a.io/gpu: 9}}", "ok: 1 group"),
     ],
 )

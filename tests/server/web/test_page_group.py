@@ -42,7 +42,7 @@ def test_a_group_has_its_queue_and_a_plot_of_its_usage(serve, page, tmp_path, fl
     make.gates = bool(flags)
     with ScriptedApi(tmp_path) as api:
         api.put(make.node("node", {GPU: "8"}))
-        api.put(make.group("lab", min={GPU: "8"}))
+        api.put(make.group("lab", min={GPU: "8"}, budget={"period": "Day", "hours": {"cpu": "2.5"}}))
         api.put(make.group("vision", parent="lab", namespaces=["ml"], min={GPU: "8"}, max={GPU: "8"}))
         duration = {"fairweir.io/expected-duration": "2h"}
         status = {"phase": "Running", "startTime": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"}
@@ -57,6 +57,7 @@ def test_a_group_has_its_queue_and_a_plot_of_its_usage(serve, page, tmp_path, fl
         server = serve(f"--kubeconfig={api.kubeconfig}", "--usage-store=fairweir/usage", *flags)
         page.goto(f"{server.wait_ready().http_url}/?group=lab")
         expect(page.locator("#group")).to_contain_text("Waiting in the groups below: vision (4 pods).")
+        expect(page.locator("#group")).to_contain_text("cpu budget 2.5 hours a day: 0 used, 2.5 left.")
         page.locator("#group").get_by_role("link", name="vision").press("Enter")
 
         jobs = page.locator(".queue tbody tr")

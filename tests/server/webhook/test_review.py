@@ -43,7 +43,9 @@ class World:
     def __init__(self, *objects, shadow=False):
         options = Options(in_cluster=True, queue=True)
         self.state = State(Settings(options=options, shadow=shadow), Engine(options))
-        self.state.engine.put_node("n", NodeInfo("n", ResourceList(cpu=100), Labels(model="h100")))
+        self.state.engine.put_node(
+            "n", NodeInfo("n", ResourceList({"cpu": 100, "nvidia.com/gpu": 8}), Labels(model="h100"))
+        )
         for each in objects:
             record, stored = decode_object(each), self.state.engine.quota_objects
             kind = find_kind(record.api_version, record.kind)
@@ -142,6 +144,20 @@ CASES = {
     "an unreadable object mended": ([], UNREADABLE, group("u"), "allowed", ""),
     "an unreadable object deleted": ([], UNREADABLE, None, "allowed", ""),
     "advice on itself": ([], None, group("g", max={"cpu": 1, "memory": 64}), "warned", "64 is in bytes"),
+    "a budget of no resource": (
+        [],
+        None,
+        group("g", budget={"period": "Day", "hours": {"gpu": 1}}),
+        "warned",
+        "spec.budget.hours.gpu: no pod can ask for this",
+    ),
+    "a budget of nearly a resource": (
+        [],
+        None,
+        group("g", budget={"period": "Day", "hours": {"nvidia.com/gpus": 1}}),
+        "warned",
+        "no node has nvidia.com/gpus; did you mean nvidia.com/gpu?",
+    ),
     "advice on its parent": (
         [ORG],
         None,
