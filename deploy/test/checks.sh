@@ -138,11 +138,11 @@ check_undisturbed() {
   diff <(echo "$remembered") <(lives "${running[@]}") || die "a running pod was restarted or replaced"
 }
 
-# Helm leaves the CRDs, and the Leases are not its own.
+# Helm leaves the CRDs, and the Leases and the stored usage are not its own.
 nothing_left() {
   local left kinds=(pods deployments jobs services secrets configmaps poddisruptionbudgets serviceaccounts flowschemas
     {,cluster}role{s,bindings} {mutating,validating}webhookconfigurations validatingadmissionpolic{ies,ybindings})
-  left=$(kubectl get --all-namespaces --output name "$(IFS=, && echo "${kinds[*]}")") || return
+  left=$(kubectl get --all-namespaces --selector '!fairweir.io/usage' --output name "$(IFS=, && echo "${kinds[*]}")") || return
   ! grep fairweir <<<"$left"
 }
 
