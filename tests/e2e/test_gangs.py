@@ -8,6 +8,7 @@ import os
 import random
 import time
 from collections import Counter
+from functools import partial
 
 from quota.objects.kinds import JOBS, PODS
 from tests.support.observe import events, refusals, running_by_app
@@ -241,9 +242,12 @@ def test_with_the_sidecar_killed_during_starts_each_gang_ends_whole_or_holds_not
         "--start-timeout=3s", "--no-resource-quotas", "--log-level=debug", "--eviction-rate=6000"
     )
     for number in range(10 * KILLS):
-        name, passed = f"job-{number}", len(sidecar.logged("admitted")) + rng.randint(1, 16)
+        name, before, steps = f"job-{number}", len(sidecar.logged("admitted")), rng.randint(1, 16)
         job = submit(cluster, name, 24, 4)
-        kill_once_logged(sidecar, '"admitted"', passed)
+        if cluster.gates:
+            kill_after(sidecar, partial(writes_to_release, cluster, name), 2 * steps)
+        else:
+            kill_after(sidecar, lambda: sidecar.log.read_text().count('"admitted"'), before + steps)
         taken = Counter(pod["spec"].get("nodeName") for pod in pods_of(cluster, name))
         free = [node for node in nodes if not taken[node]][-1:] * (cut_short % 2)
         intruders = [
@@ -263,9 +267,17 @@ def test_with_the_sidecar_killed_during_starts_each_gang_ends_whole_or_holds_not
     assert cut_short == KILLS
 
 
-def kill_once_logged(sidecar, text, times):
+def writes_to_release(cluster, name):
+    """The log tells of a gang only once all of it is released. Each member is nominated first."""
+    return sum(
+        2 if "schedulingGates" not in pod["spec"] else "nominatedNodeName" in pod["status"]
+        for pod in pods_of(cluster, name)
+    )
+
+
+def kill_after(sidecar, steps_done, steps):
     """`wait_until` pauses for longer than a start takes."""
     deadline = time.monotonic() + 60
-    while sidecar.log.read_text().count(text) < times:
-        assert time.monotonic() < deadline, f"{text} was not logged {times} times"
+    while steps_done() < steps:
+        assert time.monotonic() < deadline, f"the start did not get to step {steps}"
     sidecar.kill()

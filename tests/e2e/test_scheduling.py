@@ -126,12 +126,18 @@ def test_a_pod_may_preempt_within_its_group(cluster, stack):
     wait_until(cluster.bound, equals=["high"])
 
 
+def bind_next(cluster, pod):
+    """Pods that are created together can bind in any order, and one that binds out of turn is reported for that."""
+    cluster.create(pod)
+    wait_until(lambda: pod["metadata"]["name"] in cluster.bound())
+
+
 def test_shadow_mode_binds_everything_and_writes_nothing(cluster, stack):
     cluster.add_node()
     quota = team(cluster, 2)
     sidecar = stack.start("--shadow", "--reclaim=on", "--reclaim-after=0s")
     for number in range(5):
-        cluster.create(cluster.pod(f"pod-{number}"))
+        bind_next(cluster, cluster.pod(f"pod-{number}"))
     settled(cluster, 5, 0)
     wait_until(lambda: len({line["pod"] for line in sidecar.logged("would evict")}) >= 3)
     assert [line["reason"] for line in sidecar.logged("would refuse")] == ["over_max"] * 3
@@ -147,7 +153,7 @@ def test_shadow_mode_reports_on_the_pods_of_a_scheduler_that_asks_nobody(cluster
     sidecar, other = stack.sidecar("--shadow"), cluster.unique("default")
     cluster.start_scheduler(config=scheduler_config(other, None))
     for number in range(5):
-        cluster.create(cluster.pod(f"pod-{number}", schedulerName=other, schedulingGates=[]))
+        bind_next(cluster, cluster.pod(f"pod-{number}", schedulerName=other, schedulingGates=[]))
     wait_until(lambda: (len(cluster.bound()), sidecar.figure("team", "used")), equals=(5, 5))
     wait_until(lambda: [line["reason"] for line in sidecar.logged("would refuse")], equals=["over_max"] * 3)
     assert metric(sidecar, "fairweir_decisions_total") == 5
