@@ -56,7 +56,7 @@ class Failures:
     def note_insufficient(self, pod: QuotaPod, resources: Iterable[str]) -> None:
         """No more pods that ask for these are released. But another scheduler may ignore them, as a bound pod shows."""
         capacity = self._state.nodes.capacity
-        missed = [each for each in resources if not (capacity.is_checked(each) or capacity.total.get(each))]
+        missed = [each for each in resources if not capacity.is_known(each)]
         for each in missed:
             self._insufficient[each] = pod.namespace
             self._review_at.set(each, self._state.now + _REVIEW_AFTER)

@@ -94,6 +94,10 @@ class Capacity:
     def is_checked(self, resource: str) -> bool:
         return resource in self.checked or resource.startswith("hugepages-")
 
+    def is_known(self, resource: str) -> bool:
+        """False where nothing shows yet whether the scheduler checks it. A bound pod adds it to `total`."""
+        return self.is_checked(resource) or bool(self.total.get(resource))
+
     def checked_part(self, amounts: Amounts) -> Amounts:
         if amounts.keys() <= self.checked:
             return amounts

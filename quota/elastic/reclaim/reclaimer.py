@@ -340,7 +340,7 @@ def _may_never_bind(state: QuotaState, workload: Workload) -> bool:
     """
     nodes, pod = state.nodes, workload.pod
     if state.needs_room(workload):
-        return not all(nodes.capacity.is_checked(it) or nodes.capacity.total.get(it) for it in pod.requests)
+        return not all(map(nodes.capacity.is_known, pod.requests))
     alike, large_enough = (
         nodes.suiting(it, pod.placement)
         for it in (ResourceList(dict.fromkeys(pod.requests, 1)), pod.requests)
