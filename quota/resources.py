@@ -147,6 +147,12 @@ def to_quantity(name: str, amount: int) -> Quantity:
     return from_nanos(amount * NANO, Notation.BINARY if binary else Notation.DECIMAL)
 
 
+def hours_text(resource: str, hours: float) -> str:
+    """For people, and without its unit. They are core-hours, byte-hours or unit-hours; bytes are shown as GiB."""
+    shown = hours / 2**30 if counts_bytes(resource) else hours
+    return f"{shown:,.{2 if shown >= 1 else 4}f}".rstrip("0").rstrip(".")
+
+
 def amount_text(name: str, amount: int) -> str:
     """`str(to_quantity(name, amount))`, quickly: an amount either needs no suffix, or is likely to come again."""
     if amount % 1000:

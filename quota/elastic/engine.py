@@ -22,7 +22,6 @@ from quota.elastic.explain.waiting_list import GANG
 from quota.elastic.gates.releases import Release, Releases
 from quota.elastic.gates.waits import Wait, why_gated
 from quota.elastic.manager import GroupQuotaManager
-from quota.elastic.model.budget import budget_words
 from quota.elastic.model.days import KEPT_DAYS, date_of, day_number, end_of
 from quota.elastic.model.decision import Decision
 from quota.elastic.model.expected_start import ExpectedStart, ExpectedStarts, StartOutlook
@@ -133,7 +132,6 @@ __all__ = [
     "Victim",
     "Violation",
     "allowed_evictions",
-    "budget_words",
     "date_of",
     "day_number",
     "end_of",

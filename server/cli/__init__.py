@@ -1,1 +1,1 @@
-"""The `fairweir` command, a module for each subcommand. Slow imports wait until their command runs."""
+"""The `fairweir` command. Each subcommand has a module, which `commands.py` imports only when it is run."""

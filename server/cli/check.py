@@ -3,20 +3,31 @@
 from __future__ import annotations
 
 import json
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
+import msgspec
 import typer
 
+from quota.objects import ObjectError
+from quota.objects.kinds import find_kind
+from quota.objects.pod import Container, ResourceRequirements
+from quota.objects.pod_sets.table import workload_kind
+from quota.resourcequota.dryrun.manifest import read_manifest
+from quota.resourcequota.dryrun.plan import validate
+from quota.resourcequota.dryrun.templates import pod_templates
 from server.cli import flags
+from server.cli.check_report import is_stopped, report
 from server.cli.connection import TIMEOUT, Context, Kubeconfig, Server, TlsDir, connect
 from server.cli.outcome import REFUSED, UNCHECKED, CommandError
-from server.cli.output import console, print_json
+from server.cli.output import print_json
+from server.cli.terminal import console
+from server.files.documents import Document
 from server.files.errors import InputError
+from server.files.manifests import read_manifests
+from server.files.spelling import field_problem
+from server.rpc.generated.resource_quota_pb2 import CheckObjectsRequest, Withheld
+from server.rpc.generated.resource_quota_pb2_grpc import ResourceQuotaServiceStub
 from server.rpc.plain_data import as_data
-
-if TYPE_CHECKING:
-    from server.files.documents import Document
-    from server.rpc.generated.resource_quota_pb2 import Withheld
 
 
 def check(
@@ -40,10 +51,6 @@ def check(
 
     Exit status: 0 for yes; 1 for no; 2 for a wrong call or a failure; 3 if something could not be checked.
     """
-    from server.cli.check_report import is_stopped, report
-    from server.files.manifests import read_manifests
-    from server.rpc.generated.resource_quota_pb2 import CheckObjectsRequest
-    from server.rpc.generated.resource_quota_pb2_grpc import ResourceQuotaServiceStub
 
     if not files:
         raise CommandError("give the manifests to check: -f FILE")
@@ -67,14 +74,6 @@ def check(
 
 def as_sent(document: Document, namespace: str) -> tuple[str, Withheld]:
     """Only what quota reads: a Secret's data and a container's environment never leave this machine."""
-    import msgspec
-
-    from quota.objects import ObjectError
-    from quota.objects.kinds import find_kind
-    from quota.objects.pod_sets.table import workload_kind
-    from quota.resourcequota.dryrun.manifest import read_manifest
-    from quota.resourcequota.dryrun.plan import validate
-    from server.rpc.generated.resource_quota_pb2 import Withheld
 
     try:
         manifest = read_manifest(written := document.body)
@@ -93,10 +92,6 @@ def as_sent(document: Document, namespace: str) -> tuple[str, Withheld]:
 
 def _check_spelling(body: dict[str, Any]) -> None:
     """Files leave an operator's templates as they are, where `limit:` would make a pod ask for nothing."""
-    from quota.objects import ObjectError
-    from quota.objects.pod import Container, ResourceRequirements
-    from quota.resourcequota.dryrun.templates import pod_templates
-    from server.files.spelling import field_problem
 
     for template in pod_templates(body.get("spec")):
         for container in template["spec"]["containers"]:

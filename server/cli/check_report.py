@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from rich.text import Text
 
 from quota import ResourceList
+from server.cli.output import counted
 from server.files.errors import one_line
 from server.rpc.generated.resource_quota_pb2 import CheckObjectsResponse, ObjectForecast, Stop
 from server.rpc.generated.scheduler_pb2 import (
@@ -17,7 +18,7 @@ from server.rpc.generated.scheduler_pb2 import (
 )
 from server.service.balance import SHOWN_AS, readable
 
-_FATES = {
+_STOPPED_AS = {
     Stop.CAUSE_RESOURCE_QUOTA: "refused by ResourceQuota {}",
     Stop.CAUSE_ADMISSION: "refused by the API server",
     Stop.CAUSE_UNKNOWN_USAGE: "in doubt, as the server cannot see all that ResourceQuota {} counts",
@@ -82,8 +83,8 @@ def _describe(forecast: ObjectForecast) -> Iterator[Text]:
         count = f"{stop.replicas} " if forecast.has_pods and stop.replicas else ""
         role = f"{stop.pod_set}: " if stop.pod_set else ""
         is_unready = stop.decision.reason in (REASON_INCOMPLETE_GANG, REASON_INVALID_GANG)
-        fate = "held back by their gang" if is_unready else _FATES[stop.cause].format(stop.limited_by)
-        yield Text(one_line(f"  {role}{count}{fate}"))
+        outcome = "held back by their gang" if is_unready else _STOPPED_AS[stop.cause].format(stop.limited_by)
+        yield Text(one_line(f"  {role}{count}{outcome}"))
         yield Text(one_line(f"    {stop.message}"), "dim")
         taken = (
             "used or reserved" if stop.decision.reason in (REASON_QUEUED, REASON_KEPT_FOR_ANOTHER) else "used"
@@ -103,13 +104,13 @@ def _verdict(response: CheckObjectsResponse) -> Text:
     changed = [each for each in objects if each.change != ObjectForecast.CHANGE_NONE]
     what = "new or changed" if any(each.exists for each in changed) else "new"
     wanted = sum(each.wanted for each in changed if each.has_pods)
-    pods = f"{sum(each.starting for each in changed)} of {_some(wanted, 'pod')} would start"
+    pods = f"{sum(each.starting for each in changed)} of {counted(wanted, 'pod')} would start"
     pods += "" if any(each.change == ObjectForecast.CHANGE_ROLLOUT for each in changed) else " now"
     stopped = sum(map(is_stopped, objects))
     doubtful = sum(1 for each in objects if each.unchecked or (each.stops and not is_stopped(each)))
-    unchecked = f"{doubtful} of {_some(len(objects), 'object')} could not be checked in full"
+    unchecked = f"{doubtful} of {counted(len(objects), 'object')} could not be checked in full"
     if stopped:
-        parts = [f"{stopped} of {_some(len(changed), f'{what} object')} would meet a limit"]
+        parts = [f"{stopped} of {counted(len(changed), f'{what} object')} would meet a limit"]
         parts += [unchecked] if doubtful else [pods] if wanted else []
         return Text(f"No: {'; '.join(parts)}.", "bold red")
     if doubtful:
@@ -119,7 +120,3 @@ def _verdict(response: CheckObjectsResponse) -> Text:
     return Text(
         f"Yes: all that is {what} would be accepted{f', and {pods}' if wanted else ''}.", "bold green"
     )
-
-
-def _some(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"

@@ -4,22 +4,20 @@ from __future__ import annotations
 
 import os
 import re
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import Annotated, NamedTuple
 
+import grpc
 import typer
 
 from server.app.address import Address
 from server.cli import flags
 from server.cli.flags import address_flag, flag
 from server.cli.outcome import CommandError
+from server.cli.program import is_kubectl_plugin
 from server.cli.security import read_certificates
-
-if TYPE_CHECKING:
-    import grpc
 
 TIMEOUT = 60.0
 """Seconds to wait for one call."""
@@ -41,10 +39,6 @@ Kubeconfig = Annotated[
     flag("--kubeconfig", "Ask through this file's cluster, as kubectl would.", metavar="FILE"),
 ]
 Context = Annotated[str, flag("--context", "Ask through this context of the kubeconfig.", metavar="NAME")]
-
-
-def is_kubectl_plugin() -> bool:
-    return Path(sys.argv[0]).name.startswith("kubectl-")
 
 
 class Connection(NamedTuple):
@@ -78,7 +72,7 @@ def connect(
         why = f"no fairweir answers at {flags.DEFAULT_ADDRESS}"
     elif context and not _has_flag(invocation, "context"):
         why = "FAIRWEIR_CONTEXT is set"
-    from server.cli.cluster_channel import through_cluster
+    from server.cli.cluster_channel import through_cluster  # A direct call is spared importing aiohttp.
 
     with through_cluster(config, context, why) as (channel, namespace):
         yield Connection(channel, namespace)
@@ -96,7 +90,6 @@ def _any_exists(listed: Path) -> bool:
 
 def _is_refused(channel: grpc.Channel) -> bool:
     """It asks on the connection that the command goes on to use. One that is only opened can end a port-forward."""
-    import grpc
 
     check: grpc.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary("/grpc.health.v1.Health/Check")
     try:
@@ -108,7 +101,6 @@ def _is_refused(channel: grpc.Channel) -> bool:
 
 @contextmanager
 def direct(server: Address, tls_dir: Path | None = None) -> Iterator[grpc.Channel]:
-    import grpc
 
     options = [("grpc.max_receive_message_length", -1), ("grpc.enable_http_proxy", 0)]
     if tls_dir:

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
+import grpc
 import typer
 from rich.text import Text
 
+from quota.objects.kind_words import is_usual_kind
 from server.cli import flags
 from server.cli.connection import TIMEOUT, Connection, Context, Kubeconfig, Server, TlsDir, connect
 from server.cli.outcome import REFUSED, CommandError
-from server.cli.output import console, print_json
+from server.cli.output import print_json
+from server.cli.terminal import console
 from server.files.errors import one_line
+from server.rpc.generated.insight_pb2 import ExplainRequest, ExplainResponse
+from server.rpc.generated.quota_pb2_grpc import QuotaServiceStub
 from server.rpc.plain_data import as_data
-
-if TYPE_CHECKING:
-    from server.rpc.generated.insight_pb2 import ExplainResponse
 
 _LABEL_WIDTH = 9
 
@@ -65,11 +67,6 @@ def explain(
 
 def _ask(connection: Connection, prefix: str, name: str, given: str) -> ExplainResponse:
     """`a/b` is pod b of namespace a, or workload b of kind a. Both are tried; the likelier one's error is told."""
-    import grpc
-
-    from quota.objects.kind_words import is_usual_kind
-    from server.rpc.generated.insight_pb2 import ExplainRequest
-    from server.rpc.generated.quota_pb2_grpc import QuotaServiceStub
 
     channel, current = connection
     as_pod = ExplainRequest(namespace=prefix or given or current, name=name)

@@ -4,8 +4,12 @@ from pathlib import Path
 from typing import Annotated
 
 from server.app.address import Address
+from server.app.extender import serving_extender
+from server.app.listeners import ListenError
+from server.app.process import TaskDiedError, run_until_stopped
 from server.cli import flags, security
 from server.cli.outcome import CommandError
+from server.service.logs import configure_logging
 
 _DEFAULT_LISTEN = Address("127.0.0.1", 8888)
 
@@ -28,10 +32,6 @@ def extender(
     log_level: flags.LogLevel = flags.Level.INFO,
 ) -> None:
     """Run the scheduler extender as its own process, in front of a gRPC server."""
-    from server.app.extender import serving_extender
-    from server.app.listeners import ListenError
-    from server.app.process import TaskDiedError, run_until_stopped
-    from server.service.logs import configure_logging
 
     kinds = flags.parse_gang_kinds(gang_kinds)
     tls = security.protect({"--listen": listen}, tls_dir, insecure)

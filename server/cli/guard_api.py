@@ -5,9 +5,13 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Annotated
 
+from server.api.guard import guard
 from server.api.names import UNAVAILABLE_FOR
+from server.app.process import TaskDiedError, in_background, run_until_stopped
 from server.cli.flags import Level, duration_flag, flag
 from server.cli.outcome import CommandError
+from server.cluster.client import ApiClient, ConfigError
+from server.service.logs import configure_logging
 
 
 def guard_api(
@@ -20,10 +24,6 @@ def guard_api(
     ] = UNAVAILABLE_FOR,
 ) -> None:
     """Delete fairweir's APIService while it is unavailable, so that namespaces can still be deleted."""
-    from server.api.guard import guard
-    from server.app.process import TaskDiedError, in_background, run_until_stopped
-    from server.cluster.client import ApiClient, ConfigError
-    from server.service.logs import configure_logging
 
     if in_cluster == (kubeconfig is not None):
         raise CommandError("give one of --kubeconfig and --in-cluster")

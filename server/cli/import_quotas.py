@@ -9,6 +9,8 @@ import typer
 from server.cli import flags
 from server.cli.outcome import REFUSED, UNCHECKED, CommandError
 from server.files.errors import one_line
+from server.files.imports import import_documents
+from server.files.manifests import read_manifests
 
 
 def import_quotas(paths: flags.Files = None) -> None:
@@ -16,8 +18,6 @@ def import_quotas(paths: flags.Files = None) -> None:
 
     Standard error lists what is not carried over, and what will behave differently.
     """
-    from server.files.imports import import_documents
-    from server.files.manifests import read_manifests
 
     if not paths:
         raise CommandError("give the manifests to import: fairweir import -f FILE")

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from quota import ResourceList
 from quota.elastic import Options
 from server.cli import flags
 from server.cli.outcome import REFUSED, UNCHECKED, CommandError
-from server.cli.output import print_json
+from server.cli.output import counted, print_json
+from server.files.advice import advise
+from server.files.audit import Audit
+from server.files.documents import Document
 from server.files.errors import InputError, one_line
-
-if TYPE_CHECKING:
-    from quota import ResourceList
-    from server.files.documents import Document
+from server.files.manifests import read_manifests
+from server.files.other_quotas import unread_quotas
+from server.files.spelling import QUOTAS
+from server.files.state import load, read_specs, repeats
 
 _FILES_SHOWN = 5
 
@@ -63,12 +67,6 @@ def lint(
 
 
 def _check(files: list[str], capacity: ResourceList | None) -> _Findings:
-    from server.files.advice import advise
-    from server.files.audit import Audit
-    from server.files.manifests import read_manifests
-    from server.files.other_quotas import unread_quotas
-    from server.files.spelling import QUOTAS
-    from server.files.state import load, read_specs, repeats
 
     audit = Audit()
     try:
@@ -98,10 +96,10 @@ def _verdict(found: _Findings, strict: bool) -> tuple[int, str]:
     if found.errors:
         return REFUSED, ""
     if strict and found.warnings:
-        return REFUSED, f"failed: {_count(len(found.warnings), 'warning')}, and --strict allows none"
+        return REFUSED, f"failed: {counted(len(found.warnings), 'warning')}, and --strict allows none"
     if (found.has_unread_quotas and not found.groups) or (strict and not found.quotas):
         return UNCHECKED, "cannot tell: there is no QuotaGroup or ElasticQuota to check"
-    return 0, f"ok: {_count(found.groups, 'group')}"
+    return 0, f"ok: {counted(found.groups, 'group')}"
 
 
 def _print(found: _Findings, verdict: str) -> None:
@@ -118,7 +116,3 @@ def _print(found: _Findings, verdict: str) -> None:
         print(f"not checked: files that are hidden or hold no object: {shown}{more}")
     if verdict:
         print(verdict)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -1,60 +1,33 @@
-"""The subcommands, and the one place where a failure becomes a line of text and an exit status."""
+"""The entry point, and the one place where a failure becomes a line of text and an exit status."""
 
 from __future__ import annotations
 
 import io
 import os
 import sys
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
-from server.cli import (
-    check,
-    demo,
-    explain,
-    extender,
-    guard_api,
-    import_quotas,
-    lint,
-    queue,
-    serve,
-    simulate,
-    status,
-    trace,
-    ungate,
-    usage,
-    what_if,
-)
-from server.cli.connection import is_kubectl_plugin
+from server.cli.commands import Commands
 from server.cli.outcome import FAILED, REFUSED, CommandError
+from server.cli.program import is_kubectl_plugin
 from server.files.errors import InputError, one_line
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (
-    demo.demo,
-    serve.serve,
-    extender.extender,
-    status.status,
-    queue.queue,
-    usage.usage,
-    explain.explain,
-    check.check,
-    what_if.what_if,
-    simulate.simulate,
-    trace.trace,
-    lint.lint,
-    ungate.ungate,
-    guard_api.guard_api,
-):
-    # `explain job train` is told how to write that.
-    app.command(context_settings={"allow_extra_args": command is explain.explain})(command)
-app.command("import")(import_quotas.import_quotas)
+# Help is plain text: rich takes as long to import as typer, and cuts long names off in 80 columns.
+app = typer.Typer(
+    cls=Commands,
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
 
 
 def _print_version(wanted: bool) -> None:
     if wanted:
+        from importlib.metadata import version  # Slow to import, and no command needs it.
+
         print(f"fairweir {version('fairweir')}")
         raise typer.Exit
 
@@ -63,9 +36,10 @@ def _print_version(wanted: bool) -> None:
 def _root(
     _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    """Elastic, hierarchical quota for Kubernetes.
+    """Elastic, hierarchical quota for Kubernetes. To see it work, run `fairweir demo`.
 
-    Exit status: 0; 1 for a "no" (refused, invalid); 2 for a wrong call or a failure.
+    The exit status is 0 for yes or done, 1 for no (a refused pod, an invalid file), 2 for a wrong call or a
+    failure, and 3 if something could not be checked.
     """
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from rich.console import Group, RenderableType
@@ -12,15 +12,15 @@ from rich.text import Text
 
 from server.cli import flags
 from server.cli.connection import TIMEOUT, Context, Kubeconfig, Server, TlsDir, connect
-from server.cli.output import print_json, print_unpadded
+from server.cli.output import print_json
+from server.cli.terminal import borderless_table, print_unpadded
 from server.cli.tree_table import share_table
 from server.files.errors import one_line
+from server.rpc.generated.quota_pb2 import ListQueuesRequest, ListQueuesResponse
+from server.rpc.generated.quota_pb2_grpc import QuotaServiceStub
 from server.rpc.plain_data import as_data
 from server.rpc.queue_cells import WORKLOAD_COLUMNS, workload_cells, workload_name
 from server.service.balance import SHOWN_AS
-
-if TYPE_CHECKING:
-    from server.rpc.generated.quota_pb2 import ListQueuesResponse
 
 
 def queue(
@@ -44,8 +44,6 @@ def queue(
     output: flags.Output = flags.Format.TABLE,
 ) -> None:
     """Show a group's share, and each waiting workload: its place, its needs, its expected start, and why it waits."""
-    from server.rpc.generated.quota_pb2 import ListQueuesRequest
-    from server.rpc.generated.quota_pb2_grpc import QuotaServiceStub
 
     with connect(invocation, server, tls_dir, kubeconfig, context) as (channel, current):
         namespace = "" if all_namespaces else one_line(namespace) or current
@@ -75,7 +73,7 @@ def _queue(queue: ListQueuesResponse.Queue, namespace: str) -> Iterator[Renderab
 
 
 def _workloads(queue: ListQueuesResponse.Queue, with_namespaces: bool) -> Table:
-    table = Table(box=None, pad_edge=False, header_style="bold")
+    table = borderless_table()
     for heading in (*["Namespace"] * with_namespaces, "Workload", *WORKLOAD_COLUMNS):
         table.add_column(
             heading.upper(), justify="right" if heading in ("Place", "Pods") else "left", overflow="fold"

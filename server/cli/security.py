@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from server.app.address import Address
+from server.app.tls import Certificates, TlsError
 from server.cli.flags import flag
 from server.cli.outcome import CommandError
-
-if TYPE_CHECKING:
-    from server.app.tls import Certificates
 
 ListenerTlsDir = Annotated[
     Path | None,
@@ -29,7 +27,6 @@ Insecure = Annotated[
 
 
 def read_certificates(directory: Path) -> Certificates:
-    from server.app.tls import Certificates, TlsError
 
     try:
         return Certificates(directory)

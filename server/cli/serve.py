@@ -14,9 +14,14 @@ from quota import ResourceList
 from quota.elastic import Options
 from quota.objects.meta import LabelSelector
 from server.app.address import Address
+from server.app.listeners import ListenError, Listeners
+from server.app.process import TaskDiedError, run_until_stopped
+from server.app.serve import cluster_state, serving, standalone_state
 from server.cli import flags, security
 from server.cli.flags import address_flag, duration_flag, flag, parse_selector, resources_flag
 from server.cli.outcome import CommandError
+from server.cluster.client import ConfigError
+from server.service.logs import configure_logging
 from server.service.settings import (
     LONGEST_BIND_TIMEOUT,
     ApiSettings,
@@ -240,11 +245,6 @@ def serve(
     ] = None,
 ) -> None:
     """Answer a scheduler's calls, from manifests or from a cluster."""
-    from server.app.listeners import ListenError, Listeners
-    from server.app.process import TaskDiedError, run_until_stopped
-    from server.app.serve import cluster_state, serving, standalone_state
-    from server.cluster.client import ConfigError
-    from server.service.logs import configure_logging
 
     if sum((bool(files), kubeconfig is not None, in_cluster)) > 1:
         raise CommandError("give only one of --file, --kubeconfig and --in-cluster")

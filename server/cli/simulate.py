@@ -6,12 +6,22 @@ from typing import Annotated
 
 import msgspec
 from rich.console import Console
+from rich.progress import Progress
 
 from server.cli import flags
 from server.cli.outcome import CommandError
-from server.cli.output import console, print_json
+from server.cli.output import print_json
+from server.cli.terminal import console
 from server.files.errors import one_line
+from server.files.manifests import read_manifests
+from server.files.text import source_name
+from server.files.trace import read_trace
+from server.simulator import tables
+from server.simulator.figures import compare
 from server.simulator.policy import Policy
+from server.simulator.replay import EndlessError, replay
+from server.simulator.report import render_report
+from server.simulator.scenario import prepare
 
 _LONGEST_WAIT = 365 * 86400
 
@@ -55,16 +65,6 @@ def simulate(
     output: flags.Output = flags.Format.TABLE,
 ) -> None:
     """Replay a trace of jobs, to compare fixed quotas with elastic ones. It models one pool, unless --nodes."""
-    from rich.progress import Progress
-
-    from server.files.manifests import read_manifests
-    from server.files.text import source_name
-    from server.files.trace import read_trace
-    from server.simulator import tables
-    from server.simulator.figures import compare
-    from server.simulator.replay import EndlessError, replay
-    from server.simulator.report import render_report
-    from server.simulator.scenario import prepare
 
     if not files:
         raise CommandError("give the quotas with --file")

@@ -6,8 +6,9 @@ import itertools
 import json
 import time
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
+import grpc
 import typer
 from rich.console import Group, RenderableType
 from rich.live import Live
@@ -15,19 +16,18 @@ from rich.text import Text
 
 from server.cli import flags
 from server.cli.connection import TIMEOUT, Context, Kubeconfig, Server, TlsDir, connect
-from server.cli.output import console, print_json
+from server.cli.output import print_json
+from server.cli.terminal import console
 from server.cli.tree_table import gang_table, tree_table
 from server.cli.usage_table import usage_table
 from server.files.errors import one_line
+from server.rpc.generated.quota_pb2 import ListQuotasRequest, QuotaInfoSummary
+from server.rpc.generated.quota_pb2_grpc import QuotaServiceStub
+from server.rpc.generated.resource_quota_pb2 import ListUsageRequest, NamespaceUsage
+from server.rpc.generated.resource_quota_pb2_grpc import ResourceQuotaServiceStub
 from server.rpc.plain_data import as_data
 
-if TYPE_CHECKING:
-    import grpc
-
-    from server.rpc.generated.quota_pb2 import QuotaInfoSummary
-    from server.rpc.generated.resource_quota_pb2 import NamespaceUsage
-
-    _Usage = tuple[list[NamespaceUsage], str]
+_Usage = tuple[list[NamespaceUsage], str]
 
 _REFRESH = 1.0
 _USAGE_EVERY = 5
@@ -56,8 +56,6 @@ def status(
 
 
 def list_quotas(channel: grpc.Channel) -> list[QuotaInfoSummary]:
-    from server.rpc.generated.quota_pb2 import ListQuotasRequest
-    from server.rpc.generated.quota_pb2_grpc import QuotaServiceStub
 
     stub, request, summaries = QuotaServiceStub(channel), ListQuotasRequest(), []
     while True:
@@ -70,10 +68,6 @@ def list_quotas(channel: grpc.Channel) -> list[QuotaInfoSummary]:
 
 def _list_usage(channel: grpc.Channel) -> _Usage:
     """The namespaces that have ResourceQuotas, or why they cannot be shown. A server with them off has none."""
-    import grpc
-
-    from server.rpc.generated.resource_quota_pb2 import ListUsageRequest
-    from server.rpc.generated.resource_quota_pb2_grpc import ResourceQuotaServiceStub
 
     stub, request, namespaces = ResourceQuotaServiceStub(channel), ListUsageRequest(), []
     while True:

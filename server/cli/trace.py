@@ -13,7 +13,11 @@ import typer
 from server.cli import flags
 from server.cli.connection import Context, Kubeconfig
 from server.cli.outcome import CommandError
+from server.cluster.client import ApiClient, ConfigError
 from server.files.errors import one_line
+from server.files.trace_writer import TraceWriter
+from server.service.state import UnavailableError
+from server.tracing.session import knows_flavors, reading, record
 
 
 def trace(
@@ -30,10 +34,6 @@ def trace(
     in_cluster: Annotated[bool, flags.flag("--in-cluster", "The cluster that this pod is in.")] = False,
 ) -> None:
     """Record a cluster's jobs as a trace for `fairweir simulate`. It only reads, and needs no fairweir there."""
-    from server.cluster.client import ApiClient, ConfigError
-    from server.files.trace_writer import TraceWriter
-    from server.service.state import UnavailableError
-    from server.tracing.session import knows_flavors, reading, record
 
     if in_cluster and (kubeconfig or context):
         raise CommandError("give either --in-cluster, or --kubeconfig and --context")

@@ -3,30 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from rich.table import Table
 from rich.text import Text
 
 from quota import ResourceList
 from quota.elastic import DEFAULT, ROOT, SYSTEM
-from quota.elastic.engine import budget_words
+from server.cli.terminal import borderless_table
 from server.files.errors import one_line
+from server.rpc.generated.quota_pb2 import QuotaInfoSummary
 from server.rpc.selectors import selector_of
 from server.service.balance import (
     NO_LIMIT,
     SHOWN_AS,
     Balance,
     balances,
+    budget_words,
     flavor_balances,
     group_settings,
     readable,
     readable_min,
 )
 from server.service.uncounted import Uncounted, uncounted_words
-
-if TYPE_CHECKING:
-    from server.rpc.generated.quota_pb2 import QuotaInfoSummary
 
 _COLOURS = {"over": "red", "borrows": "yellow", "lends": "green"}
 
@@ -41,7 +39,7 @@ def share_table(group: QuotaInfoSummary) -> Table:
 
 
 def _table(summaries: Sequence[QuotaInfoSummary], rows: Iterator[tuple[str, str, QuotaInfoSummary]]) -> Table:
-    table = Table(box=None, pad_edge=False, header_style="bold")
+    table = borderless_table()
     table.add_column("GROUP", no_wrap=True)
     table.add_column("RESOURCE", no_wrap=True)
     for heading in ("MIN", "MAX", "REQUEST", "RUNTIME", "USED"):
@@ -86,7 +84,7 @@ def _table(summaries: Sequence[QuotaInfoSummary], rows: Iterator[tuple[str, str,
 
 def gang_table(summaries: Sequence[QuotaInfoSummary]) -> Table:
     """A row for each group that has gangs."""
-    table = Table(box=None, pad_edge=False, header_style="bold")
+    table = borderless_table()
     table.add_column("GANGS OF", no_wrap=True)
     for heading in ("WAITING", "PARTLY BOUND", "RUNNING"):
         table.add_column(heading, justify="right", no_wrap=True)

@@ -9,6 +9,9 @@ import typer
 
 from server.cli.flags import duration_flag, flag
 from server.cli.outcome import REFUSED, CommandError
+from server.cli.output import counted
+from server.cli.ungate_sweep import Sweep
+from server.cluster.client import ApiClient, ApiError, ConfigError
 from server.files.errors import one_line
 
 _SHOWN = 10
@@ -27,8 +30,6 @@ def ungate(
     ] = 30,
 ) -> None:
     """Remove fairweir's scheduling gate from every pod, without checking quota."""
-    from server.cli.ungate_sweep import Sweep
-    from server.cluster.client import ApiClient, ApiError, ConfigError
 
     if in_cluster == (kubeconfig is not None):
         raise CommandError("give one of --kubeconfig and --in-cluster")
@@ -48,10 +49,12 @@ def ungate(
     except ConfigError as error:
         raise CommandError(str(error)) from None
     except ApiError as error:
-        raise CommandError(f"cannot list pods, with {_pods(sweep.released)} released: {error}") from None
+        raise CommandError(
+            f"cannot list pods, with {counted(sweep.released, 'pod')} released: {error}"
+        ) from None
     if none_is_left:
         where = f"in {namespace}" if namespace else "in any namespace"
-        print(one_line(f"Released {_pods(sweep.released)}. No pod {where} has fairweir's gate."))
+        print(one_line(f"Released {counted(sweep.released, 'pod')}. No pod {where} has fairweir's gate."))
         return
     for pod, why in sorted(sweep.refused.items())[:_SHOWN]:
         print(one_line(f"{pod}: {why}"), file=sys.stderr)
@@ -61,13 +64,9 @@ def ungate(
             file=sys.stderr,
         )
     left = (
-        f"Could not release {_pods(len(sweep.refused))}"
+        f"Could not release {counted(len(sweep.refused), 'pod')}"
         if sweep.refused
         else "New pods are still being gated"
     )
-    print(f"Released {_pods(sweep.released)}. {left}.")
+    print(f"Released {counted(sweep.released, 'pod')}. {left}.")
     raise typer.Exit(REFUSED)
-
-
-def _pods(count: int) -> str:
-    return "1 pod" if count == 1 else f"{count} pods"

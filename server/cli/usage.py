@@ -7,14 +7,18 @@ import sys
 from datetime import UTC, datetime
 from typing import Annotated
 
+import grpc
 import typer
 
 from server.cli import flags
 from server.cli.connection import TIMEOUT, Context, Kubeconfig, Server, TlsDir, connect
 from server.cli.days import read_days
-from server.cli.output import console, print_json
+from server.cli.output import print_json
+from server.cli.terminal import console
 from server.cli.usage_report import hours_table, nothing_used, write_csv
 from server.files.errors import one_line
+from server.rpc.generated.quota_pb2_grpc import QuotaServiceStub
+from server.rpc.generated.usage_pb2 import ListGroupUsageRequest
 from server.rpc.plain_data import as_data
 
 
@@ -62,10 +66,6 @@ def usage(
     ] = Format.TABLE,
 ) -> None:
     """Show the resource-hours that each group has used, within its guarantee and borrowed."""
-    import grpc
-
-    from server.rpc.generated.quota_pb2_grpc import QuotaServiceStub
-    from server.rpc.generated.usage_pb2 import ListGroupUsageRequest
 
     first, last = read_days(since, until, datetime.now(UTC))
     namespace = "" if all_namespaces else namespace

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import csv
-from typing import TYPE_CHECKING, TextIO
+from typing import TextIO
 
 from rich.console import Group, RenderableType
-from rich.table import Table
 from rich.text import Text
 
 from quota.resources import counts_bytes
+from server.cli.terminal import borderless_table
 from server.files.errors import one_line
 from server.files.spreadsheet import as_text
+from server.rpc.generated.usage_pb2 import ListGroupUsageResponse
 from server.service.balance import SHOWN_AS
-
-if TYPE_CHECKING:
-    from server.rpc.generated.usage_pb2 import ListGroupUsageResponse
 
 _PARENTS = "A parent's hours include its children's, except under DIRECT."
 _COLUMNS = (
@@ -35,7 +33,7 @@ def hours_table(usage: ListGroupUsageResponse, daily: bool) -> RenderableType:
     days = f"from {usage.since} to {usage.until}, in UTC"
     if not usage.rows:
         return Text(nothing_used(usage))
-    table = Table(box=None, pad_edge=False, header_style="bold")
+    table = borderless_table()
     for heading in ("GROUP", "PARENT", "RESOURCE", *["DAY"] * daily):
         table.add_column(heading, overflow="fold")
     for heading in ("OWNED", "BORROWED", "TOTAL", "DIRECT"):

@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from rich.table import Table
 from rich.text import Text
 
 from quota import ResourceList
 from quota.elastic import DEFAULT
+from server.cli.terminal import borderless_table
 from server.files.errors import one_line
+from server.rpc.generated.resource_quota_pb2 import NamespaceUsage, ResourceQuotaUsage
 from server.service.balance import SHOWN_AS, readable
-
-if TYPE_CHECKING:
-    from server.rpc.generated.resource_quota_pb2 import NamespaceUsage, ResourceQuotaUsage
 
 
 def usage_table(namespaces: Sequence[NamespaceUsage]) -> Table:
-    table = Table(box=None, pad_edge=False, header_style="bold")
+    table = borderless_table()
     for heading in ("GROUP", "NAMESPACE", "RESOURCEQUOTA", "RESOURCE"):
         table.add_column(heading, overflow="fold")
     for heading in ("HARD", "USED"):

@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from rich.console import Group
 
 from quota.elastic.engine import Rule, Violation
+from quota.objects.flavor import FlavorObject
+from quota.objects.quotas import GroupObject
 from server.cli import flags
 from server.cli.connection import Context, Kubeconfig, Server, TlsDir, connect
 from server.cli.outcome import REFUSED, UNCHECKED, CommandError
-from server.cli.output import console, print_json
+from server.cli.output import print_json
+from server.cli.terminal import console
+from server.cli.what_if_report import report
 from server.files.errors import InputError, one_line
+from server.files.manifests import read_manifests
+from server.files.other_quotas import unread_quotas
+from server.files.state import Specs, read_specs
+from server.rpc.generated.insight_pb2 import WhatIfRequest, WhatIfResponse
+from server.rpc.generated.quota_pb2_grpc import QuotaServiceStub
 from server.rpc.plain_data import as_data
-
-if TYPE_CHECKING:
-    from server.files.state import Specs
-    from server.rpc.generated.insight_pb2 import WhatIfRequest, WhatIfResponse
 
 _TIMEOUT = 600.0
 """Seconds. A server gives a forecast only the time that scheduling leaves, and makes one at a time."""
@@ -48,9 +53,6 @@ def what_if(
     output: flags.Output = flags.Format.TABLE,
 ) -> None:
     """Show what new quota objects would do to runtimes and pods, without applying them."""
-    from server.cli.what_if_report import report
-    from server.rpc.generated.insight_pb2 import WhatIfRequest
-    from server.rpc.generated.quota_pb2_grpc import QuotaServiceStub
 
     if not (files or delete or capacity):
         raise CommandError("there is no change to try: give --file, --delete or --capacity")
@@ -108,11 +110,6 @@ def _conclude(reply: WhatIfResponse, is_empty: bool, is_gate: bool) -> None:
 
 def _read(files: list[str], may_be_empty: bool) -> tuple[Specs, list[str]]:
     """Also returns a line for each quota of a kind that is not read."""
-    from quota.objects.flavor import FlavorObject
-    from quota.objects.quotas import GroupObject
-    from server.files.manifests import read_manifests
-    from server.files.other_quotas import unread_quotas
-    from server.files.state import read_specs
 
     documents = read_manifests(files)
     unread = unread_quotas(documents)

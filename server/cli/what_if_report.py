@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from rich.console import RenderableType
-from rich.table import Table
 from rich.text import Text
 
 from quota import ResourceList
+from server.cli.terminal import borderless_table
 from server.files.errors import one_line
 from server.rpc.generated.insight_pb2 import WhatIfResponse
 from server.service.balance import SHOWN_AS, readable
@@ -62,7 +62,7 @@ def _section(
     if not total:
         return
     yield Text(f"{title}: {total:,}", "bold")
-    table = Table(box=None, pad_edge=False)
+    table = borderless_table()
     for heading in headings:
         table.add_column(heading, justify="right" if heading in _FIGURES else "left", overflow="fold")
     for row in rows:

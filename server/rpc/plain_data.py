@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from google.protobuf.message import Message
+from google.protobuf.json_format import MessageToDict
+from google.protobuf.message import Message
 
 
 def as_data(message: Message) -> dict[str, Any]:
     """A message under its proto field names, with defaults written out."""
-    from google.protobuf.json_format import MessageToDict
 
     return MessageToDict(message, always_print_fields_with_no_presence=True, preserving_proto_field_name=True)

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from quota.elastic import DEFAULT, ROOT, SYSTEM
 from quota.objects.meta import LabelSelector
-from quota.resources import counts_bytes, counts_millis
+from quota.resources import counts_bytes, counts_millis, hours_text
 
 SHOWN_AS = {ROOT: "(cluster)", DEFAULT: "(default)", SYSTEM: "(system)"}
 NO_LIMIT = "no limit"
@@ -94,3 +94,11 @@ def balances(
         return [*notes, Balance("borrows", used - guarantee)]
     idle = (guarantee if capacity is None else min(guarantee, capacity)) - request
     return [*notes, Balance("lends", idle)] if idle > 0 else notes
+
+
+def budget_words(resource: str, period: str, hours: float, used: float) -> str:
+    left = hours_text(resource, hours - used) if used < hours else "none"
+    return (
+        f"budget {hours_text(resource, hours)} {'GiB-' * counts_bytes(resource)}hours a {period.lower()}: "
+        f"{hours_text(resource, used)} used, {left} left"
+    )

@@ -6,9 +6,9 @@ import asyncio
 from contextlib import suppress
 from typing import Any
 
-from quota.elastic.engine import GroupView, budget_words
+from quota.elastic.engine import GroupView
 from server.files.errors import one_line
-from server.service.balance import readable
+from server.service.balance import budget_words, readable
 from server.service.queues import WaitingRow, waiting_in
 from server.service.state import State
 from server.web.outline import Outline

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from quota.durations import duration_text
 from quota.elastic.explain.findings import Findings, SpentBudget
-from quota.elastic.model.budget import allowance, hours_text
+from quota.elastic.model.budget import allowance
 from quota.elastic.model.decision import Decision, Reason
 from quota.elastic.state.quota_state import QuotaState
-from quota.resources import amount_text, counts_bytes, counts_millis
+from quota.resources import amount_text, counts_bytes, counts_millis, hours_text
 
 
 def spent_budgets(state: QuotaState, decision: Decision) -> tuple[SpentBudget, ...]:

@@ -6,7 +6,7 @@ from calendar import monthrange
 from dataclasses import dataclass
 
 from quota.elastic.model.days import date_of
-from quota.resources import ResourceList, counts_bytes, counts_millis
+from quota.resources import ResourceList, counts_millis
 
 LONGEST_DAYS = {"Day": 1, "Week": 7, "Month": 31}
 """By period."""
@@ -29,20 +29,6 @@ class Budget:
 def allowance(budget: Budget, resource: str) -> float:
     """In the engine's amounts times seconds. Half an hour of a GPU is not rounded up, as half a GPU would be."""
     return budget.hours[resource].milli_value * 3600 / (1 if counts_millis(resource) else 1000)
-
-
-def hours_text(resource: str, hours: float) -> str:
-    """For people, and without its unit. They are core-hours, byte-hours or unit-hours; bytes are shown as GiB."""
-    shown = hours / 2**30 if counts_bytes(resource) else hours
-    return f"{shown:,.{2 if shown >= 1 else 4}f}".rstrip("0").rstrip(".")
-
-
-def budget_words(resource: str, period: str, hours: float, used: float) -> str:
-    left = hours_text(resource, hours - used) if used < hours else "none"
-    return (
-        f"budget {hours_text(resource, hours)} {'GiB-' * counts_bytes(resource)}hours a {period.lower()}: "
-        f"{hours_text(resource, used)} used, {left} left"
-    )
 
 
 def period_around(budget: Budget, day: int) -> range:
