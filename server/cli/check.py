@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
 import typer
@@ -33,23 +33,16 @@ from server.rpc.plain_data import as_data
 def check(
     invocation: typer.Context,
     files: flags.Files = None,
-    namespace: Annotated[
-        str,
-        flags.flag(
-            "--namespace -n",
-            "For objects that name none. The default is the context's, or `default` for a direct server.",
-            metavar="NAME",
-        ),
-    ] = "",
+    namespace: flags.Namespace = "",
     server: Server = None,
     tls_dir: TlsDir = None,
     kubeconfig: Kubeconfig = None,
     context: Context = "",
     output: flags.Output = flags.Format.TABLE,
 ) -> None:
-    """Say how many replicas would be accepted, how many would start now, and what stops the rest.
+    """Say whether the objects in some manifests would be accepted, and how many of their pods would start now.
 
-    Exit status: 0 for yes; 1 for no; 2 for a wrong call or a failure; 3 if something could not be checked.
+    It applies nothing. It exits with 0 for yes, 1 for no, and 3 if something could not be checked.
     """
 
     if not files:

@@ -68,9 +68,13 @@ class _SectionedCommand(TyperCommand):
     def format_options(self, ctx: Any, formatter: Any) -> None:
         sections: dict[str, list[tuple[str, str]]] = {}
         for each in self.get_params(ctx):
-            if row := each.get_help_record(ctx):
-                title = getattr(each, "rich_help_panel", None) or f"{each.param_type_name.title()}s"
-                sections.setdefault(title, []).append(row)
+            if (row := each.get_help_record(ctx)) is None:
+                continue
+            if each.param_type_name == "argument":
+                # typer would add the Python type to its name.
+                sections.setdefault("Arguments", []).append((each.metavar or row[0], row[1]))
+            else:
+                sections.setdefault(getattr(each, "rich_help_panel", None) or "Options", []).append(row)
         for title, rows in sections.items():
             with formatter.section(title):
                 formatter.write_dl(rows, col_max=20)

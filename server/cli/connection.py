@@ -22,9 +22,15 @@ from server.cli.security import read_certificates
 TIMEOUT = 60.0
 """Seconds to wait for one call."""
 
+_SECTION = "Which server to ask"
 TlsDir = Annotated[
     Path | None,
-    flag("--tls-dir", "A folder with tls.crt, tls.key and ca.crt, for mutual TLS.", metavar="DIR"),
+    flag(
+        "--tls-dir",
+        "A folder with tls.crt, tls.key and ca.crt, for mutual TLS.",
+        metavar="DIR",
+        rich_help_panel=_SECTION,
+    ),
 ]
 Server = Annotated[
     Address | None,
@@ -32,13 +38,27 @@ Server = Annotated[
         "--server",
         f"The gRPC address of `fairweir serve`. The default is {flags.DEFAULT_ADDRESS}. If nothing listens there, "
         "commands other than what-if and check ask the cluster of your kubeconfig, and say so.",
+        rich_help_panel=_SECTION,
     ),
 ]
 Kubeconfig = Annotated[
     Path | None,
-    flag("--kubeconfig", "Ask through this file's cluster, as kubectl would.", metavar="FILE"),
+    flag(
+        "--kubeconfig",
+        "Ask the fairweir in this kubeconfig's cluster, through its API server.",
+        metavar="FILE",
+        rich_help_panel=_SECTION,
+    ),
 ]
-Context = Annotated[str, flag("--context", "Ask through this context of the kubeconfig.", metavar="NAME")]
+Context = Annotated[
+    str,
+    flag(
+        "--context",
+        "Ask the fairweir in this context's cluster, through its API server.",
+        metavar="NAME",
+        rich_help_panel=_SECTION,
+    ),
+]
 
 
 class Connection(NamedTuple):
@@ -89,7 +109,7 @@ def _any_exists(listed: Path) -> bool:
 
 
 def _is_refused(channel: grpc.Channel) -> bool:
-    """It asks on the connection that the command goes on to use. One that is only opened can end a port-forward."""
+    """Ask on the command's own channel: a connection that is opened and closed unused can end a port-forward."""
 
     check: grpc.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary("/grpc.health.v1.Health/Check")
     try:

@@ -26,23 +26,21 @@ def explain(
     invocation: typer.Context,
     target: Annotated[
         str,
-        typer.Argument(help="KIND/NAME, such as job/train; or POD, or NAMESPACE/POD.", metavar="WORKLOAD"),
-    ],
-    namespace: Annotated[
-        str,
-        flags.flag(
-            "--namespace -n",
-            "The default is the context's, or `default` for a server that is called directly.",
-            metavar="NAME",
+        typer.Argument(
+            help="KIND/NAME, such as job/train, or a pod as POD or NAMESPACE/POD.", metavar="WORKLOAD"
         ),
-    ] = "",
+    ],
+    namespace: flags.Namespace = "",
     server: Server = None,
     tls_dir: TlsDir = None,
     kubeconfig: Kubeconfig = None,
     context: Context = "",
     output: flags.Output = flags.Format.TABLE,
 ) -> None:
-    """Say why a workload or a pod waits, and what would let it run. Exits with 1 if quota refuses it."""
+    """Say why a workload or a pod waits, and what would let it run.
+
+    For example: fairweir explain job/train -n vision. It exits with 1 if quota refuses the pod.
+    """
     if invocation.args:
         hint = f"; did you mean {target}/{invocation.args[0]}?" * ("/" not in target + invocation.args[0])
         raise CommandError(one_line(f"give one workload or pod{hint}"))

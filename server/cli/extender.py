@@ -15,15 +15,17 @@ _DEFAULT_LISTEN = Address("127.0.0.1", 8888)
 
 
 def extender(
-    server: flags.Server = flags.DEFAULT_ADDRESS,
+    server: Annotated[
+        Address, flags.address_flag("--server", "The gRPC address of `fairweir serve`.")
+    ] = flags.DEFAULT_ADDRESS,
     listen: Annotated[
-        Address, flags.address_flag("--listen", "/filter, /preempt and /bind.")
+        Address, flags.address_flag("--listen", "Serve kube-scheduler's extender calls here.")
     ] = _DEFAULT_LISTEN,
     tls_dir: security.ListenerTlsDir = None,
     server_tls_dir: Annotated[
         Path | None,
         flags.flag(
-            "--server-tls-dir", "Such a folder for calling --server; it may be the same.", metavar="DIR"
+            "--server-tls-dir", "A folder like that of --tls-dir, for the calls to --server.", metavar="DIR"
         ),
     ] = None,
     insecure: security.Insecure = False,
@@ -31,7 +33,10 @@ def extender(
     shadow: flags.Shadow = False,
     log_level: flags.LogLevel = flags.Level.INFO,
 ) -> None:
-    """Run the scheduler extender as its own process, in front of a gRPC server."""
+    """Run the scheduler extender as a process of its own, which passes each call on to `fairweir serve`.
+
+    To have both in one process, use `fairweir serve --extender-listen`.
+    """
 
     kinds = flags.parse_gang_kinds(gang_kinds)
     tls = security.protect({"--listen": listen}, tls_dir, insecure)

@@ -70,7 +70,7 @@ def parse_gang_kinds(given: list[str] | None) -> frozenset[str]:
 
 
 def parse_source(text: str) -> str:
-    """A file that is not there is a wrong call, where one that is invalid is a "no"."""
+    """A missing file is found here, so that the command exits with 2, and not with the 1 of an invalid file."""
     try:
         if text != "-":
             Path(text).stat()
@@ -90,10 +90,6 @@ def address_flag(names: str, help: str, **more: Any) -> Any:
 
 def duration_flag(names: str, help: str, **more: Any) -> Any:
     return flag(names, help, parser=parse_duration, metavar="TIME", **more)
-
-
-def resources_flag(names: str, help: str, **more: Any) -> Any:
-    return flag(names, help, parser=parse_resources, metavar="NAME=AMOUNT,...", **more)
 
 
 class Format(enum.StrEnum):
@@ -121,15 +117,29 @@ Files = Annotated[
 ]
 Capacity = Annotated[
     ResourceList | None,
-    resources_flag(
+    flag(
         "--capacity",
-        "All that there is to share, if not what the nodes have. What it omits is zero. "
-        "A NAME may be RESOURCE@FLAVOR.",
+        "The total to share, such as cpu=128,nvidia.com/gpu=16. A resource that is left out is zero, and a "
+        "NAME may be RESOURCE@FLAVOR. The default is what the nodes have.",
+        parser=parse_resources,
+        metavar="NAME=AMOUNT,...",
     ),
 ]
-Server = Annotated[Address, address_flag("--server", "The gRPC address of `fairweir serve`.")]
-Output = Annotated[Format, flag("--output -o", "For people, or for programs.")]
-LogLevel = Annotated[Level, flag("--log-level", "At debug, every admitted pod is logged too.")]
+Namespace = Annotated[
+    str,
+    flag(
+        "--namespace -n",
+        "The namespace, where none is named. The default is the context's, or `default` if no kubeconfig is used.",
+        metavar="NAME",
+    ),
+]
+OnlyNamespace = Annotated[str | None, flag("--namespace -n", "Only this namespace's pods.", metavar="NAME")]
+Kubeconfig = Annotated[
+    Path | None, flag("--kubeconfig", "Use the cluster of this kubeconfig.", metavar="FILE")
+]
+InCluster = Annotated[bool, flag("--in-cluster", "Use the cluster that this pod runs in.")]
+Output = Annotated[Format, flag("--output -o", "Print for people, or as JSON.")]
+LogLevel = Annotated[Level, flag("--log-level", "How much to log. debug adds every admitted pod.")]
 Shadow = Annotated[
     bool, flag("--shadow", "Let every pod through, change nothing, and report what would be refused.")
 ]
@@ -137,7 +147,8 @@ HalfLife = Annotated[
     float | None,
     flag(
         "--half-life",
-        "Give spare capacity first to groups that have borrowed less lately. What is this old counts for half.",
+        "Give spare capacity first to groups that have borrowed less lately. Borrowing that is this old counts "
+        "for half.",
         parser=parse_half_life,
         metavar="TIME",
     ),
@@ -146,7 +157,7 @@ GangKinds = Annotated[
     list[str] | None,
     flag(
         "--gang-kinds",
-        "The pods of each such workload are a gang, as in Job,JobSet. Repeatable.",
+        "Kinds of workload whose pods must start together, such as Job,JobSet. Repeatable.",
         metavar="KIND,...",
     ),
 ]

@@ -2,28 +2,31 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from pathlib import Path
 from typing import Annotated
 
 from server.api.guard import guard
 from server.api.names import UNAVAILABLE_FOR
 from server.app.process import TaskDiedError, in_background, run_until_stopped
-from server.cli.flags import Level, duration_flag, flag
+from server.cli import flags
+from server.cli.flags import Level, duration_flag
 from server.cli.outcome import CommandError
 from server.cluster.client import ApiClient, ConfigError
 from server.service.logs import configure_logging
 
 
 def guard_api(
-    kubeconfig: Annotated[
-        Path | None, flag("--kubeconfig", "The cluster that this file names.", metavar="FILE")
-    ] = None,
-    in_cluster: Annotated[bool, flag("--in-cluster", "The cluster that this pod is in.")] = False,
+    kubeconfig: flags.Kubeconfig = None,
+    in_cluster: flags.InCluster = False,
     withdraw_after: Annotated[
-        float, duration_flag("--withdraw-after", "How long the API may be unavailable.")
+        float,
+        duration_flag("--withdraw-after", "How long the APIService may be unavailable before it is deleted."),
     ] = UNAVAILABLE_FOR,
 ) -> None:
-    """Delete fairweir's APIService while it is unavailable, so that namespaces can still be deleted."""
+    """Delete fairweir's APIService when it has been unavailable for a while.
+
+    Kubernetes cannot finish deleting any namespace while an APIService is unavailable. This command runs until it is
+    stopped.
+    """
 
     if in_cluster == (kubeconfig is not None):
         raise CommandError("give one of --kubeconfig and --in-cluster")

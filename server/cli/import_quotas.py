@@ -14,9 +14,9 @@ from server.files.manifests import read_manifests
 
 
 def import_quotas(paths: flags.Files = None) -> None:
-    """Print QuotaGroups and Flavors for ResourceQuotas, ElasticQuotas, and Kueue's and Volcano's queues.
+    """Print QuotaGroups and Flavors for ResourceQuotas, ElasticQuotas, and the queues of Kueue and Volcano.
 
-    Standard error lists what is not carried over, and what will behave differently.
+    It applies nothing. Standard error lists what is not carried over, and what will behave differently.
     """
 
     if not paths:

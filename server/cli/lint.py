@@ -41,7 +41,7 @@ def lint(
     paths: Annotated[
         list[str] | None,
         typer.Argument(
-            help="Files, folders, or - for standard input.", parser=flags.parse_source, metavar="FILE..."
+            help="Files, folders, or - for standard input.", parser=flags.parse_source, metavar="FILE"
         ),
     ] = None,
     more_paths: flags.Files = None,
@@ -51,7 +51,11 @@ def lint(
     ] = False,
     output: flags.Output = flags.Format.TABLE,
 ) -> None:
-    """Check quotas as `serve` and the API server would, and warn about what is valid but doubtful."""
+    """Find mistakes in quota manifests, with no server or cluster.
+
+    An error is something for which `fairweir serve` would refuse the files. A warning is something that is doubtful,
+    or that `kubectl apply` would refuse.
+    """
     files = [*(paths or ()), *(more_paths or ())]
     if not files:
         raise CommandError("give the manifests to check: fairweir lint FILE...")

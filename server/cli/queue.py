@@ -29,21 +29,26 @@ def queue(
         str,
         flags.flag(
             "--namespace -n",
-            "The default is the context's, or all for a server that is called directly.",
+            "List this namespace's workloads. The default is the context's, or all if no kubeconfig is used.",
             metavar="NAME",
         ),
     ] = "",
     all_namespaces: Annotated[
-        bool, flags.flag("--all-namespaces -A", "Every group that has waiting pods.")
+        bool, flags.flag("--all-namespaces -A", "List the workloads of every namespace.")
     ] = False,
-    limit: Annotated[int, flags.flag("--limit", "The most workloads to list.", min=1, max=1000)] = 100,
+    limit: Annotated[
+        int, flags.flag("--limit", "The most workloads to list.", min=1, max=1000, metavar="N")
+    ] = 100,
     server: Server = None,
     tls_dir: TlsDir = None,
     kubeconfig: Kubeconfig = None,
     context: Context = "",
     output: flags.Output = flags.Format.TABLE,
 ) -> None:
-    """Show a group's share, and each waiting workload: its place, its needs, its expected start, and why it waits."""
+    """List the workloads that wait, under the quota of their group.
+
+    Each row has a workload's place in the queue, what it needs, when it is expected to start, and why it waits.
+    """
 
     with connect(invocation, server, tls_dir, kubeconfig, context) as (channel, current):
         namespace = "" if all_namespaces else one_line(namespace) or current

@@ -15,14 +15,19 @@ ListenerTlsDir = Annotated[
     Path | None,
     flag(
         "--tls-dir",
-        "A folder with tls.crt, tls.key and ca.crt: mutual TLS for gRPC and the extender, except on loopback.",
+        "A folder with tls.crt, tls.key and ca.crt. With it, gRPC and the extender require mutual TLS, except on "
+        "loopback.",
         metavar="DIR",
         rich_help_panel="Listeners",
     ),
 ]
 Insecure = Annotated[
     bool,
-    flag("--insecure", "Allow gRPC and the extender off loopback with no TLS.", rich_help_panel="Listeners"),
+    flag(
+        "--insecure",
+        "Serve gRPC and the extender without TLS, even to other machines.",
+        rich_help_panel="Listeners",
+    ),
 ]
 
 
@@ -40,7 +45,7 @@ def protect(
     insecure: bool,
     tls_flag: str = "--tls-dir",
 ) -> Certificates | None:
-    """The certificates for these addresses, which are given by flag, or None where plain text is allowed."""
+    """The certificates to use, or None if plain text is allowed. The keys of `addresses` are their flags."""
     if directory is not None:
         return read_certificates(directory)
     for name, address in addresses.items():

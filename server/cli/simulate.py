@@ -31,8 +31,8 @@ def simulate(
         str,
         flags.flag(
             "--trace",
-            "The jobs: name, quota, submit and duration in seconds, optional priority, gang_size, flavor and "
-            "active_deadline_seconds, and a column a resource.",
+            "The jobs, a row each. The columns are name, quota, submit and duration (both in seconds), and one for "
+            "each resource. Optional columns are priority, gang_size, flavor and active_deadline_seconds.",
             parser=flags.parse_source,
             metavar="CSV",
         ),
@@ -46,17 +46,18 @@ def simulate(
         list[Policy] | None,
         flags.flag(
             "--policy",
-            " ".join(f"{policy}: {policy.meaning}." for policy in Policy)
-            + " Repeatable; the default is all.",
+            "A policy to replay. Repeatable; the default is all. "
+            + " ".join(f"{policy}: {policy.meaning}." for policy in Policy),
             metavar="NAME",
         ),
     ] = None,
     reclaim_after: Annotated[
-        float, flags.duration_flag("--reclaim-after", "How long a job is blocked before others go for it.")
+        float,
+        flags.duration_flag("--reclaim-after", "How long a job is blocked before others are evicted for it."),
     ] = 30,
     reserve_after: Annotated[
         float,
-        flags.duration_flag("--reserve-after", "The age at which a job stops letting smaller ones pass."),
+        flags.duration_flag("--reserve-after", "How long a job that does not fit lets smaller ones pass it."),
     ] = 600,
     half_life: flags.HalfLife = None,
     report: Annotated[
@@ -64,7 +65,10 @@ def simulate(
     ] = None,
     output: flags.Output = flags.Format.TABLE,
 ) -> None:
-    """Replay a trace of jobs, to compare fixed quotas with elastic ones. It models one pool, unless --nodes."""
+    """Replay a trace of jobs, to compare fixed quotas with elastic ones. It needs no server or cluster.
+
+    Give the quotas with --file, and the jobs with --trace.
+    """
 
     if not files:
         raise CommandError("give the quotas with --file")

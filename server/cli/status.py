@@ -42,10 +42,15 @@ def status(
     context: Context = "",
     output: flags.Output = flags.Format.TABLE,
     watch: Annotated[
-        bool, flags.flag("--watch -w", "Keep showing it as it changes. JSON comes a line a change.")
+        bool,
+        flags.flag("--watch -w", "Keep the table up to date. With -o json, print a line for each change."),
     ] = False,
 ) -> None:
-    """Show the tree of groups: what each is promised, asks for, may use now, and uses; and ResourceQuotas."""
+    """Show the tree of groups, and any ResourceQuotas.
+
+    For each resource, MIN is what a group is guaranteed and MAX its ceiling. REQUEST is what its running and waiting
+    pods ask for, RUNTIME its share at this moment, and USED what its admitted pods take.
+    """
     with connect(invocation, server, tls_dir, kubeconfig, context) as (channel, _):
         if not watch:
             data, view = _read(channel, _list_usage(channel))

@@ -11,7 +11,6 @@ from typing import Annotated
 import typer
 
 from server.cli import flags
-from server.cli.connection import Context, Kubeconfig
 from server.cli.outcome import CommandError
 from server.cluster.client import ApiClient, ConfigError
 from server.files.errors import one_line
@@ -25,15 +24,18 @@ def trace(
     seconds: Annotated[
         float | None, flags.duration_flag("--for", "How long to record. The default is until Ctrl-C.")
     ] = None,
-    namespace: Annotated[
-        str | None, flags.flag("--namespace -n", "Only this namespace's pods.", metavar="NAME")
-    ] = None,
+    namespace: flags.OnlyNamespace = None,
     gang_kinds: flags.GangKinds = None,
-    kubeconfig: Kubeconfig = None,
-    context: Context = "",
-    in_cluster: Annotated[bool, flags.flag("--in-cluster", "The cluster that this pod is in.")] = False,
+    kubeconfig: flags.Kubeconfig = None,
+    context: Annotated[
+        str, flags.flag("--context", "Use this context of the kubeconfig.", metavar="NAME")
+    ] = "",
+    in_cluster: flags.InCluster = False,
 ) -> None:
-    """Record a cluster's jobs as a trace for `fairweir simulate`. It only reads, and needs no fairweir there."""
+    """Record a cluster's jobs as a trace for `fairweir simulate`.
+
+    It only reads from the cluster, and fairweir need not be installed there.
+    """
 
     if in_cluster and (kubeconfig or context):
         raise CommandError("give either --in-cluster, or --kubeconfig and --context")

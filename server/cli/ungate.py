@@ -2,12 +2,12 @@
 
 import asyncio
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from server.cli.flags import duration_flag, flag
+from server.cli import flags
+from server.cli.flags import duration_flag
 from server.cli.outcome import REFUSED, CommandError
 from server.cli.output import counted
 from server.cli.ungate_sweep import Sweep
@@ -18,18 +18,20 @@ _SHOWN = 10
 
 
 def ungate(
-    kubeconfig: Annotated[
-        Path | None, flag("--kubeconfig", "The cluster that this file names.", metavar="FILE")
-    ] = None,
-    in_cluster: Annotated[bool, flag("--in-cluster", "The cluster that this pod is in.")] = False,
-    namespace: Annotated[
-        str | None, flag("--namespace -n", "Only this namespace's pods.", metavar="NAME")
-    ] = None,
+    kubeconfig: flags.Kubeconfig = None,
+    in_cluster: flags.InCluster = False,
+    namespace: flags.OnlyNamespace = None,
     retry_for: Annotated[
-        float, duration_flag("--retry-for", "How long to go on while pods are refused, or gated anew.")
+        float,
+        duration_flag(
+            "--retry-for", "How long to keep trying while the API server refuses a change, or gates new pods."
+        ),
     ] = 30,
 ) -> None:
-    """Remove fairweir's scheduling gate from every pod, without checking quota."""
+    """Remove fairweir's scheduling gate from every pod, without checking quota.
+
+    Use it when fairweir is down or has been uninstalled, and pods are left waiting.
+    """
 
     if in_cluster == (kubeconfig is not None):
         raise CommandError("give one of --kubeconfig and --in-cluster")

@@ -1,4 +1,4 @@
-"""Removes the gate from every pod, unjudged and unmarked, for when no server will."""
+"""Removes the gate from every pod, with no check of quota, for when no server will."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class _Page(msgspec.Struct):
 
 
 class Sweep:
-    """Of one namespace, or of all for an empty name."""
+    """It covers one namespace, or all of them if the name is empty."""
 
     def __init__(self, namespace: str) -> None:
         self.released = 0

@@ -22,7 +22,7 @@ from server.rpc.generated.usage_pb2 import ListGroupUsageRequest
 from server.rpc.plain_data import as_data
 
 
-class Format(enum.StrEnum):
+class UsageFormat(enum.StrEnum):
     TABLE = "table"
     JSON = "json"
     CSV = "csv"
@@ -40,9 +40,10 @@ def usage(
         ),
     ] = "",
     until: Annotated[
-        str, flags.flag("--until", "The last day, in the same way. The default is today.", metavar="WHEN")
+        str,
+        flags.flag("--until", "The last day, written like --since. The default is today.", metavar="WHEN"),
     ] = "",
-    daily: Annotated[bool, flags.flag("--daily", "Give each day rows of its own.")] = False,
+    daily: Annotated[bool, flags.flag("--daily", "Show each day by itself.")] = False,
     groups: Annotated[
         list[str] | None, flags.flag("--group", "Only this group. Repeatable.", metavar="NAME")
     ] = None,
@@ -62,10 +63,13 @@ def usage(
     kubeconfig: Kubeconfig = None,
     context: Context = "",
     output: Annotated[
-        Format, flags.flag("--output -o", "For people, for programs, or for a spreadsheet.")
-    ] = Format.TABLE,
+        UsageFormat, flags.flag("--output -o", "Print for people, as JSON, or as CSV.")
+    ] = UsageFormat.TABLE,
 ) -> None:
-    """Show the resource-hours that each group has used, within its guarantee and borrowed."""
+    """Show the resource-hours that each group has used.
+
+    Hours within a group's guarantee are OWNED, and the others are BORROWED.
+    """
 
     first, last = read_days(since, until, datetime.now(UTC))
     namespace = "" if all_namespaces else namespace
@@ -86,13 +90,13 @@ def usage(
             request.page_token = page.next_page_token
             page = stub.ListGroupUsage(request, timeout=TIMEOUT)
             whole.rows.extend(page.rows)
-    if output is Format.JSON:
+    if output is UsageFormat.JSON:
         print_json({key: value for key, value in as_data(whole).items() if key != "next_page_token"})
-    elif output is Format.CSV:
+    elif output is UsageFormat.CSV:
         write_csv(whole, sys.stdout)
     else:
         console().print(hours_table(whole, daily))
-    if output is not Format.TABLE and not whole.rows:
+    if output is not UsageFormat.TABLE and not whole.rows:
         print(f"warning: {nothing_used(whole)}", file=sys.stderr)
     for problem in whole.problems:
         print(f"warning: {one_line(problem)}", file=sys.stderr)

@@ -35,24 +35,27 @@ def what_if(
     delete: Annotated[
         list[str] | None, flags.flag("--delete", "A group to delete. Repeatable.", metavar="NAME")
     ] = None,
-    prune: Annotated[
-        bool, flags.flag("--prune", "The files are the whole set: delete the groups that they lack.")
-    ] = False,
+    prune: Annotated[bool, flags.flag("--prune", "Also delete each group that is not in the files.")] = False,
     fail_on_eviction: Annotated[
         bool,
         flags.flag(
-            "--fail-on-eviction", "Exit with 1 if a pod would be evicted, and 3 if that is not known."
+            "--fail-on-eviction", "Exit with 1 if a pod would be evicted, and with 3 if that cannot be known."
         ),
     ] = False,
     capacity: flags.Capacity = None,
-    limit: Annotated[int, flags.flag("--limit", "The most rows in each list.", min=1, max=1000)] = 20,
+    limit: Annotated[
+        int, flags.flag("--limit", "The most rows in each list.", min=1, max=1000, metavar="N")
+    ] = 20,
     server: Server = None,
     tls_dir: TlsDir = None,
     kubeconfig: Kubeconfig = None,
     context: Context = "",
     output: flags.Output = flags.Format.TABLE,
 ) -> None:
-    """Show what new quota objects would do to runtimes and pods, without applying them."""
+    """Show how a change of quotas would move the groups' shares, and which pods would start or be evicted.
+
+    It applies nothing. Give the change with --file, --delete or --capacity.
+    """
 
     if not (files or delete or capacity):
         raise CommandError("there is no change to try: give --file, --delete or --capacity")

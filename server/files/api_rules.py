@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from quota import ResourceList
-from quota.elastic.engine import BUILT_IN
+from quota.elastic import DEFAULT, ROOT, SYSTEM
 from quota.objects import QuotaGroup, ResourceQuota
 from quota.objects.flavor import FlavorObject
 from quota.objects.meta import ObjectMeta
@@ -115,7 +115,7 @@ def _empty_items(written: Any, key: str, path: str) -> Iterator[str]:
 def _quota_group(quota: QuotaGroup) -> Iterator[str]:
     """What the CRD refuses beyond its types, and that is no error to fairweir already."""
     spec = quota.spec
-    if quota.metadata.name in BUILT_IN:
+    if quota.metadata.name in (ROOT, DEFAULT, SYSTEM):
         yield "metadata.name: it is reserved for a built-in group"
     if len(set(spec.namespaces)) < len(spec.namespaces):
         yield "spec.namespaces: a namespace is listed twice"

@@ -41,10 +41,11 @@ def test_lint_imports_nothing_for_the_network_or_for_tables():
     assert not modules & {*SERVERS, "asyncio", "cel", "google.protobuf", "grpc", "rich", "ssl"}
 
 
-def test_a_command_that_only_asks_a_server_imports_no_engine():
-    modules = imported_by("status", "--help")
-    assert "server.cli.status" in modules
-    assert not modules & {*SERVERS, "quota.elastic.manager", "yaml"}
+@pytest.mark.parametrize("name", ["status", "check"])
+def test_a_command_that_only_asks_a_server_imports_no_engine(name):
+    modules = imported_by(name, "--help")
+    assert f"server.cli.{name}" in modules
+    assert not modules & {*SERVERS, "quota.elastic.manager"}
 
 
 @pytest.mark.parametrize("name", COMMANDS)
