@@ -6,7 +6,7 @@ set -euo pipefail
 cd "$(dirname "$0")/../.."
 source deploy/test/common.sh
 
-CHECKS=(extender gates upgrade-extender upgrade-gates)
+CHECKS=(tutorial extender gates upgrade-extender upgrade-gates)
 CHART=deploy/helm/fairweir
 # What fairweir says of a pod that does not fit.
 WHY='its max'
@@ -271,6 +271,12 @@ check_upgrade_gates() {
     --overrides '{"spec": {"containers": [{"name": "plain", "resources": {"requests": {"cpu": "100m"}}}]}}' >/dev/null
   wait_until waits_as SchedulingGated 4
   check_uninstall gates
+}
+
+check_tutorial() {
+  say "tutorial: each step of docs/tutorial.md prints what the page shows"
+  env IMAGE="$IMAGE" TAG=test python3 -B -m tests.support.tutorial
+  wait_until nothing_left
 }
 
 show_cluster() {
