@@ -16,6 +16,7 @@ from bench.run_ghz import NoGhzError
 from bench.scale import scale_rows
 from bench.scheduler import scheduler_rows
 from bench.size import FULL, TINY
+from bench.start_up import start_up_rows
 from bench.table import HEADING
 from bench.wake import wake_rows
 
@@ -30,6 +31,7 @@ PARTS = {
     "churn": churn_rows,
     "growth": growth_rows,
     "memory": memory_rows,
+    "start-up": start_up_rows,
 }
 
 

@@ -25,6 +25,7 @@ from tests.support.tools import require
         ("churn", 1),
         ("growth", 12),
         ("memory", 1),
+        ("start-up", 3),
     ],
 )
 def test_each_part_prints_its_rows(part, rows):
