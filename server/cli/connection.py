@@ -105,7 +105,9 @@ def _has_flag(invocation: typer.Context, *names: str) -> bool:
 
 
 def _any_exists(listed: Path) -> bool:
-    return any(Path(each).expanduser().is_file() for each in str(listed).split(os.pathsep))
+    """`Path` would raise for an unknown `~user`, a name that is too long, or a folder that may not be read."""
+    names = str(listed).split(os.pathsep)
+    return any(os.path.isfile(os.path.expanduser(each)) for each in names)  # noqa: PTH111, PTH113
 
 
 def _is_refused(channel: grpc.Channel) -> bool:

@@ -212,3 +212,11 @@ def test_a_port_forward_at_the_default_address_gets_just_one_connection(server, 
     monkeypatch.setattr(flags, "DEFAULT_ADDRESS", Address(*listener.getsockname()))
     threading.Thread(target=forward_once, daemon=True).start()
     assert "vision" in run("fairweir", "status").out
+
+
+@pytest.mark.parametrize("name", ["~no-such-user/config", "x" * 300], ids=["unknown user", "too long"])
+def test_a_kubeconfig_that_cannot_be_looked_for_is_as_none(run, monkeypatch, name):
+    monkeypatch.setenv("KUBECONFIG", name)
+    result = run("fairweir", "status")
+    assert result.status == 2
+    assert "start `fairweir serve`, or give --server" in result.err
