@@ -84,7 +84,7 @@ def as_sent(document: Document, namespace: str) -> tuple[str, Withheld]:
 
 
 def _check_spelling(body: dict[str, Any]) -> None:
-    """Files leave an operator's templates as they are, where `limit:` would make a pod ask for nothing."""
+    """The readers of files do not look into an operator's pod templates, where `limit:` would go unnoticed."""
 
     for template in pod_templates(body.get("spec")):
         for container in template["spec"]["containers"]:

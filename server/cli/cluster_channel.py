@@ -1,4 +1,4 @@
-"""What the gRPC stubs take for a channel, and sends each call through the cluster's API server."""
+"""A stand-in for a gRPC channel, which sends each call through the cluster's API server."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class CallError(grpc.RpcError):
 
 @contextmanager
 def through_cluster(kubeconfig: Path, context: str, why: str) -> Iterator[tuple[grpc.Channel, str]]:
-    """With the context's namespace. `why` is told to a user whose command line did not choose the cluster."""
+    """The channel and the context's namespace. `why` is shown to a user who did not ask for the cluster."""
     with asyncio.Runner() as runner:
         try:
             client = runner.run(ApiClient.connect(kubeconfig, context))
@@ -86,7 +86,7 @@ class _Channel:
 
 
 def _as_call_error(error: ApiError, name: str, namespace: str) -> CallError:
-    """fairweir's own refusals have a gRPC code for a reason. The rest are the API server's."""
+    """In fairweir's own refusals, `reason` is the name of a gRPC code. The rest are the API server's."""
     codes = grpc.StatusCode
     if error.reason in codes.__members__:
         return CallError(codes[error.reason], error.message)

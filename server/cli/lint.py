@@ -19,8 +19,9 @@ from server.files.documents import Document
 from server.files.errors import InputError, one_line
 from server.files.manifests import read_manifests
 from server.files.other_quotas import unread_quotas
+from server.files.specs import read_specs
 from server.files.spelling import QUOTAS
-from server.files.state import load, read_specs, repeats
+from server.files.state import load, repeats
 
 _FILES_SHOWN = 5
 

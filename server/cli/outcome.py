@@ -1,4 +1,4 @@
-"""How a command ends, other than well."""
+"""The exit statuses other than 0, and the error that ends a command."""
 
 REFUSED = 1
 """The answer is no: a pod would not run, or a file is invalid."""

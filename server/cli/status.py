@@ -17,9 +17,9 @@ from rich.text import Text
 from server.cli import flags
 from server.cli.connection import TIMEOUT, Context, Kubeconfig, Server, TlsDir, connect
 from server.cli.output import print_json
+from server.cli.resource_quota_table import resource_quota_table
 from server.cli.terminal import console
 from server.cli.tree_table import gang_table, tree_table
-from server.cli.usage_table import usage_table
 from server.files.errors import one_line
 from server.rpc.generated.quota_pb2 import ListQuotasRequest, QuotaInfoSummary
 from server.rpc.generated.quota_pb2_grpc import QuotaServiceStub
@@ -54,7 +54,10 @@ def status(
     with connect(invocation, server, tls_dir, kubeconfig, context) as (channel, _):
         if not watch:
             data, view = _read(channel, _list_usage(channel))
-            print_json(data) if output is flags.Format.JSON else console().print(view)
+            if output is flags.Format.JSON:
+                print_json(data)
+            else:
+                console().print(view)
             return
         with suppress(KeyboardInterrupt):
             _watch(channel, output)
@@ -101,7 +104,7 @@ def _read(channel: grpc.Channel, usage: _Usage) -> tuple[dict[str, Any], Rendera
     if (gangs := gang_table(summaries)).row_count:
         parts += ["", gangs]
     if namespaces:
-        parts += ["", usage_table(namespaces)]
+        parts += ["", resource_quota_table(namespaces)]
     if problem:
         parts += ["", Text(one_line(f"ResourceQuotas are unknown: {problem}"), "yellow")]
     return data, Group(*parts)

@@ -11,7 +11,7 @@ from rich.text import Text
 from quota.resources import counts_bytes
 from server.cli.terminal import borderless_table
 from server.files.errors import one_line
-from server.files.spreadsheet import as_text
+from server.files.spreadsheet import name_as_cell
 from server.rpc.generated.usage_pb2 import ListGroupUsageResponse
 from server.service.balance import SHOWN_AS
 
@@ -55,7 +55,7 @@ def write_csv(usage: ListGroupUsageResponse, file: TextIO) -> None:
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow(_COLUMNS)
     for row in usage.rows:
-        names = (as_text(one_line(each)) for each in (row.group, row.parent, row.resource, row.flavor))
+        names = (name_as_cell(one_line(each)) for each in (row.group, row.parent, row.resource, row.flavor))
         hours = (f"{each:.6f}" for each in (row.owned_hours, row.borrowed_hours, row.direct_hours))
         writer.writerow((row.day or usage.since, row.day or usage.until, *names, *hours))
 

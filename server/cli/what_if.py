@@ -20,7 +20,7 @@ from server.cli.what_if_report import report
 from server.files.errors import InputError, one_line
 from server.files.manifests import read_manifests
 from server.files.other_quotas import unread_quotas
-from server.files.state import Specs, read_specs
+from server.files.specs import Specs, read_specs
 from server.rpc.generated.insight_pb2 import WhatIfRequest, WhatIfResponse
 from server.rpc.generated.quota_pb2_grpc import QuotaServiceStub
 from server.rpc.plain_data import as_data
@@ -91,23 +91,23 @@ def what_if(
         print_json(as_data(reply))
     else:
         console().print(Group(*report(reply, fail_on_eviction)))
-    _conclude(reply, is_empty=not specs.documents, is_gate=fail_on_eviction)
+    _conclude(reply, is_empty=not specs.documents, fails_on_eviction=fail_on_eviction)
 
 
-def _conclude(reply: WhatIfResponse, is_empty: bool, is_gate: bool) -> None:
+def _conclude(reply: WhatIfResponse, is_empty: bool, fails_on_eviction: bool) -> None:
     """An empty set is more often a step that failed earlier in a pipeline than a wish to delete every group."""
     for reason in reply.unchecked:
-        print(f"{'not checked' if is_gate else 'warning'}: {one_line(reason)}", file=sys.stderr)
+        print(f"{'not checked' if fails_on_eviction else 'warning'}: {one_line(reason)}", file=sys.stderr)
     errors = []
     if is_empty and reply.pruned.total:
         errors.append(
             "the files have no QuotaGroup or ElasticQuota, so every group would go; if that is meant, --delete each"
         )
-    if is_gate and reply.evicted.total:
+    if fails_on_eviction and reply.evicted.total:
         errors.append(f"pods would be evicted: {reply.evicted.total:,}")
     for error in errors:
         print(f"error: {error}", file=sys.stderr)
-    if errors or (is_gate and reply.unchecked):
+    if errors or (fails_on_eviction and reply.unchecked):
         raise typer.Exit(REFUSED if errors else UNCHECKED)
 
 

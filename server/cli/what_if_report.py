@@ -20,8 +20,8 @@ _MODES = {
 }
 
 
-def report(reply: WhatIfResponse, is_gate: bool = False) -> Iterator[RenderableType]:
-    """A gate that passes only because reclaim is off always says so."""
+def report(reply: WhatIfResponse, fails_on_eviction: bool = False) -> Iterator[RenderableType]:
+    """With `fails_on_eviction` it always says if reclaim is off, since that may be why nothing is evicted."""
     rows = [[name] for name in reply.pruned.names]
     yield from _section("Groups that would be pruned", ("GROUP",), rows, reply.pruned.total)
     rows = [[each.namespace, each.quota, f"{each.pods:,}", each.effect] for each in reply.lost_namespaces]
@@ -51,7 +51,7 @@ def report(reply: WhatIfResponse, is_gate: bool = False) -> Iterator[RenderableT
     matters = reply.evicted.total or reply.shielded.total or reply.spared.total or reply.over_limit_total
     if reply.reclaim_mode == "off" and reply.evicted.total:
         yield Text("Reclaim is off, but a gang that stays partly bound is still taken back.")
-    elif reply.reclaim_mode in _MODES and (matters or (is_gate and reply.reclaim_mode == "off")):
+    elif reply.reclaim_mode in _MODES and (matters or (fails_on_eviction and reply.reclaim_mode == "off")):
         yield Text(_MODES[reply.reclaim_mode])
 
 

@@ -13,7 +13,7 @@ from quota.objects.workloads import Workload
 from server.files.documents import Document
 from server.files.errors import one_line
 from server.files.flavors import overlaps
-from server.files.state import read_specs
+from server.files.specs import read_specs
 
 
 def advise(documents: Sequence[Document], engine: Engine) -> list[str]:

@@ -1,4 +1,4 @@
-"""What `lint` learns while files are read, and no other command asks: would `kubectl apply` take them?
+"""Collects, for `lint`, the reasons for which `kubectl apply` would refuse the files that are being read.
 
 The readers accept more than kubectl does, and clean it up. Only they see how it was written, so they report here.
 """

@@ -25,8 +25,9 @@ from server.files.errors import InputError, nearest
 from server.files.fields import clean
 from server.files.manifests import parse_manifests
 from server.files.other_quotas import unread_quotas
+from server.files.specs import read_specs
 from server.files.spelling import QUOTAS, field_problem, field_types
-from server.files.state import load, read_specs
+from server.files.state import load
 from server.files.writing import manifests_of
 
 _FRACTIONS_AS_TEXT = msgspec.json.Decoder(dict[str, Any], float_hook=str)

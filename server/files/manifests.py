@@ -20,8 +20,6 @@ from server.files.syntax import Parsed
 from server.files.text import MIB, open_source, read_text, source_name, unreadable
 from server.files.yaml_syntax import parse_yaml
 
-__all__ = ["Document", "parse_manifests", "read_manifests"]
-
 MAX_FILE_SIZE = 4096 * MIB
 """`kubectl get pods -A -o json` prints about half of this for 150,000 pods."""
 

@@ -82,7 +82,10 @@ def read_text(stream: BinaryIO, name: str, limit: int, watcher: Watcher | None =
 
 
 def _encoding(data: bytes, name: str) -> str:
-    """The library's own ranking is for prose, and can read a `€` in UTF-8 as Windows-1252. These files are data."""
+    """Of the encodings that the library finds possible, the one that gives the most ASCII.
+
+    Its own `best()` is made for prose. It takes some tab-separated files in UTF-8 for UTF-16 or Windows-1252.
+    """
     readings = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
     best = max(
         (each for found in readings for each in (found, *found.submatch)), key=_ascii_share, default=None

@@ -12,11 +12,9 @@ from quota.elastic.engine import MOST_MEMBERS
 from quota.resources import NO_RESOURCES, ResourceList
 from server.files.columns import sort_columns
 from server.files.numbers import DecimalMarks
-from server.files.spreadsheet import from_text
+from server.files.spreadsheet import name_from_cell
 from server.files.table import Table
 from server.files.text import MIB, open_source, source_name
-
-__all__ = ["TraceJob", "read_trace"]
 
 MAX_FILE_SIZE = 512 * MIB
 MAX_JOBS = 5_000_000
@@ -119,7 +117,7 @@ class _RowReader:
             raise ValueError(f"more than the limit of {MAX_JOBS:,} jobs")
         amounts = tuple([cells[index] for index in self._others])
         self.amounts_of_job.append(self.amounts.setdefault(amounts, (len(self.amounts), line))[0])
-        name, quota = (from_text(self._text(cells, column)) for column in ("name", "quota"))
+        name, quota = (name_from_cell(self._text(cells, column)) for column in ("name", "quota"))
         submit, duration = (self._milliseconds(cells, column, line) for column in ("submit", "duration"))
         has_limit = _DEADLINE in self._columns and cells[self._columns[_DEADLINE]]
         limit = self._milliseconds(cells, _DEADLINE, line) if has_limit else None
@@ -133,7 +131,7 @@ class _RowReader:
             NO_RESOURCES,
             line,
             self._gang_size(cells, line),
-            sys.intern(from_text(cells[self._columns["flavor"]])) if "flavor" in self._columns else "",
+            sys.intern(name_from_cell(cells[self._columns["flavor"]])) if "flavor" in self._columns else "",
             limit,
         )
         self.jobs.append(job)

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from server.files.columns import resource_of
-from server.files.spreadsheet import as_text
+from server.files.spreadsheet import name_as_cell
 from server.files.trace import MAX_FILE_SIZE, MAX_JOBS, OWN_COLUMNS, TraceJob
 
 MOST_RESOURCES = 64
@@ -55,13 +55,13 @@ class TraceWriter:
     def _cells(self, job: TraceJob) -> list[object]:
         amounts = job.requests.without_zeros().to_strings()
         return [
-            as_text(job.name),
-            as_text(job.quota),
+            name_as_cell(job.name),
+            name_as_cell(job.quota),
             _seconds(job.submit),
             _seconds(job.duration),
             job.priority,
             job.gang_size,
-            job.flavor and as_text(job.flavor),
+            job.flavor and name_as_cell(job.flavor),
             "" if job.active_deadline is None else _seconds(job.active_deadline),
             *(amounts.get(name, "") for name in self._resources),
         ]

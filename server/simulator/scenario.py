@@ -14,7 +14,8 @@ from quota.elastic.engine import Flavors, NodeInfo, StateView, flavored, resourc
 from server.files.documents import Document
 from server.files.errors import InputError, nearest
 from server.files.other_quotas import unread_quotas
-from server.files.state import load, read_specs
+from server.files.specs import read_specs
+from server.files.state import load
 from server.files.trace import TraceJob
 from server.simulator.flavors import as_pools, by_flavor, pools_of, require_flavors, why_no_pool
 from server.simulator.nodes import Nodes, for_jobs, read_nodes, shape_of

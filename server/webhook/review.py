@@ -17,7 +17,7 @@ from quota.objects.flavor import FlavorObject
 from quota.objects.kinds import FLAVORS, GROUP_KINDS, QUOTA_GROUPS, Kind, find_kind
 from server.cluster.client import ApiError
 from server.files.flavors import overlapping
-from server.files.state import rounded, spelt
+from server.files.specs import field_in_manifest, rounding_warnings
 from server.service.slices import run_sliced
 from server.service.state import Cluster, State
 from server.webhook.freshness import Freshness
@@ -93,7 +93,7 @@ class Reviewer:
                 if new.name in (loser, winner):
                     yield text if loser == new.name else f"flavor {loser}: {text}"
         elif new:
-            yield from rounded(new.reading.spec)
+            yield from rounding_warnings(new.reading.spec)
             for resource in new.reading.spec.max:
                 for each in about_resource(self._state.devices, resource, engine.view.stated_capacity):
                     yield f"spec.max.{resource}: {each}"
@@ -128,7 +128,7 @@ def _text(violation: Violation, kind: Kind[Any], new: _Read | None) -> str:
         return violation.problem
     if violation.group != new.reading.spec.name:
         return f"group {violation.group}: {violation.field}: {violation.problem}"
-    return f"{spelt(violation.field, kind is QUOTA_GROUPS)}: {violation.problem}"
+    return f"{field_in_manifest(violation.field, kind is QUOTA_GROUPS)}: {violation.problem}"
 
 
 def _unchecked(reason: str) -> Answer:

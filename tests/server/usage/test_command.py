@@ -17,7 +17,7 @@ from quota.steps import finish
 from server.cli.days import read_days
 from server.cli.main import app
 from server.cli.outcome import CommandError
-from server.files.spreadsheet import as_text
+from server.files.spreadsheet import name_as_cell
 from server.rpc.generated.usage_pb2 import ListGroupUsageRequest
 from tests.support.local_server import local_server, state_with
 from tests.support.waiting import eventually
@@ -95,7 +95,7 @@ async def test_csv_keeps_names_text_and_has_every_page(server):
 def test_only_names_that_a_spreadsheet_would_change_get_an_apostrophe():
     changed = ["=1+1", "+a", "-a", "@a", "\tx", "0012", "1e5", "1-2", "TRUE", "mar-1", "sept2", "dec.2026"]
     kept = ["vision", "marketing-1", "may", "e5", "nvidia.com/gpu", ""]
-    assert [*map(as_text, changed + kept)] == [f"'{name}" for name in changed] + kept
+    assert [*map(name_as_cell, changed + kept)] == [f"'{name}" for name in changed] + kept
 
 
 @pytest.mark.parametrize(

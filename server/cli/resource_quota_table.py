@@ -15,7 +15,7 @@ from server.rpc.generated.resource_quota_pb2 import NamespaceUsage, ResourceQuot
 from server.service.balance import SHOWN_AS, readable
 
 
-def usage_table(namespaces: Sequence[NamespaceUsage]) -> Table:
+def resource_quota_table(namespaces: Sequence[NamespaceUsage]) -> Table:
     table = borderless_table()
     for heading in ("GROUP", "NAMESPACE", "RESOURCEQUOTA", "RESOURCE"):
         table.add_column(heading, overflow="fold")
