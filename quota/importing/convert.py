@@ -71,9 +71,8 @@ def convert(sources: Sequence[Source[Object]]) -> Draft:
     for each in sources:
         for path in each.unread:
             draft.note(each, path, f"not carried over: {_WHY_UNREAD.get(path, 'fairweir has no such field')}")
-    origins = [each.origin for each in draft.groups.values()] + [
-        each.origin for each in draft.flavors.values()
-    ]
+    origins = [each.origin for each in draft.groups.values()]
+    origins += [each.origin for each in draft.flavors.values()]
     for origin in dict.fromkeys(origins):
         for field, keys in _left_behind(origin):
             draft.note(origin, field, f"not copied: {', '.join(keys)}")

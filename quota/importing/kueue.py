@@ -29,7 +29,7 @@ _DIFFERENCES = {
 
 @dataclass(eq=False)
 class _Member:
-    """A ClusterQueue or a cohort, which needs no object."""
+    """A ClusterQueue or a cohort. A cohort may be only a name, with no Cohort object."""
 
     group: str
     origin: Source[ClusterQueue | Cohort]
@@ -39,27 +39,13 @@ class _Member:
 
 
 def import_kueue(draft: Draft) -> None:
-    flavors = import_flavors(draft)
-    queues = {each.name: _member(draft, each, "queue", flavors) for each in draft.of_kind(ClusterQueue)}
-    cohorts = {each.name: _member(draft, each, "cohort", flavors) for each in draft.of_kind(Cohort)}
-    for member in [*queues.values(), *cohorts.values()]:
-        if (name := member.origin.object.parent) and name not in cohorts:
-            group = draft.take_name(name, "cohort", member.origin, "its cohort")
-            cohorts[name] = _Member(group, member.origin, Amounts(), Quantity(1))
-        member.parent = cohorts.get(name)
-    parents = {each: each.parent for each in [*cohorts.values(), *queues.values()]}
-    members = parents_first(parents, {each: each.origin for each in parents})
-    for member in reversed(members):
-        if member.parent:
-            member.parent.amounts.add_child(member.amounts)
+    queues, members = _tree(draft)
     pairs = sorted({pair for each in members for pair in each.amounts.quotas})
     resources = {resource for resource, _ in pairs}
-    weights = whole_weights({each: each.weight for each in members}, parents)
+    weights = whole_weights({each: each.weight for each in members}, {each: each.parent for each in members})
     namespaces = namespaces_by_queue(draft, {name: each.group for name, each in queues.items()})
-    sources, has_locals = (
-        {queues[it.name]: it for it in draft.of_kind(ClusterQueue)},
-        bool(draft.of_kind(LocalQueue)),
-    )
+    sources = {queues[it.name]: it for it in draft.of_kind(ClusterQueue)}
+    has_locals = bool(draft.of_kind(LocalQueue))
     for member in members:
         amounts, parent, queue = member.amounts, member.parent, sources.get(member)
         amounts.set_ceilings(pairs, parent.amounts if parent else None)
@@ -85,6 +71,24 @@ def import_kueue(draft: Draft) -> None:
                 draft.note(queue, field, text)
     for field, text in _DIFFERENCES.items() if queues else ():
         draft.note("every ClusterQueue", field, text)
+
+
+def _tree(draft: Draft) -> tuple[dict[str, _Member], list[_Member]]:
+    """The ClusterQueues by name, and all members with parents first. A cohort's amounts include its children's."""
+    flavors = import_flavors(draft)
+    queues = {each.name: _member(draft, each, "queue", flavors) for each in draft.of_kind(ClusterQueue)}
+    cohorts = {each.name: _member(draft, each, "cohort", flavors) for each in draft.of_kind(Cohort)}
+    for member in [*queues.values(), *cohorts.values()]:
+        if (name := member.origin.object.parent) and name not in cohorts:
+            group = draft.take_name(name, "cohort", member.origin, "its cohort")
+            cohorts[name] = _Member(group, member.origin, Amounts(), Quantity(1))
+        member.parent = cohorts.get(name)
+    parents = {each: each.parent for each in [*cohorts.values(), *queues.values()]}
+    members = parents_first(parents, {each: each.origin for each in parents})
+    for member in reversed(members):
+        if member.parent:
+            member.parent.amounts.add_child(member.amounts)
+    return queues, members
 
 
 def _member(

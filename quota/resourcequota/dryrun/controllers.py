@@ -10,6 +10,7 @@ from quota.objects.pod_resources import pod_requirements
 from quota.objects.pod_sets.pod_set import PodSet, UnknownPodsError, count_of, job_count
 from quota.objects.rollout import Rollout, deployment_rollout
 from quota.objects.workloads import Workload
+from quota.resourcequota.dryrun.expansion import split_ordinal
 from quota.resourcequota.dryrun.manifest import Manifest
 from quota.resourcequota.dryrun.plan import Change, Plan, children, expansion_of
 from quota.resourcequota.dryrun.templates import keeps_templates
@@ -127,7 +128,7 @@ def _stateful_set(update: _Update) -> Plan:
     outdated = range(first, wanted if update.is_new_template else done)
     if not outdated and wanted == update.replicas_before:
         return Plan(update.item, Change.NONE)
-    by_index = {_ordinal(pod) - spec.ordinals.start: pod for pod in update.pods()}
+    by_index = {split_ordinal(pod.metadata.name)[1] - spec.ordinals.start: pod for pod in update.pods()}
     surplus = [pod for index, pod in by_index.items() if not 0 <= index < wanted]
     old = [by_index[index] for index in sorted(by_index, reverse=True) if index in outdated]
     kept = len(by_index) - len(surplus) - len(old)
@@ -146,11 +147,6 @@ def _stateful_set(update: _Update) -> Plan:
 def _shrinks(update: _Update) -> bool:
     old, new = (pod_requirements(Pod(spec=each.spec.template.spec)) for each in (update.stored, update.item))
     return old.requests.max(new.requests) != new.requests or old.limits.max(new.limits) != new.limits
-
-
-def _ordinal(pod: Pod) -> int:
-    number = pod.metadata.name.rpartition("-")[2]
-    return int(number) if number.isdecimal() and len(number) <= 10 else -1
 
 
 def _created(pod: Pod) -> float:

@@ -58,9 +58,9 @@ class Expansion:
         stems = {f"{one.metadata.name}-{self.source.metadata.name}" for one in self.claim_templates}
         edges = {ordinals.start, ordinals.stop}
         for name in existing_claims:
-            stem, _, number = name.rpartition("-")
-            if stem in stems and number.isdecimal() and len(number) <= 10 and int(number) in ordinals:
-                edges |= {int(number), int(number) + 1}
+            stem, ordinal = split_ordinal(name)
+            if stem in stems and ordinal in ordinals:
+                edges |= {ordinal, ordinal + 1}
         return (range(start, stop) for start, stop in pairwise(sorted(edges)))
 
     def _claim(self, template: PersistentVolumeClaim | ClaimTemplate, name: str) -> PersistentVolumeClaim:
@@ -71,3 +71,9 @@ class Expansion:
 
     def _named(self, metadata: ObjectMeta, name: str) -> ObjectMeta:
         return replace(metadata, name=name, namespace=namespace_of(self.source), uid="")
+
+
+def split_ordinal(name: str) -> tuple[str, int]:
+    """`data-db-3` gives `data-db` and 3. A name that does not end in an ordinal gets -1, which no replica has."""
+    stem, _, number = name.rpartition("-")
+    return stem, int(number) if number.isdecimal() and len(number) <= 10 else -1

@@ -83,56 +83,60 @@ class DryRun:
             )
         return forecasts
 
-    def _expand(self, plan: Expansion, written: PodTemplate) -> Steps[Forecast]:
+    def _expand(self, expansion: Expansion, written: PodTemplate) -> Steps[Forecast]:
         """A rollout goes in rounds, until one starts no more pods. All else takes one round."""
-        pod = self._prepare(plan.pod(written, plan.ordinals.start)).request.item
+        pod = self._prepare(expansion.pod(written, expansion.ordinals.start)).request.item
         assert isinstance(pod, Pod)
         template = PodTemplate(metadata=pod.metadata, spec=pod.spec)
-        old, accepted, provided, is_slowed = plan.replaced, 0, 0, False
+        old, accepted, provided, is_slowed = expansion.replaced, 0, 0, False
         while True:
-            most = plan.rollout.most_new(len(old)) if plan.rollout else None
-            made, refusal = yield from self._create_replicas(plan, written, plan.ordinals[accepted:most])
+            most = expansion.rollout.most_new(len(old)) if expansion.rollout else None
+            made, refusal = yield from self._create_replicas(
+                expansion, written, expansion.ordinals[accepted:most]
+            )
             accepted += made
             made, stranded_by = self._create_each(
-                plan.ordinals[provided:accepted],
-                lambda ordinal: self._made_for(plan, plan.pod(template, ordinal)),
+                expansion.ordinals[provided:accepted],
+                lambda ordinal: self._made_for(expansion, expansion.pod(template, ordinal)),
             )
             provided += made
-            leaving = len(old) - plan.rollout.old_kept(len(old), provided) if plan.rollout else 0
+            leaving = len(old) - expansion.rollout.old_kept(len(old), provided) if expansion.rollout else 0
             if not leaving:
                 break
             is_slowed |= bool(refusal or stranded_by)
-            yield from self._release(plan, old[:leaving])
+            yield from self._release(expansion, old[:leaving])
             old = old[leaving:]
         # Pods may be left over with no refusal, where a rollout hangs on those that have no volume.
-        if accepted < len(plan.ordinals) and not refusal:
-            accepted = len(plan.ordinals)
+        if accepted < len(expansion.ordinals) and not refusal:
+            accepted = len(expansion.ordinals)
         made_from = template if accepted else None
-        return Forecast(plan, accepted, refusal, made_from, accepted - provided, stranded_by, is_slowed)
+        return Forecast(expansion, accepted, refusal, made_from, accepted - provided, stranded_by, is_slowed)
 
-    def _made_for(self, plan: Expansion, pod: Pod) -> list[Object]:
-        return [*plan.ephemeral_claims(pod), *self._generated.for_new(pod)]
+    def _made_for(self, expansion: Expansion, pod: Pod) -> list[Object]:
+        return [*expansion.ephemeral_claims(pod), *self._generated.for_new(pod)]
 
-    def _release(self, plan: Expansion, pods: Sequence[Pod]) -> Steps[None]:
+    def _release(self, expansion: Expansion, pods: Sequence[Pod]) -> Steps[None]:
         for pod in pods:
             self._ledger.charge(Request(PODS.resource, pod), -1)
-            for claim in plan.ephemeral_claims(pod) if pod.spec.node_name else ():
+            for claim in expansion.ephemeral_claims(pod) if pod.spec.node_name else ():
                 self._ledger.charge(self._prepare(claim).request, -1)
             for each in self._generated.of_existing(pod):
                 self._ledger.charge(Request(RESOURCE_CLAIMS.resource, each), -1)
             yield
 
     def _create_replicas(
-        self, plan: Expansion, template: PodTemplate, ordinals: range
+        self, expansion: Expansion, template: PodTemplate, ordinals: range
     ) -> Steps[tuple[int, Verdict | None]]:
-        claims = records(self._lister, CLAIMS, namespace_of(plan.source)) if plan.claim_templates else ()
+        claims = (
+            records(self._lister, CLAIMS, namespace_of(expansion.source)) if expansion.claim_templates else ()
+        )
         existing = {claim.metadata.name for claim in claims or ()}
 
         def replica(ordinal: int) -> list[Object]:
-            new_claims = (claim for claim in plan.claims(ordinal) if claim.metadata.name not in existing)
-            return [*new_claims, plan.pod(template, ordinal)]
+            new_claims = (claim for claim in expansion.claims(ordinal) if claim.metadata.name not in existing)
+            return [*new_claims, expansion.pod(template, ordinal)]
 
-        for run in plan.runs(ordinals, existing) if ordinals else ():
+        for run in expansion.runs(ordinals, existing) if ordinals else ():
             made, refusal = self._create_each(run, replica)
             if refusal:
                 return run[made] - ordinals.start, refusal

@@ -26,10 +26,8 @@ _MOST_NAMED = 10
 
 def irreplaceable(plans: Sequence[Plan], lister: Lister) -> Steps[list[str]]:
     """The warnings. A workload that is rolled out with the same change has its own forecast instead."""
-    changed, rolled_out = (
-        defaultdict[str, list[LimitRange]](list),
-        defaultdict[str, set[tuple[str, str]]](set),
-    )
+    changed = defaultdict[str, list[LimitRange]](list)
+    rolled_out = defaultdict[str, set[tuple[str, str]]](set)
     for plan in plans:
         item = plan.source
         if isinstance(item, LimitRange) and plan.change is not Change.NONE and not plan.unchecked:
@@ -64,8 +62,8 @@ def _in_namespace(
         readings = _successor(pod, ResourceRequirements()), _successor(pod, defaults)
         causes = [_new_refusal(each, before, after) for each in readings]
         if any(causes):
-            outlook = "could not be replaced" if all(causes) else "may not be replaceable"
-            refused[owner] = f"{' '.join(owner)} {outlook}: {causes[0] or causes[1]}"
+            finding = "could not be replaced" if all(causes) else "may not be replaceable"
+            refused[owner] = f"{' '.join(owner)} {finding}: {causes[0] or causes[1]}"
     lines = sorted(refused.values())
     if rest := lines[_MOST_NAMED:]:
         lines[_MOST_NAMED:] = [f"{len(rest)} more of the namespace's workloads may not be replaceable"]

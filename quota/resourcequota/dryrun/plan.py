@@ -38,14 +38,14 @@ class Change(enum.Enum):
     """Any other change."""
 
 
-class Stage(enum.IntEnum):
+class PlanOrder(enum.IntEnum):
     """The order in which plans are tried."""
 
     APPLIED = enum.auto()
     CREATED_BY_CONTROLLER = enum.auto()
     """A controller keeps trying, so its pods meet a ResourceQuota that comes later in the same change."""
     GROWING_ROLLOUT = enum.auto()
-    """A rollout is slow, and must do with the room that all else leaves. These may use up that of the rest."""
+    """Rollouts are slow, so they get the room that is left. One that grows may use up what the others need."""
     ROLLOUT = enum.auto()
 
 
@@ -72,15 +72,15 @@ class Plan:
         return self.change is Change.ROLLOUT and not is_rolling
 
     @property
-    def stage(self) -> Stage:
+    def stage(self) -> PlanOrder:
         pods = next((each for each in self.expansions if each.template), None)
         if pods is None or pods.template is None or isinstance(self.source, Pod):
-            return Stage.APPLIED
+            return PlanOrder.APPLIED
         if not pods.replaced:
-            return Stage.CREATED_BY_CONTROLLER
+            return PlanOrder.CREATED_BY_CONTROLLER
         old, new = pod_requests(pods.replaced[-1]), pod_requests(Pod(spec=pods.template.spec))
         grows = old.max(new) != old or len(pods.ordinals) > len(pods.replaced) + len(self.leaving)
-        return Stage.GROWING_ROLLOUT if grows else Stage.ROLLOUT
+        return PlanOrder.GROWING_ROLLOUT if grows else PlanOrder.ROLLOUT
 
 
 def plan_creation(manifest: Manifest) -> Plan:

@@ -6,14 +6,12 @@ from collections.abc import Collection, Iterator, Sequence
 
 from quota.objects import Pod, pod_requests
 from quota.objects.devices import AS_REQUEST, PER_CLASS, DeviceClass, ResourceClaim
-from quota.objects.kinds import RESOURCE_CLAIMS
 from quota.objects.pod_sets.table import workload_kind
 from quota.resourcequota.dryrun.plan import Change, Plan
+from quota.resourcequota.evaluators.devices import CLAIM_COUNT
 from quota.resourcequota.lister import namespace_of
 from quota.resourcequota.registry import Configuration
 from quota.resourcequota.usage import QuotaUsage, counted_resources
-
-_CLAIM_COUNT = f"count/{RESOURCE_CLAIMS.resource}"
 
 
 def uncounted(
@@ -40,7 +38,7 @@ def uncounted(
             limits = f"ResourceQuota {quota.metadata.name} limits"
             if makes_claims and f"requests.{name}" in quota.spec.hard:
                 yield f"{limits} requests.{name}, which Kubernetes may charge claims to after version 1.34"
-            if name in requested and not quota.spec.hard.keys().isdisjoint((per_class, _CLAIM_COUNT)):
+            if name in requested and not quota.spec.hard.keys().isdisjoint((per_class, CLAIM_COUNT)):
                 yield f"{limits} claims or their devices, and the scheduler may make a claim for {name}"
 
 

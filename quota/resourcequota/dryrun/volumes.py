@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from quota.objects.kinds import CLAIMS
 from quota.objects.pod_sets.table import workload_kind
-from quota.resourcequota.dryrun.expansion import Expansion
+from quota.resourcequota.dryrun.expansion import Expansion, split_ordinal
 from quota.resourcequota.dryrun.plan import Plan
 from quota.resourcequota.lister import Lister, namespace_of, records
 
@@ -54,10 +54,8 @@ class Claims:
         return Missing(sorted(named - (existing or set())), is_certain)
 
     def _is_given(self, namespace: str, name: str) -> bool:
-        stem, _, number = name.rpartition("-")
-        ordinals = self._of_sets.get((namespace, stem), ())
-        is_of_a_set = number.isdecimal() and len(number) <= 10 and int(number) in ordinals
-        return is_of_a_set or (namespace, name) in self._given
+        stem, ordinal = split_ordinal(name)
+        return ordinal in self._of_sets.get((namespace, stem), ()) or (namespace, name) in self._given
 
     def _existing_in(self, namespace: str) -> set[str] | None:
         if namespace not in self._existing:

@@ -11,7 +11,7 @@ from quota.resourcequota.evaluator import Evaluator
 from quota.resourcequota.request import Request
 from quota.resources import ResourceList
 
-_COUNT = f"count/{RESOURCE_CLAIMS.resource}"
+CLAIM_COUNT = f"count/{RESOURCE_CLAIMS.resource}"
 
 
 class ResourceClaimEvaluator(Evaluator[ResourceClaim]):
@@ -20,13 +20,13 @@ class ResourceClaimEvaluator(Evaluator[ResourceClaim]):
     resource = RESOURCE_CLAIMS.resource
 
     def tracks(self, name: str) -> bool:
-        return name == _COUNT or name.endswith(PER_CLASS)
+        return name == CLAIM_COUNT or name.endswith(PER_CLASS)
 
     def handles(self, request: Request) -> bool:
         return True
 
     def usage(self, item: ResourceClaim, now: datetime) -> ResourceList:
-        used = Counter({_COUNT: 1})
+        used = Counter({CLAIM_COUNT: 1})
         for request in item.spec.devices.requests:
             most: dict[str, int] = {}
             for each in request.alternatives:
