@@ -18,7 +18,7 @@ _KINDS = {
     "run.ai": ("Project", "Department"),
     "capsule.clastix.io": ("ResourcePool",),
 }
-"""By API group: the quotas that cannot be told by their name or spec. A `Queue` of another API group may be a broker's."""
+"""By API group: the quotas that cannot be told by name or spec. A `Queue` of another group may be a broker's."""
 _OWN_GROUPS = tuple(kind.group for kind in GROUP_KINDS)
 _TREE_LABELS = {f"{readers.PREFIX}parent", f"{readers.PREFIX}is-parent"}
 
