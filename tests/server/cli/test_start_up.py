@@ -13,12 +13,13 @@ from server.cli.main import app
 COMMANDS = typer.main.get_command(app).commands
 SERVERS = {"aiohttp", "cryptography", "jinja2", "prometheus_client", "server.app.serve"}
 LIST_MODULES = """
-import sys
+import sys, typer
+unavoidable = set(sys.modules)  # Older versions of typer import rich.
 from server.cli.main import main
 try:
     main()
 finally:
-    print(*sys.modules, file=sys.stderr)
+    print(*sys.modules.keys() - unavoidable, file=sys.stderr)
 """
 
 
