@@ -40,6 +40,8 @@ class Shape:
     """Whether the mins add up to more than the capacity, so that they are being scaled."""
     flavors: int = 0
     """The GPUs are in so many equal pools. Each leaf has half its min in one, and a third of its max in the next."""
+    distinct_weights: bool = False
+    """Whether no two groups have the same weight, as when weights default to maxes. Otherwise there are 64."""
 
     @property
     def leaves(self) -> int:
@@ -47,7 +49,12 @@ class Shape:
 
     def __str__(self) -> str:
         name = "x".join(map(str, self.fanouts)) if self.fanouts[1:] else f"flat {self.leaves:,}"
-        return name + ", mins scaled" * self.scaled + f", {self.flavors} flavors" * bool(self.flavors)
+        traits = {
+            "mins scaled": self.scaled,
+            f"{self.flavors} flavors": self.flavors,
+            "distinct weights": self.distinct_weights,
+        }
+        return ", ".join([name, *(trait for trait, has in traits.items() if has)])
 
 
 SHAPES = tuple(
@@ -121,13 +128,16 @@ def _specs(
     guarantee = sum((family[0].min for family in families), ResourceList()) or ResourceList.from_amounts(
         {resource: amount * rng.randint(*percent) // 100 for resource, amount in even.items()}
     )
+    weight = rng.randint(1, 64)
+    if shape.distinct_weights:
+        weight = weight * max(shape.fanouts) + path[-1]
     spec = QuotaSpec(
         _name(path),
         parent=_name(path[:-1]) if path[1:] else ROOT,
         is_parent=bool(below),
         min=guarantee,
         max=ResourceList.from_amounts({resource: amount * 3 for resource, amount in even.items()}),
-        shared_weight=ResourceList(dict.fromkeys(even, rng.randint(1, 64))),
+        shared_weight=ResourceList(dict.fromkeys(even, weight)),
     )
     return [
         _with_flavors(spec, shape.flavors, sum(path)) if shape.flavors and not below else spec,

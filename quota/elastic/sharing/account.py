@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from quota.elastic.model.options import Options, schedules
-from quota.elastic.sharing.calculator import Child, RuntimeQuotaCalculator
+from quota.elastic.sharing.borrowers import NOT_SHORT, Child
+from quota.elastic.sharing.calculator import RuntimeQuotaCalculator
 from quota.elastic.sharing.stated_shares import CalculatorWithHistory
 from quota.elastic.sharing.unlent import UnlentMins
 
@@ -52,6 +53,7 @@ class Account:
         "plain",
         "resource",
         "root",
+        "short_from",
         "stated_weight",
         "unlent_mins",
         "unshared_used",
@@ -88,6 +90,7 @@ class Account:
         """What the group's own pods ask for, waiting or not, plus each child's `capped_request`."""
         self.capped_request = 0
         """The request, capped at max: all that the parent sees of this group's demand."""
+        self.short_from = NOT_SHORT
         self.used = 0
         """What held and bound pods ask for."""
         self.non_preemptible_request = self.non_preemptible_used = 0
@@ -230,9 +233,10 @@ class Account:
             amount = request - account.capped_request
             if not amount:
                 return
-            account.capped_request = request
             if account.path:
-                parent.calculator.changed.add(account)
+                parent.calculator.set_request(account, request)
+            else:
+                account.capped_request = request
             account = parent
 
     def add_use(self, amount: int) -> None:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from quota.elastic.sharing.calculator import Child, RuntimeQuotaCalculator
+from quota.elastic.sharing.borrowers import NOT_SHORT, Child
+from quota.elastic.sharing.calculator import RuntimeQuotaCalculator
 
 
 @dataclass(eq=False, slots=True)
@@ -16,6 +17,7 @@ class _Twin:
     stated_weight: int
     capped_request: int = 0
     guaranteed: int = 0
+    short_from: int = NOT_SHORT
 
 
 class CalculatorWithHistory(RuntimeQuotaCalculator):
@@ -35,6 +37,10 @@ class CalculatorWithHistory(RuntimeQuotaCalculator):
         if twin := self._twins.pop(child, None):
             self._stated.remove(twin)
 
+    def set_request(self, child: Child, request: int) -> None:
+        super().set_request(child, request)
+        self._behind.add(child)
+
     def stated_share(self, child: Child, total: int, asks: Mapping[Child, int]) -> int:
         if self.changed:
             self._catch_up()
@@ -43,8 +49,10 @@ class CalculatorWithHistory(RuntimeQuotaCalculator):
             if each not in twins:
                 twins[each] = _Twin(each.name, each.min, each.stated_weight, each.stated_weight)
                 self._stated.add(twins[each])
-            twins[each].capped_request, twins[each].guaranteed = each.capped_request, each.guaranteed
-            self._stated.changed.add(twins[each])
+            self._stated.set_request(twins[each], each.capped_request)
+            if twins[each].guaranteed != each.guaranteed:
+                twins[each].guaranteed = each.guaranteed
+                self._stated.changed.add(twins[each])
         self._behind.clear()
         return self._stated.stated_share(twins[child], total, {twins[each]: it for each, it in asks.items()})
 

@@ -8,6 +8,7 @@ import pytest
 from quota import ResourceList
 from quota.elastic import GroupQuotaManager, QuotaPod, QuotaSpec
 from quota.elastic.sharing.calculator import SMALL_FAMILY, RuntimeQuotaCalculator
+from quota.elastic.sharing.leftovers import Leftovers
 from tests.support.naive_model import NaiveModel
 from tests.support.naive_sharing import Share, divide, koordinator_rounds, water_level
 
@@ -50,15 +51,16 @@ def wander(rng):
     calculator, children, appetite = RuntimeQuotaCalculator(scale_min), [], rng.choice([1, 2, 4])
 
     def set_demand(child):
-        child.capped_request = rng.choice([0, 1, 1, 1]) * rng.randint(0, appetite * unit)
+        request = rng.choice([0, 1, 1, 1]) * rng.randint(0, appetite * unit)
+        calculator.set_request(child, max(request, child.min) if guarantees else request)
         if guarantees:
-            child.capped_request = max(child.capped_request, child.min)
             child.guaranteed = max(child.min, rng.randint(0, unit))
+            calculator.changed.add(child)
 
     def add():
         children.append(Child(f"g{rng.random()}", rng.randint(0, unit), rng.choice(weights), 0))
-        set_demand(children[-1])
         calculator.add(children[-1])
+        set_demand(children[-1])
 
     for _ in range(rng.choice([2, SMALL_FAMILY, SMALL_FAMILY + 2, 30])):
         add()
@@ -70,8 +72,7 @@ def wander(rng):
         elif roll < 0.1 and children[1:]:
             calculator.remove(children.pop(rng.randrange(len(children))))
         elif roll < 0.6:
-            set_demand(child := rng.choice(children))
-            calculator.changed.add(child)
+            set_demand(rng.choice(children))
         total = max(0, total + rng.randint(-1, 1) * rng.randint(0, rng.choice([2, 100, unit, 5 * unit])))
         most = total + rng.choice([0, 0, 1, rng.randint(0, unit)])
         exact = {at: exact_shares(children, at, scale_min) for at in {total, rng.randint(total, most), most}}
@@ -121,3 +122,29 @@ def test_verdicts_are_exact_in_wide_trees(seed):
         manager.apply_pod(pod)
         (model.held if decision.fits else model.pods)[pod.uid] = pod
     assert verdicts == {True, False}
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_leftover_units_among_many_distinct_weights(seed):
+    """Small parts are settled by counting, and a tie or a ninth question by ranking."""
+    rng = random.Random(seed)
+    weights = {f"g{n}": rng.randint(1, rng.choice([150, 150, 400])) for n in range(300)}
+    leftovers, total = Leftovers((weight, name) for name, weight in weights.items()), sum(weights.values())
+    for amount in rng.sample(range(1, 1500), 10):
+        exact = water_level(amount, dict.fromkeys(weights, amount), weights)
+        by_remainder = sorted(weights, key=lambda name: (-(amount * weights[name] % total), name))
+        last = amount - sum(amount * weight // total for weight in weights.values())
+        near_the_cutoff = by_remainder[max(0, last - 4) : last + 4]
+        for name in [*rng.sample(near_the_cutoff, len(near_the_cutoff)), *weights]:
+            assert leftovers.part(weights[name], name, amount, total) == exact[name]
+
+
+def test_a_short_group_that_asks_for_more_gets_it_once_the_total_rises():
+    calculator = RuntimeQuotaCalculator(scale_min=True)
+    first, *others = children = [Child(name, 0, 1, 10) for name in "abcd"]
+    for child in children:
+        calculator.add(child)
+    assert calculator.runtime(first, 20) == 5
+    calculator.set_request(first, 50)
+    assert [calculator.runtime(first, total) for total in (20, 40, 60, 100)] == [5, 10, 30, 50]
+    assert [calculator.runtime(each, 60) for each in others] == [10, 10, 10]
