@@ -17,8 +17,8 @@ class Leftovers:
     Say a, b and c divide 10 by weights of 1, 2 and 4. They get 1, 2 and 5, with remainders of 3, 6 and 5 sevenths.
     The two units that are left go to b and c.
 
-    Ranking the remainders takes a step for each distinct weight. Where the parts are small, as with GPUs, counting those
-    who are ahead of one member is quicker: it takes a step for each unit of the largest part.
+    Ranking the remainders takes a step for each distinct weight. Where the parts are small, as with GPUs, counting
+    those who are ahead of one member is quicker: it takes a step for each unit of the largest part.
     """
 
     __slots__ = ("_amount", "_counts", "_cutoff", "_names", "_tied", "_units", "_weights")
@@ -79,7 +79,7 @@ class Leftovers:
         return part + (sum([bisect_left(names, name) for names in self._tied]) < self._units)
 
     def _sum_of_parts(self, amount: int, total_weight: int, least_remainder: int) -> int:
-        """If all who have at least this remainder got a unit more: those with 1 or more, plus those with 2, and so on."""
+        """If all with at least this remainder got a unit more. For each n, it counts those that have an nth unit."""
         weights = self._weights
         return sum(
             len(weights) - bisect_left(weights, -(-needed // amount))

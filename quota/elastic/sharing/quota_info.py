@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
 
-from quota.elastic.model.charge import Amounts, Charge
+from quota.elastic.model.charge import Amounts, Charge, add_amounts
 from quota.elastic.model.decision import Decision, Reason
 from quota.elastic.model.flavor import Flavors
 from quota.elastic.model.options import Options
@@ -169,6 +169,19 @@ class QuotaInfo:
         if charge.non_preemptible:
             for resource, amount in charge.amounts.items():
                 accounts[resource].add_non_preemptible(0, times * amount)
+
+    def add_bound(self, info: PodInfo, times: int) -> None:
+        """Beside its demand and use, count what kind of pod it is."""
+        pod, counts = info.pod, self.preemptible_priorities
+        if not (pod.evictable and pod.ends_by_itself):
+            add_amounts(self.service_use, info.charge.amounts, times)
+        if not pod.evictable:
+            add_amounts(self.daemon_use, info.charge.amounts, times)
+        elif not pod.non_preemptible:
+            if count := counts.get(pod.priority, 0) + times:
+                counts[pod.priority] = count
+            else:
+                del counts[pod.priority]
 
     def join_sharing(self, parent: QuotaInfo, flavors: Flavors) -> None:
         """Take a place under `parent`. Of a spec that breaks a rule, whatever can be computed is."""

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 
-from quota.elastic.model.charge import Charge, add_amounts
+from quota.elastic.model.charge import Charge
 from quota.elastic.model.flavor import NO_FLAVOR, Flavors
 from quota.elastic.model.options import Options
 from quota.elastic.model.placement import Placement
@@ -30,6 +31,7 @@ from quota.elastic.state.gangs import Gangs
 from quota.elastic.state.membership import Membership
 from quota.elastic.state.moves import RecentMoves
 from quota.elastic.state.placeable import Placeable
+from quota.elastic.state.pods_by_namespace import PodsByNamespace
 from quota.elastic.state.terms import Terms
 from quota.elastic.state.unseen_nodes import UnseenNodes
 
@@ -64,9 +66,7 @@ class PodCache:
         self._placeable = Placeable(nodes) if options.in_cluster else None
         self.unseen_nodes = UnseenNodes(nodes, options.gates)
         self.flavor_options = FlavorOptions(nodes, options.in_cluster, self.unseen_nodes)
-        self._by_namespace: dict[str, dict[str, dict[str, PodInfo]]] = {}
-        """Then by the group that they name. Pods that agree on both are always in one group."""
-        self._namespaces_naming: dict[str, set[str]] = {}
+        self._by_namespace = PodsByNamespace()
 
     def add(self, info: PodInfo) -> None:
         if info.pod.placement:
@@ -161,24 +161,41 @@ class PodCache:
                 self.recharge(info, charge)
 
     def in_namespace(self, namespace: str) -> list[PodInfo]:
-        return [info for pods in self._by_namespace.get(namespace, {}).values() for info in pods.values()]
+        return [info for pods in self._by_namespace.within([namespace]) for info in pods]
 
-    def regroup(self, names: Iterable[str], namespaces: Iterable[str]) -> None:
-        """Move the pods that name these groups, or are in these namespaces, to where they now belong."""
-        cells = {(name, namespace) for name in names for namespace in self._namespaces_naming.get(name, ())}
-        cells |= {
-            (name, namespace) for namespace in namespaces for name in self._by_namespace.get(namespace, ())
-        }
-        for name, namespace in sorted(cells):
-            pods = self._by_namespace[namespace][name].values()
+    def regroup(self, names: Iterable[str], namespaces: Iterable[str]) -> set[str]:
+        """Move the pods that name these groups, or are in these namespaces, to where they now belong.
+
+        Returns the groups that they have gone to.
+        """
+        misplaced: list[PodInfo] = []
+        for pods in self._by_namespace.naming_or_within(names, namespaces):
             first = next(iter(pods))
-            if (first.group, first.membership_refusal) != self._membership.resolve(name, namespace):
-                for info in pods:
-                    old_group, was = info.group, info.state if info.is_demand else None
-                    self._refund(info)
-                    self._charge(info)
-                    self._on_change(info, old_group, info.charge, was, info.pod.node_name)
-                    self._follow_ties()
+            place = self._membership.resolve(first.pod.quota, first.pod.namespace)
+            misplaced += pods if (first.group, first.membership_refusal) != place else ()
+        with self.moving(misplaced) as destinations:
+            pass
+        return destinations
+
+    @contextmanager
+    def moving(self, infos: Iterable[PodInfo]) -> Iterator[set[str]]:
+        """Inside, the pods are in no group. Then they join those that they belong to, whose names fill the set.
+
+        The step cannot pause, so bound replicas are counted together, and `on_change` is told of the first alone.
+        """
+        batches = _in_batches(infos)
+        before = [(first.group, first.state if first.is_demand else None) for first, *_ in batches]
+        for first, *replicas in batches:
+            self._count_replicas(first, replicas, -1)
+            self._refund(first)
+        yield (destinations := set[str]())
+        for first, *replicas in batches:
+            self._charge(first)
+            self._count_replicas(first, replicas, 1)
+            destinations.add(first.group)
+        for (first, *_), (old_group, was) in zip(batches, before, strict=True):
+            self._on_change(first, old_group, first.charge, was, first.pod.node_name)
+            self._follow_ties()
 
     def recount_demand(self, infos: Iterable[PodInfo]) -> None:
         """Ask again which of these pods are demand, after a max or the nodes changed."""
@@ -210,19 +227,6 @@ class PodCache:
         if self.unseen_nodes.follow_nodes():
             self.recount_demand(list(self.pending.values()))
 
-    @contextmanager
-    def rehoming(self, group: QuotaInfo) -> Iterator[None]:
-        """Take a group's pods out while it is deleted, and then put them wherever they belong."""
-        before = {info: info.state if info.is_demand else None for info in group.pods.values()}
-        for info in before:
-            self._delete(info)
-        yield
-        for info in before:
-            self._insert(info)
-        for info, was in before.items():
-            self._on_change(info, group.name, info.charge, was, info.pod.node_name)
-            self._follow_ties()
-
     def _insert(self, info: PodInfo) -> None:
         pod = info.pod
         self.infos[pod.uid] = info
@@ -236,26 +240,13 @@ class PodCache:
             info.flavors = self.flavor_options.of(pod, info.state, info.flavors)
             if info.flavors:
                 info.charge = self.charge_with_flavor(info, info.charge)
-        try:
-            self._by_namespace[pod.namespace][pod.quota][pod.uid] = info
-        except KeyError:
-            self._by_namespace.setdefault(pod.namespace, {})[pod.quota] = {pod.uid: info}
-            self._namespaces_naming.setdefault(pod.quota, set()).add(pod.namespace)
+        self._by_namespace.add(info)
         self._charge(info)
 
     def _delete(self, info: PodInfo) -> None:
-        pod = info.pod
         self._refund(info)
-        del self.infos[pod.uid]
-        by_label = self._by_namespace[pod.namespace]
-        del by_label[pod.quota][pod.uid]
-        if not by_label[pod.quota]:
-            del by_label[pod.quota]
-            self._namespaces_naming[pod.quota].remove(pod.namespace)
-            if not by_label:
-                del self._by_namespace[pod.namespace]
-            if not self._namespaces_naming[pod.quota]:
-                del self._namespaces_naming[pod.quota]
+        del self.infos[info.pod.uid]
+        self._by_namespace.remove(info)
 
     def _charge(self, info: PodInfo) -> None:
         pod = info.pod
@@ -277,6 +268,29 @@ class PodCache:
         if info.is_demand:
             group.add_demand(info.charge, -1)
             info.is_demand = False
+
+    def _count_replicas(self, first: PodInfo, replicas: list[PodInfo], sign: int) -> None:
+        """Add them to the first one's group or, with -1, take them out. They stay on their nodes."""
+        if not replicas:
+            return
+        group, times = self._groups[first.group], sign * len(replicas)
+        for info in replicas:
+            if sign > 0:
+                info.group, info.membership_refusal = first.group, first.membership_refusal
+                group.pods[info.pod.uid] = info
+                self.moves.note(info.pod)
+            else:
+                del group.pods[info.pod.uid]
+        for info in replicas if first.pod.gang else ():
+            self.gangs.count(info, sign)
+        for info in replicas if first.pod.lifetime else ():
+            if sign > 0:
+                self.endings.add(info, self._clock())
+            else:
+                self.endings.remove(info)
+        group.add_demand(first.charge, times)
+        group.add_use(first.charge, times)
+        group.add_bound(first, times)
 
     def _index(self, info: PodInfo) -> None:
         pod = info.pod
@@ -323,8 +337,8 @@ class PodCache:
                 self._on_capacity_change(info.footprint)
 
     def _count_bound(self, info: PodInfo, sign: int) -> None:
-        pod, group = info.pod, self._groups[info.group]
-        counts = group.preemptible_priorities
+        pod = info.pod
+        self._groups[info.group].add_bound(info, sign)
         if info.ties.gives and self._placeable:
             self._placeable.note_bound(info)
         for uid in goes_with(pod) if pod.shares_with or (pod.owner and pod.owner.kind == "Pod") else ():
@@ -333,15 +347,6 @@ class PodCache:
                 owned[pod.uid] = info
             elif owned.pop(pod.uid) and not owned:
                 del self.dependents[uid]
-        if not (pod.evictable and pod.ends_by_itself):
-            add_amounts(group.service_use, info.charge.amounts, sign)
-        if not pod.evictable:
-            add_amounts(group.daemon_use, info.charge.amounts, sign)
-        elif not pod.non_preemptible:
-            if count := counts.get(pod.priority, 0) + sign:
-                counts[pod.priority] = count
-            else:
-                del counts[pod.priority]
 
     def _settle_demand(self, info: PodInfo, group: QuotaInfo) -> None:
         pod = info.pod
@@ -377,14 +382,22 @@ class PodCache:
                 self.refresh(info)
 
     def _in_namespaces(self, names: Iterable[str] | None) -> list[Collection[PodInfo]]:
-        if names is None:
-            return [self.infos.values()]
-        return [
-            pods.values()
-            for name in dict.fromkeys(names)
-            for pods in self._by_namespace.get(name, {}).values()
-        ]
+        return [self.infos.values()] if names is None else self._by_namespace.within(names)
 
     def _follow_ties(self) -> None:
         if self._placeable:
             self.recount_demand(self._placeable.catch_up())
+
+
+def _in_batches(infos: Iterable[PodInfo]) -> list[list[PodInfo]]:
+    """Running pods that count for the same in a group are in one batch. Each other pod is alone."""
+    batches = defaultdict[object, list[PodInfo]](list)
+    for info in infos:
+        pod = info.pod
+        if info.state is _BOUND and pod.terminates_at is None:
+            membership = pod.namespace, pod.quota, pod.over_limit, pod.unknown_devices
+            kind = pod.priority, pod.evictable, pod.ends_by_itself, pod.gang is None, pod.lifetime is None
+            batches[id(info.charge), membership, kind].append(info)
+        else:
+            batches[pod.uid].append(info)
+    return list(batches.values())

@@ -133,9 +133,10 @@ class QuotaState:
 
     def remove_quota(self, name: str) -> None:
         group = self.groups[name]
-        with self.pods.rehoming(group):
+        with self.pods.moving(group.pods.values()) as destinations:
             namespaces = self.membership.update(group.spec, None)
             orphans = self.tree.remove(name)
+        self.reservations.follow_groups(destinations)
         self._follow_nodes()
         self._regroup([group, *orphans], namespaces)
         self._follow_names(group.spec, None)
@@ -165,7 +166,7 @@ class QuotaState:
         """Give a namespace its labels or, with None, forget it."""
         self.membership.put_namespace(name, None if labels is None else as_stored(name, labels))
         if self.membership.namespaces.selectors:
-            self.pods.regroup((), [name])
+            self.reservations.follow_groups(self.pods.regroup((), [name]))
             self.version += 1
 
     def forget_former_homes(self, namespaces: list[str]) -> None:
@@ -257,12 +258,12 @@ class QuotaState:
         names = [group.name for group in groups]
         for group in groups:
             namespaces.update(self.membership.claimed_by(group.spec))
-        self.pods.regroup(names, namespaces)
+        destinations = self.pods.regroup(names, namespaces)
         if self._had_selectors != bool(self.membership.namespaces.selectors):
             # The pods of namespaces that have not been seen begin to wait, or cease to.
             self._had_selectors = not self._had_selectors
-            self.pods.regroup(["", DEFAULT], ())
-        self.reservations.follow_groups(names)
+            destinations |= self.pods.regroup(["", DEFAULT], ())
+        self.reservations.follow_groups([*names, *destinations])
         self._spending.follow_specs(groups)
         self.spec_version += 1
         self.note_groups(names)

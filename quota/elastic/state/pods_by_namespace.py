@@ -1,0 +1,46 @@
+"""The pods by their namespace and the group that they name. Pods that agree on both are always in one group."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+
+from quota.elastic.model.pod import PodInfo
+
+
+class PodsByNamespace:
+    def __init__(self) -> None:
+        self._pods: dict[str, dict[str, dict[str, PodInfo]]] = {}
+        """By namespace, then by the group that they name, then by UID."""
+        self._namespaces_naming: dict[str, set[str]] = {}
+
+    def add(self, info: PodInfo) -> None:
+        pod = info.pod
+        try:
+            self._pods[pod.namespace][pod.quota][pod.uid] = info
+        except KeyError:
+            self._pods.setdefault(pod.namespace, {})[pod.quota] = {pod.uid: info}
+            self._namespaces_naming.setdefault(pod.quota, set()).add(pod.namespace)
+
+    def remove(self, info: PodInfo) -> None:
+        pod = info.pod
+        by_name = self._pods[pod.namespace]
+        del by_name[pod.quota][pod.uid]
+        if not by_name[pod.quota]:
+            del by_name[pod.quota]
+            self._namespaces_naming[pod.quota].remove(pod.namespace)
+            if not by_name:
+                del self._pods[pod.namespace]
+            if not self._namespaces_naming[pod.quota]:
+                del self._namespaces_naming[pod.quota]
+
+    def within(self, namespaces: Iterable[str]) -> list[Collection[PodInfo]]:
+        """In parts, none of which is empty."""
+        return [
+            pods.values() for each in dict.fromkeys(namespaces) for pods in self._pods.get(each, {}).values()
+        ]
+
+    def naming_or_within(self, names: Iterable[str], namespaces: Iterable[str]) -> list[Collection[PodInfo]]:
+        """Likewise, those that name one of these groups or are in one of these namespaces."""
+        keys = {(name, namespace) for name in names for namespace in self._namespaces_naming.get(name, ())}
+        keys |= {(name, namespace) for namespace in namespaces for name in self._pods.get(namespace, ())}
+        return [self._pods[namespace][name].values() for name, namespace in sorted(keys)]
