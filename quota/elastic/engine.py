@@ -64,10 +64,13 @@ from quota.elastic.specs.gangs.declaration import Declaration
 from quota.elastic.specs.gangs.future import FutureGang, future_gang
 from quota.elastic.specs.gangs.lookup import GangError, Lookup, UnknownGangError
 from quota.elastic.specs.gangs.reader import UNSEEN, GangReader
-from quota.elastic.specs.objects import PAUSE_ANNOTATION, QuotaObject, QuotaObjects, pause_text
+from quota.elastic.specs.objects import QuotaObjects
+from quota.elastic.specs.pauses import PAUSE_ANNOTATION, pause_text
 from quota.elastic.specs.pod_limits import MOST_CLAIMS
-from quota.elastic.specs.review import Rule, Violation, names_given_twice, repeated_names, review
+from quota.elastic.specs.quota_object import QuotaObject
+from quota.elastic.specs.review import names_given_twice, repeated_names, review
 from quota.elastic.specs.versions import INVALID_ANNOTATION, Version
+from quota.elastic.specs.violations import Rule, Violation
 from quota.elastic.state.figures import FigureReader, Figures
 from quota.elastic.state.reservation import Kind as ReservationKind
 from quota.elastic.usage.agreement import StoredDay, agree

@@ -22,7 +22,8 @@ from quota.elastic.queue.queue import Queue
 from quota.elastic.sharing.limits import over_max
 from quota.elastic.specs.change import Change
 from quota.elastic.specs.flavors import no_such_flavor, require_valid_flavors, unknown_flavor
-from quota.elastic.specs.review import Rule, review
+from quota.elastic.specs.review import review
+from quota.elastic.specs.violations import Rule
 from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.summary import QuotaInfoSummary, summarise
 from quota.resources import ResourceList

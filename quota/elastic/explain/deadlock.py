@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from quota.elastic.explain.findings import Deadlock
+from quota.elastic.explain.findings import MOST_NAMED, Deadlock
 from quota.elastic.explain.holders import GroupUsage
 from quota.elastic.model.charge import Charge
 from quota.elastic.model.pod import PodInfo, workload_of
@@ -18,8 +18,6 @@ from quota.elastic.state.flavor_choices import choices
 from quota.elastic.state.later_pods import later_requests
 from quota.elastic.state.quota_state import QuotaState
 from quota.steps import Steps
-
-_NAMED = 3
 
 
 def deadlock_of(state: QuotaState, info: PodInfo, usage: GroupUsage) -> Steps[Deadlock | None]:
@@ -54,7 +52,7 @@ def deadlock_of(state: QuotaState, info: PodInfo, usage: GroupUsage) -> Steps[De
     needs = Counter[str]()
     for each in own:
         needs.update(state.flavors.plain_part(each.charge.amounts))
-    first = sorted(each.pod.key for each in drivers.values())[:_NAMED]
+    first = sorted(each.pod.key for each in drivers.values())[:MOST_NAMED]
     return Deadlock(
         drivers=len(drivers), first=tuple(first), held=state.flavors.plain_part(+held), later_requests=+needs
     )

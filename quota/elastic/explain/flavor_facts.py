@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Collection
 
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 from quota.elastic.admission.admit import Verdict, admit
 from quota.elastic.admission.gang_needs import gang_needs
 from quota.elastic.admission.trial import Trial
-from quota.elastic.explain.findings import OnFlavor, PodStatus
+from quota.elastic.explain.findings import Findings, OnFlavor, PodStatus
 from quota.elastic.model.decision import Reason
 from quota.elastic.model.placement import Placement
 from quota.elastic.model.workload import GangWorkload, Workload
@@ -21,9 +22,45 @@ from quota.objects.meta import Labels
 from quota.objects.pod import NodeSelector
 from quota.steps import Steps
 
+ByChoice = dict[Workload, OnFlavor]
+"""The keys are copies of one workload, each on a flavor that it accepts."""
 
-def on_each_flavor(state: QuotaState, filter_: Filter, workload: Workload) -> Steps[dict[Workload, OnFlavor]]:
-    """By choice, in the order in which they are tried. Empty unless its flavor is open."""
+
+def with_flavors(
+    state: QuotaState, filter_: Filter, found: Findings, workload: Workload, waits: bool
+) -> Steps[tuple[Findings, ByChoice]]:
+    if not state.flavors.by_name:
+        return found, {}
+    options = yield from _on_each_flavor(state, filter_, workload)
+    others = (yield from _flavors_that_would_do(state, workload)) if waits else ()
+    return dataclasses.replace(found, by_flavor=tuple(options.values()), other_flavors=others), options
+
+
+def chosen_form(state: QuotaState, workload: Workload, verdict: Verdict) -> Workload:
+    """The workload on the flavor that the verdict is for. That of an admitted gang is for just one member."""
+    choice = verdict.choice
+    if choice is None or not workload.charge.is_open:
+        return workload
+    if isinstance(choice, GangWorkload) == isinstance(workload, GangWorkload):
+        return choice
+    return min(choices(state, workload), key=lambda each: each.flavors != choice.flavors)
+
+
+def for_choice(found: Findings, choice: Workload, options: ByChoice) -> Findings:
+    """Of a gang's mixtures of flavors, only this one is worth telling."""
+    kept = {
+        it.flavors: it for each, it in options.items() if len(it.flavors) == 1 or each.charge == choice.charge
+    }
+    found = dataclasses.replace(found, flavors=choice.flavors, by_flavor=tuple(kept.values()))
+    if found.gang and found.gang.needs and choice.flavors in kept:
+        return dataclasses.replace(
+            found, gang=dataclasses.replace(found.gang, needs=kept[choice.flavors].needs)
+        )
+    return found
+
+
+def _on_each_flavor(state: QuotaState, filter_: Filter, workload: Workload) -> Steps[ByChoice]:
+    """In the order in which the flavors are tried. Empty unless the workload accepts several."""
     found = {}
     for choice in list(choices(state, workload)) if workload.charge.is_open else ():
         if workload.group not in state.groups or workload.info.is_assigned:
@@ -51,7 +88,7 @@ def _verdict(state: QuotaState, filter_: Filter, choice: Workload) -> Verdict:
             return admit(state, choice, exact=True) if gang else filter_.admit(choice, exact=True)
 
 
-def flavors_that_would_do(state: QuotaState, workload: Workload) -> Steps[tuple[str, ...]]:
+def _flavors_that_would_do(state: QuotaState, workload: Workload) -> Steps[tuple[str, ...]]:
     """Those on which it would start now, if it did not select nodes by the labels that define flavors."""
     found, flavors = list[str](), state.flavors
     kinds = workload.kinds if isinstance(workload, GangWorkload) else ()

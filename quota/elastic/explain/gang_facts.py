@@ -9,7 +9,15 @@ from dataclasses import replace
 
 from quota.elastic.admission.admit import check_alone
 from quota.elastic.admission.gang_needs import gang_needs
-from quota.elastic.explain.findings import Difference, GangFacts, Statement, TakeBack, Topic, Unable
+from quota.elastic.explain.findings import (
+    MOST_NAMED,
+    Difference,
+    GangFacts,
+    Statement,
+    TakeBack,
+    Topic,
+    Unable,
+)
 from quota.elastic.explain.obstacles import unsuited_nodes
 from quota.elastic.model.decision import Reason
 from quota.elastic.model.gang import Minimum
@@ -21,8 +29,6 @@ from quota.elastic.state.gangs import role_of
 from quota.elastic.state.later_pods import later_requests
 from quota.elastic.state.quota_state import QuotaState
 from quota.steps import Steps, in_slices
-
-_NAMED = 3
 
 
 def gang_facts(state: QuotaState, info: PodInfo, budgets: DisruptionBudgets) -> Steps[GangFacts | None]:
@@ -68,7 +74,7 @@ def gang_facts(state: QuotaState, info: PodInfo, budgets: DisruptionBudgets) -> 
     if gang.refusal and gang.waiting:
         lacking = Counter(minimum.roles) - Counter(map(role_of, members))
         unable = [each for each in gang.waiting.values() if each.pod.uid not in gang.startable]
-        first = heapq.nsmallest(_NAMED, unable, key=lambda each: (each is not info, each.pod.key))
+        first = heapq.nsmallest(MOST_NAMED, unable, key=lambda each: (each is not info, each.pod.key))
         return replace(
             found,
             missing=max(minimum.size - len(members), lacking.total()),
@@ -100,8 +106,8 @@ def _differences(members: list[PodInfo]) -> Steps[tuple[Difference, ...]]:
         yield
     found: list[Difference] = []
     for (topic, role), pods in said.items():
-        if len(found) < _NAMED and (len(pods) > 1 or topic is Topic.PROBLEM):
-            values = heapq.nsmallest(_NAMED, pods.items(), key=lambda each: (-len(each[1]), each[0]))
+        if len(found) < MOST_NAMED and (len(pods) > 1 or topic is Topic.PROBLEM):
+            values = heapq.nsmallest(MOST_NAMED, pods.items(), key=lambda each: (-len(each[1]), each[0]))
             statements = (Statement(value, len(keys), min(keys)) for value, keys in values)
             found.append(Difference(topic, role, tuple(statements), len(pods) - len(values)))
     return tuple(found)

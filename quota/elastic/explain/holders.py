@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from quota.elastic.explain.findings import Holder, Owner, OwnerUse
+from quota.elastic.explain.findings import MOST_NAMED, Holder, Owner, OwnerUse
+from quota.elastic.model.charge import Charge
 from quota.elastic.model.order import Order, order_of
 from quota.elastic.model.pod import PodInfo, QuotaPod, workload_of
 from quota.elastic.sharing.account import Account
@@ -18,7 +19,8 @@ from quota.steps import Steps, in_slices
 OwnerOf = Callable[[QuotaPod], Owner]
 
 _OTHER_GROUPS = 4
-_WORKLOADS = 3
+_WORTH_KEEPING = 500
+"""The usage of a group with more pods than this is measured only once in the life of a `Holders`."""
 
 
 @dataclass(slots=True)
@@ -38,7 +40,32 @@ class GroupUsage:
     """The UIDs of the pods that own one which has started."""
 
 
-def measure_usage(state: QuotaState, group: QuotaInfo, owner_of: OwnerOf) -> Steps[GroupUsage]:
+class Holders:
+    def __init__(self, state: QuotaState, owner_of: OwnerOf) -> None:
+        self._state, self.owner_of = state, owner_of
+        self._usage: dict[str, GroupUsage] = {}
+
+    def of(
+        self, group: QuotaInfo, charge: Charge, resources: list[str]
+    ) -> Steps[tuple[tuple[Holder, ...], list[QuotaInfo]]]:
+        """Who holds these resources, which a pod of the group lacks; and the other groups among those."""
+        holders, usages = [], dict[QuotaInfo, GroupUsage]()
+        for resource in resources:
+            others = yield from _rivals(self._state, group, resource, charge.amounts[resource])
+            for each in (group, *others):
+                if each not in usages:
+                    usages[each] = yield from self.usage_of(each)
+                holders.append(_holder(self._state, each, resource, usages[each]))
+        return tuple(filter(None, holders)), [each for each in usages if each is not group]
+
+    def usage_of(self, group: QuotaInfo) -> Steps[GroupUsage]:
+        usage = self._usage.get(group.name) or (yield from _measure_usage(self._state, group, self.owner_of))
+        if len(group.pods) > _WORTH_KEEPING:
+            self._usage[group.name] = usage
+        return usage
+
+
+def _measure_usage(state: QuotaState, group: QuotaInfo, owner_of: OwnerOf) -> Steps[GroupUsage]:
     usage, counted = GroupUsage(), set[str]()
     used: dict[str, Counter[Owner]] = {}
     pods: dict[str, Counter[Owner]] = {}
@@ -62,7 +89,7 @@ def measure_usage(state: QuotaState, group: QuotaInfo, owner_of: OwnerOf) -> Ste
     for resource, amounts in used.items():
         largest: list[Owner] = []
         for owners in in_slices(list(amounts)):
-            largest = heapq.nlargest(_WORKLOADS, [*largest, *owners], key=amounts.__getitem__)
+            largest = heapq.nlargest(MOST_NAMED, [*largest, *owners], key=amounts.__getitem__)
             yield
         usage.used[resource] = [OwnerUse(each, pods[resource][each], amounts[each]) for each in largest]
         usage.workloads[resource] = len(amounts)
@@ -96,7 +123,7 @@ def own_use(state: QuotaState, group: QuotaInfo, account: Account) -> tuple[int,
     )
 
 
-def rivals(state: QuotaState, group: QuotaInfo, resource: str, amount: int) -> Steps[list[QuotaInfo]]:
+def _rivals(state: QuotaState, group: QuotaInfo, resource: str, amount: int) -> Steps[list[QuotaInfo]]:
     """The other groups whose use matters most: those furthest past their min, within the limit that binds."""
     own = group.accounts.get(resource)
     if own is None or (not own.path and own.used + amount > own.max):
@@ -124,7 +151,7 @@ def rivals(state: QuotaState, group: QuotaInfo, resource: str, amount: int) -> S
     return [each for _, _, each in found]
 
 
-def holder(state: QuotaState, group: QuotaInfo, resource: str, usage: GroupUsage) -> Holder | None:
+def _holder(state: QuotaState, group: QuotaInfo, resource: str, usage: GroupUsage) -> Holder | None:
     account = group.accounts.get(resource)
     if account is None or not (used := own_use(state, group, account)[0]):
         return None

@@ -8,14 +8,12 @@ from collections.abc import Sequence
 from quota.elastic.admission.admit import admit
 from quota.elastic.admission.backfill import may_backfill
 from quota.elastic.admission.trial import Trial
-from quota.elastic.explain.findings import IdleShare
+from quota.elastic.explain.findings import MOST_NAMED, IdleShare
 from quota.elastic.model.decision import Decision, is_for_unlent
 from quota.elastic.model.workload import Workload
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.state.quota_state import QuotaState
 from quota.steps import Steps, in_slices
-
-_NAMED = 3
 
 
 def idle_shares(state: QuotaState, group: QuotaInfo, refusal: Decision) -> Steps[Sequence[IdleShare]]:
@@ -38,7 +36,7 @@ def idle_shares(state: QuotaState, group: QuotaInfo, refusal: Decision) -> Steps
                 is_limited = is_kept and other.spec.allow_lent_resource and not state.options.guarantee_usage
                 limit = account.min - account.unlent if is_limited else None
                 found.append(IdleShare(other.name, account.resource, idle, not is_kept, limit))
-        found = heapq.nlargest(_NAMED, found, key=lambda each: each.amount)
+        found = heapq.nlargest(MOST_NAMED, found, key=lambda each: each.amount)
         yield
     return found
 

@@ -8,13 +8,14 @@ from itertools import chain, islice
 from msgspec.structs import replace
 
 from quota.elastic.admission.gang_needs import GangNeeds
-from quota.elastic.explain.findings import Blocker, Obstacle, Owner, Rejection, Unsuited
+from quota.elastic.explain.findings import MOST_NAMED, Blocker, Obstacle, Owner, Rejection, Unsuited
 from quota.elastic.explain.holders import OwnerOf
 from quota.elastic.explain.reserved import as_reserved
 from quota.elastic.model.placement import ANYWHERE_UNTAINTED, Placement
 from quota.elastic.model.pod import PodInfo
 from quota.elastic.model.workload import GangWorkload, Workload
 from quota.elastic.nodes.amount_index import NodeSet
+from quota.elastic.nodes.packing import EVERY_NODE
 from quota.elastic.reclaim.disruption_budgets import DisruptionBudgets
 from quota.elastic.reclaim.plan import Protection
 from quota.elastic.reclaim.reclaimer import Reclaimer
@@ -25,7 +26,6 @@ from quota.objects.pod import Toleration
 from quota.steps import Steps
 
 _NODES_TRIED = 32
-_NAMED = 3
 _EVERY_TAINT = (Toleration(operator="Exists"),)
 
 
@@ -48,7 +48,7 @@ def unsuited_nodes(state: QuotaState, info: PodInfo) -> tuple[Unsuited, ...]:
     for rejection, passing in tests.items():
         if failing := left & ~passing:
             found.append(
-                Unsuited(rejection, failing.bit_count(), tuple(islice(nodes.names(failing), _NAMED)))
+                Unsuited(rejection, failing.bit_count(), tuple(islice(nodes.names(failing), MOST_NAMED)))
             )
         left &= passing
     return tuple(found)
@@ -60,13 +60,15 @@ def obstacles(
     needs: GangNeeds | None,
     budgets: DisruptionBudgets,
     owner_of: OwnerOf,
-    among: NodeSet = -1,
+    among: NodeSet,
 ) -> Steps[tuple[Obstacle, ...]]:
     """For the few nodes that evictions would bring nearest to having room; of a gang, for its first member."""
     state = reclaimer.state
     nodes, planner = state.nodes, reclaimer.planner(budgets)
     usable = (
-        among & nodes.usable_by(workload) & (nodes.having(*needs.domain) if needs and needs.domain else -1)
+        among
+        & nodes.usable_by(workload)
+        & (nodes.having(*needs.domain) if needs and needs.domain else EVERY_NODE)
     )
     roomy = state.room.nodes_for(workload.footprint, usable)
     if needs and needs.pods_with_room != needs.pods:
@@ -88,7 +90,7 @@ def obstacles(
         yield
     yield from planner.release()
     return tuple(
-        obstacle for _, _, obstacle in sorted(found, key=lambda each: each[:2])[: 1 if roomy else _NAMED]
+        obstacle for _, _, obstacle in sorted(found, key=lambda each: each[:2])[: 1 if roomy else MOST_NAMED]
     )
 
 
@@ -114,20 +116,16 @@ def _obstacle(
         gives = selection.gives(info) if info not in taken and info.group in state.groups else {}
         held = {resource_of(place): gives[place] for place in unmet if place in gives}
         (of_own if info in running else of_others).update(held)
-        if (
-            held
-            and info not in running
-            and (protection := selection.protection(info)) not in (None, Protection.LEAVING)
-            and protection
-        ):
-            if protection is Protection.MIN_RUNTIME:
-                owner = owner_of(info.pod)
-                safe_for[owner] = max(safe_for.get(owner, 0.0), selection.safe_for(info))
-            examples[owner_of(info.pod), info.group, protection] = info
-            names = tuple(budgets(info.pod)) if protection is Protection.BUDGET else ()
-            alike.setdefault((owner_of(info.pod), info.group, protection, names), Counter()).update(
-                {**held, "": 1}
-            )
+        protection = selection.protection(info) if held and info not in running else None
+        if protection is None or protection is Protection.LEAVING:
+            continue
+        owner = owner_of(info.pod)
+        if protection is Protection.MIN_RUNTIME:
+            safe_for[owner] = max(safe_for.get(owner, 0.0), selection.safe_for(info))
+        examples[owner, info.group, protection] = info
+        names = tuple(budgets(info.pod)) if protection is Protection.BUDGET else ()
+        # The empty name counts the pods.
+        alike.setdefault((owner, info.group, protection, names), Counter()).update({**held, "": 1})
     blockers = [
         Blocker(
             owner=owner,
@@ -159,5 +157,5 @@ def _obstacle(
         lack=lack,
         evictable=sum(not selection.gives(info).keys().isdisjoint(unmet) for info in taken),
         blockers=tuple(blockers),
-        kept_for=tuple(islice((name for name in waiting if name != own), _NAMED)),
+        kept_for=tuple(islice((name for name in waiting if name != own), MOST_NAMED)),
     )

@@ -44,7 +44,7 @@ TEXTS: dict[type, dict[str, Text]] = {
     Shortfall: _texts("resource limit_kind"),
     GangNeeds: _texts("requests free topology domain flavors"),
     f.Share: _texts("group resource parent"),
-    f.SpentBudget: _texts("resource period"),
+    f.BudgetUse: _texts("group resource period"),
     f.Holder: _texts("group resource", workloads=Text.SAMPLE),
     f.Step: _texts("group resource"),
     f.Remedy: _texts("flavors"),
@@ -68,7 +68,7 @@ _COUNTS_MEMBERS = (Reason.INCOMPLETE_GANG, Reason.GANG_NO_ROOM, Reason.GANG_TOO_
 
 
 def seen_from_its_namespace(found: Findings) -> Findings:
-    return cast("Findings", _Filter(found.pod).record(found))
+    return cast("Findings", _Redactor(found.pod).record(found))
 
 
 def _fields(kind: Any) -> Sequence[str]:
@@ -77,7 +77,7 @@ def _fields(kind: Any) -> Sequence[str]:
     return cast("Sequence[str]", kind.__struct_fields__ if issubclass(kind, msgspec.Struct) else kind._fields)
 
 
-class _Filter:
+class _Redactor:
     def __init__(self, pod: QuotaPod) -> None:
         self._namespace = pod.namespace
         self._gang = pod.gang.key(pod.namespace) if pod.gang else None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 
-from quota.elastic.explain.findings import Prospect, Stage
+from quota.elastic.explain.findings import Prospect, ReclaimStage
 from quota.elastic.explain.reserved import nodes_of, with_its_gang
 from quota.elastic.model.workload import Workload
 from quota.elastic.reclaim.disruption_budgets import DisruptionBudgets
@@ -23,7 +23,9 @@ def reclaim_prospects(
         nominees = with_its_gang(state, own)
         staying = tuple(infos[uid].pod for each in nominees for uid in each.awaited if uid in infos)
         flavors = tuple(dict.fromkeys(name for each in nominees for name in each.workload.flavors))
-        return Prospect(stage=Stage.NOMINATED, nodes=nodes_of(nominees), victims=staying, flavors=flavors)
+        return Prospect(
+            stage=ReclaimStage.NOMINATED, nodes=nodes_of(nominees), victims=staying, flavors=flavors
+        )
     due_at, entitled = reclaimer.due_at(workload.info), False
     due_in = None if due_at is None else max(0.0, due_at - state.now)
 
@@ -40,13 +42,13 @@ def reclaim_prospects(
         except StopIteration as stop:
             plan: Plan | None = stop.value
             if plan is None:
-                return Prospect(stage=Stage.NO_VICTIMS) if entitled else None
+                return Prospect(stage=ReclaimStage.NO_VICTIMS) if entitled else None
             nodes = tuple(sorted({plan.node, *plan.members.values()} - {""}))
             flavors = tuple(dict.fromkeys(plan.flavors.values()))
             if not plan.victims:
-                return Prospect(stage=Stage.LEAVING, nodes=nodes, flavors=flavors)
+                return Prospect(stage=ReclaimStage.LEAVING, nodes=nodes, flavors=flavors)
             return Prospect(
-                stage=Stage.POSSIBLE,
+                stage=ReclaimStage.POSSIBLE,
                 nodes=nodes,
                 victims=tuple(victim.pod for victim in plan.victims),
                 broken_gangs={each.pod.uid: each.gang for each in plan.victims if each.gang},
@@ -55,4 +57,4 @@ def reclaim_prospects(
                 flavors=flavors,
             )
         yield
-    return Prospect(stage=Stage.ENTITLED, due_in=due_in)
+    return Prospect(stage=ReclaimStage.ENTITLED, due_in=due_in)

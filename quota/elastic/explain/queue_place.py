@@ -8,7 +8,7 @@ from itertools import chain, islice
 
 from quota.elastic.admission.admit import Verdict
 from quota.elastic.admission.ahead import Ahead
-from quota.elastic.explain.findings import QueuePlace
+from quota.elastic.explain.findings import MOST_NAMED, QueuePlace
 from quota.elastic.explain.holders import order_in_queue
 from quota.elastic.explain.reserved import as_reserved
 from quota.elastic.model.gang import gang_uid
@@ -18,7 +18,6 @@ from quota.elastic.model.workload import GangWorkload, Workload
 from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.reservation import Kind, Reservation
 
-_NAMED = 3
 _KINDS = 16
 
 
@@ -36,9 +35,11 @@ def queue_place(
         is_enforced=state.options.queue,
         waiting=max(len(waiting), len(ahead) + 1),
         ahead=len(ahead),
-        first_ahead=tuple(filter(None, (_name(state, uid) for *_, uid in heapq.nsmallest(_NAMED, ahead)))),
+        first_ahead=tuple(
+            filter(None, (_name(state, uid) for *_, uid in heapq.nsmallest(MOST_NAMED, ahead)))
+        ),
         own=next(as_reserved(state, [own])) if own else None,
-        against=tuple(islice(as_reserved(state, _against(state, workload, verdict)), _NAMED)),
+        against=tuple(islice(as_reserved(state, _against(state, workload, verdict)), MOST_NAMED)),
         overdue_in=max(0.0, order[1] + state.groups[workload.group].reserve_after - state.now)
         if is_early
         else None,

@@ -33,13 +33,20 @@ def find_remedies(
     if not refusal.reason.never:
         own, theirs = _all_use(state, workload, [group]), _all_use(state, workload, others)
         for available in (own, theirs):
-            if remedy := (yield from _least(state, workload, available)):
+            if remedy := (yield from _least_of(state, workload, available)):
                 remedies.append(remedy)
-        if not remedies and own and theirs and (remedy := (yield from _least(state, workload, theirs + own))):
+        if (
+            not remedies
+            and own
+            and theirs
+            and (remedy := (yield from _least_of(state, workload, theirs + own)))
+        ):
             remedies.append(remedy)
     if state.groups.get(group.name) is not group:
         return []
-    remedy = yield from _more_for(state, workload, group, refusal.reason.never, is_last_hope=not remedies)
+    remedy = yield from _raised_limits_or_capacity(
+        state, workload, group, refusal.reason.never, is_last_hope=not remedies
+    )
     flavors = workload.flavors if workload.open_form else ()
     return [
         replace(each, steps=_without_implied(state, each.steps), flavors=flavors)
@@ -90,7 +97,7 @@ def _ample_capacity(group: QuotaInfo, workload: Workload, raised: list[Step]) ->
     return steps
 
 
-def _least(
+def _least_of(
     state: QuotaState,
     workload: Workload,
     available: list[Step],
@@ -147,10 +154,10 @@ def _bisect(is_enough: Callable[[int], bool], most: int, grain: int) -> Steps[in
     return min(enough * grain, most)
 
 
-def _more_for(
+def _raised_limits_or_capacity(
     state: QuotaState, workload: Workload, group: QuotaInfo, never: bool, is_last_hope: bool
 ) -> Steps[Remedy | None]:
-    """Higher maxes; else mins too; else capacity. What ends a refusal for ever is given even if it is not enough."""
+    """Higher maxes; else mins too; else capacity. Limits that end a "never" are offered even if not enough."""
     needed, guaranteed = (_higher_limits(state, group, workload, guarantee) for guarantee in (False, True))
     capacity = _ample_capacity(group, workload, guaranteed)
     no_demand = yield from _no_demand_beside(state, group, guaranteed)
@@ -161,7 +168,7 @@ def _more_for(
     if never:
         return Remedy(tuple(needed), sufficient=False) if needed else None
     for steps in (needed, guaranteed) if is_last_hope else (needed,):
-        if remedy := (yield from _least(state, workload, capacity, steps, no_demand)):
+        if remedy := (yield from _least_of(state, workload, capacity, steps, no_demand)):
             return remedy
     if is_last_hope and needed and state.groups.get(group.name) is group:
         # What is reserved ahead of it would take the room that `needed` adds.
@@ -188,14 +195,18 @@ def _no_demand_beside(state: QuotaState, group: QuotaInfo, steps: list[Step]) ->
 def _higher_limits(
     state: QuotaState, group: QuotaInfo, workload: Workload, guarantee: bool, ahead: Ahead | None = None
 ) -> list[Step]:
-    """Limits that take the pod on top of what is used or reserved `ahead`, and that keep the specs valid."""
+    """Limits that take the pod on top of what is used or reserved `ahead`, and that keep the specs valid.
+
+    With `guarantee`, mins are raised too. Say a group with a min and a max of 4 uses 4, and the pod asks for 2. Its max
+    goes to 6, and with `guarantee` so does its min. If its parent's min had nothing to spare, that grows by 2 as well.
+    """
     steps: list[Step] = []
     past_min = {each.resource: each.used + each.requested for each in over_min(group, _protected(workload))}
     exceeded = {each.resource for _, each in over_runtime(group, workload.charge, state.options)}
     flavored_mins_grow_by = Counter[Account]()
     for own, amount in sorted(group.charges(workload.charge), key=lambda each: each[0].plain is None):
         resource, children_grow_by, inherited = own.resource, 0, 0
-        is_short = resource in exceeded if own.plain else not own.runtime_at_least(own.used + amount)
+        lacks_runtime = resource in exceeded if own.plain else not own.runtime_at_least(own.used + amount)
         maxes: list[Step] = []
         mins: list[Step] = []
         for level, account in zip(group.lineage(), reversed(own.path or (own,)), strict=False):
@@ -203,8 +214,8 @@ def _higher_limits(
             # A max of zero is a weight of zero only until it is raised.
             cannot_borrow = not account.weight and (account.max or not level.spec.shared_weight.is_zero())
             if account.path and (
-                (cannot_borrow and amount > account.min and (is_short or not own.plain))
-                or (guarantee and is_short)
+                (cannot_borrow and amount > account.min and (lacks_runtime or not own.plain))
+                or (guarantee and lacks_runtime)
             ):
                 least = account.used + amount
             implied = 0

@@ -22,7 +22,7 @@ Place = tuple[bool, bool, Order, Order]
 
 
 @dataclass(slots=True)
-class Waiting:
+class WaitingOwner:
     owner: Owner
     pod: QuotaPod
     """The one that is first in line."""
@@ -35,7 +35,7 @@ class Waiting:
 
 @dataclass(frozen=True, slots=True)
 class WaitingList:
-    first: list[Waiting]
+    first: list[WaitingOwner]
     total: int
     length: int
     """Of the group's whole queue, in lone pods and gangs."""
@@ -55,7 +55,7 @@ def waiting_list(
     is_wanted: Callable[[Owner], bool] | None,
 ) -> Steps[WaitingList]:
     """Of one namespace's workloads, or of all if that is empty."""
-    found, in_line = dict[Owner, Waiting](), dict[str, Order]()
+    found, in_line = dict[Owner, WaitingOwner](), dict[str, Order]()
     pods = list(state.groups[group].pods.values()) if group in state.groups else []
     for infos in in_slices(pods, 128):
         for info in (each for each in infos if not each.is_assigned):
@@ -66,7 +66,7 @@ def waiting_list(
                 owner = _workload(pod, owner_of(pod))
                 if is_wanted and not is_wanted(owner):
                     continue
-                row = found.get(owner) or found.setdefault(owner, Waiting(owner, pod, place))
+                row = found.get(owner) or found.setdefault(owner, WaitingOwner(owner, pod, place))
                 if place < row.place:
                     row.pod, row.place = pod, place
                 row.pods += 1
@@ -81,7 +81,7 @@ def _workload(pod: QuotaPod, owner: Owner) -> Owner:
     return Owner(GANG, f"{pod.namespace}/{pod.gang.name}") if pod.gang and not pod.owner else owner
 
 
-def _number(rows: list[Waiting], in_line: list[Order]) -> Steps[None]:
+def _number(rows: list[WaitingOwner], in_line: list[Order]) -> Steps[None]:
     """The rows are in order, so the queue need not be sorted: each entry is counted between two of them."""
     orders, between = [each.place[2] for each in rows], [0] * (len(rows) + 1)
     for some in in_slices(in_line):

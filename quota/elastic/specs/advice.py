@@ -47,14 +47,14 @@ def about_group(state: QuotaState, group: QuotaInfo, offered: list[str]) -> Iter
     spec = group.spec
     for field, resources in (("min", spec.min), ("budget.hours", spec.budget.hours if spec.budget else ())):
         for resource in resources:
-            if resource not in spec.max and (slip := _about_name(state.flavors.plain(resource), offered)):
-                yield f"spec.{field}.{resource}: {slip}"
+            if resource not in spec.max and (mistake := _about_name(state.flavors.plain(resource), offered)):
+                yield f"spec.{field}.{resource}: {mistake}"
     if not group.max:
         yield "spec.max names no resource, so nothing limits the group"
     for resource in spec.max:
         plain = state.flavors.plain(resource)
-        if slip := _about_name(plain, offered):
-            yield f"spec.max.{resource}: {slip}"
+        if mistake := _about_name(plain, offered):
+            yield f"spec.max.{resource}: {mistake}"
         elif counts_bytes(resource) and 0 < spec.max.amounts[resource] < 2**20:
             yield f"spec.max.{resource}: {spec.max[resource]} is in bytes; for more, add a suffix such as Gi"
         elif group.shares and spec.max.amounts[resource] > group.max.get(plain, UNLIMITED):
@@ -167,11 +167,11 @@ def _about_borrowed(group: QuotaInfo) -> Iterator[str]:
     if not (guaranteed and borrowed):
         return
     names = ", ".join(borrowed)
-    fault = "has no" if any(resource in group.spec.min for resource in borrowed) else "omits"
+    verb = "has no" if any(resource in group.spec.min for resource in borrowed) else "omits"
     shelter = next((each for each in group.lineage() if set(borrowed) <= set(_guaranteed(each))), None)
     rivals = f"other groups under {shelter.name}" if shelter else "other groups"
     yield (
-        f"spec.min {fault} {names}, so its guarantee of {guaranteed} rests on borrowed {names}: "
+        f"spec.min {verb} {names}, so its guarantee of {guaranteed} rests on borrowed {names}: "
         f"its pods may wait or be evicted for {rivals}, non-preemptible or not"
     )
 

@@ -15,8 +15,9 @@ from quota.elastic.specs import advice
 from quota.elastic.specs.change import Change
 from quota.elastic.specs.flavors import MOST_FLAVORS, flavors_in_use, problems_of
 from quota.elastic.specs.objects import QuotaObjects
-from quota.elastic.specs.review import Rule, Violation, compared_with, review
+from quota.elastic.specs.review import review
 from quota.elastic.specs.versions import Version
+from quota.elastic.specs.violations import Rule, Violation, compared_with
 from quota.elastic.state.quota_state import QuotaState
 from quota.steps import Steps
 

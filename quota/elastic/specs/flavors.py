@@ -87,7 +87,7 @@ def unknown_flavors(spec: QuotaSpec, flavors: Flavors) -> Iterator[tuple[str, st
 
 
 def lack_of_flavor(spec: QuotaSpec, flavors: Flavors) -> str:
-    """Why a cluster's group must stand apart. It is not known which nodes its limits are about, so none would hold."""
+    """The first unknown flavor that it names. Its pods must wait, as it is not known which nodes its limits cover."""
     return next((f"{field}: {problem}" for field, problem in unknown_flavors(spec, flavors)), "")
 
 

@@ -9,59 +9,25 @@ A group whose spec in force names an unknown flavor stands apart, and its pods w
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
 from quota.elastic.model.spec import BUILT_IN, QuotaSpec, resources_named
 from quota.elastic.specs.change import Change
 from quota.elastic.specs.flavor_objects import FlavorObjects
 from quota.elastic.specs.flavors import flavors_named, lack_of_flavor
+from quota.elastic.specs.object_problems import find_problems
 from quota.elastic.specs.orphans import Orphans
-from quota.elastic.specs.review import Rule, Violation, doubted_by, review, review_all
-from quota.elastic.specs.versions import Version, note, noted_version
+from quota.elastic.specs.pauses import is_pausing
+from quota.elastic.specs.quota_object import QuotaObject
+from quota.elastic.specs.review import review
+from quota.elastic.specs.versions import Version, noted_version
+from quota.elastic.specs.violations import Rule, Violation
 from quota.elastic.state.membership import own_namespace
 from quota.elastic.state.quota_state import QuotaState
-from quota.objects import QuotaGroup
 from quota.objects.flavor import FlavorObject
 from quota.objects.kinds import ELASTIC_QUOTAS, QUOTA_GROUPS, Kind
 from quota.objects.quotas import GroupObject
 from quota.steps import Steps, finish
-
-PAUSE_ANNOTATION = "fairweir.io/pause-evictions"
-
-
-def pause_text(paused_by: str) -> str:
-    """Of the two kinds, only an ElasticQuota has a namespace in its key."""
-    kind = ELASTIC_QUOTAS if "/" in paused_by else QUOTA_GROUPS
-    return f"{kind.name} {paused_by} has the annotation {PAUSE_ANNOTATION}"
-
-
-@dataclass(eq=False)
-class QuotaObject:
-    """One object, and the group that stands for it."""
-
-    kind: Kind[Any]
-    latest: Version
-    in_force: Version
-    group: str = ""
-    """The spec's name; for the younger of two objects with one name, a name made from the object's."""
-    objections: list[str] = field(default_factory=list)
-    """Why the latest version is held."""
-    problems: list[str] = field(default_factory=list)
-    """Each thing that was wrong with the object at the last review."""
-    is_superseded: bool = False
-    lacks_only_flavors: bool = False
-    """Whether all its problems are Flavors that were deleted, and that stay in force for it."""
-
-    @property
-    def is_held(self) -> bool:
-        return self.in_force is not self.latest
-
-    @property
-    def note(self) -> str | None:
-        """What its annotation `fairweir.io/invalid`, or a QuotaGroup's `status.invalid`, should say."""
-        earlier = self.in_force.object if self.is_held else None
-        return note(self.problems, self.latest.object, earlier) if self.problems else None
 
 
 class QuotaObjects:
@@ -95,7 +61,7 @@ class QuotaObjects:
 
     def put(self, kind: Kind[Any], quota: GroupObject, unreadable: str = "") -> None:
         meta, latest = quota.metadata, Version.of(quota, unreadable)
-        self._note_pause(meta.uid, meta.key * (meta.annotations.get(PAUSE_ANNOTATION, "false") != "false"))
+        self._note_pause(meta.uid, meta.key if is_pausing(meta) else "")
         name = latest.reading.spec.name
         if name in BUILT_IN:
             return
@@ -109,14 +75,14 @@ class QuotaObjects:
         rivals = self._rivals.setdefault(name, [])
         entry = self.entries[meta.uid] = QuotaObject(kind, latest, noted_version(quota) or latest)
         rivals.append(entry)
-        rivals.sort(key=_age)
+        rivals.sort(key=lambda each: each.seniority)
         first = rivals[0]
         # At the start, the two kinds are listed in either order.
-        takes_over = len(rivals) > 1 and _is_new_group(first) and (first is entry or not self.reviewed)
+        takes_over = len(rivals) > 1 and first.is_new_group and (first is entry or not self.reviewed)
         if takes_over:
             first.in_force = rivals[1].in_force
         self._version += 1
-        self._settle(name)
+        self._assign_name(name)
         if takes_over:
             self._try_alone(first)
 
@@ -162,7 +128,7 @@ class QuotaObjects:
         if entry.group != name or not self._rivals[name]:
             self._remove(entry.group)
         if self._rivals[name]:
-            self._settle(name)
+            self._assign_name(name)
         else:
             del self._rivals[name]
 
@@ -172,61 +138,20 @@ class QuotaObjects:
             return
         yield from self._retry_held()
         self._follow_flavors()
-        state, version, broken_rules = self._state, self._version, dict[str, list[str]]()
-        violations = yield from review_all(state)
-        for violation in violations:
-            broken_rules.setdefault(violation.group, []).append(_text(violation))
-        found, misread = dict[QuotaObject, list[str]](), dict[str, str]()
-        lacking_only_flavors = set[QuotaObject]()
-        for entry in list(self.entries.values()):
-            if entry.is_superseded:
-                found[entry] = [
-                    f"the QuotaGroup {entry.group} takes its place, so this object can be deleted"
-                ]
-                continue
-            group, misreadings = state.groups.get(entry.group), entry.in_force.misreadings
-            if self._namespaces_error and entry.in_force.reading.spec.namespace_selector is not None:
-                misreadings.append(f"namespaceSelector: {self._namespaces_error}")
-            found[entry] = [
-                *(f"{each}; the spec from before this edit stays in force" for each in entry.objections),
-                *(
-                    [f"its pods wait, because {group.placement_error}"]
-                    if group and group.placement_error
-                    else ()
-                ),
-                *(() if entry.in_force.unreadable else misreadings),
-                *broken_rules.get(entry.group, ()),
-            ]
-            if self._flavors_error and lack_of_flavor(entry.latest.reading.spec, state.flavors):
-                found[entry].append(self._flavors_error)
-            if (deleted := self.flavors.deleted_in(entry.in_force.reading.spec)) and not found[entry]:
-                lacking_only_flavors.add(entry)
-            found[entry] += [
-                f"the Flavor {each} has been deleted; it stays in force while a group names it, "
-                "but after a restart this group's pods will wait"
-                for each in deleted
-            ]
-            if misreadings:
-                misread[entry.group] = misreadings[0]
-            yield
+        version = self._version
+        found = yield from find_problems(
+            self._state, self.entries, self.flavors, self._namespaces_error, self._flavors_error
+        )
         if version > self.reviewed:
             self.reviewed = version
-            for entry, problems in found.items():
-                entry.problems, entry.lacks_only_flavors = problems, entry in lacking_only_flavors
-            state.warnings = {
-                entry.group: problems[0]
-                for entry, problems in found.items()
-                if problems and not entry.is_superseded
-            }
-            state.doubts.misread, state.doubts.broken = misread, doubted_by(state, violations)
-            state.version += 1
+            found.publish(self._state)
 
     def _follow_flavors(self) -> None:
         if self.flavors.apply():
             self._version += 1
             for name, rivals in self._rivals.items():
                 if flavors_named(resources_named(rivals[0].in_force.reading.spec)):
-                    self._settle(name)
+                    self._assign_name(name)
 
     def _note_pause(self, uid: str, key: str) -> None:
         if self._pausing.pop(uid, "") != key:
@@ -236,19 +161,17 @@ class QuotaObjects:
 
     def _try_alone(self, entry: QuotaObject) -> None:
         """An edit is held if it makes anything worse. A group that stands apart has no place to lose."""
-        entry.objections = _new_misreadings(entry)
+        entry.objections = entry.new_misreadings
         if not (entry.objections or entry.is_superseded) and self._state.groups[entry.group].shares:
-            entry.objections = list(map(_text, finish(self._worsened([entry]))))
+            entry.objections = [each.text for each in finish(self._worsened([entry]))]
         if not entry.objections:
             self._adopt(entry)
 
     def _retry_held(self) -> Steps[None]:
         """Some edits are valid only together, as when two groups swap their namespaces."""
         held = [each for each in self.entries.values() if each.is_held]
-        together, version = (
-            [each for each in held if not (each.is_superseded or _new_misreadings(each))],
-            self._version,
-        )
+        together = [each for each in held if not (each.is_superseded or each.new_misreadings)]
+        version = self._version
         while together and (violations := (yield from self._worsened(together))):
             blamed = {name for each in violations for name in (each.group, *each.others)}
             rest = [each for each in together if each.group not in blamed]
@@ -270,9 +193,9 @@ class QuotaObjects:
     def _adopt(self, entry: QuotaObject) -> None:
         entry.in_force, entry.objections = entry.latest, []
         self._version += 1
-        self._settle(entry.latest.reading.spec.name)
+        self._assign_name(entry.latest.reading.spec.name)
 
-    def _settle(self, name: str) -> None:
+    def _assign_name(self, name: str) -> None:
         """The oldest object gets the name. Each other stands apart, with the namespaces that it claims.
 
         A QuotaGroup counts as the oldest. The ElasticQuota that would have had the name is then passed over.
@@ -315,29 +238,3 @@ class QuotaObjects:
     def _remove(self, name: str) -> None:
         self.orphans.note(name, None)
         self._state.remove_quota(name)
-
-
-def _age(entry: QuotaObject) -> tuple[bool, float, str, str]:
-    return (
-        entry.kind is not QUOTA_GROUPS,
-        entry.latest.reading.spec.created,
-        entry.latest.object.metadata.key,
-        entry.kind.group,
-    )
-
-
-def _is_new_group(entry: QuotaObject) -> bool:
-    """Whether it is a QuotaGroup with no status. A status tells a restarted server which spec was in force."""
-    quota = entry.latest.object
-    return isinstance(quota, QuotaGroup) and not (quota.status.observed_generation or quota.status.invalid)
-
-
-def _new_misreadings(entry: QuotaObject) -> list[str]:
-    old = entry.in_force
-    return (
-        [] if old.unreadable else [each for each in entry.latest.misreadings if each not in old.misreadings]
-    )
-
-
-def _text(violation: Violation) -> str:
-    return f"{violation.field}: {violation.problem}"

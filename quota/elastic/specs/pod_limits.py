@@ -1,4 +1,4 @@
-"""How much a pod may say. Its author chooses that, and the time to judge it is time in which no other pod is judged."""
+"""Limits on the lists in a pod. Its author chooses their length, and all other pods wait while it is evaluated."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ def over_limit(pod: Pod, requests: ResourceList) -> str:
 
 
 def _affinity_sizes(affinity: Affinity) -> Iterator[_Size]:
-    """Preferred terms are never judged, and so cost nothing."""
+    """Preferred terms are never evaluated, and so cost nothing."""
     required = (
         affinity.node_affinity and affinity.node_affinity.required_during_scheduling_ignored_during_execution
     )

@@ -236,7 +236,8 @@ def test_check_counts_no_replica_on_what_is_not_lent_and_explain_says_why():
     assert "the free gpu is kept for groups that do not lend it" in wording.headline(found)
     lines = list(wording.details(found, "off", shadow=False))
     assert (
-        "Limit: the cluster's capacity is 8 gpu, 7 are in use or not lent, and the pod asks for 4." in lines
+        "Limit: the cluster's capacity is 8 gpu, 7 are in use or kept by groups that do not lend, "
+        "and the pod asks for 4." in lines
     )
     assert "Idle: keeper does not lend 4 gpu of its min, as its lendingLimit is 0." in lines
     assert any("--reclaim=on" in each for each in lines)

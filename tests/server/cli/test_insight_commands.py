@@ -77,7 +77,8 @@ def test_a_refused_pod_exits_with_1_and_names_the_deployment_that_holds_the_capa
         "batch/[b]second is refused: quota group batch would exceed its runtime (current share) for cpu.",
         "Group:   batch, which is named after the pod's namespace.",
         "Limit:   batch uses 2 cpu against a runtime of 2, and the pod asks for 2.",
-        "Runtime: batch asks for 4 and gets 2 of the pool's 10 cpu: its min of 2, and no spare falls to it.",
+        "Runtime: batch asks for 4 and gets 2 of the pool's 10 cpu: "
+        "its min of 2, and nothing is left for it to borrow.",
         "Held:    batch uses 2 cpu (Pod batch/first: 2).",
         "Held:    web uses 8 cpu (Deployment web/shop: 8 in 4 pods).",
         "Remedy:  free 2 cpu in batch.",

@@ -12,7 +12,7 @@ from msgspec import structs
 from quota import ResourceList
 from quota.elastic import DEFAULT, ROOT, NotFoundError, Options, QuotaPod, QuotaSpec
 from quota.elastic.engine import no_disruption_budgets
-from quota.elastic.explain.findings import Action, Owner, PodStatus, Stage
+from quota.elastic.explain.findings import Action, Owner, PodStatus, ReclaimStage
 from quota.elastic.model.node import NodeInfo
 from quota.elastic.model.placement import Placement
 from quota.objects.meta import Labels
@@ -59,7 +59,7 @@ async def test_scaled_guarantees_are_explained_with_their_total():
         "Group: a, which the pod names.",
         "Limit: a uses 9 cpu against a runtime of 9, and the pod asks for 3.",
         "Runtime: a asks for 12 and gets 9 of the pool's 12 cpu: "
-        "its min of 12 is scaled to 9, as guarantees total 16 against 12.",
+        "its min of 12 is scaled to 9, as the mins at its level add up to 16.",
         "Held: a uses 9 cpu (Pod ns/a-runs: 9).",
         "Held: b uses 3 cpu (Pod ns/b-runs: 3).",
         "Remedy: free 3 cpu in a.",
@@ -203,7 +203,7 @@ async def test_a_claim_with_nothing_to_evict_says_so():
     state = state_with(group("a", 5), group("b", 5), cpu=10)
     add(state, "b", "daemon", 10, "n", evictable=False)
     add(state, "a", "owed", 2)
-    assert (await explain_named(state, "ns", "owed")).found.reclaim.stage is Stage.NO_VICTIMS
+    assert (await explain_named(state, "ns", "owed")).found.reclaim.stage is ReclaimStage.NO_VICTIMS
 
 
 async def test_a_shadow_server_says_what_it_would_refuse_and_that_the_pod_passes():

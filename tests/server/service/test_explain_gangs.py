@@ -49,7 +49,7 @@ def test_every_member_is_told_what_the_gang_needs_and_what_is_kept_for_it():
             "Remedy: free or add nodes for 1 more of its pods.",
             "Queue: it is number 1 of 1 in a's queue.",
             "Kept: gpu=24 on nodes n0, n2 and n3 for this gang, which is the head of a's queue. "
-            "What is freed is kept from the pods behind it, in every group.",
+            "No pod behind it in any group may take what is freed.",
         ]
     assert "Stays: Job web of group b has 1 gpu: b has no more than its effective min." in said(
         engine, members[1], "Stays"
@@ -203,13 +203,18 @@ def test_an_invalid_gang_names_the_pods_that_disagree(quota, stated, line):
         ({}, "and its bound pods are evicted in 500s unless the rest start first"),
         (
             {"budgets": lambda _: {"ns/train": 1}},
-            "and due to be taken back in 500s, but PodDisruptionBudget ns/train does not let all its bound pods go",
+            "and its bound pods are due to be evicted in 500s, "
+            "but PodDisruptionBudget ns/train does not let all its bound pods go",
         ),
         (
             {"paused_by": "ops/a", "reclaim": "off"},
-            "and due to be taken back in 500s, but ElasticQuota ops/a has the annotation fairweir.io/pause-evictions",
+            "and its bound pods are due to be evicted in 500s, "
+            "but ElasticQuota ops/a has the annotation fairweir.io/pause-evictions",
         ),
-        ({"shadow": True}, "and due to be taken back in 500s, but this server evicts nothing"),
+        (
+            {"shadow": True},
+            "and its bound pods are due to be evicted in 500s, but this server evicts nothing",
+        ),
     ],
 )
 def test_a_partly_bound_gang_says_when_it_is_taken_back_and_what_keeps_that_from_happening(server, rest):
@@ -253,7 +258,7 @@ def test_a_driver_says_what_is_set_aside_for_its_later_pods():
     add(engine, "first", "a", 0, "n0", 2, gang=Gang("app"))
     second = add(engine, "second", "a", 0, "", 2, gang=Gang("app"))
     assert said(engine, driver, "Later") == [
-        "Later: this pod declares 5 cpu for its later pods, and 3 cpu is set aside."
+        "Later: this pod declares 5 cpu for the pods that it will create, and 3 cpu is set aside."
     ]
     assert said(engine, second, "Later") == [
         "Later: 2 cpu of this pod's request comes out of what its driver set aside."

@@ -61,7 +61,7 @@ def test_it_names_the_node_who_is_on_it_why_each_stays_and_what_to_do():
         f"Stays: Job stray of group {DEFAULT} has 1 gpu: reclaim never evicts from that group.",
         "Stays: Job safe of group a has 1 gpu: a has no more than its effective min.",
         "Remedy: let PodDisruptionBudget ns/web allow more evictions.",
-        "Or: move Job stray into a group that shares; --require-group refuses such pods.",
+        "Or: move Job stray into a quota group; --require-group refuses such pods.",
         "Or: keep a's pods off the nodes that b needs, or lower a's min.",
         "Or: add a node that the pod can use.",
     ]
@@ -150,7 +150,7 @@ def test_the_group_whose_waiting_pods_hold_a_share_is_named_and_backfill_is_sugg
     add(engine, "other", "b", 8)
     assert said(engine, add(engine, "waits", "a", 8), "Idle", "Remedy") == [
         "Idle: b's waiting pods hold a share of 4 gpu that they do not use.",
-        "Remedy: run the server with --backfill, which would start this pod now in room that no other can use.",
+        "Remedy: run the server with --backfill, which would start this pod now in room that no other pod can use.",
     ]
 
 

@@ -41,13 +41,28 @@ async def test_explain_names_a_spent_budget_and_what_would_help():
     said = await explained([spec], [("a1", 2, "node"), ("a2", 1, "")], "a2")
     for part in (
         "Limit: a uses 2 cpu against an effective min of 2, and the pod asks for 1.",
-        "Budget: a has used 80 of the 60.5 hours of cpu that it has for each day. The next begins in 14h.",
+        "Budget: a has used 80 of the 60.5 hours of cpu that it has for each day. The next day begins in 14h.",
         "Remedy: wait for the next period, or raise the budget.",
         "Or: free 1 cpu in a.",
         "raise a's min for cpu to 3",
     ):
         assert part in said
     assert "Runtime:" not in said
+
+
+async def test_explain_shows_each_budget_on_the_path_for_what_the_pod_asks_for_before_it_is_spent():
+    limits = {"cpu": 8, "memory": "8Gi"}
+    specs = [
+        QuotaSpec("p", is_parent=True, max=limits, budget=Budget("Day", {"cpu": "500", "memory": "100Gi"})),
+        QuotaSpec("a", parent="p", max=limits, budget=Budget("Day", {"cpu": "100"})),
+    ]
+    for name in ("a-runs", "a-waits"):
+        said = await explained(specs, [("a-runs", 8, "node"), ("a-waits", 1, "")], name)
+        assert [line for line in said.splitlines() if line.startswith("Budget:")] == [
+            "Budget: a has used 80 of the 100 hours of cpu that it has for each day. The next day begins in 14h.",
+            "Budget: p has used 80 of the 500 hours of cpu that it has for each day. The next day begins in 14h.",
+        ]
+        assert "raise the budget" not in said
 
 
 async def test_explain_names_history_only_where_it_is_the_cause():
@@ -62,7 +77,7 @@ async def test_explain_names_history_only_where_it_is_the_cause():
     assert "against a max of 8" in said
     assert "History: a has borrowed more cpu" in said
     running = [("a1", 4, "node"), ("b1", 4, "node"), ("b2", 3, "")]
-    assert "changes hands only as pods end" in await explained(specs, running, "b2", half_life=86400)
+    assert "only because of --half-life" in await explained(specs, running, "b2", half_life=86400)
 
 
 async def test_a_budget_goes_through_grpc():

@@ -33,7 +33,7 @@ def of_workload(origin: Origin, item: Object) -> Gang:
         sets = pod_sets(item)
     except (ObjectError, UnknownPodsError) as error:
         raise UnknownGangError(
-            f"the size of {origin.kind.name} {origin.name} cannot be told: {error}"
+            f"the size of {origin.kind.name} {origin.name} is not known: {error}"
         ) from None
 
     def sort_of(each: PodSet) -> tuple[object, ...]:
@@ -72,7 +72,7 @@ def within_job(gang: Gang, namespace: str, origin: Origin, lookup: Lookup) -> Ga
     try:
         at_first, now = job_size(job.spec), job_size(job.spec, job.done)
     except ObjectError as error:
-        raise UnknownGangError(f"the size of Job {origin.name} cannot be told: {error}") from None
+        raise UnknownGangError(f"the size of Job {origin.name} is not known: {error}") from None
     if gang.size > at_first and gang.name == name_of(origin):
         raise GangError(f"{SIZE} is {gang.size}, but Job {origin.name} runs only {at_first} at once")
     if now == at_first:

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
 from quota.elastic.explain.findings import Findings, OnFlavor, PodStatus
-from quota.elastic.explain.phrases import flavor_names, listed
+from quota.elastic.explain.wording.phrases import flavor_names, listed
+from quota.elastic.explain.wording.quota import limit_texts
 from quota.elastic.model.decision import Decision, Reason
 
-Limits = Callable[[Decision], list[str]]
-"""A sentence for each limit that a refusal names."""
 
-
-def flavor_lines(found: Findings, limits: Limits) -> Iterator[str]:
+def flavor_lines(found: Findings) -> Iterator[str]:
     noun, its, others = found.noun, flavor_names(found.flavors), listed(found.other_flavors)
     if found.status in (PodStatus.BOUND, PodStatus.HELD, PodStatus.TERMINATING):
         if found.flavors:
@@ -24,9 +22,8 @@ def flavor_lines(found: Findings, limits: Limits) -> Iterator[str]:
         yield f"Flavor: the {noun} would start on {its}."
         return
     for each in found.by_flavor:
-        standing = _standing(each, noun, limits) if found.flavors else _own_limits(each.decision, limits)
-        if standing:
-            yield f"Flavor: on {flavor_names(each.flavors)}, {standing}."
+        if text := _on_flavor(each, noun) if found.flavors else _own_limits(each.decision, noun):
+            yield f"Flavor: on {flavor_names(each.flavors)}, {text}."
     if not others:
         if any(found.flavors) and not found.by_flavor:
             yield f"Flavor: the {noun} accepts only {its}."
@@ -53,13 +50,15 @@ def fitting_only(found: Findings) -> str:
     return flavor_names(tuple(names)) if len(fitting) < len(found.by_flavor) else ""
 
 
-def _own_limits(decision: Decision, limits: Limits) -> str:
+def _own_limits(decision: Decision, noun: str) -> str:
     """Where the plain resources stop it on every flavor, only what a flavor adds to that is told."""
     own = tuple(each for each in decision.outgrown or decision.shortfalls if "@" in each.resource)
-    return "; ".join(limits(replace(decision, shortfalls=own, outgrown=own if decision.outgrown else ())))
+    return "; ".join(
+        limit_texts(replace(decision, shortfalls=own, outgrown=own if decision.outgrown else ()), noun)
+    )
 
 
-def _standing(each: OnFlavor, noun: str, limits: Limits) -> str:
+def _on_flavor(each: OnFlavor, noun: str) -> str:
     if each.status is PodStatus.FITS:
         return f"the {noun} fits its quota and has room"
     if each.decision.reason is Reason.GANG_TOO_LARGE:
@@ -67,4 +66,7 @@ def _standing(each: OnFlavor, noun: str, limits: Limits) -> str:
     if each.status is PodStatus.NO_ROOM:
         lack = f"it {each.needs.sentence}" if each.needs else "there is no room for it"
         return f"the {noun} fits its quota, but {lack}"
-    return "; ".join(limits(each.decision)) or f"the room is kept for a pod that is ahead of this {noun}"
+    return (
+        "; ".join(limit_texts(each.decision, noun))
+        or f"the room is kept for a pod that is ahead of this {noun}"
+    )

@@ -18,8 +18,8 @@ from quota.elastic.explain.findings import (
     Topic,
     Unable,
 )
-from quota.elastic.explain.node_wording import amounts_text, unsuited_text
-from quota.elastic.explain.phrases import counted, listed
+from quota.elastic.explain.wording.nodes import unsuited_text
+from quota.elastic.explain.wording.phrases import amounts_text, counted, listed
 from quota.elastic.model.decision import Reason
 from quota.elastic.specs.gangs.declaration import LATER_REQUESTS
 from quota.resources import ResourceList
@@ -38,7 +38,7 @@ def gang_lines(found: Findings, no_take_back: str) -> Iterator[str]:
         yield f"Stuck: {_deadlock(found.deadlock, found.path[-1])}."
     if not (gang := found.gang):
         return
-    yield f"Gang: {_standing(gang)}."
+    yield f"Gang: {_summary(gang)}."
     if gang.needs and found.status is not PodStatus.NO_ROOM:
         yield f"Gang: it {gang.needs.sentence}."
     if gang.missing:
@@ -56,7 +56,7 @@ def gang_lines(found: Findings, no_take_back: str) -> Iterator[str]:
     if gang.later_requests:
         now = amounts_text(gang.set_aside) if gang.set_aside else "nothing more"
         declared = amounts_text(gang.later_requests)
-        yield f"Later: this pod declares {declared} for its later pods, and {now} is set aside."
+        yield f"Later: this pod declares {declared} for the pods that it will create, and {now} is set aside."
     elif gang.covered:
         yield f"Later: {amounts_text(gang.covered)} of this pod's request comes out of what its driver set aside."
 
@@ -92,7 +92,7 @@ def gang_remedies(found: Findings) -> Iterator[str]:
 def _for_invalid(gang: GangFacts) -> Iterator[str]:
     """A problem may lie in the pods, or in an object that they rest on."""
     if any(each.topic is Topic.PROBLEM for each in gang.differences):
-        yield "supply the object, kind or right that is missing, if any; the same pods start once fairweir can read it"
+        yield "if an object, a CRD or an RBAC permission is missing, add it; the same pods start once it is there"
         yield "if the mistake is in what the gang's pods state, correct that and create them again"
     else:
         yield "correct what the gang's pods state, and create them again; waiting cannot help"
@@ -115,10 +115,12 @@ def still_lacks_room(found: Findings, remedy: Remedy) -> bool:
     )
 
 
-def _standing(gang: GangFacts) -> str:
+def _summary(gang: GangFacts) -> str:
     size = f"a minimum of {counted(gang.minimum, 'pod')}" if gang.minimum else "no known minimum"
     where = f", on nodes with {'='.join(gang.domain)}" if gang.domain else ""
-    beyond = ". This pod is beyond the minimum, and starts by itself after that" * gang.is_beyond_minimum
+    beyond = (
+        ". This pod is beyond the minimum, and starts alone once the minimum runs" * gang.is_beyond_minimum
+    )
     exist = f"{gang.existing} exist{'s' * (gang.existing == 1)}"
     run = f"{gang.bound or 'none'} run{'s' * (gang.bound <= 1)}"
     if dead := gang.on_dead_nodes:
@@ -158,7 +160,7 @@ def _take_back(take_back: TakeBack, no_take_back: str) -> str:
     if take_back.budgets:
         causes.append(f"PodDisruptionBudget {listed(take_back.budgets)} does not let all its bound pods go")
     if causes:
-        return f"and due to be taken back {when}, but {' and '.join(causes)}"
+        return f"and its bound pods are due to be evicted {when}, but {' and '.join(causes)}"
     return f"and its bound pods are evicted {when}{' unless the rest start first' * bool(take_back.due_in)}"
 
 
