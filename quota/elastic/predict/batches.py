@@ -18,14 +18,14 @@ from quota.elastic.model.pod import QuotaPod
 from quota.elastic.model.workload import GangWorkload, Workload
 from quota.elastic.nodes.amount_index import NodeSet
 from quota.elastic.nodes.packing import EVERY_NODE
-from quota.elastic.predict.lineup import Candidates, line_up
+from quota.elastic.predict.lineup import AlikeMembers, line_up
 from quota.elastic.state.gangs import GangInfo
 from quota.elastic.state.quota_state import QuotaState
 from quota.objects.rollout import Rollout
 from quota.resources import NO_RESOURCES, ResourceList
 
 _MOST_GANGS = 2000
-"""That one pod set makes, since each is judged by itself."""
+"""The most gangs of one pod set that are predicted, since each is tried separately."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,10 +75,12 @@ class Start:
 
 @dataclass(eq=False, slots=True)
 class Batch:
+    """How far the prediction has come with one `Replicas`."""
+
     pod: QuotaPod
     given: Replicas
     replaced: Sequence[str]
-    """Those that are still there."""
+    """The UIDs of the old pods that its rollout has yet to remove."""
     group: str
     is_demand: bool = False
     started: int = 0
@@ -95,7 +97,8 @@ class Batch:
     """The flavors of the alike members of its gang that have started."""
     by_flavor: Counter[str] = field(default_factory=Counter)
     """How many have started on each."""
-    tallied: Mapping[tuple[str, ...], tuple[int, int]] = field(default_factory=dict)
+    counted: Mapping[tuple[str, ...], tuple[int, int]] = field(default_factory=dict)
+    """Its `counts`, as they were last added to the prediction's totals."""
     gang: GangOfBatches | None = None
     """Until its minimum has started. The rest are then ordinary pods, among the nodes of its domain."""
     among: NodeSet = EVERY_NODE
@@ -112,15 +115,15 @@ class Batch:
         if count and flavor is not None:
             self.by_flavor[flavor] += count
 
-    def tally(self) -> dict[tuple[str, ...], tuple[int, int]]:
+    def counts(self) -> dict[tuple[str, ...], tuple[int, int]]:
         """By the flavors that its pods have or may have: how many are demand, and how many have started."""
-        tally: dict[tuple[str, ...], tuple[int, int]] = {
+        counts: dict[tuple[str, ...], tuple[int, int]] = {
             (name,): (n, n) for name, n in self.by_flavor.items()
         }
-        demand, use = tally.get(self.flavors, (0, 0))
+        demand, use = counts.get(self.flavors, (0, 0))
         others = self.started - self.by_flavor.total()
         waiting = self.count - self.started if self.is_demand else 0
-        return tally | {self.flavors: (demand + others + waiting, use + others)}
+        return counts | {self.flavors: (demand + others + waiting, use + others)}
 
 
 @dataclass(eq=False, slots=True)
@@ -141,11 +144,11 @@ class GangOfBatches:
             batch.stop = Start(0, refusal, gang=self.key, flavor_stops=flavor_stops)
 
     def form(self, real: GangInfo | None) -> None:
-        """Settle its minimum, or why it cannot start or be judged. `real` is the gang that has its key now."""
+        """Work out its minimum, or why it cannot start or be predicted. `real` is the gang that has its key now."""
         self.batches.sort(key=lambda each: order_of(each.pod))
         given = [each.given for each in self.batches]
         candidates = [
-            Candidates(said, each.group, min(each.count, each.given.per_gang or each.count))
+            AlikeMembers(said, each.group, min(each.count, each.given.per_gang or each.count))
             for each in self.batches
             if (said := each.given.pod.gang)
         ]

@@ -25,7 +25,7 @@ from quota.steps import Steps, drain, in_slices, sort_in_steps
 T = TypeVar("T")
 
 
-class GroupFigures(msgspec.Struct, frozen=True, gc=False):
+class GroupAmounts(msgspec.Struct, frozen=True, gc=False):
     """Of one group and resource. A group outside the sharing has its max for a runtime."""
 
     group: str
@@ -46,8 +46,8 @@ class GroupFigures(msgspec.Struct, frozen=True, gc=False):
 
 @dataclass(frozen=True, slots=True)
 class Future:
-    at_once: dict[tuple[str, str], GroupFigures]
-    settled: dict[tuple[str, str], GroupFigures]
+    at_once: dict[tuple[str, str], GroupAmounts]
+    settled: dict[tuple[str, str], GroupAmounts]
     outcome: RunOutcome
 
     def release(self) -> Steps[None]:
@@ -81,7 +81,7 @@ class ChangeForecast:
     spared: Capped[PodOutcome]
     """Pods that would be evicted without the change, and not with it."""
     stranded: Capped[PodOutcome]
-    over_limit: Capped[GroupFigures]
+    over_limit: Capped[GroupAmounts]
     """Groups that end up further above their runtime than they would have."""
     lost_namespaces: Capped[LostNamespace]
     unlimited: Capped[str]
@@ -104,14 +104,16 @@ def simulate_change(
     """
     snapshot = yield from take_snapshot(state, evicted)
     changed = yield from snapshot.after(change)
-    without, old_homes = yield from _play(snapshot, budgets, homes)
-    with_, left = yield from _play(changed, budgets, lambda copy: left_out(copy, snapshot, old_homes))
+    without, old_homes = yield from _run_on_a_copy(snapshot, budgets, homes)
+    with_, left = yield from _run_on_a_copy(
+        changed, budgets, lambda copy: left_out(copy, snapshot, old_homes)
+    )
     forecast = yield from _compare(without, with_, left, most)
     futures = [without, with_]
     if with_.outcome.met_a_budget:
         # A budget recovers as pods become ready, so it only puts an eviction off.
         for each in (snapshot, changed):
-            futures.append((yield from _play(each, no_disruption_budgets, homes))[0])
+            futures.append((yield from _run_on_a_copy(each, no_disruption_budgets, homes))[0])
         anyway = {uid: it for future in futures[:-1] for uid, it in future.outcome.evicted.items()}
         forecast = replace(
             forecast, shielded=(yield from _only_in(futures[-1].outcome.evicted, anyway, most))
@@ -122,16 +124,16 @@ def simulate_change(
     return replace(forecast, is_cut_short=any(future.outcome.is_cut_short for future in futures))
 
 
-def _play(
+def _run_on_a_copy(
     snapshot: Snapshot, budgets: DisruptionBudgets | None, read: Callable[[QuotaState], Steps[T]]
 ) -> Steps[tuple[Future, T]]:
     """Also returns what `read` finds in the copy, before any pod starts or is evicted."""
     state = QuotaState(snapshot.options)
     queue, state.evicts = Queue(state), budgets is not None
     yield from snapshot.restore(state, queue)
-    at_once, found = (yield from _figures(state)), (yield from read(state))
+    at_once, found = (yield from _amounts(state)), (yield from read(state))
     outcome = yield from run_until_stable(state, queue, snapshot.leaving, budgets)
-    future = Future(at_once, (yield from _figures(state)), outcome)
+    future = Future(at_once, (yield from _amounts(state)), outcome)
     yield from dismantle(state, queue)
     return future, found
 
@@ -167,9 +169,9 @@ def _compare(without: Future, with_: Future, lost: LeftOut, most: int) -> Steps[
     )
 
 
-def _figures(state: QuotaState) -> Steps[dict[tuple[str, str], GroupFigures]]:
+def _amounts(state: QuotaState) -> Steps[dict[tuple[str, str], GroupAmounts]]:
     found = {
-        (ROOT, resource): GroupFigures(
+        (ROOT, resource): GroupAmounts(
             ROOT, resource, capacity and pool.runtime(), capacity, pool.used - pool.unshared_used
         )
         for resource, pool in state.tree.roots[""].accounts.items()
@@ -179,7 +181,7 @@ def _figures(state: QuotaState) -> Steps[dict[tuple[str, str], GroupFigures]]:
         for resource, ceiling in group.max.items():
             account = group.accounts[resource]
             runtime = account.runtime() if group.shares else ceiling
-            found[group.name, resource] = GroupFigures(
+            found[group.name, resource] = GroupAmounts(
                 group.name,
                 resource,
                 runtime,

@@ -10,15 +10,13 @@ from quota.elastic.model.decision import Decision, Reason
 from quota.elastic.model.gang import MOST_MEMBERS, Gang, Minimum, disagreement
 
 
-class Candidates(NamedTuple):
-    """Alike pods."""
-
+class AlikeMembers(NamedTuple):
     gang: Gang
     group: str
     pods: int
 
 
-def line_up(key: str, candidates: Sequence[Candidates]) -> list[int] | Decision:
+def line_up(key: str, candidates: Sequence[AlikeMembers]) -> list[int] | Decision:
     """How many of each the minimum takes: what its roles need, and then in this order. Or why it cannot be met."""
     stated, total = {each.gang for each in candidates}, sum(each.pods for each in candidates)
 
@@ -41,7 +39,7 @@ def line_up(key: str, candidates: Sequence[Candidates]) -> list[int] | Decision:
     if total < minimum.size:
         return refused(Reason.INCOMPLETE_GANG, f"it needs {minimum.size} pods, and only {total} would exist")
     if +lacking:
-        return refused(Reason.INCOMPLETE_GANG, f"too few of its pods of {min(+lacking)} would exist")
+        return refused(Reason.INCOMPLETE_GANG, f"too few of its pods of role {min(+lacking)} would exist")
     left = minimum.size - sum(taken)
     for number, each in enumerate(candidates):
         more = min(left, each.pods - taken[number])

@@ -1,4 +1,4 @@
-"""The pods for which kube-scheduler may preempt. No prediction plays that, so each has to say so."""
+"""The pods for which kube-scheduler may preempt. Predictions leave preemption out, and warn of these instead."""
 
 from __future__ import annotations
 

@@ -91,14 +91,10 @@ def run_until_stable(
         reclaimer.fruitless.clear()
         round_ = reclaimer.round(allowed)
         while budgets and (plan := (yield from round_.next_plan())):
-            reclaimer.commit(plan)
-            victims += [victim.pod for victim in plan.victims]
-            _note_victims(plan, outcome)
+            victims += _evict(reclaimer, plan, outcome)
             yield
         if not victims and state.options.in_cluster and (plan := (yield from _take_back(state, allowed))):
-            reclaimer.commit(plan)
-            victims += [victim.pod for victim in plan.victims]
-            _note_victims(plan, outcome)
+            victims += _evict(reclaimer, plan, outcome)
         if not victims:
             break
         for pod in victims:
@@ -152,7 +148,8 @@ def _note_waiting(state: QuotaState, outcome: RunOutcome) -> Steps[None]:
         yield
 
 
-def _note_victims(plan: Plan, outcome: RunOutcome) -> None:
+def _evict(reclaimer: Reclaimer, plan: Plan, outcome: RunOutcome) -> list[QuotaPod]:
+    reclaimer.commit(plan)
     if plan.claimant:
         why = f"for gang {plan.gang}" if plan.gang else f"for {plan.claimant.key}"
     else:
@@ -160,3 +157,4 @@ def _note_victims(plan: Plan, outcome: RunOutcome) -> None:
     for victim in plan.victims:
         if outcome.started.pop(victim.pod.uid, None) is None:
             outcome.evicted[victim.pod.uid] = PodOutcome(victim.pod, victim.group, why, victim.gang)
+    return [victim.pod for victim in plan.victims]

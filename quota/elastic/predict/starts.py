@@ -45,20 +45,20 @@ def expect_starts(
     if len(live.state.pods.infos) > MOST_PODS:
         return ExpectedStarts(of_others=StartOutlook.TOO_LARGE)
     future = yield from _copy(live, budgets)
-    is_complete, playing = False, future.play()
+    is_complete, running = False, future.run()
     try:
         while not is_spent():
-            next(playing)
+            next(running)
             yield
     except StopIteration as stop:
         is_complete = stop.value
-    playing.close()
+    running.close()
     yield from future.note_waiting(is_complete)
     yield from dismantle(future.state, future.queue)
     return ExpectedStarts(future.found)
 
 
-def _copy(live: Reclaimer, budgets: DisruptionBudgets | None) -> Steps[_Future]:
+def _copy(live: Reclaimer, budgets: DisruptionBudgets | None) -> Steps[_ForwardRun]:
     before = live.state.version, live.state.reservations.revision
     snapshot = yield from take_snapshot(live.state, ())
     is_exact = before == (live.state.version, live.state.reservations.revision)
@@ -77,10 +77,10 @@ def _copy(live: Reclaimer, budgets: DisruptionBudgets | None) -> Steps[_Future]:
         yield from state.over_time.fairness.go_on_from(live.state.over_time.fairness)
     if waits:
         yield from queue.resume(waits)
-    return _Future(reclaimer, budgets)
+    return _ForwardRun(reclaimer, budgets)
 
 
-class _Future:
+class _ForwardRun:
     def __init__(self, reclaimer: Reclaimer, budgets: DisruptionBudgets | None) -> None:
         self.state, self.queue, self._reclaimer = reclaimer.state, reclaimer.queue, reclaimer
         self._budgets, self._kubelets = budgets, Kubelets(reclaimer.state)
@@ -88,7 +88,7 @@ class _Future:
         """Those of the real pods whose start has yet to be found."""
         self.found: dict[str, float | StartOutlook] = {}
 
-    def play(self) -> Steps[bool]:
+    def run(self) -> Steps[bool]:
         """Returns whether it came to a time after which nothing more happens."""
         state, last = self.state, self.state.now + HORIZON
         yield from self._begin()

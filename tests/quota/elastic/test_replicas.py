@@ -9,7 +9,7 @@ from quota import ResourceList as R
 from quota.elastic import Options, QuotaPod, QuotaSpec, Reason
 from quota.elastic.engine import Engine
 from quota.elastic.model.node import NodeInfo
-from quota.elastic.predict.replicas import Replicas
+from quota.elastic.predict.batches import Replicas
 from quota.objects.rollout import Rollout
 from quota.steps import finish
 from tests.support.inside import state_of

@@ -1,4 +1,4 @@
-"""Real pods that a prediction takes to be gone, because their workload is scaled down or rolled out."""
+"""Real pods that a prediction treats as gone, because their workload is scaled down or rolled out."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from quota.steps import Steps, in_slices
 _PODS_IN_A_STEP = 256
 
 
-class Departures:
+class RemovedPods:
     """A pod may really go, or bind, at any pause. What it frees is never counted twice."""
 
     def __init__(self, state: QuotaState, room: Room) -> None:
@@ -45,7 +45,7 @@ class Departures:
             for uid in self._freed:
                 self._count(uid)
 
-    def post(self, trial: Trial) -> None:
+    def apply_to(self, trial: Trial) -> None:
         for key, count in self._counts.items():
             info = self._samples[key]
             group = self._state.groups[info.group]

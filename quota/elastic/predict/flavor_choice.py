@@ -11,7 +11,9 @@ from quota.elastic.model.flavor import in_words
 from quota.elastic.model.workload import Workload
 
 
-def choose(options: Sequence[Workload], verdict_on: Callable[[Workload], Verdict]) -> tuple[Verdict, str]:
+def choose_flavor(
+    options: Sequence[Workload], verdict_on: Callable[[Workload], Verdict]
+) -> tuple[Verdict, str]:
     """The verdict that admission would give and, if the work can start on no flavor, what stops it on each."""
     stops: dict[str, str] = {}
 
