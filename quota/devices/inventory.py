@@ -132,7 +132,7 @@ class Inventory:
             self.narrowing.follow(uid, old.pod.namespace, old.selections, set())
 
     def as_asked(self, pod: QuotaPod) -> QuotaPod:
-        """A pod that a scheduler asks about, which says nothing of its devices, as it must be judged."""
+        """A pod that a scheduler asks about, which says nothing of its devices, with those that it is charged for."""
         claimant = self.claimants.get(pod.uid)
         if claimant is None:
             may_claim = self.is_live and (pod.has_claims or classes_requested(pod.requests))
@@ -239,15 +239,18 @@ class Inventory:
             key = pod.namespace, name
             sharers = self.sharers.get(key) or self.sharers.setdefault(key, Sharers())
             self.urgent.update(sharers.put(pod.uid, pod if name in now else None))
-            self._settle(key, sharers)
+            self._choose_payer(key, sharers)
             if not sharers.pods:
                 del self.sharers[key]
         self.urgent.discard(pod.uid)
         self.stale.discard(pod.uid)
 
-    def _settle(self, key: Key, sharers: Sharers, has_changed: bool = False) -> None:
+    def _choose_payer(self, key: Key, sharers: Sharers, has_changed: bool = False) -> None:
         claim, payer, was_open = self.claims.get(key), sharers.payer, sharers.is_open
-        if sharers.settle(each.uid for each in (claim.status.reserved_for if claim else ())) or has_changed:
+        if (
+            sharers.choose_payer(each.uid for each in (claim.status.reserved_for if claim else ()))
+            or has_changed
+        ):
             self.urgent.update(filter(None, (payer, sharers.payer)))
             self.stale.update(sharers.pods)
         if was_open and not sharers.is_open:
@@ -264,7 +267,7 @@ class Inventory:
         if has_changed:
             self.supply.put_claim(old, new)
         if sharers := self.sharers.get(key):
-            self._settle(key, sharers, has_changed)
+            self._choose_payer(key, sharers, has_changed)
 
     def _put_class(self, name: str, new: DeviceClass | None) -> None:
         old = self.classes.pop(name, None)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from quota.devices.pools import MatchedPool, PoolKey
-from quota.devices.selectors import MOST_CHARACTERS, Candidate, SelectorError
+from quota.devices.selectors import MOST_CHARACTERS, SelectableDevice, SelectorError
 from quota.objects.devices import DeviceSelector
 from quota.objects.meta import Requirement
 from quota.objects.pod import NodeSelector, NodeSelectorTerm
@@ -99,7 +99,7 @@ def _search(
             if not search.pods:
                 return None
             if resource in offer.resources:
-                found[offer.node] += Candidate(driver, offer.device).matches(selectors)
+                found[offer.node] += SelectableDevice(driver, offer.device).matches(selectors)
                 yield
         total.update(found)
         yield

@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from quota.devices.classes import Classes, resource_for
-from quota.devices.selectors import Candidate, SelectorError
+from quota.devices.selectors import SelectableDevice, SelectorError
 from quota.objects.devices import DeviceTraits, ResourceSlice
 from quota.steps import Steps
 
@@ -58,7 +58,7 @@ def match_pool(slices: Iterable[ResourceSlice], classes: Classes) -> Steps[Match
             traits = device.traits
             if any(taint.effect in ("NoSchedule", "NoExecute") for taint in traits.taints):
                 continue
-            candidate, resources = Candidate(spec.driver, traits), set[str]()
+            candidate, resources = SelectableDevice(spec.driver, traits), set[str]()
             for name, its_class in classes.items():
                 resource = resource_for(classes, name)
                 try:

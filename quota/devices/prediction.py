@@ -39,7 +39,7 @@ class DevicePrediction:
             unchecked += self._add(demand, pod.namespace, use, count)
             yield
         if unknown := inventory.obstacle or demand.unknown:
-            unchecked.append(f"its pods' devices cannot be told: {unknown}")
+            unchecked.append(f"its pods' devices cannot be counted: {unknown}")
         pod = inventory.with_demand(pod, demand)
         for resource in pod.requests:
             if why := inventory.supply.totals.uncounted.get(resource):
@@ -66,7 +66,7 @@ class DevicePrediction:
         if is_in_use:
             return
         if use.claim and (count > 1 or key in self._used):
-            yield f"its pods share ResourceClaim {use.claim}, and were judged as if each had its own"
+            yield f"its pods share ResourceClaim {use.claim}, and were counted as if each had its own"
         if use.claim:
             self._used.add(key)
         devices = claim.spec.devices
@@ -75,6 +75,6 @@ class DevicePrediction:
         }:
             yield f"its pods' claims have the allocationMode {min(modes)!r}, which is neither ExactCount nor All"
         if any(len(each.alternatives) > 1 for each in devices.requests):
-            yield "its pods' claims have firstAvailable, and were judged as if they took every alternative"
+            yield "its pods' claims have firstAvailable, and were counted as if they took every alternative"
         if devices.constraints or any(it.selectors for each in devices.requests for it in each.alternatives):
-            yield "its pods' claims have selectors or constraints, and any device of the class was taken to do"
+            yield "its pods' claims have selectors or constraints, which were ignored"

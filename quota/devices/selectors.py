@@ -27,7 +27,7 @@ class SelectorError(ValueError):
     """A selector cannot be evaluated. The message says why."""
 
 
-class Candidate:
+class SelectableDevice:
     """One device, as selectors see it. Each expression is evaluated once for it."""
 
     def __init__(self, driver: str, device: DeviceTraits) -> None:

@@ -38,8 +38,8 @@ class Sharers:
             changed += self._put_member(gang, uid, pod if gang == _gang_of(pod) else None)
         return changed
 
-    def settle(self, reserved_for: Iterable[str]) -> bool:
-        """Choose the payer: the bound pod that the claim was first reserved for. Returns whether anything changed."""
+    def choose_payer(self, reserved_for: Iterable[str]) -> bool:
+        """It is the bound pod that the claim was first reserved for. Returns whether anything changed."""
         before, bound = (self.payer, self.is_open), self._bound
         self.payer = next((uid for uid in reserved_for if uid in bound), next(iter(bound), ""))
         self.is_open = any(each.terminates_at is None for each in bound.values())

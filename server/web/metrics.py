@@ -42,9 +42,11 @@ class Metrics(Collector):
         """Prometheus's text format, a piece at a time."""
         state = self._state
         own = generate_latest(self._registry)
-        families = [] if state.unready() else await run_sliced(group_metrics(state.engine.view))
-        families += [await run_sliced(usage_metric(state.engine))] if families else []
-        families += [] if state.unready() else [await run_sliced(eviction_metrics(state))]
+        families: list[list[str]] = []
+        if not state.unready():
+            families += await run_sliced(group_metrics(state.engine.view))
+            families.append(await run_sliced(usage_metric(state.engine)))
+            families.append(await run_sliced(eviction_metrics(state)))
         pieces = chain.from_iterable(map(in_slices, families))
         return sliced(chain([own], ("".join(lines).encode(errors="backslashreplace") for lines in pieces)))
 

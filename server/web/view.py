@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from quota.elastic import QuotaPod
-from quota.elastic.engine import Cause, pause_text
+from quota.elastic.engine import BUILT_IN, Cause, pause_text
 from server.files.errors import one_line
 from server.service.explain import reclaim_mode
 from server.service.journal import Eviction, Refusal
@@ -53,7 +53,7 @@ async def view(state: State, query: Query) -> dict[str, Any]:
     evictions = [each for each in journal.recent_evictions if is_found(each.victim.pod, each.victim.group)]
     return shown | {
         "totals": {
-            "groups": len(engine_view.groups) - 2,
+            "groups": len(engine_view.groups.keys() - BUILT_IN),
             "running": unbound.bound,
             "starting": len(unbound.held),
             "waiting": len(unbound.waiting),

@@ -63,7 +63,7 @@ class Ledger:
         first = day_number(max(since or date.min, self.first_day))
         last = day_number(min(until or date.max, self.today))
         rows = []
-        for resource, series in sorted(self._settled(group)):
+        for resource, series in sorted(self._up_to_date(group)):
             hour = 3600 * _unit(resource)
             for day in range(first, last + 1):
                 owned, borrowed, below = series.on(day)
@@ -82,13 +82,13 @@ class Ledger:
         """By resource: what this process has seen, owned and borrowed, in cores, bytes or units times seconds."""
         return {
             resource: (series.counted[0] / _unit(resource), series.counted[1] / _unit(resource))
-            for resource, series in self._settled(group)
+            for resource, series in self._up_to_date(group)
         }
 
     def find(self, group: str, resource: str) -> Series | None:
         """It is up to date."""
         if series := self.by_group.get(group, {}).get(resource):
-            series.settle(self.now, self.half_life)
+            series.advance(self.now, self.half_life)
         return series
 
     def open(self, group: str, resource: str) -> Series:
@@ -100,7 +100,7 @@ class Ledger:
         totals: dict[str, dict[str, Parts]] = {}
         for names in in_slices(self.groups(), _GROUPS_IN_A_STEP):
             for name in names:
-                if used := {key: parts for key, each in self._settled(name) if any(parts := each.on(day))}:
+                if used := {key: parts for key, each in self._up_to_date(name) if any(parts := each.on(day))}:
                     totals[name] = used
             yield
         return totals
@@ -109,7 +109,7 @@ class Ledger:
         recent: dict[str, dict[str, float]] = {}
         for names in in_slices(self.groups() if self.half_life else [], _GROUPS_IN_A_STEP):
             for name in names:
-                if borrowed := {key: each.recent for key, each in self._settled(name) if each.recent}:
+                if borrowed := {key: each.recent for key, each in self._up_to_date(name) if each.recent}:
                     recent[name] = borrowed
             yield
         return recent
@@ -142,7 +142,7 @@ class Ledger:
     def copy_from(self, other: Ledger) -> Steps[None]:
         for names in in_slices(list(other.by_group), _GROUPS_IN_A_STEP):
             for name in names:
-                self.by_group[name] = {resource: each.copy() for resource, each in other._settled(name)}
+                self.by_group[name] = {resource: each.copy() for resource, each in other._up_to_date(name)}
             yield
         self.revision += 1
 
@@ -152,7 +152,7 @@ class Ledger:
         self.trimmed = {day for day in self.trimmed if day >= first}
         for names in in_slices(list(self.by_group), _GROUPS_IN_A_STEP):
             for name in names:
-                for resource, series in list(self._settled(name)):
+                for resource, series in list(self._up_to_date(name)):
                     series.forget_before(first)
                     if not (series.days or series.owned or series.borrowed):
                         del self.by_group[name][resource]
@@ -184,9 +184,9 @@ class Ledger:
                         del self.by_group[name]
             yield
 
-    def _settled(self, group: str) -> Iterator[tuple[str, Series]]:
+    def _up_to_date(self, group: str) -> Iterator[tuple[str, Series]]:
         for resource, series in self.by_group.get(group, {}).items():
-            series.settle(self.now, self.half_life)
+            series.advance(self.now, self.half_life)
             yield resource, series
 
 

@@ -19,7 +19,7 @@ _GROUPS_IN_A_STEP = 32
 _REST_FOR_A_GROUP = 0.001
 """Seconds between two passes over all the groups that use anything, for each of them."""
 
-Start = tuple[float, str, Amounts]
+PodStart = tuple[float, str, Amounts]
 """When a pod started, its group and its charge."""
 _Rises = defaultdict[float, tuple[Counter[str], Counter[str]]]
 """By time: how much a group's use rose, and that of its descendants."""
@@ -89,7 +89,7 @@ class Meter:
         names, self._were_read = self._were_read, set()
         return names
 
-    def add_unseen(self, since: float, until: float, starts: Iterable[Start]) -> Steps[None]:
+    def add_unseen(self, since: float, until: float, starts: Iterable[PodStart]) -> Steps[None]:
         """For a time in which nobody counted: add what the pods that ran at its end had used since it began."""
         steps = defaultdict[str, _Rises](lambda: defaultdict(lambda: (Counter(), Counter())))
         for count, (time, name, amounts) in enumerate(starts):

@@ -70,11 +70,12 @@ class Series:
         return self.owned, self.borrowed, self.below
 
     def set_levels(self, levels: Parts) -> None:
-        """It must be settled."""
+        """Call `advance` first, so that the time until now counts at the old levels."""
         self.owned, self.borrowed, self.below = levels
         self.peak = max(self.peak, self.owned + self.borrowed)
 
-    def settle(self, now: float, half_life: float | None) -> None:
+    def advance(self, now: float, half_life: float | None) -> None:
+        """Add the time since the last call to the totals."""
         if (seconds := now - self.since) <= 0:
             return
         owned, borrowed = self.owned, self.borrowed

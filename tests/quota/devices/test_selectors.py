@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from quota.devices.selectors import Candidate, SelectorError
+from quota.devices.selectors import SelectableDevice, SelectorError
 from quota.objects.decode import decode
 from quota.objects.devices import Device, DeviceSelector
 from tests.support.device_objects import cel
@@ -25,7 +25,7 @@ OWN = 'device.attributes["gpu.nvidia.com"]'
 
 def matches(*expressions):
     selectors = [decode(each, DeviceSelector) for each in cel(*expressions)]
-    return Candidate("gpu.nvidia.com", decode(DEVICE, Device)).matches(selectors)
+    return SelectableDevice("gpu.nvidia.com", decode(DEVICE, Device)).matches(selectors)
 
 
 @pytest.mark.parametrize(
