@@ -41,6 +41,7 @@ def test_the_readmes_commands_work(serve, monkeypatch):
             printed += result.stdout
     for expected in (
         "vision: 12 admitted",
+        "evict vision-12 for speech",
         '"fits": true',
         "borrows 2",
         "vision/train",
@@ -79,3 +80,20 @@ def test_each_flag_is_in_the_manual():
         option.opts for command in commands for option in command.params if option.opts[0].startswith("-")
     ]
     assert [names for names in flags if not any(re.search(rf"{name}\b", manual) for name in names)] == []
+
+
+def as_read(text: str) -> str:
+    """Without the targets of its links."""
+    return re.sub(r"\[([^\]]*)\]\([^)]*\)", r"\1", text)
+
+
+def test_the_readme_lists_each_page():
+    listed = re.findall(r"\]\(([^)#]+)\)", PAGES[0].read_text().partition("\n## Manual\n")[2])
+    assert {str(page.relative_to(ROOT)) for page in PAGES[1:]} - set(listed) == set()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_each_page_starts_with_an_example(page):
+    """That is a block of code, or a table after the few sentences that set up a worked case."""
+    before = re.split(r"^ *(?:```|\|)", as_read(page.read_text()), maxsplit=1, flags=re.MULTILINE)[0]
+    assert len(before.split()) <= 100
