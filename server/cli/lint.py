@@ -19,8 +19,9 @@ from server.files.documents import Document
 from server.files.errors import InputError, one_line
 from server.files.manifests import read_manifests
 from server.files.other_quotas import unread_quotas
+from server.files.specs import read_specs
 from server.files.spelling import QUOTAS
-from server.files.state import load, read_specs, repeats
+from server.files.state import load, repeats
 
 _FILES_SHOWN = 5
 
@@ -41,7 +42,7 @@ def lint(
     paths: Annotated[
         list[str] | None,
         typer.Argument(
-            help="Files, folders, or - for standard input.", parser=flags.parse_source, metavar="FILE..."
+            help="Files, folders, or - for standard input.", parser=flags.parse_source, metavar="FILE"
         ),
     ] = None,
     more_paths: flags.Files = None,
@@ -51,7 +52,11 @@ def lint(
     ] = False,
     output: flags.Output = flags.Format.TABLE,
 ) -> None:
-    """Check quotas as `serve` and the API server would, and warn about what is valid but doubtful."""
+    """Find mistakes in quota manifests, with no server or cluster.
+
+    An error is something for which `fairweir serve` would refuse the files. A warning is something that is doubtful,
+    or that `kubectl apply` would refuse.
+    """
     files = [*(paths or ()), *(more_paths or ())]
     if not files:
         raise CommandError("give the manifests to check: fairweir lint FILE...")
