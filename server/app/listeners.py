@@ -9,22 +9,19 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-import grpc
 from aiohttp import web
 
 from quota.elastic.engine import GangReader
 from server.app import descriptors
 from server.app.address import Address
-from server.app.connections import HEADER_TIME, IDLE_TIME, Connections
+from server.app.connections import IDLE_TIME, Connections
 from server.app.guards import (
-    MAX_CALLS,
-    MAX_MESSAGE,
     CallLimits,
     is_our_fault,
     refuse_garbled_expect,
 )
 from server.app.process import in_background
-from server.app.sockets import ListenError, listening_sockets, require_free
+from server.app.sockets import ListenError, listening_sockets
 from server.app.tls import Certificates
 from server.extender.backends import Backend
 from server.extender.verbs import extender_app
@@ -33,8 +30,6 @@ __all__ = [
     "DRAIN_TIME",
     "ListenError",
     "Listeners",
-    "grpc_server",
-    "serving_grpc",
     "serving_http",
     "serving_verbs",
 ]
@@ -54,39 +49,6 @@ class Listeners:
     """Probes and metrics, without the page."""
     webhook: Address | None = None
     api: Address | None = None
-
-
-def grpc_server() -> grpc.aio.Server:
-    options = [
-        # gRPC shares a port with another process by default, and two engines would each hand out the whole quota.
-        ("grpc.so_reuseport", 0),
-        ("grpc.max_receive_message_length", MAX_MESSAGE),
-        ("grpc.max_allowed_incoming_connections", descriptors.grpc_connections()),
-        ("grpc.server_handshake_timeout_ms", int(HEADER_TIME * 1000)),
-        # A caller that has stopped reading its socket answers no ping, and is dropped with its unread replies.
-        ("grpc.keepalive_time_ms", int(IDLE_TIME * 1000)),
-    ]
-    return grpc.aio.server(options=options, maximum_concurrent_rpcs=MAX_CALLS)
-
-
-@asynccontextmanager
-async def serving_grpc(
-    server: grpc.aio.Server, address: Address, tls: Certificates | None
-) -> AsyncIterator[Address]:
-    """Yields the address, with the port that was chosen if it was 0."""
-    require_free(address)
-    try:
-        if tls := _off_loopback(tls, address):
-            port = server.add_secure_port(str(address), tls.for_grpc_server())
-        else:
-            port = server.add_insecure_port(str(address))
-    except RuntimeError:
-        raise ListenError(f"cannot listen on {address}") from None
-    await server.start()
-    try:
-        yield address if address.path else replace(address, port=port)
-    finally:
-        await server.stop(DRAIN_TIME)
 
 
 @asynccontextmanager

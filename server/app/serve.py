@@ -13,10 +13,10 @@ from quota.elastic.engine import Engine
 from quota.objects.pod_sets.table import workload_kind
 from server.app.api import serving_api
 from server.app.controllers import controllers
-from server.app.listeners import Listeners, grpc_server, serving_grpc, serving_http, serving_verbs
+from server.app.grpc_listener import GrpcListener
+from server.app.listeners import Listeners, serving_http, serving_verbs
 from server.app.process import in_background
 from server.app.tls import Certificates
-from server.app.unreadable import refusing_unreadable
 from server.app.watched import cluster_cache
 from server.app.webhook import keeping_certificate, serving_webhooks
 from server.cluster.client import ApiClient
@@ -89,9 +89,9 @@ async def serving(
     state: State, listeners: Listeners, tls: Certificates | None = None
 ) -> AsyncIterator[Listeners]:
     """Yields the addresses in use. On leaving, it fails its probes, lets calls in flight finish, and stops."""
-    server = grpc_server()
-    services, usage = Services(refusing_unreadable(server), state), UsageKeeper(state)
-    await services.report_health()
+    grpc_listener = GrpcListener()
+    services, usage = Services(grpc_listener.handlers, state), UsageKeeper(state)
+    services.report_health()
     jobs = [
         *controllers(state),
         usage.count(),
@@ -112,7 +112,7 @@ async def serving(
             http=listeners.http and await enter(serving_http(web_app(state, page=True), listeners.http)),
             metrics=listeners.metrics
             and await enter(serving_http(web_app(state, page=False), listeners.metrics)),
-            grpc=await enter(serving_grpc(server, listeners.grpc, tls)),
+            grpc=await enter(grpc_listener.serving(listeners.grpc, tls)),
             extender=listeners.extender
             and await enter(
                 serving_verbs(backend, shadow, listeners.extender, tls, state.settings.gang_reader)
@@ -127,7 +127,7 @@ async def serving(
             yield bound
         finally:
             state.draining = True
-            await services.report_health()
+            services.report_health()
             await usage.write_last()
 
 

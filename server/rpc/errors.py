@@ -23,6 +23,7 @@ _CODES: dict[type[Exception], grpc.StatusCode] = {
     UnavailableError: grpc.StatusCode.UNAVAILABLE,
 }
 CALL_ERRORS = tuple(_CODES)
+SHUTTING_DOWN = grpc.StatusCode.UNAVAILABLE, "the server is shutting down"
 
 Servicer = TypeVar("Servicer")
 Request = TypeVar("Request")

@@ -9,7 +9,7 @@ from typing import Any
 import grpc
 from grpc_health.v1 import health_pb2
 
-from server.rpc.errors import Context
+from server.rpc.errors import SHUTTING_DOWN, Context
 
 _Reply = health_pb2.HealthCheckResponse
 SERVICE_NAME = health_pb2.DESCRIPTOR.services_by_name["Health"].full_name
@@ -39,7 +39,7 @@ class Health:
             if (reply := self._reply(request.service)) != told:
                 await context.write(told := reply)
             elif self._ending:
-                await context.abort(grpc.StatusCode.UNAVAILABLE, "the server is shutting down")
+                await context.abort(*SHUTTING_DOWN)
             else:
                 await self._changed.wait()
 

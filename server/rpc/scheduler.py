@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 
-from quota.elastic import Decision, InvalidError, QuotaPod
+from quota.elastic import InvalidError, QuotaPod
 from quota.elastic.engine import MOST_MEMBERS
 from server.rpc.convert import read_pod, read_text, referent, write_decision, write_pod
-from server.rpc.errors import CALL_ERRORS, rpc, status_of
+from server.rpc.errors import CALL_ERRORS, Context, rpc, status_of
 from server.rpc.generated import scheduler_pb2 as pb
 from server.service.scheduling import Scheduling
 from server.service.slices import sliced
-from server.service.state import State, UnavailableError
+from server.service.state import State
 
 MAX_BATCH = 1000
 
-_Call = tuple[str, QuotaPod | tuple[str, str]]
-"""The name of a call in a batch, and its pod, or its UID and node."""
+_Call = pb.BatchRequest.Call
+_Result = pb.BatchResponse.Result
 
 
 class SchedulerServicer:
@@ -25,16 +25,14 @@ class SchedulerServicer:
 
     @rpc
     async def PreFilter(self, request: pb.PreFilterRequest) -> pb.PreFilterResponse:
-        pod, response = self._pod(request.pod), pb.PreFilterResponse()
-        self._write(pod, self._scheduling.pre_filter(pod), response.decision)
+        response = pb.PreFilterResponse()
+        self._pre_filter(self._pod(request.pod), response.decision)
         return response
 
     @rpc
     async def Reserve(self, request: pb.ReserveRequest) -> pb.ReserveResponse:
-        pod, response = self._pod(request.pod), pb.ReserveResponse()
-        self._write(
-            pod, self._scheduling.reserve(pod, request.node_names), response.decision, request.node_names
-        )
+        response = pb.ReserveResponse()
+        self._reserve(self._pod(request.pod), request.node_names, response.decision)
         return response
 
     @rpc
@@ -78,56 +76,76 @@ class SchedulerServicer:
     async def Batch(self, request: pb.BatchRequest) -> pb.BatchResponse:
         if len(request.calls) > MAX_BATCH:
             raise InvalidError(f"a batch has at most {MAX_BATCH} calls, and this has {len(request.calls)}")
-        calls = [self._read_call(index, call) for index, call in enumerate(request.calls)]
-        if not self._state.settings.shadow and (reason := self._state.inactive()):
-            raise UnavailableError(reason)
-        scheduling, response = self._scheduling, pb.BatchResponse()
-        async for call, (name, subject) in sliced(zip(request.calls, calls, strict=True)):
-            result = response.results.add()
-            if isinstance(subject, QuotaPod):
-                subject = referent(subject, self._known)
+        pods = []
+        for index, call in enumerate(request.calls):
             try:
-                if isinstance(subject, tuple):
-                    if name == "unreserve":
-                        scheduling.unreserve(subject[0])
-                    else:
-                        scheduling.post_bind(*subject)
-                    getattr(result, name).SetInParent()
-                elif name == "pre_filter":
-                    self._write(subject, scheduling.pre_filter(subject), result.pre_filter.decision)
-                elif name == "reserve":
-                    offered = call.reserve.node_names
-                    self._write(
-                        subject, scheduling.reserve(subject, offered), result.reserve.decision, offered
-                    )
-                else:
-                    result.post_filter.CopyFrom(await self._post_filter(subject))
+                pods.append(self._check(call))
+            except InvalidError as error:
+                raise InvalidError(f"calls[{index}]: {error}") from None
+        self._scheduling.can_answer()
+        response = pb.BatchResponse()
+        async for call, pod in sliced(zip(request.calls, pods, strict=True)):
+            result = response.results.add()
+            try:
+                await self._make(call, pod, result)
             except CALL_ERRORS as error:
-                code, message = status_of(error)
-                result.error.code, result.error.message = code.name, message
+                _write_error(error, result)
         return response
+
+    async def StreamCalls(self, calls: AsyncIterator[_Call], _: Context) -> AsyncIterator[_Result]:
+        async for call in calls:
+            result = _Result()
+            try:
+                await self._make(call, self._check(call), result)
+            except CALL_ERRORS as error:
+                _write_error(error, result)
+            yield result
 
     def _pod(self, message: pb.Pod) -> QuotaPod:
         return referent(read_pod(message, self._known), self._known)
 
-    def _read_call(self, index: int, call: pb.BatchRequest.Call) -> _Call:
-        name = call.WhichOneof("call")
-        try:
-            if name is None:
-                raise InvalidError("it is empty")
-            if name == "unreserve":
-                return name, (read_text("uid", call.unreserve.uid), "")
-            if name == "post_bind":
-                return name, _read_binding(call.post_bind)
-            return name, read_pod(getattr(call, name).pod, self._known)
-        except InvalidError as error:
-            raise InvalidError(f"calls[{index}]: {error}") from None
+    def _check(self, call: _Call) -> QuotaPod | None:
+        """Raises if the call is malformed. Returns its pod, if it has one."""
+        match call.WhichOneof("call"):
+            case None:
+                raise InvalidError("it is empty, or is a call that this server does not know")
+            case "unreserve":
+                read_text("uid", call.unreserve.uid)
+            case "post_bind":
+                _read_binding(call.post_bind)
+            case name:
+                return read_pod(getattr(call, name).pod, self._known)
+        return None
 
-    def _write(
-        self, pod: QuotaPod, decision: Decision, into: pb.Decision, offered: Sequence[str] = ()
-    ) -> None:
-        write_decision(decision, into)
-        if decision.fits and (kept := self._scheduling.kept_nodes(pod, offered)):
+    async def _make(self, call: _Call, pod: QuotaPod | None, result: _Result) -> None:
+        # Only now can a UID be looked up, since an earlier call of the same batch may have added its pod.
+        pod = pod and referent(pod, self._known)
+        match call.WhichOneof("call"):
+            case "pre_filter" if pod:
+                self._pre_filter(pod, result.pre_filter.decision)
+            case "reserve" if pod:
+                self._reserve(pod, call.reserve.node_names, result.reserve.decision)
+            case "post_filter" if pod:
+                result.post_filter.CopyFrom(await self._post_filter(pod))
+            case "unreserve":
+                self._scheduling.unreserve(call.unreserve.uid)
+                result.unreserve.SetInParent()
+            case "post_bind":
+                self._scheduling.post_bind(call.post_bind.uid, call.post_bind.node_name)
+                result.post_bind.SetInParent()
+
+    def _pre_filter(self, pod: QuotaPod, into: pb.Decision) -> None:
+        write_decision(decision := self._scheduling.pre_filter(pod), into)
+        if decision.fits:
+            self._write_kept_nodes(pod, (), into)
+
+    def _reserve(self, pod: QuotaPod, offered: Sequence[str], into: pb.Decision) -> None:
+        write_decision(decision := self._scheduling.reserve(pod, offered), into)
+        if decision.fits:
+            self._write_kept_nodes(pod, offered, into)
+
+    def _write_kept_nodes(self, pod: QuotaPod, offered: Sequence[str], into: pb.Decision) -> None:
+        if kept := self._scheduling.kept_nodes(pod, offered):
             into.kept_nodes.extend(kept)
             into.other_flavor_nodes.extend(self._scheduling.of_other_flavors(pod, kept))
 
@@ -141,3 +159,8 @@ class SchedulerServicer:
 
 def _read_binding(request: pb.PostBindRequest) -> tuple[str, str]:
     return read_text("uid", request.uid), read_text("node_name", request.node_name)
+
+
+def _write_error(error: Exception, into: _Result) -> None:
+    code, message = status_of(error)
+    into.error.code, into.error.message = code.name, message

@@ -10,6 +10,7 @@ from grpc_health.v1 import health_pb2_grpc
 
 from server.rpc import health
 from server.rpc.generated import quota_pb2_grpc, resource_quota_pb2_grpc, scheduler_pb2_grpc
+from server.rpc.handlers import Handlers
 from server.rpc.quotas import QuotaServicer
 from server.rpc.reflection import enable_reflection
 from server.rpc.resource_quotas import ResourceQuotaServicer
@@ -31,7 +32,8 @@ _HEALTH_TICK = 0.05
 
 
 class Services:
-    def __init__(self, server: grpc.aio.Server, state: State) -> None:
+    def __init__(self, handlers: Handlers, state: State) -> None:
+        server = cast(grpc.aio.Server, handlers)
         self._state = state
         self._health = health.Health(_SERVICES)
         for servicer, add in _SERVICES.values():
@@ -39,11 +41,11 @@ class Services:
         health_pb2_grpc.add_HealthServicer_to_server(cast(Any, self._health), server)
         enable_reflection(server, [*_SERVICES, health.SERVICE_NAME])
 
-    async def report_health(self) -> None:
+    def report_health(self) -> None:
         state = self._state
         self._health.set(serving=not state.draining and state.unready() is None, ending=state.draining)
 
     async def keep_health_current(self) -> None:
         while True:
-            await self.report_health()
+            self.report_health()
             await asyncio.sleep(_HEALTH_TICK)

@@ -61,6 +61,11 @@ class SchedulerServiceStub:
                 request_serializer=fairweir_dot_v1_dot_scheduler__pb2.BatchRequest.SerializeToString,
                 response_deserializer=fairweir_dot_v1_dot_scheduler__pb2.BatchResponse.FromString,
                 _registered_method=True)
+        self.StreamCalls = channel.stream_stream(
+                '/fairweir.v1.SchedulerService/StreamCalls',
+                request_serializer=fairweir_dot_v1_dot_scheduler__pb2.BatchRequest.Call.SerializeToString,
+                response_deserializer=fairweir_dot_v1_dot_scheduler__pb2.BatchResponse.Result.FromString,
+                _registered_method=True)
 
 
 class SchedulerServiceServicer:
@@ -137,6 +142,31 @@ class SchedulerServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def StreamCalls(self, request_iterator, context):
+        """The calls of Batch, on a stream that a scheduler keeps open. That costs less than a unary call for each.
+
+        Each call gets exactly one result. The calls are made and answered in the order in which they were sent, and
+        other clients' calls may be made in between. A client may send without waiting, but must go on reading: the
+        server makes no further call while it cannot send a result.
+
+        A call that fails gets an `error`, with the code and message of the unary call. It has changed nothing, and the
+        stream stays open. That includes "UNAVAILABLE" from a server that is not in sync or is a standby; the same stream
+        is answered again once the server is active.
+
+        The stream ends with:
+
+        OK                  after the last result, once the client has closed its side
+        UNAVAILABLE         when the server shuts down, or the connection breaks; open a new stream
+        INVALID_ARGUMENT    at a message that cannot be decoded
+        RESOURCE_EXHAUSTED  at a message that is too large; or at once, if too many calls are in flight
+
+        A call that has no result by then may or may not have been made. Repeat those calls, in order, on a new stream.
+        Holds do not belong to a stream, and outlast it. The server sets no time limit on a stream.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_SchedulerServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -184,6 +214,11 @@ def add_SchedulerServiceServicer_to_server(servicer, server):
                     servicer.Batch,
                     request_deserializer=fairweir_dot_v1_dot_scheduler__pb2.BatchRequest.FromString,
                     response_serializer=fairweir_dot_v1_dot_scheduler__pb2.BatchResponse.SerializeToString,
+            ),
+            'StreamCalls': grpc.stream_stream_rpc_method_handler(
+                    servicer.StreamCalls,
+                    request_deserializer=fairweir_dot_v1_dot_scheduler__pb2.BatchRequest.Call.FromString,
+                    response_serializer=fairweir_dot_v1_dot_scheduler__pb2.BatchResponse.Result.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -431,6 +466,33 @@ class SchedulerService:
             '/fairweir.v1.SchedulerService/Batch',
             fairweir_dot_v1_dot_scheduler__pb2.BatchRequest.SerializeToString,
             fairweir_dot_v1_dot_scheduler__pb2.BatchResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def StreamCalls(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/fairweir.v1.SchedulerService/StreamCalls',
+            fairweir_dot_v1_dot_scheduler__pb2.BatchRequest.Call.SerializeToString,
+            fairweir_dot_v1_dot_scheduler__pb2.BatchResponse.Result.FromString,
             options,
             channel_credentials,
             insecure,

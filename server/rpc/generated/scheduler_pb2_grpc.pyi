@@ -74,6 +74,27 @@ class SchedulerServiceStub:
     """Up to 1,000 calls, in order, in one round trip. If any is malformed, none is made.
     Other clients' calls may be answered in between.
     """
+    StreamCalls: _grpc.StreamStreamMultiCallable[_scheduler_pb2.BatchRequest.Call, _scheduler_pb2.BatchResponse.Result]
+    """The calls of Batch, on a stream that a scheduler keeps open. That costs less than a unary call for each.
+
+    Each call gets exactly one result. The calls are made and answered in the order in which they were sent, and
+    other clients' calls may be made in between. A client may send without waiting, but must go on reading: the
+    server makes no further call while it cannot send a result.
+
+    A call that fails gets an `error`, with the code and message of the unary call. It has changed nothing, and the
+    stream stays open. That includes "UNAVAILABLE" from a server that is not in sync or is a standby; the same stream
+    is answered again once the server is active.
+
+    The stream ends with:
+
+      OK                  after the last result, once the client has closed its side
+      UNAVAILABLE         when the server shuts down, or the connection breaks; open a new stream
+      INVALID_ARGUMENT    at a message that cannot be decoded
+      RESOURCE_EXHAUSTED  at a message that is too large; or at once, if too many calls are in flight
+
+    A call that has no result by then may or may not have been made. Repeat those calls, in order, on a new stream.
+    Holds do not belong to a stream, and outlast it. The server sets no time limit on a stream.
+    """
 
 @_typing.type_check_only
 class SchedulerServiceAsyncStub(SchedulerServiceStub):
@@ -110,6 +131,27 @@ class SchedulerServiceAsyncStub(SchedulerServiceStub):
     Batch: _aio.UnaryUnaryMultiCallable[_scheduler_pb2.BatchRequest, _scheduler_pb2.BatchResponse]  # type: ignore[assignment]
     """Up to 1,000 calls, in order, in one round trip. If any is malformed, none is made.
     Other clients' calls may be answered in between.
+    """
+    StreamCalls: _aio.StreamStreamMultiCallable[_scheduler_pb2.BatchRequest.Call, _scheduler_pb2.BatchResponse.Result]  # type: ignore[assignment]
+    """The calls of Batch, on a stream that a scheduler keeps open. That costs less than a unary call for each.
+
+    Each call gets exactly one result. The calls are made and answered in the order in which they were sent, and
+    other clients' calls may be made in between. A client may send without waiting, but must go on reading: the
+    server makes no further call while it cannot send a result.
+
+    A call that fails gets an `error`, with the code and message of the unary call. It has changed nothing, and the
+    stream stays open. That includes "UNAVAILABLE" from a server that is not in sync or is a standby; the same stream
+    is answered again once the server is active.
+
+    The stream ends with:
+
+      OK                  after the last result, once the client has closed its side
+      UNAVAILABLE         when the server shuts down, or the connection breaks; open a new stream
+      INVALID_ARGUMENT    at a message that cannot be decoded
+      RESOURCE_EXHAUSTED  at a message that is too large; or at once, if too many calls are in flight
+
+    A call that has no result by then may or may not have been made. Repeat those calls, in order, on a new stream.
+    Holds do not belong to a stream, and outlast it. The server sets no time limit on a stream.
     """
 
 class SchedulerServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -198,6 +240,33 @@ class SchedulerServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_scheduler_pb2.BatchResponse, _abc.Awaitable[_scheduler_pb2.BatchResponse]]:
         """Up to 1,000 calls, in order, in one round trip. If any is malformed, none is made.
         Other clients' calls may be answered in between.
+        """
+
+    @_abc_1.abstractmethod
+    def StreamCalls(
+        self,
+        request_iterator: _MaybeAsyncIterator[_scheduler_pb2.BatchRequest.Call],
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_scheduler_pb2.BatchResponse.Result], _abc.AsyncIterator[_scheduler_pb2.BatchResponse.Result]]:
+        """The calls of Batch, on a stream that a scheduler keeps open. That costs less than a unary call for each.
+
+        Each call gets exactly one result. The calls are made and answered in the order in which they were sent, and
+        other clients' calls may be made in between. A client may send without waiting, but must go on reading: the
+        server makes no further call while it cannot send a result.
+
+        A call that fails gets an `error`, with the code and message of the unary call. It has changed nothing, and the
+        stream stays open. That includes "UNAVAILABLE" from a server that is not in sync or is a standby; the same stream
+        is answered again once the server is active.
+
+        The stream ends with:
+
+          OK                  after the last result, once the client has closed its side
+          UNAVAILABLE         when the server shuts down, or the connection breaks; open a new stream
+          INVALID_ARGUMENT    at a message that cannot be decoded
+          RESOURCE_EXHAUSTED  at a message that is too large; or at once, if too many calls are in flight
+
+        A call that has no result by then may or may not have been made. Repeat those calls, in order, on a new stream.
+        Holds do not belong to a stream, and outlast it. The server sets no time limit on a stream.
         """
 
 def add_SchedulerServiceServicer_to_server(servicer: SchedulerServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
