@@ -42,7 +42,7 @@ _PRE_FILTERED = pb.PreFilterResponse(decision=_typical_refusal())
 _RESERVED = pb.ReserveResponse(decision=_typical_refusal())
 
 
-class _Empty(_Servicer):  # type: ignore[misc]
+class _Refusing(_Servicer):  # type: ignore[misc]
     """The same messages both ways: it gets the same requests, and sends a reply that was made once."""
 
     async def PreFilter(self, request: pb.PreFilterRequest, context: object) -> pb.PreFilterResponse:
@@ -52,13 +52,22 @@ class _Empty(_Servicer):  # type: ignore[misc]
         return _RESERVED
 
 
+class _Empty(_Servicer):  # type: ignore[misc]
+    async def PreFilter(self, request: pb.PreFilterRequest, context: object) -> pb.PreFilterResponse:
+        return pb.PreFilterResponse()
+
+    async def Reserve(self, request: pb.ReserveRequest, context: object) -> pb.ReserveResponse:
+        return pb.ReserveResponse()
+
+
 class _Names(msgspec.Struct):
     NodeNames: msgspec.Raw
 
 
-async def empty_grpc(port: str) -> None:
+async def empty_grpc(port: str, reply: str = "refusal") -> None:
+    servicer = _Empty() if reply == "empty" else _Refusing()
     server = grpc.aio.server()
-    scheduler_pb2_grpc.add_SchedulerServiceServicer_to_server(_Empty(), server)
+    scheduler_pb2_grpc.add_SchedulerServiceServicer_to_server(servicer, server)
     enable_reflection(server, ["fairweir.v1.SchedulerService"])
     server.add_insecure_port(f"127.0.0.1:{port}")
     await server.start()

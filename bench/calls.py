@@ -6,14 +6,14 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 from google.protobuf.message import Message
 
-from bench import engine, run_ghz
+from bench import engine, one_in_flight, run_ghz
 from bench.load import SHAPES, Load, Shape, contended, new_pods
 from bench.manifests import pod_object, quota_object, write_objects
 from bench.processes import baseline, resident_bytes, sidecar
@@ -60,44 +60,52 @@ def engine_rows(folder: Path, size: Size) -> Iterator[Row]:
 def grpc_rows(folder: Path, size: Size) -> Iterator[Row]:
     load = contended(Shape((size.of(1000),)), size.of(150_000))
     pods = new_pods(load.specs)
-    results: dict[tuple[str, bool], list[run_ghz.Result]] = defaultdict(list)
-    with (
-        _loaded(folder, load) as server,
-        baseline(folder, "grpc") as (empty, address),
-        _default_pods(server, load),
-    ):
-        # Two cores are noisy, so the two sides take many short turns.
-        for _ in range(4 * size.runs - 3):
-            for call in ("pre_filter", "reserve", "batch"):
-                if call != "batch":
-                    results[call, False].append(
-                        run_ghz.run(call, _requests(call, pods), empty, address, folder, size)
-                    )
-                results[call, True].append(
-                    run_ghz.run(call, _requests(call, pods), server, server.address, folder, size)
-                )
+    with _loaded(folder, load) as server, _default_pods(server, load):
+        yield from _ghz_rows(folder, size, server, pods)
+        yield _stream_row(size, server, pods)
 
-    def figure(call: str, real: bool, field: str) -> float:
-        return float(median(getattr(result, field) for result in results[call, real]))
+
+def _turns(size: Size) -> range:
+    """Two cores are noisy, so the sides take many short turns."""
+    return range(4 * size.runs - 3)
+
+
+def _ghz_rows(folder: Path, size: Size, server: Any, pods: Iterator[QuotaPod]) -> Iterator[Row]:
+    results: dict[tuple[str, str], list[run_ghz.Result]] = defaultdict(list)
+    with baseline(folder, "grpc") as refusing, baseline(folder, "grpc", "empty") as empty:
+        sides = {"refusing": refusing, "empty": empty, "fairweir": (server, server.address)}
+        runs = [*product(("pre_filter", "reserve"), sides), ("batch", "fairweir")]
+        for _, (call, side) in product(_turns(size), runs):
+            process, address = sides[side]
+            results[call, side].append(
+                run_ghz.run(call, _requests(call, pods), process, address, folder, size)
+            )
+
+    def figure(call: str, side: str, field: str) -> float:
+        return float(median(getattr(result, field) for result in results[call, side]))
 
     for call, name in (("pre_filter", "PreFilter"), ("reserve", "Reserve")):
-        for what, field, unit, target in (
-            ("rate", "rate", "calls/s", ("≥", 0.7)),
-            ("p99", "p99_ms", "ms", ("≤", 2.0)),
-            ("server CPU", "server_microseconds", "µs", None),
+        for what, field, unit, side, side_is, target in (
+            ("rate", "rate", "calls/s", "refusing", "empty server", ("≥", 0.7)),
+            ("p99", "p99_ms", "ms", "refusing", "empty server", ("≤", 2.0)),
+            ("server CPU", "server_microseconds", "µs", "empty", "empty server and reply", ("≤", 1 / 0.8)),
         ):
-            yield Row(
-                f"{name} under ghz, {what}",
-                figure(call, True, field),
-                unit,
-                figure(call, False, field),
-                f"{unit}, empty server",
-                target,
-            )
-    decisions, unary = _BATCH * figure("batch", True, "rate"), figure("reserve", False, "rate")
+            ours, theirs = figure(call, "fairweir", field), figure(call, side, field)
+            yield Row(f"{name} under ghz, {what}", ours, unit, theirs, f"{unit}, {side_is}", target)
+    decisions, unary = _BATCH * figure("batch", "fairweir", "rate"), figure("reserve", "refusing", "rate")
     yield Row(
         f"Batch of {_BATCH} Reserves under ghz", decisions, "decisions/s", unary, "empty calls/s", ("≥", 4)
     )
+
+
+def _stream_row(size: Size, server: Any, pods: Iterator[QuotaPod]) -> Row:
+    unary, streamed = list[float](), list[float]()
+    for _ in _turns(size):
+        for rates, measure in ((unary, one_in_flight.unary_rate), (streamed, one_in_flight.stream_rate)):
+            requests = [pb.ReserveRequest(pod=write_pod(pod)) for pod in islice(pods, size.of(2000))]
+            rates.append(measure(server.address, requests))
+    what = "Reserve on a stream, one in flight"
+    return Row(what, median(streamed), "decisions/s", median(unary), "decisions/s, unary", ("≥", 2))
 
 
 def churn_rows(folder: Path, size: Size) -> Iterator[Row]:

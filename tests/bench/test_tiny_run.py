@@ -16,7 +16,7 @@ from tests.support.tools import require
     ("part", "rows"),
     [
         ("engine", 5),
-        ("grpc", 7),
+        ("grpc", 8),
         ("scheduler", 4),
         ("gates", 6),
         ("scale", 10),
