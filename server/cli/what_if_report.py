@@ -50,7 +50,7 @@ def report(reply: WhatIfResponse, fails_on_eviction: bool = False) -> Iterator[R
     yield Text(f"{runtimes}{reply.started.total:,} would start and {reply.evicted.total:,} would be evicted.")
     matters = reply.evicted.total or reply.shielded.total or reply.spared.total or reply.over_limit_total
     if reply.reclaim_mode == "off" and reply.evicted.total:
-        yield Text("Reclaim is off, but a gang that stays partly bound is still taken back.")
+        yield Text("Reclaim is off, but the pods of a gang that stays partly bound are still evicted.")
     elif reply.reclaim_mode in _MODES and (matters or (fails_on_eviction and reply.reclaim_mode == "off")):
         yield Text(_MODES[reply.reclaim_mode])
 
