@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import TypeVar
 
 import msgspec
@@ -61,3 +61,14 @@ def add_amounts(totals: dict[K, int], amounts: Mapping[K, int], times: int = 1) 
             totals[key] = total
         else:
             totals.pop(key, None)
+
+
+def remainder(whole: Mapping[K, int], parts: Collection[Mapping[K, int]]) -> dict[K, int]:
+    """What the parts leave of each amount, where that is above zero."""
+    left = {}
+    for key, amount in whole.items():
+        for part in parts:
+            amount -= part.get(key, 0)
+        if amount > 0:
+            left[key] = amount
+    return left

@@ -10,7 +10,7 @@ from itertools import islice
 from typing import TypeVar, cast
 
 from quota.elastic.admission.node_choice import pool_lacks
-from quota.elastic.model.charge import Amounts, Footprint
+from quota.elastic.model.charge import Amounts, Footprint, remainder
 from quota.elastic.model.lifetime import OVERRUN
 from quota.elastic.model.order import Tier
 from quota.elastic.model.pod import PodInfo
@@ -152,8 +152,8 @@ class HeadStarts:
         for end, uid in endings if lack else ():
             freed = frees(info := self._state.pods.infos[uid])
             time = end if expected else time
-            expected = _less(expected, freed)
-            if has_deadline(info.pod) and not (enforced := _less(enforced, freed)):
+            expected = remainder(expected, [freed])
+            if has_deadline(info.pod) and not (enforced := remainder(enforced, [freed])):
                 break
         return math.inf if enforced else time
 
@@ -202,7 +202,7 @@ class HeadStarts:
             if (ending := next(ends, None)) is None:
                 return math.inf
             time, use = ending[0], self._use(state.pods.infos[ending[1]])
-            lack = _less(lack, use.used)
+            lack = remainder(lack, [use.used])
             gone.add(use, -1)
         return time
 
@@ -253,7 +253,3 @@ def _time(ending: Ending) -> float:
 
 def _on_its_node(info: PodInfo) -> Amounts:
     return {**info.footprint, **dict.fromkeys(info.ties.gives, 1)} if info.ties.gives else info.footprint
-
-
-def _less(lack: Mapping[K, int], freed: Mapping[K, int]) -> dict[K, int]:
-    return {key: left for key, amount in lack.items() if (left := amount - freed.get(key, 0)) > 0}

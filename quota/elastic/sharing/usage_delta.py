@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from quota.elastic.model.charge import Charge, add_amounts
+from collections.abc import Sequence
+
+from quota.elastic.model.charge import Charge, add_amounts, remainder
 from quota.elastic.sharing.account import Account
 from quota.elastic.sharing.quota_info import QuotaInfo
 
@@ -50,8 +52,10 @@ class UsageDelta:
                     level = level.parent
         return part
 
-    def positive(self) -> UsageDelta:
-        part = UsageDelta()
-        part.used = {account: amount for account, amount in self.used.items() if amount > 0}
-        part.non_preemptible = {account: n for account, n in self.non_preemptible.items() if n > 0}
-        return part
+    def less(self, others: Sequence[UsageDelta]) -> UsageDelta:
+        """What is left of it once the others are taken off, where that is above zero."""
+        left = UsageDelta()
+        left.used = remainder(self.used, [each.used for each in others])
+        if self.non_preemptible:
+            left.non_preemptible = remainder(self.non_preemptible, [each.non_preemptible for each in others])
+        return left

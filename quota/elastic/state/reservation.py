@@ -86,10 +86,8 @@ class Reservation:
     victims_gone: bool = field(init=False)
     """Whether all the awaited pods have gone."""
     needs: UsageDelta = field(init=False)
-    growth: UsageDelta = field(init=False)
-    """`needs`, less what the awaited pods still use. It may be negative."""
     quota: UsageDelta = field(init=False)
-    """What is kept: the positive part of `growth`."""
+    """What is kept: `needs`, less what the awaited pods still use."""
     room: Footprint = field(init=False)
     node_set: tuple[int, int] = field(init=False, default=(-1, 0))
     """`nodes`, as they were numbered at a revision."""

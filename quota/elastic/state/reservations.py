@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from operator import attrgetter
 
-from quota.elastic.model.charge import Footprint, add_amounts, joint_footprint
+from quota.elastic.model.charge import Footprint, add_amounts, joint_footprint, remainder
 from quota.elastic.model.order import Order, Rank, Tier
 from quota.elastic.model.pod import PodInfo, PodState, QuotaPod
 from quota.elastic.model.ties import NO_TIES
@@ -210,24 +210,22 @@ class Reservations:
         workload, infos = each.workload, self._pods.infos
         awaited = [infos[uid] for uid in each.awaited if uid in infos]
         each.is_held, each.victims_gone = workload.info.is_assigned, not awaited
-        group, size = self._groups[workload.info.group], workload.footprint
-        each.needs = UsageDelta() if each.is_held else UsageDelta.of(group, workload.charge)
-        if each.stands_for is not None:
-            each.needs, size = UsageDelta(), joint_footprint(member.footprint for member in each.stands_for)
-            for member in each.stands_for:
+        members = (workload,) if each.stands_for is None else each.stands_for
+        group, is_used = self._groups[workload.info.group], each.is_held and each.stands_for is None
+        if len(members) == 1:
+            each.needs = UsageDelta() if is_used else UsageDelta.of(group, members[0].charge)
+            each.room = members[0].footprint
+        else:
+            each.needs, each.room = UsageDelta(), joint_footprint(member.footprint for member in members)
+            for member in members:
                 each.needs.add(UsageDelta.of(group, member.charge))
         if each.awaits_min:
             each.needs.used.clear()
-        each.growth = each.quota = each.needs
-        each.room = size
+        each.quota = each.needs
         if awaited and not each.is_held:
-            each.growth, room = UsageDelta(), Counter(size)
-            each.growth.add(each.needs)
-            for info in awaited:
-                each.growth.add(UsageDelta.of(self._groups[info.group], info.charge), -1)
-                if info.pod.node_name == each.node:
-                    room.subtract(info.footprint)
-            each.quota, each.room = each.growth.positive(), Footprint(+room, size.ties)
+            each.quota = each.needs.less([UsageDelta.of(self._groups[it.group], it.charge) for it in awaited])
+            there = [info.footprint for info in awaited if info.pod.node_name == each.node]
+            each.room = Footprint(remainder(each.room, there), each.room.ties)
 
     def _index(self, each: Reservation, sign: int) -> None:
         """Add it to every total and index or, with -1, take it out."""
