@@ -48,7 +48,8 @@ from quota.elastic.reclaim.disruption_budgets import (
 )
 from quota.elastic.reclaim.plan import Cause, Plan, Victim
 from quota.elastic.reclaim.preemption import PreemptionReview, Veto, review_preemption
-from quota.elastic.reclaim.reclaimer import Reclaimer, ReclaimRound
+from quota.elastic.reclaim.reclaim_round import ReclaimRound
+from quota.elastic.reclaim.reclaimer import Reclaimer
 from quota.elastic.reclaim.take_back import plan_for_unbound, plan_take_back
 from quota.elastic.specs import lifetimes, placements, readers
 from quota.elastic.specs.change import Change, superseded

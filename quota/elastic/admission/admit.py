@@ -221,11 +221,9 @@ def tier_of(state: QuotaState, request: Request, plain: Decision) -> Tier:
             earlier.add(each.quota, -1)
     if head and head.is_own_group_only and head.holds_back(request):
         earlier.add(head.quota)
-    return (
-        Tier.WITHIN_MIN
-        if is_served_first(group, request.charge, state.options, earlier.used)
-        else _tier_past_min(state, group, request.charge)
-    )
+    if not earlier.used or is_served_first(group, request.charge, state.options, earlier.used):
+        return Tier.WITHIN_MIN
+    return _tier_past_min(state, group, request.charge)
 
 
 def _tier_past_min(state: QuotaState, group: QuotaInfo, charge: Charge) -> Tier:

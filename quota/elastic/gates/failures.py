@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from quota.elastic.model.pod import PodInfo, QuotaPod, workload_of
-from quota.elastic.queue.turns import LONGEST_BACKOFF, Turns
+from quota.elastic.queue.backoffs import LONGEST_BACKOFF
+from quota.elastic.queue.turns import Turns
 from quota.elastic.state.deadlines import Deadlines
 from quota.elastic.state.quota_state import QuotaState
 
@@ -78,6 +79,6 @@ class Failures:
 
     def _back_off(self, info: PodInfo, last: _Failure) -> None:
         if gang := self._state.gangs.unless_whole(info.pod):
-            self._turns.back_off_gang(gang.key)
+            self._turns.backoffs.begin_for_gang(gang.key)
         else:
             self._turns.hold_expired(info, last.earlier)

@@ -129,7 +129,7 @@ class _ForwardRun:
                     self.found[info.pod.uid] = state.now
                     state.bind(info, (own and own.node) or SOME_NODE)
                 elif info.tries.backoff:
-                    self.queue.turns.resume_backoff(info)
+                    self.queue.turns.backoffs.resume(info)
                 self._kubelets.follow(info)
             yield
         yield from self._kubelets.evict(sorted(self._reclaimer.evicted))

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import heapq
 from dataclasses import replace
-from functools import partial
 
 from quota.elastic.admission.admit import Verdict, admit
 from quota.elastic.admission.ahead import Ahead
 from quota.elastic.admission.gang_room import still_stands
 from quota.elastic.admission.node_choice import find_node, might_find_node
 from quota.elastic.model.order import Rank, Tier
-from quota.elastic.model.workload import GangWorkload, Request, Workload
+from quota.elastic.model.workload import GangWorkload, Workload
 from quota.elastic.nodes.amount_index import NodeSet
 from quota.elastic.queue.gang_turns import GangTurns
 from quota.elastic.queue.heads import Heads
+from quota.elastic.queue.index import Test
 from quota.elastic.queue.triggers import Triggers
+from quota.elastic.queue.verdicts import OverOwnLimit, Verdicts
 from quota.elastic.queue.waiting import Waiting
 from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.reservation import Kind, Reservation
@@ -40,6 +41,7 @@ class AdmissionPass:
 
     def __init__(self, state: QuotaState, waiting: Waiting, triggers: Triggers) -> None:
         self._state, self._table, self._waiting, self._triggers = state, state.reservations, waiting, triggers
+        self._sleepers = triggers.sleepers
         self.heads = Heads(state, triggers.alarms)
         self.gangs = GangTurns(state, waiting, triggers)
         self.offering: NodeSet = 0
@@ -60,10 +62,10 @@ class AdmissionPass:
         yield from triggers.collect()
         due = dict(triggers.groups)
         if freed:
-            due |= {name: None for name, wait in triggers.waits_for_room.items() if wait.has_nominee}
+            due |= {name: None for name, wait in self._sleepers.for_room.items() if wait.has_nominee}
         offers: list[_Offer] = [
             (wait.rank, name, None)
-            for name, wait in triggers.waits_for_room.items()
+            for name, wait in self._sleepers.for_room.items()
             if freed and name not in due
         ]
         heapq.heapify(offers)
@@ -128,55 +130,52 @@ class AdmissionPass:
         start, so it becomes the head. If it is young, it holds back nobody of its own priority, and the 2-GPU pod is
         offered. If it is overdue, nothing fits beside it, and the group goes to sleep.
         """
-        state, waiting, settling = self._state, self._waiting, self._triggers.settling
-        verdicts: dict[Request, Verdict] = {}
-
-        def verdict_on(request: Request, backfill: bool = True) -> Verdict:
-            if isinstance(request, Workload):
-                return verdicts.get(request) or verdicts.setdefault(
-                    request, admit(state, request, avoid=avoid)
-                )
-            return admit(state, request, backfill=backfill, avoid=avoid)
-
-        def starts_in_share(request: Request) -> bool:
-            return request.group in state.groups and (
-                (verdict := verdict_on(request, False)).node is not None and not verdict.tier.backfills
-            )
-
-        def starts(request: Request) -> bool:
-            return request.group in state.groups and verdict_on(request).node is not None
-
-        with settling(name):
-            self.heads.give_way(name, partial(admit, state))
-            self._check_nominees(name)
-            self._check_turns(name)
-        found = waiting.groups[name].first() if name in waiting.groups else None
-        if found and not starts_in_share(found):
+        waiting, settling, verdicts = (
+            self._waiting,
+            self._triggers.settling,
+            Verdicts(self._state, name, avoid),
+        )
+        if name in self._table.heads or name in self._table.nominees or name in self._table.turns:
+            with settling(name):
+                self.heads.give_way(name)
+                self._check_nominees(name)
+                self._check_turns(name)
+        found, head = waiting.groups[name].first() if name in waiting.groups else None, None
+        if found and not verdicts.starts_in_share(found):
             head = yield from waiting.find(name, self.heads.may_reserve)
             with settling(name):
-                if head is None or starts_in_share(head):
+                if head is None or verdicts.starts_in_share(head):
                     changed = self.heads.clear(name, before=head)
                 else:
-                    changed = self.heads.reserve(head, verdict_on(head))
+                    changed = self.heads.reserve(head, verdicts.on(head))
                 if changed:
                     self._check_turns(name)
-                    verdicts.clear()
-            for test in (starts_in_share, starts) if state.options.backfill else (starts_in_share,):
-                # A head may rank ahead of its place in the order, which the index does not know.
-                candidates = [(yield from waiting.find(name, test)), head if head and test(head) else None]
-                if found := min(filter(None, candidates), key=lambda each: each.order, default=None):
-                    break
-        if found and (rank := verdict_on(found).rank):
+                    verdicts.forget()
+            found = yield from self._first_to_pass(name, verdicts.starts_in_share, head)
+            if found is None and self._state.options.backfill:
+                found = yield from self._first_to_pass(name, verdicts.starts, head)
+        if found and (rank := verdicts.on(found).rank):
             return rank, name, found
-        self._triggers.put_to_sleep(name)
+        self._sleepers.add(name, verdicts.over_own_limit(head))
         return None
 
+    def _first_to_pass(self, name: str, test: Test, head: Workload | None) -> Steps[Workload | None]:
+        """The head is tried apart, since it may rank ahead of its place in the order, which the index does not know."""
+        found = yield from self._waiting.find(name, test)
+        return head if head and test(head) and (found is None or head.order < found.order) else found
+
     def _might_start(self, name: str, rank: Rank) -> bool:
-        """Or it might come nearer to that, as a head."""
-        index, wait = self._waiting.groups.get(name), self._triggers.waits_for_room.get(name)
-        if index is None:
+        """Whether room that has come free might start a workload of the group, or bring its head nearer to that."""
+        index, wait = self._waiting.groups.get(name), self._sleepers.for_room.get(name)
+        over = self._sleepers.over_own_limit(wait) if wait else OverOwnLimit.NONE
+        if index is None or over is OverOwnLimit.ALL:
             return False
-        if wait and wait.has_quota and self.heads.could_move_on(name, index.first()):
+        if (
+            wait
+            and wait.has_quota
+            and over is OverOwnLimit.NONE
+            and self.heads.could_move_on(name, index.first())
+        ):
             return True
         return any(might_find_node(self._state, each, rank) for each in index.least())
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -58,13 +57,13 @@ class Heads:
             return first.info.tries.yields_to_services and self.may_reserve(first)
         return not head.node and bool(nodes.clearable_for(head.workload) & ~self._table.draining_nodes())
 
-    def give_way(self, group: str, verdict_on: Callable[[Workload], Verdict]) -> None:
+    def give_way(self, group: str) -> None:
         """Drop the group's head, if it has waited for services long enough."""
         head = self._table.heads.get(group)
-        if head and not self._table.is_tentative and self._state.now >= self._gives_way_at(head):
+        if head and not self._table.is_tentative and self._has_waited_in_vain(head):
             # It may have come nearer since it was last looked at.
-            present = self.reservation_for(head.workload, verdict_on(head.workload), head)
-            if self._state.now >= self._gives_way_at(present):
+            present = self.reservation_for(head.workload, admit(self._state, head.workload), head)
+            if self._has_waited_in_vain(present):
                 head.workload.info.note_try(yields_to_services=True)
                 self._table.drop(head.workload.uid)
 
@@ -180,8 +179,15 @@ class Heads:
         return fits_alone(state.groups[request.group], request.charge, state.options, False, services_stay)
 
     def _gives_way_at(self, head: Reservation) -> float:
-        if self._can_drain(head.workload, services_stay=True):
-            return math.inf
+        return (
+            math.inf if self._can_drain(head.workload, services_stay=True) else self._patience_ends_at(head)
+        )
+
+    def _has_waited_in_vain(self, head: Reservation) -> bool:
+        is_late = self._state.now >= self._patience_ends_at(head)
+        return is_late and not self._can_drain(head.workload, services_stay=True)
+
+    def _patience_ends_at(self, head: Reservation) -> float:
         return head.progress[1] + max(LEAST_PATIENCE, self._state.options.reserve_after)
 
 

@@ -13,7 +13,8 @@ from quota.elastic.model.workload import Workload
 from quota.elastic.nodes.amount_index import NodeSet
 from quota.elastic.queue.admission_pass import AdmissionPass
 from quota.elastic.queue.preemptors import Preemptors
-from quota.elastic.queue.triggers import Triggers, WaitConditions
+from quota.elastic.queue.sleepers import WaitConditions
+from quota.elastic.queue.triggers import Triggers
 from quota.elastic.queue.turns import Turns
 from quota.elastic.queue.vacancies import Vacancies
 from quota.elastic.queue.waiting import Waiting
@@ -40,6 +41,7 @@ class Queue:
         self._state, self._table = state, state.reservations
         self.waiting = Waiting(state.nodes)
         self._triggers = Triggers(state, self.waiting)
+        self._sleepers = self._triggers.sleepers
         self.admission = AdmissionPass(state, self.waiting, self._triggers)
         self.turns = Turns(state, self.waiting, self.admission)
         self._preemptors, self.vacancies = Preemptors(state), Vacancies(state)
@@ -60,7 +62,7 @@ class Queue:
     @property
     def unoffered_nodes(self) -> NodeSet:
         """Where room has come free that groups which wait for room have yet to be offered."""
-        return self._triggers.fresh_nodes | self.admission.offering if self._triggers.waits_for_room else 0
+        return self._triggers.fresh_nodes | self.admission.offering if self._sleepers.for_room else 0
 
     def confirm_turns(self) -> bool:
         """If all that the pass has left is to follow a few pods to the nodes that the scheduler chose, do that.
@@ -72,10 +74,11 @@ class Queue:
         _take(self.admission.check_nodes(), _STEPS_IN_A_CALL)
         return not (self._triggers.nodes or self._triggers.affect_waiting_pods)
 
-    def may_have_quota(self, group: str) -> bool:
-        """False only if the pass has found that none of the group's waiting workloads fits its runtime."""
-        wait = self._triggers.waits_for_room.get(group)
-        return not self.is_settled or (wait is not None and wait.has_quota)
+    def may_have_quota(self) -> Collection[str]:
+        """The groups with waiting workloads, but for those of which the pass has found that none fits its runtime."""
+        if not self.is_settled:
+            return self.waiting.groups.keys()
+        return {name for name, wait in self._sleepers.for_room.items() if wait.has_quota}
 
     def run(self, rounds: float = math.inf) -> Steps[None]:
         """Until nothing changes, or for so many rounds. All callers drive one pass, whichever of them began it."""
@@ -118,7 +121,7 @@ class Queue:
 
     def wait_conditions(self) -> WaitConditions | None:
         """For a copy to `resume` from. None while the pass has work to do."""
-        return self._triggers.wait_conditions() if self.is_settled else None
+        return self._sleepers.conditions(self._triggers.alarms) if self.is_settled else None
 
     def resume(self, waits: WaitConditions) -> Steps[None]:
         yield from self._state.gang_review.catch_up()
@@ -195,7 +198,7 @@ class Queue:
         if rounds == _MOST_ROUNDS:
             self._triggers.clear()
             for key in list(self._state.gangs.stale):
-                self.turns.back_off_gang(key)
+                self.turns.backoffs.begin_for_gang(key)
             self.circles, rounds = self.circles + 1, 0
         self._rounds = self._state.version, rounds
 

@@ -4,52 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
 
-from quota.elastic.admission.admit import tier_of
 from quota.elastic.model.charge import Charge
-from quota.elastic.model.order import Rank, Tier, rank
+from quota.elastic.model.order import Tier
 from quota.elastic.model.pod import PodInfo, PodState
 from quota.elastic.model.spec import DEFAULT
 from quota.elastic.model.ties import NO_TIES, Ties
 from quota.elastic.nodes.amount_index import NodeSet
 from quota.elastic.queue.head_starts import HeadStarts
+from quota.elastic.queue.sleepers import Sleepers, WaitConditions
 from quota.elastic.queue.waiting import Waiting
-from quota.elastic.sharing.account import UNLIMITED, Account
-from quota.elastic.sharing.guarantee import guaranteed_runtimes, set_back_on
-from quota.elastic.sharing.limits import over_runtime
+from quota.elastic.sharing.account import Account
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.state.deadlines import Deadlines
 from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.reservation import Kind, Reservation
-from quota.steps import Steps, in_slices
-
-
-class RoomWait(NamedTuple):
-    rank: Rank
-    """The best that any of the group's workloads could have."""
-    has_quota: bool
-    """Whether one of them may fit its group's runtime, and not just backfill."""
-    has_nominee: bool
-    """Whether a nominee of the group cannot start yet. It is then looked at whenever anything is freed."""
-
-
-class WaitConditions(NamedTuple):
-    """What the groups of a settled queue wait for."""
-
-    room: dict[str, RoomWait]
-    runtimes: dict[str, list[tuple[Account, int, int]]]
-    guarantees: dict[str, list[tuple[Charge, list[int]]]]
-    alarms: Deadlines
+from quota.steps import Steps
 
 
 class Triggers:
-    """A group that the pass has looked at sleeps until its own pods change, or what it waits for does.
-
-    A group at its max waits for nothing else. One that uses 6 of a runtime of 7, and whose smallest pod asks for 2,
-    waits for its runtime to reach 8. One that has quota waits for room: it is looked at when something is freed, and
-    then only if its least request has a node.
-    """
+    """It follows the state's changes and marks what they may affect. The pass clears the marks as it works."""
 
     def __init__(self, state: QuotaState, waiting: Waiting) -> None:
         self._state, self._waiting = state, waiting
@@ -59,14 +33,10 @@ class Triggers:
         """Those whose reservations may no longer fit; True if each must be checked, and not just their sum."""
         self.alarms = Deadlines()
         """By UID: when the workload's group is to be looked at."""
-        self.waits_for_room: dict[str, RoomWait] = {}
+        self.sleepers = Sleepers(state, waiting)
         self.fresh_nodes: NodeSet = 0
         """Where room has come free that the waiting groups have not been offered yet."""
         self.freed = False
-        self._runtimes: dict[str, list[tuple[Account, int, int]]] = {}
-        """By group: the range that each runtime is in, from the least to just past the most."""
-        self._guarantees: dict[str, list[tuple[Charge, list[int]]]] = {}
-        """By group: what waits, and its `_guaranteed_runtimes`, which can move while the runtimes stay."""
         self._fuller: set[Account] = set()
         """With a half-life or a budget: the parents' accounts whose use has risen."""
         self._runtimes_moved = self._turns_doubtful = self._nodes_changed = False
@@ -79,7 +49,7 @@ class Triggers:
 
     @property
     def affect_waiting_pods(self) -> bool:
-        is_room_wanted = self.waits_for_room and (self.freed or self.nodes)
+        is_room_wanted = self.sleepers.for_room and (self.freed or self.nodes)
         return bool(
             self.groups
             or self._fuller
@@ -93,8 +63,8 @@ class Triggers:
     @property
     def breadth(self) -> int:
         """About how many groups the next round has to consider."""
-        asleep = len(self._runtimes) + len(self._guarantees) if self._runtimes_moved else 0
-        return len(self.groups) + max(asleep, len(self.waits_for_room) if self.freed else 0)
+        asleep = self.sleepers.following_runtimes if self._runtimes_moved else 0
+        return len(self.groups) + max(asleep, len(self.sleepers.for_room) if self.freed else 0)
 
     def pod_changed(
         self, info: PodInfo, old_group: str, old: Charge | None, was: PodState | None, was_on: str
@@ -207,8 +177,8 @@ class Triggers:
             if name in self._state.groups:
                 self.groups[name] = None
             else:
-                for table in (self.groups, self._runtimes, self._guarantees, self.waits_for_room):
-                    table.pop(name, None)
+                self.groups.pop(name, None)
+                self.sleepers.remove(name)
         self._move_runtimes(can_rise=True)
         self._turns_doubtful = True
 
@@ -220,24 +190,12 @@ class Triggers:
         self.freed = self._runtimes_moved = self._turns_doubtful = self._nodes_changed = False
         self._starts_doubtful = False
 
-    def wait_conditions(self) -> WaitConditions:
-        return WaitConditions(
-            dict(self.waits_for_room), dict(self._runtimes), dict(self._guarantees), self.alarms.copy()
-        )
-
     def resume(self, waits: WaitConditions) -> Steps[None]:
         """For an exact copy of a state. One more look at a group could move a head that the original leaves."""
         self.clear()
-        self.waits_for_room, self._capacity_seen = waits.room, self._state.nodes.capacity.revision
+        self._capacity_seen = self._state.nodes.capacity.revision
         self.alarms.times, self.alarms.earliest = waits.alarms.times, waits.alarms.earliest
-        groups, self._guarantees = self._state.groups, waits.guarantees
-        for name, ranges in waits.runtimes.items():
-            self._runtimes[name] = [
-                (own, least, past)
-                for account, least, past in ranges
-                if (group := groups.get(account.name)) and (own := group.accounts.get(account.resource))
-            ]
-            yield
+        yield from self.sleepers.resume(waits)
 
     def doubt_turns(self) -> None:
         self._turns_doubtful = True
@@ -256,7 +214,7 @@ class Triggers:
         if self._turns_doubtful:
             self.groups |= dict.fromkeys([*table.turns, *table.nominees])
         if self._nodes_changed:
-            self.groups |= dict.fromkeys(self.waits_for_room)
+            self.groups |= dict.fromkeys(self.sleepers.for_room)
         if self._fuller:
             self.groups |= {name: None for name, head in table.heads.items() if self._is_crowded_out(head)}
             self._fuller.clear()
@@ -267,67 +225,8 @@ class Triggers:
             if head and name not in self.groups and self._starts.of(head) != head.starts_at:
                 self.groups[name] = None
             yield
-        for some in in_slices(list(self._runtimes.items()) if moved else [], 32):
-            for name, ranges in some:
-                for account, least, past in ranges:
-                    if (least and not account.runtime_at_least(least)) or (
-                        past <= account.max and account.runtime_at_least(past)
-                    ):
-                        self.groups[name] = None
-                        break
-            yield
-        for names in in_slices(list(self._guarantees) if moved else [], 8):
-            for group in filter(None, map(self._state.groups.get, names)):
-                seen = self._guarantees.get(group.name, ())
-                if any(self._guaranteed_runtimes(group, charge) != runtimes for charge, runtimes in seen):
-                    self.groups[group.name] = None
-            yield
-
-    def put_to_sleep(self, name: str) -> None:
-        """Note what the group waits for, now that nothing in it can start."""
-        state, table = self._state, self._state.reservations
-        self._runtimes.pop(name, None)
-        self._guarantees.pop(name, None)
-        self.waits_for_room.pop(name, None)
-        group, index, head = state.groups.get(name), self._waiting.groups.get(name), table.heads.get(name)
-        if group is None:
-            return
-        ranges: list[tuple[Account, int, int]] = []
-        tiers: list[Tier] = []
-        for least in index.least() if index else ():
-            own = [each for each in over_runtime(group, least.charge, state.options) if each[0].name == name]
-            if not own or (group.flavored_mins and least.charge.is_open):
-                tiers.append(tier_of(state, least, group.fits))
-                continue
-            account, short = max(own, key=lambda each: each[1].used + each[1].requested > each[0].max)
-            if short.used + short.requested <= account.max:
-                ranges.append((account, 0, short.used + short.requested))
-                tiers += [Tier.BACKFILL] if state.options.backfill else []
-        nominees = table.nominees.get(name, {}).values()
-        has_quota = any(not tier.backfills for tier in tiers)
-        if name in table.turns or nominees or has_quota:
-            levels = [level for account in group.accounts.values() for level in account.path]
-            ranges = [(level, runtime := level.runtime(), runtime + 1) for level in levels]
-        elif head and tiers:
-            charges = group.charges(head.workload.charge)
-            ranges += [
-                (level, amount, UNLIMITED + 1) for account, amount in charges for level in account.path
-            ]
-        if ranges:
-            self._runtimes[name] = ranges
-        if (state.options.half_life or group.is_over_budget) and any(each.min for each in group.lineage()):
-            waiting = [each.charge for each in index.least()] if index else []
-            waiting += [alike[-1].workload.charge for alike in table.turns.get(name, {}).values()]
-            if waiting:
-                self._guarantees[name] = [(each, self._guaranteed_runtimes(group, each)) for each in waiting]
-        ranks = [each.rank for each in nominees if not (each.can_start or each.is_held)]
-        has_nominee = bool(ranks)
-        if index and tiers:
-            ranks.append(rank(min(tiers), index.first().order))
-            if head and not head.is_own_group_only:
-                ranks.append(rank(min(tiers), head.workload.order, head.since))
-        if ranks:
-            self.waits_for_room[name] = RoomWait(min(ranks), has_quota, has_nominee)
+        if moved:
+            yield from self.sleepers.check_runtimes(self.groups.setdefault)
 
     def _is_crowded_out(self, head: Reservation) -> bool:
         """Whether the pods that have started under an ancestor may have cost the head its tier."""
@@ -336,12 +235,6 @@ class Triggers:
             for level, amount in head.quota.used.items()
             if level in self._fuller
         )
-
-    def _guaranteed_runtimes(self, group: QuotaInfo, charge: Charge) -> list[int]:
-        """A turn's tier goes by them too, even where its group has not been set back."""
-        options, has_turns = self._state.options, group.name in self._state.reservations.turns
-        resources = None if has_turns else set_back_on(group, charge, options)
-        return [*guaranteed_runtimes(group, charge, options, {}, resources=resources).values()]
 
     def _move_runtimes(self, can_rise: bool) -> None:
         state = self._state
@@ -382,7 +275,8 @@ class Triggers:
                 self.nodes[node] = True
             elif len(table.on_node[node]) > 1 and table.room.is_overcommitted(node):
                 self.nodes.setdefault(node, False)
-            self._check_tied(node, new.room_on(node).ties, new)
+            if (ties := new.room_on(node).ties).gives:
+                self._check_tied(node, ties, new)
 
     def _check_tied(self, node: str, ties: Ties, own: Reservation | None = None) -> None:
         """A pod that leaves its marks on a node may rule out the nodes that others have reserved."""

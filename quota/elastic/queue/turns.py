@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from dataclasses import dataclass
 
-from quota.elastic.model.pod import Backoff, PodInfo, QuotaPod
-from quota.elastic.model.workload import Shape
+from quota.elastic.model.pod import PodInfo, QuotaPod
 from quota.elastic.queue.admission_pass import AdmissionPass
+from quota.elastic.queue.backoffs import Backoffs
 from quota.elastic.queue.suspects import Suspects
 from quota.elastic.queue.waiting import Waiting
 from quota.elastic.queue.wake_ups import WakeUps
@@ -21,8 +20,6 @@ TURN_TIME = 15.0
 """Seconds in which a pod must reach the filter. kube-scheduler's own longest back-off is 10."""
 UNTRIED_TURN_TIME = 120.0
 """For a pod that may be far down the scheduler's own queue, or whose wake-up has to be tried again."""
-FIRST_BACKOFF = 2 * TURN_TIME
-LONGEST_BACKOFF = 1800.0
 _WAKE_AGAIN_AFTER = 1.0
 _TIME_TO_APPEAR = 60.0
 """Seconds for which a refused pod that the watch has not shown is remembered."""
@@ -49,26 +46,19 @@ class Turns:
     """
 
     def __init__(self, state: QuotaState, waiting: Waiting, admission: AdmissionPass) -> None:
-        self._state, self._table, self._waiting, self._admission = (
-            state,
-            state.reservations,
-            waiting,
-            admission,
-        )
+        self._state, self._table = state, state.reservations
+        self._waiting, self._admission = waiting, admission
         self._attempts: dict[str, _Attempts] = {}
         self._unstarted: dict[str, None] = {}
-        self._ends, self._backoffs, self._unseen = Deadlines(), Deadlines(), Deadlines()
+        self._ends, self._unseen, self.backoffs = Deadlines(), Deadlines(), Backoffs(state)
         self._wake_ups, self._suspects = WakeUps(state), Suspects(state)
-        self._missed_as: dict[str, Shape] = {}
-        self._missing: Counter[Shape] = Counter()
-        """How many of the waiting pods that have missed a turn are of each shape."""
         self._taken_back: dict[str, float] = {}
         """Until the next `advance`: when each turn that was taken back would have ended, in case it is given again."""
 
     def next_deadline(self) -> float:
         if self._unstarted:
             return -math.inf
-        timers = (self._ends, self._backoffs, self._suspects.checks)
+        timers = (self._ends, self.backoffs.ends, self._suspects.checks)
         return min((each.earliest for each in timers if each.times), default=math.inf)
 
     def reservation_changed(self, old: Reservation | None, new: Reservation | None) -> None:
@@ -108,8 +98,7 @@ class Turns:
 
     def forget(self, uid: str, is_trial: bool = False) -> None:
         """The pod is bound or gone. One that was only added in a `Trial` may have been refused, and may yet be seen."""
-        self._backoffs.times.pop(uid, None)
-        self._count_miss(uid, None)
+        self.backoffs.forget(uid)
         self._suspects.forget(uid)
         self._taken_back.pop(uid, None)
         if not is_trial:
@@ -124,9 +113,7 @@ class Turns:
             attempts.reached_filter = True
             self._wake_ups.unpark(uid)
         if info.tries.backoff and info.tries.backoff.ends_at_filter:
-            self._backoffs.times.pop(uid, None)
-            self._count_miss(uid, None)
-            self._set_backoff(info, None)
+            self.backoffs.lift(info)
 
     def note_refusal(self, uid: str, parks: bool) -> None:
         """With `parks`, the pod will be woken when its turn comes."""
@@ -213,13 +200,13 @@ class Turns:
         for uid in self._unseen.take_due(state.now):
             if uid not in state.pods.pending:
                 self.forget(uid)
-        for uid in self._backoffs.take_due(state.now):
+        for uid in self.backoffs.ends.take_due(state.now):
             if (info := state.pods.infos.get(uid)) and (backoff := info.tries.backoff):
                 if backoff.ends_at_filter and self._is_suspect(uid) and self._suspects.has_room(info):
                     self.back_off(info)
                     self._wake_ups.try_once(uid)
                 else:
-                    self._set_backoff(info, backoff.ended())
+                    self.backoffs.end(info, backoff)
             yield
         for uid in self._ends.take_due(state.now):
             turn = self._table.by_uid.get(uid)
@@ -237,48 +224,22 @@ class Turns:
         return missed
 
     def back_off(self, info: PodInfo, missed_by_others: int = 0) -> None:
-        """Take the pod out of the queue for a while: twice as long as the last time. It is no demand meanwhile.
-
-        Where pods of many shapes miss their turns, each stays out long enough to leave half the time to other pods.
-        """
+        """`missed_by_others` counts the misses of the pods that this one replaces."""
         state, uid = self._state, info.pod.uid
-        self._count_miss(uid, Shape.of(info)._replace(reserves_from=0))
-        attempts = self._attempts.get(uid)
-        backoff = self._after(info.tries.backoff, not (attempts and attempts.was_held), missed_by_others)
+        has_passed = uid in self._attempts and self._attempts[uid].was_held
         if state.options.in_cluster and not state.options.gates:
             self._attempts[uid] = _Attempts()
             self._wake_ups.park(uid)
         else:
             self._attempts.pop(uid, None)
-        self._backoffs.set(uid, backoff.until or 0.0)
         self._suspects.forget(uid)
-        info.has_unknown_node &= backoff.misses < 2
-        self._set_backoff(info, backoff)
+        self.backoffs.begin(info, not has_passed, missed_by_others)
         self._taken_back.pop(uid, None)
 
-    def resume_backoff(self, info: PodInfo) -> None:
-        """For a pod that has been copied from another state while it backed off."""
-        if info.tries.backoff and info.tries.backoff.until is not None:
-            self._backoffs.set(info.pod.uid, info.tries.backoff.until)
-
-    def back_off_gang(self, key: str) -> None:
-        """Whichever of its members fails, the gang stays out twice as long as the last time."""
-        clocks = self._state.gang_review.clocks
-        if (last := clocks.backoff(key)) is None or last.until is None:
-            clocks.back_off(key, self._after(last, ends_at_filter=False))
-
     def hold_expired(self, info: PodInfo, missed_by_others: int = 0) -> None:
-        """`missed_by_others` counts the misses of the pods that this one replaces."""
+        """`back_off`, for a pod that has passed the filter and has not been bound."""
         self._attempts.setdefault(info.pod.uid, _Attempts()).was_held = True
         self.back_off(info, missed_by_others)
-
-    def _after(self, last: Backoff | None, ends_at_filter: bool, missed_by_others: int = 0) -> Backoff:
-        state, misses = self._state, min(max(last.misses if last else 0, missed_by_others) + 1, 32)
-        doubled = min(math.ldexp(FIRST_BACKOFF, misses - 1), LONGEST_BACKOFF)
-        until = state.now + max(doubled, FIRST_BACKOFF * len(self._missing))
-        return Backoff(
-            misses, until, until + math.ldexp(state.options.reserve_after, misses - 1), ends_at_filter
-        )
 
     def _miss(self, turn: Reservation) -> Steps[None]:
         """The room stood free for the whole turn. An alike pod that the scheduler never brought cannot use it either.
@@ -288,7 +249,7 @@ class Turns:
         attempts = self._attempts.get(turn.workload.uid)
         self.back_off(turn.workload.info)
         if turn.gang:
-            self.back_off_gang(turn.gang)
+            self.backoffs.begin_for_gang(turn.gang)
         if turn.gang or (attempts and attempts.was_held):
             return
         for each in reversed(self._waiting.line(turn.workload.shape)):
@@ -323,20 +284,7 @@ class Turns:
             self._suspects.watch(info, TURN_TIME)
         return False
 
-    def _count_miss(self, uid: str, shape: Shape | None) -> None:
-        if old := self._missed_as.pop(uid, None):
-            self._missing[old] -= 1
-            if not self._missing[old]:
-                del self._missing[old]
-        if shape:
-            self._missed_as[uid] = shape
-            self._missing[shape] += 1
-
     def _start_clock(self, uid: str) -> None:
         if uid not in self._ends.times and self._table.by_uid[uid].kind is Kind.TURN:
             is_untried = self._state.options.in_cluster and uid not in self._attempts
             self._ends.set(uid, self._state.now + (UNTRIED_TURN_TIME if is_untried else TURN_TIME))
-
-    def _set_backoff(self, info: PodInfo, backoff: Backoff | None) -> None:
-        info.note_try(backoff=backoff)
-        self._state.pods.refresh(info)

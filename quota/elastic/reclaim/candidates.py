@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 from functools import partial
+from itertools import groupby
 
 from quota.elastic.model.pod import PodInfo
 from quota.elastic.reclaim.projection import ProjectedUsage
@@ -69,7 +70,8 @@ class Candidates:
 
     def _borrows(self, group: QuotaInfo) -> bool:
         return bool(group.pods) and any(
-            account.path
+            (account.used or account.children)
+            and account.path
             and (
                 (used := self._projection.taken(account)) > account.max or not account.runtime_at_least(used)
             )
@@ -87,11 +89,11 @@ class Candidates:
         )
 
     def _rank(self, groups: Iterable[QuotaInfo]) -> Steps[Ranked]:
-        running: list[PodInfo] = []
+        running, projection = list[PodInfo](), self._projection
         for group in groups:
             bound: list[PodInfo] = []
             for infos in in_slices(list(group.pods.values())):
-                bound += (started := list(filter(self._projection.has_started, infos)))
+                bound += (started := [info for info in infos if projection.has_started(info)])
                 running += [info for info in started if info.pod.evictable]
                 yield
             if any(account.non_preemptible_used for account in group.accounts.values()):
@@ -101,8 +103,8 @@ class Candidates:
             (yield from sort_in_steps(running, partial(victim_order, self._state), reverse=True))
         ):
             ranked.pods += infos
-            for info in infos:
-                ranked.by_node.setdefault(self._projection.node_of(info), []).append(info)
+            for node, there in groupby(infos, projection.node_of):
+                ranked.by_node.setdefault(node, []).extend(there)
             yield
         return ranked
 

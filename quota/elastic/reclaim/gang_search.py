@@ -118,7 +118,7 @@ class GangSearch(Search):
         state, table = self._round.state, self._free.table
         nodes: list[_Node] = []
         for count, (name, pods) in enumerate((yield from self._ranked(self._group.root)).by_node.items()):
-            if table.only(name) & domain and (there := [info for info in pods if self._plausible(info)]):
+            if table.only(name) & domain and (there := self._plausible(pods)):
                 nodes.append((name, there))
             if not count % 32:
                 yield

@@ -20,7 +20,7 @@ from quota.elastic.reclaim.min_runtime import safe_until
 from quota.elastic.reclaim.projection import ProjectedUsage
 from quota.elastic.reclaim.reclaimer import Reclaimer
 from quota.elastic.reclaim.victim_order import harm_of, victim_order, with_owned
-from quota.elastic.reclaim.victims import freed_for
+from quota.elastic.reclaim.victim_rights import freed_for
 from quota.elastic.sharing.account import Account
 from quota.elastic.sharing.usage_delta import UsageDelta
 from quota.elastic.state.flavor_choices import as_on_node

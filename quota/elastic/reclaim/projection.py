@@ -29,6 +29,7 @@ from quota.steps import Steps, drain
 
 STUCK_AFTER = 60.0
 """Seconds past its grace period after which a terminating pod is no longer expected to leave."""
+_BOUND, _HELD = PodState.BOUND, PodState.HELD
 
 
 def is_staying(state: QuotaState, pod: QuotaPod) -> bool:
@@ -141,7 +142,7 @@ class ProjectedUsage:
         return min((*group.preemptible_priorities, self._least_unbound.get(group.name, math.inf)))
 
     def has_started(self, info: PodInfo) -> bool:
-        return info.state is PodState.BOUND or (info.state is PodState.HELD and info.pod.uid in self._unbound)
+        return info.state is _BOUND or (info.state is _HELD and info.pod.uid in self._unbound)
 
     def node_of(self, info: PodInfo) -> str:
         """Of a pod that has started. It is empty for one that awaits a new node."""
@@ -150,7 +151,7 @@ class ProjectedUsage:
 
     def can_leave(self, info: PodInfo) -> bool:
         """Of a pod that has started. A node that is not ready would never confirm it."""
-        return info.state is PodState.HELD or self._state.nodes.is_ready(info.pod.node_name)
+        return info.state is _HELD or self._state.nodes.is_ready(info.pod.node_name)
 
     def is_arriving(self, uid: str) -> bool:
         return uid in self._counted and uid not in self.leaving
@@ -230,7 +231,7 @@ class ProjectedUsage:
         state, pod = self._state, info.pod
         group = state.groups[info.group]
         is_victim = is_staying(state, pod) and (pod.uid in self._planned_victims or pod.uid in self._evicted)
-        if info.state is PodState.BOUND or (is_victim and info.state is PodState.HELD):
+        if info.state is _BOUND or (is_victim and info.state is _HELD):
             if not ((is_victim and self.can_leave(info)) or is_expected_to_leave(state, pod)):
                 return None
             return _Move(
@@ -270,7 +271,7 @@ class ProjectedUsage:
                 self.nominated.add(use, sign if state is PodState.PENDING else 0)
             return
         self.freed.add(use, sign)
-        if state is PodState.BOUND:
+        if state is _BOUND:
             self.room.take(node, size, -sign)
             self.leaving_marks.add(node, ties.gives, sign)
         elif node:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain, islice
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate, chain, islice
 from operator import attrgetter
 
 from quota.elastic.model.charge import Footprint
@@ -180,33 +180,35 @@ class Search:
             return candidates.of_group(self._group)
         return candidates.borrowers(above, self._by_guarantee)
 
-    def _plausible(self, info: PodInfo) -> bool:
-        """A quick test that every pod which may be taken passes."""
-        self.effort += 1
-        projection = self._round.projection
-        if info.pod.uid in projection.leaving:
-            return False
+    def _plausible(self, infos: Sequence[PodInfo]) -> list[PodInfo]:
+        """Those that pass a quick test, as every pod does which may be taken."""
+        self.effort += len(infos)
+        leaving, borrows = self._round.projection.leaving, self._borrows
+        staying = [info for info in infos if info.pod.uid not in leaving] if leaving else infos
         if self._preempts:
-            return info.pod.priority < self._pod.priority
-        if info.group not in self._borrows:
-            group = self._round.state.groups.get(info.group)
-            self._borrows[info.group] = group is not None and self._claim.may_concern(
-                group,
-                {*self._pod.requests, *self._claimant.charge.amounts},
-                projection.taken,
-                self._by_guarantee,
-            )
-        return self._borrows[info.group]
+            return [info for info in staying if info.pod.priority < self._pod.priority]
+        for name in {info.group for info in staying}.difference(borrows):
+            borrows[name] = self._may_concern(name)
+        return [info for info in staying if borrows[info.group]]
+
+    def _may_concern(self, name: str) -> bool:
+        group, resources = (
+            self._round.state.groups.get(name),
+            {*self._pod.requests, *self._claimant.charge.amounts},
+        )
+        return group is not None and self._claim.may_concern(
+            group, resources, self._round.projection.taken, self._by_guarantee
+        )
 
     def _worth_trying(self, name: str, pods: list[PodInfo]) -> list[PodInfo]:
         """The node's plausible victims, if the pod could run there without all of them."""
         self.effort += 1
         if not self._room.accepts(name):
             return []
-        there = [info for info in pods if self._plausible(info)]
+        there = self._plausible(pods)
         for lacked, short in self._room.lack(name).items() if there else ():
-            freed = sum([info.pod.requests.amounts.get(lacked, lacked in info.ties.gives) for info in there])
-            if lacked != "pods" and freed < short:
+            frees = (info.pod.requests.amounts.get(lacked, lacked in info.ties.gives) for info in there)
+            if lacked != "pods" and all(freed < short for freed in accumulate(frees)):
                 return []
         return there
 
@@ -216,7 +218,7 @@ class Search:
             while selection.unmet() and (
                 some := list(islice(remaining, _PODS_REORDERED if by_workload else 32))
             ):
-                some = [info for info in some if self._plausible(info)]
+                some = self._plausible(some)
                 yield from selection.take(self._by_workload(selection, some) if by_workload else some)
                 yield
             if selection.unmet():
@@ -242,7 +244,7 @@ class Search:
         """The first few pods that could free quota, on any node."""
         elsewhere, selection = list[PodInfo](), self._start("")
         for info in (yield from self._quota_holders(selection)):
-            if self._plausible(info) and not selection.protection(info):
+            if self._plausible([info]) and not selection.protection(info):
                 elsewhere.append(info)
             if len(elsewhere) == _PODS_ELSEWHERE:
                 break

@@ -7,8 +7,11 @@ from itertools import islice
 
 from quota.elastic.model.charge import Amounts
 from quota.elastic.model.pod import PodInfo, goes_with, workload_of
+from quota.elastic.reclaim.terminating import Place
 from quota.elastic.reclaim.victim_order import victim_order
+from quota.elastic.reclaim.victim_set import Round
 from quota.elastic.reclaim.victims import VictimRules
+from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.steps import Steps
 
 _BETWEEN_PAUSES = 16
@@ -103,3 +106,19 @@ class Selection(VictimRules):
         if info.pod.uid not in self._state.pods.dependents and not self._taken[info].breaks:
             return [info]
         return [each for each, taken in self._taken.items() if info in (each, taken.goes_with)]
+
+
+def select(
+    round_: Round,
+    group: QuotaInfo,
+    claimant: PodInfo | None,
+    node: str,
+    lack: dict[Place, int],
+    among: list[PodInfo],
+    preempts: bool = False,
+) -> Steps[Selection]:
+    """Take in order as many as are needed, and then give back those that the later ones have made needless."""
+    selection = Selection(round_, group, claimant, node, lack, preempts=preempts)
+    yield from selection.take(among)
+    yield from selection.spare()
+    return selection

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from quota.elastic.model.charge import add_amounts
 from quota.elastic.model.pod import PodInfo
 from quota.elastic.sharing.account import Account
 from quota.elastic.sharing.quota_info import QuotaInfo
@@ -42,9 +43,9 @@ class TerminatingPods:
         self._open: dict[Place, dict[str, None]] = {}
         """The UIDs of the pods that nobody waits for yet."""
         self._awaited: set[str] = set()
-        self._promised = Counter[Place]()
+        self._promised = defaultdict[Place, int](int)
         self._last_promised: dict[Place, float] = {}
-        self._wanted = Counter[Place]()
+        self._wanted = defaultdict[Place, int](int)
         """What the nominees ask for."""
         self._last_leftover: dict[Place, float] = {}
 
@@ -70,7 +71,7 @@ class TerminatingPods:
 
     def allot(
         self, victims: Iterable[str], lack: Mapping[Place, int], needs: Mapping[Place, int]
-    ) -> Allotment:
+    ) -> Steps[Allotment]:
         """Promise a claimant its victims, then other pods until what it lacks today is covered.
 
         Say an 8-GPU pod is leaving a full node, and is promised to a nominee of 4. A second claimant of 4 lacks 8
@@ -78,7 +79,7 @@ class TerminatingPods:
         the leftover, which is due when the 8-GPU pod is.
         """
         own: dict[str, float] = {}
-        given = Counter[Place]()
+        given: dict[Place, int] = {}
         last_promised = {place: self._last_promised.get(place, 0.0) for place in lack}
         owed = {
             place: max(
@@ -91,16 +92,18 @@ class TerminatingPods:
             frees, own[uid] = self._pods[uid]
             self.remove(uid)
             self.add(uid, frees, own[uid], True)
-            given.update(frees)
+            add_amounts(given, frees)
 
-        for uid in victims:
+        for count, uid in enumerate(victims, 1):
             if uid in self._pods:
                 take(uid)
+            if not count % 128:
+                yield
         # The node first, then upwards from the group, since a pod that helps there often helps above too.
         for place in sorted(lack, key=lambda at: -len(at.path) if isinstance(at, Account) else -math.inf):
             while self._promised[place] < lack[place] and self._open.get(place):
                 take(next(iter(self._open[place])))
-        leftover_at = max((last_promised[at] for at in lack if given[at] < owed[at]), default=0.0)
+        leftover_at = max((last_promised[at] for at in lack if given.get(at, 0) < owed[at]), default=0.0)
         # An earlier nominee that lives on leftovers may start in this one's room, and leave it to wait instead.
         earlier = [self._last_leftover.get(place, 0.0) for place in lack]
         return Allotment(tuple(own), leftover_at, max([leftover_at, *own.values(), *earlier]))

@@ -79,7 +79,9 @@ class VictimSet:
         self.short = dict(lack)
         """What is still lacking. It may be negative."""
         self._resources = {resource_of(place) for place in lack}
-        self.preempts = preempts or any(isinstance(at, Account) and at.name == group.name for at in lack)
+        accounts = [at for at in lack if isinstance(at, Account)]
+        self._lacks_quota = bool(accounts)
+        self.preempts = preempts or any(each.name == group.name for each in accounts)
         self._doubtful = round_.projection.doubtful()
         self._given = Counter[Place]()
         self._lost = Counter[str]()
@@ -122,6 +124,17 @@ class VictimSet:
 
     def _is_unmet(self, place: Place, on_node: bool) -> bool:
         return self.short.get(place, 0) > 0 and (not on_node or isinstance(place, tuple))
+
+    def _helps(self, info: PodInfo, on_node: bool) -> bool:
+        """Whether any place that the pod `gives` is lacking; or lacking on the node."""
+        short, node = self.short, self._round.projection.node_of(info)
+        for name in (*info.footprint, *info.ties.gives):
+            if short.get((node, name), 0) > 0:
+                return True
+        charges = (
+            self._state.groups[info.group].charges(info.charge) if self._lacks_quota and not on_node else ()
+        )
+        return any(short.get(level, 0) > 0 for account, _ in charges for level in account.lineage())
 
     def gives(self, info: PodInfo) -> dict[Place, int]:
         return places(self._state.groups[info.group], info, self._round.projection.node_of(info))

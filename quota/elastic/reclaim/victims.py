@@ -1,31 +1,26 @@
-"""Who may be evicted for whom, given those that have been taken already."""
+"""Which pods go with a victim, and whether they all may, given those that have been taken already."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from quota.elastic.model.charge import Amounts, Charge
-from quota.elastic.model.pod import PodInfo, workload_of
-from quota.elastic.model.ties import Mark
+from quota.elastic.model.charge import Amounts, Charge, add_amounts
+from quota.elastic.model.pod import PodInfo
 from quota.elastic.reclaim.claims import Right
 from quota.elastic.reclaim.min_runtime import safe_until
 from quota.elastic.reclaim.plan import Protection
-from quota.elastic.reclaim.projection import is_staying
-from quota.elastic.reclaim.terminating import Place, resource_of
-from quota.elastic.reclaim.victim_order import breaks_its_gang, job_of, with_owned
-from quota.elastic.reclaim.victim_set import Taken, VictimSet
+from quota.elastic.reclaim.terminating import Place
+from quota.elastic.reclaim.victim_order import breaks_its_gang, with_owned
+from quota.elastic.reclaim.victim_rights import VictimRights
+from quota.elastic.reclaim.victim_set import Taken
 from quota.elastic.sharing.account import Account
 
 
-class VictimRules(VictimSet):
-    """A claimant that lacks quota in its own group may only displace pods of that group.
-
-    Any other may only take borrowed use. Were one to do both, two groups could take a node from each other for ever.
-    """
+class VictimRules(VictimRights):
+    """A pod that may go by itself still stays if one that would go with it may not, or if their going would do harm."""
 
     def protection(self, info: PodInfo) -> Protection | None:
         """Why the pod may not be taken next, if it may not."""
@@ -36,9 +31,7 @@ class VictimRules(VictimSet):
         """Take the pod if it may go, and has something that is lacking; or lacking on the node."""
         if info in self._taken or info.group not in self._state.groups:
             return False
-        if not any(self._is_unmet(place, on_node) for place in self.gives(info)):
-            return False
-        if isinstance(found := self._judge(info), Protection):
+        if not self._helps(info, on_node) or isinstance(found := self._judge(info), Protection):
             return False
         for each, taken in found.items():
             self._taken[each] = taken
@@ -50,26 +43,6 @@ class VictimRules(VictimSet):
         found = self._judge_by(info, by_share=True)
         until = None if isinstance(found, Protection) else safe_until(self._state, found)
         return 0.0 if until is None else until - self._state.now
-
-    def covered_by(self, info: PodInfo, protection: Protection) -> str:
-        """Whose min or runtime protects the pod. Its own group may be far above both, where an ancestor is not."""
-        claim, used = self._claim, partial(self._used, info.pod.terminates_at is None)
-        if claim is None or protection not in (Protection.WITHIN_MIN, Protection.WITHIN_RUNTIME):
-            return info.group
-        lacking = claim.plain(self._resources)
-        covering = {
-            level.name
-            for account, _ in self._state.groups[info.group].charges(info.charge)
-            if (account.plain or account).resource in lacking
-            for level in claim.side(account)
-            if (
-                claim.is_within_min(level, used)
-                if protection is Protection.WITHIN_MIN
-                else level.runtime_at_least(used(level))
-            )
-        }
-        lineage = self._state.groups[info.group].lineage()
-        return next((each.name for each in lineage if each.name in covering), info.group)
 
     def _judge(self, info: PodInfo) -> Protection | dict[PodInfo, Taken]:
         """The pod and those that would end with it, if they may all go. Young pods go only for a guarantee."""
@@ -199,119 +172,42 @@ class VictimRules(VictimSet):
         claim, first = self._claim, next(iter(more))
         if claim is None or len(self._taken) + len(more) == 1:
             return False
-        gone = Counter[Place]()
+        gone: dict[Place, int] = {}
         for taken in more.values():
-            gone.update(taken.gives)
+            add_amounts(gone, taken.gives)
         broken = {*self._broken, more[first].breaks}
-        examples = [next(iter(alike)) for alike in self._kinds.values()]
+        examples, lacking = (
+            [next(iter(alike)) for alike in self._kinds.values()],
+            claim.plain(self._resources),
+        )
         for info in [*examples, *{it.kind: each for each, it in more.items()}.values()]:
+            if (group := self._state.groups.get(info.group)) is None:
+                continue
+            guaranteed = claim.guaranteed_against(group)
+            contested = [
+                account
+                for account, _ in group.charges(info.charge)
+                if (account.plain or account).resource in lacking and account.resource not in guaranteed
+            ]
+            if not contested:
+                continue
             gives = (more.get(info) or self._taken[info]).gives
             if (gang := self._state.gangs.of(info.pod)) and gang in broken:
                 # A gang comes back only whole.
                 gives = Counter[Place]()
                 for each in (*self._of_gangs.get(gang, ()), *(more if more[first].breaks is gang else ())):
                     gives.update((more.get(each) or self._taken[each]).gives)
-            group = self._state.groups.get(info.group)
 
             def used_without_the_others(account: Account, own: Mapping[Place, int] = gives) -> int:
-                return self._used(True, account) - gone[account] + own.get(account, 0)
+                return self._used(True, account) - gone.get(account, 0) + own.get(account, 0)
 
-            for account, _ in group.charges(info.charge) if group else ():
-                if (
-                    (account.plain or account).resource in claim.plain(self._resources)
-                    and group
-                    and account.resource not in claim.guaranteed_against(group)
-                    and not claim.is_above_min(account, used_without_the_others)
-                    and claim.is_above_min(account, self._used_at_first)
-                ):
-                    return True
+            if any(
+                claim.is_above_min(each, self._used_at_first)
+                and not claim.is_above_min(each, used_without_the_others)
+                for each in contested
+            ):
+                return True
         return False
-
-    def _shelter(self, info: PodInfo, along: Sequence[PodInfo] = ()) -> Protection | None:
-        """What keeps a pod whatever the groups use."""
-        state, pod, projection = self._state, info.pod, self._round.projection
-        if pod.uid in projection.leaving or state.pods.infos.get(pod.uid) is not info:
-            return Protection.LEAVING
-        if not projection.has_started(info):
-            return Protection.LEAVING
-        if not projection.can_leave(info):
-            return Protection.NOT_READY
-        if not is_staying(state, pod):
-            return Protection.STUCK
-        if not pod.evictable:
-            return Protection.DAEMON
-        if not state.groups[info.group].shares:
-            return Protection.OUTSIDE_SHARING
-        if state.doubts.about(state.groups[info.group]):
-            return Protection.INVALID_SPEC
-        if claimant := self._claimant:
-            needed = [
-                each for each in info.ties.gives if each in claimant.ties.needs or each in projection.needed
-            ]
-            if any(self._is_the_last(info, mark, along) for mark in needed):
-                return Protection.NEEDED
-            if workload_of(claimant.pod) == pod.uid or (pod.gang and job_of(pod) == job_of(claimant.pod)):
-                return Protection.NEEDED
-        return None
-
-    def _is_the_last(self, info: PodInfo, mark: Mark, along: Sequence[PodInfo]) -> bool:
-        """Whether no other pod that stays gives the mark where this one does."""
-        nodes = self._state.nodes
-        domain = nodes.domain_of(info.pod.node_name, mark.topology_key)
-        there, leaving = (
-            each.by_domain(mark).get(domain, 0)
-            for each in (nodes.marks, self._round.projection.leaving_marks)
-        )
-        taken = sum(
-            mark in each.ties.gives and bool(nodes.only(each.pod.node_name) & domain)
-            for each in (*self._taken, *along)
-        )
-        return there - leaving - taken == 1
-
-    def _right(self, info: PodInfo, by_share: bool) -> Right | Protection | None:
-        """None where the pod may go without a claim: for a higher priority of its own group, or for a max."""
-        group, pod, claim = self._state.groups[info.group], info.pod, self._claim
-        is_safe = partial(self._round.candidates.is_safe, info)
-        used = partial(self._used, pod.terminates_at is None)
-        if claim is None or self._claimant is None:
-            is_over = any(
-                account.resource in self._resources
-                and not is_safe(account)
-                and (group is self._group or self._is_over_runtime(account))
-                for account, _ in group.charges(info.charge)
-            )
-            return None if is_over else Protection.WITHIN_RUNTIME
-        claimant = self._claimant.pod
-        if group is self._group:
-            outranks = claimant.may_preempt and pod.priority < claimant.priority and not pod.non_preemptible
-            return None if self.preempts and outranks else Protection.OWN_GROUP
-        gives = self.gives(info)
-        freed = freed_for(self._claimant, {resource_of(place) for place in gives if place in self.short})
-        lacking = set(claim.plain(self._resources | freed))
-        if self.preempts:
-            if lacking.isdisjoint(claim.split(info, used, is_safe)[1]):
-                return Protection.CLAIMANT_OVER_RUNTIME
-        elif right := claim.right_to(info, lacking, freed, used, is_safe, by_share):
-            return right if right is Right.SHARE or self._by_guarantee else Protection.WITHIN_RUNTIME
-        if self._state.options.guarantee_usage:
-            return Protection.GUARANTEED_USAGE
-        kept = claim.split(info, used, is_safe)[1]
-        if not (kept := [each for each in kept if each in lacking] or (kept if claim.guaranteed else [])):
-            accounts = [each for each, _ in group.charges(info.charge) if each.resource in lacking]
-            is_by_history = self._state.options.half_life and any(map(self._is_over_runtime, accounts))
-            return Protection.BY_HISTORY if is_by_history else Protection.WITHIN_RUNTIME
-        if any(is_safe(group.accounts[resource]) for resource in kept):
-            return Protection.NON_PREEMPTIBLE
-        return Protection.WITHIN_ANOTHER_MIN if lacking.isdisjoint(kept) else Protection.WITHIN_MIN
-
-    def _is_over_runtime(self, account: Account) -> bool:
-        """Whether the group, and each ancestor below the one that is above its max, is over its runtime."""
-        above = {each.name for each in self._group.lineage()}
-        return not any(
-            level.runtime_at_least(self._used(False, level))
-            for level in account.path
-            if level.name not in above
-        )
 
     def _shrinks_a_needed_share(self, lost: Amounts) -> bool:
         """Whether losing this much capacity lowers a runtime of the claimant's, or might a nominee's."""
@@ -326,9 +222,3 @@ class VictimRules(VictimSet):
             if not all(level.runtime_at_least(level.runtime(before), after) for level in account.path):
                 return True
         return False
-
-
-def freed_for(claimant: PodInfo, freed: set[str]) -> set[str]:
-    """A pod that has the claimant's host port, repels it, or has the last of a node's `pods`, keeps all from it."""
-    keeps_all = any(each == "pods" or isinstance(each, Mark) for each in freed)
-    return freed.union(claimant.charge.amounts) if keeps_all else freed

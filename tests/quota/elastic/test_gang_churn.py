@@ -19,7 +19,7 @@ SEEDS = int(os.environ.get("FAIRWEIR_TEST_CLUSTERS", "400")) // 4
 @pytest.fixture(autouse=True)
 def _pause_in_small_gangs(monkeypatch):
     monkeypatch.setattr("quota.elastic.queue.gang_turns._WITHOUT_A_PAUSE", 1)
-    monkeypatch.setattr("quota.elastic.reclaim.planner._WITHOUT_A_PAUSE", 1)
+    monkeypatch.setattr("quota.elastic.reclaim.final_check._WITHOUT_A_PAUSE", 1)
 
 
 class ChurningWorld(UntidyWorld):

@@ -338,7 +338,7 @@ def test_a_job_that_is_created_anew_does_not_inherit_the_back_off():
         world.end("train")
         world.gang("a", "train", 2, gpu=8, owner=OwnerReference(kind="Job", uid=owner))
         if not world.state.gang_review.clocks.failures:
-            queue_of(world.manager).turns.back_off_gang("train")
+            queue_of(world.manager).turns.backoffs.begin_for_gang("train")
         assert world.start() == outcome
 
 

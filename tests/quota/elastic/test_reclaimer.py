@@ -5,7 +5,8 @@ from msgspec.structs import replace
 
 from quota import ResourceList
 from quota.elastic import DEFAULT, SYSTEM, QuotaPod, Reason
-from quota.elastic.reclaim.reclaimer import FIRST_BACKOFF, RETRY_AFTER
+from quota.elastic.reclaim.reclaim_round import RETRY_AFTER
+from quota.elastic.reclaim.reclaimer import FIRST_BACKOFF
 from quota.elastic.state.reservation import TIME_TO_BIND
 from tests.support.inside import round_steps
 from tests.support.reclaim_world import World, group, node

@@ -4,7 +4,8 @@ import pytest
 
 from quota import ResourceList
 from quota.elastic import DEFAULT
-from quota.elastic.queue.turns import FIRST_BACKOFF, TURN_TIME, UNTRIED_TURN_TIME
+from quota.elastic.queue.backoffs import FIRST_BACKOFF
+from quota.elastic.queue.turns import TURN_TIME, UNTRIED_TURN_TIME
 from quota.steps import finish
 from tests.support.inside import turns
 from tests.support.reclaim_world import group, node

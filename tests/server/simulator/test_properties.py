@@ -8,7 +8,7 @@ import pytest
 
 from quota.elastic.engine import NodeInfo
 from quota.elastic.queue.triggers import Triggers
-from quota.elastic.reclaim.reclaimer import ReclaimRound
+from quota.elastic.reclaim.reclaim_round import ReclaimRound
 from server.simulator.nodes import for_jobs
 from server.simulator.policy import Policy
 from server.simulator.replay import replay
@@ -79,7 +79,7 @@ def test_the_shortcuts_change_no_outcome(seed, on_nodes, monkeypatch):
         return collect(self)
 
     monkeypatch.setattr(Triggers, "collect", waking_every_group)
-    monkeypatch.setattr(ReclaimRound, "_may_have_claimant", lambda self, name: True)
+    monkeypatch.setattr(ReclaimRound, "_groups_with_claimants", lambda self: list(self._queue.waiting.groups))
     assert [replay(case, policy, reclaim_after(seed)) for policy in Policy] == quick
 
 

@@ -133,7 +133,7 @@ def test_jobs_that_ask_for_nothing_limited_do_not_dilute_the_waits():
 
 
 def test_a_search_for_victims_that_finds_none_is_not_repeated_all_year(monkeypatch):
-    monkeypatch.setattr("quota.elastic.reclaim.reclaimer._LONG_SEARCH", -1)
+    monkeypatch.setattr("quota.elastic.reclaim.reclaim_round._LONG_SEARCH", -1)
     year = 365 * 86400
     running = [job("low", "a", 0, year), job("top", "a", 0, year, priority=9), *[job("b", "b", 0, year)] * 2]
     groups = [group("a", 2, 2), group("b", 1, 2), group("c", 1, 1)]
