@@ -70,7 +70,7 @@ async def read(client: ApiClient) -> ApiService | None:
 
 
 async def withdraw(client: ApiClient, found: ApiService, why: str) -> None:
-    """Only if it is still as it was read."""
+    """Delete the APIService, unless it has changed since it was read."""
     conditions = {"uid": found.metadata.uid, "resourceVersion": found.metadata.resource_version}
     try:
         await client.request(

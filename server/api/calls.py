@@ -48,7 +48,7 @@ def read_request(name: str, data: bytes) -> Message:
 
 
 class Calls:
-    """None of them waits for expected starts, since every other user would wait too."""
+    """No call made here waits for expected starts, since every other user would wait too."""
 
     def __init__(self, state: State) -> None:
         self.state = state
@@ -59,7 +59,7 @@ class Calls:
         }
 
     async def make(self, name: str, request: Message, scope: Scope) -> Any:
-        """Within the scope's namespace, whatever the request says."""
+        """The scope's namespace replaces the one in the request."""
         call = OFFERED_CALLS[name]
         if scope.namespace:
             assert call.is_for_tenants

@@ -18,10 +18,10 @@ class Guard:
     def __init__(self, client: ApiClient, after: float = UNAVAILABLE_FOR) -> None:
         self._client, self._after = client, after
         self._failing = "", 0.0
-        """The UID of the one that is unavailable, and when that was first seen."""
+        """The UID of an APIService that is unavailable, and when it was first seen to be."""
 
     async def round(self) -> ApiService | None:
-        """Returns what it has read."""
+        """Returns the APIService as it was before any withdrawal."""
         found = await read(self._client)
         if found is None or found.problem is None:
             self._failing = "", 0.0

@@ -15,7 +15,7 @@ MESSAGE = "application/octet-stream"
 class Call(NamedTuple):
     service: str = "QuotaService"
     verb: str = "get"
-    """With `create` it changes nothing either, but carries manifests, and may take long."""
+    """`create` is for a call that carries manifests and may take long. It changes nothing all the same."""
     is_for_tenants: bool = False
     """It may be made within a namespace, which its request names."""
     needs_starts: bool = False

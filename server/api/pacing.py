@@ -57,7 +57,7 @@ class Pacer:
     async def _first_of(self, namespace: str) -> AsyncIterator[None]:
         own = self._by_namespace.get(namespace) or _Calls()
         if own.count >= MOST_OF_A_NAMESPACE or self._all.count >= MOST_CALLS:
-            raise RefusedError(429, "too many calls to fairweir are waiting: try again", will_pass=True)
+            raise RefusedError(429, "too many calls to fairweir are waiting: try again", is_temporary=True)
         self._by_namespace[namespace] = own
         own.count += 1
         self._all.count += 1

@@ -19,15 +19,15 @@ _REASONS = {
 
 
 class RefusedError(Exception):
-    def __init__(self, status: int, message: str, reason: str = "", will_pass: bool = False) -> None:
-        """Clients repeat a call whose refusal `will_pass`."""
+    def __init__(self, status: int, message: str, reason: str = "", is_temporary: bool = False) -> None:
+        """A temporary refusal has a Retry-After header, so that clients repeat the call."""
         super().__init__(message)
-        self.status, self.reason, self.will_pass = status, reason or _REASONS.get(status, ""), will_pass
+        self.status, self.reason, self.is_temporary = status, reason or _REASONS.get(status, ""), is_temporary
 
     def response(self) -> web.Response:
         status = {"kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Failure"}
         return web.json_response(
             status | {"message": one_line(str(self)), "reason": self.reason, "code": self.status},
             status=self.status,
-            headers={"Retry-After": "1"} if self.will_pass else None,
+            headers={"Retry-After": "1"} if self.is_temporary else None,
         )

@@ -31,10 +31,10 @@ class Registration:
         self._state, self._client, self._trust, self._settings = state, client, trust, settings
         self._guard = Guard(client)
         self.address: Address | None = None
-        """This replica's, once it listens."""
+        """This replica's address, once it listens."""
         self.active: Address | None = None
-        """That of the replica which was last seen to be active."""
-        self._is_on_trial = False
+        """The address of the replica that was last seen to be active."""
+        self._awaits_availability = False
         """This replica has made the APIService, which has yet to be seen available."""
         self._pause, self._paused_until = _FIRST_PAUSE, 0.0
         state.is_api_available = False
@@ -49,7 +49,7 @@ class Registration:
                 f"it leads to {service.namespace}/{service.name}, and only one release can serve it"
             )
         self.active = _active(found)
-        self._follow_trial(found)
+        self._back_off_if_unreachable(found)
         if self._state.inactive() or self._state.draining or not self._trust.is_ready:
             return
         if found is None and time.monotonic() < self._paused_until:
@@ -58,24 +58,24 @@ class Registration:
             found and service and self.active == self.address and found.spec.ca_bundle == self._trust.bundle
         ):
             await self._apply()
-            self._is_on_trial |= found is None
+            self._awaits_availability |= found is None
 
     async def leave(self) -> None:
-        """There may be no other replica, and no guard. If there is one, it registers once it is active."""
+        """Withdraw the APIService, since nobody may be left to do so. Another replica registers once it is active."""
         with suppress(ApiError, ObjectError):
             if (found := await read(self._client)) and _active(found) == self.address:
                 await withdraw(self._client, found, "the active replica is stopping")
 
-    def _follow_trial(self, found: ApiService | None) -> None:
+    def _back_off_if_unreachable(self, found: ApiService | None) -> None:
         """Where the API server cannot reach the replicas, as through a firewall, each try holds up namespaces again."""
         if found and found.problem is None:
-            self._is_on_trial, self._pause = False, _FIRST_PAUSE
-        elif found is None and self._is_on_trial:
+            self._awaits_availability, self._pause = False, _FIRST_PAUSE
+        elif found is None and self._awaits_availability:
             port = self.address and self.address.port
             remedy = f"let the API server reach port {port} of fairweir's pods"
             fields = {"remedy": remedy, "next_try_seconds": self._pause}
             log.warning("the APIService never became available", extra={"fields": fields})
-            self._is_on_trial, self._paused_until = False, time.monotonic() + self._pause
+            self._awaits_availability, self._paused_until = False, time.monotonic() + self._pause
             self._pause = min(2 * self._pause, _LONGEST_PAUSE)
 
     async def _apply(self) -> None:

@@ -28,10 +28,10 @@ class Relay:
         await self._session.close()
 
     async def pass_on(self, request: web.Request, was_passed_on: bool) -> web.Response:
-        """With its headers, so that the active replica checks the same user's rights."""
+        """The call keeps its headers, so that the active replica checks the same user's rights."""
         active, none = self._registration.active, "no replica of fairweir is active yet"
         if was_passed_on or active in (None, self._registration.address):
-            raise RefusedError(503, none, will_pass=True)
+            raise RefusedError(503, none, is_temporary=True)
         try:
             async with self._session.request(
                 request.method,
@@ -45,4 +45,4 @@ class Relay:
                 headers = {name: reply.headers[name] for name in _OF_THE_REPLY if name in reply.headers}
                 return web.Response(body=await reply.read(), status=reply.status, headers=headers)
         except (aiohttp.ClientError, OSError):
-            raise RefusedError(503, f"{none}, or this standby cannot reach it", will_pass=True) from None
+            raise RefusedError(503, f"{none}, or this standby cannot reach it", is_temporary=True) from None

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from quota.elastic.engine import findings
 from server.api.calls import CallFailedError, Calls, Scope
-from server.rpc.convert import write_summary
 from server.rpc.generated.insight_pb2 import ExplainRequest
 from server.rpc.generated.quota_pb2 import ListQueuesResponse
+from server.rpc.groups import write_summary
 from server.rpc.insight import MAX_LIMIT
 from server.rpc.plain_data import as_data
 from server.rpc.queue_cells import WORKLOAD_COLUMNS, amounts, workload_cells, workload_name
@@ -44,7 +44,7 @@ class Resource(NamedTuple):
 
 
 async def _queues(calls: Calls, scope: Scope, name: str) -> Items:
-    """In the whole cluster, there is one for each namespace and group in which that namespace has waiting pods."""
+    """For the whole cluster, there is one object for each namespace and each group in which its pods wait."""
     state, items = calls.state, Items()
     groups = await run_sliced(groups_with_queues(state, scope.namespace))
     async for group in sliced([each for each in groups if name in ("", each)]):

@@ -31,7 +31,7 @@ class Target(NamedTuple):
     name: str
     fields: tuple[_Field, ...] = ()
     needs_a_label: bool = False
-    """No object has one."""
+    """The label selector matches only objects with some label. None has any, so the list is empty."""
 
     def required(self, key: str) -> str:
         """The one name, or namespace, that the selector allows. It is empty if it allows several."""

@@ -83,7 +83,7 @@ class Trust:
         return self._keeper.bundle
 
     def for_server(self) -> ssl.SSLContext:
-        """Until all is known it has no certificate, and every handshake fails."""
+        """Until the front proxy and our own certificate are known, every handshake fails."""
         if not (self.proxy and self._keeper.served):
             return ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         callers = self.proxy.authorities + self._keeper.of_replicas
@@ -130,7 +130,7 @@ def _context(side: ssl._SSLMethod, leaf: Pair, authorities: bytes) -> ssl.SSLCon
 
 @lru_cache(maxsize=16)
 def _caller(certificate: bytes, of_replicas: bytes) -> tuple[str | bytes, bool]:
-    """Its common name, and whether it is one of those, or signed by one."""
+    """The certificate's common name, and whether it is a replica's: one of `of_replicas`, or signed by one."""
     read = x509.load_der_x509_certificate(certificate)
     names = read.subject.get_attributes_for_oid(NameOID.COMMON_NAME)
     own = read_certificates(of_replicas)

@@ -24,7 +24,7 @@ from server.gates.reasons import Reasons
 from server.gates.releaser import Releaser
 from server.gates.scope import Scope
 from server.gates.strays import Strays
-from server.service.counted import follow_counted_kinds
+from server.service.checks.listers import follow_counted_kinds
 from server.service.settings import ReclaimMode
 from server.service.state import Cluster, State
 

@@ -26,10 +26,10 @@ from server.files.manifests import read_manifests
 from server.files.state import load_with_devices
 from server.rpc.services import Services
 from server.service import clock
+from server.service.checks.stored import kind_key
 from server.service.scheduling import Scheduling
 from server.service.settings import Settings
 from server.service.state import Cluster, State
-from server.service.stored import in_files
 from server.usage.keeper import UsageKeeper
 from server.web.app import web_app
 
@@ -52,7 +52,7 @@ def standalone_state(settings: Settings) -> State:
     for warning in advise(documents, engine):
         log.warning("doubtful manifest", extra={"fields": {"detail": warning}})
     workloads = {
-        (in_files(it.api_version, it.kind), it.metadata.namespace or "default", it.metadata.name): each.json
+        (kind_key(it.api_version, it.kind), it.metadata.namespace or "default", it.metadata.name): each.json
         for each in documents
         if (it := each.object).kind == "PodGroup" or (it.kind != "Pod" and workload_kind(it))
     }

@@ -20,7 +20,7 @@ from server.cluster.cache import ClusterCache
 from server.cluster.client import ApiClient
 from server.feeds.devices import DEVICE_KINDS
 from server.feeds.volumes import VOLUME_KINDS
-from server.service.counted import resource_quota_kinds
+from server.service.checks.listers import resource_quota_kinds
 from server.service.settings import ReclaimMode, Settings
 
 REQUIRED_KINDS: tuple[Kind[Any], ...] = (FLAVORS, *GROUP_KINDS, NODES, PODS)

@@ -1,4 +1,4 @@
-"""From what applying an object would come to, to its message."""
+"""The forecast for one object of a check, as a protobuf message."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ from quota.resourcequota.dryrun.plan import Change
 from quota.resourcequota.lister import namespace_of
 from server.rpc.convert import write_decision
 from server.rpc.generated.resource_quota_pb2 import ObjectForecast, Stop
-from server.service.forecasts import Outcome, Part
+from server.service.checks.forecasts import ObjectOutcome, PodSetOutcome
 
 
-def write_outcome(outcome: Outcome) -> ObjectForecast:
+def write_outcome(outcome: ObjectOutcome) -> ObjectForecast:
     item, parts = outcome.plan.source, outcome.parts
     message = ObjectForecast(
         kind=item.kind,
@@ -40,7 +40,7 @@ def write_outcome(outcome: Outcome) -> ObjectForecast:
     return message
 
 
-def _stops(part: Part) -> Iterator[Stop]:
+def _stops(part: PodSetOutcome) -> Iterator[Stop]:
     forecast, start = part.forecast, part.start
     if verdict := forecast.stopped_by:
         yield _refused(verdict, _cause(verdict), forecast.wanted - forecast.accepted)

@@ -27,7 +27,7 @@ DEFAULT_LIMIT, MAX_LIMIT = 100, 1000
 
 class InsightCalls:
     def __init__(self, state: State, for_tenants: bool = False, waits_for_starts: bool = True) -> None:
-        """`for_tenants`, an answer names no pod or workload outside the namespace that was asked about."""
+        """With `for_tenants`, an answer names no pod or workload outside the namespace that was asked about."""
         self._state, self._for_tenants, self._waits_for_starts = state, for_tenants, waits_for_starts
         self._what_if = WhatIf(state)
         self._explaining = asyncio.Lock()

@@ -14,8 +14,8 @@ from server.rpc.convert import write_decision, write_pod
 from server.rpc.generated.insight_pb2 import ExplainResponse, WhatIfResponse
 from server.service.explain import Explanation
 
-_MOST = 2**31 - 1
-"""A pod may state any size for its gang."""
+_MAX_INT32 = 2**31 - 1
+"""A pod may state a size for its gang that the field cannot hold."""
 
 
 def write_explanation(explanation: Explanation, shadow: bool) -> ExplainResponse:
@@ -55,6 +55,7 @@ def write_explanation(explanation: Explanation, shadow: bool) -> ExplainResponse
 
 
 def as_enforced(decision: Decision, shadow: bool) -> Decision:
+    """In shadow mode every pod passes, and the rest of the decision says why it would not have."""
     return replace(decision, fits=True) if shadow else decision
 
 
@@ -90,7 +91,7 @@ def write_forecast(forecast: ChangeForecast) -> Steps[WhatIfResponse]:
         amounts = _texts(over.resource, used=over.used, runtime=over.runtime, max=over.max)
         response.over_limit.add(quota=over.group, resource=over.resource, **amounts)
         yield
-    for fates, into in (
+    for outcomes, into in (
         (forecast.started, response.started),
         (forecast.evicted, response.evicted),
         (forecast.held_back, response.held_back),
@@ -99,12 +100,12 @@ def write_forecast(forecast: ChangeForecast) -> Steps[WhatIfResponse]:
         (forecast.group_gone, response.group_gone),
         (forecast.shielded, response.shielded),
     ):
-        into.total = fates.total
-        for fate in fates.first:
-            effect = into.pods.add(pod=write_pod(fate.pod, fate.group), why=fate.why)
-            if fate.gang:
-                effect.gang, effect.gang_pods = fate.gang, fate.pods
-                effect.gang_requests.update(_quantities(fate.gang_requests or {}))
+        into.total = outcomes.total
+        for outcome in outcomes.first:
+            effect = into.pods.add(pod=write_pod(outcome.pod, outcome.group), why=outcome.why)
+            if outcome.gang:
+                effect.gang, effect.gang_pods = outcome.gang, outcome.pods
+                effect.gang_requests.update(_quantities(outcome.gang_requests or {}))
             yield
     return response
 
@@ -193,7 +194,7 @@ def _gang(gang: findings.GangFacts) -> ExplainResponse.Gang:
     return ExplainResponse.Gang(
         name=gang.key,
         phase=ExplainResponse.GangPhase.Value(f"GANG_PHASE_{gang.phase.name}"),
-        minimum=min(gang.minimum, _MOST),
+        minimum=min(gang.minimum, _MAX_INT32),
         existing_pods=gang.existing,
         bound_pods=gang.bound,
         topology=needs.topology if needs else gang.topology,

@@ -10,5 +10,4 @@ from google.protobuf.message import Message
 
 def as_data(message: Message) -> dict[str, Any]:
     """A message under its proto field names, with defaults written out."""
-
     return MessageToDict(message, always_print_fields_with_no_presence=True, preserving_proto_field_name=True)

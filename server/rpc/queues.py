@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from quota.resources import ResourceList
 from quota.steps import Steps
-from server.rpc.convert import write_decision, write_summary
+from server.rpc.convert import write_decision
 from server.rpc.generated.insight_pb2 import ExplainResponse
 from server.rpc.generated.quota_pb2 import ListQueuesResponse
+from server.rpc.groups import write_summary
 from server.rpc.insight_replies import as_enforced
 from server.service.queues import IsWanted, groups_with_queues, queue_of
 from server.service.state import State

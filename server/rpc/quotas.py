@@ -7,11 +7,12 @@ from collections.abc import Mapping
 
 from quota.elastic import ROOT
 from quota.elastic.engine import GangPhase
-from server.rpc.convert import read_pod, read_resources, read_spec, read_text, write_summary
+from server.rpc.convert import read_pod, read_resources, read_text
 from server.rpc.errors import rpc
 from server.rpc.flavors import read_flavors, write_flavor
 from server.rpc.generated import quota_pb2 as pb
 from server.rpc.generated import usage_pb2
+from server.rpc.groups import read_spec, write_summary
 from server.rpc.insight import InsightCalls, read_limit
 from server.rpc.paging import page
 from server.rpc.queues import read_queues

@@ -18,12 +18,12 @@ from server.rpc.errors import rpc
 from server.rpc.forecasts import write_outcome
 from server.rpc.generated import resource_quota_pb2 as pb
 from server.rpc.paging import page
-from server.service.forecasts import Forecaster
-from server.service.gang_objects import GangObjects
-from server.service.resource_quotas import ResourceQuotas
+from server.service.checks.forecasts import Forecaster
+from server.service.checks.gang_objects import GangObjects
+from server.service.checks.resource_quotas import ResourceQuotas
+from server.service.checks.stored import read_stored
 from server.service.slices import sliced
 from server.service.state import State, UnavailableError, WrongModeError
-from server.service.stored import read_stored
 
 DEFAULT_PAGE = 100
 MAX_OBJECTS = 1000

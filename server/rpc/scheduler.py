@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Sequence
 
 from quota.elastic import InvalidError, QuotaPod
 from quota.elastic.engine import MOST_MEMBERS
-from server.rpc.convert import read_pod, read_text, referent, write_decision, write_pod
+from server.rpc.convert import read_pod, read_text, resolve_uid, write_decision, write_pod
 from server.rpc.errors import CALL_ERRORS, Context, rpc, status_of
 from server.rpc.generated import scheduler_pb2 as pb
 from server.service.scheduling import Scheduling
@@ -102,7 +102,7 @@ class SchedulerServicer:
             yield result
 
     def _pod(self, message: pb.Pod) -> QuotaPod:
-        return referent(read_pod(message, self._known), self._known)
+        return resolve_uid(read_pod(message, self._known), self._known)
 
     def _check(self, call: _Call) -> QuotaPod | None:
         """Raises if the call is malformed. Returns its pod, if it has one."""
@@ -119,7 +119,7 @@ class SchedulerServicer:
 
     async def _make(self, call: _Call, pod: QuotaPod | None, result: _Result) -> None:
         # Only now can a UID be looked up, since an earlier call of the same batch may have added its pod.
-        pod = pod and referent(pod, self._known)
+        pod = pod and resolve_uid(pod, self._known)
         match call.WhichOneof("call"):
             case "pre_filter" if pod:
                 self._pre_filter(pod, result.pre_filter.decision)

@@ -14,7 +14,7 @@ from server.service.disruption_budgets import disruption_budgets
 from server.service.settings import ReclaimMode, Settings
 from server.service.slices import run_sliced
 from server.service.state import State
-from server.service.workloads import WorkloadPods, find_workload, likely_slip
+from server.service.workloads import WorkloadPods, find_workload, spelling_hint
 
 _BRIEF_SEARCH = 50
 """Steps in which to find victims, where many pods are explained at once."""
@@ -39,16 +39,16 @@ async def explain(state: State, pod: QuotaPod) -> Explanation:
 async def explain_workload(
     state: State, namespace: str, kind: str, name: str, for_tenant: bool = False
 ) -> Explanation:
-    """By the pod of it that is first in line."""
+    """Explain the workload's pod that is first in the queue."""
     workload = await run_sliced(find_workload(state, namespace or "default", kind, name))
     explanation = await _in_full(state, workload.pod, for_tenant)
     return replace(explanation, lines=[one_line(workload.line), *explanation.lines], workload=workload)
 
 
 async def explain_named(state: State, namespace: str, name: str, for_tenant: bool = False) -> Explanation:
-    """In full. With no namespace, a pod that has none or is in `default`.
+    """Explain a pod in full. With no namespace, it is looked for in none and then in `default`.
 
-    One that is `for_tenant` names no pod or workload of another namespace.
+    With `for_tenant`, the explanation names no pod or workload of another namespace.
     """
     for each in (namespace,) if namespace else ("", "default"):
         if pod := await run_sliced(_find(state, each, name)):
@@ -56,7 +56,7 @@ async def explain_named(state: State, namespace: str, name: str, for_tenant: boo
     namespace = namespace or "default"
     if state.cluster and (why := state.cluster.cache.why_unreadable(PODS, namespace, name)):
         raise NotFoundError(f"pod {namespace}/{name} cannot be read, so it is refused and not counted: {why}")
-    hint = await run_sliced(likely_slip(state, namespace, name))
+    hint = await run_sliced(spelling_hint(state, namespace, name))
     raise NotFoundError(f"there is no pod {namespace}/{name}{hint}")
 
 

@@ -40,7 +40,7 @@ class Eviction(NamedTuple):
 
 
 class Latency:
-    """How many decisions took up to each of `LATENCY_BOUNDS` seconds and no less; the last count is the rest."""
+    """A histogram of decisions' times. It has a bucket for each of `LATENCY_BOUNDS`, and one for all longer times."""
 
     def __init__(self) -> None:
         self.counts = [0] * (len(LATENCY_BOUNDS) + 1)
@@ -49,7 +49,7 @@ class Latency:
 
 class Journal:
     def __init__(self, shadow: bool, groups: Container[str]) -> None:
-        """`groups` is a live view of those that exist."""
+        """`groups` is a live view of the names of the groups that exist."""
         self._groups = groups
         self._refusal_event = "would refuse" if shadow else "refused"
         self.decisions: Counter[tuple[str, Reason]] = Counter()

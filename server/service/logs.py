@@ -23,7 +23,7 @@ from server.service.log_output import LogOutput
 _FLUSH_AFTER = 0.02
 _LAST_WAIT = 1.0
 """Seconds that a slow reader gets when the process ends."""
-_output, _dropped_told, _lock = LogOutput(2), 0, threading.RLock()
+_output, _dropped_reported, _lock = LogOutput(2), 0, threading.RLock()
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 _unwritten: list[tuple[float, str, str, Callable[..., Mapping[str, object]], tuple[object, ...]]] = []
 
@@ -74,16 +74,16 @@ def _line(at: float, level: str, event: str, fields: Mapping[str, object]) -> by
 
 
 def _flush() -> None:
-    global _dropped_told
+    global _dropped_reported
     with _lock:
         due = _unwritten[:]
         del _unwritten[: len(due)]
         _output.write(
             [_line(at, level, event, fields(*subject)) for at, level, event, fields, subject in due]
         )
-        if not _output.is_behind and (untold := _output.dropped - _dropped_told):
-            _output.write([_line(time.time(), "warning", "log lines dropped", {"lines": untold})])
-            _dropped_told = _output.dropped
+        if not _output.is_behind and (unreported := _output.dropped - _dropped_reported):
+            _output.write([_line(time.time(), "warning", "log lines dropped", {"lines": unreported})])
+            _dropped_reported = _output.dropped
 
 
 def _flush_at_exit() -> None:

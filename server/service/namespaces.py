@@ -8,7 +8,7 @@ from server.service.state import State
 
 
 def is_absent(state: State, namespace: str) -> bool:
-    """False where that cannot be known. One that a group still claims has a share and a past, and so counts."""
+    """False if that cannot be known, or if a group still claims the namespace, which then has a share and usage."""
     view, cache = state.engine.view, state.cluster and state.cluster.cache
     if not (namespace and cache and cache.served(NAMESPACES)) or cache.store(NAMESPACES).get("", namespace):
         return False

@@ -53,7 +53,7 @@ class GroupQueue:
 
 
 async def waiting_in(state: State, group: str, most: int = 100) -> GroupQueue:
-    """Its expected starts are those at hand: see `Starts.current`."""
+    """It does not wait for expected starts. To have fresh ones, await `Starts.current` first."""
     return await run_sliced(queue_of(state, group, most))
 
 
@@ -65,11 +65,11 @@ def queue_of(
     for_tenant: bool = False,
     is_wanted: IsWanted | None = None,
 ) -> Steps[GroupQueue]:
-    """With a namespace, it has only that one's workloads. One that is `for_tenant` names no others either."""
+    """With a namespace, only its workloads are listed. With `for_tenant`, their headlines name no others."""
     _, explainer = yield from state.explainers.current()
     listed, rows = (yield from explainer.waiting(group, namespace, most, is_wanted)), []
     for each in listed.first:
-        found = yield from standing(state, each.pod)
+        found = yield from brief_findings(state, each.pod)
         found = seen_from_its_namespace(found) if for_tenant else found
         start = _start(state, found)
         requests, is_hopeless = dict(+each.requests), start.at is None and _is_hopeless(state, found)
@@ -107,7 +107,7 @@ def workload_counts(state: State, group: str, namespace: str) -> Steps[tuple[Cou
     return counts, listed.length
 
 
-def standing(state: State, pod: QuotaPod) -> Steps[findings.Findings]:
+def brief_findings(state: State, pod: QuotaPod) -> Steps[findings.Findings]:
     """The cheap part of an explanation: no holders, remedies or victims."""
     objects, explainer = yield from state.explainers.current()
     record = objects.pod(pod.namespace, pod.name)

@@ -40,7 +40,7 @@ class Scheduling:
         if not self.can_answer():
             return _UNJUDGED
         start = time.perf_counter()
-        pod = self._as_known(pod)
+        pod = self._completed(pod)
         return self._record("reserve", pod, self._engine.reserve_among(pod, clock.now(), offered), start)
 
     def reserve_gang(self, pods: Sequence[QuotaPod]) -> Decision:
@@ -54,7 +54,7 @@ class Scheduling:
         """The nodes that a pod which fits must keep off. `offered` are those that the scheduler has found for it."""
         if offered and (planned := self._engine.steer(pod.uid, offered)):
             return [node for node in offered if node != planned]
-        return self._engine.kept_nodes(self._as_known(pod), offered)
+        return self._engine.kept_nodes(self._completed(pod), offered)
 
     def of_other_flavors(self, pod: QuotaPod, kept: Sequence[str]) -> list[str]:
         return self._engine.of_other_flavors(pod.uid, kept)
@@ -89,7 +89,7 @@ class Scheduling:
         if self._shadow:
             return list(victims_by_node)
         self.can_answer()
-        nodes = await check_preemption(self._state, self._as_known(pod), victims_by_node)
+        nodes = await check_preemption(self._state, self._completed(pod), victims_by_node)
         self.can_answer()  # The term may have ended during its writes.
         return nodes
 
@@ -138,8 +138,11 @@ class Scheduling:
                 "with --gates, a pod is admitted by its release, and no scheduler reserves or binds"
             )
 
-    def _as_known(self, pod: QuotaPod) -> QuotaPod:
-        """The extender can tell only that a pod may be in a gang. Without a cluster, no watch will tell more."""
+    def _completed(self, pod: QuotaPod) -> QuotaPod:
+        """The pod with its devices, and with the gang that the server knows it to have.
+
+        The extender can tell only that a pod may be in a gang. Without a cluster, no watch will tell more.
+        """
         if pod.gang is not None and pod.gang == UNSEEN:
             known = self._pods.get(pod.uid)
             if known or not self._state.cluster:

@@ -40,28 +40,28 @@ class Starts:
         self._refresh: asyncio.Task[None] | None = None
 
     async def current(self) -> ExpectedStarts:
-        """Or the last ones, where new ones would take more than a few seconds."""
+        """Wait for an up-to-date forecast. If that would take more than a few seconds, give the last one."""
         self.latest()
         if self._refresh and self._rests_until < time.monotonic() + _LONGEST_WAIT:
             await asyncio.wait([self._refresh], timeout=_LONGEST_WAIT)
-        return self._at_hand()
+        return self._last_forecast()
 
     def latest(self) -> ExpectedStarts:
-        """With no wait. If they are out of date, the next are worked out meanwhile."""
+        """The last forecast, at once. If it is out of date, the next is begun."""
         is_fresh = self._version == self._engine.view.version and time.monotonic() < self._fresh_until
         if self._engine.has_known_times and not (is_fresh or self._refresh):
             # It is for all callers, so it must not take on the rests of a tenant's call.
             self._refresh = asyncio.create_task(self._after_resting(), context=Context())
-        return self._at_hand()
+        return self._last_forecast()
 
     def of(self, uid: str) -> ExpectedStart:
-        """By the latest. A pod that is not in line has nothing in its way that could end."""
+        """From the latest forecast. For a pod that is not in the queue, no other pod's end would help."""
         start, info = self.latest().of(uid), self._engine.view.pods.get(uid)
         if info and not info.is_demand and start.why not in (StartOutlook.KNOWN, StartOutlook.DEADLINE_FIRST):
             return ExpectedStart(None, StartOutlook.NOT_IN_LINE)
         return start
 
-    def _at_hand(self) -> ExpectedStarts:
+    def _last_forecast(self) -> ExpectedStarts:
         now, has_known_times = self._engine.view.now, self._engine.has_known_times
         if not has_known_times or now > self._made_at + _GREATEST_AGE:
             self._known, self._fresh_until = ExpectedStarts(), -math.inf
@@ -79,13 +79,13 @@ class Starts:
             self._refresh = None
 
     async def _work_out(self) -> None:
-        meter, version, now = _Meter(), self._engine.view.version, self._engine.view.now
+        stopwatch, version, now = _Stopwatch(), self._engine.view.version, self._engine.view.now
         try:
-            steps = self._engine.expect_starts(self._budgets(), meter.is_spent)
-            self._known, self._made_at = await run_sliced(meter.timing(steps)), now
+            steps = self._engine.expect_starts(self._budgets(), stopwatch.is_spent)
+            self._known, self._made_at = await run_sliced(stopwatch.timing(steps)), now
             self._version, self._fresh_until = version, time.monotonic() + _FRESH_FOR
         finally:
-            self._rests_until = time.monotonic() + max(_SHORTEST_REST, _REST_FACTOR * meter.seconds)
+            self._rests_until = time.monotonic() + max(_SHORTEST_REST, _REST_FACTOR * stopwatch.seconds)
 
     def _budgets(self) -> DisruptionBudgets | None:
         """None where nothing is evicted."""
@@ -96,15 +96,15 @@ class Starts:
         return None
 
 
-class _Meter:
-    """Of the processor time in some steps, without their pauses."""
+class _Stopwatch:
+    """Adds up the processor time of some steps, without their pauses."""
 
     def __init__(self) -> None:
         self.seconds = 0.0
         self._until: float | None = None
 
     def is_spent(self) -> bool:
-        """It counts from when it is first asked."""
+        """Whether `_MOST_PLAYED` has passed since the first call of this method."""
         self._until = self.seconds + _MOST_PLAYED if self._until is None else self._until
         return self.seconds >= self._until
 

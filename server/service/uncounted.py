@@ -12,7 +12,7 @@ RowT = TypeVar("RowT")
 
 
 class Uncounted(Generic[RowT]):
-    """Adds it up the tree. It is worth showing only for a resource that some other group counts."""
+    """Adds uncounted use up the tree, and shows it only for the resources that some other group counts."""
 
     def __init__(self) -> None:
         self.counted: set[str] = set()

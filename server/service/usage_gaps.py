@@ -15,7 +15,7 @@ _WORTH_TELLING = 300
 
 
 def usage_gaps(state: State, first: date, last: date) -> list[str]:
-    """Of the days between these two, both included."""
+    """A sentence for each gap in the days from `first` to `last`, both included."""
     settings, ledger = state.settings, state.engine.usage
     gaps = [_SHADOW] if settings.shadow else [] if settings.usage_store else [_NO_STORE]
     if not state.usage_read.is_set():

@@ -20,7 +20,7 @@ class WhatIf:
     def doubts(self, change: Change) -> list[str]:
         """Why the change may evict pods that no forecast would list, as the server is now."""
         objects, found = self._state.engine.quota_objects, []
-        if self._is_blind:
+        if self._lacks_disruption_budgets:
             found.append(
                 "the server cannot read PodDisruptionBudgets, so it evicts nothing now, but may once it can"
             )
@@ -42,7 +42,7 @@ class WhatIf:
         ]
 
     @property
-    def _is_blind(self) -> bool:
+    def _lacks_disruption_budgets(self) -> bool:
         """Whether reclaim is held up, because the disruption budgets cannot be read."""
         cluster, is_off = self._state.cluster, self._state.settings.reclaim is ReclaimMode.OFF
         return not is_off and cluster is not None and not cluster.cache.served(DISRUPTION_BUDGETS)
@@ -61,7 +61,7 @@ class WhatIf:
     def _budgets(self) -> DisruptionBudgets | None:
         """None where nothing is reclaimed."""
         is_off = self._state.settings.reclaim is ReclaimMode.OFF
-        return None if is_off or self._is_blind else disruption_budgets(self._state)
+        return None if is_off or self._lacks_disruption_budgets else disruption_budgets(self._state)
 
 
 def unchecked(forecast: ChangeForecast) -> Iterator[str]:

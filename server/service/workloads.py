@@ -24,7 +24,7 @@ class WorkloadPods:
 
     @property
     def line(self) -> str:
-        """For its explanation."""
+        """The line that its explanation begins with."""
         pods = f"{self.pods} pod{'s' * (self.pods != 1)}"
         wait = f"{self.waiting or 'none'} wait{'s' * (self.waiting <= 1)}"
         which = "first in line" if self.waiting else "oldest"
@@ -48,7 +48,7 @@ def find_workload(state: State, namespace: str, kind: str, name: str) -> Steps[W
         yield
     if best is None:
         missing = f"no pod of {kind}/{name} waits or runs in namespace {namespace}"
-        if hint := (yield from likely_slip(state, namespace, name)):
+        if hint := (yield from spelling_hint(state, namespace, name)):
             raise NotFoundError(missing + hint)
         raise NotFoundError(
             f"{missing}. If it exists, it has finished, is suspended, or cannot create its pods: "
@@ -57,8 +57,8 @@ def find_workload(state: State, namespace: str, kind: str, name: str) -> Steps[W
     return WorkloadPods(findings.Owner(best[1], f"{namespace}/{name}"), best[2], pods, waiting)
 
 
-def likely_slip(state: State, namespace: str, name: str) -> Steps[str]:
-    """The end of the error for a name that was not found: such as `train` or `job.train`, for `job/train`."""
+def spelling_hint(state: State, namespace: str, name: str) -> Steps[str]:
+    """What to add to the error for an unknown name. For `train` or `job.train`, it suggests `job/train`."""
     if is_absent(state, namespace):
         return f", as there is no namespace {namespace!r}"
     objects, _ = yield from state.explainers.current()

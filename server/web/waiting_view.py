@@ -12,7 +12,7 @@ from quota.steps import Steps, in_slices
 from server.files.errors import one_line
 from server.service.balance import readable
 from server.service.explain import Explanation, explain
-from server.service.queues import short_headline, standing
+from server.service.queues import brief_findings, short_headline
 from server.service.slices import run_sliced, sliced
 from server.service.state import State
 from server.web.query import MOST_PODS, Query
@@ -93,7 +93,7 @@ def _key(view: StateView, info: PodView) -> str:
 async def _row(state: State, info: PodView, is_open: bool) -> dict[str, Any]:
     view, pod = state.engine.view, info.pod
     explanation = await explain(state, pod) if is_open else None
-    found = explanation.found if explanation else await run_sliced(standing(state, pod))
+    found = explanation.found if explanation else await run_sliced(brief_findings(state, pod))
     gang = _gang(view, info)
     return {
         "key": _key(view, info),

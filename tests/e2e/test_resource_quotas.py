@@ -7,7 +7,7 @@ import pytest
 
 from quota.objects import Object, kinds
 from server.app.watched import REQUIRED_KINDS, optional_kinds
-from server.service.counted import SECRETS
+from server.service.checks.listers import SECRETS
 from server.service.settings import Settings
 from tests.support.operator_objects import training
 from tests.support.rbac import watch_rules

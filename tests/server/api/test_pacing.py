@@ -23,7 +23,7 @@ async def test_a_namespace_waits_for_only_one_call_of_a_busy_one_whose_excess_is
     calls = [*["busy"] * (pacing.MOST_OF_A_NAMESPACE + 3), "quiet"]
     outcomes = await asyncio.gather(*map(ask, calls), return_exceptions=True)
     assert served.index("quiet") == 1
-    assert [(each.status, each.will_pass) for each in outcomes if each] == [(429, True)] * 3
+    assert [(each.status, each.is_temporary) for each in outcomes if each] == [(429, True)] * 3
 
 
 @pytest.mark.parametrize(("calls", "steps"), [(10, 1), (2, 40)])

@@ -127,9 +127,9 @@ async def test_a_selector_that_cannot_be_followed_is_refused_rather_than_ignored
 
 
 async def test_one_workload_is_found_beyond_the_limit_and_no_other_is_explained(api, monkeypatch):
-    explained, standing = [], queues.standing
+    explained, brief_findings = [], queues.brief_findings
     monkeypatch.setattr(
-        queues, "standing", lambda state, pod: explained.append(pod.key) or standing(state, pod)
+        queues, "brief_findings", lambda state, pod: explained.append(pod.key) or brief_findings(state, pod)
     )
     monkeypatch.setattr(resources, "MAX_LIMIT", 1)
     assert (await api.get("namespaces/a/waitingworkloads/job.two"))["status"]["position"] == 2

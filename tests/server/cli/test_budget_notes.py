@@ -6,7 +6,7 @@ from rich.console import Console
 from quota import ResourceList
 from quota.elastic import Budget, QuotaPod, QuotaSpec
 from server.cli.tree_table import share_table
-from server.rpc.convert import write_summary
+from server.rpc.groups import write_summary
 from tests.support.reclaim_world import World, node
 
 GPU = "nvidia.com/gpu"

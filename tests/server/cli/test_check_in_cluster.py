@@ -189,7 +189,10 @@ async def test_pods_get_a_firm_answer_only_by_quotas_that_the_files_leave_as_the
 
     api.put(team(4))
     found, lines = await check(make.deployment("web", replicas), team(most))
-    doubt = "cannot tell: its pods were judged by today's ElasticQuotas, which these objects change: apply those first"
+    doubt = (
+        "cannot tell: its pods were checked against the current ElasticQuotas, "
+        "which these objects change: apply those first"
+    )
     assert (found, doubt in lines) == (status, status == 3)
 
 

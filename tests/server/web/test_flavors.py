@@ -7,7 +7,7 @@ from rich.console import Console
 
 from quota.elastic import Flavor
 from server.cli.tree_table import tree_table
-from server.rpc.convert import write_summary
+from server.rpc.groups import write_summary
 from server.service.settings import Settings
 from server.service.state import State
 from tests.quota.elastic.test_flavors import A100, H100, ON_A100, ON_H100, group, world_of

@@ -9,7 +9,7 @@ from quota.elastic import Options, QuotaSpec
 from quota.elastic.engine import Engine
 from server.cli.tree_table import tree_table
 from server.controllers.reclaim import DryRun
-from server.rpc.convert import write_summary
+from server.rpc.groups import write_summary
 from server.service.settings import ReclaimMode, Settings
 from server.service.state import State
 from tests.support.inside import plans_of, state_of

@@ -20,16 +20,16 @@ from quota.resourcequota.dryrun.plan import Change, Plan, plan_creation
 from quota.resourcequota.dryrun.updates import plan_update
 from quota.resourcequota.lister import namespace_of, records
 from quota.steps import Steps, in_slices
-from server.service.cache_lister import CacheLister
-from server.service.counted import FileLister
-from server.service.stored import Stored
+from server.service.checks.cache_lister import CacheLister
+from server.service.checks.listers import FileLister
+from server.service.checks.stored import Stored
 
 
 def plural(kind: str) -> str:
     return f"{kind}es" if kind.endswith("s") else f"{kind}s"
 
 
-class Planner:
+class ObjectPlanner:
     def __init__(self, lister: CacheLister | FileLister, stored: Stored, view: StateView) -> None:
         self._lister, self._stored, self._view = lister, stored, view
         self._given: dict[tuple[str, str, str], Manifest] = {}

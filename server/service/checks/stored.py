@@ -27,7 +27,7 @@ Stored = dict[int, Manifest | str | None]
 _AT_ONCE = 8
 _TIMEOUT = 10.0
 _NAME = re.compile(r"[a-z0-9][a-z0-9.-]{0,252}")
-"""No workload or namespace has any other, and so no other reaches a URL."""
+"""Every workload and namespace has such a name. Any other text is kept out of URLs."""
 
 
 class _List(Record):
@@ -60,7 +60,7 @@ async def read_one(state: State, kind: Kind[Any], namespace: str, name: str) -> 
         if state.cluster:
             body = await _fetch(state.cluster.client, kind, namespace, name)
         else:
-            text = state.workloads.get((in_files(kind.api_version, kind.name), namespace, name))
+            text = state.workloads.get((kind_key(kind.api_version, kind.name), namespace, name))
             body = decode(text, dict[str, Any]) if text else None
         if body is None:
             return None
@@ -76,8 +76,8 @@ async def read_one(state: State, kind: Kind[Any], namespace: str, name: str) -> 
     return manifest
 
 
-def in_files(api_version: str, kind: str) -> str:
-    """What a standalone server keeps an object under. Three API groups have a PodGroup."""
+def kind_key(api_version: str, kind: str) -> str:
+    """The kind, as `State.workloads` has it. A PodGroup needs its API version, since three API groups have one."""
     return f"{api_version}/{kind}" if kind == "PodGroup" else kind
 
 

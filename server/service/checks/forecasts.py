@@ -34,19 +34,19 @@ from quota.resourcequota.dryrun.volumes import Claims
 from quota.resourcequota.lister import namespace_of
 from quota.steps import Steps
 from server.gates.marks import without_gate
-from server.service.plans import Planner, plural
-from server.service.resource_quotas import OFF, ResourceQuotas
+from server.service.checks.plans import ObjectPlanner, plural
+from server.service.checks.resource_quotas import OFF, ResourceQuotas
+from server.service.checks.stored import Stored
 from server.service.state import State
-from server.service.stored import Stored
 
 MAX_POD_SETS = 2000
 _UNKNOWN_CLAIM = "it is not known whether PersistentVolumeClaim {} will exist"
-_OUTDATED = "its pods were judged by today's {}, which these objects change: apply those first"
+_OUTDATED = "its pods were checked against the current {}, which these objects change: apply those first"
 _MAY_PREEMPT = "kube-scheduler may preempt pods of a lower priority to make room for its pods"
 
 
 @dataclass
-class Part:
+class PodSetOutcome:
     """One pod set of an object, or the object itself if it has none."""
 
     forecast: Forecast
@@ -63,35 +63,39 @@ class Part:
 
 
 @dataclass
-class Outcome:
+class ObjectOutcome:
     plan: Plan
     unchecked: list[str]
-    parts: list[Part] = field(default_factory=list)
+    parts: list[PodSetOutcome] = field(default_factory=list)
 
 
 class Forecaster:
-    """For one run over one list of objects."""
+    """Use a new one for each list of objects."""
 
     def __init__(self, state: State, quotas: ResourceQuotas, lookup: Lookup) -> None:
         self._lookup = lookup
         self._state, self._quotas, self._lister = state, quotas, quotas.lister
         self._checks_quotas = state.settings.resource_quotas
 
-    def run(self, manifests: Sequence[Manifest], stored: Stored) -> Steps[tuple[list[Outcome], list[str]]]:
+    def run(
+        self, manifests: Sequence[Manifest], stored: Stored
+    ) -> Steps[tuple[list[ObjectOutcome], list[str]]]:
         """An outcome for each object, and the warnings."""
-        planner, outcomes = Planner(self._lister, stored, self._state.engine.view), []
+        planner, outcomes = ObjectPlanner(self._lister, stored, self._state.engine.view), []
         for position, manifest in enumerate(manifests):
             plan = yield from planner.plan(position, manifest)
-            outcomes.append(Outcome(plan, list(plan.unchecked)))
+            outcomes.append(ObjectOutcome(plan, list(plan.unchecked)))
             yield
         if (count := sum(len(each.plan.expansions) for each in outcomes)) > MAX_POD_SETS:
             raise InvalidError(f"expected at most {MAX_POD_SETS} sets of pods in one check, got {count}")
         in_order = sorted(outcomes, key=lambda each: each.plan.stage)
         usages = yield from self._admit(in_order)
         yield from self._start(in_order)
-        return outcomes, list(dict.fromkeys([*self._warnings(outcomes), *_overrun(outcomes, usages)]))
+        return outcomes, list(
+            dict.fromkeys([*self._warnings(outcomes), *_quotas_below_their_use(outcomes, usages)])
+        )
 
-    def _admit(self, outcomes: list[Outcome]) -> Steps[Sequence[QuotaUsage]]:
+    def _admit(self, outcomes: list[ObjectOutcome]) -> Steps[Sequence[QuotaUsage]]:
         """Returns the ResourceQuotas as they would then be."""
         usages: list[QuotaUsage] = []
         for namespace in {namespace_of(each.plan.source) for each in outcomes} if self._checks_quotas else ():
@@ -105,7 +109,7 @@ class Forecaster:
         for outcome in outcomes:
             plan, item = outcome.plan, outcome.plan.source
             forecasts = yield from dry_run.apply(plan)
-            outcome.parts = [Part(each) for each in forecasts]
+            outcome.parts = [PodSetOutcome(each) for each in forecasts]
             outcome.unchecked += [*self._skipped(plan), *uncounted(plan, ledger.usages, classes)]
             is_refused = any(each.stopped_by for each in forecasts)
             if isinstance(item, ResourceQuota) and self._checks_quotas and not is_refused:
@@ -127,7 +131,7 @@ class Forecaster:
             )
             yield from self._quotas.skipped_defaults(namespace_of(plan.source), pod, claims)
 
-    def _start(self, outcomes: list[Outcome]) -> Steps[None]:
+    def _start(self, outcomes: list[ObjectOutcome]) -> Steps[None]:
         engine, schedulers = self._state.engine, self._state.settings.scheduler_names
         leaving = [uid for outcome in outcomes for uid in _uids(outcome.plan.leaving)]
         scheduled, batches = [], [Replicas(QuotaPod(str(uuid.uuid4())), 0, leaving=leaving)]
@@ -180,7 +184,7 @@ class Forecaster:
                 outcome.unchecked.append(_MAY_PREEMPT)
             outcome.unchecked += filter(None, [start.unchecked])
 
-    def _gang(self, outcome: Outcome, forecast: Forecast, pod: Pod) -> FutureGang | None:
+    def _gang(self, outcome: ObjectOutcome, forecast: Forecast, pod: Pod) -> FutureGang | None:
         settings, item, pod_set = self._state.settings, outcome.plan.source, forecast.expansion.pod_set
         if not settings.options.queue:
             return None
@@ -192,7 +196,7 @@ class Forecaster:
         except GangError as error:
             return FutureGang(Gang(f"{item.kind.lower()}/{item.metadata.name}", problem=str(error)))
 
-    def _warnings(self, outcomes: list[Outcome]) -> Iterator[str]:
+    def _warnings(self, outcomes: list[ObjectOutcome]) -> Iterator[str]:
         for outcome in outcomes:
             yield from outcome.unchecked
             item = outcome.plan.source
@@ -210,7 +214,7 @@ class Forecaster:
             yield f"if objects of these kinds lead to pods, those were not predicted: {', '.join(unknown)}"
 
 
-def _overrun(outcomes: list[Outcome], usages: Sequence[QuotaUsage]) -> Iterator[str]:
+def _quotas_below_their_use(outcomes: list[ObjectOutcome], usages: Sequence[QuotaUsage]) -> Iterator[str]:
     changed = {id(each.plan.source) for each in outcomes if each.plan.change is not Change.NONE}
     for usage in usages:
         if id(usage.quota) in changed and (names := usage.used.exceeded(usage.quota.spec.hard)):

@@ -11,8 +11,8 @@ from quota.objects import Object
 from quota.objects.kinds import Kind
 from quota.resourcequota.dryrun.manifest import Manifest
 from quota.resourcequota.lister import namespace_of
+from server.service.checks.stored import read_one
 from server.service.state import State
-from server.service.stored import read_one
 
 _AT_ONCE = 8
 

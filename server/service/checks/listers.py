@@ -1,4 +1,4 @@
-"""The objects that ResourceQuotas count, from the cluster cache or from files."""
+"""Lists the objects that ResourceQuotas count, from the cluster cache or from files."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 from quota.objects import Object, ResourceQuota, kinds
 from quota.objects.kinds import Kind
 from quota.resourcequota import MemoryLister
-from server.service.cache_lister import CacheLister
+from server.service.checks.cache_lister import CacheLister
 from server.service.settings import Settings
 from server.service.state import State
 
@@ -74,9 +74,9 @@ def lister_of(state: State) -> CacheLister | FileLister:
     settings = state.settings
     if state.cluster is None:
         return FileLister(state.objects)
-    barred = (
+    never_watched = (
         {}
         if settings.count_secrets
         else {SECRETS.resource: "secrets are not watched without --count-secrets"}
     )
-    return CacheLister(state.cluster, resource_quota_kinds(settings), barred, settings.stale_after)
+    return CacheLister(state.cluster, resource_quota_kinds(settings), never_watched, settings.stale_after)

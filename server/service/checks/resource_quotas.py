@@ -22,7 +22,7 @@ from quota.resourcequota import (
 from quota.resourcequota.dryrun.forecast import DryRun, served_as
 from quota.resourcequota.lister import namespace_of
 from quota.steps import Steps
-from server.service.counted import lister_of
+from server.service.checks.listers import lister_of
 from server.service.slices import run_sliced, sliced
 from server.service.state import State, UnavailableError, WrongModeError
 

@@ -32,13 +32,21 @@ _IN_ANY_VERSION = frozenset({RESOURCE_CLAIMS.resource, CLAIM_TEMPLATES.resource}
 
 
 class CacheLister:
-    """Make it before the cache starts. `from_start` are watched whatever the quotas say; `barred` never are."""
+    """Make it before the cache starts.
+
+    The kinds in `from_start` are watched whatever the quotas say. `never_watched` gives the reason for each resource
+    that must not be.
+    """
 
     def __init__(
-        self, cluster: Cluster, from_start: Iterable[Kind[Any]], barred: dict[str, str], stale_after: float
+        self,
+        cluster: Cluster,
+        from_start: Iterable[Kind[Any]],
+        never_watched: dict[str, str],
+        stale_after: float,
     ) -> None:
         self._client, self._cache = cluster.client, cluster.cache
-        self._barred, self._stale_after = barred, stale_after
+        self._never_watched, self._stale_after = never_watched, stale_after
         self._fixed = {kind.resource: kind for kind in (*KINDS, *from_start) if self._cache.watches(kind)}
         self._discovered: Discovered = {}
         self._changed = asyncio.Event()
@@ -96,7 +104,7 @@ class CacheLister:
         configuration, wanted = Configuration(), set[str]()
         async for quota in sliced(self.quotas()):
             wanted |= counted_resources(quota.spec.hard, configuration)
-        self._wanted = wanted - (self._fixed.keys() - _IN_ANY_VERSION) - self._barred.keys()
+        self._wanted = wanted - (self._fixed.keys() - _IN_ANY_VERSION) - self._never_watched.keys()
         self._adopt(await discover(self._client, self._wanted))
 
     def _adopt(self, found: Discovered) -> None:
@@ -135,7 +143,7 @@ class CacheLister:
         """The kind that is watched for the resource, or why none is. None if there is no such resource."""
         if resource in self._discovered and self._discovered[resource] is None:
             return None
-        if known := self._fixed.get(resource) or self._barred.get(resource):
+        if known := self._fixed.get(resource) or self._never_watched.get(resource):
             return known
         if resource in self._discovered:
             found = self._discovered[resource]

@@ -1,0 +1,1 @@
+"""ResourceQuota usage, and what applying some objects would come to: the answers of `fairweir check`."""
