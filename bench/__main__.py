@@ -16,6 +16,7 @@ from bench.run_ghz import NoGhzError
 from bench.scale import scale_rows
 from bench.scheduler import scheduler_rows
 from bench.size import FULL, TINY
+from bench.stalls import stall_rows
 from bench.start_up import start_up_rows
 from bench.table import HEADING
 from bench.wake import wake_rows
@@ -26,6 +27,7 @@ PARTS = {
     "scheduler": scheduler_rows,
     "gates": gate_rows,
     "scale": scale_rows,
+    "stalls": stall_rows,
     "wake": wake_rows,
     "gangs": gang_rows,
     "churn": churn_rows,

@@ -20,6 +20,7 @@ from tests.support.tools import require
         ("scheduler", 4),
         ("gates", 6),
         ("scale", 10),
+        ("stalls", 5),
         ("wake", 4),
         ("gangs", 4),
         ("churn", 1),

@@ -22,6 +22,10 @@ class RecentMoves:
             del self._entries[:_KEPT]
             self._dropped += _KEPT
 
+    def forget(self) -> None:
+        """So many have changed that whoever follows them had better start afresh."""
+        self._dropped, self._entries = self.position + 1, []
+
     def since(self, position: int) -> list[str] | None:
         """Their UIDs; None if that is too long ago."""
         return self._entries[position - self._dropped :] if position >= self._dropped else None

@@ -274,13 +274,14 @@ class PodCache:
         if not replicas:
             return
         group, times = self._groups[first.group], sign * len(replicas)
-        for info in replicas:
-            if sign > 0:
-                info.group, info.membership_refusal = first.group, first.membership_refusal
-                group.pods[info.pod.uid] = info
-                self.moves.note(info.pod)
-            else:
-                del group.pods[info.pod.uid]
+        pods, name, refusal = group.pods, first.group, first.membership_refusal
+        if sign > 0:
+            for info in replicas:
+                info.group, info.membership_refusal, pods[info.pod.uid] = name, refusal, info
+            self.moves.forget()
+        else:
+            for info in replicas:
+                del pods[info.pod.uid]
         for info in replicas if first.pod.gang else ():
             self.gangs.count(info, sign)
         for info in replicas if first.pod.lifetime else ():
