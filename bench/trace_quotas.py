@@ -25,7 +25,7 @@ from server.files.trace import TraceJob, read_trace
 def peaks(jobs: Sequence[TraceJob], resource: str) -> Counter[str]:
     changes = Counter[tuple[int, str]]()
     for job in jobs:
-        amount = job.requests.amounts.get(resource, 0)
+        amount = job.total(resource)
         changes[job.submit, job.quota] += amount
         changes[job.submit + job.duration, job.quota] -= amount
     used, most = Counter[str](), Counter[str]()
@@ -47,16 +47,9 @@ def apportion(total: int, weights: Mapping[str, int]) -> dict[str, int]:
     return shares
 
 
-def main(
-    trace: Annotated[str, typer.Argument(parser=parse_source, metavar="CSV")],
-    capacity: Annotated[ResourceList, typer.Argument(parser=parse_resources, metavar="NAME=AMOUNT,...")],
-) -> None:
-    try:
-        jobs = read_trace(trace)
-    except InputError as error:
-        sys.exit(f"error: {error}")
+def quotas_for(jobs: Sequence[TraceJob], capacity: ResourceList) -> list[dict[str, object]]:
     mins = {resource: apportion(total, peaks(jobs, resource)) for resource, total in capacity.amounts.items()}
-    quotas = [
+    return [
         {
             "apiVersion": "scheduling.sigs.k8s.io/v1alpha1",
             "kind": "ElasticQuota",
@@ -68,7 +61,17 @@ def main(
         }
         for group in sorted({job.quota for job in jobs})
     ]
-    yaml.safe_dump_all(quotas, sys.stdout, sort_keys=False)
+
+
+def main(
+    trace: Annotated[str, typer.Argument(parser=parse_source, metavar="CSV")],
+    capacity: Annotated[ResourceList, typer.Argument(parser=parse_resources, metavar="NAME=AMOUNT,...")],
+) -> None:
+    try:
+        jobs = read_trace(trace)
+    except InputError as error:
+        sys.exit(f"error: {error}")
+    yaml.safe_dump_all(quotas_for(jobs, capacity), sys.stdout, sort_keys=False)
 
 
 if __name__ == "__main__":

@@ -23,6 +23,7 @@ from tests.support.tools import require
         ("stalls", 5),
         ("wake", 4),
         ("gangs", 4),
+        ("simulator", 2),
         ("churn", 1),
         ("growth", 12),
         ("memory", 1),

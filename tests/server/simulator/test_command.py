@@ -157,8 +157,8 @@ def test_the_example_trace_is_what_its_generator_prints():
 
 
 def test_quotas_for_a_trace_have_mins_in_proportion_to_peaks(tmp_path):
-    rows = ["x,a,0,10,3", "x,a,10,10,3", "x,b,0,10,2", "x,b,9,10,4", "x,c,0,10,0"]
-    (tmp_path / "t.csv").write_text("\n".join([f"name,quota,submit,duration,{GPU}", *rows]))
+    rows = ["x,a,0,10,3,1", "x,a,10,10,3,1", "x,b,0,10,2,1", "x,b,9,10,2,2", "x,c,0,10,0,1"]
+    (tmp_path / "t.csv").write_text("\n".join([f"name,quota,submit,duration,{GPU},gang_size", *rows]))
     quotas = yaml.safe_load_all(script("bench/trace_quotas.py", tmp_path / "t.csv", f"{GPU}=10"))
     assert {each["metadata"]["name"]: each["spec"] for each in quotas} == {
         name: {"min": {GPU: guarantee}, "max": {GPU: "10"}}
