@@ -38,7 +38,7 @@ class Triggers:
         """Where room has come free that the waiting groups have not been offered yet."""
         self.freed = False
         self._fuller: set[Account] = set()
-        """With a half-life or a budget: the parents' accounts whose use has risen."""
+        """The parents' accounts whose use has risen, of those in which a head reserves quota."""
         self._runtimes_moved = self._turns_doubtful = self._nodes_changed = False
         self._starts, self._starts_doubtful = HeadStarts(state), False
         self._capacity_seen = 0
@@ -102,8 +102,9 @@ class Triggers:
             self._turns_doubtful = True
         if state.tree.non_lending and group and is_used and not was_used:
             self.freed |= _takes_the_last_unlent(group, info.charge, state.options.scale_min)
-        if table.heads and group and is_used and not was_used and state.over_time.has_rules:
-            self._fuller.update(it for own, _ in group.charges(info.charge) for it in own.path if it.children)
+        if (awaited := table.for_heads.used) and group and is_used and not was_used:
+            levels = (level for own, _ in group.charges(info.charge) for level in own.path)
+            self._fuller.update(level for level in levels if level.children and level in awaited)
         use_moves_shares = state.options.guarantee_usage or not (group and group.shares)
         if not is_same_demand or (was_used != is_used and use_moves_shares):
             self._move_runtimes(can_rise=was is not None)

@@ -272,6 +272,36 @@ def test_a_siblings_backfill_does_not_end_the_turn_of_a_pod_behind_a_head():
     assert world.follow_turns()[0] == behind.uid
 
 
+def test_a_head_gives_up_its_node_once_a_sibling_has_filled_their_parent():
+    """No runtime moves: the parent stays at its max, and a gets all that it asks for."""
+    specs = group("p", 0, 4, is_parent=True), group("a", 2, parent="p"), group("b", parent="p"), group("c")
+    nodes = [node("x", Labels(model="x"), gpu=2), node("other", gpu=8)]
+    world = world_of(*specs, nodes=nodes, reserve_after=0)
+    submit(world, "c", gpu=1, on="x")
+    submit(world, "b", 2, gpu=1, on="other")
+    submit(world, "a", gpu=2, placement=on("x"))
+    [small] = submit(world, "c", gpu=1, placement=on("x"))
+    assert turns(world.manager) == {}
+    submit(world, "b", gpu=1, on="other")
+    assert turns(world.manager) == {small.uid: "x"}
+
+
+def test_a_group_that_its_own_head_holds_back_sleeps_while_other_groups_pods_end(monkeypatch):
+    world = world_of(group("a", 4, 4), group("b", 4, 4), reserve_after=0)
+    [own], others = submit(world, "a", gpu=1, on="n"), submit(world, "b", 4, gpu=1, on="n")
+    [head], _ = submit(world, "a", gpu=4), submit(world, "a", gpu=1)
+    world.run_pass()
+    heads, looked_at = queue_of(world.manager).admission.heads, []
+    reserve = heads.reserve
+    monkeypatch.setattr(heads, "reserve", lambda *it: looked_at.append(it[0].group) or reserve(*it))
+    for pod in others:
+        world.delete(pod)
+        assert turns(world.manager) == {}
+    assert looked_at == []
+    world.delete(own)
+    assert turns(world.manager) == {head.uid: "n"}
+
+
 def test_the_schedulers_nominee_keeps_its_quota_until_a_minute_after_its_victims_are_due_to_go():
     """Case Q3, with a preemptor that then never comes."""
     world = world_of(group("a", 0, 4), nodes=[node("n", gpu=4), node("other", gpu=4)], reserve_after=math.inf)
