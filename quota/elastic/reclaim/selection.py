@@ -40,6 +40,7 @@ class Selection(VictimRules):
         before, resources = len(self._taken), set(self._resources)
         self.short.update(((node, resource), amount) for resource, amount in lack.items())
         self._resources.update(lack)
+        self._in_vain.clear()
         yield from self.take(candidates, on_node=True)
         taken = list(islice(reversed(self._taken), len(self._taken) - before))
         if self.unmet(on_node=True):
@@ -47,6 +48,7 @@ class Selection(VictimRules):
             taken, self._resources = [], resources
         for resource in lack:
             del self.short[node, resource]
+        self._in_vain.clear()
         return taken
 
     def explore(

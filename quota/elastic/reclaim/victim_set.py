@@ -92,6 +92,8 @@ class VictimSet:
         self._broken: dict[GangInfo, PodInfo] = {}
         """The gangs that go whole, and the member that brought each along."""
         self._kinds: dict[object, dict[PodInfo, None]] = {}
+        self._in_vain: set[object] = set()
+        """The kinds of pods that have been tried since the victims or the lack last changed."""
         self._lack, self._unlent = lack, None
         if claimant and self._state.tree.non_lending:
             unlent = UnlentLack(self._state.options, round_.projection, group, claimant.charge)
@@ -180,6 +182,7 @@ class VictimSet:
             self._count(info, self._taken.pop(info), -1)
 
     def _count(self, info: PodInfo, taken: Taken, sign: int) -> None:
+        self._in_vain.clear()
         _note(self._kinds, taken.kind, info, sign)
         if taken.gang:
             _note(self._of_gangs, taken.gang, info, sign)

@@ -18,6 +18,13 @@ from quota.elastic.reclaim.victim_rights import VictimRights
 from quota.elastic.reclaim.victim_set import Taken
 from quota.elastic.sharing.account import Account
 
+_BY_USE = (
+    Protection.WITHIN_RUNTIME,
+    Protection.WITHIN_MIN,
+    Protection.WITHIN_ANOTHER_MIN,
+    Protection.BY_HISTORY,
+)
+
 
 class VictimRules(VictimRights):
     """A pod that may go by itself still stays if one that would go with it may not, or if their going would do harm."""
@@ -31,12 +38,35 @@ class VictimRules(VictimRights):
         """Take the pod if it may go, and has something that is lacking; or lacking on the node."""
         if info in self._taken or info.group not in self._state.groups:
             return False
-        if not self._helps(info, on_node) or isinstance(found := self._judge(info), Protection):
+        if (kind := self._kind(info, on_node)) in self._in_vain:
+            return False
+        found = self._judge(info) if self._helps(info, on_node) else None
+        if found is None or isinstance(found, Protection):
+            if kind and (found is None or found in _BY_USE):
+                self._in_vain.add(kind)
             return False
         for each, taken in found.items():
             self._taken[each] = taken
             self._count(each, taken, 1)
         return True
+
+    def _kind(self, info: PodInfo, on_node: bool) -> tuple[object, ...] | None:
+        """Pods of one kind help alike, and their group's use protects them alike. None for one that is judged apart.
+
+        A group that has ceased to borrow may have thousands more. Replicas share their charge and their requests.
+        """
+        pod = info.pod
+        if pod.gang or pod.non_preemptible or pod.terminates_at is not None or not pod.node_name:
+            return None
+        return (
+            self._state.version,
+            on_node,
+            info.group,
+            pod.node_name,
+            id(info.charge),
+            id(pod.requests),
+            info.ties,
+        )
 
     def safe_for(self, info: PodInfo) -> float:
         """Seconds for which `MIN_RUNTIME` still protects the pod."""
