@@ -82,13 +82,10 @@ def read_nodes(documents: Sequence[Document], flavors: Flavors) -> list[NodeInfo
 
 
 def for_jobs(
-    nodes: Sequence[NodeInfo],
-    given: Collection[tuple[ResourceList, int] | JobShape],
-    flavors: Flavors | None = None,
+    nodes: Sequence[NodeInfo], shapes: Collection[JobShape], flavors: Flavors | None = None
 ) -> Nodes:
-    """`given` are the distinct shapes in the trace. Raises `InputError` if no node takes jobs."""
-    shapes = [JobShape(*each) for each in given]
-    requests = {each for each, _, _ in shapes}
+    """`shapes` are the distinct ones in the trace. Raises `InputError` if no node takes jobs."""
+    requests = {each.requests for each in shapes}
     placements = {placement_for(each) for each in requests}
     closed = {node.name: why for node in nodes if (why := _why_closed(node, placements))}
     causes = ", ".join(f"{count:,} {why}" for why, count in Counter(closed.values()).items())
@@ -107,14 +104,12 @@ def for_jobs(
         notes.append(f"Nodes that are too small for any job, but still count in the capacity: {small:,}.")
     marked = [replace(node, in_service=node.name not in closed) for node in nodes]
     refusals: dict[JobShape, str] = {}
-    for flavor in {flavor for _, _, flavor in shapes}:
-        alike, its = (
-            [it for it in shapes if it[2] == flavor],
-            [it for it in nodes if flavor in ("", it.flavor)],
-        )
-        of_pods = _refusals(its, {each for each, _, _ in alike}, f" of flavor {flavor}" * bool(flavor))
-        refusals |= {shape: of_pods[shape[0]] for shape in alike if shape[0] in of_pods}
-    gangs = [shape for shape in shapes if shape[1] > 1 and shape not in refusals]
+    for flavor in {each.flavor for each in shapes}:
+        alike = [each for each in shapes if each.flavor == flavor]
+        its_nodes = [node for node in nodes if flavor in ("", node.flavor)]
+        of_pods = _refusals(its_nodes, {each.requests for each in alike}, flavor)
+        refusals |= {each: of_pods[each.requests] for each in alike if each.requests in of_pods}
+    gangs = [each for each in shapes if each.size > 1 and each not in refusals]
     return Nodes(marked, refusals | _refusals_of_gangs(nodes, gangs, flavors or Flavors()), notes)
 
 
@@ -141,9 +136,10 @@ def _is_too_small(node: NodeInfo, requests: Collection[ResourceList]) -> bool:
 
 
 def _refusals(
-    nodes: Sequence[NodeInfo], requests: Collection[ResourceList], which: str
+    nodes: Sequence[NodeInfo], requests: Collection[ResourceList], flavor: str
 ) -> dict[ResourceList, str]:
     """What explain says of each in an empty cluster with no quotas."""
+    which = f" of flavor {flavor}" if flavor else ""
     if not nodes:
         return dict.fromkeys(requests, f"there is no node{which}")
     engine = Engine()

@@ -81,10 +81,9 @@ class Pool:
         A job that can never fit is turned away: in a cluster too it is no demand, and takes no share.
         """
         name = f"{job.line:010}.{next(self._numbers)}"
+        # The queue breaks ties by UID. A lone pod's has the form of a gang's, so that the rows decide.
         pod = QuotaPod(
-            gang_uid(
-                name
-            ),  # The queue breaks ties by UID, so a lone pod's is like a gang's and the rows decide.
+            gang_uid(name),
             quota=job.quota,
             requests=job.requests,
             priority=job.priority,
@@ -142,10 +141,10 @@ class Pool:
                 queued,
                 self.now,
                 self.now + job.duration,
-                False,
-                first,
-                tuple(others),
-                self._engine.flavor_of(uid),
+                evicted=False,
+                node=first,
+                other_nodes=tuple(others),
+                flavor=self._engine.flavor_of(uid),
             )
             heapq.heappush(self._ends, (run.end, uid))
             if self._meter:

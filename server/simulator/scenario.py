@@ -121,26 +121,8 @@ def prepare(
     elif capacity is None:
         capacity = view.capacity_of_nodes
     _require_groups(view, jobs, source, unread_quotas(documents))
-    asked: dict[str, TraceJob] = {}
-    for job in jobs:
-        for resource, amount in job.requests.amounts.items():
-            if amount:
-                asked.setdefault(resource, job)
-    unlimited = sorted(asked.keys() - capacity.keys())
-    for resource in unlimited:
-        if counting := [group.name for group in view.groups.values() if resource in group.max]:
-            fix = "add a Node that has it" if on_nodes else f"add {resource}=AMOUNT to --capacity"
-            raise InputError(
-                f"{source}:{asked[resource].line}: the job asks for {resource} and group {counting[0]} counts "
-                f"it, but the capacity has none; {fix}"
-            )
-    if len(unlimited) == len(asked):
-        raise InputError(
-            f"{source}: the jobs ask for {', '.join(unlimited) or 'nothing'}, and the capacity has "
-            f"{', '.join(capacity.names()) or 'nothing'}; nothing would be limited, so check "
-            + ("the nodes' status.allocatable" if on_nodes else "--capacity")
-        )
-    whole, capacity = capacity, capacity.mask(sorted(asked))
+    unlimited = _unlimited(view, capacity, jobs, source, on_nodes)
+    whole, capacity = capacity, capacity.mask(sorted(_first_to_ask(jobs)))
     limited = {each: each.mask(capacity).without_zeros() for each in {job.requests for job in jobs}}
     ordered = sorted(
         (job._replace(requests=limited[job.requests]) for job in jobs), key=lambda job: (job.submit, job.line)
@@ -158,6 +140,33 @@ def prepare(
     pools = [replace(pool, allocatable=pool.allocatable.mask(capacity)) for pool in pools]
     end = max(job.submit + job.duration for job in jobs)
     return Scenario(read.specs, capacity, ordered, notes, ordered[0].submit, end, nodes, flavors, pools)
+
+
+def _first_to_ask(jobs: Sequence[TraceJob]) -> dict[str, TraceJob]:
+    """For each resource."""
+    return {name: job for job in reversed(jobs) for name, amount in job.requests.amounts.items() if amount}
+
+
+def _unlimited(
+    view: StateView, capacity: ResourceList, jobs: Sequence[TraceJob], source: str, on_nodes: bool
+) -> list[str]:
+    """The resources that jobs ask for and the capacity lacks. It is an error if a group counts one, or if all are."""
+    asked = _first_to_ask(jobs)
+    unlimited = sorted(asked.keys() - capacity.keys())
+    for resource in unlimited:
+        if counting := [group.name for group in view.groups.values() if resource in group.max]:
+            fix = "add a Node that has it" if on_nodes else f"add {resource}=AMOUNT to --capacity"
+            raise InputError(
+                f"{source}:{asked[resource].line}: the job asks for {resource} and group {counting[0]} counts "
+                f"it, but the capacity has none; {fix}"
+            )
+    if len(unlimited) == len(asked):
+        raise InputError(
+            f"{source}: the jobs ask for {', '.join(unlimited) or 'nothing'}, and the capacity has "
+            f"{', '.join(capacity.names()) or 'nothing'}; nothing would be limited, so check "
+            + ("the nodes' status.allocatable" if on_nodes else "--capacity")
+        )
+    return unlimited
 
 
 def _require_groups(view: StateView, jobs: Sequence[TraceJob], source: str, unread: list[str]) -> None:

@@ -111,7 +111,7 @@ class Recorder:
 
 
 def _row(stay: _Stay, end: float) -> Iterator[TraceJob]:
-    """None for a pod that asks for nothing."""
+    """One row, or none for a pod that asks for nothing."""
     pod, duration = stay.first.pod, round((end - stay.start) * 1000)
     if not pod.requests.is_zero():
         yield TraceJob(

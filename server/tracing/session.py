@@ -68,9 +68,14 @@ async def _wait_loaded(state: State, cache: ClusterCache, kinds: list[Kind[Any]]
 
 def _forbidden(cache: ClusterCache, namespace: str) -> str:
     if namespace:
-        return f"you may not list and watch the pods of namespace {namespace}" * cache.is_forbidden(PODS)
+        return (
+            f"you may not list and watch the pods of namespace {namespace}"
+            if cache.is_forbidden(PODS)
+            else ""
+        )
     missing = [each.resource for each in (PODS, NODES) if cache.is_forbidden(each)]
-    missing += ["quotas"] * all(map(cache.is_forbidden, GROUP_KINDS))
+    if all(map(cache.is_forbidden, GROUP_KINDS)):
+        missing.append("quotas")
     hint = "to record one namespace, give --namespace"
     return f"you may not list and watch the cluster's {' and '.join(missing)}; {hint}" if missing else ""
 

@@ -35,8 +35,8 @@ class HeldPods:
         self._pods: dict[str, _Held] = {}
         self._overdue_at = Deadlines()
         self.in_flight = InFlight(state)
-        self._grounded: set[str] = set()
-        """The others. Nothing else is let into the room that they were given."""
+        self._keeping_room: set[str] = set()
+        """The held pods that are not in flight. Nothing else is let into the room that they were given."""
 
     def __contains__(self, uid: str) -> bool:
         return uid in self._pods
@@ -80,31 +80,32 @@ class HeldPods:
     def note_unschedulable(self, uid: str) -> None:
         if uid in self:
             self.in_flight.remove(uid, is_decided=True)
-            self._grounded.add(uid)
+            self._keeping_room.add(uid)
 
     def forget(self, uid: str, is_bound: bool = False) -> None:
         if self._pods.pop(uid, None):
             del self._overdue_at.times[uid]
             self.in_flight.remove(uid, is_bound)
-            self._grounded.discard(uid)
+            self._keeping_room.discard(uid)
             if is_bound:
                 self._failures.forget(self._state.pods.infos[uid].pod)
 
     def start_over(self) -> None:
         """Find room again for those that were seen before their nodes were."""
-        for uid in self._grounded:
+        for uid in self._keeping_room:
             if not ((own := self._table.by_uid.get(uid)) and own.node):
                 info = self._state.pods.infos[uid]
                 self._table.drop(uid)
                 self._filter.note_hold(info, Verdict(self._state.groups[info.group].fits))
 
-    def land_the_silent(self) -> None:
-        self._grounded.update(self.in_flight.give_up())
+    def give_up_on_silent(self) -> None:
+        """The pods that no scheduler has decided on cease to hold up other releases, and keep their room."""
+        self._keeping_room.update(self.in_flight.give_up())
 
     def promised_nodes(self) -> NodeSet:
         """Those of the pods that are not in flight."""
         promised = 0
-        for uid in self._grounded:
+        for uid in self._keeping_room:
             promised |= self._table.nodes_of(self._table.by_uid.get(uid))
         return promised
 
@@ -125,4 +126,4 @@ class HeldPods:
         self._pods[pod.uid] = _Held(state.now)
         self._overdue_at.set(pod.uid, state.now + state.options.start_timeout)
         if not (wants and self.in_flight.add(pod, wants)):
-            self._grounded.add(pod.uid)
+            self._keeping_room.add(pod.uid)

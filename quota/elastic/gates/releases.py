@@ -45,7 +45,7 @@ class Releases:
         One in a `paused` namespace, or with a pod whose charge is not current, keeps its turn for a later call.
         """
         self.failures.advance()
-        self.held.land_the_silent()
+        self.held.give_up_on_silent()
         taken: list[Sequence[Release]] = []
         ready = (turn for turn in self._ready() if turn.workload.pod.namespace not in paused)
         turns = list(islice(ready, most))

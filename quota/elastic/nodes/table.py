@@ -116,11 +116,8 @@ class NodeTable:
         return nodes
 
     def selected_by(self, placement: Placement | None) -> NodeSet:
-        """The same, whatever their size."""
+        """The nodes whose labels and taints suit a pod, whatever their size."""
         return self._labels.suiting(placement or ANYWHERE_UNTAINTED)
-
-    def labelled(self, key: str) -> NodeSet:
-        return self._labels.having(key)
 
     def accepting(self, pod: QuotaPod) -> NodeSet:
         """The nodes that the pod could run on if they were empty."""
@@ -250,8 +247,9 @@ class NodeTable:
         pod, size = info.pod, info.footprint
         name, number = pod.node_name, self._numbers.get(pod.node_name)
         if not (pod.evictable and pod.ends_by_itself):
-            for room in (self._beside_services, *[self._beside_daemons] * (not pod.evictable)):
-                room.count(name, number, size, sign)
+            self._beside_services.count(name, number, size, sign)
+        if not pod.evictable:
+            self._beside_daemons.count(name, number, size, sign)
         if info.ties.gives:
             for tag in (None, workload_of(pod) if pod.evictable else _STAYING):
                 self.marks.add(name, info.ties.gives, sign, tag)

@@ -20,5 +20,5 @@ def unknown_needs(state: QuotaState, pod: QuotaPod, spec: PodSpec) -> Iterator[s
             yield f"its pods ask for {resource}, which no node lists and their group does not count"
     accepting = nodes.accepting(pod)
     for each in spec.topology_spread_constraints if accepting else ():
-        if each.when_unsatisfiable == "DoNotSchedule" and not accepting & nodes.labelled(each.topology_key):
+        if each.when_unsatisfiable == "DoNotSchedule" and not accepting & nodes.having(each.topology_key):
             yield f"its pods must be spread by the label {each.topology_key}, which no node that accepts them has"

@@ -24,8 +24,9 @@ from quota.elastic.state.reservation import Kind, Reservation
 from quota.steps import Steps, finish
 
 _GROUPS_IN_A_CALL = 128
+"""A filter call helps with a round only if that has no more groups than this to consider."""
 _STEPS_IN_A_CALL = 64
-"""Where somebody else calls `run`, a filter call does this much of the pass itself."""
+"""Where the pass runs in the background, a filter call does this much of it itself."""
 _MOST_ROUNDS = 64
 """On one state. Turns that still displace each other after so many go round in a circle, and any of them will do.
 

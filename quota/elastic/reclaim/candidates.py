@@ -55,10 +55,10 @@ class Candidates:
 
     def is_safe(self, info: PodInfo, account: Account) -> bool:
         """Whether the pod's use of a resource is non-preemptible and within min, or may have become so."""
-        if not account.path:
+        if not (account.path and info.pod.non_preemptible):
             return False
-        if not info.pod.non_preemptible or info.pod.uid not in self._past_min.get(account, ()):
-            return info.pod.non_preemptible
+        if info.pod.uid not in self._past_min.get(account, ()):
+            return True
         used, min_ = self._as_it_was[account]
         return account.non_preemptible_used < used or account.min != min_
 

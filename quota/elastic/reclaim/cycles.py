@@ -34,11 +34,8 @@ class Cycles:
 
     def copy_for(self, state: QuotaState) -> Cycles:
         other = Cycles(state)
-        other._winners, other._laps, other._threatened = (
-            {**self._winners},
-            {**self._laps},
-            {**self._threatened},
-        )
+        other._winners, other._laps = dict(self._winners), dict(self._laps)
+        other._threatened = dict(self._threatened)
         return other
 
     def note_claim(self, claimant: Workload) -> None:

@@ -70,7 +70,7 @@ class Search:
         return best
 
     def _rights(self) -> Iterator[None]:
-        """Search by each right that the claimant has, in turn.
+        """Switch the search to each right that the claimant has in turn, and yield for the caller to search by it.
 
         A claimant that has quota leaves its own group's lower priorities to the scheduler's preemption. But that
         neither serves a gang or a gated pod, nor breaks a gang, so there it falls to reclaim, as a last resort.

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from dataclasses import replace
+from functools import cache
 from itertools import pairwise
 
 import pytest
@@ -9,7 +10,7 @@ import pytest
 from quota.elastic.engine import NodeInfo
 from quota.elastic.queue.triggers import Triggers
 from quota.elastic.reclaim.reclaim_round import ReclaimRound
-from server.simulator.nodes import for_jobs
+from server.simulator.nodes import for_jobs, shape_of
 from server.simulator.policy import Policy
 from server.simulator.replay import replay
 from tests.support.simulated import GPU, seeded
@@ -20,6 +21,17 @@ both_models = pytest.mark.parametrize("on_nodes", [False, True], ids=["pool", "n
 
 def reclaim_after(seed):
     return (0, 7.5, 30)[seed % 3]
+
+
+@cache
+def replayed(seed, on_nodes, policy):
+    """The outcome and the reports of progress. Most tests judge the same replays."""
+    done = []
+    return replay(seeded(seed, on_nodes), policy, reclaim_after(seed), done.append), done
+
+
+def outcomes_of(seed, on_nodes):
+    return [replayed(seed, on_nodes, policy)[0] for policy in Policy]
 
 
 def amount_of(run, resource):
@@ -43,8 +55,7 @@ def peak(runs, resource):
 def test_no_job_and_no_time_is_lost_and_no_limit_is_passed(seed, on_nodes):
     case = seeded(seed, on_nodes)
     for policy in Policy:
-        done = []
-        outcome = replay(case, policy, reclaim_after(seed), done.append)
+        outcome, done = replayed(seed, on_nodes, policy)
         assert sum(done) == len(case.jobs)
         never = [each.job for each in outcome.never_ran]
         finished = [run.job for run in outcome.runs if not run.evicted]
@@ -71,7 +82,7 @@ def test_no_job_and_no_time_is_lost_and_no_limit_is_passed(seed, on_nodes):
 def test_the_shortcuts_change_no_outcome(seed, on_nodes, monkeypatch):
     """Against looking at every group, in the queue's pass and in reclaim, at every event."""
     case = seeded(seed, on_nodes)
-    quick = [replay(case, policy, reclaim_after(seed)) for policy in Policy]
+    quick = outcomes_of(seed, on_nodes)
     collect = Triggers.collect
 
     def waking_every_group(self):
@@ -86,8 +97,8 @@ def test_the_shortcuts_change_no_outcome(seed, on_nodes, monkeypatch):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_no_node_is_overfilled_or_runs_a_job_that_must_keep_off_it(seed):
     case = seeded(seed, on_nodes=True)
-    for policy in Policy:
-        runs = [run for run in replay(case, policy, reclaim_after(seed)).runs if run.job.requests]
+    for outcome in outcomes_of(seed, True):
+        runs = [run for run in outcome.runs if run.job.requests]
         assert {run.node for run in runs} <= {node.name for node in case.nodes.usable if node.ready}
         for node in case.nodes.usable:
             here = [run for run in runs if run.node == node.name]
@@ -99,18 +110,18 @@ def test_no_node_is_overfilled_or_runs_a_job_that_must_keep_off_it(seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_one_node_behaves_as_the_pool_and_never_fragments(seed):
     pool = seeded(seed)
-    shapes = {(job.requests, job.gang_size) for job in pool.jobs}
+    shapes = {shape_of(job) for job in pool.jobs}
     one_node = replace(pool, nodes=for_jobs([NodeInfo("pool", pool.capacity)], shapes))
     for policy in Policy:
         outcome = replay(one_node, policy, reclaim_after(seed))
-        assert outcome.runs == replay(pool, policy, reclaim_after(seed)).runs
+        assert outcome.runs == replayed(seed, False, policy)[0].runs
         assert outcome.fragmentation == {}
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_measuring_fragmentation_changes_no_run(seed, monkeypatch):
     case = seeded(seed, on_nodes=True)
-    measured = [replay(case, policy, reclaim_after(seed)).runs for policy in Policy]
+    measured = [outcome.runs for outcome in outcomes_of(seed, True)]
     monkeypatch.setattr("server.simulator.replay.FragmentationMeter", lambda *_: None)
     assert [replay(case, policy, reclaim_after(seed)).runs for policy in Policy] == measured
 
@@ -118,8 +129,7 @@ def test_measuring_fragmentation_changes_no_run(seed, monkeypatch):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_fragmentation_is_room_that_was_both_idle_and_wanted(seed):
     case = seeded(seed, on_nodes=True)
-    for policy in Policy:
-        outcome = replay(case, policy, reclaim_after(seed))
+    for outcome in outcomes_of(seed, True):
         times = sorted({time for run in outcome.runs for time in (run.queued, run.start, run.end)})
         stuck = [each for each in outcome.never_ran if each.queued is not None]
         most = Counter()
@@ -134,13 +144,12 @@ def test_fragmentation_is_room_that_was_both_idle_and_wanted(seed):
 
 
 def test_the_seeded_nodes_fragment_under_each_policy():
-    cases = [seeded(seed, on_nodes=True) for seed in SEEDS]
     for policy in Policy:
-        assert any(replay(case, policy, 30).fragmentation[GPU] for case in cases)
+        assert any(replayed(seed, True, policy)[0].fragmentation[GPU] for seed in SEEDS)
 
 
 @both_models
 def test_the_seeded_traces_evict_and_turn_jobs_away(on_nodes):
-    outcomes = [replay(seeded(seed, on_nodes), Policy.RECLAIM, 30) for seed in SEEDS]
+    outcomes = [replayed(seed, on_nodes, Policy.RECLAIM)[0] for seed in SEEDS]
     assert sum(run.evicted for outcome in outcomes for run in outcome.runs) > 10
     assert any(outcome.never_ran for outcome in outcomes)
