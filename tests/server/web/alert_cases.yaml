@@ -133,3 +133,17 @@ tests:
         exp_alerts:
           - exp_labels: {group: stuck, severity: warning}
             exp_annotations: {summary: "Group stuck has a gang that runs too few of its pods, and is not taken back."}
+
+  - name: a certificate with 89 days left must stay for an hour, and one with 91 days left is fine
+    interval: 1m
+    input_series:
+      - {series: 'fairweir_webhook_certificate_expiry_timestamp_seconds{instance="stuck"}', values: 7689600x70}
+      - {series: 'fairweir_webhook_certificate_expiry_timestamp_seconds{instance="renewed"}', values: 7689600x30 31536000x39}
+      - {series: 'fairweir_webhook_certificate_expiry_timestamp_seconds{instance="fine"}', values: 7862400x70}
+    alert_rule_test:
+      - {alertname: FairweirWebhookCertificateExpiring, eval_time: 59m, exp_alerts: []}
+      - alertname: FairweirWebhookCertificateExpiring
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: {instance: stuck, severity: warning}
+            exp_annotations: {summary: "stuck has not renewed its webhook certificate, which has under 90 days left."}

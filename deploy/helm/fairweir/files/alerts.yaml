@@ -46,6 +46,14 @@ groups:
         annotations:
           summary: Self-service does not work, and each new try holds up the deletion of namespaces.
 
+      # A certificate is renewed when it has four months left, so with three left the renewal has failed.
+      - alert: FairweirWebhookCertificateExpiring
+        expr: fairweir_webhook_certificate_expiry_timestamp_seconds - time() < 90 * 86400
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has not renewed its webhook certificate, which has under 90 days left."
+
       - alert: FairweirSlowDecisions
         expr: |
           histogram_quantile(0.99,

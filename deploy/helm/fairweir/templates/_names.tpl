@@ -27,12 +27,12 @@ labels:
   {{- include "fairweir.labels" . | nindent 2 }}
 {{- end }}
 
-{{/* Of the Service and of its certificate's Secret. */}}
+{{/* The name of the webhooks' Service and of its certificate's Secret. */}}
 {{- define "fairweir.webhookName" -}}
 {{ include "fairweir.name" . | trunc 55 | trimSuffix "-" }}-webhook
 {{- end }}
 
-{{/* Of the aggregated API's Service. */}}
+{{/* The name of the aggregated API's Service. */}}
 {{- define "fairweir.apiName" -}}
 {{ include "fairweir.name" . | trunc 59 | trimSuffix "-" }}-api
 {{- end }}
@@ -41,12 +41,12 @@ labels:
 {{ include "fairweir.onControlPlane" . | empty | ternary .Release.Namespace "kube-system" }}
 {{- end }}
 
-{{/* The scheduler's. */}}
+{{/* The scheduler's Lease. */}}
 {{- define "fairweir.leaseName" -}}
 {{ include "fairweir.onControlPlane" . | empty | ternary .Values.schedulerName "kube-scheduler" }}
 {{- end }}
 
-{{/* fairweir's own, in gate mode. */}}
+{{/* fairweir's own Lease, in gate mode. */}}
 {{- define "fairweir.gatesLeaseName" -}}
 {{ include "fairweir.name" . }}-gates
 {{- end }}

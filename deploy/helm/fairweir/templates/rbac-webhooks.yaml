@@ -12,7 +12,7 @@ rules:
     resources: [validatingwebhookconfigurations]
     resourceNames: [{{ quote $configuration }}]
     verbs: [get, patch]
-  # Where there is none, it reads only that.
+  # Where the chart installs no mutating webhook, fairweir only checks that there is none.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
     resourceNames: [{{ quote $configuration }}]
