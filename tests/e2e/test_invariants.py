@@ -5,6 +5,7 @@ FAIRWEIR_TEST_REAL_CLUSTERS=36 runs more of them.
 
 import itertools
 import os
+from functools import cache
 
 import pytest
 
@@ -15,11 +16,14 @@ from tests.support.untidy_clusters import untidy_cluster
 CLUSTERS = int(os.environ.get("FAIRWEIR_TEST_REAL_CLUSTERS", "3"))
 
 
+@cache
+def evictions(seed, gangs):
+    return sum(each[1] == "evicted" for each in play(seed, gangs).log)
+
+
 def contended(number, gangs):
     """The seed of that one among the clusters in which, when they are played, reclaim evicts at least three pods."""
-    seeds = (
-        seed for seed in itertools.count() if sum(each[1] == "evicted" for each in play(seed, gangs).log) >= 3
-    )
+    seeds = (seed for seed in itertools.count() if evictions(seed, gangs) >= 3)
     return next(itertools.islice(seeds, number, None))
 
 

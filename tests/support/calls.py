@@ -1,20 +1,24 @@
 """Cost as a count of Python function calls, which is the same on every machine."""
 
-import sys
+import cProfile
 
 
 def calls_between_pauses(steps):
     """Returns the count for each stretch, and the plans."""
-    counts, plans = [0], []
+    counts, plans, profile = [], [], cProfile.Profile(builtins=False, subcalls=False)
 
-    def count(*_):
-        counts[-1] += 1
+    def end_stretch():
+        counts.append(sum(each.callcount for each in profile.getstats()))
+        profile.clear()
 
-    sys.settrace(count)
+    profile.enable()
     try:
         for plan in steps:
-            counts.append(0)
+            profile.disable()
+            end_stretch()
             plans += [plan] if plan else []
+            profile.enable()
     finally:
-        sys.settrace(None)
+        profile.disable()
+    end_stretch()
     return counts, plans

@@ -33,6 +33,7 @@ class Facts:
 
     def __init__(self, cluster, pods):
         self.cluster, self.groups, self._uses = cluster, cluster.groups, {}
+        self._mins = {}
         self.nodes = {node.name: node for node in cluster.nodes}
         self.bound = frozenset(
             pod for pod in pods if pod.node and (self.nodes[pod.node].is_ready or not pod.is_terminating)
@@ -168,6 +169,8 @@ class Facts:
         before, found, path = self.use(pods), set(), self.path(workload.group)
         after = before + Counter({(name, each): n for name in path for each, n in workload.requests.items()})
         for each in self.counted(workload):
+            if not any(group.unlent(each) for group in self.groups.values()):
+                continue
             tops = [it.name for it in self.groups.values() if not it.parent and each in it.max]
             for name in (*path, ""):
                 was, idle = (self.idle_below(name, each, used) for used in (before, after))
@@ -232,10 +235,13 @@ class Facts:
 
     def min(self, name, resource):
         """The effective min."""
-        group = self.groups[name]
-        total = self.min(group.parent, resource) if group.parent else self.pool[resource]
-        mins = sum(each.min.get(resource, 0) for each in self.groups.values() if each.parent == group.parent)
-        return group.min.get(resource, 0) * min(total, mins) // (mins or 1)
+        if (name, resource) not in self._mins:
+            group = self.groups[name]
+            total = self.min(group.parent, resource) if group.parent else self.pool[resource]
+            siblings = (each for each in self.groups.values() if each.parent == group.parent)
+            mins = sum(each.min.get(resource, 0) for each in siblings)
+            self._mins[name, resource] = group.min.get(resource, 0) * min(total, mins) // (mins or 1)
+        return self._mins[name, resource]
 
     @cached_property
     def pool(self):

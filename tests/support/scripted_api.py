@@ -11,6 +11,7 @@ import ssl
 import threading
 import time
 from collections import defaultdict, deque
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -41,6 +42,8 @@ class _Collection:
     events: list = field(default_factory=list)
     """(version, line), oldest first."""
     compacted: int = 0
+    watches: set = field(default_factory=set)
+    """An `asyncio.Event` for each open watch, which is set when there is something to send."""
 
 
 def _path(kind):
@@ -126,6 +129,7 @@ class ScriptedApi:
             self._version += 1
             collection = self._collections[_path(kind)]
             collection.events, collection.compacted = [], self._version
+            self._wake(collection)
 
     def script(self, kind, verb, *faults):
         """Answer the next calls with these faults, one each. None is a normal answer."""
@@ -141,6 +145,12 @@ class ScriptedApi:
 
     def _record(self, collection, type, text):
         collection.events.append((self._version, b'{"type":"%s","object":%s}\n' % (type, text)))
+        self._wake(collection)
+
+    def _wake(self, collection):
+        for changed in collection.watches:
+            if not changed.is_set():
+                self._loop.call_soon_threadsafe(changed.set)
 
     async def _start(self):
         tls = None
@@ -170,7 +180,8 @@ class ScriptedApi:
         if (collection := self._collections.get(request.path)) is None:
             return Refuse(404).response()
         if verb == "watch" or fault:
-            return await self._watch(request, collection, fault or Stream())
+            with self._following(collection) as changed:
+                return await self._watch(request, collection, fault or Stream(), changed)
         return self._list(collection, query)
 
     def _list(self, collection, query):
@@ -188,7 +199,17 @@ class ScriptedApi:
         items = b",".join(render() for render in objects[int(start) : end])
         return Reply(b'{"metadata":%s,"items":[%s]}' % (json.dumps(metadata).encode(), items)).response()
 
-    async def _watch(self, request, collection, stream):
+    @contextmanager
+    def _following(self, collection):
+        with self._lock:
+            collection.watches.add(changed := asyncio.Event())
+        try:
+            yield changed
+        finally:
+            with self._lock:
+                collection.watches.remove(changed)
+
+    async def _watch(self, request, collection, stream, changed):
         response = web.StreamResponse(headers={"Content-Type": "application/json"})
         await response.prepare(request)
         version, left = int(request.query.get("resourceVersion", 0)), stream.events
@@ -196,6 +217,7 @@ class ScriptedApi:
         deadline = time.monotonic() + seconds
         while left != 0 and (left is not None or time.monotonic() < deadline):
             with self._lock:
+                changed.clear()
                 gone = version < collection.compacted
                 newest_first = itertools.takewhile(lambda e, v=version: e[0] > v, reversed(collection.events))
                 events = list(newest_first)[::-1][:left]
@@ -205,6 +227,10 @@ class ScriptedApi:
             if events:
                 version, left = events[-1][0], left and left - len(events)
                 await response.write(b"".join(line for _, line in events))
-            await asyncio.sleep(0.005)
+                await asyncio.sleep(0.005)  # So that a burst of changes is sent in few writes.
+            else:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(deadline - time.monotonic() if left is None else None):
+                        await changed.wait()
         await stream.finish(request, response)
         return response

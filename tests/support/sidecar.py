@@ -8,6 +8,8 @@ import urllib.request
 from pathlib import Path
 
 import grpc
+from grpc_health.v1.health_pb2 import HealthCheckRequest
+from grpc_health.v1.health_pb2_grpc import HealthStub
 from typer.testing import CliRunner
 
 from quota import ResourceList
@@ -65,7 +67,7 @@ class Sidecar(Daemon):
 
     def wait_listening(self):
         self.wait_until(lambda: len(self.logged("listening")) > self._starts, "the sidecar to listen")
-        grpc.channel_ready_future(self.channel).result(60)
+        HealthStub(self.channel).Check(HealthCheckRequest(), wait_for_ready=True, timeout=60)
         return self
 
     def wait_ready(self):
