@@ -30,22 +30,22 @@ class Scheduling:
         """Whether the scheduler puts a refused pod aside until it is woken."""
 
     def pre_filter(self, pod: QuotaPod) -> Decision:
-        if not self._can_answer():
+        if not self.can_answer():
             return _UNJUDGED
         start = time.perf_counter()
         return self._record("pre_filter", pod, self._engine.pre_filter(self._with_devices(pod)), start)
 
     def reserve(self, pod: QuotaPod, offered: Sequence[str] = ()) -> Decision:
         self._require_no_gates()
-        if not self._can_answer():
+        if not self.can_answer():
             return _UNJUDGED
         start = time.perf_counter()
-        pod = self._as_known(pod)
+        pod = self._completed(pod)
         return self._record("reserve", pod, self._engine.reserve_among(pod, clock.now(), offered), start)
 
     def reserve_gang(self, pods: Sequence[QuotaPod]) -> Decision:
         self._require_no_gates()
-        if not self._can_answer():
+        if not self.can_answer():
             return _UNJUDGED
         start, pods = time.perf_counter(), [self._with_devices(each) for each in pods]
         return self._record("reserve", pods[0], self._engine.reserve_gang(pods, clock.now()), start)
@@ -54,21 +54,21 @@ class Scheduling:
         """The nodes that a pod which fits must keep off. `offered` are those that the scheduler has found for it."""
         if offered and (planned := self._engine.steer(pod.uid, offered)):
             return [node for node in offered if node != planned]
-        return self._engine.kept_nodes(self._as_known(pod), offered)
+        return self._engine.kept_nodes(self._completed(pod), offered)
 
     def of_other_flavors(self, pod: QuotaPod, kept: Sequence[str]) -> list[str]:
         return self._engine.of_other_flavors(pod.uid, kept)
 
     def unreserve(self, uid: str) -> None:
         self._require_no_gates()
-        if not self._can_answer():
+        if not self.can_answer():
             return
         self._engine.give_back(uid, self._parks)
         self._state.changed.set()
 
     def post_bind(self, uid: str, node_name: str) -> None:
         self._require_no_gates()
-        if not self._can_answer():
+        if not self.can_answer():
             return
         info = self._pods.get(uid)
         # A pod that the watch does not have may be deleted already, and nothing would ever free it.
@@ -76,21 +76,21 @@ class Scheduling:
             self._engine.post_bind(uid, node_name)
 
     async def post_filter(self, pod: QuotaPod) -> Plan | None:
-        if not self._can_answer():
+        if not self.can_answer():
             return None
         plan = await run_sliced(
             self._engine.plan_for(self._with_devices(pod), disruption_budgets(self._state))
         )
-        return plan if self._can_answer() else None
+        return plan if self.can_answer() else None
 
     async def check_preemption(
         self, pod: QuotaPod, victims_by_node: Mapping[str, Iterable[str]]
     ) -> list[str]:
         if self._shadow:
             return list(victims_by_node)
-        self._can_answer()
-        nodes = await check_preemption(self._state, self._as_known(pod), victims_by_node)
-        self._can_answer()  # The term may have ended during its writes.
+        self.can_answer()
+        nodes = await check_preemption(self._state, self._completed(pod), victims_by_node)
+        self.can_answer()  # The term may have ended during its writes.
         return nodes
 
     async def bind(self, uid: str, namespace: str, name: str, node_name: str) -> str:
@@ -101,7 +101,7 @@ class Scheduling:
         if not (uid and namespace and name and node_name):
             raise InvalidError("binding needs the pod's UID, namespace and name, and a node")
         if not self._shadow:
-            self._can_answer()
+            self.can_answer()
             info = self._pods.get(uid)
             if info is None:
                 return "the pod has no hold on its quota"
@@ -138,8 +138,11 @@ class Scheduling:
                 "with --gates, a pod is admitted by its release, and no scheduler reserves or binds"
             )
 
-    def _as_known(self, pod: QuotaPod) -> QuotaPod:
-        """The extender can tell only that a pod may be in a gang. Without a cluster, no watch will tell more."""
+    def _completed(self, pod: QuotaPod) -> QuotaPod:
+        """The pod with its devices, and with the gang that the server knows it to have.
+
+        The extender can tell only that a pod may be in a gang. Without a cluster, no watch will tell more.
+        """
         if pod.gang is not None and pod.gang == UNSEEN:
             known = self._pods.get(pod.uid)
             if known or not self._state.cluster:
@@ -150,8 +153,8 @@ class Scheduling:
         devices = self._devices
         return devices.as_asked(pod) if pod.has_claims or devices.classes or devices.claimants else pod
 
-    def _can_answer(self) -> bool:
-        """False where shadow mode lets the pod through unjudged."""
+    def can_answer(self) -> bool:
+        """Raises if this replica is not active, unless shadow mode lets every pod through: then it is False."""
         reason = self._state.inactive()
         if reason is None:
             return True

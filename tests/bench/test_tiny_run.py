@@ -16,10 +16,11 @@ from tests.support.tools import require
     ("part", "rows"),
     [
         ("engine", 5),
-        ("grpc", 7),
+        ("grpc", 8),
         ("scheduler", 4),
         ("gates", 6),
         ("scale", 10),
+        ("stalls", 5),
         ("wake", 4),
         ("gangs", 4),
         ("churn", 1),
