@@ -273,7 +273,7 @@ class Facts:
                     )
                     share.children = children(group.name, resource)
                     asked = (
-                        sum(each.limited for each in share.children)
+                        sum(each.capped_request for each in share.children)
                         if group.is_parent
                         else demand[group.name, resource]
                     )

@@ -7,7 +7,9 @@ from dataclasses import replace
 from functools import cached_property
 
 from tests.support.cluster_facts import Facts
-from tests.support.invariants import Checker, _budget, _is_behind_a_head, _unreserved_nodes
+from tests.support.invariants import Checker
+from tests.support.naive_queue import is_behind_a_head, unreserved_nodes
+from tests.support.naive_reclaim import evictions_allowed
 from tests.support.untidy_clusters import CPU, GPU, untidy_cluster
 
 FLAVORS = ("a", "b")
@@ -144,7 +146,7 @@ class FlavoredChecker(Checker):
                 continue
             nodes = [
                 node
-                for node in (_unreserved_nodes(facts, pod) if self.cluster.reserve_after == math.inf else ())
+                for node in (unreserved_nodes(facts, pod) if self.cluster.reserve_after == math.inf else ())
                 if not facts.passes_a_flavored_max(of, node, facts.bound)
             ]
             if self.cluster.backfill and not any(
@@ -183,7 +185,7 @@ class FlavoredChecker(Checker):
             if victim.node == node and is_lone and is_rival and facts.nodes[node].state == "up":
                 rest = [it for it in working if it.of is not its or it.node != node or it is victim]
                 rest = [it for it in rest if it in staying]
-                if _budget(facts, its, staying) > 0 and facts.borrows_gpus(victim, of, rest):
+                if evictions_allowed(facts, its, staying) > 0 and facts.borrows_gpus(victim, of, rest):
                     staying = staying - {victim}
         name = "Guarantee of flavors" if is_flavored else "Guarantee on flavors"
         self._require(name, not facts.has_room(of, node, staying), f"{pod} waits, but could run on {node}")
@@ -196,4 +198,4 @@ def _may_be_behind_a_head(facts, pod):
         for other in facts.demand
         if other.of.priority > pod.of.priority and other.of is not pod.of
     )
-    return _is_behind_a_head(facts, pod) or ahead[pod.of.group] > 0
+    return is_behind_a_head(facts, pod) or ahead[pod.of.group] > 0

@@ -262,7 +262,7 @@ class NaiveModel:
         own_use = share.used
         for child in share.children:
             self._sum_up(child)
-            share.child_request += child.limited
+            share.child_request += child.capped_request
             share.used += child.used
             share.non_preemptible_request += child.non_preemptible_request
             share.non_preemptible_used += child.non_preemptible_used

@@ -69,7 +69,7 @@ class Share:
         return max(0, self.min - self.lending_limit) if self.lends else self.min
 
     @property
-    def limited(self):
+    def capped_request(self):
         return min(self.request, self.max)
 
     @property
@@ -101,11 +101,11 @@ def divide(total, children, scale_min, deal=water_level, keeps_mins=False):
     for child in children:
         child.auto_scale_min = total * child.min // mins if scale_min and total < mins else child.min
         floor = max(child.auto_scale_min, child.guaranteed)
-        child.runtime = min(floor, child.limited) if child.lends else floor
-        needs[child.name] = child.limited - floor
+        child.runtime = min(floor, child.capped_request) if child.lends else floor
+        needs[child.name] = child.capped_request - floor
     weights = {child.name: child.shared_weight for child in children}
     borrowed = deal(total - sum(child.runtime for child in children), needs, weights)
     for child in children:
         child.runtime += borrowed[child.name]
-        if keeps_mins and not child.shared_weight and total >= sum(each.limited for each in children):
-            child.runtime = max(child.runtime, min(child.min, child.limited))
+        if keeps_mins and not child.shared_weight and total >= sum(each.capped_request for each in children):
+            child.runtime = max(child.runtime, min(child.min, child.capped_request))
