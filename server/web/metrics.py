@@ -28,7 +28,7 @@ LabelsT = TypeVar("LabelsT", bound=tuple[str, ...])
 # Each series starts at zero, since `increase` cannot see the step that makes one appear.
 _CALLS = ("pre_filter", "reserve")
 _OUTCOMES = ("evicted", "dry_run", "failed")
-_WRITES = ("wake", "status", "event", "binding", "job_tracking", "usage")
+_WRITES = ("wake", "release", "reason", "status", "event", "binding", "job_tracking", "usage")
 
 
 class Metrics(Collector):

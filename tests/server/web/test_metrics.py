@@ -124,6 +124,8 @@ async def test_decisions_holds_and_evictions_are_counted_from_zero(site):
         ("decision_duration_seconds_bucket", "pre_filter", "+Inf"),
         ("evictions_total", "borrowed", "dry_run"),
         ("failed_writes_total", "wake"),
+        ("failed_writes_total", "release"),
+        ("failed_writes_total", "reason"),
         ("unavailable_calls_total",),
         ("holds",),
     ]
@@ -134,7 +136,8 @@ async def test_decisions_holds_and_evictions_are_counted_from_zero(site):
     await DryRun(state).round()
     scheduling.reserve(held := QuotaPod("small", quota="speech", requests=ResourceList(memory="1Mi")))
     scheduling.pre_filter(QuotaPod("huge", quota="speech", requests=ResourceList(cpu=99)))
-    state.journal.write_failed("wake", "work/api", OSError())
+    for what in ("wake", "release", "reason"):
+        state.journal.write_failed(what, "work/api", OSError())
     state.standby = "another leads"
     with pytest.raises(UnavailableError):
         scheduling.reserve(held)
