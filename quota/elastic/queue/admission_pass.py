@@ -10,7 +10,7 @@ from quota.elastic.admission.ahead import Ahead
 from quota.elastic.admission.gang_room import still_stands
 from quota.elastic.admission.node_choice import find_node, might_find_node
 from quota.elastic.model.order import Rank, Tier
-from quota.elastic.model.workload import GangWorkload, Workload
+from quota.elastic.model.workload import GangWorkload, Request, Workload
 from quota.elastic.nodes.amount_index import NodeSet
 from quota.elastic.queue.gang_turns import GangTurns
 from quota.elastic.queue.heads import Heads
@@ -86,7 +86,7 @@ class AdmissionPass:
             elif workload:
                 if self._give_turn(workload, rank):
                     given.add(workload)
-            elif not self._might_start(name, rank):
+            elif not (yield from self._is_worth_a_look(name, rank)):
                 if not len(offers) % 16:
                     yield
                 continue
@@ -164,20 +164,34 @@ class AdmissionPass:
         found = yield from self._waiting.find(name, test)
         return head if head and test(head) and (found is None or head.order < found.order) else found
 
-    def _might_start(self, name: str, rank: Rank) -> bool:
+    def _is_worth_a_look(self, name: str, rank: Rank) -> Steps[bool]:
         """Whether room that has come free might start a workload of the group, or bring its head nearer to that."""
         index, wait = self._waiting.groups.get(name), self._sleepers.for_room.get(name)
         over = self._sleepers.over_own_limit(wait) if wait else OverOwnLimit.NONE
         if index is None or over is OverOwnLimit.ALL:
             return False
         if (
-            wait
+            over is OverOwnLimit.NONE
+            and wait
             and wait.has_quota
-            and over is OverOwnLimit.NONE
             and self.heads.could_move_on(name, index.first())
         ):
             return True
-        return any(might_find_node(self._state, each, rank) for each in index.least())
+        if not any(might_find_node(self._state, each, rank) for each in index.least()):
+            return False
+        if over is OverOwnLimit.NONE or (head := self._table.heads.get(name)) is None:
+            return True
+        # The head stays as it is, so all that a look could do is to find a workload that starts.
+        verdicts = Verdicts(self._state, name, 0)
+
+        def starts(request: Request) -> bool:
+            return (
+                name in self._state.groups
+                and might_find_node(self._state, request, rank)
+                and verdicts.starts(request)
+            )
+
+        return (yield from self._first_to_pass(name, starts, head.workload)) is not None
 
     def _give_turn(self, workload: Workload, rank: Rank, avoid: NodeSet = 0) -> bool:
         """If the offer still stands: others may have been given turns since, and the state may have changed."""

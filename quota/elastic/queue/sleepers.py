@@ -93,8 +93,11 @@ class Sleepers:
             if head and not head.is_own_group_only:
                 ranks.append(rank(min(tiers), head.workload.order, head.since))
         if ranks:
-            # Without quota it does not follow every move of its runtimes.
-            over = over_own_limit if has_quota else OverOwnLimit.NONE
+            over = over_own_limit
+            if over is not OverOwnLimit.NONE and not has_quota:
+                # It does not follow each rise of its runtimes, which may let a workload before its head reserve.
+                is_first = head and index and head.workload is index.first()
+                over = OverOwnLimit.HEAD if is_first else OverOwnLimit.NONE
             self.for_room[name] = RoomWait(min(ranks), has_quota, has_nominee, over, self._services.revision)
 
     def remove(self, name: str) -> None:
