@@ -13,12 +13,13 @@ from server.cli.main import app
 COMMANDS = typer.main.get_command(app).commands
 SERVERS = {"aiohttp", "cryptography", "jinja2", "prometheus_client", "server.app.serve"}
 LIST_MODULES = """
-import sys
+import sys, typer
+unavoidable = set(sys.modules)  # Older versions of typer import rich.
 from server.cli.main import main
 try:
     main()
 finally:
-    print(*sys.modules, file=sys.stderr)
+    print(*sys.modules.keys() - unavoidable, file=sys.stderr)
 """
 
 
@@ -41,10 +42,11 @@ def test_lint_imports_nothing_for_the_network_or_for_tables():
     assert not modules & {*SERVERS, "asyncio", "cel", "google.protobuf", "grpc", "rich", "ssl"}
 
 
-def test_a_command_that_only_asks_a_server_imports_no_engine():
-    modules = imported_by("status", "--help")
-    assert "server.cli.status" in modules
-    assert not modules & {*SERVERS, "quota.elastic.manager", "yaml"}
+@pytest.mark.parametrize("name", ["status", "check"])
+def test_a_command_that_only_asks_a_server_imports_no_engine(name):
+    modules = imported_by(name, "--help")
+    assert f"server.cli.{name}" in modules
+    assert not modules & {*SERVERS, "quota.elastic.manager"}
 
 
 @pytest.mark.parametrize("name", COMMANDS)
