@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from itertools import chain, islice, takewhile
+from itertools import chain, islice
 
 from quota.elastic.admission.ahead import Ahead
 from quota.elastic.model.order import Rank
@@ -101,18 +101,7 @@ def kept_nodes(state: QuotaState, workload: Workload, ahead: Ahead, passed: bool
     for each in table.all_nominees() if footprint.ties.shuns else ():
         for mark in footprint.ties.shuns & each.room.ties.gives:
             reserved |= nodes.domain_of(each.node, mark.topology_key) if ahead.blocks_on_node(each) else 0
-    spare: dict[tuple[int, int], NodeSet] = {}
-    before: Iterable[Reservation] = takewhile(lambda each: each.rank < ahead.rank, table.ranked)
-    if ahead.own and ahead.own.leads_group:
-        before = chain(before, table.of_group(workload.group))
-    for each in islice((each for each in before if each.kind is Kind.TURN and not each.gang), _TURNS_KEPT):
-        # Replicas share these objects, so their identity is a cheap way to ask once for all of them.
-        if (same := (id(each.room), id(each.workload.shape.placement))) not in spare:
-            usable = nodes.usable_by(each.workload) & ~table.draining_nodes()
-            spare[same] = table.room.nodes_for(each.room, usable)
-        others = spare[same] & ~nodes.only(each.node)
-        if others.bit_count() < len(table.on_node.get(each.node, ())) and ahead.blocks(each):
-            reserved |= nodes.only(each.node)
+    reserved |= _needed_by_turns(state, workload, ahead)
     if not reserved:
         return 0
     if ahead.own and (
@@ -127,6 +116,27 @@ def kept_nodes(state: QuotaState, workload: Workload, ahead: Ahead, passed: bool
         if state.room.lack(node, footprint, ahead.room_on(node, holds=False)):
             kept |= nodes.only(node)
     return kept
+
+
+def _needed_by_turns(state: QuotaState, workload: Workload, ahead: Ahead) -> NodeSet:
+    """The nodes of the first turns ahead, where those have fewer other nodes than there are reservations to move."""
+    nodes, table, needed = state.nodes, state.reservations, 0
+    before: Iterable[Reservation] = islice(table.ranked, table.place_of(ahead.rank))
+    if ahead.own and ahead.own.leads_group:
+        before = chain(before, table.of_group(workload.group))
+    spare: dict[tuple[int, int], NodeSet] = {}
+    node, room, placement, has_few, kind = "", None, None, False, Kind.TURN
+    for each in islice((each for each in before if each.kind is kind and not each.gang), _TURNS_KEPT):
+        # Replicas share these objects, so their identity is a cheap way to ask once for all of them.
+        if each.node != node or each.room is not room or each.workload.shape.placement is not placement:
+            node, room, placement = each.node, each.room, each.workload.shape.placement
+            if (same := (id(room), id(placement))) not in spare:
+                usable = nodes.usable_by(each.workload) & ~table.draining_nodes()
+                spare[same] = table.room.nodes_for(room, usable)
+            has_few = (spare[same] & ~nodes.only(node)).bit_count() < len(table.on_node.get(node, ()))
+        if has_few and ahead.blocks(each):
+            needed |= nodes.only(node)
+    return needed
 
 
 def _has_unknown_node(request: Request, usable: NodeSet) -> bool:

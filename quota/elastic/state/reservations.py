@@ -188,7 +188,11 @@ class Reservations:
             yield from alike if alike[0].tier > tier else alike[bisect_left(alike, order, key=_by_order) :]
 
     def ranked_from(self, rank: Rank) -> list[Reservation]:
-        return self.ranked[bisect_left(self.ranked, rank, key=_by_rank) :]
+        return self.ranked[self.place_of(rank) :]
+
+    def place_of(self, rank: Rank) -> int:
+        """How many of `ranked` are ahead of this rank."""
+        return bisect_left(self.ranked, rank, key=_by_rank)
 
     def draining_nodes(self) -> NodeSet:
         if self._draining_nodes[0] != self._nodes.revision:
