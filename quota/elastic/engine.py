@@ -213,12 +213,12 @@ class Engine(GroupQuotaManager):
         """Move the clock and do nothing else, as a standby must."""
         self._state.now = now
 
-    def advance(self, now: float) -> Steps[Elapsed]:
+    def advance(self, now: float, counts_usage: bool = True) -> Steps[Elapsed]:
         """Do what is due: end turns, back-offs and nominations. Holds have their own calls."""
         self._state.now = now
         self._state.drop_lost_pods()
         expired = self._reclaimer.expire()
-        return Elapsed((yield from self._queue.advance()), expired)
+        return Elapsed((yield from self._queue.advance(counts_usage)), expired)
 
     def next_deadline(self, with_searches: bool = True) -> float:
         """When `advance` or a round of reclaim may next do something, although nothing else has changed.

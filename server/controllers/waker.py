@@ -70,7 +70,7 @@ class Waker:
     async def _round(self) -> bool:
         """Returns whether any pod was woken."""
         state, engine = self._state, self._engine
-        elapsed = await run_sliced(engine.advance(clock.now()))
+        elapsed = await run_sliced(engine.advance(clock.now(), counts_usage=engine.goes_by_usage))
         await run_sliced(engine.run_queue())
         for pod in elapsed.missed_turns:
             state.journal.turn_missed(pod)

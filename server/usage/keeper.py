@@ -21,6 +21,8 @@ from server.usage.store import Store
 from server.usage.sync import Sync
 
 _TICK = 0.05
+_SLOW_TICK = 0.5
+"""Seconds between counts where no verdict depends on usage. A change is counted as of the count before it."""
 _RETRY_AFTER = 5.0
 _LAST_WRITE = 2.0
 """Seconds that it may take, as the process stops."""
@@ -39,7 +41,7 @@ class UsageKeeper:
     async def count(self) -> None:
         """Apart from `keep`, so that a slow API server does not stop the clock."""
         while True:
-            await asyncio.sleep(_TICK)
+            await asyncio.sleep(_TICK if self._engine.goes_by_usage else _SLOW_TICK)
             if self._state.cluster is None or self._began < math.inf:
                 await run_sliced(self._engine.count_usage(clock.now()))
 

@@ -128,9 +128,10 @@ class Queue:
         """The workloads that may start now, in order."""
         return (each for each in self._table.ranked if each.is_ready)
 
-    def advance(self) -> Steps[list[QuotaPod]]:
+    def advance(self, counts_usage: bool = True) -> Steps[list[QuotaPod]]:
         """Do what the clock has made due. Returns the pods that have missed their turn."""
-        yield from self._state.over_time.advance(self._state.now)
+        if counts_usage:
+            yield from self._state.over_time.advance(self._state.now)
         for uid in self._triggers.alarms.take_due(self._state.now):
             if workload := self.waiting.by_uid.get(uid) or self.waiting.in_line.get(uid):
                 self._triggers.groups[workload.group] = None
