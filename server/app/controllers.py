@@ -12,7 +12,8 @@ from server.controllers.holds import expire_holds
 from server.controllers.job_tracking import disown_victims, restore_job_tracking
 from server.controllers.leader import Leader
 from server.controllers.loop import control
-from server.controllers.reclaim import DryRun, Evictor
+from server.controllers.queue_runner import QueueRunner
+from server.controllers.reclaim import Evictor, PlanReporter
 from server.controllers.status import StatusWriter
 from server.controllers.waker import Waker
 from server.controllers.warnings import SpecWarnings
@@ -33,9 +34,9 @@ def controllers(state: State) -> list[Coroutine[Any, Any, None]]:
     """Call it before the cache starts, since it also connects the cache to the engine."""
     settings, running = state.settings, [expire_holds(state)]
     if settings.reclaim is not ReclaimMode.OFF and not settings.evicts:
-        running.append(control(state, DryRun(state).round, shortest=0.5, longest_rest=10))
+        running.append(control(state, PlanReporter(state).round, shortest=0.5, longest_rest=10))
     if state.cluster is None:
-        return [*running, Waker(state, None).run()] if settings.options.queue else running
+        return [*running, QueueRunner(state).run()] if settings.options.queue else running
     client, cache = state.cluster.client, state.cluster.cache
     events = Events(state, client)
     scope = Scope(state, cache)
@@ -81,10 +82,10 @@ def _admitting(
 ) -> list[Coroutine[Any, Any, None]]:
     """The queue's pass, and what consumes its turns."""
     if not state.settings.options.gates:
-        return [Waker(state, events).run()]
+        return [QueueRunner(state, events, Waker(state, cluster.client).wake_due).run()]
     strays = Strays(state, cluster, scope).run()
     if state.settings.shadow:
-        return [Waker(state, events).run(), strays]
+        return [QueueRunner(state, events).run(), strays]
     releaser = Releaser(state, cluster, events)
     reasons = control(state, Reasons(state, cluster).round, shortest=0.1)
-    return [Waker(state, events, releaser.wake).run(), releaser.run(), reasons, strays]
+    return [QueueRunner(state, events, releaser.release_soon).run(), releaser.run(), reasons, strays]

@@ -6,8 +6,9 @@ import asyncio
 from datetime import UTC, datetime
 from typing import Any
 
+from quota.elastic import QuotaPod
 from quota.objects import Object
-from quota.objects.kinds import Kind
+from quota.objects.kinds import PODS, Kind
 from server.cluster.client import ApiClient, ApiError, path_of
 from server.controllers.loop import RateLimit
 from server.files.errors import one_line
@@ -49,6 +50,9 @@ class Events:
                 "count": 1,
             }
         )
+
+    def on_pod(self, pod: QuotaPod, reason: str, message: str, type_: str = "Warning") -> None:
+        self.record(PODS, pod.namespace, pod.name, pod.uid, type_=type_, reason=reason, message=message)
 
     async def run(self) -> None:
         limit = RateLimit(20, 100)

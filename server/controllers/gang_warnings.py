@@ -11,7 +11,6 @@ import math
 from itertools import islice
 
 from quota.elastic.engine import GangView
-from quota.objects.kinds import PODS
 from server.controllers.events import Events
 from server.service import clock
 from server.service.slices import sliced
@@ -48,6 +47,4 @@ class GangWarnings:
         for pod in (each.pod for each in islice(gang.waiting.values(), _PODS_TOLD)):
             self._engine.ask_again(pod.uid)
             if cause:
-                self._events.record(
-                    PODS, pod.namespace, pod.name, pod.uid, type_="Warning", reason="GangWaits", message=cause
-                )
+                self._events.on_pod(pod, "GangWaits", cause)

@@ -6,6 +6,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 from server.service.state import State
 
@@ -39,8 +40,19 @@ async def control(
             except Exception:
                 log.exception("a controller failed; it will try again")
                 due, rest = 0.0, 1.0
-            rest = max(rest, shortest, min(longest_rest, REST_FACTOR * (time.thread_time() - start)))
+            rest = max(rest, shortest, rest_since(start, longest_rest))
         await asyncio.sleep(rest)
+
+
+def rest_since(start: float, longest: float = 1.0) -> float:
+    """The seconds to rest after work that began at this `time.thread_time`."""
+    return min(longest, REST_FACTOR * (time.thread_time() - start))
+
+
+async def wait_at_most(event: asyncio.Event, seconds: float) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
 
 
 class RateLimit:

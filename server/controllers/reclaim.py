@@ -6,7 +6,6 @@ import asyncio
 import logging
 import math
 
-from quota.elastic import QuotaPod
 from quota.elastic.engine import Cause, Plan, ReclaimRound, Victim
 from quota.objects.kinds import DISRUPTION_BUDGETS, PODS
 from server.cluster.client import ApiError, path_of
@@ -26,7 +25,7 @@ _TAKE_BACK_CHECK = 0.5
 _REASONS = {Cause.PARTIAL_GANG: "GangTakenBack", Cause.NOT_BOUND: "ReleaseTakenBack"}
 
 
-class DryRun:
+class PlanReporter:
     """Reports each plan once, for as long as it stays the same."""
 
     def __init__(self, state: State) -> None:
@@ -53,11 +52,15 @@ class Evictor:
         self._client, self._shield = cluster.client, cluster.job_shield
         self._rate = RateLimit(state.settings.eviction_rate / 60, state.settings.eviction_rate)
         self._cache = cluster.cache
-        self._objects, self._while_paused, self._paused_by = state.engine.quota_objects, DryRun(state), ""
+        self._objects, self._while_paused, self._paused_by = (
+            state.engine.quota_objects,
+            PlanReporter(state),
+            "",
+        )
 
     async def round(self) -> float:
         state = self._state
-        if not (state.cluster and state.cluster.cache.served(DISRUPTION_BUDGETS)):
+        if not self._cache.served(DISRUPTION_BUDGETS):
             return _RECHECK
         if self._paused_by != self._objects.paused_by:
             self._paused_by = self._objects.paused_by
@@ -93,9 +96,8 @@ class Evictor:
         self._engine.commit(plan)
         left = list(plan.victims)
         # Nobody should go for a plan of which another part would be refused.
-        for dry_run in (
-            (True, False) if left[1:] or any(self._shield.is_needed(each.pod) for each in left) else (False,)
-        ):
+        needs_dry_run = len(left) > 1 or any(self._shield.is_needed(each.pod) for each in left)
+        for dry_run in (True, False) if needs_dry_run else (False,):
             for victim in plan.victims:
                 has_begun = len(left) < len(plan.victims)
                 if self._objects.paused_by or not self._engine.still_wants(plan, has_begun):
@@ -110,13 +112,13 @@ class Evictor:
                     self._rate.spend()
                     self._state.journal.evicted(victim, plan, "evicted")
                     reason = _REASONS.get(victim.cause, "QuotaReclaimed")
-                    along = ". Its gang goes whole" * victim.breaks_gang
-                    self._tell(victim.pod, "Warning", reason, _why(victim, plan) + along)
+                    along = ". Its gang goes whole" if victim.breaks_gang else ""
+                    self._events.on_pod(victim.pod, reason, _why(victim, plan) + along)
         if plan.claimant and plan.victims:
             names = ", ".join(f"{victim.pod.key} (group {victim.group})" for victim in plan.victims)
             whom = f"for gang {plan.gang}" if plan.gang else f"on {plan.node} for this pod"
             message = f"to free {', '.join(plan.resources)} {whom}, evicted {names}"
-            self._tell(plan.claimant, "Normal", "QuotaFreed", message)
+            self._events.on_pod(plan.claimant, "QuotaFreed", message, type_="Normal")
         return True
 
     async def _evict(self, victim: Victim, dry_run: bool) -> str:
@@ -146,11 +148,6 @@ class Evictor:
                 self._shield.stays(pod)
             return "" if error.object_is_gone else str(error)
         return ""
-
-    def _tell(self, pod: QuotaPod, type_: str, reason: str, message: str) -> None:
-        self._events.record(
-            PODS, pod.namespace, pod.name, pod.uid, type_=type_, reason=reason, message=message
-        )
 
 
 async def _next_plan(round_: ReclaimRound) -> Plan | None:

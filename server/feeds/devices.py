@@ -6,14 +6,13 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 from quota.devices.advice import about_resource
 from quota.objects import Object, Pod
 from quota.objects.kinds import CLAIM_TEMPLATES, DEVICE_CLASSES, PODS, RESOURCE_CLAIMS, RESOURCE_SLICES, Kind
 from server.cluster.cache import ClusterCache
-from server.controllers.loop import REST_FACTOR
+from server.controllers.loop import rest_since, wait_at_most
 from server.feeds.nodes import NodeFeed
 from server.feeds.served import why_unlisted
 from server.service.slices import run_sliced, sliced
@@ -22,7 +21,7 @@ from server.service.state import State
 log = logging.getLogger(__name__)
 
 DEVICE_KINDS: tuple[Kind[Any], ...] = (DEVICE_CLASSES, RESOURCE_SLICES, RESOURCE_CLAIMS, CLAIM_TEMPLATES)
-_TICK, _LONGEST_REST = 0.1, 1.0
+_TICK = 0.1
 
 
 class DeviceFeed:
@@ -54,17 +53,15 @@ class DeviceFeed:
                 self._state.devices_loading = awaited
             if not awaited:
                 self._warn()
-            await asyncio.sleep(_rest_since(start))
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_TICK):
-                    await self._changed.wait()
+            await asyncio.sleep(rest_since(start))
+            await wait_at_most(self._changed, _TICK)
 
     async def narrow(self) -> None:
         """Apart from `run`, so that tenants' selectors never hold up the count."""
         while True:
             start = time.thread_time()
             self._inventory.stale.update(await run_sliced(self._inventory.narrowing.catch_up()))
-            await asyncio.sleep(max(_TICK, _rest_since(start)))
+            await asyncio.sleep(max(_TICK, rest_since(start)))
 
     def _awaited(self) -> str | None:
         """The API server has yet to list some kind, or to refuse to."""
@@ -123,7 +120,3 @@ class DeviceFeed:
                 "doubtful quota on devices", extra={"fields": {"resource": resource, "detail": detail}}
             )
         self._told = found
-
-
-def _rest_since(start: float) -> float:
-    return min(_LONGEST_REST, REST_FACTOR * (time.thread_time() - start))

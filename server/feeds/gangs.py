@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -16,6 +15,7 @@ from quota.elastic.engine import Declaration, GangReader, UnknownGangError
 from quota.objects import Object, Pod
 from quota.objects.kinds import Kind
 from server.cluster.cache import ClusterCache
+from server.controllers.loop import wait_at_most
 from server.feeds.served import why_unlisted
 from server.service.slices import sliced
 
@@ -73,9 +73,7 @@ class GangFeed:
 
     async def run(self) -> None:
         while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_TICK):
-                    await self._has_stale.wait()
+            await wait_at_most(self._has_stale, _TICK)
             self._has_stale.clear()
             for kind, watched in list(self._watched.items()):
                 if (obstacle := why_unlisted(self._cache, kind)) != watched.obstacle:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import math
 import time
 from collections.abc import Callable
 
@@ -12,7 +13,7 @@ from quota.objects import Pod
 from quota.objects.kinds import JOBS, PODS
 from quota.objects.workloads import Job
 from server.cluster.cache import ClusterCache
-from server.controllers.loop import REST_FACTOR
+from server.controllers.loop import rest_since
 from server.service.slices import sliced
 
 _TICK = 0.2
@@ -40,7 +41,7 @@ class JobFeed:
                     is_its = (owner := pod.metadata.controller) and owner.name in jobs
                     if is_its and pods.get(namespace, pod.metadata.name) is pod:
                         self._feed_again(pod)
-            await asyncio.sleep(max(_TICK, REST_FACTOR * (time.thread_time() - start)))
+            await asyncio.sleep(max(_TICK, rest_since(start, longest=math.inf)))
 
     def _on_job(self, old: Job | None, new: Job | None) -> None:
         if (job := new or old) and self._lifetimes.put(job, exists=new is not None):

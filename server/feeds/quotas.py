@@ -14,13 +14,13 @@ from quota.objects.kinds import FLAVORS, GROUP_KINDS, NAMESPACES, QUOTA_GROUPS, 
 from quota.objects.quota_group import QuotaGroupMeta
 from quota.objects.quotas import GroupObject
 from server.cluster.cache import ClusterCache
-from server.controllers.loop import REST_FACTOR
+from server.controllers.loop import rest_since
 from server.feeds.flavors import FlavorFeed
 from server.files.errors import one_line
 from server.service.slices import run_sliced
 from server.service.state import State
 
-_TICK, _LONGEST_REST = 0.05, 1.0
+_TICK = 0.05
 
 
 class QuotaFeed:
@@ -29,7 +29,7 @@ class QuotaFeed:
         self._cache = cache
         self._in_store: set[str] = set()
         """The UIDs of the objects of which some version could be read."""
-        FlavorFeed(state, cache)
+        self._flavors = FlavorFeed(state, cache)
         cache.subscribe(NAMESPACES, self._on_namespace)
         for kind in GROUP_KINDS:
             cache.subscribe(kind, partial(self._on_change, kind))
@@ -56,7 +56,7 @@ class QuotaFeed:
                 await run_sliced(objects.review())
                 if version != state.engine.view.version:
                     self._changed.set()
-            await asyncio.sleep(min(_LONGEST_REST, max(_TICK, REST_FACTOR * (time.thread_time() - start))))
+            await asyncio.sleep(max(_TICK, rest_since(start)))
 
     def _check_kinds(self) -> None:
         self._objects.note_namespaces(self._cache.why_withheld(NAMESPACES, detail=False) or "")

@@ -6,13 +6,13 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Coroutine, Iterable, Sequence
-from contextlib import suppress
 from typing import Any
 
 from quota.elastic.engine import Release
 from quota.objects import Pod
 from quota.objects.kinds import PODS
 from server.controllers.events import Events
+from server.controllers.loop import wait_at_most
 from server.gates.patches import nominating, releasing
 from server.gates.writes import GatedPod, PatchOutcome
 from server.service import clock
@@ -33,16 +33,16 @@ class Releaser:
         self._due = asyncio.Event()
         cluster.cache.subscribe(PODS, self._on_pod)
 
-    def wake(self) -> None:
+    async def release_soon(self) -> bool:
+        """For `QueueRunner`. It returns False, as the releases are made by `run` and the queue need not hurry."""
         self._due.set()
+        return False
 
     async def run(self) -> None:
         state = self._state
         async with asyncio.TaskGroup() as tasks:
             while True:
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(_TICK):
-                        await self._due.wait()
+                await wait_at_most(self._due, _TICK)
                 self._due.clear()
                 if state.inactive() or self._busy > _AT_ONCE // 2:
                     continue
@@ -60,12 +60,12 @@ class Releaser:
     async def _count(self, release: asyncio.Task[None], namespace: str) -> None:
         await asyncio.wait([release], timeout=_SLOW_AFTER)
         self._busy -= 1
-        self.wake()
+        self._due.set()
         if not release.done():
             self._slow[namespace] += 1
             await asyncio.wait([release])
             self._slow -= Counter([namespace])
-            self.wake()
+            self._due.set()
 
     async def _release(self, workload: Sequence[Release], records: list[Pod | None], seconds: float) -> None:
         """A gang's members are all nominated to their nodes before the first is released."""
@@ -101,7 +101,8 @@ class Releaser:
                 return await write
 
         some = list(map(in_turn, writes))
-        return list(await asyncio.gather(*some)) if some[1:] else [await each for each in some]
+        # A lone pod's write needs no task of its own.
+        return list(await asyncio.gather(*some)) if len(some) > 1 else [await each for each in some]
 
     def _give_back(self, release: Release, gated: GatedPod | None, outcome: PatchOutcome) -> None:
         pod = release.pod
@@ -109,16 +110,8 @@ class Releaser:
         self._state.changed.set()
         if outcome is PatchOutcome.REFUSED and gated and gated.error:
             message = f"could not be released, and leaves the queue for a while: {gated.error}"
-            self._events.record(
-                PODS,
-                pod.namespace,
-                pod.name,
-                pod.uid,
-                type_="Warning",
-                reason="ReleaseRefused",
-                message=message,
-            )
+            self._events.on_pod(pod, "ReleaseRefused", message)
 
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
         if new is None or not new.spec.node_name or not (old and old.spec.node_name):
-            self.wake()
+            self._due.set()

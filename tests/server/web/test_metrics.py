@@ -9,7 +9,7 @@ from quota import ResourceList
 from quota.elastic import DEFAULT, QuotaPod, QuotaSpec
 from quota.steps import finish
 from server.app.serve import cluster_state
-from server.controllers.reclaim import DryRun
+from server.controllers.reclaim import PlanReporter
 from server.service.scheduling import Scheduling
 from server.service.settings import ReclaimMode, Settings
 from server.service.state import UnavailableError
@@ -131,7 +131,7 @@ async def test_decisions_holds_and_evictions_are_counted_from_zero(site):
         counted, 0
     )
     plans_of(state.engine, time.time() - 3600)
-    await DryRun(state).round()
+    await PlanReporter(state).round()
     scheduling.reserve(held := QuotaPod("small", quota="speech", requests=ResourceList(memory="1Mi")))
     scheduling.pre_filter(QuotaPod("huge", quota="speech", requests=ResourceList(cpu=99)))
     state.journal.write_failed("wake", "work/api", OSError())
@@ -151,7 +151,7 @@ async def test_evictions_are_counted_by_the_victims_group_too(site):
     state.settings = dataclasses.replace(state.settings, reclaim=ReclaimMode.DRY_RUN)
     before = await by_group()
     plans_of(state.engine, time.time() - 3600)
-    await DryRun(state).round()
+    await PlanReporter(state).round()
     [eviction] = state.journal.recent_evictions
     [key] = [each for each in before if eviction.victim.group in each]
     assert set(key) == {eviction.victim.group, "borrowed", "dry_run"} and not any(before.values())

@@ -8,7 +8,7 @@ from quota import ResourceList
 from quota.elastic import Options, QuotaSpec
 from quota.elastic.engine import Engine
 from server.cli.tree_table import tree_table
-from server.controllers.reclaim import DryRun
+from server.controllers.reclaim import PlanReporter
 from server.rpc.groups import write_summary
 from server.service.settings import ReclaimMode, Settings
 from server.service.state import State
@@ -134,7 +134,7 @@ async def test_the_most_important_pods_are_listed_and_the_open_one_stays(site):
 
 async def test_an_eviction_names_the_pod_that_it_is_for(site):
     plans_of(site.state.engine, time.time() - 3600)
-    await DryRun(site.state).round()
+    await PlanReporter(site.state).round()
     [eviction] = (await site.view())["evictions"]
     assert (eviction["pod"], eviction["outcome"]) == ("work/train", "dry run")
     assert eviction["text"] == "Its group was over its runtime. work/api needs cpu."
