@@ -72,6 +72,7 @@ from quota.elastic.specs.review import names_given_twice, repeated_names, review
 from quota.elastic.specs.versions import INVALID_ANNOTATION, Version
 from quota.elastic.specs.violations import Rule, Violation
 from quota.elastic.state.figures import FigureReader, Figures
+from quota.elastic.state.insufficient import InsufficientResources
 from quota.elastic.state.reservation import Kind as ReservationKind
 from quota.elastic.usage.agreement import StoredDay, agree
 from quota.elastic.usage.ledger import DailyUsage
@@ -183,6 +184,7 @@ class Engine(GroupQuotaManager):
         self.releases = Releases(self._state, self._queue, self._filter)
         self._reclaimer = Reclaimer(self._state, self._queue, reclaim_after, self.releases.held.slow_to_bind)
         self._state.evicts = evicts
+        self._insufficient = InsufficientResources(self._state)
         self.quota_objects = QuotaObjects(self._state, orphan_grace)
         self.edits = Edits(self._state, self.quota_objects)
         self.view = StateView(self._state, self.quota_objects)
@@ -217,6 +219,7 @@ class Engine(GroupQuotaManager):
         """Do what is due: end turns, back-offs and nominations. Holds have their own calls."""
         self._state.now = now
         self._state.drop_lost_pods()
+        self._insufficient.advance()
         expired = self._reclaimer.expire()
         return Elapsed((yield from self._queue.advance(counts_usage)), expired)
 
@@ -368,11 +371,7 @@ class Engine(GroupQuotaManager):
 
     def note_insufficient(self, pod: QuotaPod, message: str) -> None:
         """The scheduler's message may show that it does not ignore a resource which no node lists."""
-        missed = readers.insufficient_for(pod, message)
-        if self._state.options.gates:
-            self.releases.failures.note_insufficient(pod, missed)
-        else:
-            self._state.require(missed, is_required=True)
+        self._insufficient.note(pod, readers.insufficient_for(pod, message))
 
     # The queue
 

@@ -60,18 +60,23 @@ class PodFeed:
         pod = self._read(old, new, known)
         if self._shadow and known and pod.node_name and not known.is_assigned:
             self._report(known.pod)
-        if self._releases is not None and self._follow_release(pod, new):
-            return
+        is_released = self._releases is not None and self._follow_release(pod, new)
+        if not is_released:
+            self._apply(pod, known)
+        if scheduled := pod.schedulable and not pod.node_name and _unschedulable(new):
+            if old is None or old.status.condition("PodScheduled") != scheduled:
+                self._engine.note_insufficient(pod, scheduled.message)
+            if is_released:
+                self._engine.releases.held.note_unschedulable(pod.uid)
+            elif not self._shadow:
+                self._engine.note_unschedulable(pod.uid, at_first_sight=old is None)
+
+    def _apply(self, pod: QuotaPod, known: PodView | None) -> None:
         if known is None or known.applied != pod:
             self._engine.apply_pod(pod)
         if self._releases is not None and known is None and pod.schedulable and not pod.node_name:
             self._releases.failures.note_gated(pod.uid)
             self._changed.set()
-        if scheduled := pod.schedulable and not pod.node_name and _unschedulable(new):
-            if old is None or old.status.condition("PodScheduled") != scheduled:
-                self._engine.note_insufficient(pod, scheduled.message)
-            if not self._shadow:
-                self._engine.note_unschedulable(pod.uid, at_first_sight=old is None)
 
     def _read(self, old: Pod | None, new: Pod, known: PodView | None) -> QuotaPod:
         pod = self.jobs.applied_to(pod_from_object(new, self._schedulers))
@@ -102,9 +107,6 @@ class PodFeed:
             self._engine.unreserve(pod.uid)
         elif flavor is not None:
             held.apply(pod, flavor, record.status.nominated_node_name)
-            if scheduled := _unschedulable(record):
-                self._engine.note_insufficient(pod, scheduled.message)
-                held.note_unschedulable(pod.uid)
             return True
         return False
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from quota.elastic.model.pod import PodInfo, QuotaPod, workload_of
@@ -14,7 +13,6 @@ _TIME_TO_REPLACE = 120.0
 """Seconds after a failure in which the new pods of its workload are taken for replacements."""
 _TOGETHER = 10.0
 """Seconds within which a workload's failures count as one."""
-_REVIEW_AFTER = 30.0
 
 
 class _Failure(NamedTuple):
@@ -29,9 +27,6 @@ class Failures:
         self._last: dict[str, _Failure] = {}
         """By workload."""
         self._forget_at = Deadlines()
-        self._insufficient: dict[str, str] = {}
-        """The resources that no node lists and a scheduler has missed, each with the namespace of that pod."""
-        self._review_at = Deadlines()
 
     def note(self, pod: QuotaPod) -> None:
         """The waiting pods of its workload back off, twice as long as the last time."""
@@ -53,28 +48,9 @@ class Failures:
         if self._last:
             self._last.pop(workload_of(bound), None)
 
-    def note_insufficient(self, pod: QuotaPod, resources: Iterable[str]) -> None:
-        """No more pods that ask for these are released. But another scheduler may ignore them, as a bound pod shows."""
-        capacity = self._state.nodes.capacity
-        missed = [each for each in resources if not capacity.is_known(each)]
-        for each in missed:
-            self._insufficient[each] = pod.namespace
-            self._review_at.set(each, self._state.now + _REVIEW_AFTER)
-        self._state.require(missed, is_required=True)
-
     def advance(self) -> None:
-        state = self._state
-        for workload in self._forget_at.take_due(state.now):
+        for workload in self._forget_at.take_due(self._state.now):
             self._last.pop(workload, None)
-        for resource in self._review_at.take_due(state.now):
-            pods = state.pods.in_namespace(self._insufficient[resource])
-            if state.nodes.capacity.total.get(resource) or not any(
-                resource in it.pod.requests for it in pods
-            ):
-                del self._insufficient[resource]
-                state.require([resource], is_required=False)
-            else:
-                self._review_at.set(resource, state.now + _REVIEW_AFTER)
 
     def _back_off(self, info: PodInfo, last: _Failure) -> None:
         if gang := self._state.gangs.unless_whole(info.pod):
