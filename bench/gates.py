@@ -15,11 +15,11 @@ from typing import Any, NamedTuple
 from prometheus_client.parser import text_string_to_metric_families
 
 from bench.processes import cpu_seconds
-from bench.real_cluster import METADATA_ONLY, bindings, new_cluster, team_pod
+from bench.real_cluster import bindings, new_cluster, team_pod
 from bench.size import Size
 from bench.table import Row
 from quota.objects.kinds import ELASTIC_QUOTAS, NAMESPACES, PODS
-from server.cluster.client import ApiClient, path_of
+from server.cluster.client import METADATA_ONLY, ApiClient, path_of
 from tests.support.observe import refusals
 from tests.support.waiting import wait_until
 from tests.support.webhooks import MUTATING, Replica, register

@@ -10,12 +10,11 @@ from typing import Any
 
 from bench.size import Size
 from quota.objects.kinds import PODS
-from server.cluster.client import ApiClient, path_of
+from server.cluster.client import METADATA_ONLY, ApiClient, path_of
 from tests.support.cluster import Cluster
 from tests.support.control_plane import ControlPlane
 
 _GROUPS = 20
-METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 
 
 def new_cluster(stack: ExitStack, folder: Path, size: Size) -> Any:

@@ -48,17 +48,13 @@ class DeviceCapacity(Record):
     value: str | int | float = 0
 
 
-class CounterUse(Record):
-    counter_set: str = ""
-
-
 class DeviceTraits(Record):
     attributes: dict[str, Attribute] | None = None
     capacity: dict[str, DeviceCapacity] | None = None
     node_name: str = ""
     """Only in a slice with `perDeviceNodeSelection`."""
     taints: tuple[Taint, ...] = ()
-    consumes_counters: tuple[CounterUse, ...] = ()
+    consumes_counters: tuple[Present, ...] = ()
     allow_multiple_allocations: bool = False
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from itertools import takewhile
 
-from quota.objects.meta import Labels, LabelSelector, Object, Record, Timestamp
+from quota.objects.meta import LabelSelector, Object, Record, Timestamp
 from quota.objects.pod import PodCondition, PodTemplate
 from quota.objects.storage import PersistentVolumeClaim
 from quota.resources import NO_RESOURCES, ResourceList
@@ -124,13 +124,7 @@ class CronJob(Object):
     spec: CronJobSpec = CronJobSpec()
 
 
-class ScaleTarget(Record):
-    kind: str = ""
-    name: str = ""
-
-
 class AutoscalerSpec(Record):
-    scale_target_ref: ScaleTarget = ScaleTarget()
     min_replicas: int = 1
     max_replicas: int = 0
 
@@ -148,7 +142,6 @@ class DisruptionBudgetStatus(Record):
     disruptions_allowed: int = 0
     current_healthy: int = 0
     desired_healthy: int = 0
-    disrupted_pods: Labels = Labels()
 
 
 class PodDisruptionBudget(Object):

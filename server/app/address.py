@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ipaddress
+import re
 from dataclasses import dataclass
 
 
@@ -18,21 +19,11 @@ class Address:
     def parse(cls, text: str) -> Address:
         """`HOST:PORT`, `[V6]:PORT`, `:PORT` for every interface, a bare port for loopback, or `unix:PATH`."""
         if text.startswith("unix:"):
-            if (
-                path := text.removeprefix("unix://")
-                if text.startswith("unix:///")
-                else text.removeprefix("unix:")
-            ):
+            if path := text.removeprefix("unix://" if text.startswith("unix:///") else "unix:"):
                 return cls(path=path)
         else:
             host, colon, port = text.rpartition(":")
-            if (
-                port.isascii()
-                and port.isdecimal()
-                and len(port) < 6
-                and int(port) < 65536
-                and "/" not in host
-            ):
+            if re.fullmatch("[0-9]{1,5}", port) and int(port) < 65536 and "/" not in host:
                 return cls(host.strip("[]") or ("0.0.0.0" if colon else "127.0.0.1"), int(port))
         raise ValueError(f"{text!r} is not an address: write HOST:PORT or unix:PATH")
 

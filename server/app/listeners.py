@@ -21,20 +21,11 @@ from server.app.connections import IDLE_TIME, LINGER_TIME, Connections
 from server.app.guards import CallLimits
 from server.app.post_protocol import PostProtocol
 from server.app.process import in_background
-from server.app.sockets import ListenError, listening_sockets
+from server.app.sockets import listening_sockets
 from server.app.tls import Certificates
 from server.extender.backends import Backend
 from server.extender.verbs import extender_routes
 from server.routes import Routes
-
-__all__ = [
-    "DRAIN_TIME",
-    "ListenError",
-    "Listeners",
-    "serving_http",
-    "serving_posts",
-    "serving_verbs",
-]
 
 DRAIN_TIME = 10.0
 """Seconds that calls in flight get to finish."""

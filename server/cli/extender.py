@@ -5,8 +5,8 @@ from typing import Annotated
 
 from server.app.address import Address
 from server.app.extender import serving_extender
-from server.app.listeners import ListenError
 from server.app.process import TaskDiedError, run_until_stopped
+from server.app.sockets import ListenError
 from server.cli import flags, security
 from server.cli.outcome import CommandError
 from server.service.logs import configure_logging

@@ -5,9 +5,10 @@ from contextlib import asynccontextmanager, nullcontext
 from functools import wraps
 from typing import Any
 
-from server.app.listeners import ListenError, Listeners
+from server.app.listeners import Listeners
 from server.app.process import TaskDiedError, run_until_stopped
 from server.app.serve import cluster_state, serving, standalone_state
+from server.app.sockets import ListenError
 from server.cli import security
 from server.cli.outcome import CommandError
 from server.cli.serve_flags import ServeFlags

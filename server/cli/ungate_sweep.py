@@ -12,6 +12,7 @@ import msgspec
 from quota.objects import ObjectError
 from quota.objects.decode import decode
 from quota.objects.kinds import PODS
+from quota.objects.pod import SchedulingGate
 from server.cluster.client import ApiClient, ApiError, path_of
 from server.cluster.wire import PAGE_SIZE, GarbledError, Identity
 from server.gates.marks import GATE
@@ -21,12 +22,8 @@ _AT_ONCE = 16
 _BETWEEN_PASSES = 0.5
 
 
-class _Gate(msgspec.Struct):
-    name: str
-
-
 class _Spec(msgspec.Struct, rename="camel"):
-    scheduling_gates: tuple[_Gate, ...] = ()
+    scheduling_gates: tuple[SchedulingGate, ...] = ()
 
 
 class _Status(msgspec.Struct, frozen=True):
@@ -85,7 +82,9 @@ class Sweep:
                 page = decode(reply, _Page)
             except ObjectError as error:
                 raise GarbledError(str(error)) from None
-            gated += (pod for pod in page.items or () if _Gate(GATE) in pod.spec.scheduling_gates)
+            gated += (
+                pod for pod in page.items or () if SchedulingGate(name=GATE) in pod.spec.scheduling_gates
+            )
             if not page.metadata.next:
                 return gated
             params["continue"] = page.metadata.next

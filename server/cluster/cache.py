@@ -20,7 +20,7 @@ from server.cluster.discovery import is_served
 from server.cluster.mirror import Mirror, Subscribers
 from server.cluster.reflector import FORBIDDEN, Reflector
 from server.cluster.store import RecordT, Store
-from server.cluster.timing import Pacer, Timings
+from server.cluster.timing import TimeSlice, Timings
 from server.cluster.wire import Source
 
 _MAY_BE_ABSENT = (*GROUP_KINDS, FLAVORS)
@@ -60,7 +60,7 @@ class ClusterCache:
         self._client, self._namespace = client, namespace
         self._field_selectors = field_selectors or {}
         self._stale_after = stale_after
-        self._pacer = Pacer()
+        self._time_slice = TimeSlice()
         self._progress = asyncio.Event()
         self._available_until = -math.inf
         self._running = False
@@ -171,11 +171,6 @@ class ClusterCache:
         self._available_until = math.inf if oldest is None else oldest.current_at + self._stale_after
         return _describe(oldest) if oldest is not None and now >= self._available_until else None
 
-    def top_owner(self, obj: Object) -> OwnerReference | None:
-        """The last controller in the object's chain that the watched kinds lead to."""
-        chain = self.owners(obj)
-        return chain[-1] if chain else None
-
     def owners(self, obj: Object) -> list[OwnerReference]:
         """Its controller, then that one's, as far as the watched kinds lead."""
         chain: list[OwnerReference] = []
@@ -244,10 +239,10 @@ class ClusterCache:
         return Reflector(
             kind,
             Source(self._client, kind, self._field_selectors.get(kind, ""), self._timings, namespace),
-            Mirror(kind, self._subscribers[kind], self._pacer),
+            Mirror(kind, self._subscribers[kind], self._time_slice),
             is_served=partial(is_served, self._client, kind) if may_be_absent else None,
             timings=self._timings,
-            pacer=self._pacer,
+            time_slice=self._time_slice,
             on_progress=self._on_quota_progress if kind in _MAY_BE_ABSENT else self._on_progress,
         )
 

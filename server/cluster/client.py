@@ -18,11 +18,23 @@ from quota.objects.kinds import Kind
 from server.cluster.credentials import Credentials
 from server.cluster.kubeconfig import ConfigError
 
-__all__ = ["JSON", "MERGE_PATCH", "STRATEGIC_PATCH", "ApiClient", "ApiError", "ConfigError", "path_of"]
+__all__ = [
+    "JSON",
+    "MERGE_PATCH",
+    "METADATA_ONLY",
+    "METADATA_ONLY_LIST",
+    "STRATEGIC_PATCH",
+    "ApiClient",
+    "ApiError",
+    "ConfigError",
+    "path_of",
+]
 
 JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
+METADATA_ONLY = f"{JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{JSON}"
+METADATA_ONLY_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
 
 QUICK_CALL = 5.0
 """Seconds for a small call that something waits for, or that is soon made again."""

@@ -16,7 +16,7 @@ from quota.objects.kinds import Kind
 from quota.objects.meta import ObjectMeta
 from server.cluster.sharing import compact
 from server.cluster.store import RecordT, Store
-from server.cluster.timing import Pacer
+from server.cluster.timing import TimeSlice
 from server.cluster.wire import Identity, identify
 
 log = logging.getLogger(__name__)
@@ -31,11 +31,11 @@ class Subscribers(Generic[RecordT]):
 class Mirror(Generic[RecordT]):
     """Each object is applied whole with no `await`, so the work may be cancelled at any point."""
 
-    def __init__(self, kind: Kind[RecordT], subscribers: Subscribers[RecordT], pacer: Pacer) -> None:
+    def __init__(self, kind: Kind[RecordT], subscribers: Subscribers[RecordT], time_slice: TimeSlice) -> None:
         self.store: Store[RecordT] = Store()
         self._kind = kind
         self._subscribers = subscribers
-        self._pacer = pacer
+        self._time_slice = time_slice
         self._unreadable: dict[tuple[str, str], tuple[Object, str]] = {}
 
     @property
@@ -53,7 +53,7 @@ class Mirror(Generic[RecordT]):
             for raw in page:
                 if not missing or not self._tick_off(identify(raw), missing):
                     self.put(raw)
-                if self._pacer.spent():
+                if self._time_slice.spent():
                     await asyncio.sleep(0)
         await self._remove_all(missing)
 
@@ -120,7 +120,7 @@ class Mirror(Generic[RecordT]):
             names.setdefault(namespace, set()).add(name)
         for record in self.store:
             names.setdefault(record.metadata.namespace, set()).add(record.metadata.name)
-            if self._pacer.spent():
+            if self._time_slice.spent():
                 await asyncio.sleep(0)
         return names
 
@@ -139,7 +139,7 @@ class Mirror(Generic[RecordT]):
         for namespace, names in missing.items():
             while names:
                 self.remove(namespace, names.pop())
-                if self._pacer.spent():
+                if self._time_slice.spent():
                     await asyncio.sleep(0)
 
     def _tell(self, handlers: Sequence[Callable[..., object]], first: Object | None, second: object) -> None:

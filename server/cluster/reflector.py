@@ -16,7 +16,7 @@ from quota.objects.kinds import Kind
 from server.cluster.client import ApiError
 from server.cluster.mirror import Mirror
 from server.cluster.store import RecordT
-from server.cluster.timing import Backoff, Pacer, Timings
+from server.cluster.timing import Backoff, TimeSlice, Timings
 from server.cluster.wire import EndedEarlyError, Event, GarbledError, Page, Source, identify
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ class Reflector(Generic[RecordT]):
         *,
         is_served: Callable[[], Awaitable[bool]] | None,
         timings: Timings,
-        pacer: Pacer,
+        time_slice: TimeSlice,
         on_progress: Callable[[], None],
     ) -> None:
         self.kind = kind
@@ -60,7 +60,7 @@ class Reflector(Generic[RecordT]):
         self._is_served = is_served
         self._may_be_absent = is_served is not None
         self._timings = timings
-        self._pacer = pacer
+        self._time_slice = time_slice
         self._on_progress = on_progress
         self._backoff = Backoff(timings)
         self._list_began = -math.inf
@@ -158,7 +158,7 @@ class Reflector(Generic[RecordT]):
                     if self._watch_works:
                         self.current_at = time.monotonic()
                     self._on_progress()
-                    if self._pacer.spent():
+                    if self._time_slice.spent():
                         await asyncio.sleep(0)
         except EndedEarlyError:
             if self.version == first_version:

@@ -49,7 +49,7 @@ class Backoff:
         await asyncio.sleep(delay)
 
 
-class Pacer:
+class TimeSlice:
     """One slice of time for each turn of the loop, shared by all kinds. Once it is spent, they yield."""
 
     def __init__(self) -> None:

@@ -12,7 +12,7 @@ import msgspec
 from quota.objects import Object, ObjectError
 from quota.objects.decode import decode
 from quota.objects.kinds import Kind
-from server.cluster.client import JSON, ApiClient, ApiError, path_of
+from server.cluster.client import JSON, METADATA_ONLY, METADATA_ONLY_LIST, ApiClient, ApiError, path_of
 from server.cluster.timing import Timings
 
 T = TypeVar("T")
@@ -87,7 +87,7 @@ class Source:
     async def page(self, token: str = "", limit: int = PAGE_SIZE) -> Page:
         """The first page is a consistent read, and the pages after it are of the same moment."""
         params = self._params | {"limit": str(limit)} | ({"continue": token} if token else {})
-        accept = self._accept("PartialObjectMetadataList")
+        accept = METADATA_ONLY_LIST if self._metadata_only else JSON
         reply = await self._client.request(
             "GET", self._path, params=params, accept=accept, timeout=self._timings.page
         )
@@ -101,7 +101,7 @@ class Source:
             "resourceVersion": version,
             "timeoutSeconds": str(math.ceil(seconds)),
         }
-        accept, silence = self._accept("PartialObjectMetadata"), seconds + self._timings.grace
+        accept, silence = METADATA_ONLY if self._metadata_only else JSON, seconds + self._timings.grace
         unfinished: list[bytes] = []
         async with self._client.stream(self._path, params, accept=accept, silence=silence) as chunks:
             opened = time.monotonic()
@@ -122,6 +122,3 @@ class Source:
             raise ApiError(0, "ConnectionFailed", "the watch ended in the middle of an event")
         if lasted < seconds / 2:
             raise EndedEarlyError
-
-    def _accept(self, partial: str) -> str:
-        return f"{JSON};as={partial};g=meta.k8s.io;v=v1,{JSON}" if self._metadata_only else JSON

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 from quota.objects.decode import decode
 from server.cluster.client import ApiClient, ApiError, path_of
-from server.controllers.lease import LEASES, Claim, Lease
+from server.controllers.lease import LEASES, Lease, LeaseSpec
 from server.service.settings import LeaseSettings
 
 log = logging.getLogger(__name__)
@@ -53,7 +53,7 @@ class Candidate:
             lease.metadata.resource_version,
         )
         renewed = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-        claim = Claim(holder_identity=holder, lease_duration_seconds=_TERM, renew_time=renewed)
+        claim = LeaseSpec(holder_identity=holder, lease_duration_seconds=_TERM, renew_time=renewed)
         body = {"metadata": {"name": name, "resourceVersion": version}, "spec": claim}
         method, path = (
             ("PUT", path_of(LEASES, namespace, name)) if version else ("POST", path_of(LEASES, namespace))

@@ -14,7 +14,7 @@ from quota.objects import ObjectError
 from quota.objects.decode import decode
 from server.cluster.client import ApiError, path_of
 from server.controllers.candidate import Candidate
-from server.controllers.lease import LEASES, Claim, Lease
+from server.controllers.lease import LEASES, Lease, LeaseSpec
 from server.service.settings import LeaseSettings
 from server.service.slices import run_sliced
 from server.service.state import Cluster, State
@@ -34,7 +34,7 @@ class Leader:
         self._title = f"the Lease {lease.namespace}/{lease.name}"
         self._candidate = Candidate(cluster.client, lease) if lease.is_own else None
         self._holder = "it" if lease.is_own else "its scheduler"
-        self._claim = Claim()
+        self._claim = LeaseSpec()
         self._read_at = -math.inf
         """When the read began that last returned `_claim`."""
         self._term_ends = -math.inf

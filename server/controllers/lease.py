@@ -7,14 +7,14 @@ from quota.objects.kinds import Kind
 from quota.objects.meta import Record
 
 
-class Claim(Record):
+class LeaseSpec(Record):
     holder_identity: str = ""
     lease_duration_seconds: int = 0
     renew_time: str | None = None
 
 
 class Lease(Object):
-    spec: Claim = Claim()
+    spec: LeaseSpec = LeaseSpec()
 
 
 LEASES = Kind("coordination.k8s.io/v1", "Lease", "leases", Lease)

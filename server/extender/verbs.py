@@ -66,20 +66,20 @@ class _Verbs:
         whole = args.nodes.items or [] if args.nodes and args.node_names is None else None
         names = args.node_names or [decode(node, wire.Identified).metadata.name for node in whole or ()]
         try:
-            verdict = await self._reserve(args.pod, names)
+            answer = await self._reserve(args.pod, names)
         except UnavailableError as error:
             return _reply(wire.FilterResult(error=f"fairweir is unavailable: {error}"))
         except BadCallError:
             raise
         except Exception as error:
             refusal = _refusal_for(error)
-            verdict = FilterAnswer("" if self._shadow else refusal)
-        if verdict.refusal:
+            answer = FilterAnswer("" if self._shadow else refusal)
+        if answer.refusal:
             # It is repeated for each node, and a pod can make it name a thousand resources.
-            failed = dict.fromkeys(names, one_line(f"fairweir: {verdict.refusal}"))
+            failed = dict.fromkeys(names, one_line(f"fairweir: {answer.refusal}"))
         else:
-            kept = dict.fromkeys(verdict.kept_nodes, _KEPT) | dict.fromkeys(
-                verdict.other_flavor_nodes, _OTHER_FLAVOR
+            kept = dict.fromkeys(answer.kept_nodes, _KEPT) | dict.fromkeys(
+                answer.other_flavor_nodes, _OTHER_FLAVOR
             )
             failed = {name: kept[name] for name in names if name in kept} if kept else {}
         result = wire.FilterResult(failed_and_unresolvable_nodes=failed or None)
@@ -126,10 +126,10 @@ class _Verbs:
             with suppress(UnavailableError):
                 await self._backend.reserve(pod, nodes)
             return FilterAnswer()
-        verdict = await self._backend.reserve(pod, nodes)
-        if verdict.kept_nodes and set(verdict.kept_nodes).issuperset(nodes):
+        answer = await self._backend.reserve(pod, nodes)
+        if answer.kept_nodes and set(answer.kept_nodes).issuperset(nodes):
             await self._backend.unreserve(pod.uid)
-        return verdict
+        return answer
 
 
 def _refusal_for(error: Exception) -> str:

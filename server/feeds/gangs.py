@@ -134,7 +134,10 @@ class GangFeed:
 
     def _on_unreadable(self, watched: _Watched, head: Object, error: str | None) -> None:
         key = head.metadata.namespace, head.metadata.name
-        (watched.unreadable.add if error else watched.unreadable.discard)(key)
+        if error:
+            watched.unreadable.add(key)
+        else:
+            watched.unreadable.discard(key)
         self._mark(watched, key)
 
     def _mark(self, watched: _Watched, key: _Key) -> None:

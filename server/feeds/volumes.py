@@ -87,12 +87,18 @@ class VolumeFeed:
             uids |= self._readers.get((kind.name, meta.namespace, meta.name), set())
             if isinstance(each, PersistentVolumeClaim) and owner and owner.kind == PODS.name:
                 uids.add(owner.uid)
-                owned = self._ephemeral.pop(owner.uid, set()) - {meta.name} | (
-                    {meta.name} if each is new else set()
-                )
-                self._ephemeral |= {owner.uid: owned} if owned else {}
+                self._note_owned(owner.uid, meta.name, is_owned=each is new)
         for uid in uids:
             self._refeed(uid)
+
+    def _note_owned(self, uid: str, claim: str, is_owned: bool) -> None:
+        owned = self._ephemeral.setdefault(uid, set())
+        if is_owned:
+            owned.add(claim)
+        else:
+            owned.discard(claim)
+        if not owned:
+            del self._ephemeral[uid]
 
     def _refeed(self, uid: str) -> None:
         if known := self._pods.get(uid):

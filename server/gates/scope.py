@@ -42,7 +42,8 @@ class Scope:
 
     def _on_namespace(self, old: Object | None, new: Object | None) -> None:
         name = either.metadata.name if (either := new or old) else ""
-        if (new is not None and not self._selects(new)) == (name in self.left_out):
+        is_left_out = new is not None and not self._selects(new)
+        if is_left_out == (name in self.left_out):
             return
         self.left_out ^= {name}
         for pod in self._cache.held(PODS).in_namespace(name):

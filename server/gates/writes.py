@@ -9,7 +9,7 @@ import time
 from quota.objects import ObjectError, Pod
 from quota.objects.decode import decode
 from quota.objects.kinds import PODS
-from server.cluster.client import STRATEGIC_PATCH, ApiClient, ApiError, path_of
+from server.cluster.client import JSON, METADATA_ONLY, STRATEGIC_PATCH, ApiClient, ApiError, path_of
 from server.gates.marks import MESSAGE_PREFIX, WITHOUT_GATE, is_gated, released_on
 from server.gates.patches import WITHOUT_MESSAGE, Patch, only_for
 from server.service.state import State
@@ -18,7 +18,6 @@ _TIMEOUT = 10.0
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
 _PATIENCE = 5.0
 """Seconds for which a refusal is not final. An API server that has just started refuses everyone."""
-_METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 
 
 class PatchOutcome(enum.Enum):
@@ -69,11 +68,11 @@ class GatedPod:
             await self._send(WITHOUT_MESSAGE, of_status=True)
         reply = await self._client.request(
             "PATCH",
-            self._path + "/status" * of_status,
+            f"{self._path}/status" if of_status else self._path,
             only_for(self.record, patch),
             params={"timeout": f"{_TIMEOUT - 1:g}s"},
             content_type=STRATEGIC_PATCH,
-            accept="application/json" if of_status else _METADATA_ONLY,
+            accept=JSON if of_status else METADATA_ONLY,
             timeout=_TIMEOUT,
         )
         if of_status:

@@ -77,4 +77,5 @@ async def _take_in(engine: Engine, record: DayRecord, began: float, latest: DayR
     if ledger.half_life and latest.half_life != ledger.half_life:
         await run_sliced(ledger.estimate_recent(day, record.groups, record.at))
     ledger.unseen[day] = record.unseen_seconds
-    ledger.trimmed.update([day] if record.trimmed else ())
+    if record.trimmed:
+        ledger.trimmed.add(day)

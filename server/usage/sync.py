@@ -37,13 +37,14 @@ class Sync:
         return not (self._state.settings.shadow or self._state.inactive())
 
     async def run(self) -> None:
-        due, wrote, back = time.monotonic() + WRITE_EVERY, False, 0
+        """Each round also takes one earlier day in turn, so that a ConfigMap which was lost is written again."""
+        due, wrote, days_back = time.monotonic() + WRITE_EVERY, False, 0
         while True:
             if time.monotonic() >= due or (self.may_write() and not wrote):
                 due, wrote = time.monotonic() + WRITE_EVERY, self.may_write()
-                back = back % (KEPT_DAYS - 1) + 1
+                days_back = days_back % (KEPT_DAYS - 1) + 1
                 if await self.latest_days():
-                    await self._one_day(self._ledger.today - timedelta(back))
+                    await self._one_day(self._ledger.today - timedelta(days_back))
             await asyncio.sleep(_TICK)
 
     async def latest_days(self) -> bool:
@@ -86,7 +87,8 @@ class Sync:
         await run_sliced(self._engine.agree_on_usage(as_stored_day(stored, half_life), may_lower))
         if stored.at >= self._began:
             ledger.unseen[number] = stored.unseen_seconds
-        ledger.trimmed.update([number] if stored.trimmed else ())
+        if stored.trimmed:
+            ledger.trimmed.add(number)
         self._open_day = max(self._open_day, stored.day)
 
     async def _write(self, day: date, stored: DayRecord | None, version: str) -> None:

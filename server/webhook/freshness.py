@@ -15,10 +15,9 @@ import msgspec
 from quota.objects.decode import decode
 from quota.objects.kinds import FLAVORS, GROUP_KINDS, Kind
 from quota.objects.meta import Record
-from server.cluster.client import JSON, path_of
+from server.cluster.client import METADATA_ONLY_LIST, path_of
 from server.service.state import Cluster
 
-_METADATA_ONLY = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
 _POLL = 0.01
 
 
@@ -51,7 +50,7 @@ class Freshness:
                 began = time.monotonic()
                 for kind in filter(self._cache.served, (*GROUP_KINDS, FLAVORS)):
                     listed = decode(
-                        await self._client.request("GET", path_of(kind), accept=_METADATA_ONLY), _List
+                        await self._client.request("GET", path_of(kind), accept=METADATA_ONLY_LIST), _List
                     )
                     while not self._shows(kind, listed):  # noqa: ASYNC110
                         await asyncio.sleep(_POLL)

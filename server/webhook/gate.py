@@ -7,6 +7,7 @@ import msgspec
 from quota.objects.decode import decode
 from quota.objects.kinds import DAEMON_SETS, PODS
 from quota.objects.meta import OwnerReference, Record
+from quota.objects.pod import SchedulingGate
 from server.gates.marks import GATE, MARK
 from server.service.settings import Settings
 from server.webhook.wire import Answer, Outcome, Request
@@ -29,13 +30,9 @@ class _Metadata(Record):
     owner_references: tuple[OwnerReference, ...] | None = None
 
 
-class _Gate(Record):
-    name: str = ""
-
-
 class _Spec(Record):
     node_name: str = ""
-    scheduling_gates: tuple[_Gate, ...] | None = None
+    scheduling_gates: tuple[SchedulingGate, ...] | None = None
 
 
 class _Pod(Record):
@@ -52,7 +49,7 @@ def gate(request: Request, settings: Settings) -> Answer:
     patch: list[object] = [_STRIP_MARK] if annotations and annotations.mark is not None else []
     if not settings.options.gates or settings.shadow or _is_exempt(request, pod, settings):
         return Answer(Outcome.PASSED, patch)
-    if _Gate(name=GATE) not in gates:
+    if SchedulingGate(name=GATE) not in gates:
         patch.append(_FURTHER_GATE if gates else _FIRST_GATE)
     return Answer(Outcome.GATED, patch)
 

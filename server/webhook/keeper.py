@@ -61,7 +61,6 @@ class _Secret(Record):
 
 class Keeper:
     def __init__(self, state: State, client: ApiClient, settings: CertificateSettings) -> None:
-        """`client` must be one that a standby may write with."""
         self._state, self._client, self._settings = state, client, settings
         self.context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         """For the next connection. It has no certificate at first."""

@@ -82,5 +82,5 @@ def reply(request: Request, answer: Answer) -> bytes:
 
 def first_lines(texts: Sequence[str]) -> list[str]:
     """As many as a terminal should show, each made safe for it."""
-    more = len(texts) - _MOST_LINES
-    return [*map(one_line, texts[:_MOST_LINES]), *[f"and {more:,} more"] * (more > 0)]
+    lines, more = list(map(one_line, texts[:_MOST_LINES])), len(texts) - _MOST_LINES
+    return [*lines, f"and {more:,} more"] if more > 0 else lines

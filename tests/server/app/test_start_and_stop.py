@@ -12,9 +12,10 @@ import grpc
 import pytest
 
 from server.app.address import Address
-from server.app.listeners import ListenError, Listeners
+from server.app.listeners import Listeners
 from server.app.process import TaskDiedError
 from server.app.serve import serving, standalone_state
+from server.app.sockets import ListenError
 from server.cli.main import main
 from server.rpc.generated import quota_pb2, quota_pb2_grpc
 from server.service.settings import Settings

@@ -149,7 +149,7 @@ async def test_a_pod_is_followed_until_the_field_selector_drops_it(cluster, star
     await eventually(lambda: cache.changes, equals=[("add", "a"), ("update", "a"), ("delete", "a")])
 
 
-async def test_the_top_owner_is_as_far_as_the_watched_kinds_lead(cluster, start_cache):
+async def test_the_owners_go_as_far_as_the_watched_kinds_lead(cluster, start_cache):
     def owned(manifest, owner):
         reference = {"apiVersion": owner["apiVersion"], "kind": owner["kind"], "controller": True}
         identity = {key: owner["metadata"][key] for key in ("name", "uid")}
@@ -163,20 +163,20 @@ async def test_the_top_owner_is_as_far_as_the_watched_kinds_lead(cluster, start_
     replica_set = owned(replicas, deployment)
     pod = decode_object(owned(cluster.pod("web-1-a", labels={"app": "web"}), replica_set))
     cache = await start_cache(cluster.kubeconfig, PODS)
-    assert cache.top_owner(pod).name == "web-1"
-    assert cache.top_owner(decode_object(deployment)) is None
+    assert cache.owners(pod)[-1].name == "web-1"
+    assert cache.owners(decode_object(deployment)) == []
 
     cache.watch(kinds.REPLICA_SETS)
     await listed(cache, kinds.REPLICA_SETS)
-    assert (cache.top_owner(pod).kind, cache.top_owner(pod).name) == ("Deployment", "web")
+    assert (cache.owners(pod)[-1].kind, cache.owners(pod)[-1].name) == ("Deployment", "web")
     stranger = replace(pod.metadata.controller, uid="an earlier replica set")
     assert (
-        cache.top_owner(replace(pod, metadata=replace(pod.metadata, owner_references=(stranger,))))
+        cache.owners(replace(pod, metadata=replace(pod.metadata, owner_references=(stranger,))))[-1]
         == stranger
     )
 
     cache.unwatch(kinds.REPLICA_SETS)
-    assert cache.top_owner(pod).name == "web-1"
+    assert cache.owners(pod)[-1].name == "web-1"
     with pytest.raises(NotSyncedError, match="not watched"):
         cache.store(kinds.REPLICA_SETS)
 
