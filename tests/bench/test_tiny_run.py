@@ -17,7 +17,7 @@ from tests.support.tools import require
     [
         ("engine", 5),
         ("grpc", 8),
-        ("scheduler", 4),
+        ("scheduler", 5),
         ("gates", 6),
         ("scale", 10),
         ("stalls", 5),
