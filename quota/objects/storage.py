@@ -38,7 +38,6 @@ class PersistentVolume(Object):
 
 
 class StorageClass(Object):
-    provisioner: str = ""
     volume_binding_mode: str = ""
 
     @property

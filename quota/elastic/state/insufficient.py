@@ -17,7 +17,7 @@ class InsufficientResources:
 
     A report stands while its pod's namespace has a pod that asks for the resource, or until the scheduler shows that it
     ignores the resource after all. With the extender it shows that by bringing such a pod to the filter, which
-    `Turns.reach_filter` notes. In gate mode the only sign is a bound pod, which any of several schedulers may have placed.
+    `Turns.reach_filter` notes. In gate mode the only sign is a bound pod, which any scheduler may have placed.
     """
 
     def __init__(self, state: QuotaState) -> None:
