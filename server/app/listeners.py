@@ -45,9 +45,9 @@ class Listeners:
 def serving_verbs(
     backend: Backend, shadow: bool, address: Address, tls: Certificates | None, gangs: GangReader
 ) -> AbstractAsyncContextManager[Address]:
-    """The extender's listener."""
-    routes, tls = extender_routes(backend, shadow, gangs), _off_loopback(tls, address)
-    context = tls.for_http_server() if tls else None
+    """The extender's listener. On loopback it stays plain, so that the scheduler beside it needs no certificate."""
+    routes = extender_routes(backend, shadow, gangs)
+    context = tls.for_http_server() if tls and not address.is_local else None
     return serving_posts(routes, CallLimits(shadow), address, context, descriptors.extender_connections())
 
 
@@ -127,8 +127,3 @@ def _is_our_fault(record: logging.LogRecord) -> bool:
     """A log filter. aiohttp reports with a traceback a caller that sends bad HTTP, or hangs up."""
     callers = HttpProcessingError | web.RequestPayloadError | ConnectionResetError
     return not (record.exc_info and isinstance(record.exc_info[1], callers))
-
-
-def _off_loopback(tls: Certificates | None, address: Address) -> Certificates | None:
-    """Loopback stays plain, so that the scheduler in the same pod needs no certificate."""
-    return None if address.is_local else tls

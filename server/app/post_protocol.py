@@ -1,6 +1,6 @@
 """HTTP/1.1 for the extender and the webhooks: a POST with a body comes in, and a reply goes out.
 
-Every pod of the cluster waits for one such call, and aiohttp's server would take as long as the decision does.
+Every pod of the cluster waits for one such call, and aiohttp's server would add half as much again to its time.
 """
 
 from __future__ import annotations

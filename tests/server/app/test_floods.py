@@ -97,9 +97,9 @@ def test_more_connections_than_there_are_open_files_leave_filter_and_the_probes_
 async def test_a_connection_that_sends_no_whole_headers_is_closed_and_a_used_one_is_not(
     tls, monkeypatch, tmp_path
 ):
-    for module in ("connections", "listeners"):
+    for module in ("connections", "grpc_listener"):
         monkeypatch.setattr(f"server.app.{module}.HEADER_TIME", 0.5)
-    monkeypatch.setattr("server.app.listeners._off_loopback", lambda certificates, _: certificates)
+    monkeypatch.setattr(Address, "is_local", False)
     certificates = Certificates(Authority("ca").issue(tmp_path / "secret")) if tls else None
     listeners = Listeners(**dict.fromkeys(LISTENERS, ANYWHERE))
     async with serving(state_with(), listeners, certificates) as bound:
@@ -136,7 +136,7 @@ async def test_scrapes_that_are_not_read_are_cut_off_and_few_are_in_memory_at_on
 
 
 async def test_a_health_watch_is_told_of_the_shutdown_and_does_not_hold_it_up(monkeypatch):
-    monkeypatch.setattr("server.app.listeners.DRAIN_TIME", 3600)
+    monkeypatch.setattr("server.app.grpc_listener.DRAIN_TIME", 3600)
     statuses = health_pb2.HealthCheckResponse
     async with asyncio.timeout(60):
         async with serving(state_with(), Listeners(grpc=ANYWHERE)) as bound:
