@@ -79,7 +79,9 @@ class VictimSet:
         self.short = dict(lack)
         """What is still lacking. It may be negative."""
         self._resources = {resource_of(place) for place in lack}
-        self.preempts = preempts or any(isinstance(at, Account) and at.name == group.name for at in lack)
+        accounts = [at for at in lack if isinstance(at, Account)]
+        self._lacks_quota = bool(accounts)
+        self.preempts = preempts or any(each.name == group.name for each in accounts)
         self._doubtful = round_.projection.doubtful()
         self._given = Counter[Place]()
         self._lost = Counter[str]()
@@ -90,6 +92,8 @@ class VictimSet:
         self._broken: dict[GangInfo, PodInfo] = {}
         """The gangs that go whole, and the member that brought each along."""
         self._kinds: dict[object, dict[PodInfo, None]] = {}
+        self._in_vain: set[object] = set()
+        """The kinds of pods that have been tried since the victims or the lack last changed."""
         self._lack, self._unlent = lack, None
         if claimant and self._state.tree.non_lending:
             unlent = UnlentLack(self._state.options, round_.projection, group, claimant.charge)
@@ -122,6 +126,17 @@ class VictimSet:
 
     def _is_unmet(self, place: Place, on_node: bool) -> bool:
         return self.short.get(place, 0) > 0 and (not on_node or isinstance(place, tuple))
+
+    def _helps(self, info: PodInfo, on_node: bool) -> bool:
+        """Whether any place that the pod `gives` is lacking; or lacking on the node."""
+        short, node = self.short, self._round.projection.node_of(info)
+        for name in (*info.footprint, *info.ties.gives):
+            if short.get((node, name), 0) > 0:
+                return True
+        charges = (
+            self._state.groups[info.group].charges(info.charge) if self._lacks_quota and not on_node else ()
+        )
+        return any(short.get(level, 0) > 0 for account, _ in charges for level in account.lineage())
 
     def gives(self, info: PodInfo) -> dict[Place, int]:
         return places(self._state.groups[info.group], info, self._round.projection.node_of(info))
@@ -167,6 +182,7 @@ class VictimSet:
             self._count(info, self._taken.pop(info), -1)
 
     def _count(self, info: PodInfo, taken: Taken, sign: int) -> None:
+        self._in_vain.clear()
         _note(self._kinds, taken.kind, info, sign)
         if taken.gang:
             _note(self._of_gangs, taken.gang, info, sign)
