@@ -73,6 +73,7 @@ from quota.elastic.specs.review import names_given_twice, repeated_names, review
 from quota.elastic.specs.versions import INVALID_ANNOTATION, Version
 from quota.elastic.specs.violations import Rule, Violation
 from quota.elastic.state.figures import FigureReader, Figures
+from quota.elastic.state.insufficient import InsufficientResources
 from quota.elastic.state.reservation import Kind as ReservationKind
 from quota.elastic.usage.agreement import StoredDay, agree
 from quota.elastic.usage.ledger import DailyUsage
@@ -184,6 +185,7 @@ class Engine(GroupQuotaManager):
         self.releases = Releases(self._state, self._queue, self._filter)
         self._reclaimer = Reclaimer(self._state, self._queue, reclaim_after, self.releases.held.slow_to_bind)
         self._state.evicts = evicts
+        self._insufficient = InsufficientResources(self._state)
         self.quota_objects = QuotaObjects(self._state, orphan_grace)
         self.edits = Edits(self._state, self.quota_objects)
         self.view = StateView(self._state, self.quota_objects)
@@ -214,12 +216,13 @@ class Engine(GroupQuotaManager):
         """Move the clock and do nothing else, as a standby must."""
         self._state.now = now
 
-    def advance(self, now: float) -> Steps[Elapsed]:
+    def advance(self, now: float, counts_usage: bool = True) -> Steps[Elapsed]:
         """Do what is due: end turns, back-offs and nominations. Holds have their own calls."""
         self._state.now = now
         self._state.drop_lost_pods()
+        self._insufficient.advance()
         expired = self._reclaimer.expire()
-        return Elapsed((yield from self._queue.advance()), expired)
+        return Elapsed((yield from self._queue.advance(counts_usage)), expired)
 
     def next_deadline(self, with_searches: bool = True) -> float:
         """When `advance` or a round of reclaim may next do something, although nothing else has changed.
@@ -369,11 +372,7 @@ class Engine(GroupQuotaManager):
 
     def note_insufficient(self, pod: QuotaPod, message: str) -> None:
         """The scheduler's message may show that it does not ignore a resource which no node lists."""
-        missed = readers.insufficient_for(pod, message)
-        if self._state.options.gates:
-            self.releases.failures.note_insufficient(pod, missed)
-        else:
-            self._state.require(missed, is_required=True)
+        self._insufficient.note(pod, readers.insufficient_for(pod, message))
 
     # The queue
 
