@@ -36,7 +36,10 @@ def stream_rate(address: str, requests: Sequence[pb.ReserveRequest]) -> float:
                 result = await stream.read()
                 assert isinstance(result, pb.BatchResponse.Result)
                 _require_decided(result.reserve.decision)
-            return len(calls) / (time.perf_counter() - start)
+            seconds = time.perf_counter() - start
+            await stream.done_writing()
+            await stream.code()
+            return len(calls) / seconds
 
     return uvloop.run(run())
 

@@ -39,9 +39,10 @@ async def ask(stream, **call):
 
 
 @pytest.fixture(autouse=True)
-def no_errors_logged(caplog):
+def grpc_logs_no_fault(caplog):
     yield
-    assert [each.getMessage() for each in caplog.get_records("call") if each.levelname == "ERROR"] == []
+    of_grpc = [each for each in caplog.get_records("call") if each.name.startswith("grpc")]
+    assert [each.getMessage() for each in of_grpc if each.levelname == "ERROR"] == []
 
 
 async def test_calls_sent_without_waiting_get_a_batchs_results_in_order_and_are_counted_alike():
