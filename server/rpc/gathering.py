@@ -1,8 +1,8 @@
 """Lets calls that arrive together be answered together.
 
-gRPC's own work between two calls pushes the engine out of the processor's caches, and a decision then takes about
-twice as long as one that follows another. So a call waits while others keep arriving. A caller that has one call in
-flight would gain nothing, and is seldom made to wait.
+Several decisions in a row find the engine in the processor's caches, and several replies in a row cost gRPC less to
+send. So a call waits while others keep arriving. A caller that has one call in flight would gain nothing, and is seldom
+made to wait.
 """
 
 from __future__ import annotations

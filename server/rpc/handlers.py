@@ -59,9 +59,12 @@ class Handlers:
                 await context.abort(*_NOT_A_MESSAGE)
             self._unary_calls += 1
             try:
-                if (others := self._gathering.join()) is not None:
-                    await others
-                return await handler.unary_unary(request, context)
+                if (others := self._gathering.join()) is None:
+                    return await handler.unary_unary(request, context)
+                await others
+                response = await handler.unary_unary(request, context)
+                await asyncio.sleep(0)  # The others are decided before any reply is sent.
+                return response
             finally:
                 self._unary_calls -= 1
 

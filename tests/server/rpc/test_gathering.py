@@ -1,10 +1,15 @@
 """Calls that arrive together are answered together, and no call waits for long."""
 
 import asyncio
+import math
 
 import pytest
+from grpc import StatusCode
 
+from quota.elastic import QuotaSpec
 from server.rpc.gathering import MOST_GATHERED, MOST_IN_VAIN, THEN_PASSED, Gathering
+from server.rpc.generated.scheduler_pb2 import PreFilterRequest
+from tests.support.local_server import local_server, state_with
 
 
 @pytest.fixture
@@ -42,3 +47,16 @@ async def test_a_call_whose_time_is_up_goes_on_at_the_next_turn(monkeypatch):
     call = Gathering().join()
     await asyncio.sleep(0)
     assert call.done()
+
+
+async def test_each_gathered_call_gets_its_own_reply_or_status(monkeypatch):
+    monkeypatch.setattr("server.rpc.gathering.LONGEST_WAIT", 3600)
+    monkeypatch.setattr("server.rpc.gathering._QUIET_TURNS", math.inf)
+    names = [f"team-{number}" for number in range(MOST_GATHERED - 1)]
+    async with local_server(state_with(*map(QuotaSpec, names))) as server:
+        bad, *good = (
+            server.scheduler.PreFilter(PreFilterRequest(pod={"uid": name, "quota": name}), timeout=60)
+            for name in ("", *names)
+        )
+        assert await bad.code() is StatusCode.INVALID_ARGUMENT
+        assert [(await each).decision.quota for each in good] == names
