@@ -6,6 +6,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import islice, product
 from pathlib import Path
 from statistics import median
@@ -39,22 +40,19 @@ def engine_rows(folder: Path, size: Size) -> Iterator[Row]:
     for shape, cycle in cycles.items():
         target = ("≤", 1 / 2 if shape.fanouts[1:] else 1 / 3)
         yield Row(f"Engine, pod cycle: {shape}", cycle, "µs", call, "µs, an empty call", target)
-    for fanouts in ((100,), (10, 10, 10)) if size.divisor == 1 else ((100,),):
-        pair = Shape(fanouts), Shape(fanouts, flavors=4)
-        plain, flavored = (
-            it.microseconds for it in engine.measure_in_turns(pair, size.of(4000), size.runs + 2)
-        )
-        yield Row(f"Engine, pod cycle: {pair[1]}", flavored, "µs", plain, "µs, with none", ("≤", 2))
-    for scaled in (False, True):
-        if (large := Shape((5000,), scaled)) in cycles:
-            yield Row(
-                f"Engine, growth: {large}",
-                cycles[large],
-                "µs",
-                cycles[Shape((10,), scaled)],
-                "µs, flat 10",
-                ("≤", 4),
-            )
+    small, tree, wide = Shape((10,)), Shape((10, 10, 10)), Shape((5000,))
+    comparisons = [
+        (Shape((100,), flavors=4), Shape((100,)), "with none", 2),
+        (replace(tree, flavors=4), tree, "with none", 2),
+        (tree, small, "flat 10", 1.5),
+        (wide, small, "flat 10", 4),
+        (replace(wide, scaled=True), replace(small, scaled=True), "flat 10", 4),
+        (replace(wide, distinct_weights=True), wide, "with 64 weights", 2),
+    ]
+    for shape, other, other_is, most in comparisons if size.divisor == 1 else comparisons[:1]:
+        one, against = engine.measure_in_turns((shape, other), size.of(4000), size.runs + 2)
+        what = f"Engine, pod cycle: {shape}"
+        yield Row(what, one.microseconds, "µs", against.microseconds, f"µs, {other_is}", ("≤", most))
 
 
 def grpc_rows(folder: Path, size: Size) -> Iterator[Row]:

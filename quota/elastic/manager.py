@@ -10,6 +10,12 @@ from msgspec.structs import replace
 
 from quota.elastic.admission.admit import Verdict
 from quota.elastic.admission.trial import Trial
+from quota.elastic.model.arguments import (
+    require_one_gang,
+    require_valid_amounts,
+    require_valid_options,
+    require_valid_pod,
+)
 from quota.elastic.model.decision import Decision
 from quota.elastic.model.errors import InUseError, InvalidError, NotFoundError
 from quota.elastic.model.flavor import Flavor
@@ -40,24 +46,7 @@ class GroupQuotaManager:
 
     def __init__(self, options: Options | None = None) -> None:
         self._state = state = QuotaState(options or Options())
-        _require_valid("the default group's max", state.options.default_max)
-        if not state.options.reserve_after >= 0:
-            raise InvalidError(
-                f"reserve_after cannot be {state.options.reserve_after}: it is a number of seconds"
-            )
-        if not state.options.max_grace >= 1:
-            raise InvalidError(
-                f"max_grace cannot be {state.options.max_grace:g}: it is at least 1 second, "
-                "since a pod with no grace period is removed while it may still run"
-            )
-        if not state.options.start_timeout > 0:
-            raise InvalidError(
-                f"start_timeout cannot be {state.options.start_timeout:g}: it is a number of seconds"
-            )
-        if not (state.options.half_life is None or 1 <= state.options.half_life < math.inf):
-            raise InvalidError(
-                f"half_life cannot be {state.options.half_life:g}: it is at least 1 second, or None"
-            )
+        require_valid_options(state.options)
         self._pods, self._reservations = state.pods, state.reservations
         self._queue = self._make_queue()
         self._filter = Filter(state, self._queue)
@@ -65,7 +54,7 @@ class GroupQuotaManager:
         """The latest pods that were forgotten when their hold expired, and when, in case they bind after all."""
 
     def set_capacity(self, total: ResourceList) -> None:
-        _require_valid("capacity", total)
+        require_valid_amounts("capacity", total)
         for resource in total if self._state.flavors.by_name else ():
             if problem := unknown_flavor(resource, self._state.flavors):
                 raise InvalidError(f"capacity: {resource}: {problem}")
@@ -131,7 +120,7 @@ class GroupQuotaManager:
 
     def apply_pod(self, pod: QuotaPod) -> None:
         """Add or update a pod. One with a node counts as used, even past its limit, and stays bound."""
-        _require_valid_pod(pod)
+        require_valid_pod(pod)
         info = self._pods.infos.get(pod.uid)
         if pod.flavor and not (info and info.pod.flavor == pod.flavor):
             self._require_flavor(pod)
@@ -190,7 +179,7 @@ class GroupQuotaManager:
         With the members that have started already, they must be exactly its minimum. Those beyond it use `reserve`.
         """
         state, infos = self._state, self._pods.infos
-        _require_one_gang(pods := [replace(each, node_name="") for each in pods])
+        require_one_gang(pods := [replace(each, node_name="") for each in pods])
         for pod in pods:
             self._require_flavor(pod)
         if now is not None:
@@ -249,7 +238,7 @@ class GroupQuotaManager:
         if pod.flavor and not (known and known.state is _BOUND):
             self._require_flavor(pod)
         if known is None:
-            _require_valid_pod(pod)
+            require_valid_pod(pod)
             return self._filter.decide(self._state.record_for(pod))
         is_same = pod is known.pod or same_charge(pod, known.pod)
         if known.state is _PENDING and is_same:
@@ -260,7 +249,7 @@ class GroupQuotaManager:
             is_same and not known.membership_refusal and not over_max(group, known.charge, is_used=True)
         ):
             return Verdict(group.fits)
-        _require_valid_pod(pod)
+        require_valid_pod(pod)
         self._filter.catch_up(known.group)
         pod = replace(pod, gang=pod.gang or known.pod.gang)
         with Trial(self._state) as trial:
@@ -327,35 +316,3 @@ def _recharged(known: QuotaPod, asked: QuotaPod) -> QuotaPod:
         non_preemptible=asked.non_preemptible,
         flavor=asked.flavor,
     )
-
-
-def _require_one_gang(pods: Sequence[QuotaPod]) -> None:
-    for pod in pods:
-        _require_valid_pod(pod)
-    keys = {pod.gang.key(pod.namespace) if pod.gang else "" for pod in pods}
-    if len(keys) != 1 or "" in keys:
-        raise InvalidError("the pods must all name one gang")
-    if len({pod.uid for pod in pods}) < len(pods):
-        raise InvalidError("a pod is given twice")
-
-
-def _require_valid_pod(pod: QuotaPod) -> None:
-    if not pod.uid:
-        raise InvalidError("a pod needs a UID")
-    if pod.gang:
-        if not pod.gang.name or min(pod.gang.size, pod.gang.role_size) < 0:
-            raise InvalidError("a gang needs a name, and its size cannot be negative")
-        _require_valid("a gang's later requests", pod.gang.later_requests)
-    if (lifetime := pod.lifetime) and not (
-        lifetime.active_deadline >= 0 and lifetime.expected_duration >= 0 and lifetime.deadline_at > -math.inf
-    ):
-        raise InvalidError("a pod's lifetime is in seconds, and its durations cannot be negative")
-    _require_valid("a pod's requests", pod.requests)
-
-
-def _require_valid(what: str, resources: ResourceList) -> None:
-    if not isinstance(resources, ResourceList):
-        raise TypeError(f"{what} must be a ResourceList, not {type(resources).__name__}")
-    for resource, amount in resources.amounts.items():
-        if amount < 0:
-            raise InvalidError(f"{what}: {resource}: {resources[resource]} is negative")

@@ -21,10 +21,10 @@ from quota.elastic.model.pod import (
 )
 from quota.elastic.model.ties import NO_TIES
 from quota.elastic.nodes.table import NodeTable
-from quota.elastic.sharing.limits import larger_than_max
-from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.sharing.tree import QuotaTree
+from quota.elastic.state.affinity_terms import AffinityTerms
 from quota.elastic.state.deadlines import Deadlines
+from quota.elastic.state.demand import Demand
 from quota.elastic.state.endings import Endings
 from quota.elastic.state.flavor_options import FlavorOptions
 from quota.elastic.state.gangs import Gangs
@@ -32,7 +32,6 @@ from quota.elastic.state.membership import Membership
 from quota.elastic.state.moves import RecentMoves
 from quota.elastic.state.placeable import Placeable
 from quota.elastic.state.pods_by_namespace import PodsByNamespace
-from quota.elastic.state.terms import Terms
 from quota.elastic.state.unseen_nodes import UnseenNodes
 
 _PENDING, _BOUND = PodState.PENDING, PodState.BOUND
@@ -50,7 +49,7 @@ class PodCache:
         on_capacity_change: Callable[[Collection[str]], None],
         on_change: Callable[[PodInfo, str, Charge | None, PodState | None, str], None],
     ) -> None:
-        self._groups, self._membership, self._nodes, self._options = tree.groups, membership, nodes, options
+        self._groups, self._membership, self._nodes = tree.groups, membership, nodes
         self._clock = clock
         self._on_capacity_change, self._on_change = on_capacity_change, on_change
         self.infos: dict[str, PodInfo] = {}
@@ -62,10 +61,11 @@ class PodCache:
         """The bound pods that a pod owns, or whose devices it pays for, by its UID."""
         self.lost_at = Deadlines()
         """When each terminating pod on a node that is not ready stops counting."""
-        self.terms = Terms(self._in_namespaces)
+        self.terms = AffinityTerms(self._in_namespaces)
         self._placeable = Placeable(nodes) if options.in_cluster else None
         self.unseen_nodes = UnseenNodes(nodes, options.gates)
         self.flavor_options = FlavorOptions(nodes, options.in_cluster, self.unseen_nodes)
+        self._demand = Demand(options, self.gangs, self.flavor_options, self.unseen_nodes, self._placeable)
         self._by_namespace = PodsByNamespace()
 
     def add(self, info: PodInfo) -> None:
@@ -123,7 +123,7 @@ class PodCache:
             self._index(info)
             if was_assigned and state is _PENDING:
                 group.add_use(info.charge, -1)
-            self._settle_demand(info, group)
+            self._demand.settle(info, group)
             if not was_assigned and state is not _PENDING:
                 group.add_use(info.charge, 1)
         self._on_change(info, name, charge, was, was_on)
@@ -202,7 +202,7 @@ class PodCache:
         for info in infos:
             if info.state is _PENDING:
                 was_demand, had_unknown_node = info.is_demand, info.has_unknown_node
-                self._settle_demand(info, self._groups[info.group])
+                self._demand.settle(info, self._groups[info.group])
                 if info.is_demand != was_demand or info.has_unknown_node != had_unknown_node:
                     self._on_change(info, info.group, info.charge, _PENDING if was_demand else None, "")
 
@@ -255,7 +255,7 @@ class PodCache:
         info.group = group.name
         group.pods[pod.uid] = info
         self._index(info)
-        self._settle_demand(info, group)
+        self._demand.settle(info, group)
         if info.state is not _PENDING:
             group.add_use(info.charge, 1)
 
@@ -348,30 +348,6 @@ class PodCache:
                 owned[pod.uid] = info
             elif owned.pop(pod.uid) and not owned:
                 del self.dependents[uid]
-
-    def _settle_demand(self, info: PodInfo, group: QuotaInfo) -> None:
-        pod = info.pod
-        if self.unseen_nodes.in_gate_mode and info.state is _PENDING:
-            info.has_unknown_node = self.unseen_nodes.may_take(pod, info.flavors)
-        is_demand = info.state is not _PENDING or (
-            info.membership_refusal is None
-            and is_to_be_placed(pod)
-            and (info.tries.backoff is None or info.tries.backoff.until is None)
-            and not (self._options.in_cluster and self._hopeless(info, group))
-        )
-        if pod.gang and info.state is _PENDING:
-            is_demand = self.gangs.is_demand(info, is_demand)
-        if is_demand != info.is_demand:
-            info.is_demand = is_demand
-            group.add_demand(info.charge, 1 if is_demand else -1)
-
-    def _hopeless(self, info: PodInfo, group: QuotaInfo) -> bool:
-        has_node = info.has_unknown_node or (self._placeable is not None and self._placeable.has_node(info))
-        if not (has_node and info.charge.is_open and group.has_flavors):
-            return not has_node or larger_than_max(group, info.charge, self._options)
-        flavors, requests = self.flavor_options.flavors, info.pod.requests
-        charges = (flavors.charged(info.charge, requests, (each,)) for each in info.flavors)
-        return all(larger_than_max(group, each, self._options) for each in charges)
 
     def _is_lost(self, pod: QuotaPod) -> bool:
         ends = pod.terminates_at

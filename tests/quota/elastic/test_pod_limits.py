@@ -5,7 +5,7 @@ import pytest
 from quota.elastic import Options, Reason, pod_from_object
 from quota.elastic.engine import Engine
 from quota.elastic.model.ties import NO_TIES
-from quota.elastic.state.terms import MOST_ALIKE, MOST_SELECTED
+from quota.elastic.state.affinity_terms import MOST_ALIKE, MOST_SELECTED
 from quota.objects import decode_object
 from tests.support.inside import state_of
 from tests.support.reclaim_world import World, group, node
@@ -116,7 +116,7 @@ def test_a_term_that_selects_too_many_pods_touches_none_of_them_and_its_pod_stil
 
 
 def test_one_pod_does_not_have_the_cluster_searched_for_each_of_its_terms(engine, monkeypatch):
-    monkeypatch.setattr("quota.elastic.state.terms.MOST_SEARCHED", 25)
+    monkeypatch.setattr("quota.elastic.state.affinity_terms.MOST_SEARCHED", 25)
     for number in range(10):
         engine.apply_pod(pod(f"web-{number}", "web", nodeName="a"))
     wide = pod(**shunning(*({"matchLabels": {key: "x"}} for key in keys(16)), namespaceSelector={}))

@@ -56,7 +56,7 @@ class _Search:
         return True
 
 
-class Terms:
+class AffinityTerms:
     def __init__(self, pods_in: PodsIn) -> None:
         self._pods_in = pods_in
         self._users = Counter[PodTerm]()
