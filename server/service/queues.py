@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from quota.elastic import QuotaPod, Reason
-from quota.elastic.engine import ExpectedStart, StartOutlook, findings, seen_from_its_namespace, wording
+from quota.elastic.engine import ExpectedStart, StartReason, findings, seen_from_its_namespace, wording
 from quota.steps import Steps, in_slices
 from server.files.errors import one_line
 from server.service.disruption_budgets import disruption_budgets
@@ -84,8 +84,8 @@ def _start(state: State, found: findings.Findings) -> ExpectedStart:
     if found.status is findings.PodStatus.FITS:
         return ExpectedStart(found.now)
     start = state.starts.of(found.pod.uid)
-    if found.decision.reason.never and start.why in (StartOutlook.NO_DURATION, StartOutlook.NOTHING_STATED):
-        return ExpectedStart(None, StartOutlook.NOT_BY_WAITING)
+    if found.decision.reason.never and start.why in (StartReason.NO_DURATION, StartReason.NOTHING_STATED):
+        return ExpectedStart(None, StartReason.NOT_BY_WAITING)
     return start
 
 

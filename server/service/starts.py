@@ -10,7 +10,7 @@ from contextvars import Context
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from quota.elastic.engine import DisruptionBudgets, ExpectedStart, ExpectedStarts, StartOutlook
+from quota.elastic.engine import DisruptionBudgets, ExpectedStart, ExpectedStarts, StartReason
 from quota.objects.kinds import DISRUPTION_BUDGETS
 from quota.steps import Steps
 from server.service.disruption_budgets import disruption_budgets
@@ -57,8 +57,8 @@ class Starts:
     def of(self, uid: str) -> ExpectedStart:
         """From the latest forecast. For a pod that is not in the queue, no other pod's end would help."""
         start, info = self.latest().of(uid), self._engine.view.pods.get(uid)
-        if info and not info.is_demand and start.why not in (StartOutlook.KNOWN, StartOutlook.DEADLINE_FIRST):
-            return ExpectedStart(None, StartOutlook.NOT_IN_LINE)
+        if info and not info.is_demand and start.why not in (StartReason.KNOWN, StartReason.DEADLINE_FIRST):
+            return ExpectedStart(None, StartReason.NOT_IN_LINE)
         return start
 
     def _last_forecast(self) -> ExpectedStarts:
@@ -66,7 +66,7 @@ class Starts:
         if not has_known_times or now > self._made_at + _GREATEST_AGE:
             self._known, self._fresh_until = ExpectedStarts(), -math.inf
         if not has_known_times:
-            return ExpectedStarts(of_others=StartOutlook.NOTHING_STATED)
+            return ExpectedStarts(of_others=StartReason.NOTHING_STATED)
         return replace(self._known, void_before=now - _FRESH_FOR)
 
     async def _after_resting(self) -> None:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Iterator
 
 from quota.elastic.model.charge import Amounts, Footprint
-from quota.elastic.model.order import NOT_RESERVING, Standing, Tier, rank
+from quota.elastic.model.order import NOT_RESERVING, PastBorrowing, Tier, rank
 from quota.elastic.model.spec import DEFAULT
 from quota.elastic.model.workload import Request
 from quota.elastic.sharing.account import Account
@@ -43,8 +43,8 @@ class Ahead:
         self._table, self._request, self._enforced = state.reservations, request, state.options.queue
         self.own = self._table.by_uid.get(request.uid)
         self.tier, self._state = tier, state
-        standing = self._standing() if state.options.half_life and tier.backfills else ()
-        self.rank = rank(tier, request.order, self.own.since if self.own else NOT_RESERVING, standing)
+        past_borrowing = self._past_borrowing() if state.options.half_life and tier.backfills else ()
+        self.rank = rank(tier, request.order, self.own.since if self.own else NOT_RESERVING, past_borrowing)
         self.quota = self._table.quota.on_path(state.groups[request.group], request.charge)
         self._exempt: set[Reservation] = set()
         self.head: Reservation | None = None
@@ -69,15 +69,15 @@ class Ahead:
             elif not head.is_own_group_only:
                 self.exempt([head])
 
-    def _standing(self) -> Standing:
+    def _past_borrowing(self) -> PastBorrowing:
         """A turn keeps the one that it was given with. Any other request counts its group's earlier turns."""
         own, request, fairness = self.own, self._request, self._state.over_time.fairness
         if fairness is None or (own and own.kind is Kind.TURN and own.tier.backfills):
-            return own.standing if own else ()
+            return own.past_borrowing if own else ()
         group, earlier = self._state.groups[request.group], reserved_earlier(self._state, request)
         if within_guarantee(group, request.charge, self._state.options, earlier.used):
             return ()
-        return fairness.standing(group, request.charge, earlier.used)
+        return fairness.past_borrowing(group, request.charge, earlier.used)
 
     def blocks(self, each: Reservation) -> bool:
         if each.kind is Kind.HEAD and not self._enforced:

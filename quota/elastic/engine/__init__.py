@@ -13,7 +13,7 @@ from quota.elastic.gates.waits import Wait, why_gated
 from quota.elastic.manager import GroupQuotaManager
 from quota.elastic.model.days import KEPT_DAYS, date_of, day_number, end_of
 from quota.elastic.model.decision import Decision
-from quota.elastic.model.expected_start import ExpectedStart, ExpectedStarts, StartOutlook
+from quota.elastic.model.expected_start import ExpectedStart, ExpectedStarts, StartReason
 from quota.elastic.model.flavor import NO_FLAVOR, Flavors, flavored
 from quota.elastic.model.gang import MOST_MEMBERS, gang_uid
 from quota.elastic.model.node import NodeInfo
@@ -128,7 +128,7 @@ __all__ = [
     "ReservationKind",
     "Rule",
     "Start",
-    "StartOutlook",
+    "StartReason",
     "StateView",
     "Steps",
     "StoredDay",

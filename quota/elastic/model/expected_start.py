@@ -13,7 +13,7 @@ from quota.durations import duration_text
 _IN_MINUTES_FROM = 600
 
 
-class StartOutlook(enum.Enum):
+class StartReason(enum.Enum):
     KNOWN = enum.auto()
     NO_DURATION = enum.auto()
     """It waits for pods that do not state how long they run, or have outrun that."""
@@ -29,21 +29,21 @@ class StartOutlook(enum.Enum):
 
 
 _WHY_UNKNOWN = {
-    StartOutlook.NO_DURATION: "it is not known when the pods in its way end",
-    StartOutlook.NOTHING_STATED: "no running pod states how long it runs",
-    StartOutlook.TOO_FAR: "it is further ahead than fairweir looks",
-    StartOutlook.TOO_LARGE: "the cluster has too many pods for a forecast",
-    StartOutlook.DEADLINE_FIRST: "its Job's activeDeadlineSeconds is expected to run out first",
-    StartOutlook.NOT_BY_WAITING: "it would still wait once the other pods had ended",
-    StartOutlook.NOT_YET: "it has not been worked out yet; ask again shortly",
-    StartOutlook.NOT_IN_LINE: "it is not in line",
+    StartReason.NO_DURATION: "it is not known when the pods in its way end",
+    StartReason.NOTHING_STATED: "no running pod states how long it runs",
+    StartReason.TOO_FAR: "it is further ahead than fairweir looks",
+    StartReason.TOO_LARGE: "the cluster has too many pods for a forecast",
+    StartReason.DEADLINE_FIRST: "its Job's activeDeadlineSeconds is expected to run out first",
+    StartReason.NOT_BY_WAITING: "it would still wait once the other pods had ended",
+    StartReason.NOT_YET: "it has not been worked out yet; ask again shortly",
+    StartReason.NOT_IN_LINE: "it is not in line",
 }
 
 
 class ExpectedStart(NamedTuple):
     at: float | None
     """On the engine's clock. None unless it is `KNOWN`."""
-    why: StartOutlook = StartOutlook.KNOWN
+    why: StartReason = StartReason.KNOWN
 
     def brief(self, now: float) -> str:
         """`now`, `unknown`, or such as `in 1h20m`."""
@@ -64,15 +64,13 @@ class ExpectedStart(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class ExpectedStarts:
-    by_uid: Mapping[str, float | StartOutlook] = field(default_factory=dict)
-    of_others: StartOutlook = StartOutlook.NOT_YET
+    by_uid: Mapping[str, float | StartReason] = field(default_factory=dict)
+    of_others: StartReason = StartReason.NOT_YET
     void_before: float = -math.inf
     """A start that was expected before this time has not come true."""
 
     def of(self, uid: str) -> ExpectedStart:
         found = self.by_uid.get(uid, self.of_others)
-        if isinstance(found, StartOutlook):
+        if isinstance(found, StartReason):
             return ExpectedStart(None, found)
-        return (
-            ExpectedStart(found) if found >= self.void_before else ExpectedStart(None, StartOutlook.NOT_YET)
-        )
+        return ExpectedStart(found) if found >= self.void_before else ExpectedStart(None, StartReason.NOT_YET)

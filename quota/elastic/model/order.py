@@ -41,10 +41,10 @@ class Tier(enum.IntEnum):
         return self is Tier.BACKFILL or self is Tier.BACKFILL_PAST_ANCESTOR
 
 
-Standing = tuple[float, ...]
+PastBorrowing = tuple[float, ...]
 """With a half-life, of work that backfills: how much its group has borrowed lately. Otherwise it is empty."""
 
-Rank = tuple[Tier, float, Standing, Order]
+Rank = tuple[Tier, float, PastBorrowing, Order]
 """A workload's place among all groups."""
 
 
@@ -53,9 +53,11 @@ def order_of(pod: QuotaPod) -> Order:
     return -pod.priority, pod.created, pod.uid
 
 
-def rank(tier: Tier, order: Order, reserving_since: float = NOT_RESERVING, standing: Standing = ()) -> Rank:
+def rank(
+    tier: Tier, order: Order, reserving_since: float = NOT_RESERVING, past_borrowing: PastBorrowing = ()
+) -> Rank:
     """By tier. Within one, those that reserve against other groups go first, in the order in which they began.
 
     Priority does not count among those, or a stream of higher priorities could pass one of them for ever.
     """
-    return tier, reserving_since, standing, order
+    return tier, reserving_since, past_borrowing, order

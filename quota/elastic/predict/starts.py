@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from quota.elastic.model.expected_start import ExpectedStarts, StartOutlook
+from quota.elastic.model.expected_start import ExpectedStarts, StartReason
 from quota.elastic.model.pod import PodState
 from quota.elastic.predict.kubelets import Kubelets
 from quota.elastic.predict.run import SOME_NODE, start_in_order
@@ -41,9 +41,9 @@ def expect_starts(
     `is_spent` is asked at each step once the copy is made. What has not started by then is unknown.
     """
     if not has_known_times(live.state):
-        return ExpectedStarts(of_others=StartOutlook.NOTHING_STATED)
+        return ExpectedStarts(of_others=StartReason.NOTHING_STATED)
     if len(live.state.pods.infos) > MOST_PODS:
-        return ExpectedStarts(of_others=StartOutlook.TOO_LARGE)
+        return ExpectedStarts(of_others=StartReason.TOO_LARGE)
     future = yield from _copy(live, budgets)
     is_complete, running = False, future.run()
     try:
@@ -86,7 +86,7 @@ class _ForwardRun:
         self._budgets, self._kubelets = budgets, Kubelets(reclaimer.state)
         self._waiting = set(self.state.pods.pending)
         """Those of the real pods whose start has yet to be found."""
-        self.found: dict[str, float | StartOutlook] = {}
+        self.found: dict[str, float | StartReason] = {}
 
     def run(self) -> Steps[bool]:
         """Returns whether it came to a time after which nothing more happens."""
@@ -97,7 +97,7 @@ class _ForwardRun:
             self._reclaimer.expire()
             yield from self.queue.advance()
             for uid in (yield from self._kubelets.end_due()):
-                self._note(uid, StartOutlook.DEADLINE_FIRST)
+                self._note(uid, StartReason.DEADLINE_FIRST)
             yield from self._start()
             while (yield from self._evict()):
                 yield from self._start()
@@ -116,7 +116,7 @@ class _ForwardRun:
             self.found |= yield from why_still_waiting(self.state, self._waiting)
         else:
             for uids in in_slices(list(self._waiting)):
-                self.found |= dict.fromkeys(uids, StartOutlook.TOO_FAR)
+                self.found |= dict.fromkeys(uids, StartReason.TOO_FAR)
                 yield
 
     def _begin(self) -> Steps[None]:
@@ -158,7 +158,7 @@ class _ForwardRun:
         self._reclaimer.commit(plan.without_waiting() if plan.free_at <= self.state.now else plan)
         return plan.victims
 
-    def _note(self, uid: str, outcome: float | StartOutlook) -> None:
+    def _note(self, uid: str, outcome: float | StartReason) -> None:
         if uid in self._waiting:
             self._waiting.remove(uid)
             self.found[uid] = outcome

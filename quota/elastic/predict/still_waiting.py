@@ -6,7 +6,7 @@ from collections.abc import Iterable, Set
 
 from quota.elastic.admission.admit import admit
 from quota.elastic.model.decision import Reason
-from quota.elastic.model.expected_start import StartOutlook
+from quota.elastic.model.expected_start import StartReason
 from quota.elastic.model.workload import Shape, Workload
 from quota.elastic.queue.heads import has_nodes_once_drained
 from quota.elastic.sharing.limits import over_capacity
@@ -14,20 +14,20 @@ from quota.elastic.state.quota_state import QuotaState
 from quota.steps import Steps, in_slices
 
 
-def why_still_waiting(state: QuotaState, uids: Iterable[str]) -> Steps[dict[str, StartOutlook]]:
+def why_still_waiting(state: QuotaState, uids: Iterable[str]) -> Steps[dict[str, StartReason]]:
     held = set[str]()
     for infos in in_slices(list(state.pods.infos.values())):
         held.update(*(info.charge.amounts for info in infos if info.is_assigned and info.pod.evictable))
         yield
-    found, by_shape = dict[str, StartOutlook](), dict[Shape, bool]()
+    found, by_shape = dict[str, StartReason](), dict[Shape, bool]()
     for uid in uids:
-        found[uid] = StartOutlook.NOT_BY_WAITING
+        found[uid] = StartReason.NOT_BY_WAITING
         if held and (info := state.pods.infos[uid]).is_demand:
             workload = state.workload_for(info)
             if workload.shape not in by_shape:
                 by_shape[workload.shape] = _waits_for_pods(state, workload, held)
             if by_shape[workload.shape]:
-                found[uid] = StartOutlook.NO_DURATION
+                found[uid] = StartReason.NO_DURATION
         yield
     return found
 

@@ -196,9 +196,13 @@ class AdmissionPass:
                 yield from self.gangs.give(gang, verdict.places)
 
     def _put_turn(self, workload: Workload, verdict: Verdict) -> None:
-        standing = verdict.rank[2] if verdict.rank else ()
+        past_borrowing = verdict.rank[2] if verdict.rank else ()
         turn = Reservation(
-            verdict.choice or workload, Kind.TURN, verdict.tier, verdict.node or "", standing=standing
+            verdict.choice or workload,
+            Kind.TURN,
+            verdict.tier,
+            verdict.node or "",
+            past_borrowing=past_borrowing,
         )
         if old := self._table.by_uid.get(workload.uid):
             turn = replace(turn, since=old.since, leads_group=old.leads_group, is_overdue=old.is_overdue)

@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from quota.elastic.model.charge import Footprint
-from quota.elastic.model.order import NOT_RESERVING, Rank, Standing, Tier, rank
+from quota.elastic.model.order import NOT_RESERVING, PastBorrowing, Rank, Tier, rank
 from quota.elastic.model.workload import Request, Workload
 from quota.elastic.sharing.usage_delta import UsageDelta
 
@@ -49,7 +49,7 @@ class Reservation:
     """When it began to hold back other groups. A head for which that has not begun blocks only its own group."""
     gang: str = ""
     """Of a turn or a nomination that a member has together with the others: their gang's key."""
-    standing: Standing = ()
+    past_borrowing: PastBorrowing = ()
 
     leads_group: bool = False
     """It is its group's head, or was when it got its turn, and so holds back the pods behind it in that group."""
@@ -93,7 +93,7 @@ class Reservation:
     """`nodes`, as they were numbered at a revision."""
 
     def __post_init__(self) -> None:
-        self.rank = rank(self.tier, self.workload.order, self.since, self.standing)
+        self.rank = rank(self.tier, self.workload.order, self.since, self.past_borrowing)
 
     @property
     def nodes(self) -> Collection[str]:

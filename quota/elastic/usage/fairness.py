@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Collection
 
 from quota.elastic.model.charge import Charge
-from quota.elastic.model.order import Standing
+from quota.elastic.model.order import PastBorrowing
 from quota.elastic.sharing.account import FULL_FAVOUR, UNLIMITED, Account
 from quota.elastic.sharing.by_flavor import More
 from quota.elastic.sharing.quota_info import QuotaInfo
@@ -53,7 +53,7 @@ class Fairness:
                         self._on_change(())
             yield
 
-    def standing(self, group: QuotaInfo, charge: Charge, earlier: More) -> Standing:
+    def past_borrowing(self, group: QuotaInfo, charge: Charge, earlier: More) -> PastBorrowing:
         """Its place among those that backfill: the longest history in what it asks for, of each group from the top.
 
         What its own group borrows now, or has `earlier` turns for, counts at once, as if it had run for a while.

@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from quota.elastic import Budget, InvalidError, Lifetime, QuotaPod, pod_from_object
-from quota.elastic.engine import ExpectedStart, StartOutlook, lifetimes, no_disruption_budgets
+from quota.elastic.engine import ExpectedStart, StartReason, lifetimes, no_disruption_budgets
 from quota.objects import decode_object
 from quota.objects.meta import OwnerReference
 from quota.steps import finish
@@ -50,7 +50,7 @@ def test_a_gang_is_expected_once_all_its_nodes_are_free(world):
 def test_behind_a_pod_that_states_nothing_the_start_is_unknown(world):
     world.add("a", on="n0", gpu=4, lifetime=takes(1))
     world.add("a", on="n1", gpu=4)
-    assert expected(world, *world.add("a", 2, gpu=4)) == [HOUR, StartOutlook.NO_DURATION]
+    assert expected(world, *world.add("a", 2, gpu=4)) == [HOUR, StartReason.NO_DURATION]
 
 
 def test_a_pod_that_has_outrun_its_time_is_not_expected_to_end(world):
@@ -60,7 +60,7 @@ def test_a_pod_that_has_outrun_its_time_is_not_expected_to_end(world):
     world.wait(HOUR + 10)
     assert expected(world, waits) == [HOUR + 10]
     world.wait(100)
-    assert expected(world, waits) == [StartOutlook.NO_DURATION]
+    assert expected(world, waits) == [StartReason.NO_DURATION]
 
 
 @pytest.mark.parametrize("first", [{"expected_duration": HOUR}, {"deadline_at": HOUR}])
@@ -86,7 +86,7 @@ def test_a_jobs_deadline_ends_its_pods_whether_they_run_or_wait(world):
     for name in ("n0", "n1"):
         world.add("a", on=name, gpu=4, lifetime=Lifetime(active_deadline=9 * HOUR, deadline_at=2 * HOUR))
     doomed, other = (world.add("a", gpu=4, lifetime=Lifetime(deadline_at=n * HOUR))[0] for n in (1, 3))
-    assert expected(world, doomed, other) == [StartOutlook.DEADLINE_FIRST, 2 * HOUR]
+    assert expected(world, doomed, other) == [StartReason.DEADLINE_FIRST, 2 * HOUR]
 
 
 def test_held_and_terminating_pods_and_those_that_a_driver_owns_end_too(world):
@@ -116,7 +116,7 @@ def test_a_pod_that_backs_off_is_expected_when_that_is_over(world):
 
 def test_what_no_end_would_start_is_told_apart(world):
     world.add("a", on="n0", gpu=4, lifetime=takes(1))
-    assert expected(world, *world.add("a", gpu=5)) == [StartOutlook.NOT_BY_WAITING]
+    assert expected(world, *world.add("a", gpu=5)) == [StartReason.NOT_BY_WAITING]
 
 
 @pytest.mark.parametrize(
@@ -127,8 +127,8 @@ def test_a_pod_that_states_nothing_is_blamed_only_by_those_that_it_keeps_waiting
     world.add("a", on="n0", gpu=4, lifetime=takes(1))
     world.add("a", on="n1", gpu=4)
     huge, gang = world.add("b", gpu=64), world.gang("b", "huge", 3, gpu=4)
-    assert set(expected(world, *huge, *gang)) == {StartOutlook.NOT_BY_WAITING}
-    assert expected(world, *world.gang("a", "fits", 2, gpu=4)) == [StartOutlook.NO_DURATION] * 2
+    assert set(expected(world, *huge, *gang)) == {StartReason.NOT_BY_WAITING}
+    assert expected(world, *world.gang("a", "fits", 2, gpu=4)) == [StartReason.NO_DURATION] * 2
 
 
 def test_a_pod_that_holds_only_other_resources_is_not_blamed():
@@ -136,13 +136,13 @@ def test_a_pod_that_holds_only_other_resources_is_not_blamed():
     world = GangWorld(group("a"), keeps, nodes=[node("n", gpu=8, cpu=8)])
     world.add("a", on="n", gpu=4, lifetime=takes(1))
     world.add("a", on="n", cpu=1)
-    assert expected(world, *world.add("a", gpu=8, cpu=1)) == [StartOutlook.NOT_BY_WAITING]
+    assert expected(world, *world.add("a", gpu=8, cpu=1)) == [StartReason.NOT_BY_WAITING]
 
 
 def test_a_pod_on_a_dead_node_is_not_expected_to_end():
     world = GangWorld(group("a", 4, 4), nodes=[node("up", gpu=4), node("down", ready=False, gpu=4)])
     world.add("a", on="down", gpu=4, lifetime=takes(1))
-    assert expected(world, *world.add("a", gpu=4)) == [StartOutlook.NO_DURATION]
+    assert expected(world, *world.add("a", gpu=4)) == [StartReason.NO_DURATION]
 
 
 def test_a_forecast_is_bounded_in_work_in_time_and_in_pods(world, monkeypatch):
@@ -151,9 +151,9 @@ def test_a_forecast_is_bounded_in_work_in_time_and_in_pods(world, monkeypatch):
     pods, steps = world.add("a", 50, gpu=4, lifetime=takes(300)), itertools.count()
     for is_spent, known in ((lambda: False, [30]), (lambda: next(steps) > 60, range(1, 30))):
         found = expected(world, *pods, is_spent=is_spent)
-        assert len(pods) - found.count(StartOutlook.TOO_FAR) in known
+        assert len(pods) - found.count(StartReason.TOO_FAR) in known
     monkeypatch.setattr("quota.elastic.predict.starts.MOST_PODS", 51)
-    assert set(expected(world, *pods)) == {StartOutlook.TOO_LARGE}
+    assert set(expected(world, *pods)) == {StartReason.TOO_LARGE}
 
 
 def test_with_no_durations_nothing_is_copied(world):
@@ -161,7 +161,7 @@ def test_with_no_durations_nothing_is_copied(world):
     world.add("a", on="n1", gpu=4, terminates_at=30.0)
     pods = world.add("a", 2, gpu=4, lifetime=takes(1))
     assert list(world.manager.expect_starts(no_disruption_budgets)) == []
-    assert expected(world, *pods) == [StartOutlook.NOTHING_STATED] * 2
+    assert expected(world, *pods) == [StartReason.NOTHING_STATED] * 2
 
 
 @pytest.mark.parametrize("unrelated", [None, takes(1)])
@@ -204,7 +204,7 @@ def test_a_forecast_changes_nothing_and_bears_any_change_at_its_pauses(kind):
         world.run_pass()
         before = everything(SimpleNamespace(engine=world.manager))
         found = finish(world.manager.expect_starts(no_disruption_budgets)).by_uid.values()
-        known += sum(not isinstance(each, StartOutlook) for each in found)
+        known += sum(not isinstance(each, StartReason) for each in found)
         assert everything(SimpleNamespace(engine=world.manager)) == before
         for _ in world.manager.expect_starts(no_disruption_budgets):
             if world.rng.random() < 0.1:

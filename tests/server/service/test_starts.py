@@ -6,7 +6,7 @@ import pytest
 
 from quota import ResourceList
 from quota.elastic import Lifetime, Options, QuotaPod, QuotaSpec
-from quota.elastic.engine import StartOutlook
+from quota.elastic.engine import StartReason
 from quota.steps import finish
 from server.app.serve import standalone_state
 from server.files.advice import advise
@@ -83,9 +83,9 @@ async def test_a_pod_that_is_not_in_line_or_can_never_fit_is_not_said_to_wait_fo
     await state.starts.current()
     why = {row.pod.uid: row.start.why for row in (await waiting_in(state, "a")).rows}
     assert (why["second"], why["huge"], why["gated"]) == (
-        StartOutlook.NO_DURATION if has_durations else StartOutlook.NOTHING_STATED,
-        StartOutlook.NOT_BY_WAITING,
-        StartOutlook.NOT_IN_LINE,
+        StartReason.NO_DURATION if has_durations else StartReason.NOTHING_STATED,
+        StartReason.NOT_BY_WAITING,
+        StartReason.NOT_IN_LINE,
     )
 
 
@@ -106,7 +106,7 @@ async def test_while_it_rests_the_last_forecast_is_given_at_once(state, monkeypa
         found = await state.starts.current()
     assert len(state.forecasts) == 1
     assert found.of("first").at is not None
-    assert found.of("later-0").why is StartOutlook.NOT_YET
+    assert found.of("later-0").why is StartReason.NOT_YET
 
 
 @pytest.mark.parametrize(
@@ -120,17 +120,17 @@ async def test_an_old_forecast_or_a_start_that_has_passed_is_not_given(
     assert (await state.starts.current()).of("first").at is not None
     finish(state.engine.advance(state.engine.view.now + age))
     found = (await state.starts.current()).of("first")
-    assert found.why is (StartOutlook.KNOWN if is_given else StartOutlook.NOT_YET)
+    assert found.why is (StartReason.KNOWN if is_given else StartReason.NOT_YET)
 
 
 async def test_a_forecast_stops_when_its_time_is_spent(state, monkeypatch):
     monkeypatch.setattr(starts, "_MOST_PLAYED", 0)
-    assert (await state.starts.current()).of("first").why is StartOutlook.TOO_FAR
+    assert (await state.starts.current()).of("first").why is StartReason.TOO_FAR
 
 
 async def test_none_is_made_where_no_running_pod_states_a_duration(state):
     add(state, "runs", "n")
-    assert (await state.starts.current()).of("first").why is StartOutlook.NOTHING_STATED
+    assert (await state.starts.current()).of("first").why is StartReason.NOTHING_STATED
     assert state.forecasts == []
 
 
