@@ -166,7 +166,7 @@ def _why(victim: Victim, plan: Plan) -> str:
     if victim.cause is Cause.PARTIAL_GANG:
         return f"evicted because gang {plan.gang} ran fewer than its minimum for longer than --start-timeout"
     if victim.cause is Cause.NOT_BOUND:
-        return "evicted because it held quota without being bound for longer than --start-timeout"
+        return "evicted because it held quota unbound for longer than --start-timeout, or another pod took its room"
     if plan.claimant is None:
         return f"evicted because group {plan.group} is above its max for {resources}"
     claimant = f"gang {plan.gang}" if plan.gang else plan.claimant.key

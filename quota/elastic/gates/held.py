@@ -11,15 +11,18 @@ from quota.elastic.admission.admit import Verdict
 from quota.elastic.gates.failures import Failures
 from quota.elastic.gates.in_flight import InFlight, Wants
 from quota.elastic.model.pod import PodInfo, PodState, QuotaPod, charge_of
+from quota.elastic.model.workload import Workload
 from quota.elastic.nodes.amount_index import NodeSet
 from quota.elastic.queue.filter import Filter
+from quota.elastic.sharing.guarantee import within_guarantee
+from quota.elastic.sharing.usage_delta import UsageDelta
 from quota.elastic.state.deadlines import Deadlines
 from quota.elastic.state.quota_state import QuotaState
 
 _SLOW_AFTER = 3.0
 """Seconds. Until then a pod is about to bind, and perhaps not on the node that it is counted on."""
 _RETRY_AFTER = 10.0
-"""Seconds until an overdue pod that is still there is offered for eviction again."""
+"""Seconds until an overdue or unschedulable pod that is still there is looked at again."""
 
 
 @dataclass(slots=True)
@@ -81,6 +84,7 @@ class HeldPods:
         if uid in self:
             self.in_flight.remove(uid, is_decided=True)
             self._keeping_room.add(uid)
+            self._overdue_at.set(uid, min(self._overdue_at.times[uid], self._state.now + _RETRY_AFTER))
 
     def forget(self, uid: str, is_bound: bool = False) -> None:
         if self._pods.pop(uid, None):
@@ -114,10 +118,29 @@ class HeldPods:
         return {uid for uid, held in self._pods.items() if held.is_marked and held.since <= latest}
 
     def overdue(self) -> Iterator[PodInfo]:
-        """Those that have been unbound for `start_timeout`. Each that is looked at comes up again a little later."""
-        for uid in self._overdue_at.due(self._state.now):
-            self._overdue_at.set(uid, self._state.now + _RETRY_AFTER)
-            yield self._state.pods.infos[uid]
+        """Those that have been unbound for `start_timeout`, or that have lost the room for a guarantee.
+
+        Each that is looked at comes up again a little later.
+        """
+        state = self._state
+        for uid in self._overdue_at.due(state.now):
+            info, left = (
+                state.pods.infos[uid],
+                self._pods[uid].since + state.options.start_timeout - state.now,
+            )
+            self._overdue_at.set(uid, state.now + (min(left, _RETRY_AFTER) if left > 0 else _RETRY_AFTER))
+            if left <= 0 or self._has_lost_guaranteed_room(info):
+                yield info
+
+    def _has_lost_guaranteed_room(self, info: PodInfo) -> bool:
+        """Reclaim makes room only for a gated pod, so its replacement would start sooner than it can."""
+        state, workload, group = self._state, Workload.of(info), self._state.groups[info.group]
+        if not state.evicts or info.pod.gang or info.pod.nominated_node or not state.needs_room(workload):
+            return False
+        if state.room.nodes_for(workload.footprint, state.nodes.usable_by(workload)):
+            return False
+        its_own = {account: -amount for account, amount in UsageDelta.of(group, info.charge).used.items()}
+        return within_guarantee(group, info.charge, state.options, its_own)
 
     def _keep(self, info: PodInfo, verdict: Verdict, wants: Wants | None) -> None:
         state, pod = self._state, info.pod

@@ -207,6 +207,41 @@ def test_an_overdue_pod_is_evicted_only_if_it_will_be_replaced_and_its_like_let_
     assert (world.release(), world.take_back()) == ([sound.uid], None)
 
 
+def lose_its_room(guarantee=8, taken=3, reclaim=True, **fields):
+    """A pod is released, and one that never had a gate is bound to the only node first."""
+    world = GateWorld(group("a", guarantee), group("b"), nodes=nodes(1))
+    world.manager._state.evicts = reclaim
+    [pod] = world.add("a", gpu=6, **{"owner": JOB, **fields})
+    assert world.release() == [pod.uid]
+    [other] = world.add("b", gpu=taken, on="n0")
+    world.manager.releases.held.note_unschedulable(pod.uid)
+    world.wait(10)
+    return world, pod, other
+
+
+def test_a_guaranteed_pod_whose_room_was_taken_is_replaced_soon_and_reclaim_serves_the_replacement():
+    world, pod, other = lose_its_room()
+    plan = world.manager.plan_take_back()
+    assert [(each.pod.uid, each.cause) for each in plan.victims] == [(pod.uid, Cause.NOT_BOUND)]
+    world.manager.commit(plan)
+    world.delete(pod)
+    world.manager.releases.failures.note_gated(world.add("a", gpu=6, owner=JOB)[0].uid)
+    world.wait(30)
+    assert [each.pod.uid for plan in world.plan() for each in plan.victims] == [other.uid]
+
+
+@pytest.mark.parametrize(
+    "but", [{"guarantee": 4}, {"taken": 2}, {"reclaim": False}, {"owner": None}], ids=str
+)
+def test_any_other_unschedulable_pod_keeps_its_place_until_the_start_timeout(but):
+    world, _, _ = lose_its_room(**but)
+    for _ in range(58):
+        assert world.manager.plan_take_back() is None
+        world.wait(10)
+    world.wait(10)
+    assert (world.manager.plan_take_back() is None) == ("owner" in but)
+
+
 @pytest.mark.parametrize("idle_elsewhere", [False, True])
 def test_a_bare_pod_that_never_binds_goes_for_a_guarantee_before_any_that_runs(idle_elsewhere):
     """With GPUs idle on a node that neither can use, the borrower is within its runtime."""
