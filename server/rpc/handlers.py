@@ -98,6 +98,8 @@ class Handlers:
                 async for response in responses:
                     await context.write(response)
         except TimeoutError:
+            if not interrupt.expired():
+                raise
             await context.abort(*SHUTTING_DOWN)
         except grpc.aio.InternalError:
             # A write fails if the client hangs up, and gRPC would log that as a fault.

@@ -82,7 +82,7 @@ class SchedulerServicer:
                 pods.append(self._check(call))
             except InvalidError as error:
                 raise InvalidError(f"calls[{index}]: {error}") from None
-        self._scheduling.can_answer()
+        self._scheduling.require_active()
         response = pb.BatchResponse()
         async for call, pod in sliced(zip(request.calls, pods, strict=True)):
             result = response.results.add()
@@ -108,7 +108,7 @@ class SchedulerServicer:
         """Raises if the call is malformed. Returns its pod, if it has one."""
         match call.WhichOneof("call"):
             case None:
-                raise InvalidError("it is empty, or is a call that this server does not know")
+                raise InvalidError("the call is empty, or is one that this server does not know")
             case "unreserve":
                 read_text("uid", call.unreserve.uid)
             case "post_bind":

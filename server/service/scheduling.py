@@ -30,14 +30,14 @@ class Scheduling:
         """Whether the scheduler puts a refused pod aside until it is woken."""
 
     def pre_filter(self, pod: QuotaPod) -> Decision:
-        if not self.can_answer():
+        if not self._is_active_or_raise():
             return _UNJUDGED
         start = time.perf_counter()
         return self._record("pre_filter", pod, self._engine.pre_filter(self._with_devices(pod)), start)
 
     def reserve(self, pod: QuotaPod, offered: Sequence[str] = ()) -> Decision:
         self._require_no_gates()
-        if not self.can_answer():
+        if not self._is_active_or_raise():
             return _UNJUDGED
         start = time.perf_counter()
         pod = self._completed(pod)
@@ -45,7 +45,7 @@ class Scheduling:
 
     def reserve_gang(self, pods: Sequence[QuotaPod]) -> Decision:
         self._require_no_gates()
-        if not self.can_answer():
+        if not self._is_active_or_raise():
             return _UNJUDGED
         start, pods = time.perf_counter(), [self._with_devices(each) for each in pods]
         return self._record("reserve", pods[0], self._engine.reserve_gang(pods, clock.now()), start)
@@ -61,14 +61,14 @@ class Scheduling:
 
     def unreserve(self, uid: str) -> None:
         self._require_no_gates()
-        if not self.can_answer():
+        if not self._is_active_or_raise():
             return
         self._engine.give_back(uid, self._parks)
         self._state.changed.set()
 
     def post_bind(self, uid: str, node_name: str) -> None:
         self._require_no_gates()
-        if not self.can_answer():
+        if not self._is_active_or_raise():
             return
         info = self._pods.get(uid)
         # A pod that the watch does not have may be deleted already, and nothing would ever free it.
@@ -76,21 +76,21 @@ class Scheduling:
             self._engine.post_bind(uid, node_name)
 
     async def post_filter(self, pod: QuotaPod) -> Plan | None:
-        if not self.can_answer():
+        if not self._is_active_or_raise():
             return None
         plan = await run_sliced(
             self._engine.plan_for(self._with_devices(pod), disruption_budgets(self._state))
         )
-        return plan if self.can_answer() else None
+        return plan if self._is_active_or_raise() else None
 
     async def check_preemption(
         self, pod: QuotaPod, victims_by_node: Mapping[str, Iterable[str]]
     ) -> list[str]:
         if self._shadow:
             return list(victims_by_node)
-        self.can_answer()
+        self.require_active()
         nodes = await check_preemption(self._state, self._completed(pod), victims_by_node)
-        self.can_answer()  # The term may have ended during its writes.
+        self.require_active()  # The term may have ended during its writes.
         return nodes
 
     async def bind(self, uid: str, namespace: str, name: str, node_name: str) -> str:
@@ -101,7 +101,7 @@ class Scheduling:
         if not (uid and namespace and name and node_name):
             raise InvalidError("binding needs the pod's UID, namespace and name, and a node")
         if not self._shadow:
-            self.can_answer()
+            self.require_active()
             info = self._pods.get(uid)
             if info is None:
                 return "the pod has no hold on its quota"
@@ -153,8 +153,13 @@ class Scheduling:
         devices = self._devices
         return devices.as_asked(pod) if pod.has_claims or devices.classes or devices.claimants else pod
 
-    def can_answer(self) -> bool:
-        """Raises if this replica is not active, unless shadow mode lets every pod through: then it is False."""
+    def require_active(self) -> None:
+        """Shadow mode lets every pod through, so it need not be."""
+        if not self._shadow:
+            self._is_active_or_raise()
+
+    def _is_active_or_raise(self) -> bool:
+        """A call that this replica cannot decide is counted. In shadow mode it gets False instead of an error."""
         reason = self._state.inactive()
         if reason is None:
             return True

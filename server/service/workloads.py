@@ -27,7 +27,7 @@ class WorkloadPods:
         """The line that its explanation begins with."""
         pods = f"{self.pods} pod{'s' * (self.pods != 1)}"
         wait = f"{self.waiting or 'none'} wait{'s' * (self.waiting <= 1)}"
-        which = "first in line" if self.waiting else "oldest"
+        which = "first of those" if self.waiting else "oldest"
         return f"Owner: {self.owner.name} has {pods}, of which {wait}. This one is the {which}."
 
 

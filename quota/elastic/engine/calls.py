@@ -108,7 +108,10 @@ class Engine(GroupQuotaManager):
         self._state.now = now
 
     def advance(self, now: float, counts_usage: bool = True) -> Steps[Elapsed]:
-        """Do what is due: end turns, back-offs and nominations. Holds have their own calls."""
+        """Do what is due: end turns, back-offs and nominations. Holds have their own calls.
+
+        A caller that calls `count_usage` at its own pace may leave that out here, unless `goes_by_usage`.
+        """
         self._state.now = now
         self._state.drop_lost_pods()
         self._insufficient.advance()
@@ -321,7 +324,7 @@ class Engine(GroupQuotaManager):
         return self._reclaimer.round(budgets, allowance)
 
     def plan_take_back(self, budgets: DisruptionBudgets = no_disruption_budgets) -> Plan | None:
-        """For a gang or a released pod that has not started in `start_timeout`. Commit it before asking again."""
+        """For a gang or a released pod that has not started in time. Commit it before asking again."""
         state = self._state
         return plan_take_back(state, budgets) or plan_for_unbound(
             state, self.releases.held.overdue(), budgets

@@ -95,7 +95,8 @@ class Sleepers:
         if ranks:
             over = over_own_limit
             if over is not OverOwnLimit.NONE and not has_quota:
-                # It does not follow each rise of its runtimes, which may let a workload before its head reserve.
+                # It is not woken at each rise of its runtimes, and such a rise may let a workload before its head
+                # reserve. So it can be skipped only if its head is first in line.
                 is_first = head and index and head.workload is index.first()
                 over = OverOwnLimit.HEAD if is_first else OverOwnLimit.NONE
             self.for_room[name] = RoomWait(min(ranks), has_quota, has_nominee, over, self._services.revision)
@@ -126,13 +127,15 @@ class Sleepers:
             yield
 
     def conditions(self, alarms: Deadlines) -> WaitConditions:
-        return WaitConditions(
-            dict(self.for_room), dict(self._runtimes), dict(self._guarantees), alarms.copy()
-        )
+        room = {
+            name: it._replace(over_own_limit=self.over_own_limit(it)) for name, it in self.for_room.items()
+        }
+        return WaitConditions(room, dict(self._runtimes), dict(self._guarantees), alarms.copy())
 
     def resume(self, waits: WaitConditions) -> Steps[None]:
         """From the conditions of the state that this one is a copy of."""
-        self.for_room, self._guarantees, groups = waits.room, waits.guarantees, self._state.groups
+        self._guarantees, groups, revision = waits.guarantees, self._state.groups, self._services.revision
+        self.for_room = {name: it._replace(services_revision=revision) for name, it in waits.room.items()}
         for name, ranges in waits.runtimes.items():
             self._runtimes[name] = [
                 (own, least, past)

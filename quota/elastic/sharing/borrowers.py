@@ -23,7 +23,8 @@ class Child(Protocol):
     short_from: int
     """Of a child that gets less than it wants: the want that it was entered with. Otherwise `NOT_SHORT`.
 
-    No share depends on how much more than that it asks for, so its entry is left as it is.
+    Say it was entered with 10, and gets 6. If it then asks for 14, no share changes, so its entry stays at 10. It is
+    entered again if it asks for less than 10, or when the level rises far enough to give it 10.
     """
 
 

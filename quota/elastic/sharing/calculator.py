@@ -49,7 +49,7 @@ class RuntimeQuotaCalculator:
         """What each child starts with, and its entry if it borrows."""
         self._starts = self._requested = self._mins = 0
         self._total: int | None = None
-        """What was last divided. It still is, unless something is in `changed`."""
+        """The total that the borrowers' level was last found for. That level holds while `changed` is empty."""
         self._by_min: dict[int, set[Child]] = {}
         self._floors: dict[int, int] = {}
         self._scaled_to: int | None = 0
@@ -114,8 +114,8 @@ class RuntimeQuotaCalculator:
             self._pour(total)
             self._total = total
         start, borrower = self._shares[child]
-        if child.short_from is NOT_SHORT:
-            return borrower[4] if borrower else start
+        if child.short_from == NOT_SHORT:
+            return child.capped_request if borrower else start
         borrowers = self._borrowers
         leftovers = borrowers.leftovers or borrowers.make_leftovers()
         return start + leftovers.part(child.weight, child.name, borrowers.rest, borrowers.short_weight)

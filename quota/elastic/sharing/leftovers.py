@@ -32,7 +32,7 @@ class Leftovers:
             self._weights.append(weight)
             self._names.setdefault(weight, []).append(name)
         self._amount: int | None = None
-        """What the rest holds for."""
+        """The amount that the fields below were worked out for."""
         self._counts = 0
         self._cutoff = 0
         """The remainder at which the leftovers run out; zero until the remainders are ranked."""
@@ -79,7 +79,10 @@ class Leftovers:
         return part + (sum([bisect_left(names, name) for names in self._tied]) < self._units)
 
     def _sum_of_parts(self, amount: int, total_weight: int, least_remainder: int) -> int:
-        """If all with at least this remainder got a unit more. For each n, it counts those that have an nth unit."""
+        """The sum of the parts, if each member whose remainder is at least this were given a unit more.
+
+        It adds up how many members get at least 1, how many get at least 2, and so on.
+        """
         weights = self._weights
         return sum(
             len(weights) - bisect_left(weights, -(-needed // amount))

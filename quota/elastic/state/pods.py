@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable
+from typing import NamedTuple
 
 from quota.elastic.model.charge import Charge
 from quota.elastic.model.flavor import NO_FLAVOR, Flavors
@@ -36,6 +36,13 @@ from quota.elastic.state.unseen_nodes import UnseenNodes
 
 _PENDING, _BOUND = PodState.PENDING, PodState.BOUND
 _NO_CHARGE = Charge({})
+
+
+class _Batch(NamedTuple):
+    first: PodInfo
+    replicas: list[PodInfo]
+    old_group: str
+    was: PodState | None
 
 
 class PodCache:
@@ -173,29 +180,26 @@ class PodCache:
             first = next(iter(pods))
             place = self._membership.resolve(first.pod.quota, first.pod.namespace)
             misplaced += pods if (first.group, first.membership_refusal) != place else ()
-        with self.moving(misplaced) as destinations:
-            pass
-        return destinations
+        return self.put_back(self.take_out(misplaced))
 
-    @contextmanager
-    def moving(self, infos: Iterable[PodInfo]) -> Iterator[set[str]]:
-        """Inside, the pods are in no group. Then they join those that they belong to, whose names fill the set.
-
-        The step cannot pause, so bound replicas are counted together, and `on_change` is told of the first alone.
-        """
-        batches = _in_batches(infos)
-        before = [(first.group, first.state if first.is_demand else None) for first, *_ in batches]
-        for first, *replicas in batches:
+    def take_out(self, infos: Iterable[PodInfo]) -> list[_Batch]:
+        """Leave the pods in no group until `put_back`. The step cannot pause, so replicas are counted together."""
+        batches = []
+        for first, *replicas in _alike(infos):
+            batches.append(_Batch(first, replicas, first.group, first.state if first.is_demand else None))
             self._count_replicas(first, replicas, -1)
             self._refund(first)
-        yield (destinations := set[str]())
-        for first, *replicas in batches:
+        return batches
+
+    def put_back(self, batches: list[_Batch]) -> set[str]:
+        """Returns the groups that they belong to now. `on_change` is told only of the first pod of each batch."""
+        for first, replicas, _, _ in batches:
             self._charge(first)
             self._count_replicas(first, replicas, 1)
-            destinations.add(first.group)
-        for (first, *_), (old_group, was) in zip(batches, before, strict=True):
+        for first, _, old_group, was in batches:
             self._on_change(first, old_group, first.charge, was, first.pod.node_name)
             self._follow_ties()
+        return {each.first.group for each in batches}
 
     def recount_demand(self, infos: Iterable[PodInfo]) -> None:
         """Ask again which of these pods are demand, after a max or the nodes changed."""
@@ -294,6 +298,7 @@ class PodCache:
         group.add_bound(first, times)
 
     def _index(self, info: PodInfo) -> None:
+        """What is kept by group of a bound pod must also be moved by `_count_replicas`, and told apart by `_alike`."""
         pod = info.pod
         info.ties = self.terms.ties(pod)
         if pod.gang:
@@ -366,8 +371,8 @@ class PodCache:
             self.recount_demand(self._placeable.catch_up())
 
 
-def _in_batches(infos: Iterable[PodInfo]) -> list[list[PodInfo]]:
-    """Running pods that count for the same in a group are in one batch. Each other pod is alone."""
+def _alike(infos: Iterable[PodInfo]) -> list[list[PodInfo]]:
+    """Running pods that count for the same in a group are in one list. Each other pod is alone."""
     batches = defaultdict[object, list[PodInfo]](list)
     for info in infos:
         pod = info.pod

@@ -133,10 +133,10 @@ class QuotaState:
 
     def remove_quota(self, name: str) -> None:
         group = self.groups[name]
-        with self.pods.moving(group.pods.values()) as destinations:
-            namespaces = self.membership.update(group.spec, None)
-            orphans = self.tree.remove(name)
-        self.reservations.follow_groups(destinations)
+        its_pods = self.pods.take_out(group.pods.values())
+        namespaces = self.membership.update(group.spec, None)
+        orphans = self.tree.remove(name)
+        self.reservations.follow_groups(self.pods.put_back(its_pods))
         self._follow_nodes()
         self._regroup([group, *orphans], namespaces)
         self._follow_names(group.spec, None)

@@ -159,6 +159,7 @@ class SchedulerServiceServicer:
         UNAVAILABLE         when the server shuts down, or the connection breaks; open a new stream
         INVALID_ARGUMENT    at a message that cannot be decoded
         RESOURCE_EXHAUSTED  at a message that is too large; or at once, if too many calls are in flight
+        UNKNOWN             at a fault in the server, which it logs; the call that met it may meet it again
 
         A call that has no result by then may or may not have been made. Repeat those calls, in order, on a new stream.
         Holds do not belong to a stream, and outlast it. The server sets no time limit on a stream.

@@ -91,6 +91,7 @@ class SchedulerServiceStub:
       UNAVAILABLE         when the server shuts down, or the connection breaks; open a new stream
       INVALID_ARGUMENT    at a message that cannot be decoded
       RESOURCE_EXHAUSTED  at a message that is too large; or at once, if too many calls are in flight
+      UNKNOWN             at a fault in the server, which it logs; the call that met it may meet it again
 
     A call that has no result by then may or may not have been made. Repeat those calls, in order, on a new stream.
     Holds do not belong to a stream, and outlast it. The server sets no time limit on a stream.
@@ -149,6 +150,7 @@ class SchedulerServiceAsyncStub(SchedulerServiceStub):
       UNAVAILABLE         when the server shuts down, or the connection breaks; open a new stream
       INVALID_ARGUMENT    at a message that cannot be decoded
       RESOURCE_EXHAUSTED  at a message that is too large; or at once, if too many calls are in flight
+      UNKNOWN             at a fault in the server, which it logs; the call that met it may meet it again
 
     A call that has no result by then may or may not have been made. Repeat those calls, in order, on a new stream.
     Holds do not belong to a stream, and outlast it. The server sets no time limit on a stream.
@@ -264,6 +266,7 @@ class SchedulerServiceServicer(metaclass=_abc_1.ABCMeta):
           UNAVAILABLE         when the server shuts down, or the connection breaks; open a new stream
           INVALID_ARGUMENT    at a message that cannot be decoded
           RESOURCE_EXHAUSTED  at a message that is too large; or at once, if too many calls are in flight
+          UNKNOWN             at a fault in the server, which it logs; the call that met it may meet it again
 
         A call that has no result by then may or may not have been made. Repeat those calls, in order, on a new stream.
         Holds do not belong to a stream, and outlast it. The server sets no time limit on a stream.

@@ -112,7 +112,7 @@ def test_explain_takes_a_workload_or_a_pod(server, arguments, explained):
 def test_a_workloads_explanation_says_which_pod_it_is_of_or_that_there_is_none(server, run):
     found = run("fairweir", "explain", "job/train", "-n", "vision", "--server", server.address)
     assert found.status == 1
-    assert "Job vision/train has 2 pods, of which 2 wait. This one is the first in line." in found.out
+    assert "Job vision/train has 2 pods, of which 2 wait. This one is the first of those." in found.out
     missing = run("fairweir", "explain", "job/nothing", "-n", "vision", "--server", server.address)
     assert missing.status == 2
     assert "no pod of job/nothing waits or runs in namespace vision" in missing.err

@@ -224,7 +224,7 @@ BAD, MISSING, UNSUITED = StatusCode.INVALID_ARGUMENT, StatusCode.NOT_FOUND, Stat
         ("PostBind", {"uid": "a"}, BAD, "node_name is required"),
         ("PostBind", {"uid": "a", "node_name": "n1"}, MISSING, "no pod"),
         ("Bind", {"uid": "a"}, UNSUITED, "in a cluster"),
-        ("Batch", {"calls": [{"reserve": {"pod": pod("a", 1)}}, {}]}, BAD, "calls[1]: it is empty"),
+        ("Batch", {"calls": [{"reserve": {"pod": pod("a", 1)}}, {}]}, BAD, "calls[1]: the call is empty"),
         ("GetQuota", {"name": "nobody"}, MISSING, "nobody"),
         ("ListQuotas", {"page_token": "made-up"}, BAD, "page_token"),
         ("ListQuotas", {"page_size": -1}, BAD, "page_size"),

@@ -72,7 +72,7 @@ async def test_calls_sent_without_waiting_get_a_batchs_results_in_order_and_are_
 @pytest.mark.parametrize(
     ("call", "cause"),
     [
-        ({}, "it is empty"),
+        ({}, "the call is empty"),
         ({"reserve": pod("a", "4GB")}, "pod.requests: cpu: '4GB' is not a quantity"),
         ({"reserve": pod("a", 1, flavor="h100")}, "h100"),
         ({"unreserve": {}}, "uid is required"),
@@ -97,6 +97,15 @@ async def test_a_demoted_server_says_so_to_each_call_and_answers_again_once_it_i
         assert state.journal.unavailable_calls == 1
         state.standby = None
         assert (await ask(stream, reserve=pod("b", 4))).reserve.decision.fits
+
+
+@pytest.mark.parametrize("shadow", [False, True])
+async def test_a_batch_of_one_call_to_a_standby_is_counted_once(shadow):
+    async with local_server(state := state_with(TEAM, shadow=shadow)) as server:
+        state.standby = "another replica is active"
+        call = server.scheduler.Batch(pb.BatchRequest(calls=[Call(reserve=pod("a", 1))]))
+        assert await call.code() is (StatusCode.OK if shadow else StatusCode.UNAVAILABLE)
+        assert state.journal.unavailable_calls == 1
 
 
 @pytest.mark.parametrize(
