@@ -19,6 +19,8 @@ IDLE_TIME = 120.0
 
 If this side closed first, a call could be sent just then, and `ignorable` would let its pod through.
 """
+DRAIN_TIME = 10.0
+"""Seconds that calls in flight get to finish at shutdown."""
 LINGER_TIME = 1.0
 """Seconds for which the rest of a refused body is read and dropped, so that its sender gets to see the refusal."""
 

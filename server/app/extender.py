@@ -10,7 +10,8 @@ import grpc
 
 from quota.elastic.engine import GangReader
 from server.app.address import Address
-from server.app.listeners import DRAIN_TIME, serving_verbs
+from server.app.connections import DRAIN_TIME
+from server.app.listeners import serving_verbs
 from server.app.process import in_background
 from server.app.tls import Certificates
 from server.extender.backends import RemoteBackend

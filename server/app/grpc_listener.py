@@ -11,11 +11,10 @@ import grpc
 
 from server.app import descriptors
 from server.app.address import Address
-from server.app.connections import HEADER_TIME, IDLE_TIME
+from server.app.connections import DRAIN_TIME, HEADER_TIME, IDLE_TIME
 from server.app.guards import MAX_CALLS, MAX_MESSAGE
-from server.app.listeners import DRAIN_TIME
 from server.app.sockets import ListenError, require_free
-from server.app.tls import Certificates
+from server.app.tls import Certificates, needed_on
 from server.rpc.handlers import Handlers
 
 _LAST_READ = 0.5
@@ -40,10 +39,10 @@ class GrpcListener:
 
     @asynccontextmanager
     async def serving(self, address: Address, tls: Certificates | None) -> AsyncIterator[Address]:
-        """Yields the address, with the port that was chosen if it was 0. Loopback stays plain."""
+        """Yields the address, with the port that was chosen if it was 0."""
         require_free(address)
         try:
-            if tls and not address.is_local:
+            if tls := needed_on(address, tls):
                 port = self._server.add_secure_port(str(address), tls.for_grpc_server())
             else:
                 port = self._server.add_insecure_port(str(address))

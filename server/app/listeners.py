@@ -17,18 +17,15 @@ from aiohttp.http import HttpProcessingError
 from quota.elastic.engine import GangReader
 from server.app import descriptors
 from server.app.address import Address
-from server.app.connections import IDLE_TIME, LINGER_TIME, Connections
+from server.app.connections import DRAIN_TIME, IDLE_TIME, LINGER_TIME, Connections
 from server.app.guards import CallLimits
 from server.app.post_protocol import PostProtocol
 from server.app.process import in_background
 from server.app.sockets import listening_sockets
-from server.app.tls import Certificates
+from server.app.tls import Certificates, needed_on
 from server.extender.backends import Backend
 from server.extender.verbs import extender_routes
 from server.routes import Routes
-
-DRAIN_TIME = 10.0
-"""Seconds that calls in flight get to finish."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,9 +42,9 @@ class Listeners:
 def serving_verbs(
     backend: Backend, shadow: bool, address: Address, tls: Certificates | None, gangs: GangReader
 ) -> AbstractAsyncContextManager[Address]:
-    """The extender's listener. On loopback it stays plain, so that the scheduler beside it needs no certificate."""
-    routes = extender_routes(backend, shadow, gangs)
-    context = tls.for_http_server() if tls and not address.is_local else None
+    """The extender's listener."""
+    routes, tls = extender_routes(backend, shadow, gangs), needed_on(address, tls)
+    context = tls.for_http_server() if tls else None
     return serving_posts(routes, CallLimits(shadow), address, context, descriptors.extender_connections())
 
 

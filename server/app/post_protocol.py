@@ -6,6 +6,7 @@ Every pod of the cluster waits for one such call, and aiohttp's server would add
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import logging
 import math
 import time
@@ -26,10 +27,11 @@ log = logging.getLogger(__name__)
 BODY_TIME = 10.0
 """Seconds for a body to arrive, so that a stalled caller does not keep its share of the limits."""
 MAX_HEADERS = 2**16
-"""Bytes in a row that are not of a body."""
+"""The most bytes of headers, or of trailers, in one call."""
 MAX_PIPELINED = 32
 """Calls on one connection that have not been answered. Kubernetes sends one at a time."""
 
+_HEADERS_READ = (b"content-length", b"transfer-encoding", b"content-encoding", b"expect")
 _HEAD = b"HTTP/1.1 %s\r\nContent-Type: %s\r\nContent-Length: %d\r\n%s\r\n"
 _STATUSES = {each.value: f"{each.value} {each.phrase}".encode() for each in HTTPStatus}
 
@@ -110,20 +112,8 @@ class PostProtocol(asyncio.Protocol):
         self._wake()
 
     def data_received(self, data: bytes) -> None:
-        if self._refusal:
-            return
-        self._header_bytes += len(data)
-        try:
-            self._parser.feed_data(data)
-        except httptools.HttpParserError as error:
-            cause = error.__context__
-            if isinstance(cause, _RefusedError):
-                self._refuse(cause.reply)
-            else:
-                self._refuse(error_reply(400, f"the call is not valid HTTP: {cause or error}"[:200]))
-        else:
-            if self._header_bytes > MAX_HEADERS:
-                self._refuse(error_reply(431, f"headers have at most {MAX_HEADERS} bytes"))
+        while data and not self._refusal:
+            data = self._parse(data)
 
     def on_message_begin(self) -> None:
         self._url, self._headers = b"", {}
@@ -132,8 +122,8 @@ class PostProtocol(asyncio.Protocol):
         self._url += part
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        if self._arriving is None:  # Otherwise it is a trailer.
-            self._headers[name.lower()] = value.strip().lower()
+        if (name := name.lower()) in _HEADERS_READ and self._arriving is None:  # Otherwise it is a trailer.
+            self._headers[name] = value.strip().lower()
 
     def on_headers_complete(self) -> None:
         self._header_bytes = 0
@@ -141,11 +131,16 @@ class PostProtocol(asyncio.Protocol):
         path = (httptools.parse_url(self._url).path or b"").decode("latin-1")
         length = self._headers.get(b"content-length")
         share = self._limits.max_body if length is None else int(length)
-        if refusal := self._check_head(path) or self._limits.take(path, share):
+        if refusal := self._check_head(path):
             raise _RefusedError(refusal)
-        self._arriving = _Call(path, share, self._parser.should_keep_alive())
+        if self._parser.should_upgrade():
+            return
+        if refusal := self._limits.take(path, share):
+            raise _RefusedError(refusal)
+        is_current = self._parser.get_http_version() == "1.1"
+        self._arriving = _Call(path, share, is_current and self._parser.should_keep_alive())
         self._expire_in(BODY_TIME)
-        if b"expect" in self._headers:
+        if is_current and self._headers.get(b"expect"):
             self._transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
 
     def on_body(self, part: bytes) -> None:
@@ -156,10 +151,34 @@ class PostProtocol(asyncio.Protocol):
         call.body += part
 
     def on_message_complete(self) -> None:
-        assert self._arriving
-        self._calls.append(self._arriving)
-        self._arriving, self._deadline = None, math.inf
-        self._wake()
+        if self._arriving:
+            self._calls.append(self._arriving)
+            self._arriving, self._deadline = None, math.inf
+            self._wake()
+
+    def _parse(self, data: bytes) -> bytes:
+        """Returns what is left to parse.
+
+        Some clients offer an upgrade to HTTP/2 with every call. The parser stops at that, so a new one is given the
+        same call without the offer.
+        """
+        self._header_bytes += len(data)
+        try:
+            self._parser.feed_data(data)
+        except httptools.HttpParserUpgrade as offer:
+            headers = b"".join(b"%s: %s\r\n" % each for each in self._headers.items())
+            self._parser = httptools.HttpRequestParser(self)
+            return b"POST %s HTTP/1.1\r\n%s\r\n%s" % (self._url, headers, data[offer.args[0] :])
+        except httptools.HttpParserError as error:
+            cause = error.__context__
+            if isinstance(cause, _RefusedError):
+                self._refuse(cause.reply)
+            else:
+                self._refuse(error_reply(400, f"the call is not valid HTTP: {cause or error}"[:200]))
+        else:
+            if self._header_bytes > MAX_HEADERS:
+                self._refuse(error_reply(431, f"headers have at most {MAX_HEADERS} bytes"))
+        return b""
 
     def _check_head(self, path: str) -> Reply | None:
         headers = self._headers
@@ -167,11 +186,9 @@ class PostProtocol(asyncio.Protocol):
             return error_reply(404, f"the paths are {', '.join(self._routes)}")
         if self._parser.get_method() != b"POST":
             return error_reply(405, "the method must be POST")
-        if self._parser.should_upgrade():
-            return error_reply(400, "the protocol cannot be upgraded: use HTTP/1.1")
         if headers.get(b"content-encoding", b"identity") != b"identity":
             return error_reply(415, "a body must not be compressed")
-        if headers.get(b"expect", b"100-continue") != b"100-continue":
+        if headers.get(b"expect", b"") not in (b"", b"100-continue"):
             return error_reply(417, "only 100-continue can be expected")
         if len(self._calls) >= MAX_PIPELINED:
             return error_reply(429, f"at most {MAX_PIPELINED} calls may be in flight on one connection")
@@ -188,19 +205,19 @@ class PostProtocol(asyncio.Protocol):
             self._arriving = None
 
     async def _serve(self) -> None:
-        while True:
-            if self._calls:
-                if not await self._answer(self._calls[0]):
+        with contextlib.closing(self._transport):
+            while True:
+                if self._calls:
+                    if not await self._answer(self._calls[0]):
+                        break
+                elif self._refusal:
+                    self._write(self._refusal, keeps_alive=False)
+                    await asyncio.sleep(LINGER_TIME)
                     break
-            elif self._refusal:
-                self._write(self._refusal, keeps_alive=False)
-                await asyncio.sleep(LINGER_TIME)
-                break
-            elif self._is_stopping and not self._arriving:
-                break
-            else:
-                await self._wait()
-        self._transport.close()
+                elif self._is_stopping and not self._arriving:
+                    break
+                else:
+                    await self._wait()
 
     async def _answer(self, call: _Call) -> bool:
         """Returns whether the connection stays open."""
@@ -222,6 +239,8 @@ class PostProtocol(asyncio.Protocol):
 
     def _write(self, reply: Reply, keeps_alive: bool) -> None:
         status, last = _STATUSES[reply.status], b"" if keeps_alive else b"Connection: close\r\n"
+        if reply.status == 405:
+            last += b"Allow: POST\r\n"
         if not self._transport.is_closing():
             head = _HEAD % (status, reply.content_type.encode(), len(reply.body), last)
             self._transport.write(head + reply.body)

@@ -12,6 +12,7 @@ from typing import Any
 
 import grpc
 
+from server.app.address import Address
 from server.service.failure_log import FailureLog
 
 log = logging.getLogger(__name__)
@@ -125,3 +126,8 @@ class Certificates:
         except OSError as error:
             raise TlsError(f"cannot read {error.filename}: {error.strerror}") from None
         return certificate, key, authority
+
+
+def needed_on(address: Address, certificates: Certificates | None) -> Certificates | None:
+    """A listener on loopback stays plain, so that the scheduler beside it needs no certificate."""
+    return None if address.is_local else certificates

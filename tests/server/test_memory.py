@@ -14,7 +14,7 @@ from quota.elastic import DEFAULT, Options, QuotaPod, QuotaSpec, manager, pod_fr
 from quota.elastic.engine import Engine, no_disruption_budgets
 from quota.elastic.nodes import capacity, table
 from quota.elastic.reclaim import cycles
-from quota.elastic.state import moves, terms
+from quota.elastic.state import affinity_terms, moves
 from quota.elastic.usage import ledger
 from quota.objects import decode_object
 from quota.objects.kinds import PODS
@@ -45,7 +45,7 @@ def short_memories(monkeypatch):
         (manager, "_MOST_LAPSED"),
         (table, "_REMEMBERED"),
         (moves, "_KEPT"),
-        (terms, "_KEPT_UNUSED"),
+        (affinity_terms, "_KEPT_UNUSED"),
         (capacity, "_KEPT_UNWANTED"),
         (journal, "_RECENT"),
         (journal, "_MOST_REFUSED"),

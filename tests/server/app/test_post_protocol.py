@@ -14,6 +14,8 @@ from server.routes import Reply
 
 pytestmark = pytest.mark.timeout(60)
 
+UPGRADE = b"Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAEAAEAA\r\n"
+
 
 class Server:
     """It takes bodies of up to 100 bytes. `/wait` answers once `go` is set."""
@@ -81,6 +83,28 @@ async def test_a_call_may_come_a_byte_at_a_time_in_chunks_or_with_a_query(server
     assert [await reply(reader) for _ in range(3)] == [(200, b"hi"), (200, b"ab"), (200, b"")]
 
 
+@pytest.mark.parametrize("size", [1, 1000])
+async def test_an_offer_of_http_2_is_passed_over(server, size):
+    reader, writer = await server.send(b"")
+    calls = post(more=UPGRADE) + chunked(b"a", b"b").replace(b"Transfer", UPGRADE + b"Transfer") + post()
+    for start in range(0, len(calls), size):
+        writer.write(calls[start : start + size])
+        await asyncio.sleep(0)
+    assert [await reply(reader) for _ in range(3)] == [(200, b"hi"), (200, b"ab"), (200, b"hi")]
+
+
+async def test_a_call_in_http_1_0_gets_one_reply_and_the_connection_closes(server):
+    call = post(more=b"Connection: keep-alive\r\nExpect: 100-continue\r\n").replace(b"1.1", b"1.0")
+    reader, _ = await server.send(call)
+    assert (await reply(reader), await reader.read()) == ((200, b"hi"), b"")
+
+
+async def test_a_handler_that_is_cancelled_closes_the_connection(server):
+    reader, _ = await server.send(post(b"/wait"))
+    (await server.waiting.get()).cancel()
+    assert await reader.read() == b""
+
+
 async def test_calls_that_are_sent_together_are_answered_in_order_and_only_so_many_are_taken(server):
     reader, _ = await server.send(post(b"/wait", b"first") + post() * MAX_PIPELINED)
     await server.waiting.get()
@@ -94,7 +118,8 @@ async def test_calls_that_are_sent_together_are_answered_in_order_and_only_so_ma
     [
         (post(b"/other"), 404, "the paths are /echo"),
         (post().replace(b"POST", b"PUT"), 405, "must be POST"),
-        (post(more=b"Connection: upgrade\r\nUpgrade: h2c\r\n"), 400, "cannot be upgraded"),
+        (post(body=bytes(101), more=UPGRADE), 413, "at most 100 bytes"),
+        (post().replace(b"POST", b"CONNECT"), 405, "must be POST"),
         (post(more=b"Expect: \xff\r\n"), 417, "100-continue"),
         (post(more=b"content-encoding: GZIP\r\n"), 415, "compressed"),
         (post(body=bytes(101)), 413, "at most 100 bytes"),

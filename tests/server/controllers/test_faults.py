@@ -287,8 +287,8 @@ async def test_only_a_pod_with_a_node_and_a_served_scheduler_is_woken(api, make,
 
 
 async def test_shadow_mode_wakes_no_pod_that_has_missed_its_turn(api, make, follow, monkeypatch):
-    for name in ("TURN_TIME", "UNTRIED_TURN_TIME", "FIRST_BACKOFF"):
-        monkeypatch.setattr(f"quota.elastic.queue.turns.{name}", 0.01)
+    for name in ("turns.TURN_TIME", "turns.UNTRIED_TURN_TIME", "backoffs.FIRST_BACKOFF"):
+        monkeypatch.setattr(f"quota.elastic.queue.{name}", 0.01)
     monkeypatch.setattr("quota.elastic.queue.suspects.Suspects.has_room", lambda *_: False)
     api.put(make.quota("team", max={"cpu": "1"}))
     api.put(make.pod("stuck", quota="team"))
