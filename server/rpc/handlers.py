@@ -13,6 +13,7 @@ import grpc
 from google.protobuf.message import DecodeError
 
 from server.rpc.errors import SHUTTING_DOWN, Context
+from server.rpc.gathering import Gathering
 
 _UNREADABLE = object()
 _NOT_A_MESSAGE = grpc.StatusCode.INVALID_ARGUMENT, "the request is not a message of the call's type"
@@ -25,6 +26,7 @@ class Handlers:
 
     def __init__(self, server: grpc.aio.Server) -> None:
         self._server = server
+        self._gathering = Gathering()
         self._unary_calls = 0
         self._streams: set[asyncio.Timeout] = set()
         self._are_streams_ending = False
@@ -57,7 +59,12 @@ class Handlers:
                 await context.abort(*_NOT_A_MESSAGE)
             self._unary_calls += 1
             try:
-                return await handler.unary_unary(request, context)
+                if (others := self._gathering.join()) is None:
+                    return await handler.unary_unary(request, context)
+                await others
+                response = await handler.unary_unary(request, context)
+                await asyncio.sleep(0)  # The others are decided before any reply is sent.
+                return response
             finally:
                 self._unary_calls -= 1
 
