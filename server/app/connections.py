@@ -1,4 +1,7 @@
-"""The connections of one HTTP listener: how many there may be, and how long one may stall."""
+"""The connections of one HTTP listener: how many there may be, and how long one may stall.
+
+aiohttp has no cap, and its one timer cannot tell a caller that has never spoken from the scheduler's idle connection.
+"""
 
 from __future__ import annotations
 
@@ -6,9 +9,10 @@ import asyncio
 import socket
 import ssl
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+
+from aiohttp import web
 
 HEADER_TIME = 10.0
 """Seconds for a new connection's TLS handshake and first headers."""
@@ -21,8 +25,6 @@ If this side closed first, a call could be sent just then, and `ignorable` would
 """
 DRAIN_TIME = 10.0
 """Seconds that calls in flight get to finish at shutdown."""
-LINGER_TIME = 1.0
-"""Seconds for which the rest of a refused body is read and dropped, so that its sender gets to see the refusal."""
 
 
 @dataclass
@@ -39,13 +41,15 @@ class Connections:
     The oldest silent one goes if a quarter are silent, and otherwise the one whose last call is the oldest.
     """
 
-    def __init__(self, most: int, tls: ssl.SSLContext | None) -> None:
-        self._most, self._tls = most, tls
-        self._silent: dict[asyncio.Protocol, _Connection] = {}
-        self._used: dict[asyncio.Protocol, _Connection] = {}
+    def __init__(self, server: web.Server, most: int, tls: ssl.SSLContext | None) -> None:
+        self._server, self._most, self._tls = server, most, tls
+        self._silent: dict[web.RequestHandler, _Connection] = {}
+        self._used: dict[web.RequestHandler, _Connection] = {}
         self._opening: set[asyncio.Task[None]] = set()
+        self._handle = server.request_handler
+        server.request_handler = self._note_call
 
-    async def accept(self, listener: socket.socket, make_handler: Callable[[], asyncio.Protocol]) -> None:
+    async def accept(self, listener: socket.socket) -> None:
         """asyncio's own server does not show a connection until its TLS handshake is over."""
         while True:
             try:
@@ -56,16 +60,12 @@ class Connections:
                 await asyncio.sleep(0.1)
                 continue
             self._make_room()
-            handler, connection = make_handler(), _Connection(accepted, time.monotonic())
+            handler, connection = self._server(), _Connection(accepted, time.monotonic())
             self._silent[handler] = connection
             task = asyncio.create_task(self._open(handler, connection))
             self._opening.add(task)
             task.add_done_callback(self._opening.discard)
             await asyncio.sleep(0)
-
-    def note_call(self, handler: asyncio.Protocol) -> None:
-        if connection := self._used.pop(handler, None) or self._silent.pop(handler, None):
-            self._used[handler] = connection
 
     async def close_stalled(self) -> None:
         try:
@@ -88,13 +88,19 @@ class Connections:
                 if each.transport is None or each.unread_since:
                     _cut(each)
 
-    async def _open(self, handler: asyncio.Protocol, connection: _Connection) -> None:
+    async def _open(self, handler: web.RequestHandler, connection: _Connection) -> None:
         try:
             connection.transport, _ = await asyncio.get_running_loop().connect_accepted_socket(
                 lambda: handler, connection.socket, ssl=self._tls
             )
         except OSError:
             connection.socket.close()
+
+    async def _note_call(self, request: web.BaseRequest) -> web.StreamResponse:
+        handler = request.protocol
+        if connection := self._used.pop(handler, None) or self._silent.pop(handler, None):
+            self._used[handler] = connection
+        return await self._handle(request)
 
     def _make_room(self) -> None:
         if len(self._silent) + len(self._used) >= self._most:

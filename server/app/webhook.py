@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from server.app import descriptors
 from server.app.address import Address
 from server.app.guards import CallLimits
-from server.app.listeners import serving_posts
+from server.app.listeners import serving_http
 from server.app.process import in_background
 from server.app.tls import following
 from server.service.state import State
@@ -31,10 +31,12 @@ async def keeping_certificate(state: State) -> AsyncIterator[Keeper]:
 
 @asynccontextmanager
 async def serving_webhooks(state: State, keeper: Keeper, address: Address) -> AsyncIterator[Address]:
-    from server.webhook.routes import MAX_BODY, webhook_routes
+    from server.webhook.routes import MAX_BODY, webhook_app
 
     assert state.cluster
-    routes, limits = webhook_routes(state, state.cluster), CallLimits(shadow=False, max_body=MAX_BODY)
+    app, limits = webhook_app(state, state.cluster), CallLimits(shadow=False, max_body=MAX_BODY)
+    app.middlewares.insert(0, limits.apply)
     tls = following(lambda: keeper.context)
-    async with serving_posts(routes, limits, address, tls, descriptors.webhook_connections()) as bound:
+    async with serving_http(app, address, tls, descriptors.webhook_connections()) as bound:
         yield bound
+        await limits.let_bodies_arrive()

@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import logging
 from contextlib import suppress
-from functools import partial
 
 import msgspec
+from aiohttp import web
+from aiohttp.typedefs import Handler
 
 from quota.elastic import InvalidError
 from quota.elastic.engine import GangReader
@@ -20,7 +21,6 @@ from server.extender import wire
 from server.extender.backends import Backend, FilterAnswer
 from server.extender.reading import BadCallError, UnreadableCallError, read_call, read_pod
 from server.files.errors import one_line
-from server.routes import Handler, Reply, Routes, error_reply
 from server.service.state import UnavailableError, WrongModeError
 
 log = logging.getLogger(__name__)
@@ -34,35 +34,42 @@ _OTHER_FLAVOR = "fairweir: this node is not of the flavor that the pod was given
 _encode = msgspec.json.Encoder().encode
 
 
-def extender_routes(backend: Backend, shadow: bool, gangs: GangReader) -> Routes:
+def extender_app(backend: Backend, shadow: bool, gangs: GangReader) -> web.Application:
     verbs = _Verbs(backend, shadow, gangs)
-    handlers = {"/filter": verbs.filter, "/preempt": verbs.preempt, "/bind": verbs.bind}
-    return {path: partial(_answer, path, shadow, handler) for path, handler in handlers.items()}
+    app = web.Application(client_max_size=MAX_BODY, middlewares=[verbs.answer_unread])
+    app.add_routes(
+        [
+            web.post("/filter", verbs.filter),
+            web.post("/preempt", verbs.preempt),
+            web.post("/bind", verbs.bind),
+        ]
+    )
+    return app
 
 
-def refuse_unread(path: str, shadow: bool, status: int, message: str) -> Reply:
+def refuse_unread(request: web.Request, shadow: bool, status: int, message: str) -> web.Response:
     """For a call that its pods keep from being read. An empty reply leaves no node, even with `ignorable`."""
-    if shadow or path not in ("/filter", "/preempt"):
-        return error_reply(status, message)
-    log.warning("call refused unread", extra={"fields": {"verb": path[1:], "detail": message}})
-    return _reply(wire.ErrorResult())
-
-
-async def _answer(path: str, shadow: bool, handler: Handler, body: bytes) -> Reply:
-    try:
-        return await handler(body)
-    except UnreadableCallError as error:
-        return refuse_unread(path, shadow, 400, str(error))
-    except (BadCallError, ObjectError, InvalidError) as error:
-        return _reply(wire.ErrorResult(one_line(f"fairweir: bad request: {error}")), 400)
+    if shadow or request.path not in ("/filter", "/preempt"):
+        return _reply(wire.Outcome(f"fairweir: {message}"), status)
+    log.warning("call refused unread", extra={"fields": {"verb": request.path[1:], "detail": message}})
+    return _reply(wire.Outcome())
 
 
 class _Verbs:
     def __init__(self, backend: Backend, shadow: bool, gangs: GangReader) -> None:
         self._backend, self._shadow, self._gangs = backend, shadow, gangs
 
-    async def filter(self, body: bytes) -> Reply:
-        args = read_call(body, wire.FilterArgs)
+    @web.middleware
+    async def answer_unread(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            return await handler(request)
+        except UnreadableCallError as error:
+            return refuse_unread(request, self._shadow, 400, str(error))
+        except (BadCallError, ObjectError, InvalidError) as error:
+            return _reply(wire.Outcome(one_line(f"fairweir: bad request: {error}")), 400)
+
+    async def filter(self, request: web.Request) -> web.Response:
+        args = read_call(await request.read(), wire.FilterArgs)
         whole = args.nodes.items or [] if args.nodes and args.node_names is None else None
         names = args.node_names or [decode(node, wire.Identified).metadata.name for node in whole or ()]
         try:
@@ -91,9 +98,9 @@ class _Verbs:
             )
         return _reply(result)
 
-    async def preempt(self, body: bytes) -> Reply:
+    async def preempt(self, request: web.Request) -> web.Response:
         """Its reply has no field for an error, so being unavailable is an HTTP status."""
-        args = read_call(body, wire.PreemptArgs)
+        args = read_call(await request.read(), wire.PreemptArgs)
         candidates = args.candidates()
         if self._shadow:
             return _reply(wire.PreemptResult(candidates))
@@ -101,7 +108,7 @@ class _Verbs:
         try:
             accepted = await self._backend.check_preemption(read_pod(args.pod, self._gangs), victims)
         except UnavailableError as error:
-            return _reply(wire.ErrorResult(f"fairweir is unavailable: {error}"), 503)
+            return _reply(wire.Outcome(f"fairweir is unavailable: {error}"), 503)
         except BadCallError:
             raise
         except Exception as error:
@@ -109,14 +116,14 @@ class _Verbs:
             accepted = []
         return _reply(wire.PreemptResult({node: candidates[node] for node in accepted}))
 
-    async def bind(self, body: bytes) -> Reply:
+    async def bind(self, request: web.Request) -> web.Response:
         """It has only an `Error` to refuse with, so no refusal holds against `ignorable`."""
-        args = read_call(body, wire.BindArgs)
+        args = read_call(await request.read(), wire.BindArgs)
         try:
             refusal = await self._backend.bind(args.pod_uid, args.pod_namespace, args.pod_name, args.node)
         except (UnavailableError, WrongModeError) as error:
-            return _reply(wire.ErrorResult(f"fairweir is unavailable: {error}"))
-        return _reply(wire.ErrorResult(refusal and f"fairweir: {refusal}"))
+            return _reply(wire.Outcome(f"fairweir is unavailable: {error}"))
+        return _reply(wire.Outcome(refusal and f"fairweir: {refusal}"))
 
     async def _reserve(self, text: msgspec.Raw, nodes: list[str]) -> FilterAnswer:
         pod = read_pod(text, self._gangs)
@@ -139,5 +146,5 @@ def _refusal_for(error: Exception) -> str:
     return "could not judge the pod: see fairweir's log"
 
 
-def _reply(result: msgspec.Struct, status: int = 200) -> Reply:
-    return Reply(_encode(result), status)
+def _reply(result: msgspec.Struct, status: int = 200) -> web.Response:
+    return web.Response(body=_encode(result), status=status, content_type="application/json")

@@ -81,7 +81,7 @@ class BindArgs(_Envelope):
     pod_uid: str = msgspec.field(name="PodUID")
 
 
-class ErrorResult(_Envelope):
-    """It is also the reply to bind, where an empty error is success."""
+class Outcome(_Envelope):
+    """The reply to bind, and the body of any HTTP error."""
 
     error: str = ""

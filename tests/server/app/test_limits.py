@@ -192,9 +192,8 @@ def test_large_bodies_take_only_so_much_at_once_and_leave_room_for_the_others(se
 
 
 async def test_the_extender_takes_only_so_many_calls_at_once_and_binds_leave_room_for_filter(monkeypatch):
-    for name, value in {"MAX_CALLS": 5, "MAX_BINDS": 3}.items():
+    for name, value in {"MAX_CALLS": 5, "MAX_BINDS": 3, "BODY_TIME": 3600}.items():
         monkeypatch.setattr(f"server.app.guards.{name}", value)
-    monkeypatch.setattr("server.app.post_protocol.BODY_TIME", 3600)
     call, passed = {"Pod": POD, "NodeNames": ["node"]}, (200, {"NodeNames": ["node"]})
     async with asyncio.timeout(60), local_server(state_with()) as local, AsyncExitStack() as stalled:
 
@@ -235,7 +234,7 @@ def test_the_extender_has_connections_for_more_calls_than_it_takes(monkeypatch):
 
 
 async def test_a_stalled_body_gives_up_its_place(monkeypatch):
-    monkeypatch.setattr("server.app.post_protocol.BODY_TIME", 0.05)
+    monkeypatch.setattr("server.app.guards.BODY_TIME", 0.05)
     anywhere = Address("127.0.0.1", 0)
     async with serving(standalone_state(Settings()), Listeners(grpc=anywhere, extender=anywhere)) as bound:
         reader, writer = await asyncio.open_connection("127.0.0.1", bound.extender.port)
