@@ -1,4 +1,4 @@
-"""`make bench`: prints the table in docs/performance.md. All of it runs on loopback."""
+"""`make bench`: prints the rows of docs/performance.md, each with its target. All of it runs on loopback."""
 
 from __future__ import annotations
 

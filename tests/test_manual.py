@@ -97,3 +97,9 @@ def test_each_page_starts_with_an_example(page):
     """That is a block of code, or a table after the few sentences that set up a worked case."""
     before = re.split(r"^ *(?:```|\|)", as_read(page.read_text()), maxsplit=1, flags=re.MULTILINE)[0]
     assert len(before.split()) <= 100
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_no_table_cell_is_a_paragraph(page):
+    rows = re.findall(r"^ *\|.*", as_read(page.read_text()), re.MULTILINE)
+    assert [cell for row in rows for cell in re.split(r"(?<!\\)\|", row) if len(cell.strip()) > 200] == []
