@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -78,15 +78,20 @@ class LargeCluster:
 
 @contextmanager
 def large_cluster(
-    folder: Path, specs: list[QuotaSpec], quota_of: Callable[[int], str] = "group-{}".format
+    folder: Path,
+    specs: list[QuotaSpec],
+    quota_of: Callable[[int], str] = "group-{}".format,
+    parents: Sequence[QuotaSpec] = (),
+    percent_full: int = 100,
 ) -> Iterator[LargeCluster]:
-    """The nodes are full. `quota_of` gives the group of each workload of 30 pods."""
+    """`parents` have no pods. `quota_of` gives the group of each workload of 30 pods."""
     count = len(specs)
-    node_cpu = sum(map(millicores, range(count))) * PODS_A_NODE // max(1, count)
+    node_cpu = sum(map(millicores, range(count))) * PODS_A_NODE * 100 // max(1, percent_full * count)
     status = {"allocatable": {"cpu": f"{node_cpu}m", "memory": "256Gi", "pods": "110"}}
     with ScriptedApi(folder) as api:
-        for number, spec in enumerate(specs):
+        for spec in (*parents, *specs):
             api.put(quota_object(spec))
+        for number in range(count):
             api.put(
                 {"apiVersion": "v1", "kind": "Node", "metadata": {"name": f"node-{number}"}, "status": status}
             )

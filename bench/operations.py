@@ -12,10 +12,10 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
+from bench.large_cluster import PODS_A_NODE, LargeCluster, large_cluster
 from bench.manifests import quota_object
 from quota import ResourceList
 from quota.elastic import Options, QuotaPod, QuotaSpec
@@ -36,10 +36,8 @@ from server.service.settings import ReclaimMode, Settings
 from server.service.state import State
 from server.service.what_if import WhatIf
 from server.web.metrics import Metrics
-from tests.support.realistic_pods import load_pods, millicores
-from tests.support.scripted_api import ScriptedApi
+from tests.support.realistic_pods import millicores
 
-_PODS_A_GROUP = 30
 _PARENTS = 10
 _OF_A_PARENT = ((10, "16Gi"), (200, "512Gi"))
 """Its min and its max, for each child."""
@@ -50,28 +48,14 @@ _LARGE = ResourceList(cpu=2, memory="1Gi")
 @asynccontextmanager
 async def cluster_of(folder: Path, pods: int) -> AsyncIterator[Operations]:
     """A node and a group for each 30 pods. The groups have ten parents, and the nodes are nine tenths full."""
-    count = pods // _PODS_A_GROUP
-    node_cpu = sum(map(millicores, range(count))) * _PODS_A_GROUP * 10 // (9 * count)
-    with ScriptedApi(Path(tempfile.mkdtemp(dir=folder))) as api:
-        specs = _specs(count)
-        for spec in specs:
-            api.put(quota_object(spec))
-        for number in range(count):
-            status = {"allocatable": {"cpu": f"{node_cpu}m", "memory": "256Gi", "pods": "110"}}
-            api.put(
-                {"apiVersion": "v1", "kind": "Node", "metadata": {"name": f"node-{number}"}, "status": status}
-            )
-
-        def list_pods() -> None:
-            load_pods(api, pods, replicas=_PODS_A_GROUP, nodes=count, quota_of="group-{}".format)
-
-        list_pods()
+    specs, own_folder = _specs(pods // PODS_A_NODE), Path(tempfile.mkdtemp(dir=folder))
+    with large_cluster(own_folder, specs[_PARENTS:], parents=specs[:_PARENTS], percent_full=90) as cluster:
         options = Options(in_cluster=True, queue=True, backfill=True)
         settings = Settings(
-            options=options, kubeconfig=api.kubeconfig, resource_quotas=False, reclaim=ReclaimMode.ON
+            options=options, kubeconfig=cluster.api.kubeconfig, resource_quotas=False, reclaim=ReclaimMode.ON
         )
         async with cluster_state(settings) as state:
-            yield Operations(state, api, specs[_PARENTS:], list_pods)
+            yield Operations(state, cluster)
 
 
 def _specs(count: int) -> list[QuotaSpec]:
@@ -79,7 +63,7 @@ def _specs(count: int) -> list[QuotaSpec]:
     groups = []
     for number in range(count):
         least = 100 if number % 50 == 5 else 5
-        most = "200" if number % 10 else f"{_PODS_A_GROUP * millicores(number)}m"
+        most = "200" if number % 10 else f"{PODS_A_NODE * millicores(number)}m"
         limits = [ResourceList(cpu=cpu, memory=memory) for cpu, memory in ((least, "16Gi"), (most, "512Gi"))]
         parent = f"parent-{number * _PARENTS // count}"
         groups.append(QuotaSpec(f"group-{number}", parent=parent, min=limits[0], max=limits[1]))
@@ -93,12 +77,10 @@ def _specs(count: int) -> list[QuotaSpec]:
 
 
 class Operations:
-    def __init__(
-        self, state: State, api: Any, groups: list[QuotaSpec], list_pods: Callable[[], None]
-    ) -> None:
+    def __init__(self, state: State, cluster: LargeCluster) -> None:
         assert state.cluster is not None
         self._state, self._engine, self._cache = state, state.engine, state.cluster.cache
-        self._api, self._groups, self._list_pods = api, groups, list_pods
+        self._api, self._groups, self._list_pods = cluster.api, cluster.specs, cluster.list_pods
         self._scheduling, self._numbers = Scheduling(state), itertools.count()
 
     async def start(self) -> None:
