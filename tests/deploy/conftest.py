@@ -9,6 +9,7 @@ import pytest
 
 from quota.objects.kinds import JOBS
 from tests.support.chart import CHART, Release, helm
+from tests.support.chart_network import ServiceNetwork
 from tests.support.daemon import Daemon, free_port
 from tests.support.sidecar import FAIRWEIR, fairweir
 from tests.support.waiting import wait_until
@@ -96,3 +97,9 @@ def install(cluster):
     cluster.control_plane.require_owned()
     with ExitStack() as cleanup:
         yield lambda *flags, **values: Installed(cluster, cleanup, *flags, **values)
+
+
+@pytest.fixture(scope="module")
+def network(tmp_path_factory):
+    with ServiceNetwork(tmp_path_factory.mktemp("net")) as started:
+        yield started

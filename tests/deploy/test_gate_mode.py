@@ -9,7 +9,6 @@ from server.cluster.wire import PAGE_SIZE
 from server.gates.marks import GATE, MARK, WITHOUT_GATE
 from tests.support.admin import Admin
 from tests.support.chart_checks import ENFORCE, refusal
-from tests.support.chart_network import ServiceNetwork
 from tests.support.control_plane import ControlPlane
 from tests.support.kube_scheduler import Scheduler
 from tests.support.sidecar import fairweir
@@ -17,12 +16,6 @@ from tests.support.waiting import wait_until
 
 OTHER = "example.com/other"
 DAEMON_SETS = "system:serviceaccount:kube-system:daemon-set-controller"
-
-
-@pytest.fixture(scope="module")
-def network(tmp_path_factory):
-    with ServiceNetwork(tmp_path_factory.mktemp("net")) as started:
-        yield started
 
 
 @pytest.fixture(scope="module")

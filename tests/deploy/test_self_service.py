@@ -25,7 +25,6 @@ from tests.support.admin import Admin, RefusedError
 from tests.support.certificates import Authority, http_context
 from tests.support.chart import render
 from tests.support.chart_checks import ENFORCE
-from tests.support.chart_network import ServiceNetwork
 from tests.support.cluster import ACCOUNTS, ROLES
 from tests.support.commands import run_main
 from tests.support.control_plane import ControlPlane
@@ -40,12 +39,6 @@ from tests.support.waiting import wait_until
 RBAC = "rbac.authorization.k8s.io"
 ROLE_BINDINGS = Kind(f"{RBAC}/v1", "RoleBinding", "rolebindings", Object)
 CONTROLLERS = ["clusterrole-aggregation", "garbagecollector", "job", "namespace"]
-
-
-@pytest.fixture(scope="module")
-def network(tmp_path_factory):
-    with ServiceNetwork(tmp_path_factory.mktemp("net")) as started:
-        yield started
 
 
 @pytest.fixture(scope="module")

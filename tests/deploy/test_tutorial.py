@@ -16,7 +16,6 @@ import pytest
 
 from quota.objects.kinds import NODES, PODS, SERVICES
 from tests.support import tutorial
-from tests.support.chart_network import ServiceNetwork
 from tests.support.control_plane import CONTROLLERS, ControlPlane
 from tests.support.daemon import Daemon, free_port
 from tests.support.kube_scheduler import scheduler_config
@@ -31,12 +30,6 @@ case "$*" in
   *) exec {kubectl} "$@" ;;
 esac
 """
-
-
-@pytest.fixture(scope="module")
-def network(tmp_path_factory):
-    with ServiceNetwork(tmp_path_factory.mktemp("net")) as started:
-        yield started
 
 
 @pytest.fixture(scope="module")
