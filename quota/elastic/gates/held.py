@@ -124,18 +124,19 @@ class HeldPods:
         """
         state = self._state
         for uid in self._overdue_at.due(state.now):
-            info, left = (
-                state.pods.infos[uid],
-                self._pods[uid].since + state.options.start_timeout - state.now,
-            )
+            info = state.pods.infos[uid]
+            left = self._pods[uid].since + state.options.start_timeout - state.now
             self._overdue_at.set(uid, state.now + (min(left, _RETRY_AFTER) if left > 0 else _RETRY_AFTER))
             if left <= 0 or self._has_lost_guaranteed_room(info):
                 yield info
 
     def _has_lost_guaranteed_room(self, info: PodInfo) -> bool:
         """Reclaim makes room only for a gated pod, so its replacement would start sooner than it can."""
-        state, workload, group = self._state, Workload.of(info), self._state.groups[info.group]
-        if not state.evicts or info.pod.gang or info.pod.nominated_node or not state.needs_room(workload):
+        state = self._state
+        if not state.evicts or info.pod.gang or info.pod.nominated_node:
+            return False
+        workload, group = Workload.of(info), state.groups[info.group]
+        if not state.needs_room(workload):
             return False
         if state.room.nodes_for(workload.footprint, state.nodes.usable_by(workload)):
             return False

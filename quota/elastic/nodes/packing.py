@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 from itertools import islice
@@ -24,7 +25,7 @@ _MOST_COUNTED, _MOST_FILLS = 16_384, 128
 """For one gang with a topology key: domains times levels that are counted, and domains times kinds that are tried."""
 
 
-class Packer:
+class Packer(ABC):
     """The members with the fewest nodes to choose from go first, then the largest. Each kind fills node after node.
 
     Say two nodes have 8 GPUs free, and the members ask for 4, 4 and 8. The 8 takes the first node, and both 4s the
@@ -39,9 +40,9 @@ class Packer:
     def new_room(self) -> Room:
         return Room(self.table)
 
+    @abstractmethod
     def roomy(self, member: Workload, footprint: Footprint) -> NodeSet:
         """The nodes that accept the member and may have room for so much."""
-        raise NotImplementedError
 
     def preferred(self, member: Workload) -> Iterable[NodeSet]:
         """Sets of nodes to fill before the rest, the best first."""
