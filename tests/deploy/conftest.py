@@ -10,7 +10,8 @@ import pytest
 from quota.objects.kinds import JOBS
 from tests.support.chart import CHART, Release, helm
 from tests.support.chart_network import ServiceNetwork
-from tests.support.daemon import Daemon, free_port
+from tests.support.daemon import Daemon
+from tests.support.ports import free_port
 from tests.support.sidecar import FAIRWEIR, fairweir
 from tests.support.waiting import wait_until
 

@@ -17,9 +17,10 @@ import pytest
 from quota.objects.kinds import NODES, PODS, SERVICES
 from tests.support import tutorial
 from tests.support.control_plane import CONTROLLERS, ControlPlane
-from tests.support.daemon import Daemon, free_port
+from tests.support.daemon import Daemon
 from tests.support.kube_scheduler import scheduler_config
 from tests.support.kubelet import Routine
+from tests.support.ports import free_port
 from tests.support.sidecar import FAIRWEIR
 from tests.support.tools import require
 

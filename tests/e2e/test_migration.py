@@ -14,9 +14,10 @@ from server.gates.marks import GATE
 from tests.support.admin import RefusedError
 from tests.support.chart import DEPLOY, Release, helm
 from tests.support.control_plane import ControlPlane
-from tests.support.daemon import Daemon, free_port
+from tests.support.daemon import Daemon
 from tests.support.imported import run
 from tests.support.kube_scheduler import scheduler_config
+from tests.support.ports import free_port
 from tests.support.sidecar import FAIRWEIR
 from tests.support.tools import require
 from tests.support.waiting import wait_until

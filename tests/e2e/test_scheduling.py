@@ -4,9 +4,10 @@ import pytest
 
 from quota.objects.kinds import PODS
 from server.rpc.generated.scheduler_pb2 import Pod, ReserveRequest
-from tests.support.daemon import Daemon, free_port
+from tests.support.daemon import Daemon
 from tests.support.kube_scheduler import scheduler_config
 from tests.support.observe import metric, refusals, was_tried, woken
+from tests.support.ports import free_port
 from tests.support.sandbox_objects import QUOTA_PREFIX
 from tests.support.sidecar import FAIRWEIR
 from tests.support.waiting import wait_until

@@ -7,8 +7,9 @@ import yaml
 
 from quota.objects.kinds import ELASTIC_QUOTAS
 from tests.support.admin import Admin
-from tests.support.daemon import Daemon, ExitedError, free_port
+from tests.support.daemon import Daemon
 from tests.support.kubeconfig import Identity, write_kubeconfig
+from tests.support.ports import free_port
 from tests.support.tools import require
 from tests.support.waiting import wait_until
 
@@ -51,11 +52,7 @@ class ControlPlane:
     def __enter__(self):
         try:
             if self.owned:
-                try:
-                    self._start()
-                except ExitedError:  # Another process may have taken a port since it was found free.
-                    self.__exit__()
-                    self._start()
+                self._start()
             self.admin = Admin(self.kubeconfig, self.directory)
             if self._crd:
                 self.install(quota_definition())
@@ -128,7 +125,7 @@ class ControlPlane:
         clients, peers = f"http://127.0.0.1:{etcd_port}", f"http://127.0.0.1:{free_port()}"
         self._run(
             "etcd",
-            f"--data-dir={self.directory / f'etcd-{etcd_port}'}",
+            f"--data-dir={self.directory / 'etcd'}",
             f"--listen-client-urls={clients}",
             f"--advertise-client-urls={clients}",
             f"--listen-peer-urls={peers}",

@@ -1,23 +1,12 @@
 """Background processes whose logs are shown when a test fails."""
 
 import http.client
-import socket
 import ssl
 import subprocess
 from pathlib import Path
 from typing import ClassVar
 
 from tests.support.waiting import wait_until
-
-
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
-class ExitedError(RuntimeError):
-    """A process ended while it was expected to come up."""
 
 
 class Daemon:
@@ -59,7 +48,7 @@ class Daemon:
 
         def check():
             if not self.running:
-                raise ExitedError(f"{self.log.stem} exited with {self.process.returncode}:\n{self.tail()}")
+                raise RuntimeError(f"{self.log.stem} exited with {self.process.returncode}:\n{self.tail()}")
             return condition()
 
         return wait_until(check, what, timeout=120)

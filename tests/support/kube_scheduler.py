@@ -3,7 +3,8 @@
 import json
 
 from tests.support.chart import render
-from tests.support.daemon import Daemon, free_port
+from tests.support.daemon import Daemon
+from tests.support.ports import free_port
 from tests.support.tools import require
 
 

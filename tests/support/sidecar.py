@@ -15,7 +15,8 @@ from typer.testing import CliRunner
 from quota import ResourceList
 from server.cli.main import app
 from server.rpc.generated import quota_pb2, quota_pb2_grpc, scheduler_pb2_grpc
-from tests.support.daemon import Daemon, free_port
+from tests.support.daemon import Daemon
+from tests.support.ports import free_port
 
 FAIRWEIR = [sys.executable, "-m", "server"]
 CHANNEL_OPTIONS = [("grpc.initial_reconnect_backoff_ms", 50), ("grpc.max_reconnect_backoff_ms", 100)]

@@ -7,7 +7,8 @@ import urllib.request
 from quota.objects import Object
 from quota.objects.kinds import Kind
 from server.cluster.client import path_of
-from tests.support.daemon import Daemon, free_port
+from tests.support.daemon import Daemon
+from tests.support.ports import free_port
 from tests.support.sidecar import FAIRWEIR, http
 
 ADMISSION = "admissionregistration.k8s.io/v1"

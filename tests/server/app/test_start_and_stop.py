@@ -20,8 +20,8 @@ from server.cli.main import main
 from server.rpc.generated import quota_pb2, quota_pb2_grpc
 from server.service.settings import Settings
 from tests.support import sidecar
-from tests.support.daemon import free_port
 from tests.support.kubeconfig import write_kubeconfig
+from tests.support.ports import free_port
 from tests.support.waiting import wait_until
 
 ANY_PORT = Address("127.0.0.1", 0)

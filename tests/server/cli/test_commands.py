@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from server.rpc.generated.quota_pb2 import ApplyPodRequest
-from tests.support.daemon import Daemon, free_port
+from tests.support.daemon import Daemon
+from tests.support.ports import free_port
 from tests.support.sidecar import FAIRWEIR, fairweir
 
 EXAMPLE = Path(__file__).parents[3] / "examples/quotas.yaml"

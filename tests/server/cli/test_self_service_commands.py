@@ -14,6 +14,7 @@ from server.app.address import Address
 from server.cli import flags
 from tests.support.commands import run_main
 from tests.support.kubeconfig import write_kubeconfig
+from tests.support.ports import free_port
 from tests.support.sandbox_objects import SandboxObjects
 from tests.support.sidecar import Sidecar
 
@@ -55,9 +56,7 @@ def server(tmp_path_factory):
 
 @pytest.fixture
 def closed_port():
-    with socket.socket() as held:
-        held.bind(("127.0.0.1", 0))
-        yield held.getsockname()[1]
+    return free_port()
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ import pytest
 from quota.objects.kinds import DEPLOYMENTS, NODES, PODS
 from server.cluster import credentials
 from server.cluster.client import MERGE_PATCH, ApiClient, ApiError, ConfigError, path_of
-from tests.support.daemon import free_port
 from tests.support.kubeconfig import Identity, write_kubeconfig
+from tests.support.ports import free_port
 from tests.support.scripted_api import ScriptedApi
 from tests.support.scripted_faults import SILENCE, Refuse, Reply
 

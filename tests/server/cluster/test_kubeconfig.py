@@ -16,8 +16,8 @@ from quota.objects.kinds import PODS
 from server.cluster import credentials
 from server.cluster.client import ApiClient, ApiError, ConfigError, path_of
 from server.cluster.credentials import Credentials
-from tests.support.daemon import free_port
 from tests.support.kubeconfig import Identity, write_kubeconfig
+from tests.support.ports import free_port
 from tests.support.scripted_api import ScriptedApi
 from tests.support.tools import require
 from tests.support.waiting import wait_until
