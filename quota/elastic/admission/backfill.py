@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from quota.elastic.admission.ahead import Ahead
-from quota.elastic.admission.unlent import beside_reserved, over_unlent
+from quota.elastic.admission.unlent import beside_reserved, over_unlent, unreserved
 from quota.elastic.model.charge import Charge
 from quota.elastic.model.decision import Decision, Reason, is_for_unlent
 from quota.elastic.sharing.by_budget import over_budget
@@ -29,8 +29,10 @@ def is_idle(state: QuotaState, group: QuotaInfo, charge: Charge, ahead: Ahead) -
             taken.add(each)
     if over_max(group, charge, taken) or over_capacity(group, charge, ahead.in_pool()):
         return False
-    if state.tree.non_lending and over_unlent(
-        group, charge, state.options, beside_reserved(state, ahead, followed), in_share=False
+    # A keeper's head counts as using its min, but is no part of `in_pool`. So both with reservations and without.
+    if state.tree.non_lending and any(
+        over_unlent(group, charge, state.options, idle_in, in_share=False)
+        for idle_in in (beside_reserved(state, ahead, followed), unreserved(state))
     ):
         return False
     return not any(

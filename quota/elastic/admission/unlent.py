@@ -25,8 +25,7 @@ IdleIn = Callable[[Account, UnlentMins], IdleMins]
 
 def check_unlent(state: QuotaState, group: QuotaInfo, charge: Charge) -> Decision:
     """Quota's answer, with nothing reserved, for a charge that fits its runtimes."""
-    scale = state.options.scale_min
-    if not (over := over_unlent(group, charge, state.options, lambda _, mins: mins.idle(scale))):
+    if not (over := over_unlent(group, charge, state.options, unreserved(state))):
         return group.fits
     return Decision(False, Reason.OVER_RUNTIME, group.name, *nearest(over), NOT_LENT)
 
@@ -36,6 +35,10 @@ def nearest(over: Exceeded) -> tuple[str, tuple[Shortfall, ...]]:
     name = max((level for level, _ in over), key=lambda level: len(level.path)).name
     short = (each for level, each in over if level.name == name)
     return name, tuple(sorted(short, key=lambda each: each.resource))
+
+
+def unreserved(state: QuotaState) -> IdleIn:
+    return lambda _, mins: mins.idle(state.options.scale_min)
 
 
 def beside_reserved(state: QuotaState, ahead: Ahead, more: UsageDelta | None = None) -> IdleIn:

@@ -28,9 +28,9 @@ class Selection(VictimRules):
         """Take, in order, each that may be taken and helps, until nothing lacks; or nothing on the node."""
         unmet = self.unmet(on_node)
         for count, info in enumerate(candidates, 1):
-            while unmet and self.short[unmet[-1]] <= 0:
+            while unmet and not self._is_unmet(unmet[-1], on_node):
                 unmet.pop()
-            if not unmet:
+            if not (unmet := unmet or self.unmet(on_node)):
                 return
             if (self._add(info, on_node) and info.pod.gang) or not count % _BETWEEN_PAUSES:
                 yield

@@ -15,7 +15,10 @@ from quota.elastic.sharing.unlent import IdleMins, UnlentMins
 
 
 class UnlentLack:
-    """A victim may free less than it uses. Say its group does not lend 2 GPUs, and it has 3: then 1 comes free."""
+    """A victim may free less than it uses. Say its group does not lend 2 GPUs, and it has 3: then 1 comes free.
+
+    So a claimant that lacks only room on a node may come to lack quota, once the node's pods are taken.
+    """
 
     def __init__(
         self, options: Options, projection: ProjectedUsage, group: QuotaInfo, charge: Charge
@@ -26,11 +29,14 @@ class UnlentLack:
         """By root: before the victims have gone, and after."""
         self.at_first = self.lack({})
         self._pools = {level.root for level in self.at_first}
+        self.matters = bool(self.at_first)
+        """False until there is a lack, or a victim from below a min that is not lent."""
 
     def count(self, gives: Mapping[Place, int], sign: int) -> None:
         for place, amount in gives.items():
             if isinstance(place, Account):
                 self._gone[place] = self._gone.get(place, 0) - sign * amount
+                self.matters = self.matters or place.unlent > 0
         self._idle.clear()
 
     def lack(self, lost: Mapping[str, int]) -> dict[Account, int]:

@@ -79,9 +79,9 @@ class VictimSet:
         self.short = dict(lack)
         """What is still lacking. It may be negative."""
         self._resources = {resource_of(place) for place in lack}
-        accounts = [at for at in lack if isinstance(at, Account)]
-        self._lacks_quota = bool(accounts)
-        self.preempts = preempts or any(each.name == group.name for each in accounts)
+        self._accounts = {at for at in lack if isinstance(at, Account)}
+        """Those that are in `short`."""
+        self.preempts = preempts or any(each.name == group.name for each in self._accounts)
         self._doubtful = round_.projection.doubtful()
         self._given = Counter[Place]()
         self._lost = Counter[str]()
@@ -96,8 +96,7 @@ class VictimSet:
         """The kinds of pods that have been tried since the victims or the lack last changed."""
         self._lack, self._unlent = lack, None
         if claimant and self._state.tree.non_lending:
-            unlent = UnlentLack(self._state.options, round_.projection, group, claimant.charge)
-            self._unlent = unlent if unlent.at_first else None
+            self._unlent = UnlentLack(self._state.options, round_.projection, group, claimant.charge)
 
     @property
     def victims(self) -> list[PodInfo]:
@@ -134,7 +133,7 @@ class VictimSet:
             if short.get((node, name), 0) > 0:
                 return True
         charges = (
-            self._state.groups[info.group].charges(info.charge) if self._lacks_quota and not on_node else ()
+            self._state.groups[info.group].charges(info.charge) if self._accounts and not on_node else ()
         )
         return any(short.get(level, 0) > 0 for account, _ in charges for level in account.lineage())
 
@@ -168,7 +167,7 @@ class VictimSet:
         gives = Counter[Place]()
         for each in infos:
             gives.update(self._taken[each].gives)
-        if not self._unlent:
+        if not (self._unlent and self._unlent.matters):
             return all(self.short[place] + n <= 0 for place, n in gives.items() if place in self.short)
         for each in infos:
             self._count(each, self._taken[each], -1)
@@ -200,9 +199,16 @@ class VictimSet:
             self._lost[name] += sign * amount
         if self._unlent:
             self._unlent.count(taken.gives, sign)
-            left = self._unlent.lack(self._lost)
-            for level in self._unlent.at_first.keys() & self._lack.keys():
-                self.short[level] = left.get(level) or self._lack[level] - self._given[level]
+            if self._unlent.matters:
+                self._recount_quota(self._unlent.lack(self._lost))
+
+    def _recount_quota(self, unlent: dict[Account, int]) -> None:
+        """`unlent` is what lacks because of the mins that are not lent, with the victims gone."""
+        for level in self._accounts:
+            del self.short[level]
+        left = {at: n - self._given[at] for at, n in self._lack.items() if isinstance(at, Account)} | unlent
+        self.short.update(left.items())
+        self._accounts = set(left)
 
 
 def _note(index: dict[K, dict[PodInfo, None]], key: K, info: PodInfo, sign: int) -> None:

@@ -5,7 +5,9 @@ import pytest
 from quota import ResourceList
 from quota.elastic import DEFAULT, SYSTEM, Flavor, GroupQuotaManager, QuotaPod, QuotaSpec, SpecError
 from quota.elastic.engine import Replicas, findings, no_disruption_budgets, wording
+from quota.elastic.model.placement import Placement
 from quota.elastic.sharing.unlent import IdleMins
+from quota.objects.meta import Labels
 from quota.steps import finish
 from tests.support.gang_world import GangWorld, nodes
 from tests.support.gate_world import GateWorld
@@ -176,6 +178,34 @@ def test_a_victim_frees_only_what_its_group_lends():
     world.add("owner", gpu=3)
     world.settle()
     assert (len(world.running("owner")), len(world.plans)) == (1, 1)
+
+
+@pytest.mark.parametrize("as_gang", [False, True])
+@pytest.mark.parametrize(
+    ("budget", "running", "victims"), [(0, {"keeper", "borrower"}, []), (1, {"owner"}, [2])]
+)
+def test_a_keepers_pod_is_evicted_only_with_enough_others_to_make_up_for_what_it_keeps(
+    budget, running, victims, as_gang
+):
+    """The keeper's 6 GPUs would free the node, but only 2 of the 4 that the owner needs of the pool."""
+    world = GangWorld(*three(), nodes=[node("large", gpu=6), node("small", gpu=2)])
+    world.budgets, world.recreates = {"borrower": budget}, False
+    world.add("keeper", gpu=6, on="large")
+    world.add("borrower", gpu=2, on="small")
+    world.gang("owner", "owner", 2, gpu=2) if as_gang else world.add("owner", gpu=4)
+    world.settle()
+    assert [len(plan.victims) for plan in world.plans] == victims
+    assert set(world.bound()) == running
+
+
+def test_backfill_leaves_what_is_not_lent_while_the_keepers_head_waits_for_its_node():
+    machines = [node("fast", {"model": "fast"}, gpu=4), node("slow", gpu=4)]
+    world = GangWorld(*three()[::2], nodes=machines, backfill=True, reserve_after=0)
+    world.add("borrower", gpu=4, on="fast")
+    world.add("keeper", gpu=4, placement=Placement(node_selector=Labels(model="fast")))
+    world.wait(1)
+    world.add("borrower", gpu=1)
+    assert world.start() == {"borrower": 1}
 
 
 def test_in_gate_mode_only_the_keeper_is_released():
