@@ -58,7 +58,7 @@ def split(
                 takes_all = plain.min_covers(wanted, options.scale_min) or not (
                     evicts or _has_rivals(account)
                 )
-                over += _over_share(account, amount, pool, more, options, takes_all)
+                over += _over_share(account, amount, pool, more, options, takes_all, evicts)
         elif resource in group.flavored_mins and within_flavored_min(group, account, charge, options, more):
             over += [
                 (level, Shortfall(resource, amount, used, level.max, "max"))
@@ -92,12 +92,12 @@ def _is_uncontended(account: Account, amount: int, pool: int, more: More) -> boo
 
 
 def _over_share(
-    account: Account, amount: int, pool: int, more: More, options: Options, takes_all: bool
+    account: Account, amount: int, pool: int, more: More, options: Options, takes_all: bool, evicts: bool
 ) -> Iterator[tuple[Account, Shortfall]]:
     """A pod that accepts several flavors is demand on none. So the limit is what the group would get if it asked.
 
     With `takes_all`, it is all that others' mins of the flavor leave. A max that is only the plain one's is left to
-    the plain resource.
+    the plain resource. A pod that `evicts` is always given the share, since getting below the max may not be enough.
     """
     above, total = account.root, pool
     for level in account.path:
@@ -108,7 +108,7 @@ def _over_share(
             continue
         if account.root.unlent_mins and account.is_kept_below(level, amount, more):
             continue
-        if used + amount <= level.max:
+        if evicts or used + amount <= level.max:
             yield level, Shortfall(level.resource, amount, used, total, "runtime")
         elif level.has_own_max:
             yield level, Shortfall(level.resource, amount, used, level.max, "max")

@@ -320,6 +320,19 @@ def test_a_stated_capacity_holds_although_the_nodes_have_more():
     assert sum(world.start().values()) == 4
 
 
+def test_a_higher_priority_that_is_past_both_a_max_and_a_share_of_a_flavor_evicts_enough_for_the_share():
+    world = world_of(
+        group("g", {"gpu": 2}, {"h100": 7}), group("rival", max_={"h100": 8}), a100=(4, 8), h100=(1, 8)
+    )
+    world.add("g", 6, gpu=1, on="h0")
+    world.add("rival", gpu=8, placement=ON_H100)
+    [urgent] = world.add("g", gpu=2, priority=9, non_preemptible=True, placement=ON_H100)
+    [plan] = world.reclaim()
+    world.wait(30)
+    world.start()
+    assert (len(plan.victims), world.pods[urgent.uid].node_name) == (4, "h0")
+
+
 def test_a_sibling_above_its_max_does_not_open_a_min_that_is_not_lent():
     owner = group("llm", {"h100": 4}, allow_lent_resource=False)
     world = world_of(owner, group("x", max_={"h100": 0}), group("g"), a100=(4, 4), h100=(2, 4))
