@@ -128,7 +128,9 @@ class _Judge:
         ending, own = with_owned(state, victims), state.reservations.by_uid.get(preemptor.pod.uid)
         if self._breaks_a_gang(ending):
             return Veto.GANG
-        for victim in sorted(ending, key=partial(victim_order, state), reverse=True):
+        ending = sorted(ending, key=partial(victim_order, state), reverse=True)
+        # A pod that is charged nothing may go only if its group is still above its min without the others.
+        for victim in sorted(ending, key=lambda it: not any(state.groups[it.group].charges(it.charge))):
             if victim.pod.terminates_at is not None or victim.pod.uid in self._projection.leaving:
                 continue
             if own and own.kind is Kind.RECLAIM:
@@ -178,9 +180,8 @@ class _Judge:
 
         if counted := [account for account, _ in group.charges(victim.charge)]:
             return all(claim.has_its_min(account, without_it) for account in counted)
-        return any(
-            account.path and claim.is_above_min(account, self._used) for account in group.accounts.values()
-        )
+        plain = (account for account in group.accounts.values() if account.path and not account.plain)
+        return any(claim.is_above_min(account, self._used) for account in plain)
 
     def _has_claim(self, victim: PodInfo, lacking: set[str], by_share: bool) -> bool:
         freed = freed_for(self._preemptor, lacking & {*victim.footprint, *victim.ties.gives})

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from quota import ResourceList
-from quota.elastic import DEFAULT, QuotaPod
+from quota.elastic import DEFAULT, Flavor, QuotaPod
 from quota.elastic.model.pod import SYSTEM_CRITICAL_PRIORITY
 from quota.elastic.reclaim.preemption import Veto
 from quota.objects.meta import OwnerReference
@@ -40,6 +40,22 @@ def test_borrowed_use_may_be_taken_and_a_guaranteed_share_may_not():
     assert accepted(world, unknown, n1=borrowed[:3]) == []
     [ungrouped] = world.add(DEFAULT, gpu=1, priority=9)
     assert accepted(world, ungrouped, n1=borrowed[:1], n2=guaranteed[:1]) == ["n1"]
+
+
+@pytest.mark.parametrize(
+    "flavors", [[], [Flavor("any", node_labels={"model": "any"})]], ids=["plain", "flavored"]
+)
+@pytest.mark.parametrize(("least", "nodes"), [(1, ["n"]), (2, [])])
+def test_a_pod_that_is_charged_nothing_goes_only_if_its_group_stays_above_its_min(least, nodes, flavors):
+    gpus = "example.com/gpu"
+    specs = group("a", 2, resource=gpus), group("b", least, resource=gpus)
+    world = World(*specs, nodes=[node("n", {"model": "any"}, cpu=4, **{gpus: 4})], flavors=flavors)
+    _, borrowed, uncharged = (
+        world.create(QuotaPod("", quota="b", requests=ResourceList(each), node_name="n"))
+        for each in ({gpus: 2}, {gpus: 2}, {"cpu": 4})
+    )
+    pod = world.create(QuotaPod("", quota="a", requests=ResourceList({gpus: 2, "cpu": 4}), priority=9))
+    assert accepted(world, pod, n=[borrowed, uncharged]) == nodes
 
 
 def test_a_non_preemptible_pod_goes_only_for_a_system_critical_one_or_if_it_is_leaving():
