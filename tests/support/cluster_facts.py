@@ -161,7 +161,7 @@ class Facts:
                 min(each.unlent(resource), self.min(each.name, resource)) - used[each.name, resource],
             )
             for each in self.groups.values()
-            if each.parent == name and resource in each.max
+            if each.parent == name and resource.partition("@")[0] in each.max
         )
 
     def on_unlent(self, workload, pods):

@@ -55,6 +55,14 @@ class FlavoredFacts(Facts):
         maxes = {name: self.groups[name].max.get(each, math.inf) for name in self.path(workload.group)}
         return bool(amount) and any(used[name, each] + amount > most for name, most in maxes.items())
 
+    def on_unlent_flavor(self, workload, node, pods):
+        """Whether one more pod on the node would take GPUs of its flavor that are not lent."""
+        each, amount, before = self.name_on(node), workload.requests[GPU], self.use(pods)
+        after = before + Counter({(name, each): amount for name in self.path(workload.group)})
+        was, idle = (self.idle_below("", each, used) if each else 0 for used in (before, after))
+        taken = sum(after[it.name, each] for it in self.groups.values() if not it.parent)
+        return idle and was - idle < amount and taken + idle > self.pool[each]
+
     def accepting(self, workload):
         one = workload.member or workload
         whole = one.times(one.gang_size or 1) if workload.member else one
@@ -175,7 +183,9 @@ class FlavoredChecker(Checker):
             return
         if facts.node_lack(of, node, staying) - {GPU} or facts.clashing(of, node, staying):
             return
-        if facts.on_unlent(of, staying) or (facts.over(of, staying, facts.runtime) and not is_flavored):
+        if facts.on_unlent(of, staying) or facts.on_unlent_flavor(of, node, staying):
+            return
+        if facts.over(of, staying, facts.runtime) and not is_flavored:
             return
         for victim in sorted(staying, key=lambda it: (it.of.requests.get(GPU, 0), it.uid)):
             its = victim.of

@@ -49,10 +49,13 @@ class Checker:
         self._claimants.pop(pod.uid, None)
 
     def _judge_lending(self, facts, pod, node):
-        """A pod leaves, in the pool and in each max above it, what other groups neither lend nor use."""
-        if pod.of.group and not self._is_real:
+        """A pod leaves, in the pool and in each max above it, what other groups neither lend nor use.
+
+        A gang is judged whole, when its first member binds. The default group may take what is left before its last.
+        """
+        if pod.of.group and not self._is_real and not (facts.needs(pod.of) and facts.running(pod.of)):
             # What an owner's nominee is about to get from its victims is not kept for it a second time.
-            taken = facts.on_unlent(pod.of, facts.staying)
+            taken = facts.on_unlent(facts.unit(pod).of, facts.staying)
             if any(facts.idle_below("", each, facts.use(facts.staying)) for each in facts.counted(pod.of)):
                 self._require("Lending", not taken, f"{pod} on {node} takes what is not lent at {taken}")
 
@@ -92,8 +95,8 @@ class Checker:
         return borrows or is_claimed
 
     def _kept_from(self, facts, workload):
-        """The resources of which it lacks what is not lent, were all others that wait to start before it."""
-        return {each for _, each in facts.on_unlent(workload, [*facts.bound, *facts.waiting])} | {
+        """The resources of which it lacks what is not lent, were all others that could run to start before it."""
+        return {each for _, each in facts.on_unlent(workload, [*facts.bound, *facts.demand])} | {
             each for _, each in facts.on_unlent(workload, facts.bound)
         }
 

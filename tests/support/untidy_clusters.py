@@ -42,9 +42,9 @@ class Group:
     lending_limit: dict = field(default_factory=dict)
 
     def unlent(self, resource):
-        """The part of its min that it keeps for itself."""
-        least = self.min.get(resource, 0)
-        return max(0, least - self.lending_limit.get(resource, least)) if self.lends else least
+        """The part of its min that it keeps for itself. The limit on a plain resource is that on its flavors too."""
+        least, plain = self.min.get(resource, 0), resource.partition("@")[0]
+        return max(0, least - self.lending_limit.get(plain, least)) if self.lends else least
 
 
 @dataclass(frozen=True, eq=False)

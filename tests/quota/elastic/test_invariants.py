@@ -54,6 +54,16 @@ def test_nor_in_the_clusters_with_flavors_that_meet_a_rare_case(seed):
     assert play(seed, gangs=True, flavors=True, lending_limits=False).checker.checked["No harm"]
 
 
+@pytest.mark.parametrize("seed", [1252, 2169, 2784, 3040])
+def test_nor_in_those_with_gangs_and_lending_limits_that_meet_one(seed):
+    assert play(seed, gangs=True).checker.checked["Lending"]
+
+
+@pytest.mark.parametrize("seed", [1243, 1702, 2169, 2222, 2676])
+def test_nor_in_those_with_flavors_and_lending_limits_that_meet_one(seed):
+    assert play(seed, gangs=True, flavors=True).checker.checked["Ceiling of flavors"]
+
+
 def is_found(invariant, gangs=False, flavors=False):
     for seed in range(BATCH):
         try:
