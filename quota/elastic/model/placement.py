@@ -73,6 +73,11 @@ class Placement(Record, cache_hash=True):
 ANYWHERE_UNTAINTED = Placement()
 
 
+def may_select(placement: Placement | None, labels: Mapping[str, str]) -> bool:
+    """A quick test of a node's labels, by the node selector alone. It spares most nodes the full one."""
+    return placement is None or placement.node_selector.items() <= labels.items()
+
+
 def _accepts(toleration: Toleration, value: str) -> bool:
     """With `Gt`, a toleration of 900 accepts a taint of 950."""
     if toleration.operator not in ("Gt", "Lt"):

@@ -228,6 +228,11 @@ class NodeTable:
             if name := self._names.get(lowest.bit_length() - 1):
                 yield name
 
+    def one_of(self, nodes: NodeSet, turn: int) -> str:
+        """Different turns spread over the set. Empty if the set is."""
+        skipped = turn % nodes.bit_length() if nodes else 0
+        return next(self.names(nodes >> skipped << skipped), "")
+
     def changed_at(self, name: str) -> int:
         """The `free_revision` of the node's last change."""
         return self._changed_at.get(self._numbers.get(name, -1), 0)

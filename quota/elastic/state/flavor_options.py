@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 
 from quota.elastic.model.flavor import NO_FLAVOR, Flavors
 from quota.elastic.model.node import NodeInfo
-from quota.elastic.model.placement import Placement
+from quota.elastic.model.placement import Placement, may_select
 from quota.elastic.model.pod import PodInfo, PodState, QuotaPod
 from quota.elastic.nodes.amount_index import NodeSet
 from quota.elastic.nodes.table import NodeTable
+from quota.elastic.state.set_index import SetIndex
 from quota.elastic.state.unseen_nodes import UnseenNodes
 from quota.resources import ResourceList
 
@@ -37,7 +38,7 @@ class FlavorOptions:
         self._nodes, self._in_cluster, self._unseen = nodes, in_cluster, unseen
         self.flavors, self._turn = Flavors(), 0
         self._sets: dict[_Key, _Alike] = {}
-        self._watching: dict[tuple[str, str], set[_Alike]] = {}
+        self._watching = SetIndex[tuple[str, str], _Alike]()
 
     def of(self, pod: QuotaPod, state: PodState, given: tuple[str, ...] = ()) -> tuple[str, ...]:
         """`given` is what a pod that is held or bound has had so far. Empty where flavors play no part."""
@@ -89,7 +90,7 @@ class FlavorOptions:
 
     def _may_accept(self, node: NodeInfo, pod: QuotaPod) -> bool:
         """A quick test that spares most sets the real one."""
-        if pod.placement and not pod.placement.node_selector.items() <= node.labels.items():
+        if not may_select(pod.placement, node.labels):
             return False
         size, checked = node.allocatable.amounts, self._nodes.capacity.checked
         return all(
@@ -107,18 +108,15 @@ class FlavorOptions:
 
     def _watch(self, alike: _Alike, watched: tuple[tuple[str, str], ...]) -> None:
         for each in alike.watched:
-            self._watching[each].remove(alike)
-            if not self._watching[each]:
-                del self._watching[each]
+            self._watching.remove(each, alike)
         alike.watched, alike.flavors = watched, _found(watched)
         for each in watched:
-            self._watching.setdefault(each, set()).add(alike)
+            self._watching.add(each, alike)
 
     def _one_of(self, among: NodeSet) -> str:
         """Each time another, so that no one node's change has every set looked at."""
         self._turn += 1
-        skipped = self._turn % among.bit_length() if among else 0
-        return next(self._nodes.names(among >> skipped << skipped), "")
+        return self._nodes.one_of(among, self._turn)
 
     def _witnesses(self, pod: QuotaPod) -> tuple[tuple[str, str], ...]:
         """With no nodes there is a pool of each flavor, and only the pod's selector and affinity rule any out."""

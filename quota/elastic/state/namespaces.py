@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 
+from quota.elastic.state.set_index import SetIndex
 from quota.objects.meta import LabelSelector
 
 NAME_LABEL = "kubernetes.io/metadata.name"
@@ -21,24 +22,26 @@ class Namespaces:
         self.labels: dict[str, Mapping[str, str]] = {}
         self.selectors: dict[str, LabelSelector] = {}
         """By group."""
-        self._having: dict[_Label, set[str]] = {}
-        self._requiring: dict[_Label, set[str]] = {}
+        self._having = SetIndex[_Label, str]()
+        """The namespaces, by each of their labels."""
+        self._requiring = SetIndex[_Label, str]()
+        """The groups, by one label that their selector requires."""
 
     def put(self, namespace: str, labels: Mapping[str, str] | None) -> None:
         if (old := self.labels.pop(namespace, None)) is not None:
             for label in (None, *old.items()):
-                _discard(self._having, label, namespace)
+                self._having.remove(label, namespace)
         if labels is not None:
             self.labels[namespace] = labels
             for label in (None, *labels.items()):
-                self._having.setdefault(label, set()).add(namespace)
+                self._having.add(label, namespace)
 
     def put_selector(self, group: str, selector: LabelSelector | None) -> None:
         if (old := self.selectors.pop(group, None)) is not None:
-            _discard(self._requiring, _required(old), group)
+            self._requiring.remove(_required(old), group)
         if selector is not None:
             self.selectors[group] = selector
-            self._requiring.setdefault(_required(selector), set()).add(group)
+            self._requiring.add(_required(selector), group)
 
     def selected_by(self, selector: LabelSelector | None) -> list[str]:
         if selector is None:
@@ -64,9 +67,3 @@ def as_stored(namespace: str, labels: Mapping[str, str]) -> dict[str, str]:
 
 def _required(selector: LabelSelector) -> _Label:
     return min(selector.match_labels.items(), default=None)
-
-
-def _discard(index: dict[_Label, set[str]], key: _Label, name: str) -> None:
-    index[key].remove(name)
-    if not index[key]:
-        del index[key]

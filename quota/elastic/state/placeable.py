@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 
 from quota.elastic.model.node import NodeInfo
 from quota.elastic.model.order import Order, order_of
-from quota.elastic.model.placement import Placement
+from quota.elastic.model.placement import Placement, may_select
 from quota.elastic.model.pod import PodInfo, workload_of
 from quota.elastic.model.ties import NO_TIES, Ties
 from quota.elastic.nodes.table import NodeTable
+from quota.elastic.state.set_index import SetIndex
 from quota.resources import ResourceList
 
 _Key = tuple[ResourceList, Placement | None, Ties, str, str]
@@ -30,6 +31,10 @@ class _Alike:
     moves: int = 0
     """How many have joined or left `in_order` since it was last looked at."""
 
+    @property
+    def first(self) -> PodInfo:
+        return next(iter(self.pods.values()))
+
 
 class Placeable:
     """Each set of alike pods remembers one node that could take it, and is looked at again only if that one changes.
@@ -41,9 +46,9 @@ class Placeable:
     def __init__(self, nodes: NodeTable) -> None:
         self._nodes = nodes
         self._sets: dict[_Key, _Alike] = {}
-        self._by_witness: dict[str, set[_Alike]] = {}
+        self._by_witness = SetIndex[str, _Alike]()
         self._tied: dict[_Alike, Ties] = {}
-        self._watching: dict[str, set[_Alike]] = {}
+        self._watching = SetIndex[str, _Alike]()
         """The tied sets, by each mark that they need and, if they shun any, by their workload."""
         self._stale: set[_Alike] = set()
 
@@ -57,11 +62,11 @@ class Placeable:
             self._note_move(alike)
         if is_new:
             self._nodes.capacity.count_waiting(info.pod.requests, 1)
-            self._by_witness.setdefault("", set()).add(alike)
+            self._by_witness.add("", alike)
             if info.ties is not NO_TIES:
                 self._tied[alike] = info.ties
                 for each in _watched_by(info):
-                    self._watching.setdefault(each, set()).add(alike)
+                    self._watching.add(each, alike)
             self._look_again([alike])
 
     def remove(self, info: PodInfo) -> None:
@@ -73,11 +78,11 @@ class Placeable:
         if not alike.pods:
             del self._sets[key]
             self._nodes.capacity.count_waiting(info.pod.requests, -1)
-            _discard(self._by_witness, alike.witness, alike)
+            self._by_witness.remove(alike.witness, alike)
             if self._tied.pop(alike, None):
                 self._stale.discard(alike)
                 for each in _watched_by(info):
-                    _discard(self._watching, each, alike)
+                    self._watching.remove(each, alike)
 
     def note_bound(self, info: PodInfo) -> None:
         """A pod with marks has come to a node, or left it. Only one that is never evicted closes it to others."""
@@ -95,7 +100,7 @@ class Placeable:
     def node_changed(self, name: str, node: NodeInfo | None) -> list[PodInfo]:
         """Returns the pods for which `has_node` may have changed, as the next two calls do."""
         homeless = self._by_witness.get("", ()) if node else ()
-        hopeful = [each for each in homeless if node and _may_select(each, node)]
+        hopeful = [each for each in homeless if node and may_select(each.first.pod.placement, node.labels)]
         return self._look_again({*self._by_witness.get(name, ()), *hopeful, *self._tied})
 
     def catch_up(self) -> list[PodInfo]:
@@ -108,15 +113,14 @@ class Placeable:
     def _look_again(self, sets: Iterable[_Alike]) -> list[PodInfo]:
         nodes, changed = self._nodes, list[PodInfo]()
         for alike in sets:
-            first = next(iter(alike.pods.values()))
+            first = alike.first
             open_ = nodes.could_take(first)
             if not open_ & nodes.only(alike.witness) and (open_ or alike.witness):
                 changed += () if open_ and alike.witness else alike.pods.values()
-                _discard(self._by_witness, alike.witness, alike)
+                self._by_witness.remove(alike.witness, alike)
                 # Witnesses are spread over the nodes, so that no one node's change has every set looked at.
-                skipped = len(self._sets) % open_.bit_length() if open_ else 0
-                alike.witness = next(nodes.names(open_ >> skipped << skipped), "")
-                self._by_witness.setdefault(alike.witness, set()).add(alike)
+                alike.witness = nodes.one_of(open_, len(self._sets))
+                self._by_witness.add(alike.witness, alike)
             if alike.in_order:
                 own, count = first.ties.gives & first.ties.shuns, len(alike.pods)
                 places = min(nodes.count_domains(open_, mark.topology_key, count) for mark in own)
@@ -131,12 +135,6 @@ class Placeable:
         self._stale.add(alike)
 
 
-def _discard(index: dict[str, set[_Alike]], key: str, alike: _Alike) -> None:
-    index[key].remove(alike)
-    if not index[key]:
-        del index[key]
-
-
 def _repels_itself(ties: Ties) -> bool:
     return not ties.gives.isdisjoint(ties.shuns)
 
@@ -148,9 +146,3 @@ def _watched_by(info: PodInfo) -> list[str]:
 def _key(info: PodInfo) -> _Key:
     pod = info.pod
     return pod.requests, pod.placement, info.ties, workload_of(pod) if info.ties.shuns else "", pod.flavor
-
-
-def _may_select(alike: _Alike, node: NodeInfo) -> bool:
-    """A quick test that spares most sets the real one."""
-    placement = next(iter(alike.pods.values())).pod.placement
-    return placement is None or placement.node_selector.items() <= node.labels.items()

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 
 from quota.elastic.model.pod import PodInfo
+from quota.elastic.state.set_index import SetIndex
 
 
 class PodsByNamespace:
     def __init__(self) -> None:
         self._pods: dict[str, dict[str, dict[str, PodInfo]]] = {}
         """By namespace, then by the group that they name, then by UID."""
-        self._namespaces_naming: dict[str, set[str]] = {}
+        self._namespaces_naming = SetIndex[str, str]()
 
     def add(self, info: PodInfo) -> None:
         pod = info.pod
@@ -19,7 +20,7 @@ class PodsByNamespace:
             self._pods[pod.namespace][pod.quota][pod.uid] = info
         except KeyError:
             self._pods.setdefault(pod.namespace, {})[pod.quota] = {pod.uid: info}
-            self._namespaces_naming.setdefault(pod.quota, set()).add(pod.namespace)
+            self._namespaces_naming.add(pod.quota, pod.namespace)
 
     def remove(self, info: PodInfo) -> None:
         pod = info.pod
@@ -27,11 +28,9 @@ class PodsByNamespace:
         del by_name[pod.quota][pod.uid]
         if not by_name[pod.quota]:
             del by_name[pod.quota]
-            self._namespaces_naming[pod.quota].remove(pod.namespace)
+            self._namespaces_naming.remove(pod.quota, pod.namespace)
             if not by_name:
                 del self._pods[pod.namespace]
-            if not self._namespaces_naming[pod.quota]:
-                del self._namespaces_naming[pod.quota]
 
     def within(self, namespaces: Iterable[str]) -> list[Collection[PodInfo]]:
         """In parts, none of which is empty."""

@@ -12,6 +12,7 @@ from quota.elastic.sharing.account import UNLIMITED, Account
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.sharing.tree import QuotaTree
 from quota.elastic.state.deadlines import Deadlines
+from quota.elastic.state.set_index import SetIndex
 from quota.elastic.usage.ledger import Ledger
 from quota.resources import counts_millis
 from quota.steps import Steps
@@ -37,7 +38,7 @@ class Spending:
         """By group: when a budget will run out at today's use, or a spent one's period ends."""
         self._seen: tuple[int, object] = (0, None)
         self._unreviewed: set[str] = set()
-        self._waiting: dict[Account, set[Account]] = {}
+        self._waiting = SetIndex[Account, Account]()
         """At and below a spent budget: the children that wait within their min, or have such children."""
 
     def used(self, group: QuotaInfo, resource: str) -> float:
@@ -154,11 +155,9 @@ class Spending:
                 continue
             parent = account.path[-2]
             if account.min and (account.used < min(account.min, account.request) or account in self._waiting):
-                self._waiting.setdefault(parent, set()).add(account)
+                self._waiting.add(parent, account)
             elif account in self._waiting.get(parent, ()):
-                self._waiting[parent].remove(account)
-                if not self._waiting[parent]:
-                    del self._waiting[parent]
+                self._waiting.remove(parent, account)
 
     def _cap_all(self) -> bool:
         return bool(sum(self.cap(group) for group in map(self._tree.groups.get, self.spent) if group))
