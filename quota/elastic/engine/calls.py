@@ -123,7 +123,7 @@ class Engine(GroupQuotaManager):
 
         Without `with_searches`, that leaves out repeating a long search for victims that found none.
         """
-        lost_at = self._pods.lost_at.earliest if self._pods.lost_at.times else math.inf
+        lost_at = self._pods.lost_at.next_check
         return min(lost_at, self._queue.next_deadline(), self._reclaimer.next_deadline(with_searches))
 
     def holds_due(self, now: float) -> list[QuotaPod]:

@@ -21,11 +21,10 @@ from quota.elastic.explain.findings import (
 from quota.elastic.explain.obstacles import unsuited_nodes
 from quota.elastic.model.decision import Reason
 from quota.elastic.model.gang import Minimum
-from quota.elastic.model.pod import PodInfo, PodState
+from quota.elastic.model.pod import PodInfo, PodState, role_of
 from quota.elastic.model.views import GangPhase, phase_of
 from quota.elastic.reclaim.disruption_budgets import DisruptionBudgets
 from quota.elastic.reclaim.take_back import budgets_against, is_spared, to_take_back
-from quota.elastic.state.gangs import role_of
 from quota.elastic.state.later_pods import later_requests
 from quota.elastic.state.quota_state import QuotaState
 from quota.steps import Steps, in_slices

@@ -10,11 +10,10 @@ from quota.elastic.admission.ahead import Ahead
 from quota.elastic.explain.findings import Action, Remedy, Step
 from quota.elastic.explain.holders import own_use
 from quota.elastic.explain.remedy_trial import fits_after
-from quota.elastic.model.charge import Charge
 from quota.elastic.model.decision import Decision
 from quota.elastic.model.order import Tier
 from quota.elastic.model.pod import PodInfo
-from quota.elastic.model.workload import GangWorkload, Workload
+from quota.elastic.model.workload import Workload, protected_part
 from quota.elastic.sharing.account import UNLIMITED, Account
 from quota.elastic.sharing.limits import over_min, over_runtime
 from quota.elastic.sharing.quota_info import QuotaInfo
@@ -64,16 +63,13 @@ def _without_implied(state: QuotaState, steps: Sequence[Step]) -> tuple[Step, ..
     return tuple(each for each in steps if each.amount > implied[each.action, each.group, each.resource])
 
 
-def _protected(workload: Workload) -> Charge:
-    """The part of its charge that has to stay within min."""
-    return workload.protected if isinstance(workload, GangWorkload) else workload.charge
-
-
 def _all_use(state: QuotaState, workload: Workload, groups: Sequence[QuotaInfo]) -> list[Step]:
     steps = []
     for group in groups:
         past_min = {
-            each.resource for each in over_min(group, _protected(workload)) if group.name == workload.group
+            each.resource
+            for each in over_min(group, protected_part(workload))
+            if group.name == workload.group
         }
         for account, _ in group.charges(workload.charge):
             used, non_preemptible = own_use(state, group, account)
@@ -201,7 +197,9 @@ def _higher_limits(
     goes to 6, and with `guarantee` so does its min. If its parent's min had nothing to spare, that grows by 2 as well.
     """
     steps: list[Step] = []
-    past_min = {each.resource: each.used + each.requested for each in over_min(group, _protected(workload))}
+    past_min = {
+        each.resource: each.used + each.requested for each in over_min(group, protected_part(workload))
+    }
     exceeded = {each.resource for _, each in over_runtime(group, workload.charge, state.options)}
     flavored_mins_grow_by = Counter[Account]()
     for own, amount in sorted(group.charges(workload.charge), key=lambda each: each[0].plain is None):

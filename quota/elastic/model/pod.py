@@ -150,7 +150,7 @@ class PodInfo(msgspec.Struct, eq=False, gc=False):
     @property
     def gang_kind(self) -> tuple[str, ResourceList]:
         """Members of one kind get one flavor."""
-        return self.pod.gang.role if self.pod.gang else "", self.pod.requests
+        return role_of(self), self.pod.requests
 
     @property
     def footprint(self) -> Footprint:
@@ -159,6 +159,10 @@ class PodInfo(msgspec.Struct, eq=False, gc=False):
     @property
     def is_assigned(self) -> bool:
         return self.state is not PodState.PENDING
+
+
+def role_of(info: PodInfo) -> str:
+    return info.pod.gang.role if info.pod.gang else ""
 
 
 def is_to_be_placed(pod: QuotaPod) -> bool:

@@ -242,6 +242,11 @@ class GangWorkload(Workload, eq=False, gc=False):
         return msgspec.structs.replace(self, order=(*self.order[:2], self.pod.uid))
 
 
+def protected_part(workload: Workload) -> Charge:
+    """What to check against min, which non-preemptible pods must stay within."""
+    return workload.protected if isinstance(workload, GangWorkload) else workload.charge
+
+
 def _sums(kinds: Sequence[Sequence[Workload]]) -> tuple[Charge, Charge]:
     """What all the members are charged, and what the non-preemptible ones are."""
     total, protected = dict[str, int](), dict[str, int]()

@@ -156,7 +156,7 @@ class Queue:
             [
                 self.turns.next_deadline(),
                 self._state.over_time.next_deadline(),
-                *(each.earliest for each in timers if each.times),
+                *(each.next_check for each in timers),
             ]
         )
 

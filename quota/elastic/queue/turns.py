@@ -59,7 +59,7 @@ class Turns:
         if self._unstarted:
             return -math.inf
         timers = (self._ends, self.backoffs.ends, self._suspects.checks)
-        return min((each.earliest for each in timers if each.times), default=math.inf)
+        return min(each.next_check for each in timers)
 
     def reservation_changed(self, old: Reservation | None, new: Reservation | None) -> None:
         if self._state.options.gates:

@@ -14,6 +14,11 @@ class Deadlines:
         self.earliest = math.inf
         """No deadline is before this."""
 
+    @property
+    def next_check(self) -> float:
+        """When `due` may next find any. `earliest` alone can be that of an entry which has been removed."""
+        return self.earliest if self.times else math.inf
+
     def set(self, name: str, time: float) -> None:
         self.times[name] = time
         if time < self.earliest:

@@ -12,12 +12,12 @@ from quota.elastic.model.charge import Charge
 from quota.elastic.model.decision import Decision, Reason
 from quota.elastic.model.gang import MOST_MEMBERS, Minimum, disagreement
 from quota.elastic.model.order import order_of
-from quota.elastic.model.pod import PodInfo
+from quota.elastic.model.pod import PodInfo, role_of
 from quota.elastic.model.workload import GangWorkload, Shape, Workload
 from quota.elastic.nodes.packing import DrainedPacker
 from quota.elastic.sharing.limits import check_quota, larger_than_max
 from quota.elastic.state.flavor_choices import choices
-from quota.elastic.state.gangs import GangInfo, role_of
+from quota.elastic.state.gangs import GangInfo
 from quota.elastic.state.later_pods import later_requests
 from quota.steps import Steps
 

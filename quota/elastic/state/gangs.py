@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from quota.elastic.model.charge import add_amounts
 from quota.elastic.model.decision import Decision, Reason
 from quota.elastic.model.gang import Gang, Minimum
-from quota.elastic.model.pod import Domain, PodInfo, QuotaPod
+from quota.elastic.model.pod import Domain, PodInfo, QuotaPod, role_of
 from quota.elastic.model.workload import GangWorkload
 from quota.resources import ResourceList
 
@@ -144,7 +144,3 @@ class Gangs:
             self.count(info, -1)
             (self.evicted.add if is_evicted else self.evicted.discard)(info.pod.uid)
             self.count(info, 1)
-
-
-def role_of(info: PodInfo) -> str:
-    return info.pod.gang.role if info.pod.gang else ""

@@ -69,8 +69,7 @@ class OverTime:
             return math.inf
         if self.meter.stale:
             return self._state.now
-        alarms = self.spending.alarms
-        due = alarms.earliest if alarms.times else math.inf
+        due = self.spending.alarms.next_check
         return min(due, self.fairness.next_deadline()) if self.fairness else due
 
     def _is_offered(self, resource: str) -> bool:

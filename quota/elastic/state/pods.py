@@ -347,7 +347,7 @@ class PodCache:
         self._groups[info.group].add_bound(info, sign)
         if info.ties.gives and self._placeable:
             self._placeable.note_bound(info)
-        for uid in goes_with(pod) if pod.shares_with or (pod.owner and pod.owner.kind == "Pod") else ():
+        for uid in goes_with(pod):
             owned = self.dependents.setdefault(uid, {})
             if sign > 0:
                 owned[pod.uid] = info

@@ -74,7 +74,7 @@ class QuotaState:
             self.nodes,
             options,
             lambda: self.now,
-            self._follow_nodes,
+            self._follow_capacity,
             self._follow_pod,
         )
         self.reservations = Reservations(self.tree, self.nodes, self.pods, options.hold_time)
@@ -121,7 +121,7 @@ class QuotaState:
         old = self.tree.spec(spec.name)
         self._follow_names(old, spec)
         moved = self.tree.put(spec, spec_error)
-        self._follow_nodes()
+        self._follow_capacity()
         self._regroup(moved, self.membership.update(old, spec, bool(spec_error)))
         if (
             self.options.in_cluster
@@ -137,7 +137,7 @@ class QuotaState:
         namespaces = self.membership.update(group.spec, None)
         orphans = self.tree.remove(name)
         self.reservations.follow_groups(self.pods.put_back(its_pods))
-        self._follow_nodes()
+        self._follow_capacity()
         self._regroup([group, *orphans], namespaces)
         self._follow_names(group.spec, None)
         self.over_time.meter.note_removed(name)
@@ -154,7 +154,7 @@ class QuotaState:
         changed = [it for it in self.nodes.nodes.values() if it.flavor != flavors.of_node(it.labels)]
         for node in changed:
             self.nodes.put(node.name, replace(node, flavor=flavors.of_node(node.labels)))
-        self._follow_nodes()
+        self._follow_capacity()
         self.reservations.follow_groups([group.name for group in moved])
         self.pods.follow_flavors(flavors)
         self._regroup(moved, set())
@@ -180,13 +180,13 @@ class QuotaState:
         if self.flavors.by_name:
             self.set_flavors(self.flavors.by_name.values())
         self.pods.follow_unseen_nodes()
-        self._follow_nodes()
+        self._follow_capacity()
         self.note_groups(())
 
     def set_capacity_off_nodes(self, amounts: Amounts) -> None:
         if amounts != self.capacity_off_nodes:
             self.capacity_off_nodes = amounts
-            self._follow_nodes()
+            self._follow_capacity()
             self.note_groups(())
 
     def put_node(self, name: str, node: NodeInfo | None) -> None:
@@ -271,12 +271,12 @@ class QuotaState:
     def _note_node(self, name: str, checks_changed: bool) -> None:
         self.pods.follow_node(name, checks_changed)
         self.reservations.follow_node(name)
-        self._follow_nodes()
+        self._follow_capacity()
         self.note_groups(())
         if self.observer:
             self.observer.node_changed(name)
 
-    def _follow_nodes(self, only: Collection[str] | None = None) -> None:
+    def _follow_capacity(self, only: Collection[str] | None = None) -> None:
         follow_capacity(self, only)
 
     def _follow_names(self, old: QuotaSpec | None, new: QuotaSpec | None) -> None:

@@ -130,23 +130,21 @@ class Reservations:
     def follow_pod(self, info: PodInfo) -> None:
         """Call it when a pod has changed or gone."""
         uid = info.pod.uid
-        if own := self.by_uid.get(uid):
-            if self._pods.infos.get(uid) is not info or info.state is PodState.BOUND or not info.is_demand:
-                return self.drop(uid)
-            is_same = own.workload.is_current()
-            if own.gang and not (is_same or info.is_assigned):
-                self.drop(uid)
-            elif own.kind.is_nomination or info.is_assigned or (is_same and own.kind is not Kind.HOLD):
-                if not is_same or own.is_held != info.is_assigned:
-                    workload = own.workload if is_same else Workload.of(info, own.workload.joined)
-                    self.put(
-                        replace(own, workload=workload.confined(own.workload.flavor, self._tree.flavors))
-                    )
-            else:
-                self.drop(uid)
-        elif uid in self._awaited_by:
-            self.put(replace(self.by_uid[self._awaited_by[uid]]))
-        return None
+        if (own := self.by_uid.get(uid)) is None:
+            if uid in self._awaited_by:
+                self.put(replace(self.by_uid[self._awaited_by[uid]]))
+            return
+        if self._pods.infos.get(uid) is not info or info.state is PodState.BOUND or not info.is_demand:
+            self.drop(uid)
+            return
+        is_same = own.workload.is_current()
+        # Of the pods that wait, only a lone nominee keeps what it has when its shape or order changes.
+        still_holds = own.kind is not Kind.HOLD if is_same else own.kind.is_nomination and not own.gang
+        if not (info.is_assigned or still_holds):
+            self.drop(uid)
+        elif not is_same or own.is_held != info.is_assigned:
+            workload = own.workload if is_same else Workload.of(info, own.workload.joined)
+            self.put(replace(own, workload=workload.confined(own.workload.flavor, self._tree.flavors)))
 
     def follow_groups(self, names: Iterable[str]) -> None:
         """Call it when groups have been placed anew, since their accounts may have other parents now."""

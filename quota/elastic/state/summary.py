@@ -77,14 +77,14 @@ class QuotaInfoSummary:
 def summarise(
     group: QuotaInfo,
     options: Options,
-    include_pods: bool = False,
-    warning: str = "",
-    flavors: Flavors | None = None,
-    budget_used_hours: Mapping[str, float] | None = None,
+    include_pods: bool,
+    warning: str,
+    flavors: Flavors,
+    budget_used_hours: Mapping[str, float],
 ) -> QuotaInfoSummary:
     spec, is_root = group.spec, group.parent is None
     counted = [account for account in group.accounts.values() if is_root or account.parent]
-    hidden = {it.resource for it in counted if flavors and not is_shown(flavors, group, it)}
+    hidden = {it.resource for it in counted if not is_shown(flavors, group, it)}
     counted = [account for account in counted if account.resource not in hidden]
     guarantees = [account for account in counted if account.resource in group.min]
     if is_root:
@@ -144,5 +144,5 @@ def summarise(
         min_runtime=spec.min_runtime,
         namespace_selector=spec.namespace_selector,
         budget=spec.budget,
-        budget_used_hours=budget_used_hours or {},
+        budget_used_hours=budget_used_hours,
     )

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from quota.elastic.model.charge import Charge, Footprint
 from quota.elastic.model.placement import Placement
 from quota.elastic.model.pod import PodInfo
-from quota.elastic.model.workload import GangWorkload, Workload
+from quota.elastic.model.workload import GangWorkload, Workload, protected_part
 from quota.elastic.sharing.guarantee import within_min
 from quota.elastic.sharing.limits import check_quota, over_min
 from quota.elastic.sharing.quota_info import QuotaInfo
@@ -86,7 +86,7 @@ def guarantors(state: QuotaState, workload: Workload) -> list[tuple[QuotaInfo, l
             found.append((level, resources))
         if any(account.used + amount > account.max for account, amount in level.charges(charge)):
             break
-    if not found or over_min(group, workload.protected if isinstance(workload, GangWorkload) else charge):
+    if not found or over_min(group, protected_part(workload)):
         return []
     decision = check_quota(group, charge, options)
     return [] if decision.reason.never else [each for each in found if decision.fits or not each[1]]

@@ -32,7 +32,7 @@ class UnseenNodes:
         self._stated = {
             flavored(resource, name): amount
             for name, flavor in self.growing.items()
-            for resource, amount in (flavor.capacity.amounts if flavor.capacity else {}).items()
+            for resource, amount in flavor.capacity.amounts.items()
         } | dict(stated.amounts if stated else {})
 
     def follow_nodes(self) -> bool:
