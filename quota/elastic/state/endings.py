@@ -14,19 +14,24 @@ Ending = tuple[float, str]
 
 
 class Endings:
-    """Say a pod states one hour and has a deadline of two. It ends after one or, once it has outrun that, after two."""
+    """A pod can have several ends: its expected duration, its deadlines, and its deletion.
+
+    Say it expects to run for one hour and has a deadline of two. It ends after one or, if it outruns that, after two.
+    """
 
     def __init__(self) -> None:
         self.at: dict[str, float] = {}
         """By UID: its first end, even if that has passed."""
         self.ordered: list[Ending] = []
+        """The same ends, the earliest first."""
         self.by_group: dict[str, list[Ending]] = {}
-        """Both of the first ends."""
+        """`ordered`, for each group's own pods."""
         self.with_lifetime = self.with_deadline = 0
         """How many of the pods state anything, and how many a deadline of their own."""
         self._of_pod: dict[str, list[float]] = {}
+        """By UID: all of its ends, in order."""
         self._all: list[Ending] = []
-        """Both have every end of each pod, in order."""
+        """All the ends of all the pods, in order."""
 
     def add(self, info: PodInfo, now: float) -> None:
         """A held pod is taken to start now."""

@@ -73,7 +73,10 @@ def _by_kind(state: QuotaState, gang: GangWorkload) -> dict[object, Sequence[str
 
 
 def _in_order(state: QuotaState, workload: Workload, count: int) -> Sequence[str]:
-    """The one that it has a turn or a nomination on; those where it is within its effective min; then the rest."""
+    """The flavors to try for `count` pods like this one.
+
+    First comes the one that it has a turn or a nomination on, then those where its effective min covers them.
+    """
     flavors, group = flavors_for(state, workload.info), state.groups.get(workload.group)
     table, scales = state.reservations, state.options.scale_min
     own = table.by_uid.get(workload.uid)

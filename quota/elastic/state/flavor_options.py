@@ -16,7 +16,7 @@ from quota.elastic.state.unseen_nodes import UnseenNodes
 from quota.resources import ResourceList
 
 _POOL = "(any)"
-"""Stands for a node, where there are none."""
+"""Stands for the name of a node that is not known: any in the pool, or one that an autoscaler may add."""
 _Key = tuple[ResourceList, Placement | None, str]
 
 
@@ -41,7 +41,7 @@ class FlavorOptions:
         self._watching = SetIndex[tuple[str, str], _Alike]()
 
     def of(self, pod: QuotaPod, state: PodState, given: tuple[str, ...] = ()) -> tuple[str, ...]:
-        """`given` is what a pod that is held or bound has had so far. Empty where flavors play no part."""
+        """The pod's `PodInfo.flavors`. `given` is the flavor that a held or bound pod has had so far."""
         if state is PodState.PENDING and (alike := self._sets.get(_key(pod))):
             return alike.flavors
         if not self.flavors.divided_part(pod.requests):
@@ -114,12 +114,15 @@ class FlavorOptions:
             self._watching.add(each, alike)
 
     def _one_of(self, among: NodeSet) -> str:
-        """Each time another, so that no one node's change has every set looked at."""
+        """It picks another node each time, so that no one node's change has every set looked at."""
         self._turn += 1
         return self._nodes.one_of(among, self._turn)
 
     def _witnesses(self, pod: QuotaPod) -> tuple[tuple[str, str], ...]:
-        """With no nodes there is a pool of each flavor, and only the pod's selector and affinity rule any out."""
+        """What `_Alike.watched` is for pods like this one.
+
+        With no nodes there is a pool of each flavor, and only the pod's selector and affinity rule any out.
+        """
         nodes, by_name = self._nodes, self.flavors.by_name
         if self._in_cluster or nodes.nodes:
             # The scheduler may use a node that is out of service here, such as one outside --node-selector.

@@ -33,7 +33,7 @@ class GangClocks:
         self.alarms = Deadlines()
         """By key: when a gang must be reviewed although nothing has changed."""
         self.partial: dict[str, GangInfo] = {}
-        """Those that are partly bound."""
+        """By key: the gangs that are partly bound."""
 
     def backoff(self, key: str) -> Backoff | None:
         return self.failures[key].backoff if key in self.failures else None
@@ -64,7 +64,11 @@ class GangClocks:
             self.alarms.times.pop(gang.key, None)
 
     def _follow_binding(self, gang: GangInfo) -> None:
-        """With no member waiting or terminating, or too few to start again, the missing ones have finished."""
+        """Start the time after which a partly bound gang is taken back, or stop it.
+
+        A gang that is short of its minimum is not partly bound if the missing members have finished. They are taken to
+        have, if no member waits or is terminating, or too few do to make up the minimum.
+        """
         now, timeout = self._state.now, self._state.options.start_timeout
         is_short = (
             gang.minimum is not None and not gang.is_whole and not any(it.problem for it in gang.stated)
@@ -89,16 +93,14 @@ class GangClocks:
             gang.take_back_at = max(min(since, now) + timeout, now + min(timeout, _TIME_TO_FINISH))
 
     def _follow_backoff(self, gang: GangInfo) -> list[float]:
-        """Returns the times at which it changes."""
+        """End or forget the gang's back-off if that is due. Returns the times at which to look at it again."""
         if gang.key not in self.failures:
             return []
         now, (backoff, controllers) = self._state.now, self.failures.pop(gang.key)
         if backoff.until is not None and now >= backoff.until:
             backoff = backoff.ended()
-        forgotten_at, has_started = (
-            backoff.reserves_from + _REMEMBERED,
-            gang.is_whole and gang.take_back_at == math.inf,
-        )
+        forgotten_at = backoff.reserves_from + _REMEMBERED
+        has_started = gang.is_whole and gang.take_back_at == math.inf
         is_another = gang.stated and controllers.isdisjoint(_controllers(gang))
         if now >= forgotten_at or is_another or (has_started and backoff.until is None):
             return []

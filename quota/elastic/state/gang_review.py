@@ -107,7 +107,7 @@ class GangReview:
 
 
 def _note_minimum(gang: GangInfo) -> None:
-    """That of a gang that runs does not grow. If it did, scaling up in a full cluster would get it taken back."""
+    """A running gang's minimum does not grow. If it did, scaling up in a full cluster would get it taken back."""
     old, stated = gang.minimum, Minimum.of(gang.stated)
     gang.has_run &= bool(gang.started)
     gang.minimum = old if gang.has_run and old and stated and stated.size > old.size else stated

@@ -88,10 +88,8 @@ class GangWorkloads:
         key, revisions = (gang.shape, services_stay), (nodes.revision, nodes.drained(services_stay).revision)
         if key not in self._fits or self._fits[key][0] != revisions:
             self._fits[key] = revisions, {}
-        known, flavors = (
-            self._fits[key][1],
-            frozenset([(each[0].shape, each[0].flavor) for each in gang.kinds]),
-        )
+        known = self._fits[key][1]
+        flavors = frozenset([(each[0].shape, each[0].flavor) for each in gang.kinds])
         if flavors not in known:
             known[flavors] = DrainedPacker(nodes, gang, services_stay).pack() is not None
         return known[flavors]
@@ -151,7 +149,7 @@ class GangWorkloads:
         return "some of its pods are gated, back off, or could not start even alone"
 
     def too_large(self, workload: GangWorkload) -> Decision | None:
-        """As with a lone pod, what could not run in an empty cluster takes no share."""
+        """The refusal of a gang that could not run even in an empty cluster. Like such a pod, it takes no share."""
         if workload.charge.is_open:
             refusals = list[Decision]()
             for each in choices(self._state, workload):

@@ -24,13 +24,14 @@ class GangInfo:
     """The members that are held or bound, by UID."""
     started_roles: dict[str, int] = field(default_factory=dict)
     started_flavors: dict[tuple[tuple[str, ResourceList], str], int] = field(default_factory=dict)
-    """How many of each kind have each flavor."""
+    """How many started members there are of each `PodInfo.gang_kind` and flavor."""
     waiting: dict[str, PodInfo] = field(default_factory=dict)
     startable: set[str] = field(default_factory=set)
     """The waiting members that would be demand if they were in no gang."""
     stated: dict[Gang, int] = field(default_factory=dict)
+    """How many members say each thing about the gang."""
     groups: dict[str, int] = field(default_factory=dict)
-    """How many members say each thing, and are in each group."""
+    """How many members are in each group."""
 
     # The rest is as of the last review.
     is_new: bool = True
@@ -57,6 +58,7 @@ class GangInfo:
     later_used: dict[str, int] = field(default_factory=dict)
     """The most that its later members have used at once."""
     later_until: float = math.inf
+    """Until when quota is set aside for later members although none waits. See `later_pods.py`."""
 
     @property
     def group(self) -> str:
@@ -64,7 +66,10 @@ class GangInfo:
 
     @property
     def could_run(self) -> bool:
-        """Its waiting members are then demand. Those beyond the minimum are too, so that its start moves no share."""
+        """Whether it is whole, or has the members to become so. Its waiting members are then demand.
+
+        Those beyond the minimum are too, so that its start moves no share.
+        """
         return self.is_whole or bool(self.needed)
 
     @property
@@ -93,7 +98,7 @@ class Gangs:
         self.evicted: set[str] = set()
         """The UIDs of the members that have been chosen as victims."""
         self.leaving: dict[str, int] = {}
-        """By key. It can outlast a gang's members."""
+        """By key: how many pods are terminating on their nodes. An entry can outlast the gang's members."""
 
     def of(self, pod: QuotaPod) -> GangInfo | None:
         return self.by_key.get(pod.gang.key(pod.namespace)) if pod.gang else None

@@ -26,8 +26,9 @@ class _Alike:
     witness: str = ""
     """One such node; empty if there is none."""
     in_order: list[Order] = field(default_factory=list)
-    """Only where they repel each other. Those past the first `places` are no demand."""
+    """Their orders, sorted. It is filled only if they repel each other, as by anti-affinity or a host port."""
     places: int = 0
+    """How many of them the nodes could take at once. Those further back in `in_order` are no demand."""
     moves: int = 0
     """How many have joined or left `in_order` since it was last looked at."""
 
@@ -53,7 +54,7 @@ class Placeable:
         self._stale: set[_Alike] = set()
 
     def add(self, info: PodInfo) -> None:
-        """For a pod with ties, call `catch_up` afterwards, as after the next two."""
+        """For a pod with ties, call `catch_up` afterwards. The same holds for `remove` and `note_bound`."""
         is_new = (key := _key(info)) not in self._sets
         alike = self._sets[key] = _Alike() if is_new else self._sets[key]
         alike.pods[info.pod.uid] = info
@@ -98,7 +99,7 @@ class Placeable:
         return bool(alike.witness) and has_place
 
     def node_changed(self, name: str, node: NodeInfo | None) -> list[PodInfo]:
-        """Returns the pods for which `has_node` may have changed, as the next two calls do."""
+        """Returns the pods for which `has_node` may have changed, as `catch_up` and `all_changed` do."""
         homeless = self._by_witness.get("", ()) if node else ()
         hopeful = [each for each in homeless if node and may_select(each.first.pod.placement, node.labels)]
         return self._look_again({*self._by_witness.get(name, ()), *hopeful, *self._tied})

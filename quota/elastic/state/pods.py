@@ -39,6 +39,8 @@ _NO_CHARGE = Charge({})
 
 
 class _Batch(NamedTuple):
+    """Pods that `take_out` has left in no group, with what the first one had before."""
+
     first: PodInfo
     replicas: list[PodInfo]
     old_group: str

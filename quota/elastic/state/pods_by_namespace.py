@@ -33,13 +33,13 @@ class PodsByNamespace:
                 del self._pods[pod.namespace]
 
     def within(self, namespaces: Iterable[str]) -> list[Collection[PodInfo]]:
-        """In parts, none of which is empty."""
+        """The pods of these namespaces, in parts that are not empty."""
         return [
             pods.values() for each in dict.fromkeys(namespaces) for pods in self._pods.get(each, {}).values()
         ]
 
     def naming_or_within(self, names: Iterable[str], namespaces: Iterable[str]) -> list[Collection[PodInfo]]:
-        """Likewise, those that name one of these groups or are in one of these namespaces."""
+        """The pods that name one of these groups or are in one of these namespaces, in the same parts."""
         keys = {(name, namespace) for name in names for namespace in self._namespaces_naming.get(name, ())}
         keys |= {(name, namespace) for namespace in namespaces for name in self._pods.get(namespace, ())}
         return [self._pods[namespace][name].values() for name, namespace in sorted(keys)]

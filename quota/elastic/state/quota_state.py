@@ -39,15 +39,16 @@ class Observer(Protocol):
     def pod_changed(
         self, info: PodInfo, old_group: str, old: Charge | None, was: PodState | None, was_on: str
     ) -> None:
-        """The pod came, went or changed. The rest is what it had: `was` is None if it was no demand.
+        """The pod came, went or changed. The other arguments are its earlier group, charge, state and node.
 
-        The observer must have the reservations follow the pod, which lets it see them as they were first.
+        `was` is None if the pod was no demand. The observer must call `Reservations.follow_pod` itself, so that it can
+        first look at the reservations as they were.
         """
 
     def node_changed(self, name: str) -> None: ...
 
     def groups_changed(self, names: Collection[str]) -> None:
-        """Their specs or totals have; with no names, only the capacity has."""
+        """These groups' specs or totals have changed. With no names, only the capacity has."""
 
 
 class QuotaState:
@@ -311,5 +312,5 @@ class QuotaState:
 
 
 def _flavored_names(spec: QuotaSpec | None) -> set[str]:
-    """Leaving out extended resources, which are always counted by flavor."""
+    """The spec's names such as `cpu@h100`. Extended resources are left out, being always counted by flavor."""
     return {name for name in resources_named(spec) if "@" in name and "/" not in name} if spec else set()

@@ -15,6 +15,7 @@ from quota.elastic.sharing.usage_delta import UsageDelta
 TIME_TO_BIND = 60.0
 """Seconds that a nomination lasts beyond its victims' grace period."""
 NOT_KNOWN = -math.inf
+"""For a head's `starts_at` and `latest_start`."""
 
 
 class Kind(enum.Enum):
@@ -60,7 +61,10 @@ class Reservation:
     nodes_tried: tuple[tuple[str, ...], ...] = ()
     """Of a head: the nodes that it has given up on, each time."""
     progress: tuple[float, float] = (math.inf, 0.0)
-    """Of a head: the least part of its request that its node, or with none its quota, has lacked; and since when."""
+    """Of a head: the smallest part of its request that it has lacked so far, and when it got that near.
+
+    It is measured on its node or, if it has none, in its quota.
+    """
     rooms: Mapping[str, Footprint] | None = None
     """Of a gang that is a head: what it waits for on each of its nodes. `node` is the first of those."""
     starts_at: float = NOT_KNOWN
@@ -71,13 +75,17 @@ class Reservation:
     awaited: tuple[str, ...] = ()
     """Of a nominee: the UIDs of the pods that leave to make its room. What they hold need not be kept twice."""
     stands_for: tuple[Workload, ...] | None = None
-    """Of a member that is a nominee. The first on each node keeps what all on it need, and the others nothing."""
+    """Of a gang's member that is a nominee: the members whose quota and room it keeps.
+
+    The first on each node stands for all on that node, and the others for none.
+    """
     can_start: bool = False
     """Of a nominee: nothing is in its way any more."""
     expires: float = math.inf
     leftover_at: float = 0.0
     """Of a nominee that needs what other nominees' victims leave over: when those are due to have gone."""
     extended: bool = False
+    """Of a nominee: `expires` has been put off, which is done only once."""
 
     # The table works these out.
     rank: Rank = field(init=False)

@@ -47,14 +47,17 @@ class Reservations:
         self.ranked: list[Reservation] = []
         """Those that keep quota from other groups, by rank."""
         self.quota = UsageDelta()
-        """What all of `ranked` keep; then what its nominees keep, its heads, and those that will backfill."""
+        """What all of `ranked` keep."""
         self.nominated, self.for_heads, self.backfilling = UsageDelta(), UsageDelta(), UsageDelta()
+        """The parts of `quota` that nominees keep, that heads keep, and that those which will backfill keep."""
         self.needing_runtime = Counter[Account]()
         """How many of `ranked` could not start if this account's runtime were used up."""
         self.nominees: dict[str, dict[str, Reservation]] = {}
+        """By group, and then by UID."""
         self.heads: dict[str, Reservation] = {}
+        """By group."""
         self.turns: dict[str, dict[object, list[Reservation]]] = {}
-        """All three by group. Turns that ask for the same resources, and rank by order alone, are in one list."""
+        """By group. Turns that ask for the same resources, and rank by order alone, are in one list."""
         self.timed_heads: dict[str, None] = {}
         """The groups whose heads have a `starts_at`."""
         self.leading_turns: dict[str, dict[str, Reservation]] = {}
@@ -62,7 +65,9 @@ class Reservations:
         self.followed: dict[str, Reservation] = {}
         """By group: a head that keeps nothing from other groups, but that a turn has to fit beside."""
         self.for_followed = UsageDelta()
+        """What those heads need."""
         self.on_node: dict[str, dict[str, Reservation]] = {}
+        """By node, and then by UID."""
         self.vacancies: dict[str, Reservation] = {}
         self.tied: dict[str, Reservation] = {}
         """By UID: those on a node that have ties."""
@@ -74,7 +79,7 @@ class Reservations:
         """By node: how many members of gangs have a turn there that is not used yet."""
         self._planned_nodes: tuple[int, NodeSet] = (-1, 0)
         self.room = Room(nodes)
-        """Less all reservations but the heads', which wait for more than is free."""
+        """What is free on the nodes, less all reservations but the heads', which wait for more than is free."""
         self.draining: dict[str, Reservation] = {}
         """By node: the head that keeps it from other groups."""
         self._draining_nodes: tuple[int, NodeSet] = (-1, 0)

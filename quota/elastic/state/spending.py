@@ -60,7 +60,7 @@ class Spending:
         return period_around(budget, day_of(self._ledger.now)).stop * DAY if budget else math.inf
 
     def follow_specs(self, groups: Iterable[QuotaInfo]) -> None:
-        """Of groups that were placed anew or deleted, parents first."""
+        """Call it with the groups that were placed anew or deleted, parents first."""
         for group in groups:
             exists = self._tree.groups.get(group.name) is group
             if exists and group.spec.budget:
@@ -78,7 +78,7 @@ class Spending:
         self._cap_all()
 
     def advance(self, changed: set[str], scaled_pools: object) -> Steps[None]:
-        """`changed` are the groups whose use has. `scaled_pools` differs whenever effective mins may have moved."""
+        """`changed` names the groups whose use has changed. `scaled_pools` differs when effective mins may have."""
         ledger = self._ledger
         (revision, pools), self._seen = self._seen, (ledger.revision, scaled_pools)
         self._unreviewed |= self.budgeted if revision != ledger.revision else changed & self.budgeted
@@ -93,12 +93,12 @@ class Spending:
                 yield
 
     def follow_pod(self, *names: str) -> bool:
-        """The groups are those that it is and was in. Returns whether a cap has changed."""
+        """Call it with the groups that a changed pod is and was in. Returns whether a request's cap has changed."""
         groups = filter(None, map(self._tree.groups.get, set(names)))
         return bool(sum(self.cap(each) for each in groups if each.is_over_budget))
 
     def cap(self, group: QuotaInfo) -> bool:
-        """Call it when the use or demand of a group that `is_over_budget` has changed. Returns whether a cap has."""
+        """Call it when the use or demand of a group that `is_over_budget` has changed. Returns whether a cap moved."""
         changed = False
         for each in group.lineage():
             if each.name in self.spent:
@@ -134,7 +134,7 @@ class Spending:
         return changed
 
     def _mark(self, group: QuotaInfo) -> list[QuotaInfo]:
-        """Returns it and its descendants."""
+        """Set `is_over_budget` on the group and its descendants, and return them."""
         groups = [group, *self._tree.descendants(group.name)]
         for each in groups:
             each.is_over_budget = any(level.name in self.spent for level in each.lineage())

@@ -63,8 +63,8 @@ def guarantors(state: QuotaState, workload: Workload) -> list[tuple[QuotaInfo, l
     """The group and the ancestors that owe a pod or gang its start, each with the resources if it owes only some.
 
     Say a pod is within its group's GPU min, and past its cpu min. The group is owed the GPUs if it is GPUs that every
-    node lacks. None above a group that holds the pod back by a limit of its own: a parent owes nothing to a child at
-    its max.
+    node lacks. The list ends at a group that holds the pod back by a limit of its own, since a parent owes nothing to a
+    child at its max.
     """
     group, charge, options = state.groups.get(workload.group), workload.charge, state.options
     if group is None or not group.shares:

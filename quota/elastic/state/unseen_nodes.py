@@ -1,4 +1,8 @@
-"""In gate mode no scheduler shows that a pod has a node which is not known here. So that has to be told beforehand."""
+"""Whether a gated pod may have a node that is not known here.
+
+With the extender, the scheduler shows that by bringing the pod to the filter. In gate mode it has to be judged before
+the pod is released.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +15,7 @@ from quota.resources import ResourceList
 
 
 class UnseenNodes:
-    """Those that an autoscaler may add, up to a stated capacity, and those outside `--node-selector`."""
+    """The nodes that an autoscaler may add, up to a stated capacity, and those outside `--node-selector`."""
 
     def __init__(self, nodes: NodeTable, in_gate_mode: bool) -> None:
         self._nodes, self.in_gate_mode = nodes, in_gate_mode
