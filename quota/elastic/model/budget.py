@@ -9,7 +9,7 @@ from quota.elastic.model.days import date_of
 from quota.resources import ResourceList, counts_millis
 
 LONGEST_DAYS = {"Day": 1, "Week": 7, "Month": 31}
-"""By period."""
+"""The periods that a budget may have, and the most days that each can last."""
 _CALENDAR_DAYS = 146097
 """The calendar repeats after these 400 years, so that no time is too late for it."""
 
@@ -19,7 +19,7 @@ class Budget:
     period: str
     """`Day`, `Week` or `Month`, in UTC. A week starts on Monday."""
     hours: ResourceList
-    """Owned and borrowed together, with those of the group's descendants."""
+    """The resource-hours that the group and its descendants may use, within their mins or above them."""
 
     def __post_init__(self) -> None:
         if not isinstance(given := self.hours, ResourceList | None):
@@ -27,12 +27,12 @@ class Budget:
 
 
 def allowance(budget: Budget, resource: str) -> float:
-    """In the engine's amounts times seconds. Half an hour of a GPU is not rounded up, as half a GPU would be."""
+    """The budget in the engine's amounts times seconds. Half a GPU-hour is not rounded up, as half a GPU is."""
     return budget.hours[resource].milli_value * 3600 / (1 if counts_millis(resource) else 1000)
 
 
 def period_around(budget: Budget, day: int) -> range:
-    """Its days, which like this one are counted from 1970."""
+    """The days of the budget's period that `day` is in. All days are counted from 1970."""
     today = date_of(day % _CALENDAR_DAYS)
     if budget.period == "Month":
         first, length = day - today.day + 1, monthrange(today.year, today.month)[1]

@@ -55,7 +55,7 @@ def joint_footprint(sizes: Iterable[Footprint]) -> Footprint:
 
 
 def add_amounts(totals: dict[K, int], amounts: Mapping[K, int], times: int = 1) -> None:
-    """No entry is left at zero."""
+    """Add to `totals` in place, and drop each entry that comes to zero."""
     for key, amount in amounts.items():
         if total := totals.get(key, 0) + times * amount:
             totals[key] = total

@@ -8,7 +8,7 @@ from datetime import date, timedelta
 DAY = 86400
 """Seconds."""
 KEPT_DAYS = 64
-"""Of usage. Today is one of them, so the whole of last month is always there."""
+"""The days for which usage is kept, today among them. So the whole of last month is always there."""
 _EPOCH = date(1970, 1, 1)
 
 
@@ -30,7 +30,7 @@ def end_of(day: date) -> float:
 
 
 def seconds_by_day(start: float, end: float) -> Iterator[tuple[int, float]]:
-    """How much of a time falls on each day, of those that are kept at its end."""
+    """The seconds from `start` to `end` that fall on each day, leaving out days that are too old to keep by `end`."""
     last = day_of(end)
     for day in range(max(day_of(start), last - KEPT_DAYS + 1), last + 1):
         if (seconds := min(end, (day + 1) * DAY) - max(start, day * DAY)) > 0:

@@ -34,7 +34,7 @@ class Reason(enum.Enum):
     GANG_NO_ROOM = "gang_no_room"
     """The nodes have no room for all of the gang's pods at once."""
     GANG_TOO_LARGE = "gang_too_large"
-    """They would not even if they were empty. More nodes may come."""
+    """The nodes could not hold all of the gang's pods even if they were empty. More nodes may come."""
     GANG_BACKS_OFF = "gang_backs_off"
     LARGER_THAN_MAX = "larger_than_max"
     LARGER_THAN_MIN = "larger_than_min"

@@ -40,7 +40,7 @@ def flavored(resource: str, flavor: str) -> str:
 
 
 def without_flavors(amounts: Amounts) -> dict[str, int]:
-    """Leaving out every name that has a flavor, be it one that exists or not."""
+    """The amounts whose names have no `@`. Unlike `Flavors.plain_part`, it drops unknown flavors too."""
     return {name: amount for name, amount in amounts.items() if "@" not in name}
 
 
@@ -55,13 +55,16 @@ class Flavors:
         plain = [self.plain(name) for name in named if self.plain(name) != name]
         plain += [name for each in self.by_name.values() for name in each.capacity]
         self.named = frozenset(name for name in plain if "/" not in name)
-        """Those that are not extended resources, such as cpu, are counted by flavor only where someone asks for it."""
+        """The resources such as cpu that are counted by flavor, because a quota or a capacity asks for that.
+
+        Extended resources are not listed, since they always are.
+        """
 
     def is_the_same_as(self, other: Flavors) -> bool:
         return (self.by_name, self.named) == (other.by_name, other.named)
 
     def plain(self, name: str) -> str:
-        """`gpu` of `gpu@h100`. Any other name is returned as it is, be it with a flavor that does not exist."""
+        """`gpu` of `gpu@h100`. Any other name, or one whose flavor does not exist, is returned as it is."""
         resource, _, flavor = name.rpartition("@")
         return resource if resource and flavor in self.by_name else name
 
@@ -81,10 +84,11 @@ class Flavors:
         return next(matching, NO_FLAVOR)
 
     def outranking(self, flavor: str) -> list[Flavor]:
-        """Those that a node has in preference to this one, or to none."""
+        """The flavors that win over this one on a node that matches both. All of them win over `NO_FLAVOR`."""
         return list(takewhile(lambda each: each.name != flavor, self._most_specific))
 
     def divided_part(self, requests: ResourceList) -> Amounts:
+        """The requests that are counted by flavor, under their plain names."""
         return _divided_part(self, requests) if self.by_name else {}
 
     def charged(self, charge: Charge, requests: ResourceList, flavors: tuple[str, ...]) -> Charge:

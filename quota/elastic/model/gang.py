@@ -10,7 +10,7 @@ import msgspec
 from quota.resources import NO_RESOURCES, ResourceList
 
 MOST_MEMBERS = 8192
-"""Of a gang that has yet to start, since it is planned in one piece."""
+"""The most pods that a gang may have before it starts, since it is planned in one piece."""
 
 
 class Gang(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
@@ -29,7 +29,7 @@ class Gang(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
     roles: tuple[str, ...] = ()
     """The roles that the minimum must have, whether their pods exist yet or not."""
     spans_namespaces: bool = False
-    """The name is then the whole key. It must hold each namespace, so that no other's pods can join."""
+    """If so, `name` alone is the key. It must list each of the namespaces, so that no other's pods can join."""
     problem: str = ""
     """Why the gang's size cannot be told."""
 
@@ -61,7 +61,7 @@ class Minimum(NamedTuple):
 
 
 def gang_uid(key: str) -> str:
-    """What stands for a whole gang where a lone pod has its UID. It reads as its name."""
+    """What stands for a whole gang where a lone pod has its UID. Messages can show it as it is."""
     return f"gang {key}"
 
 

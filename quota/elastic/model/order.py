@@ -11,6 +11,7 @@ Order = tuple[int, float, str]
 """A workload's place in its own group's queue."""
 
 NOT_RESERVING = math.inf
+"""The `reserving_since` of a workload that holds back no other group."""
 REPLACING = -(SYSTEM_CRITICAL_PRIORITY - 1)
 """Stands for the priority in the order of a running gang's replacements, and so puts them first in their group."""
 
@@ -42,7 +43,7 @@ class Tier(enum.IntEnum):
 
 
 PastBorrowing = tuple[float, ...]
-"""With a half-life, of work that backfills: how much its group has borrowed lately. Otherwise it is empty."""
+"""How much a workload's group has borrowed lately. It is empty unless there is a half-life and the work backfills."""
 
 Rank = tuple[Tier, float, PastBorrowing, Order]
 """A workload's place among all groups."""

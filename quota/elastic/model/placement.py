@@ -21,7 +21,7 @@ class HostPort(Record):
 
 class PodSelector(Record):
     namespaces: tuple[str, ...] | None
-    """None for all."""
+    """None for all namespaces."""
     labels: LabelSelector
 
 

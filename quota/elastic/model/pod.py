@@ -24,6 +24,8 @@ Domain = tuple[str, str]
 
 
 class _Identity(msgspec.Struct, frozen=True, gc=False):
+    """A base of its own lets `uid` be given by position, while all other fields need their keywords."""
+
     uid: str
 
 
@@ -107,7 +109,7 @@ class Tries(msgspec.Struct, frozen=True, gc=False):
     yields_to_services: bool = False
     """It has waited in vain as a head, and does not reserve again while services leave too little for it."""
     nomination_seen: str = ""
-    """The scheduler's last nominated node that quota was kept for. That runs out, but the status may stay."""
+    """The last node that the scheduler nominated it for. The pod's status may keep that after its time has run out."""
     held_on: tuple[str, ...] = ()
     """The flavor of its last hold, in case it binds after that has ended."""
 

@@ -32,7 +32,7 @@ class Shape(NamedTuple):
     reserves_from: float
     """The time before which it may not reserve, because it has missed a turn."""
     by_gang: Hashable = None
-    """Of a gang, its members' shapes and its topology. Of one member, the domain and the charge that it is given."""
+    """What else tells gangs apart: the members' shapes and the topology. For one member, its domain and charge."""
     by_flavor: Hashable = ()
     """The flavors that it may run on, and what it is charged for. A member's choice depends on its gang too."""
     time_limit: float = math.inf
@@ -91,7 +91,7 @@ class Workload(Request, eq=False, gc=False):
     flavor: str | None
     """The one that it is confined to. None if its flavor is open, or plays no part."""
     open_form: Workload | None
-    """What stands in line, if this is one of the choices for that."""
+    """Of a copy that is confined to a flavor: the workload that it was made from, which stands in line."""
 
     @classmethod
     def of(cls, info: PodInfo, now: float = 0.0) -> Workload:
@@ -112,7 +112,7 @@ class Workload(Request, eq=False, gc=False):
         return () if self.flavor is None else (self.flavor,)
 
     def confined(self, flavor: str | None, flavors: Flavors) -> Self:
-        """Of a lone pod or a member. One whose flavor is not open is returned as it is."""
+        """A copy of a lone pod or a member, charged for this flavor. If its flavor is not open, there is no copy."""
         if flavor is None or not self.charge.is_open:
             return self
         charge = flavors.charged(self.charge, self.pod.requests, (flavor,))
@@ -127,7 +127,7 @@ class Workload(Request, eq=False, gc=False):
         return self.info.pod
 
     def as_one_pod(self) -> PodInfo:
-        """What claims quota and room from others."""
+        """A record with the whole workload's charge, for reclaim and other code that judges a single pod."""
         if self.open_form is None:
             return self.info
         return msgspec.structs.replace(self.info, charge=self.charge, flavors=(self.flavor or "",))
@@ -231,14 +231,11 @@ class GangWorkload(Workload, eq=False, gc=False):
 
     def is_the_same_as(self, other: GangWorkload) -> bool:
         mine, theirs = ([(each.info, each.shape) for each in it.members] for it in (self, other))
-        return (self.shape, self.order, self.running) == (
-            other.shape,
-            other.order,
-            other.running,
-        ) and mine == theirs
+        is_alike = (self.shape, self.order, self.running) == (other.shape, other.order, other.running)
+        return is_alike and mine == theirs
 
     def as_nominee(self) -> GangWorkload:
-        """Under its first member's UID, whose nomination then stands for all of theirs."""
+        """A copy with its first member's UID, so that this member's nomination stands for the whole gang's."""
         return msgspec.structs.replace(self, order=(*self.order[:2], self.pod.uid))
 
 
