@@ -29,10 +29,7 @@ from quota.elastic.predict.replicas import predict_starts
 from quota.elastic.predict.run import PodOutcome, start_in_order
 from quota.elastic.predict.starts import expect_starts, has_known_times
 from quota.elastic.queue.queue import Queue
-from quota.elastic.reclaim.disruption_budgets import (
-    DisruptionBudgets,
-    no_disruption_budgets,
-)
+from quota.elastic.reclaim.disruption_budgets import DisruptionBudgets, no_disruption_budgets
 from quota.elastic.reclaim.plan import Cause, Plan
 from quota.elastic.reclaim.preemption import PreemptionReview, review_preemption
 from quota.elastic.reclaim.reclaim_round import ReclaimRound
@@ -41,9 +38,7 @@ from quota.elastic.reclaim.take_back import plan_for_unbound, plan_take_back
 from quota.elastic.specs import readers
 from quota.elastic.specs.change import Change
 from quota.elastic.specs.edits import Edits
-from quota.elastic.specs.flavors import (
-    require_valid,
-)
+from quota.elastic.specs.flavors import require_valid
 from quota.elastic.specs.objects import QuotaObjects
 from quota.elastic.specs.review import review
 from quota.elastic.specs.violations import Violation
@@ -164,7 +159,7 @@ class Engine(GroupQuotaManager):
         return self._state.over_time.meter.is_current(group, resource)
 
     def agree_on_usage(self, stored: StoredDay, may_lower: bool = True) -> Steps[None]:
-        """With what another process has counted of the same pods."""
+        """Bring the ledger into line with what another process has counted of the same pods."""
         return agree(self.usage, stored, may_lower)
 
     def restart_usage(self, now: float) -> None:
@@ -219,7 +214,7 @@ class Engine(GroupQuotaManager):
         ]
 
     def planned_node(self, uid: str) -> str:
-        """Empty but for a member of an admitted gang."""
+        """The node that a member of an admitted gang is to run on. It is empty for any other pod."""
         own = self._reservations.by_uid.get(uid)
         return own.node if own and own.gang else ""
 
@@ -228,7 +223,7 @@ class Engine(GroupQuotaManager):
         return bool(own and own.gang)
 
     def steer(self, uid: str, offered: Collection[str]) -> str:
-        """The same, after moving it to one of the nodes that the scheduler offers, if that can be done."""
+        """`planned_node`, after moving the plan to one of the nodes that the scheduler offers, if that can be done."""
         self._queue.admission.gangs.steer(uid, offered)
         return self.planned_node(uid)
 
