@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import logging
 import time
+from contextlib import suppress
 from datetime import UTC, datetime
 
+from quota.objects import ObjectError
 from quota.objects.decode import decode
 from server.cluster.client import ApiClient, ApiError, path_of
 from server.controllers.lease import LEASES, Lease, LeaseSpec
@@ -16,6 +18,7 @@ log = logging.getLogger(__name__)
 _TERM = 10
 _RENEW_AFTER = 2.0
 _TIMEOUT = 3.0
+_CONFLICT = 409
 
 
 class Candidate:
@@ -33,7 +36,7 @@ class Candidate:
         if self._seen is None or claim != self._seen.spec:
             self._since = now
         self._seen = lease if lease.metadata.resource_version or was_deleted else None
-        if claim.holder_identity == identity:
+        if self._is_ours(lease):
             wait = _RENEW_AFTER
         else:
             # The holder of a Lease that was deleted may not have noticed yet.
@@ -43,10 +46,23 @@ class Candidate:
 
     async def resign(self) -> None:
         """Call it once nothing more is written. The next leader then need not wait for the term to end."""
-        if self._seen and self._seen.spec.holder_identity == self._settings.identity:
-            await self._write(self._seen, "")
+        if not (self._seen and self._is_ours(self._seen)):
+            return
+        if await self._write(self._seen, "") != _CONFLICT:
+            return
+        # A renewal that was under way when the stop came has landed, or else another replica has taken over.
+        path = path_of(LEASES, self._settings.namespace, self._settings.name)
+        with suppress(ApiError, ObjectError):
+            if self._is_ours(
+                lease := decode(await self._client.request("GET", path, timeout=_TIMEOUT), Lease)
+            ):
+                await self._write(lease, "")
 
-    async def _write(self, lease: Lease, holder: str) -> None:
+    def _is_ours(self, lease: Lease) -> bool:
+        return lease.spec.holder_identity == self._settings.identity
+
+    async def _write(self, lease: Lease, holder: str) -> int | None:
+        """Returns the status of a failure."""
         namespace, name, version = (
             self._settings.namespace,
             self._settings.name,
@@ -62,6 +78,8 @@ class Candidate:
             reply = await self._client.request(method, path, body, timeout=_TIMEOUT, on_standby=True)
             self._seen, self._since, self._failure = decode(reply, Lease), time.monotonic(), ""
         except ApiError as error:
-            if error.status != 409 and self._failure != error.reason:
+            if error.status != _CONFLICT and self._failure != error.reason:
                 self._failure = error.reason
                 log.warning("cannot write the Lease", extra={"fields": {"error": str(error)}})
+            return error.status
+        return None

@@ -3,8 +3,7 @@
 import asyncio
 import itertools
 import json
-import time
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 
 import pytest
 
@@ -13,8 +12,9 @@ from quota.objects.kinds import PODS
 from server.app.address import Address
 from server.app.listeners import Listeners
 from server.app.serve import cluster_state, serving
-from server.cluster.client import ApiError, path_of
-from server.controllers.lease import LEASES
+from server.cluster.client import ApiClient, ApiError, path_of
+from server.controllers.candidate import Candidate
+from server.controllers.lease import LEASES, Lease
 from server.service.scheduling import Scheduling
 from server.service.settings import LeaseSettings, Settings
 from server.service.state import UnavailableError
@@ -22,15 +22,27 @@ from tests.support.inside import state_of
 from tests.support.sandbox_objects import SandboxObjects
 from tests.support.scripted_api import ScriptedApi
 from tests.support.scripted_faults import SILENCE, Refuse
-from tests.support.waiting import eventually, wait_until
+from tests.support.waiting import eventually
 
 DURATION = 3
+
+
+class Clock:
+    """Stands for the module `time` wherever a term is measured, so that one ends only when the test says so."""
+
+    def __init__(self):
+        self.now = 0.0
+
+    def monotonic(self):
+        self.now += 1e-6
+        return self.now
 
 
 class Election:
     """Answers reads of the Lease, which its holder has renewed every time. With no holder they hang."""
 
     def __init__(self, request):
+        self.clock = Clock()
         self.holder, self.answered_at = "other_1", 0.0
         self._request, self._renewals = request, itertools.count()
 
@@ -39,7 +51,7 @@ class Election:
             return await self._request(method, path, *arguments, **options)
         if self.holder is None:
             await asyncio.Event().wait()
-        self.answered_at = time.monotonic()
+        self.answered_at = self.clock.monotonic()
         spec = {
             "holderIdentity": self.holder,
             "leaseDurationSeconds": DURATION,
@@ -55,13 +67,15 @@ def api(tmp_path):
 
 
 @pytest.fixture
-async def replica(api):
+async def replica(api, monkeypatch):
     """A standby whose watch of pods has died unnoticed."""
     api.always(PODS, "watch", SILENCE)
     settings = Settings(kubeconfig=api.kubeconfig, lease=LeaseSettings("system", "scheduler", "host"))
     async with cluster_state(settings) as state:
         election = Election(state.cluster.client.request)
         state.cluster.client.request = election.request
+        for module in ("controllers.leader", "service.state", "cluster.client"):
+            monkeypatch.setattr(f"server.{module}.time", election.clock)
         async with serving(state, Listeners(grpc=Address("127.0.0.1", 0))):
             await eventually(lambda: state.unready() is None and "held by other_1" in state.standby)
             yield state, election
@@ -92,9 +106,10 @@ async def test_no_write_outlives_the_term_and_silence_ends_it(api, replica):
     assert client.writes_end_at <= election.answered_at + DURATION
     with suppress(ApiError):
         await client.request("POST", binding, {})
-    [call] = api.calls(verb="POST")
+    [call] = await eventually(lambda: api.calls(verb="POST"))
     assert 0 < float(call.query["timeout"].removesuffix("s")) <= DURATION
 
+    election.clock.now += DURATION
     await eventually(lambda: "did not answer in time" in (state.standby or ""))
     with pytest.raises(ApiError, match="may not write"):
         await client.request("POST", binding, {})
@@ -107,8 +122,8 @@ async def test_a_replica_that_was_frozen_past_its_term_answers_and_writes_nothin
     await eventually(lambda: state.standby, equals=None)
     assert scheduling.reserve(pod).fits
 
-    # This blocks the event loop, and nothing below yields to it: the calls come before the next read of the Lease.
-    wait_until(lambda: time.monotonic() >= client.writes_end_at)
+    # Nothing below yields to the event loop: the calls come before the next read of the Lease.
+    election.clock.now = client.writes_end_at
     for call in (scheduling.pre_filter, scheduling.reserve):
         with pytest.raises(UnavailableError, match="term has ended"):
             call(pod)
@@ -130,9 +145,25 @@ async def test_a_term_that_ends_during_a_preemptions_writes_leaves_it_unapproved
     await eventually(lambda: state.standby, equals=None)
 
     async def slow_review(*_):
-        state.end_term_at(time.monotonic())
+        state.end_term_at(election.clock.now)
         return ["node"]
 
     monkeypatch.setattr("server.service.scheduling.check_preemption", slow_review)
     with pytest.raises(UnavailableError, match="term has ended"):
         await Scheduling(state).check_preemption(QuotaPod("uid"), {"node": []})
+
+
+@pytest.mark.parametrize(("holder", "left_to"), [("host", None), ("rival", "rival")])
+async def test_a_leader_that_is_stopped_during_a_renewal_gives_up_the_lease_unless_another_has_it(
+    cluster, holder, left_to
+):
+    lease = cluster.manifest(LEASES, "own")
+    async with AsyncExitStack() as stack:
+        client = await ApiClient.connect(cluster.kubeconfig)
+        stack.push_async_callback(client.close)
+        candidate = Candidate(client, LeaseSettings(cluster.namespace, "own", "host", is_own=True))
+        await candidate.campaign(Lease())
+        # A write whose reply the candidate never reads.
+        cluster.patch(lease, {"spec": {"holderIdentity": holder, "renewTime": "2001-01-01T00:00:00.000000Z"}})
+        await candidate.resign()
+    assert (cluster.refresh(lease)["spec"].get("holderIdentity") or None) == left_to
