@@ -1,16 +1,19 @@
 """The fixtures that give a test a real control plane or server, and the hooks that show process logs on failure."""
 
 import os
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
+from quota.elastic.model.days import day_of
 from tests.support.cluster import Cluster
 from tests.support.control_plane import ControlPlane
 from tests.support.daemon import Daemon
 from tests.support.sidecar import Sidecar
 from tests.support.stack import Stack
+from tests.support.waiting import wait_until
 
 
 @pytest.fixture(scope="session")
@@ -45,6 +48,12 @@ def serve(tmp_path):
             return sidecar.wait_listening()
 
         yield start
+
+
+@pytest.fixture
+def same_day():
+    """For a test that counts days from today. In the last minute of a day in UTC, it waits for the next."""
+    wait_until(lambda: day_of(time.time() - 1) == day_of(time.time() + 60), "midnight to pass", timeout=120)
 
 
 @pytest.hookimpl(wrapper=True)

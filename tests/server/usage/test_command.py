@@ -26,7 +26,7 @@ GPU = "nvidia.com/gpu"
 
 
 @pytest.fixture
-async def server():
+async def server(same_day):
     state = state_with(
         QuotaSpec("lab", is_parent=True, min={"cpu": 2}, max={"cpu": 9}),
         QuotaSpec("0012", parent="lab", min={"cpu": 2}),

@@ -21,7 +21,7 @@ from tests.support.waiting import eventually
 
 
 @pytest.fixture(autouse=True)
-def _busy_group(cluster, monkeypatch):
+def _busy_group(same_day, cluster, monkeypatch):
     monkeypatch.setattr(sync, "WRITE_EVERY", 0.05)
     cluster.create(cluster.quota("team", max={"cpu": "9"}, namespaces=[cluster.namespace]))
     cluster.create(cluster.pod("pod", nodeName=cluster.add_node()))

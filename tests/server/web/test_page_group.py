@@ -37,7 +37,7 @@ def owned_by(job, pod):
 
 
 @pytest.mark.parametrize("flags", [(), ("--gates",)], ids=["extender", "gates"])
-def test_a_group_has_its_queue_and_a_plot_of_its_usage(serve, page, tmp_path, flags):
+def test_a_group_has_its_queue_and_a_plot_of_its_usage(serve, page, same_day, tmp_path, flags):
     make = SandboxObjects("ml")
     make.gates = bool(flags)
     with ScriptedApi(tmp_path) as api:
