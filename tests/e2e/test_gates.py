@@ -13,7 +13,7 @@ from server.app.serve import cluster_state
 from server.cli.flags import parse_selector
 from server.cluster.client import ApiError
 from server.gates.marks import GATE, MARK
-from server.service.settings import Settings
+from server.service.settings import ReclaimMode, Settings
 from tests.support.observe import events, metric, refusals, running_by_app, woken
 from tests.support.waiting import eventually, wait_until
 
@@ -25,10 +25,12 @@ def team(cluster, cpu):
     return cluster.create(cluster.quota("team", max={"cpu": str(cpu)}, namespaces=[cluster.namespace]))
 
 
-def in_gate_mode(cluster):
-    """A server's state in this process, so that its calls can be made to fail."""
+def in_gate_mode(cluster, **settings):
+    """A server's state in this process, so that its calls can be made to fail and its waits cut short."""
     options, nodes = Options(in_cluster=True, queue=True, gates=True), parse_selector(cluster.node_selector)
-    return cluster_state(Settings(options=options, kubeconfig=cluster.kubeconfig, node_selector=nodes))
+    return cluster_state(
+        Settings(options=options, kubeconfig=cluster.kubeconfig, node_selector=nodes, **settings)
+    )
 
 
 def gates(cluster, namespace=None):
@@ -204,7 +206,7 @@ def test_a_waiting_pod_says_why_in_one_write_while_others_come_and_go(cluster, s
         wait_until(lambda: len(cluster.bound()), equals=2)
         cluster.delete(passing)
     assert cluster.refresh(waiting)["metadata"]["resourceVersion"] == version
-    assert metric(sidecar, "fairweir_releases_total") == 21
+    wait_until(lambda: metric(sidecar, "fairweir_releases_total"), equals=21)
 
     cluster.patch(quota, {"spec": {"max": {"cpu": "9"}}})
     wait_until(lambda: "no node has room" in cluster.refresh(waiting)["status"]["message"])
@@ -230,6 +232,36 @@ def test_a_pod_that_is_released_in_vain_is_evicted_and_its_replacement_lets_anot
     wait_until(lambda: running_by_app(cluster), equals={"sound": 1})
     assert [line["cause"] for line in sidecar.logged("evicted")][:1] == ["not_bound"]
     wait_until(lambda: first in dict(events(cluster, "ReleaseTakenBack")))
+
+
+async def test_a_guarantee_comes_back_although_a_pod_with_no_gate_takes_the_room_that_was_freed(
+    cluster, stack, monkeypatch
+):
+    """The scheduler starts late, so that it finds both pods and takes the ungated one first."""
+    for wait in ("gates.held._RETRY_AFTER", "queue.backoffs.FIRST_BACKOFF"):
+        monkeypatch.setattr(f"quota.elastic.{wait}", 0.5)
+    node, whole = cluster.add_node(resources={GPU: "4"}), {GPU: "4"}
+    cluster.create(cluster.quota("owner", min=whole, max=whole))
+    cluster.create(cluster.quota("guest", max={GPU: "8"}))
+    cluster.create(cluster.pod("borrower", whole, quota="guest", nodeName=node))
+    cluster.start_controllers(["job"])
+    cluster.start_kubelet()
+    job = cluster.create(cluster.job("train", 1, whole, quota="owner"))
+    ungated = {"quota": "guest", "schedulingGates": [], "priorityClassName": cluster.add_priority_class(10)}
+    async with (
+        in_gate_mode(cluster, reclaim=ReclaimMode.ON, reclaim_after=0) as state,
+        in_background(controllers(state)),
+    ):
+        state.cluster.cache.start()
+        [released] = await eventually(lambda: woken(cluster))
+        cluster.create(cluster.pod("ungated", whole, **ungated))
+        await asyncio.to_thread(cluster.start_scheduler)
+        await eventually(lambda: running_by_app(cluster), equals={"train": 1})
+        await eventually(
+            lambda: [(it.victim.pod.name, it.victim.cause.value) for it in state.journal.recent_evictions],
+            equals=[("borrower", "borrowed"), (released, "not_bound"), ("ungated", "borrowed")],
+        )
+    assert not cluster.refresh(job)["status"].get("failed")
 
 
 def test_with_a_stated_capacity_a_pod_is_released_for_a_node_that_an_autoscaler_has_yet_to_add(
