@@ -1,5 +1,6 @@
 """Usage against a sum that the test keeps itself, on servers that have only the chart's rights."""
 
+import math
 import time
 
 import pytest
@@ -9,21 +10,14 @@ from tests.support.replicas import GateReplica, is_active
 from tests.support.waiting import wait_until
 
 GPU = "nvidia.com/gpu"
+EARLIEST, LATEST = 0, 1
 
 
 @pytest.mark.only("gates", reason="its replicas elect a leader with no scheduler, and pods are made bound")
 def test_usage_equals_the_pods_lifetimes_across_a_restart_and_a_failover(cluster, stack):
     node = cluster.add_node(resources={GPU: "1000"})
     cluster.create(cluster.quota("team", min={GPU: "100"}, max={GPU: "1000"}, namespaces=[cluster.namespace]))
-    store, lives = f"--usage-store={cluster.namespace}/usage", {}
-
-    def start(name, gpus):
-        before, pod = time.time(), cluster.create(cluster.pod(name, {GPU: str(gpus)}, nodeName=node))
-        lives[name] = [pod, gpus, (before + time.time()) / 2, None]
-
-    def end(name):
-        before, _ = time.time(), cluster.finish(lives[name][0])
-        lives[name][3] = (before + time.time()) / 2
+    store, sizes, began, ended = f"--usage-store={cluster.namespace}/usage", {}, {}, {}
 
     def reading(replica):
         """GPU-seconds, and the times between which they were read."""
@@ -32,31 +26,55 @@ def test_usage_equals_the_pods_lifetimes_across_a_restart_and_a_failover(cluster
         assert not reply.problems
         return sum(row.owned_hours + row.borrowed_hours for row in reply.rows) * 3600, before, time.time()
 
-    def lived(since, until):
-        return sum(gpus * ((ended or until) - max(since, began)) for _, gpus, began, ended in lives.values())
+    def timed(change, replica, used):
+        """The times between which a change counts: from the replica's last count until it has seen the change."""
+        before = reading(replica)[1] if replica else time.time()
+        change()
+        if replica:
+            wait_until(lambda: replica.sidecar.figure("team", "used", GPU), equals=used)
+        return before, time.time()
+
+    def running():
+        return sum(gpus for name, gpus in sizes.items() if name not in ended)
+
+    def start(name, gpus, seen_by=None, is_made_up_for=False):
+        """Time that a replica makes up for starts at the pod's timestamp, which is in whole seconds."""
+        sizes[name], pod = gpus, cluster.pod(name, {GPU: str(gpus)}, nodeName=node)
+        earliest, latest = timed(lambda: cluster.create(pod), seen_by, running())
+        began[name] = math.floor(earliest) if is_made_up_for else earliest, latest
+
+    def end(name, seen_by):
+        ended[name] = timed(lambda: cluster.finish(cluster.pod(name)), seen_by, running() - sizes[name])
+
+    def lived(of_start, of_end):
+        """Each is EARLIEST or LATEST."""
+        since, until = first_read[of_start], last_read[of_end]
+        return sum(
+            gpus * ((ended[name][of_end] if name in ended else until) - max(since, began[name][of_start]))
+            for name, gpus in sizes.items()
+        )
 
     start("throughout", 400)
     first = GateReplica(cluster, stack, "first", store)
     wait_until(lambda: is_active(first.sidecar))
-    at_first, earliest_start, latest_start = reading(first)
-    start("before-the-restart", 100)
-    wait_until(lambda: time.time() > lives["before-the-restart"][2] + 1.5)
-    end("before-the-restart")
-    wait_until(lambda: first.sidecar.figure("team", "used", GPU), equals=400)
+    at_first, *first_read = reading(first)
+    start("before-the-restart", 100, first)
+    wait_until(lambda: time.time() > began["before-the-restart"][LATEST] + 1.5)
+    end("before-the-restart", first)
     first.hand_over()
-    start("while-it-is-down", 20)
+    start("while-it-is-down", 20, is_made_up_for=True)
     first.revive()
     first.sidecar.wait_ready()
     wait_until(lambda: is_active(first.sidecar))
-    start("never-written", 50)
+    start("never-written", 50, first, is_made_up_for=True)
 
     second = GateReplica(cluster, stack, "second", store)
     first.kill()
-    start("with-no-leader", 100)
-    wait_until(lambda: time.time() > lives["with-no-leader"][2] + 2)
-    end("with-no-leader")
-    end("never-written")
+    start("with-no-leader", 100, second)
+    wait_until(lambda: time.time() > began["with-no-leader"][LATEST] + 2)
+    end("with-no-leader", second)
+    end("never-written", second)
     wait_until(lambda: is_active(second.sidecar))
-    at_last, earliest_end, latest_end = reading(second)
-    least, most = lived(latest_start, earliest_end), lived(earliest_start, latest_end)
-    assert 0.99 * least < at_last - at_first < 1.01 * most
+    at_last, *last_read = reading(second)
+    least, most = lived(LATEST, EARLIEST), lived(EARLIEST, LATEST)
+    assert 0.995 * least < at_last - at_first < 1.005 * most
