@@ -82,6 +82,11 @@ def check_gated_pods(cluster, team):
     assert gates(tried(cluster, team, containers=repeats)) == [GATE]
 
 
+def wait_for_the_gate(cluster, team):
+    """Pods are refused for a moment, while the API server learns of a webhook or a policy."""
+    wait_until(lambda: (pod := tried(cluster, team)) and gates(pod), equals=[GATE])
+
+
 def wait_for_the_policy(cluster, team):
     bound = cluster.pod("bound", namespace=team, nodeName="node")
     wait_until(lambda: refusal(cluster.create, bound).startswith("spec.nodeName would bypass"))
@@ -90,7 +95,7 @@ def wait_for_the_policy(cluster, team):
 def test_policies_add_and_guard_the_gate_until_uninstalling_releases_every_pod(cluster, install, request):
     release = install("--skip-crds", mode="gates", gates={"addWith": "policy"})
     team = cluster.add_namespace("team", labels=ENFORCE)
-    wait_until(lambda: gates(tried(cluster, team)))
+    wait_for_the_gate(cluster, team)
     wait_for_the_policy(cluster, team)
     check_gated_pods(cluster, team)
     check_exempt_pods(cluster)
@@ -135,7 +140,7 @@ def test_policies_add_and_guard_the_gate_until_uninstalling_releases_every_pod(c
     assert f"{team}/waiting: 403 Forbidden" in by_hand.stderr
 
     leaving = cluster.add_namespace("leaves", labels=ENFORCE)
-    wait_until(lambda: gates(tried(cluster, leaving)))
+    wait_for_the_gate(cluster, leaving)
     cluster.create(cluster.pod("left", namespace=leaving))
     cluster.kubectl("label", "namespace", leaving, "fairweir.io/enforce-")
     assert fairweir("ungate", f"--kubeconfig={cluster.kubeconfig}", "-n", leaving).returncode == 0
@@ -229,7 +234,7 @@ def test_a_namespace_that_leaves_and_shadow_mode_release_their_pods(cluster, ins
     cluster.add_node()
     cluster.create(cluster.group("teams", namespaces=teams, max={"cpu": "0"}))
     server = serving(cluster, release, network)
-    wait_until(lambda: gates(tried(cluster, staying) or {"spec": {}}))
+    wait_for_the_gate(cluster, staying)
     for team in teams:
         for name in "abc":
             cluster.create(cluster.pod(name, namespace=team))
@@ -263,7 +268,7 @@ def test_applying_the_rendered_chart_again_keeps_its_certificate(cluster, instal
         release.apply(*flags)
         assert certificates(cluster, release) == first
     serving(cluster, release, network)
-    wait_until(lambda: gates(tried(cluster, team) or {"spec": {}}), equals=[GATE])
+    wait_for_the_gate(cluster, team)
     assert certificates(cluster, release) == first
 
 

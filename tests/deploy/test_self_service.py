@@ -149,7 +149,9 @@ def test_a_viewer_of_one_namespace_sees_their_own_queue_no_other_and_can_change_
     wait_until_served(cluster)
     wait_until(lambda: "job/train 1 2 cpu=4 unknown" in " ".join(as_user("queue").out.split()))
 
-    assert user.kubectl("get", "quotaqueues,waitingworkloads", "-l", "app=x", "-o", "name") == ""
+    # kubectl needs discovery, which the API server brings up to date a moment later.
+    by_label = "get", "quotaqueues,waitingworkloads", "-l", "app=x", "-o", "name"
+    wait_until(lambda: user.kubectl(*by_label, check=False), equals="")
     assert "job.train" in user.kubectl("get", "waitingworkloads", "--field-selector=metadata.name=job.train")
     metrics = f"http://127.0.0.1:{release.ports['metrics']}/metrics"
     wait_until(lambda: "\nfairweir_api_available 1" in http_get(metrics)[1])

@@ -40,11 +40,11 @@ def replicas(cluster, stack):
     elif subprocess.run(["sh", "-c", "unshare -Uru true"], capture_output=True).returncode:
         pytest.skip("each scheduler needs a host name of its own, and this machine allows no UTS namespace")
 
-    def start(*flags, bind=False):
+    def start(*flags, **options):
         kind = GateReplica if cluster.gates else Replica
-        first, second = (kind(cluster, stack, f"replica-{each}", *flags, bind=bind) for each in "ab")
-        wait_until(lambda: is_active(first.sidecar) or is_active(second.sidecar))
-        return (first, second) if is_active(first.sidecar) else (second, first)
+        first, second = (kind(cluster, stack, f"replica-{each}", *flags, **options) for each in "ab")
+        orders = (first, second), (second, first)
+        return wait_until(lambda: next((pair for pair in orders if is_active(pair[0].sidecar)), None))
 
     return start
 
@@ -144,6 +144,9 @@ def test_a_leader_that_was_frozen_past_its_term_releases_nothing_and_a_handover_
     cluster.add_node()
     quota = cluster.create(cluster.quota("team", max={"cpu": "2"}, namespaces=[cluster.namespace]))
     frozen, other = replicas()
+    # A write that was under way would time out during the freeze.
+    wait_until(lambda: "status" in cluster.refresh(quota))
+    assert frozen.sidecar.figure("team", "used") == 0
     frozen.sidecar.process.send_signal(signal.SIGSTOP)
     for name in "abcd":
         cluster.create(cluster.pod(name))
@@ -170,7 +173,7 @@ def test_no_group_passes_its_max_while_leaders_die_and_the_api_server_restarts(c
     cluster.add_node()
     for name, most in limits.items():
         cluster.create(cluster.quota(name, max={"cpu": str(most)}))
-    pair = replicas("--hold-time=3s", bind=True)
+    pair = replicas("--hold-time=3s", bind=True, term=6)
     churn = Churn(cluster, random.Random(seed), list(limits))
     load = Routine(churn.step, 0.03)
 
@@ -239,6 +242,6 @@ def test_each_tree_can_have_a_scheduler_and_sidecar_of_its_own(cluster, stack, t
 
     wait_until(lambda: Counter(name[:4] for name in cluster.bound()), equals={"east": 3, "west": 2})
     wait_until(status, equals=[{"cpu": "3"}, {"cpu": "2"}])
-    assert [each.figure("west", "request") for each in sidecars.values()] == [2, 4]
+    wait_until(lambda: [each.figure("west", "request") for each in sidecars.values()], equals=[2, 4])
     written = cluster.refresh(quotas["west"])["metadata"]["annotations"]
     assert written[QUOTA_PREFIX + "request"] == '{"cpu":"2"}'

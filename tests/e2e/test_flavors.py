@@ -63,8 +63,8 @@ def test_a_pod_that_one_models_max_stops_runs_on_the_other_and_each_lands_where_
     expected = {("team", "x"): 3, ("team", "y"): 3, ("spark", "x"): 1, ("spark", "y"): 8}
     wait_until(lambda: held(cluster), equals=expected)
     assert {key: sidecar.figure(key[0], "used", f"{GPU}@{key[1]}") for key in expected} == expected
-    [message] = wait_until(lambda: refusals(cluster)).values()
-    assert f"would exceed its max for {GPU}@" in message
+    why = f"would exceed its max for {GPU}@"
+    wait_until(lambda: [why in each for each in refusals(cluster).values()], equals=[True])
 
 
 def test_a_min_of_a_model_displaces_groups_that_are_within_their_plain_mins(cluster, stack):
@@ -130,7 +130,7 @@ def test_a_quota_opens_nothing_without_its_flavor_or_the_crd_or_the_right_to_rea
     cluster.delete(definition)
     wait_until(lambda: cluster.refresh(definition) is None)
     interns = cluster.create(cluster.group("interns", max={H100: 2}))
-    sidecar = stack.start("--stale-after=6s")
+    sidecar = stack.start()
     submit(cluster, "interns", 3)
     wait_until(
         lambda: ["there is no flavor 'h100'" in each for each in refusals(cluster).values()],

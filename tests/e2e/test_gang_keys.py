@@ -35,7 +35,7 @@ def told(cluster, name, text):
             return [cluster.get(PODS, name)["status"].get("message", "")]
         return [each["message"] for each in cluster.list(EVENTS, fieldSelector=f"involvedObject.name={name}")]
 
-    wait_until(lambda: any(text in each for each in messages()), f"{name} to be told that {text}", timeout=30)
+    wait_until(lambda: any(text in each for each in messages()), f"{name} to be told that {text}")
 
 
 def test_pods_wait_for_their_pod_group_and_start_when_it_comes(cluster, stack):

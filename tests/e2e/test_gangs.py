@@ -200,8 +200,7 @@ def test_a_gang_that_stays_partly_bound_is_taken_back_with_reclaim_off_and_its_j
     submit(cluster, "train", 2, 8, topologySpreadConstraints=[spread])
     wait_until(lambda: len(events(cluster, "GangTakenBack")), equals=1 + cluster.gates)
     wait_until(lambda: [pod["spec"].get("nodeName") for pod in pods_of(cluster, "train")], equals=[None] * 2)
-    told = wait_until(lambda: events(cluster, "GangWaits"))
-    assert "its last start failed, and it backs off" in told[0][1]
+    wait_until(lambda: "its last start failed, and it backs off" in str(events(cluster, "GangWaits")))
     assert not cluster.get(JOBS, "train")["status"].get("failed")
 
 
@@ -238,9 +237,8 @@ def test_with_the_sidecar_killed_during_starts_each_gang_ends_whole_or_holds_not
     cluster.start_controllers()
     cluster.start_kubelet()
     team(cluster, max=gpus(1000))
-    sidecar = stack.start(
-        "--start-timeout=3s", "--no-resource-quotas", "--log-level=debug", "--eviction-rate=6000"
-    )
+    sidecar = stack.start("--no-resource-quotas", "--log-level=debug", "--eviction-rate=6000")
+    command = sidecar.command
     for number in range(10 * KILLS):
         name, before, steps = f"job-{number}", len(sidecar.logged("admitted")), rng.randint(1, 16)
         job = submit(cluster, name, 24, 4)
@@ -254,10 +252,12 @@ def test_with_the_sidecar_killed_during_starts_each_gang_ends_whole_or_holds_not
             cluster.create(cluster.pod(f"intruder-{number}", gpus(8), nodeName=node, labels={"app": "x"}))
             for node in free
         ]
+        # A gang that can be completed must not be taken back because the machine is slow.
+        sidecar.command = [*command, "--start-timeout=3s"] if intruders else command
         sidecar.start()
         sidecar.wait_ready()
         outcomes = [{name: 24, "x": 1}, {"x": 1}] if intruders else [{name: 24}]
-        wait_until(lambda outcomes=outcomes: running_by_app(cluster) in outcomes, timeout=30)
+        wait_until(lambda outcomes=outcomes: running_by_app(cluster) in outcomes)
         assert not cluster.get(JOBS, name)["status"].get("failed")
         if (cut_short := cut_short + bool(taken[None])) == KILLS:
             break

@@ -56,6 +56,13 @@ def nodes_of(cluster, app):
     return Counter(pod["spec"]["nodeName"] for pod in pods if "deletionTimestamp" not in pod["metadata"])
 
 
+def wait_for_node(cluster, node):
+    """Until fairweir and the scheduler know it, and so all earlier changes to nodes. Pods come by another watch."""
+    probe = cluster.create(cluster.pod("probe", {}, **selecting(cluster, **{"kubernetes.io/hostname": node})))
+    wait_until(lambda: "probe" in cluster.bound())
+    cluster.delete(probe)
+
+
 def evicted(sidecar, count):
     wait_until(lambda: len(sidecar.logged("evicted")), equals=count)
     return [line["pod"].partition("/")[2] for line in sidecar.logged("evicted")]
@@ -86,6 +93,7 @@ def test_one_small_pod_moves_for_a_large_one(cluster, stack):
     runs(cluster, a=1)
     cluster.patch(cluster.node("first"), {"spec": {"unschedulable": True}})
     second = cluster.add_node("second", gpus(8))
+    wait_for_node(cluster, second)
     cluster.patch(small, {"spec": {"replicas": 2}})
     wait_until(lambda: nodes_of(cluster, "a"), equals={first: 1, second: 1})
     cluster.patch(cluster.node("first"), {"spec": {"unschedulable": False}})
@@ -348,8 +356,8 @@ def test_the_node_that_hurts_the_fewest_jobs_is_freed(cluster, stack):
     sidecar = stack.start(*RECLAIM)
     cluster.create(cluster.job("j0", 8, gpus(1), quota="a"))
     runs(cluster, j0=8)
-    for number in range(3):
-        cluster.add_node(f"mixed-{number}", gpus(8))
+    mixed = [cluster.add_node(f"mixed-{number}", gpus(8)) for number in range(3)]
+    wait_for_node(cluster, mixed[-1])
     spread = {"maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "ScheduleAnyway"}
     for name in ("j1", "j2", "j3"):
         constraint = spread | {"labelSelector": {"matchLabels": {"job-name": name}}}

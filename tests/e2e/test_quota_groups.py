@@ -123,7 +123,7 @@ def test_it_runs_without_the_crd_or_the_rights_and_picks_the_crd_up_later(cluste
     cluster.delete(definition)
     wait_until(lambda: cluster.refresh(definition) is None)
     blind = cluster.add_account("blind", watch_rules([ELASTIC_QUOTAS, QUOTA_GROUPS, NODES, PODS]))
-    sidecar = stack.sidecar(f"--kubeconfig={blind}", "--no-write-status", "--stale-after=6s")
+    sidecar = stack.sidecar(f"--kubeconfig={blind}", "--no-write-status")
     assert sidecar.figure("old", "max") == 2
     cluster.control_plane.install(definition)
     cluster.create(cluster.group("new", parent="old", namespaceSelector={}))

@@ -25,7 +25,7 @@ def settled(cluster, bound, refused):
 def test_ten_of_thirty_bind_through_the_standalone_extender(cluster, stack, tmp_path):
     cluster.add_node()
     team(cluster, 10)
-    sidecar, port = stack.sidecar("--hold-time=1s"), free_port()
+    sidecar, port = stack.sidecar(), free_port()
     command = [*FAIRWEIR, "extender", "--server", sidecar.address, "--listen", port]
     extender = Daemon(command, tmp_path / "extender.log")
     stack.callback(extender.kill)
@@ -36,9 +36,8 @@ def test_ten_of_thirty_bind_through_the_standalone_extender(cluster, stack, tmp_
         cluster.create(cluster.pod(f"pod-{number}"))
     settled(cluster, 10, 20)
 
-    # Once a hold that began after the last binding has expired, so would all the others have.
-    sidecar.scheduler.Reserve(ReserveRequest(pod=Pod(uid="timer")))
-    wait_until(lambda: "timer" in [line["pod"] for line in sidecar.logged("hold expired")])
+    # With no hold left, it is the bindings that keep the group full.
+    wait_until(lambda: metric(sidecar, "fairweir_holds"), equals=0)
     late = cluster.create(cluster.pod("late"))
     settled(cluster, 10, 21)
     cluster.delete(late)
@@ -46,7 +45,7 @@ def test_ten_of_thirty_bind_through_the_standalone_extender(cluster, stack, tmp_
     why = "fairweir: quota group team would exceed its max for cpu (10)"
     for name in (min(refusals(cluster)), max(refusals(cluster))):
         wait_until(lambda name=name: why in cluster.kubectl("describe", "pod", "-n", cluster.namespace, name))
-    assert all(why in message for message in refusals(cluster).values())
+    wait_until(lambda: [why in message for message in refusals(cluster).values()], equals=[True] * 20)
 
     cluster.delete(cluster.get(PODS, cluster.bound()[0]))
     settled(cluster, 10, 19)
@@ -141,7 +140,7 @@ def test_shadow_mode_binds_everything_and_writes_nothing(cluster, stack):
         bind_next(cluster, cluster.pod(f"pod-{number}"))
     settled(cluster, 5, 0)
     wait_until(lambda: len({line["pod"] for line in sidecar.logged("would evict")}) >= 3)
-    assert [line["reason"] for line in sidecar.logged("would refuse")] == ["over_max"] * 3
+    wait_until(lambda: [line["reason"] for line in sidecar.logged("would refuse")], equals=["over_max"] * 3)
     assert "3 over max" in sidecar.run("status").stdout
     assert cluster.refresh(quota)["metadata"]["resourceVersion"] == quota["metadata"]["resourceVersion"]
     assert not any("deletionTimestamp" in pod["metadata"] for pod in cluster.list(PODS))

@@ -87,7 +87,7 @@ async def test_a_server_keeps_nothing_of_what_has_left_its_cluster(tmp_path, mon
             for number in range(3):
                 await _pass_through(api, server, number)
             tasks = asyncio.all_tasks() - {asyncio.current_task()}
-            await eventually(lambda: kept_of_waves(1, state, *tasks), equals=set(), timeout=20)
+            await eventually(lambda: kept_of_waves(1, state, *tasks), equals=set())
 
 
 async def _pass_through(api, server, number):

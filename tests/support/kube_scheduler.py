@@ -9,11 +9,12 @@ from tests.support.tools import require
 
 
 def scheduler_config(
-    name, extender_url, *, bind=False, ignorable=False, shadow=False, lease_namespace=None
+    name, extender_url, *, bind=False, ignorable=False, shadow=False, lease_namespace=None, term=60
 ) -> dict:
     """What the chart renders, but for the name, the extender's address and the election.
 
-    With `lease_namespace`, it elects a leader through the Lease `name` there, with short terms.
+    With `lease_namespace`, it elects a leader through the Lease `name` there, for `term` seconds at a time. A
+    scheduler that is held up for that long exits.
     """
     client = {"qps": 5000, "burst": 5000}
     config = render(bind=bind, failOpen=ignorable, shadow=shadow, scheduler=client).scheduler_config
@@ -27,8 +28,8 @@ def scheduler_config(
             "leaderElect": True,
             "resourceNamespace": lease_namespace,
             "resourceName": name,
-            "leaseDuration": "6s",
-            "renewDeadline": "5s",
+            "leaseDuration": f"{term}s",
+            "renewDeadline": f"{term - 1}s",
             "retryPeriod": "500ms",
         }
     return config

@@ -69,14 +69,18 @@ class _SchedulerOnHost(Scheduler):
 
 
 class Replica:
-    """A sidecar and its scheduler."""
+    """A sidecar and its scheduler. The options are those of `scheduler_config`."""
 
-    def __init__(self, cluster, stack, name, *flags, bind):
+    def __init__(self, cluster, stack, name, *flags, bind=False, **options):
         self._cluster, self.name = cluster, name
         election = [f"--lease={cluster.namespace}/{cluster.scheduler_name}", f"--lease-identity={name}"]
         self.sidecar = stack.sidecar(*election, *flags, bind=bind)
         config = scheduler_config(
-            cluster.scheduler_name, self.sidecar.extender_url, bind=bind, lease_namespace=cluster.namespace
+            cluster.scheduler_name,
+            self.sidecar.extender_url,
+            bind=bind,
+            lease_namespace=cluster.namespace,
+            **options,
         )
         self.scheduler = _SchedulerOnHost(name, cluster.control_plane, config, cluster.kubeconfig)
         stack.callback(self.scheduler.kill)
@@ -103,7 +107,7 @@ class Replica:
 class GateReplica:
     """A server that stands for election itself."""
 
-    def __init__(self, cluster, stack, name, *flags, bind=False):
+    def __init__(self, cluster, stack, name, *flags, **_):
         self.name = name
         self.sidecar = stack.sidecar(f"--elect={cluster.namespace}/{cluster.scheduler_name}", *flags)
         self.kill, self.hand_over = self.sidecar.kill, self.sidecar.terminate

@@ -3,6 +3,7 @@
 import json
 import time
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 
@@ -104,9 +105,14 @@ async def test_a_tree_takes_its_capacity_out_of_the_default_trees(api, make, fol
     assert (leaf.tree, leaf.runtime, pool(server)) == ("zone", ResourceList(cpu=30), 70)
 
 
-async def test_a_node_stops_adding_capacity_five_minutes_after_it_was_last_ready(api, make, follow):
+async def test_a_node_stops_adding_capacity_five_minutes_after_it_was_last_ready(
+    api, make, follow, monkeypatch
+):
+    now = datetime.now(UTC)
+    monkeypatch.setattr("server.feeds.nodes.clock", SimpleNamespace(now=lambda: now.timestamp()))
+
     def unready(name, seconds):
-        node, since = make.node(name), datetime.now(UTC) - timedelta(seconds=seconds)
+        node, since = make.node(name), now - timedelta(seconds=seconds)
         node["status"]["conditions"] = [
             {"type": "Ready", "status": "Unknown", "lastTransitionTime": since.isoformat()}
         ]
@@ -117,8 +123,9 @@ async def test_a_node_stops_adding_capacity_five_minutes_after_it_was_last_ready
     api.put(make.quota("team", max={"cpu": "50"}))
     server = await follow()
     assert pool(server) == 207
-    api.put(unready("dead", 297))
+    api.put(unready("dead", 299.9))
     await eventually(lambda: pool(server), equals=300)
+    now += timedelta(seconds=0.2)
     await eventually(lambda: pool(server), equals=207)
     api.delete(NODES, "", "ml-blip")
     await eventually(lambda: pool(server), equals=107)

@@ -151,7 +151,9 @@ async def test_shutdown_ends_an_idle_stream_at_once(monkeypatch):
             assert await stream.details() == "the server is shutting down"
 
 
-async def test_shutdown_answers_every_call_that_a_busy_stream_has_made():
+async def test_shutdown_answers_every_call_that_a_busy_stream_has_made(monkeypatch):
+    monkeypatch.setattr("server.app.grpc_listener._LAST_READ", 3600)
+
     async def count_results(stream):
         count = 0
         with pytest.raises(grpc.RpcError, match="shutting down"):
