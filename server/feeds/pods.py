@@ -90,7 +90,10 @@ class PodFeed:
             pod = self.volumes.applied_to(pod, new)
         if known and (applied := known.applied):
             is_same = pod.started is None or abs(pod.started - (known.started or 0)) < _SAME_START
-            pod = replace(pod, created=applied.created, started=applied.started if is_same else pod.started)
+            # A bound pod gives up its place within its second. A restarted server could not know that place, and
+            # would choose other victims.
+            created = pod.created if pod.node_name else applied.created
+            pod = replace(pod, created=created, started=applied.started if is_same else pod.started)
         elif not pod.node_name:
             pod = replace(pod, created=self._in_order_of_arrival(pod.created))
         elif pod.started is None and known is None:

@@ -10,10 +10,11 @@ from quota.elastic.model.pod import PodInfo, QuotaPod, workload_of
 from quota.elastic.state.quota_state import QuotaState
 
 
-def victim_order(state: QuotaState, info: PodInfo) -> tuple[bool, bool, int, float, str]:
-    """A pod that others would end with, then the highest priority, then the oldest. Victims come from the other end.
+def victim_order(state: QuotaState, info: PodInfo) -> tuple[bool, bool, int, float, str, str]:
+    """A pod that others would end with, then the highest priority, then the oldest, then by name.
 
-    There, before all, are the pods that do no work: those that are being deleted, or are released and not bound.
+    Victims come from the other end. There, before all, are the pods that do no work: those that are being deleted, or
+    are released and not bound.
     """
     pod = info.pod
     return (
@@ -21,6 +22,7 @@ def victim_order(state: QuotaState, info: PodInfo) -> tuple[bool, bool, int, flo
         pod.uid not in state.pods.dependents and not (pod.gang and breaks_its_gang(state, pod)),
         -pod.priority,
         pod.created,
+        pod.name,
         pod.uid,
     )
 

@@ -8,7 +8,9 @@ import pytest
 
 from quota import ResourceList
 from quota.elastic import ROOT, QuotaPod, Reason
+from quota.elastic.engine import no_disruption_budgets
 from quota.objects.kinds import ELASTIC_QUOTAS, NODES, PODS
+from quota.steps import finish
 from server.service.settings import ReclaimMode
 from tests.support.inside import reclaimer_of
 from tests.support.sandbox_objects import QUOTA_PREFIX
@@ -193,3 +195,25 @@ async def test_a_standby_counts_a_waiting_gang_and_forgets_one_that_has_gone(api
     for name in "ab":
         api.delete(PODS, "ml", name)
     await eventually(lambda: dict(state.engine.view.gangs), equals={})
+
+
+async def test_a_restart_does_not_change_which_pods_of_one_second_are_evicted(api, make, follow):
+    def put(name, cpu="25", quota="borrower", **spec):
+        pod = dated(make.pod(name, {"cpu": cpu}, quota=quota, **spec), 2020)
+        pod["metadata"]["uid"] = {"a": "4", "b": "3", "c": "2", "d": "1"}.get(name, name)
+        api.put(pod)
+
+    def victims(server):
+        engine = server.state.engine
+        plan = finish(engine.plan_for(engine.view.pods["owed"].pod, no_disruption_budgets))
+        return sorted(each.pod.name for each in plan.victims)
+
+    api.put(make.quota("borrower", max={"cpu": "100"}))
+    api.put(make.quota("owner", min={"cpu": "50"}, max={"cpu": "100"}))
+    first = await follow()
+    for node in ({}, {"nodeName": "ml-node"}):
+        for name in "dbca":
+            put(name, **node)
+    put("owed", "50", "owner")
+    await eventually(lambda: "owed" in first.state.engine.view.pods)
+    assert victims(first) == victims(await follow()) == ["c", "d"]
