@@ -160,7 +160,7 @@ def second_claim(cluster, team):
 
 
 def wait_for_the_review(cluster, team):
-    wait_until(lambda: f"also claims {team}" in second_claim(cluster, team))
+    wait_until(lambda: f"also claims namespace {team}" in second_claim(cluster, team))
 
 
 def certificates(cluster, release):

@@ -12,7 +12,7 @@ from quota.elastic.explain.findings import MOST_NAMED, Blocker, Obstacle, Owner,
 from quota.elastic.explain.holders import OwnerOf
 from quota.elastic.explain.reserved import as_reserved
 from quota.elastic.model.placement import ANYWHERE_UNTAINTED, Placement
-from quota.elastic.model.pod import PodInfo
+from quota.elastic.model.pod import PodInfo, QuotaPod
 from quota.elastic.model.workload import GangWorkload, Workload
 from quota.elastic.nodes.amount_index import NodeSet
 from quota.elastic.nodes.packing import EVERY_NODE
@@ -22,6 +22,7 @@ from quota.elastic.reclaim.reclaimer import Reclaimer
 from quota.elastic.reclaim.selection import Selection
 from quota.elastic.reclaim.terminating import resource_of
 from quota.elastic.state.quota_state import QuotaState
+from quota.objects.kinds import DAEMON_SETS, NODES
 from quota.objects.pod import Toleration
 from quota.steps import Steps
 
@@ -98,6 +99,11 @@ def _running(workload: Workload) -> set[PodInfo]:
     return set(workload.running) if isinstance(workload, GangWorkload) else set()
 
 
+def _is_unenforced(state: QuotaState, pod: QuotaPod) -> bool:
+    """Of a pod that is not evictable. A static pod's owner is its node."""
+    return state.options.gates and not (pod.owner and pod.owner.kind in (DAEMON_SETS.name, NODES.name))
+
+
 def _obstacle(
     state: QuotaState,
     workload: Workload,
@@ -134,6 +140,8 @@ def _obstacle(
             budgets=names,
             covered_by=selection.covered_by(examples[owner, group, protection], protection),
             is_same_workload=owner == owner_of(workload.info.pod),
+            is_unenforced=protection is Protection.DAEMON
+            and _is_unenforced(state, examples[owner, group, protection].pod),
             safe_for=safe_for.get(owner, 0.0),
             pods=held.pop(""),
             holds=dict(held),

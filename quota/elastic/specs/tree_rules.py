@@ -132,9 +132,8 @@ class ProposedSpecs:
                     (each.name for each in claimants if each and namespace in each.namespaces), spec.name
                 )
                 if (owner := owners.setdefault(namespace, earlier)) != spec.name:
-                    yield Violation(
-                        spec.name, "namespaces", f"{owner} also claims {namespace}", Rule.CLAIMED_ONCE
-                    )
+                    problem = f"group {owner} also claims namespace {namespace}"
+                    yield Violation(spec.name, "namespaces", problem, Rule.CLAIMED_ONCE)
 
 
 def _takes_children(spec: QuotaSpec) -> bool:

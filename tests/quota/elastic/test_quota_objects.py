@@ -111,7 +111,7 @@ TYPOS = {
     "other cannot have children": quota("team", 14, parent="other", claims='["ml"]'),
     "more than its own min of 20: team 41, other 6": quota("team", 41, parent="org", claims='["ml"]'),
     "it is not a JSON list": quota("team", 14, parent="org", claims="[ml]"),
-    "other also claims web": quota("team", 14, parent="org", claims='["web"]'),
+    "group other also claims namespace web": quota("team", 14, parent="org", claims='["web"]'),
     "shared-weight: expected JSON": quota("team", 14, parent="org", claims='["ml"]', weight="{"),
     "did you mean parent?": quota("team", 14, claims='["ml"]', labels={QUOTA_PREFIX + "parnet": "org"}),
 }

@@ -59,8 +59,11 @@ def manager():
             "p: min.gpu: the mins of p's children add up to 3, more than its own min of 2",
         ),
         ([QuotaSpec("p", max=R(gpu=9), is_parent=True)], "add up to 3, more than its own min of 0"),
-        ([group("x", namespaces=["team"])], "x: namespaces: a also claims team"),
-        ([group("x", namespaces=["n"]), group("y", namespaces=["n"])], "y: namespaces: x also claims n"),
+        ([group("x", namespaces=["team"])], "x: namespaces: group a also claims namespace team"),
+        (
+            [group("x", namespaces=["n"]), group("y", namespaces=["n"])],
+            "y: namespaces: group x also claims namespace n",
+        ),
         ([group("x", namespaces=[""])], "x: namespaces: a namespace cannot be empty"),
         ([group("x", parent="p", tree="t")], "x: tree-id: it is 't', but its parent's is ''"),
         ([group("p", 5, is_parent=True, tree="t")], "p: tree-id: it cannot change from '' to 't'"),

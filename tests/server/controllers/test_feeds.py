@@ -159,7 +159,7 @@ async def test_control_characters_in_an_invalid_object_are_escaped_in_its_event_
         api.put(make.quota(name, max={"cpu": "4"}, namespaces=["\x1b[2J\u202eml"]))
     await follow()
     (message,) = await eventually(lambda: warnings(api))
-    assert message == r"namespaces: a also claims \x1b[2J\u202eml"
+    assert message == r"namespaces: group a also claims namespace \x1b[2J\u202eml"
     patch = await eventually(lambda: [each for each in api.calls(verb="PATCH") if b"invalid" in each.body])
     assert json.loads(patch[0].body)["metadata"]["annotations"]["fairweir.io/invalid"].isprintable()
 

@@ -236,7 +236,12 @@ BAD, MISSING, UNSUITED = StatusCode.INVALID_ARGUMENT, StatusCode.NOT_FOUND, Stat
             "9 is more than the max of 8",
         ),
         ("ApplyQuota", {"quota": {"name": "a", "parent": "gone"}}, BAD, "parent gone does not exist"),
-        ("ApplyQuota", {"quota": {"name": "a", "namespaces": ["ml"]}}, BAD, "team also claims ml"),
+        (
+            "ApplyQuota",
+            {"quota": {"name": "a", "namespaces": ["ml"]}},
+            BAD,
+            "group team also claims namespace ml",
+        ),
         ("ApplyQuota", {"quota": {"name": "a", "max": {"memory": "1gb"}}}, BAD, "group a: max: memory"),
         ("ApplyQuota", {"quota": {"name": DEFAULT}}, BAD, "built-in"),
         ("DeleteQuota", {"name": "nobody"}, MISSING, "nobody"),

@@ -4,10 +4,10 @@ import pytest
 
 from quota import ResourceList
 from quota.elastic import DEFAULT, Options, QuotaPod, QuotaSpec
-from quota.elastic.engine import Engine, wording
+from quota.elastic.engine import Engine, seen_from_its_namespace, wording
 from quota.elastic.explain.findings import Owner
 from quota.elastic.model.placement import Placement, PodSelector, PodTerm
-from quota.objects.meta import Labels, LabelSelector
+from quota.objects.meta import Labels, LabelSelector, OwnerReference
 from quota.objects.node import Taint
 from quota.steps import finish
 from tests.support.reclaim_world import group, node
@@ -30,12 +30,13 @@ def add(engine, name, quota, gpu, on="", **fields):
     return pod
 
 
-def said(engine, pod, *labels, budgets=lambda _: {}, reclaim="on"):
-    explainer = engine.explainer(lambda each: Owner("Job", each.uid.partition("-")[0]))
+def said(engine, pod, *labels, budgets=lambda _: {}, reclaim="on", shadow=False, for_tenant=False, **server):
+    explainer = engine.explainer(lambda each: Owner("Job", each.key.partition("-")[0]))
     found = finish(explainer.explain(pod, None, budgets, float("inf")))
-    return [
-        line for line in wording.details(found, reclaim, shadow=False) if line.partition(":")[0] in labels
-    ]
+    lines = wording.details(
+        seen_from_its_namespace(found) if for_tenant else found, reclaim, shadow, **server
+    )
+    return [line for line in lines if line.partition(":")[0] in labels]
 
 
 def test_it_names_the_node_who_is_on_it_why_each_stays_and_what_to_do():
@@ -161,6 +162,59 @@ def test_reclaim_is_suggested_where_it_is_not_on_and_would_help(mode):
     assert ("--reclaim=on" in str(said(engine, add(engine, "waits", "b", 4), "Remedy", reclaim=mode))) == (
         mode != "on"
     )
+
+
+TURN_ON = "turn reclaim on with --reclaim=on, or serve.reclaim=on in the Helm chart"
+RESUME = "remove the annotation fairweir.io/pause-evictions from QuotaGroup a"
+
+
+@pytest.mark.parametrize(
+    ("server", "steps"),
+    [
+        ({"reclaim": "off"}, TURN_ON),
+        ({"reclaim": "dry-run", "in_cluster": False}, "run the server in a cluster with --reclaim=on"),
+        ({"reclaim": "dry-run", "shadow": True}, "run the server with --reclaim=on and without --shadow"),
+        ({"paused_by": "a"}, RESUME),
+        ({"paused_by": "a", "reclaim": "off"}, f"{TURN_ON}, and {RESUME}"),
+    ],
+)
+def test_the_remedy_names_all_that_keeps_this_server_from_evicting(server, steps):
+    engine = cluster(group("a"), group("b", 4))
+    add(engine, "holder", "a", 4, "n")
+    assert said(engine, add(engine, "waits", "b", 4), "Remedy", **server) == [
+        f"Remedy: {steps}, which would make room for this pod."
+    ]
+
+
+def test_a_namespace_that_is_not_enforced_has_one_remedy_and_is_not_named_to_a_tenant():
+    engine = cluster(group("a"), group("b", 4), gates=True)
+    for name in ("first", "second"):
+        add(engine, name, "a", 2, "n", namespace="open", evictable=False)
+    pod = add(engine, "waits", "b", 4, namespace="mine")
+    why = "quota is not enforced in namespace open, so its pods are never evicted"
+    assert said(engine, pod, "Stays", "Remedy", "Or") == [
+        f"Stays: Job open/second of group a has 2 gpu: {why}.",
+        f"Stays: Job open/first of group a has 2 gpu: {why}.",
+        "Remedy: enforce quota in namespace open, so that the pods which borrow there can be evicted.",
+        "Or: add a node that the pod can use.",
+    ]
+    for_tenant = " ".join(said(engine, pod, "Stays", "Remedy", for_tenant=True))
+    assert "enforce quota in that workload's namespace" in for_tenant and "open" not in for_tenant
+
+
+@pytest.mark.parametrize(
+    ("quota", "kind", "why"),
+    [
+        ("a", "DaemonSet", "DaemonSet and static pods are never evicted"),
+        ("a", "Node", "DaemonSet and static pods are never evicted"),
+        (DEFAULT, "Job", "reclaim never evicts from that group"),
+    ],
+)
+def test_enforcing_is_not_advised_for_a_pod_that_would_stay_all_the_same(quota, kind, why):
+    engine = cluster(group("a"), group("b", 4), gates=True)
+    add(engine, "holder", quota, 4, "n", evictable=False, owner=OwnerReference(kind=kind, uid="owner"))
+    stays, remedy = said(engine, add(engine, "waits", "b", 4), "Stays", "Remedy")
+    assert stays.endswith(f"{why}.") and "enforce" not in remedy
 
 
 def test_a_pool_with_no_limit_is_called_that():

@@ -105,7 +105,7 @@ CASES = {
         None,
         group("y", namespaces=["n"]),
         "refused",
-        "x also claims n",
+        "group x also claims namespace n",
     ),
     "a name that is taken": ([OLDER], None, YOUNGER, "refused", "ElasticQuota a/q has this name"),
     "a name taken across API groups": (

@@ -43,6 +43,8 @@ class Blocker:
     """Where the protection is a min or a runtime: whose. It is `group`, or an ancestor."""
     is_same_workload: bool = False
     """They have the waiting pod's owner."""
+    is_unenforced: bool = False
+    """With `DAEMON`: they are no DaemonSet or static pods, but gate mode does not enforce their namespace."""
     safe_for: float = 0.0
     """With `MIN_RUNTIME`: seconds until all of them have had that."""
 

@@ -15,7 +15,7 @@ from quota.elastic.explain.wording.nodes import node_lines
 from quota.elastic.explain.wording.phrases import listed
 from quota.elastic.explain.wording.queue import queue_lines
 from quota.elastic.explain.wording.quota import limit_texts, share_lines
-from quota.elastic.explain.wording.reclaim import reclaim_text
+from quota.elastic.explain.wording.reclaim import reclaim_text, steps_to_evict
 from quota.elastic.explain.wording.remedies import remedy_lines
 from quota.elastic.model.decision import Reason
 from quota.elastic.specs.pauses import pause_text
@@ -89,7 +89,7 @@ def details(
         yield "Quota: it is not the cause, and would admit the pod now."
     yield from share_lines(found)
     yield from node_lines(found)
-    yield from remedy_lines(found, reclaim_mode)
+    yield from remedy_lines(found, steps_to_evict(reclaim_mode, shadow, paused_by, in_cluster))
     if found.queue:
         yield from queue_lines(found.queue, found.path[-1], noun)
     if found.expected_start:

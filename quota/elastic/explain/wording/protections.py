@@ -7,6 +7,7 @@ import math
 from quota.durations import duration_text
 from quota.elastic.explain.findings import Blocker, Findings
 from quota.elastic.explain.wording.phrases import listed
+from quota.elastic.model.spec import BUILT_IN
 from quota.elastic.model.ties import Mark
 from quota.elastic.reclaim.plan import Protection
 from quota.elastic.specs.readers import PREEMPTIBLE_LABEL
@@ -93,9 +94,9 @@ _SAME_WORKLOAD = (
     "it is this {noun}'s own workload",
     "wait for the running pods of {owner} to end, or run fewer of them at once",
 )
-_NEVER_GATED = (
-    "DaemonSet pods, static pods and those of a namespace that is not enforced are never evicted",
-    "make this {noun} or {owner} smaller; if the namespace of {owner} is not enforced, enforce it",
+_NOT_ENFORCED = (
+    "quota is not enforced in {namespace}, so its pods are never evicted",
+    "enforce quota in {namespace}, so that the pods which borrow there can be evicted",
 )
 _BY_SEVERAL_BUDGETS = (
     "Kubernetes evicts no pod that several PodDisruptionBudgets select, as {budgets} do",
@@ -112,12 +113,15 @@ def why_and_remedy(blocker: Blocker, found: Findings) -> list[str]:
         templates = _SAME_WORKLOAD
     elif len(blocker.budgets) > 1:
         templates = _BY_SEVERAL_BUDGETS
-    elif found.in_gate_mode and blocker.protection is Protection.DAEMON:
-        templates = _NEVER_GATED
+    elif blocker.is_unenforced:
+        # Enforcing its namespace would not make a pod of a built-in group evictable.
+        templates = _PROTECTED[Protection.OUTSIDE_SHARING] if blocker.group in BUILT_IN else _NOT_ENFORCED
     names = {"group": blocker.group, "own": found.path[-1], "owner": blocker.owner.name, "noun": found.noun}
     names["covered_by"] = names["covered"] = blocker.covered_by
     if blocker.covered_by != blocker.group:
         names["covered"] = f"{blocker.covered_by}, which {blocker.group} is under,"
+    namespace, is_shown, _ = blocker.owner.key.partition("/")
+    names["namespace"] = f"namespace {namespace}" if is_shown else "that workload's namespace"
     names["safe_for"] = duration_text(math.ceil(blocker.safe_for))
     names["preemptor"] = "reclaim" if found.noun == "gang" or found.in_gate_mode else "the scheduler"
     return [

@@ -11,6 +11,19 @@ from quota.elastic.explain.findings import (
     ReclaimStage,
 )
 from quota.elastic.explain.wording.phrases import counted, first_few, flavor_names, on_nodes
+from quota.elastic.specs.pauses import resume_text
+
+
+def steps_to_evict(mode: str, shadow: bool, paused_by: str, in_cluster: bool) -> list[str]:
+    """What must be done before this server evicts. A standalone or shadow server's `mode` is never `on`."""
+    steps = []
+    if not in_cluster:
+        steps.append("run the server in a cluster with --reclaim=on")
+    elif shadow:
+        steps.append("run the server with --reclaim=on and without --shadow")
+    elif mode != "on":
+        steps.append("turn reclaim on with --reclaim=on, or serve.reclaim=on in the Helm chart")
+    return [*steps, resume_text(paused_by)] if paused_by else steps
 
 
 def reclaim_text(reclaim: Prospect, mode: str, noun: str) -> str:

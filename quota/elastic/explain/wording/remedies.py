@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from quota.elastic.explain.findings import (
     Action,
@@ -41,10 +41,10 @@ _OF_GANGS = (Reason.INCOMPLETE_GANG, Reason.GANG_BACKS_OFF, Reason.INVALID_GANG)
 """Their remedies depend on the members."""
 
 
-def remedy_lines(found: Findings, reclaim_mode: str) -> Iterator[str]:
+def remedy_lines(found: Findings, steps_to_evict: Sequence[str]) -> Iterator[str]:
     remedies = [
         *flavor_remedies(found),
-        *_by_flags(found, reclaim_mode),
+        *_by_settings(found, steps_to_evict),
         *gang_remedies(found),
         *_for_quota(found),
         *node_remedies(found),
@@ -53,14 +53,14 @@ def remedy_lines(found: Findings, reclaim_mode: str) -> Iterator[str]:
         yield f"{'Or' if number else 'Remedy'}: {remedy}."
 
 
-def _by_flags(found: Findings, reclaim_mode: str) -> Iterator[str]:
+def _by_settings(found: Findings, steps_to_evict: Sequence[str]) -> Iterator[str]:
     if found.would_backfill:
         yield (
             f"run the server with --backfill, which would start this {found.noun} now "
             "in room that no other pod can use"
         )
-    if found.reclaim and found.reclaim.stage is ReclaimStage.POSSIBLE and reclaim_mode != "on":
-        yield f"run the server in a cluster with --reclaim=on, which would make room for this {found.noun}"
+    if found.reclaim and found.reclaim.stage is ReclaimStage.POSSIBLE and steps_to_evict:
+        yield f"{', and '.join(steps_to_evict)}, which would make room for this {found.noun}"
 
 
 def _for_quota(found: Findings) -> Iterator[str]:
