@@ -34,7 +34,7 @@ spec:
           type: string
           jsonPath: .status.used
         - name: Runtime
-          description: What the group may use now.
+          description: The group's share, which is what it may use now.
           type: string
           jsonPath: .metadata.annotations.quota\.scheduling\.koordinator\.sh/runtime
         - name: Request

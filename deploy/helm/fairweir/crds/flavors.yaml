@@ -33,8 +33,8 @@ spec:
               properties:
                 nodeLabels:
                   description: >-
-                    A node has the flavor if it has all of these labels. Of several such flavors, it has the one with
-                    the most labels.
+                    A node has the flavor if it has all of these labels. A node that matches several flavors has the
+                    one with the most labels.
                   type: object
                   maxProperties: 32
                   x-kubernetes-map-type: atomic
@@ -49,13 +49,17 @@ spec:
                     maxLength: 63
                     pattern: '^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$'
                 order:
-                  description: A pod that accepts several flavors tries the lowest first, and then goes by name. The default is 0.
+                  description: >-
+                    A pod that accepts several flavors tries the one with the lowest order first. Flavors of equal order
+                    go by name. The default is 0.
                   type: integer
                   format: int32
                   minimum: -2147483648
                   maximum: 2147483647
                 capacity:
-                  description: How much there is to share of a resource, where that is not what the flavor's nodes have.
+                  description: >-
+                    The amounts to share of this flavor, in place of what its nodes have. In gate mode, state how far an
+                    autoscaler may grow them. For an omitted resource, the amount is what the nodes have.
                   type: object
                   maxProperties: 128
                   x-kubernetes-validations:

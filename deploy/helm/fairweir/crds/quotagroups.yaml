@@ -102,13 +102,20 @@ spec:
                       maxLength: 64
                       pattern: '^\+?(\d+\.?\d*|\.\d+)([numkMGTPE]|[KMGTPE]i|[eE][-+]?\d\d?)?$'
                 max:
-                  description: The ceiling, however much of the cluster is idle. A child takes its parent's for what this omits.
+                  description: >-
+                    The ceiling, however much of the cluster is idle. An omitted resource has the parent's max, and in a
+                    top-level group no ceiling.
                   <<: *amounts
                 weight:
-                  description: The group's pull on spare capacity. An omitted resource has its max, and a zero never borrows.
+                  description: >-
+                    Groups that want more than their min share spare capacity in proportion to their weights. A group
+                    with a weight of zero never borrows. An omitted resource has the group's max as its weight or, with
+                    no ceiling, its min or at least 1.
                   <<: *amounts
                 lendingLimit:
-                  description: The most of its min that the group lends. It lends all of an omitted resource.
+                  description: >-
+                    How much of its unused min the group lends at most. The rest is kept free for it. It lends all of a
+                    resource that is omitted.
                   <<: *amounts
                 budget:
                   description: >-
@@ -118,17 +125,20 @@ spec:
                   required: [period, hours]
                   properties:
                     period:
-                      description: In UTC. A week starts on Monday.
+                      description: How often the budget starts afresh. Days are in UTC, and a week starts on Monday.
                       type: string
                       enum: [Day, Week, Month]
                     hours:
-                      description: Owned and borrowed together.
+                      description: >-
+                        The resource-hours for each period. 2 GPUs that are used for 3 hours count as 6. Use within the
+                        min counts too.
                       <<: *amounts
                       minProperties: 1
                 reserveAfter:
                   description: >-
-                    The age at which a pod that does not fit stops letting smaller ones pass. `0s` gives strict order,
-                    and `never` best effort. The default is the parent's, or else the server's --reserve-after.
+                    How long a pod that does not fit lets smaller ones pass, such as `10m`. With `0s` the order is strict.
+                    With `never`, smaller pods of the same priority always pass. The default is the parent's, or else
+                    the server's --reserve-after.
                   type: string
                   maxLength: 64
                   pattern: '^(never|(\d{1,9}(\.\d{1,9})?(ms|s|m|h|d))+)$'
@@ -143,26 +153,31 @@ spec:
               description: Written by fairweir. Its figures take in the group's descendants.
               type: object
               properties:
-                observedGeneration: {type: integer, format: int64}
+                observedGeneration:
+                  description: The generation that this status describes.
+                  type: integer
+                  format: int64
                 used:
                   description: What the group's admitted pods request.
                   <<: &figures
                     type: object
                     additionalProperties: {type: string}
                 request:
-                  description: What the group's pods ask for, running or waiting, and at least what it does not lend.
+                  description: >-
+                    What the group's pods ask for, running or waiting. It is never less than the part of the min that
+                    the group does not lend.
                   <<: *figures
                 runtime:
-                  description: What the group may use now.
+                  description: The group's share, which is what it may use now. It moves with what the groups ask for.
                   <<: *figures
                 effectiveMin:
                   description: The min, scaled down only where the cluster cannot cover all the mins.
                   <<: *figures
                 waitingPods:
-                  description: The pods that a scheduler is trying to place.
+                  description: How many pods wait for quota or for a node.
                   type: integer
                 columns:
-                  description: The limits in force and the figures, rounded, for `kubectl get`.
+                  description: The rounded text that `kubectl get` prints for min, max, used and runtime.
                   <<: *figures
                 invalid:
                   description: >-
