@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 import subprocess
+from itertools import product
 from pathlib import Path
 from string import Template
 
@@ -15,6 +16,7 @@ from tests.support.tools import require
 ROOT = Path(__file__).parents[3]
 RULES = ROOT / "deploy/helm/fairweir/files/alerts.yaml"
 DASHBOARD = ROOT / "deploy/helm/fairweir/files/dashboard.json"
+PANELS = json.loads(DASHBOARD.read_text())["panels"]
 MANUAL = ROOT / "docs/monitoring.md"
 CASES = Path(__file__).with_name("alert_cases.yaml")
 
@@ -58,7 +60,40 @@ async def test_every_metric_is_documented(exported):
     assert families <= named_in(MANUAL.read_text())
 
 
-async def test_every_panel_runs_and_shows_groups_the_same_with_one_replica_or_two(site, tmp_path):
+def test_each_panel_has_an_id_and_a_place_of_its_own():
+    ids = [panel["id"] for panel in PANELS]
+    cells = [
+        cell
+        for at in (panel["gridPos"] for panel in PANELS)
+        for cell in product(range(at["x"], at["x"] + at["w"]), range(at["y"], at["y"] + at["h"]))
+    ]
+    assert (len(set(ids)), len(set(cells))) == (len(ids), len(cells))
+
+
+def test_each_query_uses_only_labels_that_its_metrics_have_and_its_legend_only_those_that_it_keeps():
+    rows = re.findall(r"^\| `(fairweir_\w+)` \|([^|]*)\|", MANUAL.read_text(), re.MULTILINE)
+    documented = {name: set(re.findall(r"\w+", labels)) for name, labels in rows}
+    for target in (target for panel in PANELS for target in panel.get("targets", ())):
+        kept = set(re.findall(r"\w+", " ".join(re.findall(r" by \((.*?)\)", target["expr"]))))
+        assert set(re.findall(r"{{(\w+)}}", target["legendFormat"])) <= kept, target
+        for name, matchers in re.findall(r"(fairweir_\w+){(.*?)}", target["expr"]):
+            has = documented.get(name.removesuffix("_bucket"), set()) | {"namespace", "job", "instance"}
+            used = set(re.findall(r"(\w+)[=!]", matchers)) | kept
+            assert used <= has | ({"le"} if name.endswith("_bucket") else set()), target
+
+
+async def test_the_manual_gives_each_metric_the_labels_that_it_has(site):
+    manual = MANUAL.read_text()
+    for name, labels in {each.name: set(each.labels) for each in await site.samples()}.items():
+        if row := re.search(rf"^\| `{name}` \|([^|]*)\|", manual, re.MULTILINE):
+            assert set(re.findall(r"\w+", row[1])) == labels, name
+        else:
+            assert re.search("^fairweir_process_|_(bucket|count|sum)$", name)
+
+
+async def test_every_panel_runs_and_shows_the_cluster_the_same_with_one_replica_or_two(site, tmp_path):
+    """In gate mode a standby sees the released pods too, so every replica reports the holds."""
+    assert site.manager.reserve(site.add("released", "speech", bound=False, memory="1Gi"), 0).fits
     series = [
         {"series": f"{sample.name}{{{labels}}}", "values": str(sample.value)}
         for sample in await site.samples()
@@ -66,10 +101,10 @@ async def test_every_panel_runs_and_shows_groups_the_same_with_one_replica_or_tw
         if (labels := _labels(sample.labels | {"job": job, "instance": instance}))
     ]
     checks = []
-    for panel in json.loads(DASHBOARD.read_text())["panels"]:
+    for panel in PANELS:
         for target in panel.get("targets", ()):
             one, two = (_query(target["expr"], job) for job in ("one", "two"))
-            if re.search("fairweir_(group|tree|waiting|invalid)", one):
+            if re.search("fairweir_(group|tree|waiting|invalid|holds\\b)", one):
                 checks += [_gives(f"absent({two})"), _gives(f"({one}) != ({two})")]
             else:
                 checks.append(_gives(f"({two}) < 0"))
