@@ -4,13 +4,18 @@ from collections import Counter
 
 from quota.elastic import Gang
 from quota.steps import finish
-from tests.support.inside import queue_of
+from tests.support.inside import queue_of, turns
 from tests.support.reclaim_world import node
 from tests.support.untidy import QueueWorld
 
 
 def nodes(count, gpu=8, prefix="n", **labels):
     return [node(f"{prefix}{number}", labels, gpu=gpu) for number in range(count)]
+
+
+def request_of(world, name):
+    turns(world.manager)
+    return world.manager.get_quota(name).request.amounts.get("gpu", 0)
 
 
 class GangWorld(QueueWorld):
