@@ -21,9 +21,15 @@ from quota.elastic.engine import (
 from quota.elastic.model.placement import Placement
 from quota.objects.meta import Labels
 from quota.steps import finish
-from server.simulator.policy import Policy
-from server.simulator.replay import replay
-from tests.support.agreement import STATES, batches, noting, pending, raised_specs, scheduler_would_start
+from tests.support.agreement import (
+    STATES,
+    assert_starts_as_simulated,
+    batches,
+    noting,
+    pending,
+    raised_specs,
+    scheduler_would_start,
+)
 from tests.support.inside import queue_of, turns
 from tests.support.reclaim_world import World, group, node
 from tests.support.simulated import seeded
@@ -205,33 +211,12 @@ def test_what_if_says_who_then_starts(seeds, kind):
 
 @pytest.mark.parametrize("seed", range(STATES // 10))
 def test_the_simulator_starts_each_job_when_the_filter_would(seed):
-    """The same jobs as pods, for a scheduler that asks the filter about each whenever anything has happened."""
-    case, reserve_after = seeded(seed), (0, 20, 600)[seed % 3]
-    simulated = replay(case, Policy.ELASTIC, 30, reserve_after=reserve_after)
-    world = QueueWorld(*case.specs, nodes=[node("pool", **case.capacity)], reserve_after=reserve_after)
-    hopeless = {each.job.line for each in simulated.never_ran if each.queued is None}
-    jobs = {f"{job.line:010}": job for job in case.jobs if job.requests and job.line not in hopeless}
-    starts, ends, submits = {}, {}, {uid: job.submit for uid, job in jobs.items()}
-    while (now := min([*submits.values(), *ends.values(), world.manager.next_deadline() * 1000])) < math.inf:
-        world.advance(now / 1000)
-        world.expire(world.now)
-        for uid in [uid for uid, end in ends.items() if end == now]:
-            world.delete(world.pods[uid])
-            del ends[uid]
-        for uid in [uid for uid, submit in submits.items() if submit == now]:
-            job = jobs[uid]
-            world.put(
-                QuotaPod(
-                    uid, quota=job.quota, requests=job.requests, priority=job.priority, created=world.now
-                )
-            )
-            del submits[uid]
-        assert {pod.uid for pod in world.waiting() if scheduler_would_start(world, pod)} == set(
-            turns(world.manager)
-        )
-        for uid in world.follow_turns():
-            starts[uid], ends[uid] = now, now + jobs[uid].duration
-    assert starts == {f"{run.job.line:010}": run.start for run in simulated.runs if run.job.requests}
+    def start(world):
+        would_start = {pod.uid for pod in world.waiting() if scheduler_would_start(world, pod)}
+        assert would_start == set(turns(world.manager))
+        return world.follow_turns()
+
+    assert_starts_as_simulated(seeded(seed), (0, 20, 600)[seed % 3], start)
 
 
 def predicted(world, pod):

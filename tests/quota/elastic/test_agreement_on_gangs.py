@@ -1,13 +1,12 @@
 """The filter, the waker, explain, what-if and the simulator give one answer on the same state, where gangs wait."""
 
-import math
 import random
 from collections import Counter
 
 import pytest
 from msgspec.structs import replace
 
-from quota.elastic import Gang, QuotaPod, Reason
+from quota.elastic import Gang, Reason
 from quota.elastic.engine import (
     BUILT_IN,
     Change,
@@ -19,13 +18,18 @@ from quota.elastic.engine import (
 from quota.elastic.sharing.limits import check_quota
 from quota.elastic.state.flavor_choices import choices
 from quota.steps import finish
-from server.simulator.policy import Policy
-from server.simulator.replay import replay
-from tests.support.agreement import STATES, batches, noting, pending, raised_specs, scheduler_would_start
+from tests.support.agreement import (
+    STATES,
+    assert_starts_as_simulated,
+    batches,
+    noting,
+    pending,
+    raised_specs,
+    scheduler_would_start,
+)
 from tests.support.inside import turns
-from tests.support.reclaim_world import node
 from tests.support.simulated import seeded
-from tests.support.untidy import FlavoredWorld, QueueWorld, UntidyWorld
+from tests.support.untidy import FlavoredWorld, UntidyWorld
 
 
 class UntidyGangWorld(UntidyWorld):
@@ -196,35 +200,6 @@ def test_what_if_says_which_gangs_then_start(seeds, kind):
 
 @pytest.mark.parametrize("seed", range(STATES // 40))
 def test_the_simulator_starts_each_gang_when_the_filter_would(seed):
-    case, reserve_after = seeded(seed, gangs=True), (0, 20, 600)[seed % 3]
-    simulated = replay(case, Policy.ELASTIC, 30, reserve_after=reserve_after)
-    world = QueueWorld(*case.specs, nodes=[node("pool", **case.capacity)], reserve_after=reserve_after)
-    hopeless = {each.job.line for each in simulated.never_ran if each.queued is None}
-    jobs = {f"{job.line:010}": job for job in case.jobs if job.requests and job.line not in hopeless}
-    starts, ends, submits = {}, {}, {name: job.submit for name, job in jobs.items()}
-    while (now := min([*submits.values(), *ends.values(), world.manager.next_deadline() * 1000])) < math.inf:
-        world.advance(now / 1000)
-        world.expire(world.now)
-        for uid in [uid for uid, end in ends.items() if end == now]:
-            world.delete(world.pods[uid])
-            del ends[uid]
-        for name in [name for name, submit in submits.items() if submit == now]:
-            job = jobs[name]
-            pod = QuotaPod(
-                "",
-                name=name,
-                quota=job.quota,
-                requests=job.requests,
-                priority=job.priority,
-                created=world.now,
-            )
-            for number in range(job.gang_size):
-                gang = Gang(name, job.gang_size) if job.gang_size > 1 else None
-                world.put(replace(pod, uid=f"gang {name}.{number}", gang=gang))
-            del submits[name]
-        for uid in start_gangs_whole(world):
-            name = world.pods[uid].name
-            assert starts.setdefault(name, now) == now
-            ends[uid] = now + jobs[name].duration
-    assert starts == {f"{run.job.line:010}": run.start for run in simulated.runs if run.job.requests}
+    case = seeded(seed, gangs=True)
+    jobs, starts = assert_starts_as_simulated(case, (0, 20, 600)[seed % 3], start_gangs_whole)
     assert starts and any(job.gang_size > 1 for job in jobs.values())
