@@ -9,7 +9,7 @@ from tests.support.tools import require
 
 
 def scheduler_config(
-    name, extender_url, *, bind=False, ignorable=False, shadow=False, lease_namespace=None, term=60
+    name, extender_url, *, bind=False, ignorable=False, shadow=False, lease_namespace=None, term=20
 ) -> dict:
     """What the chart renders, but for the name, the extender's address and the election.
 
