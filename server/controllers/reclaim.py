@@ -94,32 +94,48 @@ class Evictor:
 
     async def _carry_out(self, plan: Plan) -> bool:
         self._engine.commit(plan)
-        left = list(plan.victims)
-        # Nobody should go for a plan of which another part would be refused.
-        needs_dry_run = len(left) > 1 or any(self._shield.is_needed(each.pod) for each in left)
-        for dry_run in (True, False) if needs_dry_run else (False,):
-            for victim in plan.victims:
-                has_begun = len(left) < len(plan.victims)
-                if self._objects.paused_by or not self._engine.still_wants(plan, has_begun):
-                    self._engine.abandon(plan, [each.pod for each in left])
-                    return False
-                if error := await self._evict(victim, dry_run):
-                    self._state.journal.evicted(victim, plan, "failed", error)
-                    self._engine.abandon(plan, [each.pod for each in left])
-                    return False
-                if not dry_run:
-                    left.remove(victim)
-                    self._rate.spend()
-                    self._state.journal.evicted(victim, plan, "evicted")
-                    reason = _REASONS.get(victim.cause, "QuotaReclaimed")
-                    along = ". Its gang goes whole" if victim.breaks_gang else ""
-                    self._events.on_pod(victim.pod, reason, _why(victim, plan) + along)
+        gone = await self._evict_all(plan)
+        if spared := [each.pod for each in plan.victims if each.pod.uid not in gone]:
+            self._engine.abandon(plan, spared)
+            return False
         if plan.claimant and plan.victims:
             names = ", ".join(f"{victim.pod.key} (group {victim.group})" for victim in plan.victims)
             whom = f"for gang {plan.gang}" if plan.gang else f"on {plan.node} for this pod"
             message = f"to free {', '.join(plan.resources)} {whom}, evicted {names}"
             self._events.on_pod(plan.claimant, "QuotaFreed", message, type_="Normal")
         return True
+
+    async def _evict_all(self, plan: Plan) -> set[str]:
+        """Returns the UIDs of the victims that have gone.
+
+        A gang that has lost a member goes whole even if the plan is no longer wanted, since the rest can do no work.
+        """
+        gone, broken_gangs, is_wanted = set[str](), set[str](), True
+        # Nobody should go for a plan of which another part would be refused.
+        needs_dry_run = len(plan.victims) > 1 or any(self._shield.is_needed(it.pod) for it in plan.victims)
+        for dry_run in (True, False) if needs_dry_run else (False,):
+            for victim in plan.victims:
+                if self._objects.paused_by:
+                    return gone
+                is_wanted = is_wanted and self._engine.still_wants(plan, has_begun=bool(gone))
+                if not (is_wanted or victim.gang in broken_gangs):
+                    continue
+                if error := await self._evict(victim, dry_run):
+                    self._state.journal.evicted(victim, plan, "failed", error)
+                    return gone
+                if not dry_run:
+                    gone.add(victim.pod.uid)
+                    if victim.gang:
+                        broken_gangs.add(victim.gang)
+                    self._rate.spend()
+                    self._report(victim, plan)
+        return gone
+
+    def _report(self, victim: Victim, plan: Plan) -> None:
+        self._state.journal.evicted(victim, plan, "evicted")
+        along = ". Its gang goes whole" if victim.breaks_gang else ""
+        reason = _REASONS.get(victim.cause, "QuotaReclaimed")
+        self._events.on_pod(victim.pod, reason, _why(victim, plan) + along)
 
     async def _evict(self, victim: Victim, dry_run: bool) -> str:
         """Returns why the pod could not be evicted, if it is still there."""

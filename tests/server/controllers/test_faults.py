@@ -188,10 +188,10 @@ async def test_status_is_written_on_change_only(api, make, follow):
     await eventually(writes, equals=["quiet", "busy", "busy"])
 
 
-def a_plan_with_two_victims(api, make):
+def a_plan_with_two_victims(api, make, annotations=None):
     api.put(make.quota("team", max={"cpu": "2"}))
     for name in "ab":
-        api.put(make.pod(name, quota="team", nodeName="ml-node"))
+        api.put(make.pod(name, quota="team", annotations=annotations, nodeName="ml-node"))
     api.put(make.pod("urgent", {"cpu": "2"}, quota="team", priority=9))
 
 
@@ -228,21 +228,28 @@ async def test_evictions_are_capped_and_not_repeated_while_the_watch_lags(api, m
     assert evictions(api) == ["uid-ml-a", "uid-ml-b"]
 
 
-async def test_evictions_stop_when_the_claimant_goes(api, make, follow, monkeypatch):
-    a_plan_with_two_victims(api, make)
+@pytest.mark.parametrize(
+    ("are_a_gang", "is_in_dry_run", "evicted"),
+    [(False, True, 0), (True, True, 0), (False, False, 1), (True, False, 2)],
+)
+async def test_evictions_stop_when_the_claimant_goes_but_leave_no_half_of_a_gang(
+    api, make, follow, monkeypatch, are_a_gang, is_in_dry_run, evicted
+):
+    gang = {"fairweir.io/gang": "train", "fairweir.io/gang-size": "2"}
+    a_plan_with_two_victims(api, make, annotations=gang if are_a_gang else None)
     api.always(PODS, "list", Refuse(500))
     server = await follow(ready=False, reclaim=ReclaimMode.ON, reclaim_after=0)
     state, request = server.state, server.state.cluster.client.request
 
     async def deleting_the_claimant(method, path, *arguments, **options):
-        if path.endswith("/eviction"):
+        if path.endswith("/eviction") and bool(arguments[0]["deleteOptions"]["dryRun"]) == is_in_dry_run:
             state.engine.delete_pod("uid-ml-urgent")
         return await request(method, path, *arguments, **options)
 
     monkeypatch.setattr(state.cluster.client, "request", deleting_the_claimant)
     api.always(PODS, "list", None)
-    await eventually(lambda: api.calls(verb="POST") and not reclaimer_of(state.engine).evicted)
-    assert evictions(api) == []
+    await eventually(lambda: api.calls(verb="POST") and len(reclaimer_of(state.engine).evicted) == evicted)
+    await eventually(lambda: len(evictions(api)), equals=evicted)
 
 
 async def test_an_object_that_cannot_be_written_holds_up_no_other(api, make, follow):
