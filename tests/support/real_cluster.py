@@ -132,8 +132,13 @@ class RealCluster:
             p.is_terminating and not self._is_down(p) for p in self._pods.values()
         ):
             return "pods have yet to come or go"
-        if any(metric(self.sidecar, f"fairweir_{each}") for each in ("holds", "turns", "nominations")):
-            return "pods are about to start"
+        if kept := [it for it in ("holds", "turns", "nominations") if metric(self.sidecar, f"fairweir_{it}")]:
+            nominated = {
+                name: node
+                for name, pod in self._pods.items()
+                if not pod.node and (node := self._objects[name]["status"].get("nominatedNodeName"))
+            }
+            return f"fairweir has {' and '.join(kept)}, and the scheduler's nominees are {nominated}"
         try:
             self.checker.at_rest(self._pods.values())
         except BreachError as error:
