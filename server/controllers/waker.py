@@ -1,4 +1,7 @@
-"""Wakes the refused pods whose turn has come. kube-scheduler would not try them again by itself."""
+"""Wakes the refused pods whose turn has come. kube-scheduler would not try them again by itself.
+
+It also clears the nominations that the scheduler would leave unused, which wakes the pods that they hold up.
+"""
 
 from __future__ import annotations
 
@@ -30,7 +33,19 @@ class Waker:
             if not self._state.settings.shadow:
                 await asyncio.gather(*map(self._wake, some))
             self._engine.set_time(clock.now())
+        if not (self._state.settings.shadow or self._state.inactive()):
+            unused = self._engine.take_unused_nominations(_AT_ONCE)
+            await asyncio.gather(*(self._nominate(pod, "") for pod in unused))
         return bool(woken)
+
+    async def _nominate(self, pod: QuotaPod, node: str) -> None:
+        path = path_of(PODS, pod.namespace, pod.name, "status")
+        patch = {"metadata": {"uid": pod.uid}, "status": {"nominatedNodeName": node or None}}
+        try:
+            await self._client.request("PATCH", path, patch, content_type=MERGE_PATCH)
+        except ApiError as error:
+            if not error.object_is_gone:
+                self._state.journal.write_failed("wake", pod.key, error)
 
     async def _wake(self, pod: QuotaPod) -> None:
         state, path = self._state, path_of(PODS, pod.namespace, pod.name)
@@ -38,11 +53,7 @@ class Waker:
             self._engine.wake_up_failed(pod.uid, _RETRY_AFTER)
             return
         if pod.gang and (node := self._engine.node_to_nominate(pod.uid)) is not None:
-            try:
-                status = {"metadata": {"uid": pod.uid}, "status": {"nominatedNodeName": node or None}}
-                await self._client.request("PATCH", f"{path}/status", status, content_type=MERGE_PATCH)
-            except ApiError as error:
-                state.journal.write_failed("wake", pod.key, error)
+            await self._nominate(pod, node)
         # Only a new value wakes the pod.
         patch = {"metadata": {"uid": pod.uid, "annotations": {WAKE_ANNOTATION: str(time.time_ns())}}}
         try:

@@ -296,6 +296,10 @@ class Engine(GroupQuotaManager):
         """What a member that is woken should have as its `status.nominatedNodeName`; None to leave that alone."""
         return self._queue.turns.node_to_nominate(uid)
 
+    def take_unused_nominations(self, most: int) -> list[QuotaPod]:
+        """The pods whose `status.nominatedNodeName` keeps room idle, and is to be cleared."""
+        return self._queue.preemptors.take_unused(most)
+
     def ask_again(self, uid: str) -> None:
         """Have a refused pod woken with no turn, because the cause that it was told is out of date."""
         self._queue.turns.ask_again(uid)

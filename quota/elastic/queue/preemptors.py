@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 from quota.elastic.model.order import Tier
 from quota.elastic.model.pod import QuotaPod
 from quota.elastic.model.workload import Workload
+from quota.elastic.queue.turns import TURN_TIME
+from quota.elastic.queue.unused_nominations import UnusedNominations
 from quota.elastic.state.deadlines import Deadlines
 from quota.elastic.state.flavor_choices import as_on_node
 from quota.elastic.state.quota_state import QuotaState
@@ -16,15 +19,19 @@ from quota.elastic.state.reservation import TIME_TO_BIND, Kind, Reservation
 class Preemptors:
     def __init__(self, state: QuotaState) -> None:
         self._state, self._table = state, state.reservations
-        self.ends = Deadlines()
+        self.ends, self.unused = Deadlines(), UnusedNominations(state)
+        self._woken: set[str] = set()
+        """The nominees that could start, and whose nominated node was cleared only to have the scheduler try them."""
 
     def follow(self, workload: Workload) -> None:
         """Call it when a waiting pod has changed."""
         uid, node = workload.uid, workload.pod.nominated_node
         own = self._table.by_uid.get(uid)
         if own and own.kind is Kind.PREEMPTION and not node:
-            self._table.drop(uid)
+            if uid not in self._woken:
+                self._table.drop(uid)
         elif node and workload.info.tries.nomination_seen != node and not (own and own.kind is Kind.RECLAIM):
+            self._woken.discard(uid)
             confined = as_on_node(self._state, workload, node)
             since = self._table.time_of_nomination(self._state.now)
             self._put(Reservation(confined, Kind.PREEMPTION, Tier.NOMINATED, node, since))
@@ -37,8 +44,19 @@ class Preemptors:
             if each.kind is Kind.PREEMPTION and not each.is_ready and self._victims(each.workload, node):
                 self._put(each)
 
+    def take_unused(self, most: int) -> list[QuotaPod]:
+        """The pods whose nominated node is to be cleared. One that can start keeps its place for a turn's time."""
+        pods = self.unused.take(most)
+        for uid in (pod.uid for pod in pods):
+            if (own := self._table.by_uid.get(uid)) and own.kind is Kind.PREEMPTION and own.can_start:
+                self._woken.add(uid)
+                self.ends.set(uid, min(self._state.now + TURN_TIME, self.ends.times.get(uid, math.inf)))
+        return pods
+
     def forget(self, uid: str) -> None:
         self.ends.times.pop(uid, None)
+        self.unused.forget(uid)
+        self._woken.discard(uid)
 
     def advance(self) -> None:
         for uid in self.ends.take_due(self._state.now):

@@ -45,7 +45,7 @@ class Queue:
         self._sleepers = self._triggers.sleepers
         self.admission = AdmissionPass(state, self.waiting, self._triggers)
         self.turns = Turns(state, self.waiting, self.admission)
-        self._preemptors, self.vacancies = Preemptors(state), Vacancies(state)
+        self.preemptors, self.vacancies = Preemptors(state), Vacancies(state)
         self._round: Steps[None] | None = None
         self._rounds = (state.version, 0)
         """How many rounds have been run on this version of the state."""
@@ -140,7 +140,7 @@ class Queue:
             if workload := self.waiting.by_uid.get(uid) or self.waiting.in_line.get(uid):
                 self._triggers.groups[workload.group] = None
         self._state.gang_review.clocks.advance()
-        self._preemptors.advance()
+        self.preemptors.advance()
         self.vacancies.advance()
         return (yield from self.turns.advance())
 
@@ -148,7 +148,7 @@ class Queue:
         """No later than when `advance` next has something to do."""
         timers = (
             self._triggers.alarms,
-            self._preemptors.ends,
+            self.preemptors.ends,
             self.vacancies.ends,
             self._state.gang_review.clocks.alarms,
         )
@@ -174,15 +174,16 @@ class Queue:
         if not self._state.options.queue:
             return
         if workload and not (pod.gang and self._state.gangs.unless_whole(pod)):
-            self._preemptors.follow(workload)
+            self.preemptors.follow(workload)
         if is_known and info.state is not PodState.BOUND:
+            self.preemptors.unused.follow(pod)
             if old is None:
                 self.turns.note_arrival(info)
         else:
             self.turns.forget(pod.uid, is_trial=info.applied is None and not info.is_assigned)
-            self._preemptors.forget(pod.uid)
+            self.preemptors.forget(pod.uid)
         if is_known and pod.terminates_at is not None:
-            self._preemptors.note_terminating(pod.node_name)
+            self.preemptors.note_terminating(pod.node_name)
 
     def node_changed(self, name: str) -> None:
         self._triggers.node_changed(name)

@@ -171,6 +171,26 @@ async def test_a_wake_up_that_fails_is_tried_again_with_a_new_value(api, make, f
     assert len({call.body for call in api.calls(verb="PATCH")}) == 2
 
 
+@pytest.mark.parametrize("shadow", [False, True])
+async def test_an_unused_nomination_is_cleared_until_that_works_but_not_in_shadow_mode(
+    api, make, follow, monkeypatch, shadow
+):
+    monkeypatch.setattr("quota.elastic.queue.unused_nominations.TIME_TO_USE", 0)
+    monkeypatch.setattr("quota.elastic.queue.unused_nominations._LOOK_EVERY", 0)
+    monkeypatch.setattr("quota.elastic.queue.preemptors.TIME_TO_BIND", 0.3)
+    api.put(make.quota("team", max={"cpu": "1"}))
+    api.put(make.pod("a", quota="team") | {"status": {"nominatedNodeName": "ml-node"}})
+    api.script(f"{POD_PATH}/status", "PATCH", Refuse(500))
+    server = await follow(write_status=False, shadow=shadow)
+    if shadow:
+        await eventually(lambda: not state_of(server.state.engine).reservations.nominees)
+        assert not api.calls(verb="PATCH")
+    else:
+        await eventually(lambda: len(api.calls(verb="PATCH")) >= 2)
+        assert json.loads(api.calls(verb="PATCH")[1].body)["status"] == {"nominatedNodeName": None}
+        assert server.state.journal.failed_writes == {"wake": 1}
+
+
 async def test_status_is_written_on_change_only(api, make, follow):
     for name in ("quiet", "busy"):
         api.put(make.quota(name, max={"cpu": "4"}))
