@@ -51,7 +51,7 @@ rules:
   {{- if or (not .Values.shadow) (include "fairweir.gates" .) }}
   # To wake or release a waiting pod, and to keep an eviction from counting against a Job.
   - {apiGroups: [""], resources: [pods], verbs: [patch]}
-  # To point the scheduler to a gang's planned node, and to say why a gated pod waits, or no longer does.
+  # To set or clear a pod's nominated node, and to say why a gated pod waits, or no longer does.
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   {{- end }}
   {{- if not .Values.shadow }}
