@@ -171,6 +171,26 @@ async def test_a_wake_up_that_fails_is_tried_again_with_a_new_value(api, make, f
     assert len({call.body for call in api.calls(verb="PATCH")}) == 2
 
 
+@pytest.mark.parametrize("shadow", [False, True])
+async def test_an_unused_nomination_is_cleared_until_that_works_but_not_in_shadow_mode(
+    api, make, follow, monkeypatch, shadow
+):
+    monkeypatch.setattr("quota.elastic.queue.unused_nominations.TIME_TO_USE", 0)
+    monkeypatch.setattr("quota.elastic.queue.unused_nominations._LOOK_EVERY", 0)
+    monkeypatch.setattr("quota.elastic.queue.preemptors.TIME_TO_BIND", 0.3)
+    api.put(make.quota("team", max={"cpu": "1"}))
+    api.put(make.pod("a", quota="team") | {"status": {"nominatedNodeName": "ml-node"}})
+    api.script(f"{POD_PATH}/status", "PATCH", Refuse(500))
+    server = await follow(write_status=False, shadow=shadow)
+    if shadow:
+        await eventually(lambda: not state_of(server.state.engine).reservations.nominees)
+        assert not api.calls(verb="PATCH")
+    else:
+        await eventually(lambda: len(api.calls(verb="PATCH")) >= 2)
+        assert json.loads(api.calls(verb="PATCH")[1].body)["status"] == {"nominatedNodeName": None}
+        assert server.state.journal.failed_writes == {"wake": 1}
+
+
 async def test_status_is_written_on_change_only(api, make, follow):
     for name in ("quiet", "busy"):
         api.put(make.quota(name, max={"cpu": "4"}))
@@ -188,10 +208,10 @@ async def test_status_is_written_on_change_only(api, make, follow):
     await eventually(writes, equals=["quiet", "busy", "busy"])
 
 
-def a_plan_with_two_victims(api, make):
+def a_plan_with_two_victims(api, make, annotations=None):
     api.put(make.quota("team", max={"cpu": "2"}))
     for name in "ab":
-        api.put(make.pod(name, quota="team", nodeName="ml-node"))
+        api.put(make.pod(name, quota="team", annotations=annotations, nodeName="ml-node"))
     api.put(make.pod("urgent", {"cpu": "2"}, quota="team", priority=9))
 
 
@@ -228,21 +248,28 @@ async def test_evictions_are_capped_and_not_repeated_while_the_watch_lags(api, m
     assert evictions(api) == ["uid-ml-a", "uid-ml-b"]
 
 
-async def test_evictions_stop_when_the_claimant_goes(api, make, follow, monkeypatch):
-    a_plan_with_two_victims(api, make)
+@pytest.mark.parametrize(
+    ("are_a_gang", "is_in_dry_run", "evicted"),
+    [(False, True, 0), (True, True, 0), (False, False, 1), (True, False, 2)],
+)
+async def test_evictions_stop_when_the_claimant_goes_but_leave_no_half_of_a_gang(
+    api, make, follow, monkeypatch, are_a_gang, is_in_dry_run, evicted
+):
+    gang = {"fairweir.io/gang": "train", "fairweir.io/gang-size": "2"}
+    a_plan_with_two_victims(api, make, annotations=gang if are_a_gang else None)
     api.always(PODS, "list", Refuse(500))
     server = await follow(ready=False, reclaim=ReclaimMode.ON, reclaim_after=0)
     state, request = server.state, server.state.cluster.client.request
 
     async def deleting_the_claimant(method, path, *arguments, **options):
-        if path.endswith("/eviction"):
+        if path.endswith("/eviction") and bool(arguments[0]["deleteOptions"]["dryRun"]) == is_in_dry_run:
             state.engine.delete_pod("uid-ml-urgent")
         return await request(method, path, *arguments, **options)
 
     monkeypatch.setattr(state.cluster.client, "request", deleting_the_claimant)
     api.always(PODS, "list", None)
-    await eventually(lambda: api.calls(verb="POST") and not reclaimer_of(state.engine).evicted)
-    assert evictions(api) == []
+    await eventually(lambda: api.calls(verb="POST") and len(reclaimer_of(state.engine).evicted) == evicted)
+    await eventually(lambda: len(evictions(api)), equals=evicted)
 
 
 async def test_an_object_that_cannot_be_written_holds_up_no_other(api, make, follow):
