@@ -21,7 +21,7 @@ class HostPort(Record):
 
 class PodSelector(Record):
     namespaces: tuple[str, ...] | None
-    """None for all."""
+    """None for all namespaces."""
     labels: LabelSelector
 
 
@@ -71,6 +71,11 @@ class Placement(Record, cache_hash=True):
 
 
 ANYWHERE_UNTAINTED = Placement()
+
+
+def may_select(placement: Placement | None, labels: Mapping[str, str]) -> bool:
+    """A quick test of a node's labels, by the node selector alone. It spares most nodes the full one."""
+    return placement is None or placement.node_selector.items() <= labels.items()
 
 
 def _accepts(toleration: Toleration, value: str) -> bool:

@@ -24,6 +24,8 @@ Domain = tuple[str, str]
 
 
 class _Identity(msgspec.Struct, frozen=True, gc=False):
+    """A base of its own lets `uid` be given by position, while all other fields need their keywords."""
+
     uid: str
 
 
@@ -107,7 +109,7 @@ class Tries(msgspec.Struct, frozen=True, gc=False):
     yields_to_services: bool = False
     """It has waited in vain as a head, and does not reserve again while services leave too little for it."""
     nomination_seen: str = ""
-    """The scheduler's last nominated node that quota was kept for. That runs out, but the status may stay."""
+    """The last node that the scheduler nominated it for. The pod's status may keep that after its time has run out."""
     held_on: tuple[str, ...] = ()
     """The flavor of its last hold, in case it binds after that has ended."""
 
@@ -150,7 +152,7 @@ class PodInfo(msgspec.Struct, eq=False, gc=False):
     @property
     def gang_kind(self) -> tuple[str, ResourceList]:
         """Members of one kind get one flavor."""
-        return self.pod.gang.role if self.pod.gang else "", self.pod.requests
+        return role_of(self), self.pod.requests
 
     @property
     def footprint(self) -> Footprint:
@@ -159,6 +161,10 @@ class PodInfo(msgspec.Struct, eq=False, gc=False):
     @property
     def is_assigned(self) -> bool:
         return self.state is not PodState.PENDING
+
+
+def role_of(info: PodInfo) -> str:
+    return info.pod.gang.role if info.pod.gang else ""
 
 
 def is_to_be_placed(pod: QuotaPod) -> bool:

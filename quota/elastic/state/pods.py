@@ -39,6 +39,8 @@ _NO_CHARGE = Charge({})
 
 
 class _Batch(NamedTuple):
+    """Pods that `take_out` has left in no group, with what the first one had before."""
+
     first: PodInfo
     replicas: list[PodInfo]
     old_group: str
@@ -347,7 +349,7 @@ class PodCache:
         self._groups[info.group].add_bound(info, sign)
         if info.ties.gives and self._placeable:
             self._placeable.note_bound(info)
-        for uid in goes_with(pod) if pod.shares_with or (pod.owner and pod.owner.kind == "Pod") else ():
+        for uid in goes_with(pod):
             owned = self.dependents.setdefault(uid, {})
             if sign > 0:
                 owned[pod.uid] = info

@@ -39,15 +39,16 @@ class Observer(Protocol):
     def pod_changed(
         self, info: PodInfo, old_group: str, old: Charge | None, was: PodState | None, was_on: str
     ) -> None:
-        """The pod came, went or changed. The rest is what it had: `was` is None if it was no demand.
+        """The pod came, went or changed. The other arguments are its earlier group, charge, state and node.
 
-        The observer must have the reservations follow the pod, which lets it see them as they were first.
+        `was` is None if the pod was no demand. The observer must call `Reservations.follow_pod` itself, so that it can
+        first look at the reservations as they were.
         """
 
     def node_changed(self, name: str) -> None: ...
 
     def groups_changed(self, names: Collection[str]) -> None:
-        """Their specs or totals have; with no names, only the capacity has."""
+        """These groups' specs or totals have changed. With no names, only the capacity has."""
 
 
 class QuotaState:
@@ -74,7 +75,7 @@ class QuotaState:
             self.nodes,
             options,
             lambda: self.now,
-            self._follow_nodes,
+            self._follow_capacity,
             self._follow_pod,
         )
         self.reservations = Reservations(self.tree, self.nodes, self.pods, options.hold_time)
@@ -121,7 +122,7 @@ class QuotaState:
         old = self.tree.spec(spec.name)
         self._follow_names(old, spec)
         moved = self.tree.put(spec, spec_error)
-        self._follow_nodes()
+        self._follow_capacity()
         self._regroup(moved, self.membership.update(old, spec, bool(spec_error)))
         if (
             self.options.in_cluster
@@ -137,7 +138,7 @@ class QuotaState:
         namespaces = self.membership.update(group.spec, None)
         orphans = self.tree.remove(name)
         self.reservations.follow_groups(self.pods.put_back(its_pods))
-        self._follow_nodes()
+        self._follow_capacity()
         self._regroup([group, *orphans], namespaces)
         self._follow_names(group.spec, None)
         self.over_time.meter.note_removed(name)
@@ -154,7 +155,7 @@ class QuotaState:
         changed = [it for it in self.nodes.nodes.values() if it.flavor != flavors.of_node(it.labels)]
         for node in changed:
             self.nodes.put(node.name, replace(node, flavor=flavors.of_node(node.labels)))
-        self._follow_nodes()
+        self._follow_capacity()
         self.reservations.follow_groups([group.name for group in moved])
         self.pods.follow_flavors(flavors)
         self._regroup(moved, set())
@@ -180,13 +181,13 @@ class QuotaState:
         if self.flavors.by_name:
             self.set_flavors(self.flavors.by_name.values())
         self.pods.follow_unseen_nodes()
-        self._follow_nodes()
+        self._follow_capacity()
         self.note_groups(())
 
     def set_capacity_off_nodes(self, amounts: Amounts) -> None:
         if amounts != self.capacity_off_nodes:
             self.capacity_off_nodes = amounts
-            self._follow_nodes()
+            self._follow_capacity()
             self.note_groups(())
 
     def put_node(self, name: str, node: NodeInfo | None) -> None:
@@ -271,12 +272,12 @@ class QuotaState:
     def _note_node(self, name: str, checks_changed: bool) -> None:
         self.pods.follow_node(name, checks_changed)
         self.reservations.follow_node(name)
-        self._follow_nodes()
+        self._follow_capacity()
         self.note_groups(())
         if self.observer:
             self.observer.node_changed(name)
 
-    def _follow_nodes(self, only: Collection[str] | None = None) -> None:
+    def _follow_capacity(self, only: Collection[str] | None = None) -> None:
         follow_capacity(self, only)
 
     def _follow_names(self, old: QuotaSpec | None, new: QuotaSpec | None) -> None:
@@ -311,5 +312,5 @@ class QuotaState:
 
 
 def _flavored_names(spec: QuotaSpec | None) -> set[str]:
-    """Leaving out extended resources, which are always counted by flavor."""
+    """The spec's names such as `cpu@h100`. Extended resources are left out, being always counted by flavor."""
     return {name for name in resources_named(spec) if "@" in name and "/" not in name} if spec else set()

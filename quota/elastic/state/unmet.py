@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from quota.elastic.model.charge import Charge, Footprint
 from quota.elastic.model.placement import Placement
 from quota.elastic.model.pod import PodInfo
-from quota.elastic.model.workload import GangWorkload, Workload
+from quota.elastic.model.workload import GangWorkload, Workload, protected_part
 from quota.elastic.sharing.guarantee import within_min
 from quota.elastic.sharing.limits import check_quota, over_min
 from quota.elastic.sharing.quota_info import QuotaInfo
@@ -63,8 +63,8 @@ def guarantors(state: QuotaState, workload: Workload) -> list[tuple[QuotaInfo, l
     """The group and the ancestors that owe a pod or gang its start, each with the resources if it owes only some.
 
     Say a pod is within its group's GPU min, and past its cpu min. The group is owed the GPUs if it is GPUs that every
-    node lacks. None above a group that holds the pod back by a limit of its own: a parent owes nothing to a child at
-    its max.
+    node lacks. The list ends at a group that holds the pod back by a limit of its own, since a parent owes nothing to a
+    child at its max.
     """
     group, charge, options = state.groups.get(workload.group), workload.charge, state.options
     if group is None or not group.shares:
@@ -86,7 +86,7 @@ def guarantors(state: QuotaState, workload: Workload) -> list[tuple[QuotaInfo, l
             found.append((level, resources))
         if any(account.used + amount > account.max for account, amount in level.charges(charge)):
             break
-    if not found or over_min(group, workload.protected if isinstance(workload, GangWorkload) else charge):
+    if not found or over_min(group, protected_part(workload)):
         return []
     decision = check_quota(group, charge, options)
     return [] if decision.reason.never else [each for each in found if decision.fits or not each[1]]

@@ -3,12 +3,15 @@
 import json
 import time
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 
 from quota import ResourceList
 from quota.elastic import ROOT, QuotaPod, Reason
+from quota.elastic.engine import no_disruption_budgets
 from quota.objects.kinds import ELASTIC_QUOTAS, NODES, PODS
+from quota.steps import finish
 from server.service.settings import ReclaimMode
 from tests.support.inside import reclaimer_of
 from tests.support.sandbox_objects import QUOTA_PREFIX
@@ -104,9 +107,14 @@ async def test_a_tree_takes_its_capacity_out_of_the_default_trees(api, make, fol
     assert (leaf.tree, leaf.runtime, pool(server)) == ("zone", ResourceList(cpu=30), 70)
 
 
-async def test_a_node_stops_adding_capacity_five_minutes_after_it_was_last_ready(api, make, follow):
+async def test_a_node_stops_adding_capacity_five_minutes_after_it_was_last_ready(
+    api, make, follow, monkeypatch
+):
+    now = datetime.now(UTC)
+    monkeypatch.setattr("server.feeds.nodes.clock", SimpleNamespace(now=lambda: now.timestamp()))
+
     def unready(name, seconds):
-        node, since = make.node(name), datetime.now(UTC) - timedelta(seconds=seconds)
+        node, since = make.node(name), now - timedelta(seconds=seconds)
         node["status"]["conditions"] = [
             {"type": "Ready", "status": "Unknown", "lastTransitionTime": since.isoformat()}
         ]
@@ -117,8 +125,9 @@ async def test_a_node_stops_adding_capacity_five_minutes_after_it_was_last_ready
     api.put(make.quota("team", max={"cpu": "50"}))
     server = await follow()
     assert pool(server) == 207
-    api.put(unready("dead", 297))
+    api.put(unready("dead", 299.9))
     await eventually(lambda: pool(server), equals=300)
+    now += timedelta(seconds=0.2)
     await eventually(lambda: pool(server), equals=207)
     api.delete(NODES, "", "ml-blip")
     await eventually(lambda: pool(server), equals=107)
@@ -157,7 +166,7 @@ async def test_control_characters_in_an_invalid_object_are_escaped_in_its_event_
         api.put(make.quota(name, max={"cpu": "4"}, namespaces=["\x1b[2J\u202eml"]))
     await follow()
     (message,) = await eventually(lambda: warnings(api))
-    assert message == r"namespaces: a also claims \x1b[2J\u202eml"
+    assert message == r"namespaces: group a also claims namespace \x1b[2J\u202eml"
     patch = await eventually(lambda: [each for each in api.calls(verb="PATCH") if b"invalid" in each.body])
     assert json.loads(patch[0].body)["metadata"]["annotations"]["fairweir.io/invalid"].isprintable()
 
@@ -193,3 +202,25 @@ async def test_a_standby_counts_a_waiting_gang_and_forgets_one_that_has_gone(api
     for name in "ab":
         api.delete(PODS, "ml", name)
     await eventually(lambda: dict(state.engine.view.gangs), equals={})
+
+
+async def test_a_restart_does_not_change_which_pods_of_one_second_are_evicted(api, make, follow):
+    def put(name, cpu="25", quota="borrower", **spec):
+        pod = dated(make.pod(name, {"cpu": cpu}, quota=quota, **spec), 2020)
+        pod["metadata"]["uid"] = {"a": "4", "b": "3", "c": "2", "d": "1"}.get(name, name)
+        api.put(pod)
+
+    def victims(server):
+        engine = server.state.engine
+        plan = finish(engine.plan_for(engine.view.pods["owed"].pod, no_disruption_budgets))
+        return sorted(each.pod.name for each in plan.victims)
+
+    api.put(make.quota("borrower", max={"cpu": "100"}))
+    api.put(make.quota("owner", min={"cpu": "50"}, max={"cpu": "100"}))
+    first = await follow()
+    for node in ({}, {"nodeName": "ml-node"}):
+        for name in "dbca":
+            put(name, **node)
+    put("owed", "50", "owner")
+    await eventually(lambda: "owed" in first.state.engine.view.pods)
+    assert victims(first) == victims(await follow()) == ["c", "d"]
