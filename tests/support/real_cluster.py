@@ -5,8 +5,11 @@ import itertools
 import json
 import math
 from collections import Counter
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
+from quota.elastic import DEFAULT
+from quota.elastic.engine import PAUSE_ANNOTATION
 from quota.objects.kinds import DISRUPTION_BUDGETS, JOBS, PODS
 from tests.support.cluster_facts import Pod
 from tests.support.invariants import BreachError, Checker
@@ -25,8 +28,7 @@ class RealCluster:
         self._down = set()
         for node in cluster.nodes:
             sandbox.create(self._manifest(node))
-        for group in cluster.groups.values():
-            sandbox.create(quota_manifest(group, sandbox))
+        self._quotas = [sandbox.create(quota_manifest(group, sandbox)) for group in cluster.groups.values()]
         sandbox.start_controllers()
         sandbox.start_kubelet(down=self._down)
         flags = ["--reclaim=on", "--reclaim-after=200ms", "--eviction-rate=6000", "--no-resource-quotas"]
@@ -40,14 +42,37 @@ class RealCluster:
 
     def play(self):
         for step in self.cluster.steps:
-            for action, *arguments in step:
-                getattr(self, action)(*arguments)
+            with self._as_one_change():
+                for action, *arguments in step:
+                    getattr(self, action)(*arguments)
             wait_until(self._unrest, "the cluster to settle", equals="", timeout=120)
             failed = [
                 job["metadata"]["name"] for job in self._sandbox.list(JOBS) if job["status"].get("failed")
             ]
             assert not failed, "an eviction counted against a Job"
         return self
+
+    @contextmanager
+    def _as_one_change(self):
+        """Reclaim waits for the whole step. Demand that comes after a plan may rightly make that plan vain."""
+        self._sandbox.patch(self._quotas[0], {"metadata": {"annotations": {PAUSE_ANNOTATION: "true"}}})
+        wait_until(lambda: metric(self.sidecar, "fairweir_evictions_paused"))
+        yield
+        wait_until(self._unseen_demand, "the sidecar to see the step's pods", equals=[])
+        self._sandbox.patch(self._quotas[0], {"metadata": {"annotations": {PAUSE_ANNOTATION: None}}})
+        wait_until(lambda: metric(self.sidecar, "fairweir_evictions_paused"), equals=0)
+
+    def _unseen_demand(self):
+        """The workloads that lack pods, and the pods that the sidecar does not know."""
+        listed = self._sandbox.list(PODS, fieldSelector="status.phase!=Succeeded")
+        alive = [pod["metadata"] for pod in listed if "deletionTimestamp" not in pod["metadata"]]
+        missing = self._wanted - Counter(self._workloads[each["labels"]["app"]] for each in alive)
+        known = {
+            key.rpartition("/")[2]
+            for group in (DEFAULT, *self.cluster.groups)
+            for key in self.sidecar.summary(group, include_pods=True).pod_cache
+        }
+        return [*(each.name for each in missing), *(it["name"] for it in alive if it["name"] not in known)]
 
     def submit(self, workload):
         sandbox, name = self._sandbox, workload.name
