@@ -149,13 +149,7 @@ class Reclaimer:
             if until := extensions[key]:
                 table.put(replace(each, expires=until, extended=True))
                 continue
-            uid = each.workload.uid
-            table.drop(uid)
-            failures = self.backoffs.get(uid, (0, 0))[1]
-            self.backoffs[uid] = (
-                now + min(FIRST_BACKOFF * 2 ** min(failures, 32), LONGEST_BACKOFF),
-                failures + 1,
-            )
+            self._back_off(each.workload.uid)
             expired.append(each.workload.pod)
         return expired
 
@@ -198,7 +192,10 @@ class Reclaimer:
                 state.reservations.put(nomination)
 
     def _drop_outrun(self) -> None:
-        """The default group may take what was freed, and leave only what is not lent. The nominee then claims anew."""
+        """The default group may take what was freed, and leave only what is not lent.
+
+        The nominee then claims anew: at once the first time, and after that with a back-off, so that evictions end.
+        """
         state, table = self.state, self.state.reservations
         nominees: dict[str, list[Reservation]] = {}
         for each in table.all_nominees():
@@ -212,7 +209,14 @@ class Reclaimer:
                 for it in together
             ) and is_for_unlent(admit(state, state.workload_for(together[0].workload.info)).decision):
                 for each in together:
-                    table.drop(each.workload.uid)
+                    self._back_off(each.workload.uid, forgiven=1)
+
+    def _back_off(self, uid: str, forgiven: int = 0) -> None:
+        """End a nomination that has failed. The pod's first `forgiven` failures cost it no wait."""
+        self.state.reservations.drop(uid)
+        failures = self.backoffs.get(uid, (0, 0))[1]
+        wait = FIRST_BACKOFF * 2 ** min(failures - forgiven, 32) if failures >= forgiven else 0
+        self.backoffs[uid] = self.state.now + min(wait, LONGEST_BACKOFF), failures + 1
 
     def _extension(self, nomination: Reservation) -> float | None:
         """A terminating pod and its replacement are both demand, which can lower a nominee's runtime for a while."""

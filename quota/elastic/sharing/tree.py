@@ -43,7 +43,7 @@ class QuotaTree:
     """Accepts any specs in any order. A group that cannot be placed stands apart until it can."""
 
     def __init__(self, options: Options) -> None:
-        self._options = options
+        self.options = options
         self.flavors = Flavors()
         self.groups: dict[str, QuotaInfo] = {}
         """All but the roots."""
@@ -81,7 +81,7 @@ class QuotaTree:
         group = self.groups.get(spec.name)
         reshaped = group is None or reshapes(group.spec, spec) or group.spec_error != spec_error
         if group is None:
-            group = self.groups[spec.name] = QuotaInfo(spec, self._options)
+            group = self.groups[spec.name] = QuotaInfo(spec, self.options)
         moved = [group, *self.descendants(spec.name)] if reshaped else [group]
         for each in reversed(moved):
             each.leave()
@@ -91,7 +91,7 @@ class QuotaTree:
         for each in moved:
             self._place(each)
         self.non_lending.pop(spec.name, None)
-        if self._options.guarantee_usage or not spec.allow_lent_resource or spec.lending_limit:
+        if self.options.guarantee_usage or not spec.allow_lent_resource or spec.lending_limit:
             self.non_lending[spec.name] = group
         self.with_min_runtime.discard(spec.name)
         if spec.min_runtime:
@@ -151,7 +151,7 @@ class QuotaTree:
 
     def _root(self, tree: str) -> QuotaInfo:
         if tree not in self.roots:
-            self.roots[tree] = QuotaInfo(QuotaSpec(ROOT, is_parent=True, tree=tree), self._options)
+            self.roots[tree] = QuotaInfo(QuotaSpec(ROOT, is_parent=True, tree=tree), self.options)
         return self.roots[tree]
 
     def _place(self, group: QuotaInfo) -> None:

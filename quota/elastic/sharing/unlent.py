@@ -99,3 +99,17 @@ class UnlentMins:
             if (kept := first.scaled_unlent(scale)) != self._kept.get(first):
                 self._kept.update(dict.fromkeys(alike, kept))
                 self.changed.update(alike)
+
+
+def left_idle(gone: Mapping[Account, int], scale: bool) -> dict[Account, int]:
+    """Of this use that ends: how much each account does not get back, because a group below it keeps that.
+
+    Say a group does not lend 2 GPUs, and its only pod has 3. When that goes, 2 are left idle below the root.
+    """
+    idle: dict[Account, int] = {}
+    for pool in {each.root for each in gone}:
+        if pool.unlent_mins:
+            before = pool.unlent_mins.idle(scale)
+            after = before.after({each: -amount for each, amount in gone.items()}, pool)
+            idle |= {each: after.below(each) - before.below(each) for each in gone if each.root is pool}
+    return idle

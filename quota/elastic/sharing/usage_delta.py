@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from quota.elastic.model.charge import Charge, add_amounts, remainder
 from quota.elastic.sharing.account import Account
 from quota.elastic.sharing.quota_info import QuotaInfo
@@ -52,10 +50,10 @@ class UsageDelta:
                     level = level.parent
         return part
 
-    def less(self, others: Sequence[UsageDelta]) -> UsageDelta:
-        """What is left of it once the others are taken off, where that is above zero."""
+    def less(self, other: UsageDelta) -> UsageDelta:
+        """What is left of it once the other is taken off, where that is above zero."""
         left = UsageDelta()
-        left.used = remainder(self.used, [each.used for each in others])
+        left.used = remainder(self.used, [other.used])
         if self.non_preemptible:
-            left.non_preemptible = remainder(self.non_preemptible, [each.non_preemptible for each in others])
+            left.non_preemptible = remainder(self.non_preemptible, [other.non_preemptible])
         return left

@@ -19,6 +19,7 @@ from quota.elastic.nodes.room import Room
 from quota.elastic.nodes.table import NodeTable
 from quota.elastic.sharing.account import Account
 from quota.elastic.sharing.tree import QuotaTree
+from quota.elastic.sharing.unlent import left_idle
 from quota.elastic.sharing.usage_delta import UsageDelta
 from quota.elastic.state.deadlines import Deadlines
 from quota.elastic.state.pods import PodCache
@@ -230,9 +231,16 @@ class Reservations:
             each.needs.used.clear()
         each.quota = each.needs
         if awaited and not each.is_held:
-            each.quota = each.needs.less([UsageDelta.of(self._groups[it.group], it.charge) for it in awaited])
+            each.quota = each.needs.less(self._freed_by(awaited))
             there = [info.footprint for info in awaited if info.pod.node_name == each.node]
             each.room = Footprint(remainder(each.room, there), each.room.ties)
+
+    def _freed_by(self, leaving: list[PodInfo]) -> UsageDelta:
+        freed = UsageDelta()
+        for info in leaving:
+            freed.add(UsageDelta.of(self._groups[info.group], info.charge))
+        add_amounts(freed.used, left_idle(freed.used, self._tree.options.scale_min), -1)
+        return freed
 
     def _index(self, each: Reservation, sign: int) -> None:
         """Add it to every total and index or, with -1, take it out."""

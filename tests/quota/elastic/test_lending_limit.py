@@ -198,6 +198,33 @@ def test_a_keepers_pod_is_evicted_only_with_enough_others_to_make_up_for_what_it
     assert set(world.bound()) == running
 
 
+def test_what_is_freed_first_is_kept_for_the_owner_while_a_keepers_pod_is_still_leaving():
+    world = GangWorld(*three(), nodes=[node("large", gpu=6), node("small", gpu=2)], backfill=True)
+    world.add("keeper", gpu=6, on="large", grace_period=30)
+    world.add("borrower", gpu=2, on="small", grace_period=1)
+    world.add("owner", gpu=4)
+    world.reclaim()
+    world.wait(1)
+    assert world.start() == {}
+    world.wait(29)
+    assert world.start() == {"owner": 1}
+
+
+def test_an_owner_that_loses_what_was_freed_to_the_default_group_twice_backs_off():
+    world = GangWorld(*three(), nodes=[node("n", gpu=16)])
+    world.recreates = False
+    world.add("borrower", 3, gpu=4, on="n")
+    world.add("owner", gpu=4)
+    for _ in range(2):
+        assert world.reclaim()
+        world.advance(world.now + 30)
+        world.add(DEFAULT, gpu=4, on="n")
+        world.start()
+    assert not world.reclaim()
+    world.wait(300)
+    assert world.reclaim()
+
+
 def test_backfill_leaves_what_is_not_lent_while_the_keepers_head_waits_for_its_node():
     machines = [node("fast", {"model": "fast"}, gpu=4), node("slow", gpu=4)]
     world = GangWorld(*three()[::2], nodes=machines, backfill=True, reserve_after=0)
