@@ -125,7 +125,7 @@ def _keeps_its_claim(state: QuotaState, request: Request, refusal: Decision) -> 
     own = state.reservations.by_uid.get(request.uid) if state.groups[request.group].has_flavors else None
     is_due = own is not None and own.kind is Kind.RECLAIM and own.victims_gone
     is_over = is_due and refusal.reason is Reason.OVER_RUNTIME
-    return is_over and not (request.charge.non_preemptible or is_for_unlent(refusal))
+    return is_over and not (is_for_unlent(refusal) or over_min(state.groups[request.group], request.charge))
 
 
 def best_of(

@@ -333,6 +333,22 @@ def test_a_higher_priority_that_is_past_both_a_max_and_a_share_of_a_flavor_evict
     assert (len(plan.victims), world.pods[urgent.uid].node_name) == (4, "h0")
 
 
+@pytest.mark.parametrize("non_preemptible", [False, True])
+def test_a_nominee_starts_although_its_victims_replacement_is_back_first_on_a_flavored_min(non_preemptible):
+    world = world_of(group("g", {"a100": 4}), group("other", {"gpu": 4}))
+    world.add("other", gpu=4, placement=ON_A100)
+    world.add("g", 2, gpu=2, on="a0", placement=ON_A100)
+    [urgent] = world.add("g", gpu=2, priority=9, non_preemptible=non_preemptible, placement=ON_H100)
+    world.reclaim()
+    world.wait(30)
+    world.unplaceable = {urgent.uid}
+    world.start()
+    assert held(world) == {("g", "a"): 4}
+    world.unplaceable = set()
+    world.start()
+    assert held(world) == {("g", "a"): 4, ("g", "h"): 2}
+
+
 def test_a_sibling_above_its_max_does_not_open_a_min_that_is_not_lent():
     owner = group("llm", {"h100": 4}, allow_lent_resource=False)
     world = world_of(owner, group("x", max_={"h100": 0}), group("g"), a100=(4, 4), h100=(2, 4))
