@@ -77,6 +77,7 @@ class Selection(VictimRules):
                 else "",
                 info.ties,
                 info.flavors,
+                *self._state.capacity_leaving_with(info).items(),
                 pod.uid in dependents,
                 pod.gang,
                 *owns,
