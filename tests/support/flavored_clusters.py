@@ -95,16 +95,14 @@ class FlavoredFacts(Facts):
     def side(self, of, other):
         return [name for name in self.path(of.group) if name not in self.path(other.group)]
 
-    def covers(self, names, resource, amount, pods):
-        return resource and any(
-            self.use(pods)[name, resource] + amount <= self.min(name, resource) for name in names
-        )
+    def covers(self, names, resource, amount, used):
+        return resource and any(used[name, resource] + amount <= self.min(name, resource) for name in names)
 
-    def borrows_gpus(self, victim, claimant, pods):
+    def borrows_gpus(self, victim, claimant, used):
         """It is above its flavored min; and above its plain one too, unless the claimant has a flavored min."""
         each, theirs = self.name_on(victim.node), self.side(victim.of, claimant)
-        outranks = self.covers(self.side(claimant, victim.of), each, claimant.requests.get(GPU, 0), pods)
-        return not self.covers(theirs, each, 0, pods) and (outranks or not self.covers(theirs, GPU, 0, pods))
+        outranks = self.covers(self.side(claimant, victim.of), each, claimant.requests.get(GPU, 0), used)
+        return not self.covers(theirs, each, 0, used) and (outranks or not self.covers(theirs, GPU, 0, used))
 
 
 class FlavoredChecker(Checker):
@@ -123,7 +121,9 @@ class FlavoredChecker(Checker):
         gpus = pod.of.requests.get(GPU, 0)
         if not (
             gpus
-            and facts.covers([pod.of.group] if pod.of.group else [], facts.name_on(node), gpus, facts.bound)
+            and facts.covers(
+                [pod.of.group] if pod.of.group else [], facts.name_on(node), gpus, facts.use(facts.bound)
+            )
         ):
             super()._judge_lending(facts, pod, node)
 
@@ -131,10 +131,14 @@ class FlavoredChecker(Checker):
         of = victim.of
         if GPU not in facts.counted(of):
             return super()._is_safe_to_take(facts, victim, claimant)
+        wanted = facts.unit(claimant).of
+        kept = self._kept_from(facts, wanted)
+        kept |= {facts.name_on(victim.node)} - {None} if GPU in kept else set()
+        used = facts.use_with_unlent(facts.staying, kept)
         borrows_cpu = CPU not in facts.counted(of) or not facts.covers(
-            facts.side(of, claimant.of), CPU, 0, facts.staying
+            facts.side(of, claimant.of), CPU, 0, used
         )
-        return borrows_cpu or facts.borrows_gpus(victim, claimant.of, facts.staying)
+        return borrows_cpu or facts.borrows_gpus(victim, claimant.of, used)
 
     def _judge_waiting(self, facts):
         for of in {pod.of for pod in facts.staying if pod.of.gang_size and GPU in pod.of.requests}:
@@ -170,11 +174,10 @@ class FlavoredChecker(Checker):
         """Of a pod that lacks only GPUs, and that lone pods of other top-level groups are in the way of."""
         of, each, amount, staying = pod.of, facts.name_on(node), pod.of.requests[GPU], facts.bound
         path, used = facts.path(of.group), facts.use(facts.bound)
-        is_flavored = all(facts.covers([name], each, amount, staying) for name in path)
+        is_flavored = all(facts.covers([name], each, amount, used) for name in path)
         is_claimed = any(group.min.get(each) for name, group in facts.groups.items())
         if not (
-            is_flavored
-            or (all(facts.covers([name], GPU, amount, staying) for name in path) and not is_claimed)
+            is_flavored or (all(facts.covers([name], GPU, amount, used) for name in path) and not is_claimed)
         ):
             return
         if CPU in facts.counted(of) and any(
@@ -195,7 +198,9 @@ class FlavoredChecker(Checker):
             if victim.node == node and is_lone and is_rival and facts.nodes[node].state == "up":
                 rest = [it for it in working if it.of is not its or it.node != node or it is victim]
                 rest = [it for it in rest if it in staying]
-                if evictions_allowed(facts, its, staying) > 0 and facts.borrows_gpus(victim, of, rest):
+                if evictions_allowed(facts, its, staying) > 0 and facts.borrows_gpus(
+                    victim, of, facts.use(rest)
+                ):
                     staying = staying - {victim}
         name = "Guarantee of flavors" if is_flavored else "Guarantee on flavors"
         self._require(name, not facts.has_room(of, node, staying), f"{pod} waits, but could run on {node}")

@@ -95,9 +95,16 @@ class Checker:
         return borrows or is_claimed
 
     def _kept_from(self, facts, workload):
-        """The resources of which it lacks what is not lent, were all others that could run to start before it."""
-        return {each for _, each in facts.on_unlent(workload, [*facts.bound, *facts.demand])} | {
-            each for _, each in facts.on_unlent(workload, facts.bound)
+        """The resources of which it lacks what is not lent: now, or were the others that could run to start first.
+
+        A keeper's pods would use up its idle min, so it is also judged as if just theirs went on waiting.
+        """
+        keepers = {it.name for it in facts.groups.values() if any(map(it.unlent, it.min))}
+        of_lenders = [pod for pod in facts.demand if keepers.isdisjoint(facts.path(pod.of.group))]
+        return {
+            each
+            for first in ((), of_lenders, facts.demand)
+            for _, each in facts.on_unlent(workload, [*facts.bound, *first])
         }
 
     def at_rest(self, pods):

@@ -93,6 +93,8 @@ class PlayedCluster:
             while not engine.is_queue_settled:
                 finish(engine.run_queue())
             self._to_try |= dict.fromkeys(pod.uid for pod in engine.take_wake_ups(1000))
+            for each in engine.take_unused_nominations(1000):
+                self._nominate(self.pods[each.uid], "")
             if self.rng.random() < 0.3:
                 self._reclaim()
             tried = self._schedule()
@@ -101,7 +103,8 @@ class PlayedCluster:
                 quiet_until = self.now + _QUIET
             elif not tried:
                 ends = [self.told[pod.uid].terminates_at for pod in self._terminating()]
-                due = min([*ends, engine.next_deadline(), self.now + _QUIET])
+                pause = 2 if any(each.nominated_node for each in self.told.values()) else _QUIET
+                due = min([*ends, engine.next_deadline(), self.now + pause])
                 if (
                     due > quiet_until
                     and not ends
@@ -194,13 +197,12 @@ class PlayedCluster:
     def _try(self, pod, told):
         engine, facts = self.engine, self._facts()
         others = self._beside(facts, pod)
-        nodes = [node for node in facts.accepting(pod.of) if facts.has_room(pod.of, node, others)]
-        if not nodes:
+        roomy = [node for node in facts.accepting(pod.of) if facts.has_room(pod.of, node, others)]
+        if not roomy:
             engine.note_unschedulable(pod.uid, at_first_sight=False)
-            return self._preempt(facts, pod, others)
-        if not engine.reserve_among(told, self.now, nodes).fits:
+        elif not engine.reserve_among(told, self.now, roomy).fits:
             engine.note_refusal(pod.uid, parks=True)
-        elif nodes := sorted(set(nodes) - set(engine.kept_nodes(told))):
+        elif nodes := sorted(set(roomy) - set(engine.kept_nodes(told))):
             node = told.nominated_node if told.nominated_node in nodes else self.rng.choice(nodes)
             self.log.append((self.now, "bound", pod.uid, node))
             self.checker.bound(pod, self.pods.values(), node)
@@ -211,24 +213,27 @@ class PlayedCluster:
             )
         else:
             engine.give_back(pod.uid, parks=True)
-        return self._nominate(pod, "")
+        return self._preempt(facts, pod, others, refused=roomy)
 
-    def _preempt(self, facts, pod, others):
+    def _preempt(self, facts, pod, others, refused):
+        """It skips the nodes that the filter has refused. A veto leaves the pod's earlier nomination standing."""
         lower = sorted(
             (each for each in facts.bound if each.of.priority < pod.of.priority), key=lambda p: p.order
         )
-        if any(each.is_terminating and each.node == self.told[pod.uid].nominated_node for each in lower):
+        nominated = self.told[pod.uid].nominated_node
+        if nominated not in refused and any(each.is_terminating and each.node == nominated for each in lower):
             return
         candidates = {}
         for node in facts.accepting(pod.of) if lower else ():
             there = [each for each in lower if each.node == node]
-            if facts.has_room(pod.of, node, staying := others - set(there)):
+            if node not in refused and facts.has_room(pod.of, node, staying := others - set(there)):
                 for each in there:
                     staying = staying | {each} if facts.has_room(pod.of, node, staying | {each}) else staying
                 candidates[node] = [each.uid for each in there if each not in staying]
-        review = self.engine.review_preemption(self.told[pod.uid], candidates) if candidates else None
-        if not (review and review.accepted):
+        if not candidates:
             self._nominate(pod, "")
+            return
+        if not (review := self.engine.review_preemption(self.told[pod.uid], candidates)).accepted:
             return
         self.engine.expect_preemption(self.told[pod.uid], review.accepted.values())
         node = self.rng.choice(list(review.accepted))

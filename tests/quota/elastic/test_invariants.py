@@ -29,6 +29,11 @@ def test_nor_where_the_default_group_leaves_a_nominee_only_what_is_not_lent():
     assert play(478).checker.checked["Lending"]
 
 
+@pytest.mark.parametrize("seed", [161, 188, 1226, 1667, 1677])
+def test_nor_in_the_clusters_that_meet_a_rare_case(seed):
+    assert play(seed).checker.checked["Ceiling"]
+
+
 @pytest.mark.parametrize("first", range(0, CLUSTERS * 3 // 4, BATCH))
 def test_no_invariant_is_breached_where_most_workloads_are_gangs(first):
     checked = sum((play(seed, gangs=True).checker.checked for seed in range(first, first + BATCH)), Counter())
