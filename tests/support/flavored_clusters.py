@@ -98,10 +98,13 @@ class FlavoredFacts(Facts):
     def covers(self, names, resource, amount, used):
         return resource and any(used[name, resource] + amount <= self.min(name, resource) for name in names)
 
-    def borrows_gpus(self, victim, claimant, used):
+    def borrows_gpus(self, victim, claimant, pods, kept=()):
         """It is above its flavored min; and above its plain one too, unless the claimant has a flavored min."""
         each, theirs = self.name_on(victim.node), self.side(victim.of, claimant)
-        outranks = self.covers(self.side(claimant, victim.of), each, claimant.requests.get(GPU, 0), used)
+        outranks = self.covers(
+            self.side(claimant, victim.of), each, claimant.requests.get(GPU, 0), self.use(pods)
+        )
+        used = self.use_with_unlent(pods, kept)
         return not self.covers(theirs, each, 0, used) and (outranks or not self.covers(theirs, GPU, 0, used))
 
 
@@ -138,7 +141,7 @@ class FlavoredChecker(Checker):
         borrows_cpu = CPU not in facts.counted(of) or not facts.covers(
             facts.side(of, claimant.of), CPU, 0, used
         )
-        return borrows_cpu or facts.borrows_gpus(victim, claimant.of, used)
+        return borrows_cpu or facts.borrows_gpus(victim, claimant.of, facts.staying, kept)
 
     def _judge_waiting(self, facts):
         for of in {pod.of for pod in facts.staying if pod.of.gang_size and GPU in pod.of.requests}:
@@ -198,9 +201,7 @@ class FlavoredChecker(Checker):
             if victim.node == node and is_lone and is_rival and facts.nodes[node].state == "up":
                 rest = [it for it in working if it.of is not its or it.node != node or it is victim]
                 rest = [it for it in rest if it in staying]
-                if evictions_allowed(facts, its, staying) > 0 and facts.borrows_gpus(
-                    victim, of, facts.use(rest)
-                ):
+                if evictions_allowed(facts, its, staying) > 0 and facts.borrows_gpus(victim, of, rest):
                     staying = staying - {victim}
         name = "Guarantee of flavors" if is_flavored else "Guarantee on flavors"
         self._require(name, not facts.has_room(of, node, staying), f"{pod} waits, but could run on {node}")

@@ -150,7 +150,10 @@ class Reservations:
             self.drop(uid)
         elif not is_same or own.is_held != info.is_assigned:
             workload = own.workload if is_same else Workload.of(info, own.workload.joined)
-            self.put(replace(own, workload=workload.confined(own.workload.flavor, self._tree.flavors)))
+            # A nominee may have been held on another flavor than its node's, and then given back.
+            node = self._nodes.nodes.get(own.node)
+            flavor = node.flavor if node else own.workload.flavor
+            self.put(replace(own, workload=workload.confined(flavor, self._tree.flavors)))
 
     def follow_groups(self, names: Iterable[str]) -> None:
         """Call it when groups have been placed anew, since their accounts may have other parents now."""
@@ -232,8 +235,10 @@ class Reservations:
         each.quota = each.needs
         if awaited and not each.is_held:
             each.quota = each.needs.less(self._freed_by(awaited))
-            there = [info.footprint for info in awaited if info.pod.node_name == each.node]
-            each.room = Footprint(remainder(each.room, there), each.room.ties)
+            # kube-scheduler keeps all of its own nominee's room, beside the victims that are still there.
+            if each.kind is not Kind.PREEMPTION:
+                there = [info.footprint for info in awaited if info.pod.node_name == each.node]
+                each.room = Footprint(remainder(each.room, there), each.room.ties)
 
     def _freed_by(self, leaving: list[PodInfo]) -> UsageDelta:
         freed = UsageDelta()

@@ -349,6 +349,22 @@ def test_a_nominee_starts_although_its_victims_replacement_is_back_first_on_a_fl
     assert held(world) == {("g", "a"): 4, ("g", "h"): 2}
 
 
+def test_a_nominee_keeps_its_flavors_quota_although_the_scheduler_brings_it_early():
+    """It then passes on the other flavor, which has quota but no node, and is given back."""
+    world = world_of(group("g", {"gpu": 4}, {"h100": 2}), group("other"))
+    world.budgets = {"other": 0}
+    world.add("other", gpu=4, on="a0")
+    world.add("g", gpu=2, on="h0", placement=ON_H100)
+    [urgent] = world.add("g", gpu=1, priority=9)
+    assert world.reclaim()
+    assert world.manager.reserve_among(urgent, world.now, ["h0"]).flavor == "a100"
+    world.manager.give_back(urgent.uid, parks=True)
+    assert not world.reclaim(), "the victim's replacement is promised the same quota"
+    world.wait(30)
+    world.start()
+    assert world.pods[urgent.uid].node_name == "h0"
+
+
 def test_a_sibling_above_its_max_does_not_open_a_min_that_is_not_lent():
     owner = group("llm", {"h100": 4}, allow_lent_resource=False)
     world = world_of(owner, group("x", max_={"h100": 0}), group("g"), a100=(4, 4), h100=(2, 4))

@@ -322,6 +322,17 @@ def test_the_schedulers_nominee_keeps_its_quota_until_a_minute_after_its_victims
     assert started(world) == {replacement.uid}
 
 
+def test_no_turn_is_given_on_room_that_the_scheduler_keeps_for_its_nominee_beside_the_victim():
+    world = world_of(group("a"), group("b"), nodes=[node("n", gpu=4)], backfill=True)
+    [victim] = submit(world, "a", gpu=3, on="n")
+    world.terminate(victim)
+    [urgent] = submit(world, "a", gpu=3, priority=9, nominated_node="n")
+    [other] = submit(world, "b", gpu=1)
+    assert not started(world)
+    world.delete(victim)
+    assert started(world) == {urgent.uid, other.uid}
+
+
 def test_reclaim_goes_on_while_an_unrelated_quota_is_edited_at_every_pause():
     """Case Q4."""
     specs = group("owner", 4), group("borrower"), group("unrelated", 0, 1)
