@@ -22,6 +22,8 @@ class Ranked:
     def __init__(self) -> None:
         self.pods: list[PodInfo] = []
         self.by_node: dict[str, list[PodInfo]] = {}
+        self.unevictable: list[PodInfo] = []
+        """The other running pods of the same groups."""
 
 
 class Candidates:
@@ -89,16 +91,16 @@ class Candidates:
         )
 
     def _rank(self, groups: Iterable[QuotaInfo]) -> Steps[Ranked]:
-        running, projection = list[PodInfo](), self._projection
+        ranked, running, projection = Ranked(), list[PodInfo](), self._projection
         for group in groups:
             bound: list[PodInfo] = []
             for infos in in_slices(list(group.pods.values())):
                 bound += (started := [info for info in infos if projection.has_started(info)])
                 running += [info for info in started if info.pod.evictable]
+                ranked.unevictable += [info for info in started if not info.pod.evictable]
                 yield
             if any(account.non_preemptible_used for account in group.accounts.values()):
                 yield from self._fill_min(group, bound)
-        ranked = Ranked()
         for infos in in_slices(
             (yield from sort_in_steps(running, partial(victim_order, self._state), reverse=True))
         ):

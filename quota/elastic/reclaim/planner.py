@@ -29,15 +29,17 @@ from quota.elastic.sharing.account import Account
 from quota.elastic.sharing.quota_info import QuotaInfo
 from quota.elastic.state.flavor_choices import choices
 from quota.elastic.state.quota_state import QuotaState
-from quota.steps import Steps, finish
+from quota.steps import Steps, finish, in_slices
 
-_MOST_HOLDERS = 128
+_STAYING_IN_A_GROUP = 128
+_STAYING_IN_ALL = 256
+"""An attempt stops looking for quota in a group, or anywhere, once it has met so many pods that have to stay."""
 
 
 class Attempt(NamedTuple):
     selection: Selection
     holders: list[PodInfo]
-    """The pods that were considered."""
+    """The pods on the node, and some that have quota which it lacks and have to stay."""
 
 
 class Planner:
@@ -137,16 +139,6 @@ class Planner:
         holders = sorted(state.nodes.pods_on(node), key=partial(victim_order, state), reverse=True)
         for name in {info.group for info in holders if info.pod.non_preemptible} & state.groups.keys():
             yield from self._candidates.of_group(state.groups.get(name, state.groups[DEFAULT]))
-        with self._as_demand(workload):
-            lack = self.claimants.quota_lack(group, workload) if group else {}
-        if group and lack:
-            top = min(lack, key=lambda account: len(account.path)).name
-            borrowers = yield from self._candidates.borrowers(
-                state.groups.get(top, group.root), past_min=True
-            )
-            holders += borrowers.pods[:_MOST_HOLDERS]
-            if any(account.name == group.name for account in lack):
-                holders += (yield from self._candidates.of_group(group)).pods[:_MOST_HOLDERS]
         yield from self.projection.catch_up()
         if group is None or state.groups.get(group.name) is not group:
             return None
@@ -155,7 +147,35 @@ class Planner:
             lacking = self.claimants.lack(group, workload, on_node, now=False)
         selection = Selection(self._round, group, workload.as_one_pod(), node, lacking)
         finish(selection.take(holders))
-        return Attempt(selection, list(dict.fromkeys(holders)))
+        # Only now is the lack of quota known: a victim may leave room behind that its group does not lend.
+        if short := [place for place in selection.unmet() if isinstance(place, Account)]:
+            top = state.groups.get(min(short, key=lambda account: len(account.path)).name, group.root)
+            sources = [(yield from self._candidates.borrowers(top, past_min=True))]
+            if any(account.name == group.name for account in short):
+                sources.append((yield from self._candidates.of_group(group)))
+            for each in sources:
+                holders += yield from self._take_quota(selection, each.pods + each.unevictable)
+        is_current = state.groups.get(group.name) is group and selection.is_still_there()
+        return Attempt(selection, list(dict.fromkeys(holders))) if is_current else None
+
+    def _take_quota(self, selection: Selection, candidates: list[PodInfo]) -> Steps[list[PodInfo]]:
+        """Take those that may go until no quota lacks. Returns some that have what is lacking and were not taken."""
+        staying, by_group = list[PodInfo](), Counter[str]()
+        for infos in in_slices(candidates, 64):
+            short = {place.resource for place in selection.unmet() if isinstance(place, Account)}
+            if not short or len(staying) >= _STAYING_IN_ALL:
+                break
+            some = [
+                info
+                for info in infos
+                if by_group[info.group] < _STAYING_IN_A_GROUP and not short.isdisjoint(info.charge.amounts)
+            ]
+            finish(selection.take(some))
+            left = [info for info in some if not selection.has(info)]
+            staying += left
+            by_group.update(info.group for info in left)
+            yield
+        return staying
 
     def release(self) -> Steps[None]:
         """End the round, freeing its indexes with pauses in between. Dropping the planner frees them at once."""

@@ -108,6 +108,9 @@ class VictimSet:
         whole = sum(len(self._of_gangs[gang]) for gang in self._broken)
         return harm_of(self._state, self._taken, self._round.projection.hurt, self._cuts_into_min(), whole)
 
+    def has(self, info: PodInfo) -> bool:
+        return info in self._taken
+
     def goes_with_its_gang(self, victim: PodInfo) -> bool:
         return self._state.gangs.of(victim.pod) in self._broken
 
