@@ -99,10 +99,7 @@ class Evictor:
             self._engine.abandon(plan, spared)
             return False
         if plan.claimant and plan.victims:
-            names = ", ".join(f"{victim.pod.key} (group {victim.group})" for victim in plan.victims)
-            whom = f"for gang {plan.gang}" if plan.gang else f"on {plan.node} for this pod"
-            message = f"to free {', '.join(plan.resources)} {whom}, evicted {names}"
-            self._events.on_pod(plan.claimant, "QuotaFreed", message, type_="Normal")
+            self._events.on_pod(plan.claimant, "QuotaFreed", _what_was_freed(plan), type_="Normal")
         return True
 
     async def _evict_all(self, plan: Plan) -> set[str]:
@@ -175,6 +172,16 @@ async def _next_plan(round_: ReclaimRound) -> Plan | None:
 def _next_round(state: State) -> float:
     until_due = max(0.0, state.engine.next_reclaim_deadline() - clock.now())
     return min(until_due, _RECHECK if state.engine.needs_reclaim_rounds else math.inf)
+
+
+def _what_was_freed(plan: Plan) -> str:
+    """The plan's node is the claimant's. A victim that only frees quota may be on any other."""
+    names = ", ".join(
+        f"{each.pod.key} (group {each.group}{f', node {each.pod.node_name}' * bool(each.pod.node_name)})"
+        for each in plan.victims
+    )
+    whom = f"gang {plan.gang}" if plan.gang else "this pod" + f" to run on node {plan.node}" * bool(plan.node)
+    return f"to free {', '.join(plan.resources)} for {whom}, evicted {names}"
 
 
 def _why(victim: Victim, plan: Plan) -> str:

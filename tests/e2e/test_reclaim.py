@@ -37,7 +37,9 @@ def test_a_lender_gets_back_exactly_what_it_asks_for(cluster, stack):
     for victim, message in events(cluster, "QuotaReclaimed"):
         assert f"evicted for {cluster.namespace}/b-" in message
         assert "group a was over its runtime" in message
-        assert victim in str(events(cluster, "QuotaFreed"))
+        assert f"{victim} (group a, node " in str(events(cluster, "QuotaFreed"))
+    for _, message in events(cluster, "QuotaFreed"):
+        assert message.startswith(f"to free {GPU} for this pod to run on node ")
 
 
 def test_a_dry_run_reports_the_same_plans_and_evicts_nothing(cluster, stack):
