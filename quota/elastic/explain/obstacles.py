@@ -21,6 +21,8 @@ from quota.elastic.reclaim.plan import Protection
 from quota.elastic.reclaim.reclaimer import Reclaimer
 from quota.elastic.reclaim.selection import Selection
 from quota.elastic.reclaim.terminating import resource_of
+from quota.elastic.reclaim.victim_rights import Cover
+from quota.elastic.sharing.account import Account
 from quota.elastic.state.quota_state import QuotaState
 from quota.objects.kinds import DAEMON_SETS, NODES
 from quota.objects.pod import Toleration
@@ -114,7 +116,7 @@ def _obstacle(
 ) -> Obstacle | None:
     """A gang's own members are not in its way. None for a node that they would leave too full, whoever else went."""
     unmet, taken, running = selection.unmet(), set(selection.victims), _running(workload)
-    alike: dict[tuple[Owner, str, Protection, tuple[str, ...]], Counter[str]] = {}
+    alike: dict[tuple[Owner, str, Protection, tuple[str, ...], Cover], Counter[str]] = {}
     safe_for: dict[Owner, float] = {}
     examples: dict[tuple[Owner, str, Protection], PodInfo] = {}
     of_own, of_others = Counter[str](), Counter[str]()
@@ -131,14 +133,15 @@ def _obstacle(
         examples[owner, info.group, protection] = info
         names = tuple(budgets(info.pod)) if protection is Protection.BUDGET else ()
         # The empty name counts the pods.
-        alike.setdefault((owner, info.group, protection, names), Counter()).update({**held, "": 1})
+        key = owner, info.group, protection, names, selection.cover(info, protection)
+        alike.setdefault(key, Counter()).update({**held, "": 1})
     blockers = [
         Blocker(
             owner=owner,
             group=group,
             protection=protection,
             budgets=names,
-            covered_by=selection.covered_by(examples[owner, group, protection], protection),
+            cover=cover,
             is_same_workload=owner == owner_of(workload.info.pod),
             is_unenforced=protection is Protection.DAEMON
             and _is_unenforced(state, examples[owner, group, protection].pod),
@@ -146,7 +149,7 @@ def _obstacle(
             pods=held.pop(""),
             holds=dict(held),
         )
-        for (owner, group, protection, names), held in alike.items()
+        for (owner, group, protection, names, cover), held in alike.items()
     ]
     lack: dict[str, int] = {}
     for place in unmet:
@@ -166,4 +169,23 @@ def _obstacle(
         evictable=sum(not selection.gives(info).keys().isdisjoint(unmet) for info in taken),
         blockers=tuple(blockers),
         kept_for=tuple(islice((name for name in waiting if name != own), MOST_NAMED)),
+        keepers=_keepers(state, workload, selection),
     )
+
+
+def _keepers(state: QuotaState, workload: Workload, selection: Selection) -> tuple[str, ...]:
+    """Say a group does not lend its min of 6 GPUs, and would lose its only pod, of 8. Then just 2 would come free."""
+    unmet, gone = set(selection.unmet()), Counter[Account]()
+    for info in selection.victims:
+        gone.update(
+            {at: n for at, n in selection.gives(info).items() if isinstance(at, Account) and at.unlent}
+        )
+    own = {each.name for each in state.groups[workload.group].lineage()}
+    keepers = {
+        account.name
+        for account, amount in gone.items()
+        if account.name not in own
+        and account.used - amount < account.scaled_unlent(state.options.scale_min)
+        and not unmet.isdisjoint(account.lineage())
+    }
+    return tuple(sorted(keepers))

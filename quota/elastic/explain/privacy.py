@@ -19,6 +19,7 @@ from quota.elastic.explain.findings import HIDDEN, Findings
 from quota.elastic.model.decision import Decision, Reason, Shortfall
 from quota.elastic.model.gang import gang_uid
 from quota.elastic.model.pod import QuotaPod
+from quota.elastic.reclaim.victim_rights import Cover
 
 
 class Text(enum.Enum):
@@ -53,8 +54,9 @@ TEXTS: dict[type, dict[str, Text]] = {
     f.Reserved: _texts("group requests nodes", gang=Text.KEY),
     f.QueuePlace: _texts(first_ahead=Text.SAMPLE),
     f.Unsuited: _texts("first"),
-    f.Blocker: _texts("group covered_by holds", budgets=Text.KEY),
-    f.Obstacle: _texts("node full_group lack", kept_for=Text.KEY),
+    f.Blocker: _texts("group holds", budgets=Text.KEY),
+    Cover: _texts("group mins"),
+    f.Obstacle: _texts("node full_group lack keepers", kept_for=Text.KEY),
     f.IdleShare: _texts("group resource"),
     f.Statement: _texts(value=Text.OF_MEMBERS, first_pod=Text.KEY),
     # The roles of a gang that spans namespaces are those that the pod itself lists.

@@ -195,9 +195,9 @@ class Claim:
         )
         return used(account) - sum(map(used, children)) > own_min
 
-    def is_within_min(self, level: Account, used: Used) -> bool:
-        """Of one group on a victim's side."""
-        return used(level) <= level.effective_min(self._scales)
+    def protected_min(self, level: Account) -> int:
+        """Of one group on a victim's side: its effective min, or its full one while mins may not be scaled."""
+        return level.effective_min(self._scales)
 
     def has_its_min(self, account: Account, used: Used) -> bool:
         """Whether the side uses at least its effective min. Amounts are integers, so one more unit is above it."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
 from quota.elastic.model.pod import PodInfo, workload_of
 from quota.elastic.model.ties import Mark
@@ -16,31 +17,55 @@ from quota.elastic.reclaim.victim_set import VictimSet
 from quota.elastic.sharing.account import Account
 
 
+class Cover(NamedTuple):
+    """Whose min or runtime protects a pod. Its own group may be far above both, where an ancestor is not."""
+
+    group: str
+    mins: tuple[tuple[str, int], ...] = ()
+    """The mins that do, by resource: plain ones, flavored ones or both."""
+    is_unscaled: bool = False
+    """One of them is above the effective min, since mins may not be scaled just now."""
+    is_after_losses: bool = False
+    """The group is above one of them now, and within it only without the victims and the pods that are leaving."""
+
+
 class VictimRights(VictimSet):
     """A claimant that lacks quota in its own group may only displace pods of that group.
 
     Any other may only take borrowed use. Were one to do both, two groups could take a node from each other for ever.
     """
 
-    def covered_by(self, info: PodInfo, protection: Protection) -> str:
-        """Whose min or runtime protects the pod. Its own group may be far above both, where an ancestor is not."""
+    def cover(self, info: PodInfo, protection: Protection) -> Cover:
         claim, used = self._claim, partial(self._used, info.pod.terminates_at is None)
-        if claim is None or protection not in (Protection.WITHIN_MIN, Protection.WITHIN_RUNTIME):
-            return info.group
-        lacking = claim.plain(self._resources)
-        covering = {
-            level.name
-            for account, _ in self._state.groups[info.group].charges(info.charge)
-            if (account.plain or account).resource in lacking
+        by_min, group = protection is Protection.WITHIN_MIN, self._state.groups[info.group]
+        if claim is None or self._claimant is None or not (by_min or protection is Protection.WITHIN_RUNTIME):
+            return Cover(info.group)
+        lacking = claim.plain(self._resources | self._freed_by(info, self._claimant))
+        accounts = [each for each, amount in group.charges(info.charge) if amount]
+        # A plain min is no protection from a claimant whose own min of the flavor covers it.
+        theirs = claim.guaranteed_against(group) if by_min else ()
+        outranked = {each.plain for each in accounts if each.resource in theirs}
+        covering = [
+            level
+            for account in accounts
+            if (account.plain or account).resource in lacking and account not in outranked
             for level in claim.side(account)
-            if (
-                claim.is_within_min(level, used)
-                if protection is Protection.WITHIN_MIN
-                else level.runtime_at_least(used(level))
-            )
-        }
-        lineage = self._state.groups[info.group].lineage()
-        return next((each.name for each in lineage if each.name in covering), info.group)
+            if (used(level) <= claim.protected_min(level) if by_min else level.runtime_at_least(used(level)))
+        ]
+        names = {level.name for level in covering}
+        name = next((each.name for each in group.lineage() if each.name in names), info.group)
+        mins = {level: claim.protected_min(level) for level in covering if by_min and level.name == name}
+        return Cover(
+            name,
+            tuple(sorted((level.resource, amount) for level, amount in mins.items())),
+            any(
+                amount > level.effective_min(self._state.options.scale_min) for level, amount in mins.items()
+            ),
+            any(level.used > amount for level, amount in mins.items()),
+        )
+
+    def _freed_by(self, info: PodInfo, claimant: PodInfo) -> set[str]:
+        return freed_for(claimant, {resource_of(place) for place in self.gives(info) if place in self.short})
 
     def _shelter(self, info: PodInfo, along: Sequence[PodInfo] = ()) -> Protection | None:
         """What keeps a pod whatever the groups use."""
@@ -100,8 +125,7 @@ class VictimRights(VictimSet):
         if group is self._group:
             outranks = claimant.may_preempt and pod.priority < claimant.priority and not pod.non_preemptible
             return None if self.preempts and outranks else Protection.OWN_GROUP
-        gives = self.gives(info)
-        freed = freed_for(self._claimant, {resource_of(place) for place in gives if place in self.short})
+        freed = self._freed_by(info, self._claimant)
         lacking = set(claim.plain(self._resources | freed))
         if self.preempts:
             if lacking.isdisjoint(claim.split(info, used, is_safe)[1]):

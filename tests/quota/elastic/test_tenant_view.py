@@ -153,7 +153,7 @@ def test_what_is_hidden_still_reads_as_a_sentence():
         add(engine, "secret", f"runs-{number}", "b", 2, "n")
     said = sentences(seen_from_its_namespace(explained(engine, add(engine, "own", "waits", "a", 4))))
     assert "Held: b uses 8 gpu, 4 over its runtime." in said
-    assert said[-1].endswith("it will evict 2 pods of other namespaces on node n.")
+    assert said[-1].endswith("it will evict 2 pods of other namespaces, to make room on node n.")
 
 
 def test_a_gang_that_spans_namespaces_shows_only_what_the_pod_itself_lists():

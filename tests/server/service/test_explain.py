@@ -188,7 +188,7 @@ async def test_a_reclaim_is_followed_from_due_to_done():
     due = await explain_named(state, "ns", "owed")
     assert due.found.reclaim.due_in == pytest.approx(3600, abs=300)
     assert due.lines[-1].startswith("Reclaim: it is due in 3")
-    assert due.lines[-1].endswith("s, and will evict ns/hog on node n.")
+    assert due.lines[-1].endswith("s, and will evict ns/hog, to make room on node n.")
     assert (await explain_named(state, "ns", "greedy")).found.reclaim is None
 
     state.engine.commit(plans_of(state.engine, now + 3601)[0])

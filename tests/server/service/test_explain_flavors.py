@@ -28,7 +28,7 @@ def test_a_pod_is_told_what_stops_it_on_each_flavor_and_a_running_one_which_it_h
         "Room: node a0 would lack 2 gpu.",
         "Remedy: free 2 gpu@h100 in interns, to run on h100.",
         "Or: raise interns's max for gpu@h100 to 4, to run on h100.",
-        "Or: keep g's pods off the nodes that interns needs, or lower g's min.",
+        "Or: keep g's pods off the nodes that interns needs, or lower g's min for gpu.",
     ]
     message = reply(world.manager, pod)
     assert [(each.flavors, each.standing, each.decision.fits) for each in message.by_flavor] == [
@@ -41,6 +41,34 @@ def test_a_pod_is_told_what_stops_it_on_each_flavor_and_a_running_one_which_it_h
     world.delete(running)
     assert world.manager.reserve(held := world.add("g", gpu=1, placement=ON_A100)[0]).fits
     assert reply(world.manager, held).flavors == ["a100"]
+
+
+@pytest.mark.parametrize(
+    ("least", "on_a100", "named", "resources"),
+    [
+        ({"gpu": 4, "h100": 4}, 2, "4 gpu@h100", "gpu@h100"),
+        ({"gpu": 4}, 0, "4 gpu", "gpu"),
+        ({"gpu": 4, "h100": 4}, 0, "4 gpu and 4 gpu@h100", "gpu and gpu@h100"),
+    ],
+)
+def test_the_min_that_keeps_a_pod_is_named_by_its_resource(least, on_a100, named, resources):
+    world = world_of(group("g", least), group("b", {"gpu": 4}))
+    world.add("g", gpu=4, on="h0")
+    world.add("g", on_a100, gpu=1, on="a0")
+    [pod] = world.add("b", gpu=4, placement=ON_H100)
+    stays, *remedies = said(world.manager, pod, "Stays", "Remedy", "Or")
+    assert stays.endswith(f": g has no more than its effective min of {named}.")
+    assert any(each.endswith(f"lower g's min for {resources}.") for each in remedies)
+
+
+def test_a_scaled_flavored_min_is_named_and_not_the_plain_min_that_the_claimants_outranks():
+    world = world_of(group("g", {"gpu": 4, "h100": 4}), group("b", {"gpu": 4, "h100": 4}), h100=(2, 2))
+    world.add("g", gpu=1, on="h0")
+    world.add("g", gpu=1, on="h1")
+    [pod] = world.add("b", gpu=2, placement=ON_H100)
+    assert {each.partition("gpu: ")[2] for each in said(world.manager, pod, "Stays")} == {
+        "g has no more than its effective min of 2 gpu@h100."
+    }
 
 
 def by_affinity(*more):

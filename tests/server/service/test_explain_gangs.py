@@ -51,7 +51,7 @@ def test_every_member_is_told_what_the_gang_needs_and_what_is_kept_for_it():
             "Kept: gpu=24 on nodes n0, n2 and n3 for this gang, which is the head of a's queue. "
             "No pod behind it in any group may take what is freed.",
         ]
-    assert "Stays: Job web of group b has 1 gpu: b has no more than its effective min." in said(
+    assert "Stays: Job web of group b has 1 gpu: b has no more than its effective min of 8 gpu." in said(
         engine, members[1], "Stays"
     )
     needs = reply(engine, members[2]).gang.needs

@@ -60,10 +60,10 @@ def test_it_names_the_node_who_is_on_it_why_each_stays_and_what_to_do():
         "Room: node n would still lack 3 gpu after evicting 1 pod.",
         "Stays: Job web of group c has 1 gpu: PodDisruptionBudget ns/web allows no more evictions.",
         f"Stays: Job stray of group {DEFAULT} has 1 gpu: reclaim never evicts from that group.",
-        "Stays: Job safe of group a has 1 gpu: a has no more than its effective min.",
+        "Stays: Job safe of group a has 1 gpu: a has no more than its effective min of 1 gpu.",
         "Remedy: let PodDisruptionBudget ns/web allow more evictions.",
         "Or: move Job stray into a quota group; --require-group refuses such pods.",
-        "Or: keep a's pods off the nodes that b needs, or lower a's min.",
+        "Or: keep a's pods off the nodes that b needs, or lower a's min for gpu.",
         "Or: add a node that the pod can use.",
     ]
 
@@ -107,9 +107,9 @@ def test_the_ancestor_whose_min_keeps_a_pod_is_named_and_the_pods_own_job_is_not
     add(engine, "web", "a", 3, "n")
     add(engine, "train-0", "b", 1, "n")
     assert said(engine, add(engine, "train-1", "b", 1), "Stays", "Remedy", "Or") == [
-        "Stays: Job web of group a has 3 gpu: p, which a is under, has no more than its effective min.",
+        "Stays: Job web of group a has 3 gpu: p, which a is under, has no more than its effective min of 3 gpu.",
         "Stays: Job train of group b has 1 gpu: it is this pod's own workload.",
-        "Remedy: keep a's pods off the nodes that b needs, or lower p's min.",
+        "Remedy: keep a's pods off the nodes that b needs, or lower p's min for gpu.",
         "Or: wait for the running pods of Job train to end, or run fewer of them at once.",
         "Or: add a node that the pod can use.",
     ]
@@ -128,6 +128,101 @@ def test_a_full_parent_is_named_with_the_pods_that_cannot_leave_it():
     assert said(engine, add(engine, "waits", "b", 4), "Room", "Stays", budgets=lambda _: {"ns/web": 0}) == [
         "Room: group p would lack 4 gpu.",
         "Stays: Job web of group a has 4 gpu: PodDisruptionBudget ns/web allows no more evictions.",
+    ]
+
+
+def beside_a_keeper(*more, lends=0, **options):
+    """To evict a's pod empties n8, but a keeps 6 of its 8 GPUs. So 4 of c's pods have to go too."""
+    nodes = [node("n8", gpu=8), node("n4", gpu=4), node("n2", taints=TAINT, gpu=2)]
+    specs = group("a", 6, lending_limit={"gpu": lends}), group("b", 6), *(more or [group("c", 2)])
+    engine = cluster(*specs, nodes=nodes, backfill=True, **options)
+    add(engine, "large", "a", 8, "n8")
+    return engine, add(engine, "waits", "b", 6)
+
+
+def add_web(engine, **fields):
+    for number in range(6):
+        add(engine, f"web-{number}", "c", 1, "n4" if number < 4 else "n2", **fields)
+
+
+def web_allows(evictions):
+    return lambda pod: {"c/web": evictions} if "web" in pod.uid else {}
+
+
+def test_a_budget_that_runs_out_is_named_where_the_lack_arises_only_once_a_keepers_pod_is_taken():
+    engine, pod = beside_a_keeper()
+    add_web(engine)
+    assert said(engine, pod, "Room", "Stays", "Remedy", "Or", budgets=web_allows(1)) == [
+        "Room: the pool would still lack 3 gpu after evicting 2 pods, as a does not lend all that would be freed.",
+        "Stays: Job web of group c has 5 gpu in 5 pods: PodDisruptionBudget c/web allows no more evictions.",
+        "Remedy: let PodDisruptionBudget c/web allow more evictions.",
+        "Or: let a lend more of its min.",
+    ]
+    assert "will evict" in said(engine, pod, "Reclaim", budgets=web_allows(4))[0]
+    engine, pod = beside_a_keeper(lends=3)
+    add_web(engine)
+    assert "will evict" in said(engine, pod, "Reclaim", budgets=web_allows(1))[0]
+
+
+def test_a_tenant_is_told_of_that_budget_without_its_name():
+    engine, _ = beside_a_keeper()
+    add_web(engine, namespace="c")
+    pod = add(engine, "waits", "b", 6, namespace="b")
+    lines = " ".join(said(engine, pod, "Room", "Stays", "Remedy", budgets=web_allows(1), for_tenant=True))
+    assert "a does not lend" in lines and "PodDisruptionBudget" in lines and "web" not in lines
+
+
+def test_a_min_that_is_reached_part_way_is_named_beside_the_budget():
+    engine, pod = beside_a_keeper(group("c"), group("d", 2))
+    for number in range(3):
+        add(engine, f"batch-{number}", "d", 1, "n4")
+    add(engine, "web-0", "c", 1, "n4")
+    add(engine, "web-1", "c", 2, "n2")
+    assert said(engine, pod, "Stays", budgets=web_allows(0)) == [
+        "Stays: Job web of group c has 3 gpu in 2 pods: PodDisruptionBudget c/web allows no more evictions.",
+        "Stays: Job batch of group d has 2 gpu in 2 pods: "
+        "d would be left with no more than its effective min of 2 gpu.",
+    ]
+
+
+def test_borrowers_on_other_nodes_that_are_never_evicted_are_named():
+    engine, pod = beside_a_keeper(gates=True)
+    add_web(engine, namespace="open", evictable=False)
+    [stays] = said(engine, pod, "Stays")
+    assert stays.endswith("6 pods: quota is not enforced in namespace open, so its pods are never evicted.")
+
+
+def test_the_node_that_is_named_with_the_victims_is_told_as_the_one_that_gets_room():
+    engine, pod = beside_a_keeper()
+    add_web(engine)
+    assert said(engine, pod, "Reclaim")[0].endswith("and 2 more, to make room on node n8.")
+
+
+def test_a_budget_that_runs_out_only_after_hundreds_of_evictions_is_named():
+    specs = group("p", 300, 300, is_parent=True), group("c", parent="p"), group("b", 300, parent="p")
+    engine = cluster(*specs, nodes=[node("n", gpu=300), node("idle", taints=TAINT, gpu=300)])
+    for number in range(300):
+        add(engine, f"web-{number}", "c", 1, "idle")
+    room, stays = said(engine, add(engine, "waits", "b", 300), "Room", "Stays", budgets=web_allows(200))
+    assert room == "Room: group p would still lack 100 gpu after evicting 200 pods."
+    assert stays.endswith("100 pods: PodDisruptionBudget c/web allows no more evictions.")
+
+
+def test_a_min_that_is_not_scaled_while_a_group_is_invalid_is_not_called_the_effective_one():
+    engine = cluster(group("a", 6), group("b", 6), nodes=[node("n", gpu=8)])
+    add(engine, "holder", "a", 6, "n")
+    engine.state.doubts.broken["other"] = "its min cannot be read"
+    assert said(engine, add(engine, "waits", "b", 4), "Stays") == [
+        "Stays: Job holder of group a has 6 gpu: "
+        "a has no more than its full min of 6 gpu, which counts while a group is invalid or has just gone."
+    ]
+
+
+def test_a_parents_own_pods_are_told_as_kept_by_what_is_left_of_its_min():
+    engine = cluster(group("p", 8, is_parent=True), group("b", 4, parent="p"))
+    add(engine, "holder", "p", 4, "n")
+    assert said(engine, add(engine, "waits", "b", 4), "Stays") == [
+        "Stays: Job holder of group p has 4 gpu: p has no more than its min leaves for such pods."
     ]
 
 
@@ -234,7 +329,7 @@ def test_a_higher_min_is_not_suggested_against_a_group_that_is_within_its_own():
     add(engine, "own", "b", 2, "t4")
     assert said(engine, add(engine, "waits", "b", 4, priority=5), "Room", "Stays") == [
         "Room: node n would lack 4 gpu.",
-        "Stays: Job holder of group a has 4 gpu: a has no more than its effective min.",
+        "Stays: Job holder of group a has 4 gpu: a has no more than its effective min of 4 gpu.",
     ]
 
 
@@ -275,7 +370,7 @@ def test_anti_affinity_is_told_from_the_side_that_has_it(repels, has):
     add(engine, "holder", "a", 1, "n", placement=placements.get("holder"))
     assert said(engine, add(engine, "waits", "b", 1, placement=placements.get("waits")), "Room", "Stays") == [
         "Room: node n would lack a place that pod anti-affinity allows.",
-        f"Stays: Job holder of group a has {has}: a has no more than its effective min.",
+        f"Stays: Job holder of group a has {has}: a has no more than its effective min of 1 gpu.",
     ]
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from quota.elastic.explain.findings.names import Owner
 from quota.elastic.model.charge import Amounts
 from quota.elastic.reclaim.plan import Protection
+from quota.elastic.reclaim.victim_rights import Cover
 
 
 class Rejection(enum.Enum):
@@ -39,8 +40,7 @@ class Blocker:
     holds: Amounts
     protection: Protection
     budgets: tuple[str, ...]
-    covered_by: str = ""
-    """Where the protection is a min or a runtime: whose. It is `group`, or an ancestor."""
+    cover: Cover
     is_same_workload: bool = False
     """They have the waiting pod's owner."""
     is_unenforced: bool = False
@@ -60,3 +60,5 @@ class Obstacle:
     blockers: tuple[Blocker, ...]
     kept_for: tuple[str, ...]
     """The names of pods and gangs."""
+    keepers: tuple[str, ...] = ()
+    """The groups that do not lend some of what those evictions would free."""

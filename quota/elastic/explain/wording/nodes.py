@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from quota.elastic.explain.findings import Findings, Obstacle, PodStatus, Rejection, Unsuited
-from quota.elastic.explain.wording.phrases import amounts_text, counted, listed
+from quota.elastic.explain.wording.phrases import amounts_text, counted, first_few, listed
 from quota.elastic.explain.wording.protections import why_and_remedy
 from quota.elastic.model.spec import DEFAULT, ROOT
 from quota.elastic.model.ties import UNMET_AFFINITY
@@ -63,6 +63,7 @@ def node_remedies(found: Findings) -> Iterator[str]:
             text = why_and_remedy(each, found)[1]
             text += "; --require-group refuses such pods" * (each.group == DEFAULT)
             (last_resorts if each.is_same_workload else remedies).append(text)
+        remedies += [f"let {each} lend more of its min" for each in obstacle.keepers]
     yield from list(dict.fromkeys(remedies + last_resorts))[:_REMEDIES]
     lacks_one_node = found.noun == "pod" and any(each.node for each in found.obstacles)
     if found.status is PodStatus.NO_NODE_ACCEPTS or lacks_one_node:
@@ -86,6 +87,10 @@ def _obstacle(obstacle: Obstacle, found: Findings) -> Iterator[str]:
     where = listed([*[f"node {obstacle.node}"] * bool(obstacle.node), *[full] * bool(obstacle.full_group)])
     after = f" after evicting {counted(obstacle.evictable, 'pod')}" if obstacle.evictable else ""
     kept = f". Room there is kept for {listed(obstacle.kept_for)}" * bool(obstacle.kept_for)
+    if keepers := obstacle.keepers:
+        after += (
+            f", as {first_few(keepers)} {'do' if keepers[1:] else 'does'} not lend all that would be freed"
+        )
     yield f"Room: {where} would {'still ' * bool(after)}lack {amounts_text(obstacle.lack)}{after}{kept}."
     for each in obstacle.blockers[:_BLOCKERS_NAMED]:
         pods = f" in {each.pods} pods" if each.pods > 1 else ""

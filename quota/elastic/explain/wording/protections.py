@@ -6,7 +6,7 @@ import math
 
 from quota.durations import duration_text
 from quota.elastic.explain.findings import Blocker, Findings
-from quota.elastic.explain.wording.phrases import listed
+from quota.elastic.explain.wording.phrases import amounts_text, listed
 from quota.elastic.model.spec import BUILT_IN
 from quota.elastic.model.ties import Mark
 from quota.elastic.reclaim.plan import Protection
@@ -15,8 +15,8 @@ from quota.elastic.specs.readers import PREEMPTIBLE_LABEL
 _RAISE_MIN = "raise {own}'s min for {resources} until it covers this {noun}"
 _PROTECTED = {
     Protection.WITHIN_MIN: (
-        "{covered} has no more than its effective min",
-        "keep {group}'s pods off the nodes that {own} needs, or lower {covered_by}'s min",
+        "{covered} {has} no more than {min}",
+        "keep {group}'s pods off the nodes that {own} needs, or lower {covered_by}'s min for {min_for}",
     ),
     Protection.WITHIN_ANOTHER_MIN: (
         "{own}'s effective min does not cover this {noun}'s {resources}, so this {noun} has no claim to it",
@@ -117,9 +117,7 @@ def why_and_remedy(blocker: Blocker, found: Findings) -> list[str]:
         # Enforcing its namespace would not make a pod of a built-in group evictable.
         templates = _PROTECTED[Protection.OUTSIDE_SHARING] if blocker.group in BUILT_IN else _NOT_ENFORCED
     names = {"group": blocker.group, "own": found.path[-1], "owner": blocker.owner.name, "noun": found.noun}
-    names["covered_by"] = names["covered"] = blocker.covered_by
-    if blocker.covered_by != blocker.group:
-        names["covered"] = f"{blocker.covered_by}, which {blocker.group} is under,"
+    names |= _cover_words(blocker, resources)
     namespace, is_shown, _ = blocker.owner.key.partition("/")
     names["namespace"] = f"namespace {namespace}" if is_shown else "that workload's namespace"
     names["safe_for"] = duration_text(math.ceil(blocker.safe_for))
@@ -128,3 +126,23 @@ def why_and_remedy(blocker: Blocker, found: Findings) -> list[str]:
         each.format(**names, budgets=listed(blocker.budgets), resources=listed(resources))
         for each in templates
     ]
+
+
+def _cover_words(blocker: Blocker, resources: list[str]) -> dict[str, str]:
+    cover, mins = blocker.cover, dict(blocker.cover.mins)
+    if cover.is_unscaled:
+        least = (
+            f"its full min of {amounts_text(mins)}, which counts while a group is invalid or has just gone"
+        )
+    elif mins:
+        least = f"its effective min of {amounts_text(mins)}"
+    else:
+        # An ancestor of the waiting pod's group has only what its children's mins leave of its own.
+        least = "its min leaves for such pods"
+    return {
+        "covered_by": cover.group,
+        "covered": cover.group + f", which {blocker.group} is under," * (cover.group != blocker.group),
+        "has": "would be left with" if cover.is_after_losses else "has",
+        "min": least,
+        "min_for": listed(list(mins) or resources or ["what they use"]),
+    }

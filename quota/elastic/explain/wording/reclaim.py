@@ -44,7 +44,8 @@ def reclaim_text(reclaim: Prospect, mode: str, noun: str) -> str:
         return f"none is needed, as pods that are terminating will make room{where}"
     if reclaim.stage is ReclaimStage.NO_VICTIMS:
         return f"the {noun} may claim room, but the pods that are in its way have to stay"
-    purpose = f", to make room{where}" if where and (gangs or noun == "gang") else where
+    # The victims need not run where the room is: those that only free quota may be on any node.
+    purpose = f", to make room{where}" if where else ""
     action = f"evict {victims}{purpose}" if names else "look for pods to evict for this one"
     if mode != "on":
         return f"it is {'in dry-run mode' if mode == 'dry-run' else mode}, but would {action}"
