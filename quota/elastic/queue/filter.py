@@ -20,7 +20,7 @@ from quota.elastic.model.workload import Workload
 from quota.elastic.nodes.amount_index import NodeSet
 from quota.elastic.queue.gang_filter import by_its_gangs_turn, for_member
 from quota.elastic.queue.queue import Queue
-from quota.elastic.state.flavor_choices import choices
+from quota.elastic.state.flavor_choices import choices, flavors_for
 from quota.elastic.state.quota_state import QuotaState
 from quota.elastic.state.reservation import Kind, Reservation
 from quota.steps import finish
@@ -177,6 +177,8 @@ class Filter:
         kept = self._kept_for_those_ahead(info, passed)
         if passed and self._state.flavors.divided_part(info.pod.requests) and not info.charge.is_open:
             kept |= known & ~nodes.of_flavor(info.flavors[0] if info.flavors else NO_FLAVOR)
+        if not passed and (flavors := flavors_for(self._state, info)) != info.flavors:
+            kept |= known & ~sum(map(nodes.of_flavor, flavors))
         if self._table.of_gang and info.pod.priority < SYSTEM_CRITICAL_PRIORITY:
             kept |= self._table.planned_nodes() & ~(nodes.only(own.node) if own and passed else 0)
         return kept | known & ~nodes.having(*info.domain) if info.domain else kept

@@ -365,6 +365,14 @@ def test_a_nominee_keeps_its_flavors_quota_although_the_scheduler_brings_it_earl
     assert world.pods[urgent.uid].node_name == "h0"
 
 
+def test_a_member_preempts_nothing_on_another_flavor_than_its_gangs():
+    world = world_of(group("g"))
+    [victim] = world.add("g", gpu=4, on="a0")
+    *_, surplus = world.gang("g", "train", 3, size=2, on=["h0", "h0"], gpu=2, priority=9)
+    world.start()
+    assert list(world.manager.review_preemption(surplus, {"a0": [victim.uid]}).vetoed) == ["a0"]
+
+
 def test_a_sibling_above_its_max_does_not_open_a_min_that_is_not_lent():
     owner = group("llm", {"h100": 4}, allow_lent_resource=False)
     world = world_of(owner, group("x", max_={"h100": 0}), group("g"), a100=(4, 4), h100=(2, 4))
