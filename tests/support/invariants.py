@@ -53,7 +53,8 @@ class Checker:
 
         A gang is judged whole, when its first member binds. The default group may take what is left before its last.
         """
-        if pod.of.group and not self._is_real and not (facts.needs(pod.of) and facts.running(pod.of)):
+        has_begun = facts.needs(pod.of) and any(it.uid in self._started for it in facts.running(pod.of))
+        if pod.of.group and not (self._is_real or has_begun):
             # What an owner's nominee is about to get from its victims is not kept for it a second time.
             taken = facts.on_unlent(facts.unit(pod).of, facts.staying)
             if any(facts.idle_below("", each, facts.use(facts.staying)) for each in facts.counted(pod.of)):

@@ -207,6 +207,8 @@ class PlayedCluster:
             self.log.append((self.now, "bound", pod.uid, node))
             self.checker.bound(pod, self.pods.values(), node)
             placement = self._templates[pod.of][1].placement
+            # The scheduler tries again the pods that it has kept off this one's nominated node.
+            self._to_try |= dict.fromkeys(self.pods if told.nominated_node else ())
             return self._put(
                 dataclasses.replace(pod, node=node),
                 replace(told, node_name=node, nominated_node="", placement=placement),
