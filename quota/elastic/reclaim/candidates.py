@@ -113,7 +113,7 @@ class Candidates:
         before = {account: (account.non_preemptible_used, account.min) for account in group.accounts.values()}
         past_min: dict[Account, set[str]] = {account: set() for account in before}
         filled = Counter[Account]()
-        oldest_first = yield from sort_in_steps(bound, lambda info: (info.pod.created, info.pod.uid))
+        oldest_first = yield from sort_in_steps(bound, lambda it: (it.pod.created, it.pod.name, it.pod.uid))
         for infos in in_slices(oldest_first, 256):
             for pod, charge in ((info.pod, info.charge) for info in infos if info.pod.non_preemptible):
                 for account, amount in () if pod.uid in self._projection.leaving else group.charges(charge):

@@ -80,9 +80,12 @@ class FinalCheck:
         awaited, leftover_at, free_at = yield from projection.terminating.allot(uids, lack_now, needs)
         yield
         yield from projection.catch_up()
+        is_outdated = state.version != version and (
+            not self._claimants.may_start_on(workload, chosen)
+            or self._claimants.lack(group, workload, chosen, now=False)
+        )
         # The search only subtracts what each victim uses. This asks the limits themselves, with all of them gone.
-        has_changed = state.version != version and not self._claimants.may_start_on(workload, chosen)
-        if has_changed or self._claimants.lack(group, workload, chosen, now=False):
+        if is_outdated or self._claimants.quota_lack(group, workload):
             yield from self._count_on(named, -1)
             return None
         members = {member.uid: its_node for member, its_node in chosen.items()}

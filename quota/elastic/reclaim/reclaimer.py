@@ -137,10 +137,9 @@ class Reclaimer:
 
     def expire(self) -> list[QuotaPod]:
         """End the nominations whose pods did not bind in time. Each such pod waits twice as long as before."""
-        table, now, expired = self.state.reservations, self.state.now, []
+        table, now = self.state.reservations, self.state.now
         extensions: dict[str, float | None] = {}
-        if self.state.tree.non_lending:
-            self._drop_outrun()
+        expired = self._drop_outrun() if self.state.tree.non_lending else []
         for each in table.all_nominees():
             if each.expires > now:
                 continue
@@ -191,12 +190,13 @@ class Reclaimer:
                     nomination.stands_for = tuple(there) if workload is there[0] else ()
                 state.reservations.put(nomination)
 
-    def _drop_outrun(self) -> None:
+    def _drop_outrun(self) -> list[QuotaPod]:
         """The default group may take what was freed, and leave only what is not lent.
 
         The nominee then claims anew: at once the first time, and after that with a back-off, so that evictions end.
+        Returns those that back off.
         """
-        state, table = self.state, self.state.reservations
+        state, table, backing_off = self.state, self.state.reservations, list[QuotaPod]()
         nominees: dict[str, list[Reservation]] = {}
         for each in table.all_nominees():
             nominees.setdefault(each.gang or each.workload.uid, []).append(each)
@@ -208,15 +208,21 @@ class Reclaimer:
                 and (it.leftover_at <= state.now or not (state.pods.terminating or self.evicted))
                 for it in together
             ) and is_for_unlent(admit(state, state.workload_for(together[0].workload.info)).decision):
-                for each in together:
-                    self._back_off(each.workload.uid, forgiven=1)
+                for pod in (each.workload.pod for each in together):
+                    if pod.uid in self.backoffs:
+                        self._back_off(pod.uid)
+                        backing_off.append(pod)
+                    else:
+                        table.drop(pod.uid)
+                        self.backoffs[pod.uid] = state.now, 0
+        return backing_off
 
-    def _back_off(self, uid: str, forgiven: int = 0) -> None:
-        """End a nomination that has failed. The pod's first `forgiven` failures cost it no wait."""
+    def _back_off(self, uid: str) -> None:
+        """End a nomination that has failed."""
         self.state.reservations.drop(uid)
         failures = self.backoffs.get(uid, (0, 0))[1]
-        wait = FIRST_BACKOFF * 2 ** min(failures - forgiven, 32) if failures >= forgiven else 0
-        self.backoffs[uid] = self.state.now + min(wait, LONGEST_BACKOFF), failures + 1
+        wait = min(FIRST_BACKOFF * 2 ** min(failures, 32), LONGEST_BACKOFF)
+        self.backoffs[uid] = self.state.now + wait, failures + 1
 
     def _extension(self, nomination: Reservation) -> float | None:
         """A terminating pod and its replacement are both demand, which can lower a nominee's runtime for a while."""

@@ -25,6 +25,7 @@ class UnlentLack:
     ) -> None:
         self._options, self._projection, self._group, self._charge = options, projection, group, charge
         self._gone: dict[Account, int] = {}
+        """How the victims change the use. The views in `_idle` read this very mapping."""
         self._idle: dict[Account, tuple[IdleMins, IdleMins]] = {}
         """By root: before the victims have gone, and after."""
         self.at_first = self.lack({})
@@ -33,11 +34,15 @@ class UnlentLack:
         """False until there is a lack, or a victim from below a min that is not lent."""
 
     def count(self, gives: Mapping[Place, int], sign: int) -> None:
-        for place, amount in gives.items():
-            if isinstance(place, Account):
-                self._gone[place] = self._gone.get(place, 0) - sign * amount
-                self.matters = self.matters or place.unlent > 0
-        self._idle.clear()
+        accounts = [place for place in gives if isinstance(place, Account)]
+        for each in accounts:
+            self._gone[each] = self._gone.get(each, 0) - sign * gives[each]
+            self.matters = self.matters or each.unlent > 0
+        for pool, (before, after) in list(self._idle.items()):
+            if after is before:
+                del self._idle[pool]
+            else:
+                after.recount(each for each in accounts if each.root is pool)
 
     def lack(self, lost: Mapping[str, int]) -> dict[Account, int]:
         """`lost` is the capacity that the victims take with them."""

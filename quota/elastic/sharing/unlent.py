@@ -101,15 +101,17 @@ class UnlentMins:
                 self.changed.update(alike)
 
 
-def left_idle(gone: Mapping[Account, int], scale: bool) -> dict[Account, int]:
-    """Of this use that ends: how much each account does not get back, because a group below it keeps that.
+def left_idle(change: Mapping[Account, int], accounts: Iterable[Account], scale: bool) -> dict[Account, int]:
+    """How much more stands idle below each of the accounts after this change of use.
 
     Say a group does not lend 2 GPUs, and its only pod has 3. When that goes, 2 are left idle below the root.
     """
+    views: dict[Account, tuple[IdleMins, IdleMins]] = {}
     idle: dict[Account, int] = {}
-    for pool in {each.root for each in gone}:
-        if pool.unlent_mins:
-            before = pool.unlent_mins.idle(scale)
-            after = before.after({each: -amount for each, amount in gone.items()}, pool)
-            idle |= {each: after.below(each) - before.below(each) for each in gone if each.root is pool}
+    for each in accounts:
+        if mins := (pool := each.root).unlent_mins:
+            if pool not in views:
+                views[pool] = (now := mins.idle(scale)), now.after(change, pool)
+            before, after = views[pool]
+            idle[each] = max(0, after.below(each) - before.below(each))
     return idle

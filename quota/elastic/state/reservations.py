@@ -234,17 +234,21 @@ class Reservations:
             each.needs.used.clear()
         each.quota = each.needs
         if awaited and not each.is_held:
-            each.quota = each.needs.less(self._freed_by(awaited))
+            each.quota = each.needs.less(self._freed_by(awaited, each.needs))
             # kube-scheduler keeps all of its own nominee's room, beside the victims that are still there.
             if each.kind is not Kind.PREEMPTION:
                 there = [info.footprint for info in awaited if info.pod.node_name == each.node]
                 each.room = Footprint(remainder(each.room, there), each.room.ties)
 
-    def _freed_by(self, leaving: list[PodInfo]) -> UsageDelta:
-        freed = UsageDelta()
+    def _freed_by(self, leaving: list[PodInfo], needs: UsageDelta) -> UsageDelta:
+        """Less what their groups do not lend, and the nominee does not use of that."""
+        freed, change = UsageDelta(), UsageDelta()
         for info in leaving:
             freed.add(UsageDelta.of(self._groups[info.group], info.charge))
-        add_amounts(freed.used, left_idle(freed.used, self._tree.options.scale_min), -1)
+        if self._tree.non_lending:
+            change.add(needs)
+            change.add(freed, -1)
+            add_amounts(freed.used, left_idle(change.used, freed.used, self._tree.options.scale_min), -1)
         return freed
 
     def _index(self, each: Reservation, sign: int) -> None:

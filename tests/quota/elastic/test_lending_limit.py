@@ -210,6 +210,20 @@ def test_what_is_freed_first_is_kept_for_the_owner_while_a_keepers_pod_is_still_
     assert world.start() == {"owner": 1}
 
 
+def test_a_keepers_pod_that_displaces_another_of_its_own_keeps_nothing_from_a_sibling():
+    specs = (
+        parent("top", 8, max_=8),
+        limited("keeper", 4, 0, max_=4, parent="top"),
+        group("owner", 4, parent="top"),
+    )
+    world = GangWorld(*specs, nodes=nodes(4, gpu=4), check_parent=True)
+    world.add("keeper", gpu=4, on="n0", grace_period=600)
+    world.add("keeper", gpu=4, priority=9)
+    assert world.reclaim()
+    world.add("owner", gpu=4)
+    assert world.start() == {"owner": 1}
+
+
 def test_an_owner_that_loses_what_was_freed_to_the_default_group_twice_backs_off():
     world = GangWorld(*three(), nodes=[node("n", gpu=16)])
     world.recreates = False
@@ -220,6 +234,7 @@ def test_an_owner_that_loses_what_was_freed_to_the_default_group_twice_backs_off
         world.advance(world.now + 30)
         world.add(DEFAULT, gpu=4, on="n")
         world.start()
+    assert [pod.quota for pod in world.expire(world.now)] == ["owner"]
     assert not world.reclaim()
     world.wait(300)
     assert world.reclaim()

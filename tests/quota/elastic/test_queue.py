@@ -322,6 +322,19 @@ def test_the_schedulers_nominee_keeps_its_quota_until_a_minute_after_its_victims
     assert started(world) == {replacement.uid}
 
 
+def test_a_small_pod_reclaims_its_guarantee_on_a_node_that_drains_for_a_head():
+    specs = group("big", 8), group("small", 1), group("safe", 4), group("borrower")
+    world = world_of(*specs, nodes=[node("n", {"model": "a"}, gpu=8), node("m", gpu=7)], reserve_after=0)
+    submit(world, "safe", gpu=4, on="n")
+    [borrowed] = submit(world, "borrower", gpu=1, on="n")
+    submit(world, "big", gpu=8, placement=on("a"))
+    submit(world, "small", gpu=1, placement=on("a"))
+    world.run_pass()
+    assert "n" in world.state.reservations.draining
+    world.reclaim()
+    assert world.evicted == [borrowed.uid]
+
+
 def test_no_turn_is_given_on_room_that_the_scheduler_keeps_for_its_nominee_beside_the_victim():
     world = world_of(group("a"), group("b"), nodes=[node("n", gpu=4)], backfill=True)
     [victim] = submit(world, "a", gpu=3, on="n")
