@@ -7,12 +7,14 @@ from quota.elastic import Flavor, Gang, QuotaPod
 from quota.elastic.engine import Change, Engine, Replicas, no_disruption_budgets
 from quota.elastic.model.placement import Placement
 from quota.objects.meta import Requirement
+from quota.objects.node import Taint
 from quota.objects.pod import NodeSelector, NodeSelectorTerm
 from quota.steps import finish
 from server.rpc.generated.insight_pb2 import ExplainResponse
 from tests.quota.elastic.test_flavors import A100, H100, ON_A100, ON_H100, group, world_of
 from tests.server.service.test_explain_gangs import reply, said
 from tests.support.gang_world import nodes
+from tests.support.reclaim_world import node
 
 
 def test_a_pod_is_told_what_stops_it_on_each_flavor_and_a_running_one_which_it_has():
@@ -52,11 +54,12 @@ def test_a_pod_is_told_what_stops_it_on_each_flavor_and_a_running_one_which_it_h
     ],
 )
 def test_the_min_that_keeps_a_pod_is_named_by_its_resource(least, on_a100, named, resources):
-    world = world_of(group("g", least), group("b", {"gpu": 4}))
+    tainted = node("kept", {"model": "h"}, (Taint(key="k", effect="NoSchedule"),), gpu=8)
+    world = world_of(group("g", least), group("b", {"gpu": 4}), more=[tainted])
     world.add("g", gpu=4, on="h0")
     world.add("g", on_a100, gpu=1, on="a0")
     [pod] = world.add("b", gpu=4, placement=ON_H100)
-    stays, *remedies = said(world.manager, pod, "Stays", "Remedy", "Or")
+    [stays], remedies = said(world.manager, pod, "Stays"), said(world.manager, pod, "Remedy", "Or")
     assert stays.endswith(f": g has no more than its effective min of {named}.")
     assert any(each.endswith(f"lower g's min for {resources}.") for each in remedies)
 

@@ -1,5 +1,7 @@
 """What explain says where a guarantee cannot be met, or GPUs stand idle."""
 
+import itertools
+
 import pytest
 
 from quota import ResourceList
@@ -10,6 +12,7 @@ from quota.elastic.model.placement import Placement, PodSelector, PodTerm
 from quota.objects.meta import Labels, LabelSelector, OwnerReference
 from quota.objects.node import Taint
 from quota.steps import finish
+from tests.support.inside import state_of
 from tests.support.reclaim_world import group, node
 
 TAINT = (Taint(key="k", effect="NoSchedule"),)
@@ -164,6 +167,21 @@ def test_a_budget_that_runs_out_is_named_where_the_lack_arises_only_once_a_keepe
     assert "will evict" in said(engine, pod, "Reclaim", budgets=web_allows(1))[0]
 
 
+@pytest.mark.parametrize("quota", ["a", "c"])
+def test_a_group_that_goes_at_any_pause_of_the_search_leaves_an_answer(quota):
+    for pause in itertools.count():
+        engine, pod = beside_a_keeper()
+        add_web(engine)
+        steps = engine.explainer(lambda each: Owner("Pod", each.key)).explain(pod, None, web_allows(1), 1000)
+        if len(list(itertools.islice(steps, pause + 1))) <= pause:
+            break
+        for uid in [uid for uid, info in engine.view.pods.items() if info.group == quota]:
+            engine.delete_pod(uid)
+        engine.delete_quota(quota)
+        assert wording.headline(finish(steps)).startswith("waits ")
+    assert pause > 10
+
+
 def test_a_tenant_is_told_of_that_budget_without_its_name():
     engine, _ = beside_a_keeper()
     add_web(engine, namespace="c")
@@ -199,7 +217,11 @@ def test_the_node_that_is_named_with_the_victims_is_told_as_the_one_that_gets_ro
 
 
 def test_a_budget_that_runs_out_only_after_hundreds_of_evictions_is_named():
-    specs = group("p", 300, 300, is_parent=True), group("c", parent="p"), group("b", 300, parent="p")
+    specs = (
+        group("p", 300, 300, is_parent=True),
+        group("c", 0, 300, parent="p"),
+        group("b", 300, 300, parent="p"),
+    )
     engine = cluster(*specs, nodes=[node("n", gpu=300), node("idle", taints=TAINT, gpu=300)])
     for number in range(300):
         add(engine, f"web-{number}", "c", 1, "idle")
@@ -211,10 +233,10 @@ def test_a_budget_that_runs_out_only_after_hundreds_of_evictions_is_named():
 def test_a_min_that_is_not_scaled_while_a_group_is_invalid_is_not_called_the_effective_one():
     engine = cluster(group("a", 6), group("b", 6), nodes=[node("n", gpu=8)])
     add(engine, "holder", "a", 6, "n")
-    engine.state.doubts.broken["other"] = "its min cannot be read"
+    state_of(engine).doubts.broken["other"] = "its min cannot be read"
     assert said(engine, add(engine, "waits", "b", 4), "Stays") == [
-        "Stays: Job holder of group a has 6 gpu: "
-        "a has no more than its full min of 6 gpu, which counts while a group is invalid or has just gone."
+        "Stays: Job holder of group a has 6 gpu: a has no more than its full min of 6 gpu, "
+        "which counts while a group is invalid or a namespace has just lost its group."
     ]
 
 

@@ -98,6 +98,7 @@ _NOT_ENFORCED = (
     "quota is not enforced in {namespace}, so its pods are never evicted",
     "enforce quota in {namespace}, so that the pods which borrow there can be evicted",
 )
+_WHY_UNSCALED = "which counts while a group is invalid or a namespace has just lost its group"
 _BY_SEVERAL_BUDGETS = (
     "Kubernetes evicts no pod that several PodDisruptionBudgets select, as {budgets} do",
     "let only one of {budgets} select the pods of {owner}",
@@ -131,9 +132,7 @@ def why_and_remedy(blocker: Blocker, found: Findings) -> list[str]:
 def _cover_words(blocker: Blocker, resources: list[str]) -> dict[str, str]:
     cover, mins = blocker.cover, dict(blocker.cover.mins)
     if cover.is_unscaled:
-        least = (
-            f"its full min of {amounts_text(mins)}, which counts while a group is invalid or has just gone"
-        )
+        least = f"its full min of {amounts_text(mins)}, {_WHY_UNSCALED}"
     elif mins:
         least = f"its effective min of {amounts_text(mins)}"
     else:
