@@ -94,21 +94,22 @@ class Evictor:
 
     async def _carry_out(self, plan: Plan) -> bool:
         self._engine.commit(plan)
-        gone = await self._evict_all(plan)
+        gone, was_wanted = await self._evict_all(plan)
         if spared := [each.pod for each in plan.victims if each.pod.uid not in gone]:
             self._engine.abandon(plan, spared)
             return False
-        if plan.claimant and plan.victims:
+        if was_wanted and plan.victims and plan.claimant and plan.claimant.uid in self._engine.view.pods:
             names = ", ".join(f"{victim.pod.key} (group {victim.group})" for victim in plan.victims)
             whom = f"for gang {plan.gang}" if plan.gang else f"on {plan.node} for this pod"
             message = f"to free {', '.join(plan.resources)} {whom}, evicted {names}"
             self._events.on_pod(plan.claimant, "QuotaFreed", message, type_="Normal")
         return True
 
-    async def _evict_all(self, plan: Plan) -> set[str]:
-        """Returns the UIDs of the victims that have gone.
+    async def _evict_all(self, plan: Plan) -> tuple[set[str], bool]:
+        """Returns the UIDs of the victims that have gone, and whether the plan was wanted up to the last of them.
 
-        A gang that has lost a member goes whole even if the plan is no longer wanted, since the rest can do no work.
+        A gang that has fallen below its minimum goes whole even if the plan is no longer wanted, since the rest can do
+        no work. A plan that takes a gang back is always wanted.
         """
         gone, broken_gangs, is_wanted = set[str](), set[str](), True
         # Nobody should go for a plan of which another part would be refused.
@@ -116,24 +117,24 @@ class Evictor:
         for dry_run in (True, False) if needs_dry_run else (False,):
             for victim in plan.victims:
                 if self._objects.paused_by:
-                    return gone
+                    return gone, is_wanted
                 is_wanted = is_wanted and self._engine.still_wants(plan, has_begun=bool(gone))
                 if not (is_wanted or victim.gang in broken_gangs):
                     continue
                 if error := await self._evict(victim, dry_run):
                     self._state.journal.evicted(victim, plan, "failed", error)
-                    return gone
+                    return gone, is_wanted
                 if not dry_run:
                     gone.add(victim.pod.uid)
-                    if victim.gang:
+                    if victim.breaks_gang:
                         broken_gangs.add(victim.gang)
                     self._rate.spend()
                     self._report(victim, plan)
-        return gone
+        return gone, is_wanted
 
     def _report(self, victim: Victim, plan: Plan) -> None:
         self._state.journal.evicted(victim, plan, "evicted")
-        along = ". Its gang goes whole" if victim.breaks_gang else ""
+        along = ". Its gang goes whole" if victim.goes_with_gang else ""
         reason = _REASONS.get(victim.cause, "QuotaReclaimed")
         self._events.on_pod(victim.pod, reason, _why(victim, plan) + along)
 

@@ -129,6 +129,7 @@ class FinalCheck:
                 grace_of(self._state, info.pod),
                 selection.right_to(info) is Right.GUARANTEE,
                 selection.goes_with_its_gang(info),
+                selection.brings_its_gang(info),
             )
             for info in selection.victims
         )

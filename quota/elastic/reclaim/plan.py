@@ -64,13 +64,15 @@ class Victim:
     """The pod's own, cut to `max_grace`."""
     is_for_guarantee: bool = False
     """Its group is within its runtime, and loses the pod only because it is above its effective min."""
+    goes_with_gang: bool = False
+    """All of its gang goes."""
     breaks_gang: bool = False
-    """It goes with all of its gang."""
+    """Its going leaves the gang below its minimum. The members before it in the plan are surplus."""
 
     @property
     def gang(self) -> str:
         """The key of its gang, if all of that goes: for a claimant, for a max, or to be taken back."""
-        goes_whole = self.breaks_gang or self.cause is Cause.PARTIAL_GANG
+        goes_whole = self.goes_with_gang or self.cause is Cause.PARTIAL_GANG
         return self.pod.gang.key(self.pod.namespace) if self.pod.gang and goes_whole else ""
 
 

@@ -111,6 +111,10 @@ class VictimSet:
     def goes_with_its_gang(self, victim: PodInfo) -> bool:
         return self._state.gangs.of(victim.pod) in self._broken
 
+    def brings_its_gang(self, victim: PodInfo) -> bool:
+        """Whether the gang cannot spare it, so that the remaining members were taken with it."""
+        return self._taken[victim].breaks is not None
+
     def right_to(self, victim: PodInfo) -> Right | None:
         """None for a pod of the claimant's own group, and where there is no claimant."""
         return self._taken[victim].right

@@ -68,7 +68,7 @@ def test_a_victim_gives_its_surplus_first_and_then_goes_whole():
     world.add("a", gpu=8)
     world.settle()
     assert world.bound() == {"a": 2}
-    assert [[each.breaks_gang for each in plan.victims] for plan in world.plans] == [[False], [True] * 3]
+    assert [[each.goes_with_gang for each in plan.victims] for plan in world.plans] == [[False], [True] * 3]
 
 
 def test_lone_pods_go_before_a_gang_even_if_they_are_more_important():
