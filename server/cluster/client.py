@@ -20,6 +20,7 @@ from server.cluster.kubeconfig import ConfigError
 
 __all__ = [
     "JSON",
+    "JSON_PATCH",
     "MERGE_PATCH",
     "METADATA_ONLY",
     "METADATA_ONLY_LIST",
@@ -31,6 +32,7 @@ __all__ = [
 ]
 
 JSON = "application/json"
+JSON_PATCH = "application/json-patch+json"
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 METADATA_ONLY = f"{JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{JSON}"
@@ -75,6 +77,11 @@ class ApiError(Exception):
     def object_is_gone(self) -> bool:
         """Of a write that names a UID: whether its object was deleted, or replaced by another of the name."""
         return self.status == 404 or (self.status in (409, 422) and "uid" in self.message.lower())
+
+    @property
+    def patch_does_not_apply(self) -> bool:
+        """Of a JSON patch, such as one whose `test` fails. Only the message tells that from an invalid result."""
+        return self.status == 422 and "rejected our request" in self.message
 
     @classmethod
     def from_reply(cls, body: bytes, status: int = 0, reason: str = "", retry_after: str = "") -> ApiError:

@@ -10,7 +10,7 @@ import time
 
 from quota.elastic import QuotaPod
 from quota.objects.kinds import PODS
-from server.cluster.client import MERGE_PATCH, ApiClient, ApiError, path_of
+from server.cluster.client import JSON_PATCH, MERGE_PATCH, ApiClient, ApiError, path_of
 from server.service import clock
 from server.service.state import State
 
@@ -19,6 +19,22 @@ WAKE_ANNOTATION = "fairweir.io/wake"
 _RETRY_AFTER = 1.0
 _IN_A_ROUND = 64
 _AT_ONCE = 8
+
+
+async def nominate(client: ApiClient, pod: QuotaPod, node: str) -> None:
+    """Set or clear the pod's nominated node, unless the pod has gone or that has changed since the watch showed it."""
+    path, field = path_of(PODS, pod.namespace, pod.name, "status"), "/status/nominatedNodeName"
+    patch = [
+        {"op": "test", "path": "/metadata/uid", "value": pod.uid},
+        # The API server takes a missing field for null.
+        {"op": "test", "path": field, "value": pod.nominated_node or None},
+        {"op": "add", "path": field, "value": node},
+    ]
+    try:
+        await client.request("PATCH", path, patch, content_type=JSON_PATCH)
+    except ApiError as error:
+        if not (error.object_is_gone or error.patch_does_not_apply):
+            raise
 
 
 class Waker:
@@ -34,18 +50,16 @@ class Waker:
                 await asyncio.gather(*map(self._wake, some))
             self._engine.set_time(clock.now())
         if not (self._state.settings.shadow or self._state.inactive()):
-            unused = self._engine.take_unused_nominations(_AT_ONCE)
+            only_asked = self._state.settings.scheduler_names is None
+            unused = self._engine.take_unused_nominations(_AT_ONCE, only_asked)
             await asyncio.gather(*(self._nominate(pod, "") for pod in unused))
         return bool(woken)
 
     async def _nominate(self, pod: QuotaPod, node: str) -> None:
-        path = path_of(PODS, pod.namespace, pod.name, "status")
-        patch = {"metadata": {"uid": pod.uid}, "status": {"nominatedNodeName": node or None}}
         try:
-            await self._client.request("PATCH", path, patch, content_type=MERGE_PATCH)
+            await nominate(self._client, pod, node)
         except ApiError as error:
-            if not error.object_is_gone:
-                self._state.journal.write_failed("wake", pod.key, error)
+            self._state.journal.write_failed("wake", pod.key, error)
 
     async def _wake(self, pod: QuotaPod) -> None:
         state, path = self._state, path_of(PODS, pod.namespace, pod.name)

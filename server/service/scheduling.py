@@ -28,6 +28,9 @@ class Scheduling:
         self._shadow, self._devices = state.settings.shadow, state.devices
         self._parks = state.cluster is not None and not self._shadow
         """Whether the scheduler puts a refused pod aside until it is woken."""
+        has_waker = self._parks and not state.settings.options.gates
+        self._notes_pods = has_waker and state.settings.scheduler_names is None
+        """Without --scheduler-name, only these calls tell our scheduler's pods from those of others."""
 
     def pre_filter(self, pod: QuotaPod) -> Decision:
         if not self._is_active_or_raise():
@@ -90,6 +93,8 @@ class Scheduling:
             return list(victims_by_node)
         self.require_active()
         nodes = await check_preemption(self._state, self._completed(pod), victims_by_node)
+        if self._notes_pods:
+            self._engine.note_asked(pod.uid)
         self.require_active()  # The term may have ended during its writes.
         return nodes
 
@@ -171,6 +176,8 @@ class Scheduling:
     def _record(self, call: str, pod: QuotaPod, decision: Decision, start: float) -> Decision:
         state = self._state
         state.journal.decided(call, pod, decision, time.perf_counter() - start)
+        if self._notes_pods:
+            self._engine.note_asked(pod.uid)
         if decision.fits:
             return decision
         self._engine.note_refusal(pod.uid, self._parks)

@@ -241,6 +241,12 @@ class Engine(GroupQuotaManager):
         uids = [[each.uid for each in victims] for victims in choices]
         self._reclaimer.approvals.note(pod.uid, uids)
         self._reclaimer.cycles.note_victims(chain.from_iterable(uids))
+        if uids:
+            self._queue.preemptors.unused.note_approval(pod.uid)
+
+    def note_asked(self, uid: str) -> None:
+        """The scheduler has asked about the pod. Only `take_unused_nominations` needs to know, with `only_asked`."""
+        self._queue.preemptors.unused.note_asked(uid)
 
     def note_refusal(self, uid: str, parks: bool) -> None:
         """With `parks`, the scheduler will not ask again by itself, and the pod is woken when its turn comes."""
@@ -296,9 +302,9 @@ class Engine(GroupQuotaManager):
         """What a member that is woken should have as its `status.nominatedNodeName`; None to leave that alone."""
         return self._queue.turns.node_to_nominate(uid)
 
-    def take_unused_nominations(self, most: int) -> list[QuotaPod]:
+    def take_unused_nominations(self, most: int, only_asked: bool = False) -> list[QuotaPod]:
         """The pods whose `status.nominatedNodeName` keeps room idle, and is to be cleared."""
-        return self._queue.preemptors.take_unused(most)
+        return self._queue.preemptors.take_unused(most, only_asked)
 
     def ask_again(self, uid: str) -> None:
         """Have a refused pod woken with no turn, because the cause that it was told is out of date."""

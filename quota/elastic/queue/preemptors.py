@@ -9,7 +9,7 @@ from quota.elastic.model.order import Tier
 from quota.elastic.model.pod import QuotaPod
 from quota.elastic.model.workload import Workload
 from quota.elastic.queue.turns import TURN_TIME
-from quota.elastic.queue.unused_nominations import UnusedNominations
+from quota.elastic.queue.unused_nominations import UnusedNominations, victims_leaving
 from quota.elastic.state.deadlines import Deadlines
 from quota.elastic.state.flavor_choices import as_on_node
 from quota.elastic.state.quota_state import QuotaState
@@ -44,9 +44,9 @@ class Preemptors:
             if each.kind is Kind.PREEMPTION and not each.is_ready and self._victims(each.workload, node):
                 self._put(each)
 
-    def take_unused(self, most: int) -> list[QuotaPod]:
+    def take_unused(self, most: int, only_asked: bool) -> list[QuotaPod]:
         """The pods whose nominated node is to be cleared. One that can start keeps its place for a turn's time."""
-        pods = self.unused.take(most)
+        pods = self.unused.take(most, only_asked)
         for uid in (pod.uid for pod in pods):
             if (own := self._table.by_uid.get(uid)) and own.kind is Kind.PREEMPTION and own.can_start:
                 self._woken.add(uid)
@@ -75,10 +75,5 @@ class Preemptors:
         self.ends.set(uid, max(due + TIME_TO_BIND, self.ends.times.get(uid, 0)))
 
     def _victims(self, workload: Workload, node: str) -> list[QuotaPod]:
-        return [
-            info.pod
-            for info in self._state.nodes.pods_on(node)
-            if info.pod.terminates_at is not None
-            and info.pod.priority < workload.priority
-            and not self._table.is_awaited(info.pod.uid)
-        ]
+        leaving = victims_leaving(self._state, node, workload.priority)
+        return [pod for pod in leaving if not self._table.is_awaited(pod.uid)]

@@ -7,9 +7,7 @@ from collections.abc import Sequence, Set
 from quota.elastic.sharing.account import Account
 from quota.elastic.sharing.usage_delta import UsageDelta
 from quota.elastic.state.quota_state import QuotaState
-
-TIME_TO_DELETE = 5.0
-"""Seconds in which the scheduler deletes the victims that it has chosen."""
+from quota.elastic.state.reservation import TIME_TO_DELETE
 
 _Choice = dict[str, UsageDelta]
 """The victims on one node, by UID."""

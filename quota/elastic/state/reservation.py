@@ -12,6 +12,8 @@ from quota.elastic.model.order import NOT_RESERVING, PastBorrowing, Rank, Tier, 
 from quota.elastic.model.workload import Request, Workload
 from quota.elastic.sharing.usage_delta import UsageDelta
 
+TIME_TO_DELETE = 5.0
+"""Seconds in which the scheduler deletes the victims that it has chosen."""
 TIME_TO_BIND = 60.0
 """Seconds that a nomination lasts beyond its victims' grace period."""
 NOT_KNOWN = -math.inf

@@ -8,6 +8,8 @@ import pytest
 
 from quota.elastic import DEFAULT
 from quota.objects.kinds import PODS
+from server.controllers.events import Events
+from server.controllers.reclaim import Evictor
 from server.rpc.generated.quota_pb2 import GetQuotaRequest, SetCapacityRequest
 from server.rpc.generated.scheduler_pb2 import BindRequest, Pod, PreFilterRequest, ReserveRequest
 from server.service.settings import ReclaimMode
@@ -181,14 +183,37 @@ async def test_an_unused_nomination_is_cleared_until_that_works_but_not_in_shado
     api.put(make.quota("team", max={"cpu": "1"}))
     api.put(make.pod("a", quota="team") | {"status": {"nominatedNodeName": "ml-node"}})
     api.script(f"{POD_PATH}/status", "PATCH", Refuse(500))
-    server = await follow(write_status=False, shadow=shadow)
+    server = await follow(write_status=False, shadow=shadow, scheduler_names=frozenset([make.scheduler_name]))
     if shadow:
         await eventually(lambda: not state_of(server.state.engine).reservations.nominees)
         assert not api.calls(verb="PATCH")
     else:
         await eventually(lambda: len(api.calls(verb="PATCH")) >= 2)
-        assert json.loads(api.calls(verb="PATCH")[1].body)["status"] == {"nominatedNodeName": None}
+        assert json.loads(api.calls(verb="PATCH")[1].body)[-1] == {
+            "op": "add",
+            "path": "/status/nominatedNodeName",
+            "value": "",
+        }
         assert server.state.journal.failed_writes == {"wake": 1}
+
+
+@pytest.mark.parametrize("verb", ["filter", "preempt"])
+async def test_without_a_scheduler_name_only_pods_that_were_asked_about_lose_their_nomination(
+    api, make, follow, monkeypatch, verb
+):
+    monkeypatch.setattr("quota.elastic.queue.unused_nominations.TIME_TO_USE", 0)
+    monkeypatch.setattr("quota.elastic.queue.unused_nominations._LOOK_EVERY", 0)
+    api.put(make.quota("team", max={"cpu": "1"}))
+    for name in ("a", "anothers"):
+        api.put(make.pod(name, {"cpu": "2"}, quota="team") | {"status": {"nominatedNodeName": "ml-node"}})
+    server = await follow(write_status=False)
+    pod = make.pod("a", {"cpu": "2"}, quota="team")
+    pod["metadata"]["uid"] = "uid-ml-a"
+    call = {"NodeNames": ["ml-node"]} if verb == "filter" else {"NodeNameToMetaVictims": {}}
+    async with server.http.post(f"{server.extender_url}/{verb}", json={"Pod": pod, **call}) as reply:
+        assert reply.status == 200
+    await eventually(lambda: len(api.calls(verb="PATCH")) >= 2)
+    assert {each.path for each in api.calls(verb="PATCH")} == {f"{POD_PATH}/status"}
 
 
 async def test_status_is_written_on_change_only(api, make, follow):
@@ -270,6 +295,38 @@ async def test_evictions_stop_when_the_claimant_goes_but_leave_no_half_of_a_gang
     api.always(PODS, "list", None)
     await eventually(lambda: api.calls(verb="POST") and len(reclaimer_of(state.engine).evicted) == evicted)
     await eventually(lambda: len(evictions(api)), equals=evicted)
+
+
+@pytest.mark.parametrize(
+    ("claimant_goes_at", "evicted", "is_told"),
+    [(1, 1, False), (4, 4, False), (5, 6, False), (6, 6, False), (None, 6, True)],
+)
+async def test_a_gang_that_has_lost_only_its_surplus_stays_when_the_claimant_goes(
+    api, make, follow, monkeypatch, claimant_goes_at, evicted, is_told
+):
+    gang = {"fairweir.io/gang": "train", "fairweir.io/gang-size": "2"}
+    api.put(make.quota("team", max={"cpu": "6"}))
+    for name in "abcdef":
+        api.put(make.pod(name, quota="team", annotations=gang, nodeName="ml-node"))
+    api.put(make.pod("urgent", {"cpu": "6"}, quota="team", priority=9))
+    carry_out, evict, outcomes, reasons = Evictor._carry_out, Evictor._evict, [], []
+
+    async def noting_the_end(self, plan):
+        outcomes.append(await carry_out(self, plan))
+        return outcomes[-1]
+
+    async def deleting_the_claimant(self, victim, dry_run):
+        error = await evict(self, victim, dry_run)
+        if len(evictions(api)) == claimant_goes_at:
+            self._engine.delete_pod("uid-ml-urgent")
+        return error
+
+    monkeypatch.setattr(Evictor, "_carry_out", noting_the_end)
+    monkeypatch.setattr(Evictor, "_evict", deleting_the_claimant)
+    monkeypatch.setattr(Events, "on_pod", lambda _self, _pod, reason, *_, **__: reasons.append(reason))
+    await follow(reclaim=ReclaimMode.ON, reclaim_after=0)
+    await eventually(lambda: outcomes)
+    assert (len(evictions(api)), "QuotaFreed" in reasons) == (evicted, is_told)
 
 
 async def test_an_object_that_cannot_be_written_holds_up_no_other(api, make, follow):
