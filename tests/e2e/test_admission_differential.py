@@ -84,6 +84,11 @@ def is_older(cluster):
     return int(cluster.request("GET", "/version")["minor"].rstrip("+")) < 34
 
 
+def start_counting(cluster):
+    """The controller counts a new quota from caches that may lag, and by default corrects that after five minutes."""
+    cluster.start_controllers(["resourcequota"], ["--resource-quota-sync-period=1s"])
+
+
 def populate(cluster, cases):
     """Objects, some with a status, and then the limits that they never had to pass."""
     existing = []
@@ -151,7 +156,7 @@ def settled_answer(cluster, sidecar, new, old, subresource, seed):
 def test_fairweir_answers_as_the_api_server_does(cluster, stack, defaults):
     cluster.control_plane.require_owned()  # A default class would apply to everybody's pods.
     names, sidecar = add_classes(cluster, defaults), stack.sidecar(counted=["configmaps"])
-    cluster.start_controllers(["resourcequota"])
+    start_counting(cluster)
     seen = Counter()
     for seed in range(defaults, 2 * SEEDS, 2):
         cases = Cases(seed, cluster.add_namespace(f"seed-{seed}"), names)
@@ -167,7 +172,7 @@ def test_fairweir_counts_resource_claims_as_the_api_server_does(cluster, stack):
     if is_older(cluster):
         pytest.skip("resource.k8s.io/v1 came with 1.34")
     sidecar, seen = stack.sidecar(), Counter()
-    cluster.start_controllers(["resourcequota"])
+    start_counting(cluster)
     for seed in range(max(1, SEEDS // 2)):
         namespace = cluster.add_namespace(
             f"seed-{seed}", labels={"resource.kubernetes.io/admin-access": "true"}

@@ -139,10 +139,10 @@ class Cluster(SandboxObjects):
         scheduler.wait_ready()
         return scheduler
 
-    def start_controllers(self, controllers=CONTROLLERS):
+    def start_controllers(self, controllers=CONTROLLERS, flags=()):
         """Run kube-controller-manager until the test ends."""
         self._running.callback(self.control_plane.stop_controller_manager)
-        self.control_plane.start_controller_manager(controllers)
+        self.control_plane.start_controller_manager(controllers, flags)
 
     def start_kubelet(self, down=()) -> Routine:
         """Until stopped, bound pods become Running and Ready, and terminating ones go, but on the nodes in `down`."""

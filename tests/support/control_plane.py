@@ -97,7 +97,7 @@ class ControlPlane:
         self.stop_api_server()
         self.start_api_server()
 
-    def start_controller_manager(self, controllers=CONTROLLERS):
+    def start_controller_manager(self, controllers=CONTROLLERS, flags=()):
         """An existing cluster has its own, which is always on."""
         if not self.owned or "kube-controller-manager" in self._daemons:
             return
@@ -110,6 +110,7 @@ class ControlPlane:
             "--leader-elect=false",
             "--kube-api-qps=500",
             "--kube-api-burst=1000",
+            *flags,
         ).wait_healthy(port, "/healthz", tls=self.identity.client_context())
 
     def stop_controller_manager(self):
