@@ -80,12 +80,14 @@ class FinalCheck:
         awaited, leftover_at, free_at = yield from projection.terminating.allot(uids, lack_now, needs)
         yield
         yield from projection.catch_up()
-        is_outdated = state.version != version and (
-            not self._claimants.may_start_on(workload, chosen)
-            or self._claimants.lack(group, workload, chosen, now=False)
-        )
-        # The search only subtracts what each victim uses. This asks the limits themselves, with all of them gone.
-        if is_outdated or self._claimants.quota_lack(group, workload):
+        # The search only subtracts what each victim uses, so the limits themselves are asked with all of them gone.
+        if state.version == version:
+            is_enough = not self._claimants.quota_lack(group, workload)
+        else:
+            is_enough = self._claimants.may_start_on(workload, chosen) and not self._claimants.lack(
+                group, workload, chosen, now=False
+            )
+        if not is_enough:
             yield from self._count_on(named, -1)
             return None
         members = {member.uid: its_node for member, its_node in chosen.items()}

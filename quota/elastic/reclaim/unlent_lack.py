@@ -28,9 +28,9 @@ class UnlentLack:
         """How the victims change the use. The views in `_idle` read this very mapping."""
         self._idle: dict[Account, tuple[IdleMins, IdleMins]] = {}
         """By root: before the victims have gone, and after."""
-        self.at_first = self.lack({})
-        self._pools = {level.root for level in self.at_first}
-        self.matters = bool(self.at_first)
+        self._pools = {level.root for level in self.lack({})}
+        """Those in which it lacks such quota before any victim is taken."""
+        self.matters = bool(self._pools)
         """False until there is a lack, or a victim from below a min that is not lent."""
 
     def count(self, gives: Mapping[Place, int], sign: int) -> None:
